@@ -1,0 +1,22 @@
+//! Plain data about a cluster, in no scheduler's words.
+
+mod event;
+mod gpu;
+mod node;
+mod pending;
+mod reservation;
+mod run;
+mod snapshot;
+mod words;
+
+pub use event::*;
+pub use gpu::*;
+pub use node::*;
+pub use pending::*;
+pub use reservation::*;
+pub use run::*;
+pub use snapshot::*;
+pub use words::*;
+
+/// The name of a node, user, type or the like. Short ones need no allocation.
+pub type Name = compact_str::CompactString;

@@ -1,0 +1,114 @@
+//! One stay of a job on its nodes. A requeued job has several.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{GpuKind, MigProfile, Name, Outcome, Reason, ShareKind};
+
+/// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Run {
+    /// For a task of an array, the array's id.
+    pub job_id: Name,
+    pub task: Option<u64>,
+    pub user: Name,
+    /// Empty where the job has none.
+    pub account: Name,
+    pub partition: Name,
+    pub qos: Option<Name>,
+    pub reservation: Option<Name>,
+    pub outcome: Option<Outcome>,
+    pub submit: Option<Timestamp>,
+    pub eligible: Option<Timestamp>,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    /// How long the devices were held, or have been so far. 0 if it never started.
+    pub seconds: u64,
+    /// What the scheduler recorded as the cause of the wait.
+    pub wait_reason: Option<Reason>,
+    pub node_count: NodeCount,
+    /// Those of its nodes that are known, each once.
+    pub hosts: Vec<Name>,
+    pub cpus: Option<u64>,
+    pub billing: Option<u64>,
+    /// What it held or, if it did not start, asked for. The ledger settles an `unknown` type from
+    /// `hosts`, when `node_count` says that they are all there.
+    pub gpus: Vec<GpuCount>,
+    pub shares: Vec<ShareCount>,
+    pub detail: Detail,
+}
+
+impl Run {
+    pub fn uses_gpus(&self) -> bool {
+        !self.gpus.is_empty() || !self.shares.is_empty()
+    }
+
+    /// Whole GPUs only: a slice is never billed as a card.
+    pub fn gpu_seconds(&self) -> u64 {
+        self.seconds_of(|kind| u64::from(kind.mig.is_none()))
+    }
+
+    pub fn mig_slice_seconds(&self) -> u64 {
+        self.seconds_of(|kind| kind.slices().map_or(0, u64::from))
+    }
+
+    fn seconds_of(&self, weight: impl Fn(&GpuKind) -> u64) -> u64 {
+        self.gpus
+            .iter()
+            .map(|held| held.count.saturating_mul(weight(&held.kind)))
+            .fold(0, u64::saturating_add)
+            .saturating_mul(self.seconds)
+    }
+
+    /// The job's id as users write it, with the task of an array.
+    pub fn full_id(&self) -> Name {
+        match self.task {
+            Some(task) => compact_str::format_compact!("{}_{task}", self.job_id),
+            None => self.job_id.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum NodeCount {
+    Exact(u64),
+    AtLeast(u64),
+    #[default]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct GpuCount {
+    #[serde(flatten)]
+    pub kind: GpuKind,
+    pub count: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ShareCount {
+    pub kind: ShareKind,
+    pub count: u64,
+}
+
+/// What only some schedulers record.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Detail {
+    #[default]
+    None,
+    /// The very devices, or `None` where this record does not name them.
+    Devices(Option<Vec<Device>>),
+    Slots {
+        slots: u64,
+        parallel_environment: Option<Name>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Device {
+    pub host: Name,
+    pub gpu_index: u32,
+    pub model: Option<Name>,
+    /// Of the whole card, also for a MIG instance.
+    pub card_memory_mib: Option<u64>,
+    pub mig_profile: Option<MigProfile>,
+}

@@ -1,0 +1,52 @@
+//! Where the poller puts its results, and the web server finds them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::Document;
+
+/// Everything that is served, as of one poll.
+pub struct Published {
+    pub classic_metrics: Document,
+    pub open_metrics: Document,
+    /// Whether there are node figures to serve.
+    pub ready: bool,
+}
+
+impl Published {
+    /// Rendered on first use, which takes a while on a large cluster.
+    pub fn status_page(&self, _metrics_path: &str) -> &Document {
+        &self.classic_metrics
+    }
+
+    /// Rendered on first use, which takes a while on a large cluster.
+    pub fn api(&self) -> &Document {
+        &self.classic_metrics
+    }
+}
+
+#[derive(Default)]
+pub struct Board {
+    latest: RwLock<Option<Arc<Published>>>,
+    scrapes: AtomicU64,
+}
+
+impl Board {
+    /// `None` until the first poll is over.
+    pub fn latest(&self) -> Option<Arc<Published>> {
+        self.latest.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn publish(&self, published: Published) {
+        *self.latest.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(published));
+    }
+
+    /// Called before a scrape takes `latest`, so that new counters are known to have been seen at 0.
+    pub fn count_scrape(&self) {
+        self.scrapes.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub fn scrapes(&self) -> u64 {
+        self.scrapes.load(Ordering::SeqCst)
+    }
+}

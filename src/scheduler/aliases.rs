@@ -1,0 +1,36 @@
+//! Consistent stand-ins for the names in a capture.
+
+use std::collections::HashMap;
+
+use compact_str::format_compact;
+
+use crate::model::Name;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Private {
+    User,
+    Account,
+    Node,
+    Reservation,
+}
+
+#[derive(Debug, Default)]
+pub struct Aliases(HashMap<Private, HashMap<Name, Name>>);
+
+impl Aliases {
+    /// The same name always gets the same alias, such as `user3` or `node00012`.
+    pub fn of(&mut self, kind: Private, name: &str) -> Name {
+        if name.is_empty() {
+            return Name::default();
+        }
+        let known = self.0.entry(kind).or_default();
+        let number = known.len() + 1;
+        let alias = known.entry(name.into()).or_insert_with(|| match kind {
+            Private::User => format_compact!("user{number}"),
+            Private::Account => format_compact!("account{number}"),
+            Private::Node => format_compact!("node{number:05}"),
+            Private::Reservation => format_compact!("reservation{number}"),
+        });
+        alias.clone()
+    }
+}

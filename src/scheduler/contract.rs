@@ -1,0 +1,141 @@
+//! What a scheduler's folder provides to the rest of the program.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Aliases, BadRecord, Cluster, Rejects};
+use crate::model::{CapacityHistory, Name, Run, Snapshot, TypeNames};
+use crate::source::{Host, SourceError};
+
+/// The settings that all schedulers share.
+#[derive(Clone)]
+pub struct Context {
+    pub host: Arc<Host>,
+    pub type_names: TypeNames,
+    /// From `--accounting.file`.
+    pub accounting_file: Option<PathBuf>,
+}
+
+/// The way in to one kind of scheduler.
+pub trait Driver {
+    /// As `--scheduler` and captures spell it.
+    fn name(&self) -> &'static str;
+
+    /// Whether this machine seems to be a client of such a scheduler. Asks it nothing.
+    fn is_installed(&self, host: &Host) -> bool;
+
+    /// Asks the scheduler nothing, so that one that is down does not stop the start.
+    fn connect(&self, context: &Context) -> Result<Cluster, SourceError>;
+
+    /// A parser for an accounting file that has this line near its beginning, if the line is ours.
+    /// It has to work with no scheduler installed.
+    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>>;
+
+    /// A recorded answer with its names replaced and its free text dropped. It has to replay to the same figures.
+    fn anonymize(
+        &self,
+        query: &str,
+        answer: &[u8],
+        context: &Context,
+        aliases: &mut Aliases,
+    ) -> Result<Vec<u8>, SourceError>;
+}
+
+/// The state of a cluster now. Each source is read on a thread of its own, and may fail alone.
+pub trait Scheduler: History + 'static {
+    type Nodes: Send + Sync;
+    type Jobs: Send + Sync;
+    type Reservations: Send + Sync;
+
+    fn nodes(&self, rejects: &mut Rejects) -> Result<Self::Nodes, SourceError>;
+    fn jobs(&self, rejects: &mut Rejects) -> Result<Self::Jobs, SourceError>;
+    fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError>;
+
+    /// Joins the last good answers, without asking anything. What cannot be known without a
+    /// missing answer is left out.
+    fn assemble(
+        &self,
+        nodes: Option<&Self::Nodes>,
+        jobs: Option<&Self::Jobs>,
+        reservations: Option<&Self::Reservations>,
+    ) -> Snapshot;
+}
+
+/// The past of a cluster.
+pub trait History: Send + Sync {
+    /// Keeps this cluster's saved totals apart from those of others, so it must never vary.
+    fn cluster_name(&self) -> Result<Name, SourceError>;
+
+    /// A bounded batch of the runs that have ended after `position`.
+    ///
+    /// The caller saves the batch's cursor together with its totals, or neither. So a run counts
+    /// exactly once if it is never given again after the cursor that came with it, and is given
+    /// again after any earlier one.
+    fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError>;
+
+    /// Streams at least the runs that `selection` asks for; the caller drops the others.
+    fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError>;
+
+    /// Puts recent accounting records into the capture that the host is recording.
+    fn record_history(&self) -> Result<(), SourceError>;
+
+    /// What became of the nodes in a period, where the scheduler keeps that.
+    fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
+        Ok(None)
+    }
+}
+
+/// Only the scheduler that made it knows its meaning. It is saved, so every later version must read it.
+pub type Cursor = serde_json::Value;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Position<'a> {
+    /// A first start, which leaves out the past.
+    Now,
+    /// A first start that counts the runs that ended at or after this time.
+    Since(Timestamp),
+    After(&'a Cursor),
+}
+
+#[derive(Debug)]
+pub struct Batch {
+    /// Runs that use no GPU may be left out.
+    pub runs: Vec<Run>,
+    pub cursor: Cursor,
+    /// There is more to catch up with.
+    pub more: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// False for the runs that ended in the period. True for all that waited or ran in it.
+    pub overlapping: bool,
+}
+
+/// Takes runs as they are read.
+pub trait RunSink {
+    fn run(&mut self, run: Run) -> ControlFlow<()>;
+    /// A record was skipped, or only partly understood. The text says where it is and why.
+    fn reject(&mut self, complaint: String);
+    /// Something that the user should be told once.
+    fn advise(&mut self, advice: String);
+    /// In any unit.
+    fn progress(&mut self, done: u64, total: u64);
+}
+
+/// Reads an accounting file, one line at a time.
+pub trait LogParser {
+    /// Adds the run that `line` records, if it records one. A record that is only partly
+    /// understood adds its run and gives an error as well.
+    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord>;
+
+    /// What to tell the user after the last line.
+    fn advice(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads whole accounting files, plain or gzipped, into a sink.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::{LogParser, RunSink};
+use crate::source::{Lines, SourceError};
+
+/// A file that shows no known record among this many is not an accounting file.
+const MAX_UNRECOGNISED_LINES: usize = 100;
+
+/// Logs shrink about tenfold, and very repetitive ones a few hundredfold. Deflate's own limit is 1,032.
+const MAX_EXPANSION: u64 = 900;
+const EXPANSION_ALLOWANCE: u64 = 32 << 20;
+
+/// Finds the parser for a file from one of its lines.
+pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
+
+/// Reads each file in turn; `-` is standard input. A file that cannot be read is rejected, and the rest go on.
+pub fn read_files(paths: &[PathBuf], recognise: Recognise<'_>, sink: &mut dyn RunSink) {
+    let total = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let progress = Progress { done: Cell::new(0), total };
+    for path in paths {
+        let read = open(path)
+            .and_then(|file| read_stream(&path.display().to_string(), file, &progress, recognise, sink));
+        match read {
+            Ok(ControlFlow::Continue(())) => {}
+            Ok(ControlFlow::Break(())) => return,
+            Err(error) => sink.reject(describe(path, error)),
+        }
+    }
+}
+
+/// Reads records that are in memory, such as those of a capture.
+pub fn read_bytes(name: &str, bytes: &[u8], recognise: Recognise<'_>, sink: &mut dyn RunSink) {
+    let progress = Progress { done: Cell::new(0), total: bytes.len() as u64 };
+    if let Err(error) = read_stream(name, bytes, &progress, recognise, sink) {
+        sink.reject(describe(Path::new(name), error));
+    }
+}
+
+fn describe(path: &Path, error: io::Error) -> String {
+    match error.downcast::<SourceError>() {
+        Ok(error) => format!("{}: {error}", path.display()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData
+            ) =>
+        {
+            format!("{}: the gzip data is damaged or cut off ({error}); copy the file again", path.display())
+        }
+        Err(error) => SourceError::file(path, error).to_string(),
+    }
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+struct Progress {
+    done: Cell<u64>,
+    total: u64,
+}
+
+struct Counting<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Counting<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.set(self.1.get() + length as u64);
+        Ok(length)
+    }
+}
+
+fn refusal(cause: &str, remedy: &str) -> io::Error {
+    io::Error::other(SourceError::unusable(cause, remedy))
+}
+
+fn read_stream(
+    name: &str,
+    stream: impl Read,
+    progress: &Progress,
+    recognise: Recognise<'_>,
+    sink: &mut dyn RunSink,
+) -> io::Result<ControlFlow<()>> {
+    let done_before = progress.done.get();
+    let mut raw = BufReader::with_capacity(1 << 16, Counting(stream, &progress.done));
+    let text: Box<dyn BufRead + '_> = if raw.fill_buf()?.starts_with(b"\x1f\x8b") {
+        Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(raw)))
+    } else {
+        Box::new(raw)
+    };
+
+    let mut lines = Lines::new(text);
+    let mut parser = None;
+    let mut unrecognised = Vec::new();
+    let mut runs = Vec::new();
+    let mut expanded = 0;
+    while let Some(line) = lines.next_line()? {
+        expanded += line.bytes.len() as u64 + 1;
+        if expanded > EXPANSION_ALLOWANCE + (progress.done.get() - done_before) * MAX_EXPANSION {
+            return Err(refusal(
+                "it expands over 900-fold, as no accounting file does",
+                "check the file, and unpack it first if it is right",
+            ));
+        }
+        if line.number % 4096 == 0 {
+            sink.progress(progress.done.get(), progress.total);
+        }
+        let bytes = line.bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line.bytes);
+        if bytes.trim_ascii().is_empty() || bytes.starts_with(b"#") {
+            continue;
+        }
+        if parser.is_none() {
+            parser = recognise(bytes);
+        }
+        let Some(parser) = &mut parser else {
+            unrecognised.push(line.number);
+            if unrecognised.len() > MAX_UNRECOGNISED_LINES {
+                break;
+            }
+            continue;
+        };
+        for number in unrecognised.drain(..) {
+            sink.reject(format!("{name}:{number}: not an accounting record"));
+        }
+        if let Err(cause) = parser.parse(bytes, &mut runs) {
+            let hint = if line.complete { "" } else { " (the last line has no end, so it may be cut off)" };
+            sink.reject(format!("{name}:{}: {cause}{hint}", line.number));
+        }
+        if runs.drain(..).try_for_each(|run| sink.run(run)).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    if !unrecognised.is_empty() {
+        return Err(refusal(
+            "no accounting record was recognised",
+            "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or gzipped",
+        ));
+    }
+    parser.iter().flat_map(|parser| parser.advice()).for_each(|advice| sink.advise(advice));
+    Ok(ControlFlow::Continue(()))
+}

@@ -1,0 +1,271 @@
+//! Runs a scheduler's command: no shell, one deadline, bounded output, and nothing left behind.
+
+use std::fmt;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use serde::{Deserialize, Serialize};
+
+use super::SourceError;
+
+/// A million pending jobs print less than half of this.
+pub const MAX_OUTPUT_BYTES: u64 = 1 << 30;
+const MAX_STDERR_BYTES: usize = 4096;
+
+/// How often a silent child is checked for having exited, as a grandchild may keep its pipes open.
+const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+/// The process groups that are running; `None` once the exporter is stopping.
+static GROUPS: Mutex<Option<Vec<Pid>>> = Mutex::new(Some(Vec::new()));
+
+/// A question for the scheduler.
+#[derive(Debug, Clone, Default)]
+pub struct Query {
+    /// What a capture files the answer under: lower-case letters, digits and hyphens.
+    pub name: &'static str,
+    pub program: &'static str,
+    pub args: Vec<String>,
+    /// Prefixes of variables that would change what the command prints.
+    pub unset: &'static [&'static str],
+    pub set: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    /// Only its beginning.
+    pub stderr: String,
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self { status: Some(0), stderr: String::new() };
+
+    pub fn require_success(&self, program: &str) -> Result<(), SourceError> {
+        if self.status == Some(0) {
+            return Ok(());
+        }
+        Err(SourceError::Failed { program: program.to_owned(), exit: self.clone() })
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            Some(status) => write!(f, "exit status {status}")?,
+            None => write!(f, "ended by a signal")?,
+        }
+        let words: Vec<&str> = self
+            .stderr
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty())
+            .collect();
+        if words.is_empty() { Ok(()) } else { write!(f, ": {}", words.join(" ")) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Runner {
+    /// Where the commands are; otherwise they are looked for on `PATH`.
+    pub bin_dir: Option<PathBuf>,
+    pub timeout: Duration,
+}
+
+impl Runner {
+    pub fn has_program(&self, program: &str) -> bool {
+        let folders = match &self.bin_dir {
+            Some(folder) => vec![folder.clone()],
+            None => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+        };
+        folders
+            .iter()
+            .filter_map(|folder| folder.join(program).metadata().ok())
+            .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    }
+
+    /// Hands the output to `read` as it comes. The error is for a command that did not run to its end.
+    pub fn run<T>(
+        &self,
+        query: &Query,
+        read: impl FnOnce(&mut dyn BufRead) -> T,
+    ) -> Result<(T, Exit), SourceError> {
+        let mut running = self.start(query)?;
+        let value = read(&mut BufReader::with_capacity(1 << 16, &mut running));
+        // The exit status comes after the output, also after what `read` had no use for.
+        io::copy(&mut running, &mut io::sink())?;
+        Ok((value, running.finish()?))
+    }
+
+    fn start(&self, query: &Query) -> Result<Running, SourceError> {
+        let path =
+            self.bin_dir.as_ref().map_or_else(|| query.program.into(), |folder| folder.join(query.program));
+        let mut command = Command::new(&path);
+        for (name, _) in std::env::vars_os() {
+            let has = |prefix: &&str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+            if has(&"HPC_GPU_") || query.unset.iter().any(has) {
+                command.env_remove(name);
+            }
+        }
+        command
+            .args(&query.args)
+            .env("LC_ALL", "C")
+            .envs(query.set.iter().copied())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
+
+        let not_started = |cause| SourceError::NotStarted { program: path.display().to_string(), cause };
+        // The lock is not held over the spawn, which can hang on a dead mount.
+        let mut child = command.spawn().map_err(not_started)?;
+        let running = Running {
+            program: query.program,
+            group: Pid::from_child(&child),
+            stdout: child.stdout.take(),
+            stderr: child.stderr.take(),
+            child: Some(child),
+            complaint: Vec::new(),
+            bytes_read: 0,
+            started: Instant::now(),
+            timeout: self.timeout,
+        };
+        match groups().as_mut() {
+            Some(groups) => groups.push(running.group),
+            None => kill(running.group),
+        }
+        Ok(running)
+    }
+}
+
+/// Ends every command that is running, and any that starts later.
+pub fn kill_all() {
+    groups().take().into_iter().flatten().for_each(kill);
+}
+
+fn groups() -> MutexGuard<'static, Option<Vec<Pid>>> {
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn kill(group: Pid) {
+    // The only failure is that the group has gone already.
+    let _ = kill_process_group(group, Signal::KILL);
+}
+
+struct Running {
+    program: &'static str,
+    group: Pid,
+    child: Option<Child>,
+    stdout: Option<ChildStdout>,
+    stderr: Option<ChildStderr>,
+    complaint: Vec<u8>,
+    bytes_read: u64,
+    started: Instant,
+    timeout: Duration,
+}
+
+impl Running {
+    fn check_limits(&self) -> Result<(), SourceError> {
+        if self.bytes_read > MAX_OUTPUT_BYTES {
+            return Err(SourceError::TooLarge {
+                what: format!("the output of {}", self.program),
+                limit: MAX_OUTPUT_BYTES,
+            });
+        }
+        if self.started.elapsed() > self.timeout {
+            return Err(SourceError::Hung { what: self.program.to_owned(), timeout: self.timeout });
+        }
+        Ok(())
+    }
+
+    /// Leaves the child unreaped, so that its group's id cannot pass to another process yet.
+    fn has_exited(&self) -> io::Result<bool> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(self.group), options)?.is_some())
+    }
+
+    /// Says whether standard output, and standard error, can be read without waiting.
+    fn wait_for_output(&self, patience: &Timespec) -> io::Result<(bool, bool)> {
+        let stdout = self.stdout.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN));
+        let stderr = self.stderr.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN));
+        let mut pipes: Vec<PollFd<'_>> = stdout.chain(stderr).collect();
+        rustix::io::retry_on_intr(|| poll(&mut pipes, Some(patience)))?;
+        let ready = |pipe: Option<&PollFd<'_>>| pipe.is_some_and(|pipe| !pipe.revents().is_empty());
+        Ok((self.stdout.is_some() && ready(pipes.first()), self.stderr.is_some() && ready(pipes.last())))
+    }
+
+    fn read_stderr(&mut self) -> io::Result<()> {
+        let mut chunk = [0; MAX_STDERR_BYTES];
+        let length = self.stderr.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut chunk))?;
+        if length == 0 {
+            self.stderr = None;
+        }
+        let room = MAX_STDERR_BYTES - self.complaint.len();
+        self.complaint.extend_from_slice(&chunk[..length.min(room)]);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Exit, SourceError> {
+        while !self.has_exited()? {
+            self.check_limits()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let status = self.end_group().map(|mut child| child.wait()).transpose()?;
+        Ok(Exit {
+            status: status.and_then(|status| status.code()),
+            stderr: String::from_utf8_lossy(&self.complaint).into_owned(),
+        })
+    }
+
+    fn end_group(&mut self) -> Option<Child> {
+        let child = self.child.take()?;
+        kill(self.group);
+        if let Some(groups) = groups().as_mut() {
+            groups.retain(|&group| group != self.group);
+        }
+        Some(child)
+    }
+}
+
+impl Read for Running {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut exited = false;
+        while self.stdout.is_some() || self.stderr.is_some() {
+            self.check_limits().map_err(io::Error::other)?;
+            let patience = if exited { Timespec::default() } else { EXIT_CHECK };
+            let (stdout_ready, stderr_ready) = self.wait_for_output(&patience)?;
+            if stderr_ready {
+                self.read_stderr()?;
+            }
+            if let Some(stdout) = self.stdout.as_mut().filter(|_| stdout_ready) {
+                let length = stdout.read(buffer)?;
+                if length > 0 {
+                    self.bytes_read += length as u64;
+                    return Ok(length);
+                }
+                self.stdout = None;
+            } else if !stderr_ready {
+                if exited {
+                    (self.stdout, self.stderr) = (None, None);
+                }
+                exited = self.has_exited()?;
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.end_group() {
+            // A process that is stuck on a dead mount outlives SIGKILL, so another thread waits for it.
+            let _ = std::thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Follows a log that grows and rotates.

@@ -1,0 +1,16 @@
+//! How bytes arrive: from a command, a REST server, a followed log or a capture.
+
+pub mod capture;
+pub mod command;
+mod error;
+pub mod follow;
+mod host;
+pub mod http;
+mod lines;
+mod seldom;
+
+pub use command::{Exit, Query};
+pub use error::SourceError;
+pub use host::{Answer, Host};
+pub use lines::{Line, Lines, MAX_LINE_BYTES};
+pub use seldom::Seldom;
