@@ -1,10 +1,28 @@
 //! Serves what the poller has published.
 
+mod clients;
+mod connection;
+mod listen;
+mod negotiate;
+mod reply;
+mod routes;
+
 use std::future::Future;
+use std::io;
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
 
 use crate::poller::Board;
+use clients::Clients;
+use connection::Site;
+use routes::Routes;
+
+/// How long the responses under way may hold up a stop.
+const STOP_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Settings {
     /// As typed: `:10077`, `127.0.0.1:0`, `[::1]:10077` or `name:10077`.
@@ -14,23 +32,73 @@ pub struct Settings {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the web server is not written yet")]
-pub struct WebError;
+pub enum WebError {
+    #[error("cannot listen on {address}: {cause}; {}", listen::remedy(cause))]
+    Listen { address: String, cause: io::Error },
 
-pub struct Server;
+    #[error("cannot serve the metrics at `{0}`; set --web.telemetry-path to an unused path such as /metrics")]
+    TelemetryPath(String),
+
+    #[error("cannot use {}: --web.config.file is not supported yet", .0.display())]
+    Config(PathBuf),
+
+    #[error("cannot start the web server: {0}; check this user's limits on threads and open files")]
+    Start(io::Error),
+}
+
+pub struct Server {
+    listeners: Vec<TcpListener>,
+    routes: Routes,
+}
 
 impl Server {
     /// Checks the settings and binds every address, so that a mistake stops the start.
-    pub fn bind(_settings: Settings) -> Result<Self, WebError> {
-        Err(WebError)
+    pub fn bind(settings: Settings) -> Result<Self, WebError> {
+        let routes = Routes::new(settings.telemetry_path)?;
+        if let Some(path) = settings.config_file {
+            return Err(WebError::Config(path));
+        }
+        let mut listeners = Vec::new();
+        for address in settings.listen_addresses {
+            listeners.extend(listen::bind(&address).map_err(|cause| WebError::Listen { address, cause })?);
+        }
+        Ok(Self { listeners, routes })
     }
 
     /// Blocks until `stop` resolves and the responses under way are sent.
     pub fn run(
         self,
-        _board: Arc<Board>,
-        _stop: impl Future<Output = ()> + Send + 'static,
+        board: Arc<Board>,
+        stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), WebError> {
-        Err(WebError)
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .max_blocking_threads(4)
+            .thread_name("web")
+            .enable_all()
+            .build()
+            .map_err(WebError::Start)?;
+        let result = runtime.block_on(self.serve(board, stop));
+        runtime.shutdown_background();
+        result.map_err(WebError::Start)
+    }
+
+    async fn serve(self, board: Arc<Board>, stop: impl Future<Output = ()>) -> io::Result<()> {
+        let site = Arc::new(Site { board, routes: self.routes, clients: Clients::default() });
+        // Every task holds a receiver, so the channel closes when the last of them is done.
+        let (stopping, _) = watch::channel(());
+        for listener in self.listeners {
+            listener.set_nonblocking(true)?;
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            let address = listener.local_addr()?;
+            tracing::info!(%address, "listening");
+            tokio::spawn(connection::accept(listener, site.clone(), stopping.subscribe()));
+        }
+        stop.await;
+        stopping.send_replace(());
+        if tokio::time::timeout(STOP_GRACE, stopping.closed()).await.is_err() {
+            tracing::debug!("cutting off the clients that are still connected");
+        }
+        Ok(())
     }
 }

@@ -1,0 +1,107 @@
+//! Who is connected, and who has to go.
+//!
+//! A full server never turns a newcomer away, or anybody could lock Prometheus out by holding every seat.
+
+use std::cmp::Reverse;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::Instant;
+
+/// Well below the usual limit of 1,024 open files, which the scheduler's commands need too.
+const MAX_CONNECTIONS: usize = 256;
+
+/// For the TLS handshake and the head of the first request.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For taking a response and sending the next request. No usual scrape interval ends just then.
+const NEXT_REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+
+pub struct Clients {
+    vacancies: Arc<Semaphore>,
+    seats: Mutex<Vec<Weak<Seat>>>,
+}
+
+/// One connection's place, which is given up when it is dropped.
+pub struct Seat {
+    host: IpAddr,
+    lease: watch::Sender<Lease>,
+    _vacancy: OwnedSemaphorePermit,
+}
+
+#[derive(Clone, Copy)]
+struct Lease {
+    since: Instant,
+    /// `None` once the seat has been promised to a newcomer.
+    length: Option<Duration>,
+}
+
+impl Default for Clients {
+    fn default() -> Self {
+        Self::with_seats(MAX_CONNECTIONS)
+    }
+}
+
+impl Clients {
+    fn with_seats(count: usize) -> Self {
+        Self { vacancies: Arc::new(Semaphore::new(count)), seats: Mutex::default() }
+    }
+
+    pub async fn admit(&self, host: IpAddr) -> Arc<Seat> {
+        let vacancy = match self.vacancies.clone().try_acquire_owned() {
+            Ok(vacancy) => vacancy,
+            Err(_) => {
+                self.evict();
+                self.vacancies.clone().acquire_owned().await.expect("the semaphore is never closed")
+            }
+        };
+        let lease = watch::Sender::new(Lease { since: Instant::now(), length: Some(FIRST_REQUEST_TIMEOUT) });
+        let seat = Arc::new(Seat { host, lease, _vacancy: vacancy });
+        let mut seats = self.seats.lock().unwrap_or_else(PoisonError::into_inner);
+        seats.retain(|seat| seat.strong_count() > 0);
+        seats.push(Arc::downgrade(&seat));
+        seat
+    }
+
+    /// Ends the stalest connection of the host that has the most, so that a flood displaces only itself.
+    fn evict(&self) {
+        let seats = self.seats.lock().unwrap_or_else(PoisonError::into_inner);
+        let staying: Vec<Arc<Seat>> = seats
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|seat| seat.lease.borrow().length.is_some())
+            .collect();
+        let mut held = HashMap::<IpAddr, usize>::default();
+        for seat in &staying {
+            *held.entry(seat.host).or_default() += 1;
+        }
+        let stalest =
+            staying.iter().min_by_key(|seat| (Reverse(held[&seat.host]), seat.lease.borrow().since));
+        if let Some(seat) = stalest {
+            seat.lease.send_modify(|lease| lease.length = None);
+        }
+    }
+}
+
+impl Seat {
+    /// Called for each request.
+    pub fn renew(&self) {
+        self.lease.send_modify(|lease| {
+            *lease = Lease { since: Instant::now(), length: lease.length.and(Some(NEXT_REQUEST_TIMEOUT)) };
+        });
+    }
+
+    /// Resolves when the client has been silent for too long, or has to make room.
+    pub async fn lost(&self) {
+        let mut changes = self.lease.subscribe();
+        loop {
+            let Lease { since, length: Some(length) } = *changes.borrow_and_update() else { return };
+            if tokio::time::timeout_at(since + length, changes.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What each path answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::http::request::Parts;
+use hyper::http::uri::PathAndQuery;
+use hyper::{Method, StatusCode, header};
+
+use super::reply::{self, Reply};
+use super::{WebError, negotiate};
+use crate::poller::{Board, Document, Published};
+
+/// Half of Prometheus's default scrape timeout.
+const FIRST_POLL_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Metrics,
+    StatusPage,
+    Api,
+    Healthy,
+    Ready,
+}
+
+impl Route {
+    fn fixed(path: &str) -> Option<Self> {
+        match path {
+            "/" => Some(Self::StatusPage),
+            "/api/v1/gpus" => Some(Self::Api),
+            "/-/healthy" => Some(Self::Healthy),
+            "/-/ready" => Some(Self::Ready),
+            _ => None,
+        }
+    }
+}
+
+pub struct Routes {
+    metrics_path: Arc<str>,
+}
+
+impl Routes {
+    /// As with other exporters, the metrics may take the place of the page at `/`.
+    pub fn new(metrics_path: String) -> Result<Self, WebError> {
+        let is_path = metrics_path.starts_with('/')
+            && metrics_path.is_ascii()
+            && metrics_path.parse::<PathAndQuery>().is_ok_and(|parsed| parsed.path() == metrics_path);
+        if is_path && Route::fixed(&metrics_path).is_none_or(|route| route == Route::StatusPage) {
+            Ok(Self { metrics_path: metrics_path.into() })
+        } else {
+            Err(WebError::TelemetryPath(metrics_path))
+        }
+    }
+
+    pub async fn answer(&self, request: &Parts, board: &Board) -> Reply {
+        let path = request.uri.path();
+        let route = if *path == *self.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) };
+        let Some(route) = route else {
+            let line = format!("Not found. The metrics are at {}", self.metrics_path);
+            return reply::text(StatusCode::NOT_FOUND, &line);
+        };
+        if request.method != Method::GET && request.method != Method::HEAD {
+            let refusal = reply::text(StatusCode::METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.");
+            return reply::with(refusal, header::ALLOW, "GET, HEAD");
+        }
+        let gzip = negotiate::wants_gzip(&request.headers);
+        let reply = match route {
+            Route::Healthy => Some(reply::text(StatusCode::OK, "Healthy.")),
+            Route::Ready => board.latest().map(|published| readiness(&published)),
+            Route::Metrics => metrics(request, board, gzip).await,
+            Route::Api => rendered(board, gzip, |published| published.api()).await,
+            Route::StatusPage => {
+                let metrics_path = self.metrics_path.clone();
+                rendered(board, gzip, move |published| published.status_page(&metrics_path)).await
+            }
+        };
+        reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))
+    }
+}
+
+fn readiness(published: &Published) -> Reply {
+    if published.ready {
+        reply::text(StatusCode::OK, "Ready.")
+    } else {
+        unavailable("The nodes cannot be read; the exporter's log says why.")
+    }
+}
+
+fn unavailable(line: &str) -> Reply {
+    reply::with(reply::text(StatusCode::SERVICE_UNAVAILABLE, line), header::RETRY_AFTER, "5")
+}
+
+async fn metrics(request: &Parts, board: &Board, gzip: bool) -> Option<Reply> {
+    first_poll(board).await?;
+    if request.method == Method::GET {
+        board.count_scrape();
+    }
+    let published = board.latest()?;
+    let open_metrics = negotiate::wants_open_metrics(&request.headers);
+    Some(reply::document(
+        if open_metrics { &published.open_metrics } else { &published.classic_metrics },
+        gzip,
+    ))
+}
+
+/// Renders away from the threads that answer scrapes.
+async fn rendered(
+    board: &Board,
+    gzip: bool,
+    render: impl FnOnce(&Published) -> &Document + Send + 'static,
+) -> Option<Reply> {
+    let published = first_poll(board).await?;
+    let reply = tokio::task::spawn_blocking(move || reply::document(render(&published), gzip)).await;
+    Some(reply.unwrap_or_else(|_| {
+        reply::text(StatusCode::INTERNAL_SERVER_ERROR, "Rendering failed; please report the exporter's log.")
+    }))
+}
+
+async fn first_poll(board: &Board) -> Option<Arc<Published>> {
+    let wait = async {
+        loop {
+            match board.latest() {
+                Some(published) => return published,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    };
+    tokio::time::timeout(FIRST_POLL_WAIT, wait).await.ok()
+}
