@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::{LogParser, RunSink};
+use crate::scheduler::{LogParser, RunSink};
 use crate::source::{Lines, SourceError};
 
 /// A file that shows no known record among this many is not an accounting file.

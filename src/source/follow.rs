@@ -1,1 +1,0 @@
-//! Follows a log that grows and rotates.

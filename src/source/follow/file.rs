@@ -1,0 +1,220 @@
+//! One file of a log, plain or gzipped, read record by record.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::archives::modified;
+use crate::source::{MAX_LINE_BYTES, SourceError};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The first 64 bits of a record's SHA-256, in hexadecimal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Digest(String);
+
+impl Digest {
+    pub fn of(record: &[u8]) -> Self {
+        let sum = ring::digest::digest(&ring::digest::SHA256, record);
+        Self(sum.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+}
+
+/// A whole line that is neither blank nor a comment.
+#[derive(Default)]
+pub struct Record {
+    pub bytes: Vec<u8>,
+    /// In the unpacked text.
+    pub offset: u64,
+    /// Unknown after a jump, until `LogFile::line_number` has counted.
+    pub line: Option<u64>,
+    pub too_long: bool,
+    pub has_zeros: bool,
+}
+
+pub struct LogFile {
+    pub path: PathBuf,
+    pub modified: Timestamp,
+    pub gzipped: bool,
+    /// The first record, which stays the same however the file is moved, copied or packed.
+    pub identity: Digest,
+    /// The one last read.
+    pub record: Record,
+    /// The file ends in the middle of a line.
+    pub cut_off: bool,
+    file: File,
+    text: Box<dyn BufRead + Send>,
+    offset: u64,
+    lines_read: Option<u64>,
+    /// The record after `record`, if `ahead` says that it has been read.
+    next: Record,
+    ahead: bool,
+}
+
+impl LogFile {
+    /// Gives nothing for a file that has no record yet.
+    pub fn open(path: &Path) -> Result<Option<Self>, SourceError> {
+        let mut log = Self::unread(path).map_err(|cause| SourceError::file(path, cause))?;
+        if !log.advance()? {
+            return Ok(None);
+        }
+        log.identity = Digest::of(&log.record.bytes);
+        log.jump(0, Some(0))?;
+        Ok(Some(log))
+    }
+
+    fn unread(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let mut magic = [0; 2];
+        let gzipped = file.read_at(&mut magic, 0)? == 2 && magic == *b"\x1f\x8b";
+        Ok(Self {
+            path: path.to_owned(),
+            modified: modified(&file.metadata()?),
+            gzipped,
+            identity: Digest(String::new()),
+            record: Record::default(),
+            cut_off: false,
+            text: text_from(&file, gzipped, 0)?,
+            file,
+            offset: 0,
+            lines_read: Some(0),
+            next: Record::default(),
+            ahead: false,
+        })
+    }
+
+    pub fn jump(&mut self, offset: u64, lines_before: Option<u64>) -> Result<(), SourceError> {
+        self.text = text_from(&self.file, self.gzipped, offset).map_err(|cause| self.failure(cause))?;
+        (self.offset, self.lines_read, self.cut_off, self.ahead) = (offset, lines_before, false, false);
+        Ok(())
+    }
+
+    /// Skips to a line about `bytes` before the end, where that is quick and leaves a record to read.
+    pub fn approach_end(&mut self, bytes: u64) -> Result<(), SourceError> {
+        let length = self.file.metadata().map_err(|cause| self.failure(cause))?.len();
+        if self.gzipped || length <= bytes {
+            return Ok(());
+        }
+        self.jump(length - bytes, None)?;
+        self.text.skip_until(b'\n').map(|rest| self.offset += rest as u64).map_err(|e| self.failure(e))?;
+        if self.advance()? { self.jump(self.record.offset, None) } else { self.jump(0, Some(0)) }
+    }
+
+    /// Reads the next record. At the end it gives false, and the last record stays.
+    pub fn advance(&mut self) -> Result<bool, SourceError> {
+        if !self.has_more()? {
+            return Ok(false);
+        }
+        std::mem::swap(&mut self.record, &mut self.next);
+        self.ahead = false;
+        Ok(true)
+    }
+
+    pub fn has_more(&mut self) -> Result<bool, SourceError> {
+        Ok(self.peek()?.is_some())
+    }
+
+    pub fn peek(&mut self) -> Result<Option<&Record>, SourceError> {
+        self.ahead = self.ahead || self.read_record().map_err(|cause| self.failure(cause))?;
+        Ok(self.ahead.then_some(&self.next))
+    }
+
+    /// Stops after the record with this digest, or else at the beginning of the file.
+    pub fn find(&mut self, wanted: &Digest) -> Result<bool, SourceError> {
+        self.jump(0, Some(0))?;
+        while self.advance()? {
+            if Digest::of(&self.record.bytes) == *wanted {
+                return Ok(true);
+            }
+        }
+        self.jump(0, Some(0))?;
+        Ok(false)
+    }
+
+    fn read_record(&mut self) -> io::Result<bool> {
+        while !self.cut_off {
+            let offset = self.offset;
+            let zeros = self.skip_zeros()?;
+            let mut bytes = std::mem::take(&mut self.next.bytes);
+            bytes.clear();
+            let mut length = self.text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
+            let mut ended = bytes.ends_with(b"\n");
+            let too_long = !ended && length as u64 == MAX_LINE_BYTES;
+            let mut rest = Vec::new();
+            while too_long && !ended {
+                rest.clear();
+                if self.text.by_ref().take(BUFFER_BYTES as u64).read_until(b'\n', &mut rest)? == 0 {
+                    break;
+                }
+                length += rest.len();
+                ended = rest.ends_with(b"\n");
+            }
+            if !ended {
+                self.cut_off = zeros > 0 || length > 0;
+                break;
+            }
+            self.offset += zeros + length as u64;
+            self.lines_read = self.lines_read.map(|lines| lines.saturating_add(1));
+            if bytes.starts_with(b"\xef\xbb\xbf") {
+                bytes.drain(..3);
+            }
+            while bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
+            if bytes.trim_ascii().is_empty() || bytes.starts_with(b"#") {
+                continue;
+            }
+            let has_zeros = zeros > 0 || memchr::memchr(0, &bytes).is_some();
+            self.next = Record { bytes, offset, line: self.lines_read, too_long, has_zeros };
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// A writer that keeps its offset when its file is truncated leaves zeros before the next record.
+    fn skip_zeros(&mut self) -> io::Result<u64> {
+        let mut skipped = 0;
+        loop {
+            let zeros = self.text.fill_buf()?.iter().take_while(|byte| **byte == 0).count();
+            if zeros == 0 {
+                return Ok(skipped);
+            }
+            self.text.consume(zeros);
+            skipped += zeros as u64;
+        }
+    }
+
+    /// Of the record last read. Counting waits until it is asked for, so that a first start need not
+    /// read gigabytes.
+    pub fn line_number(&mut self) -> Result<u64, SourceError> {
+        if let Some(line) = self.record.line {
+            return Ok(line);
+        }
+        let offset = self.record.offset;
+        self.jump(0, Some(0))?;
+        while self.advance()? && self.record.offset < offset {}
+        Ok(self.record.line.unwrap_or_default())
+    }
+
+    fn failure(&self, cause: io::Error) -> SourceError {
+        if self.gzipped && cause.raw_os_error().is_none() {
+            let cause = format!("the gzip data of {} is damaged or cut off ({cause})", self.path.display());
+            return SourceError::unusable(cause, "restore the file, or move it away to go on without it");
+        }
+        SourceError::file(&self.path, cause)
+    }
+}
+
+fn text_from(file: &File, gzipped: bool, offset: u64) -> io::Result<Box<dyn BufRead + Send>> {
+    let mut file = file.try_clone()?;
+    file.seek(SeekFrom::Start(if gzipped { 0 } else { offset }))?;
+    if !gzipped {
+        return Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file)));
+    }
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(file));
+    io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
+    Ok(Box::new(text))
+}

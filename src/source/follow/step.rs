@@ -1,0 +1,108 @@
+//! How far a log has been read, and one bounded advance from there.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::file::{Digest, LogFile};
+use crate::source::{MAX_LINE_BYTES, SourceError};
+
+pub(super) const STEP_RECORDS: usize = 20_000;
+const STEP_BYTES: usize = 32 << 20;
+
+/// Takes a record, or says what is wrong with it.
+pub type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), String>;
+
+/// It is saved, so fields may only be added.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogPosition {
+    /// `None` until a record has been read.
+    pub(super) mark: Option<Mark>,
+    /// Archives last written by this time are the past, unless the mark says otherwise.
+    pub(super) modified: Option<Timestamp>,
+    /// The next record had zeros in it, and has been given its time to arrive.
+    pub(super) waited: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub first_record: Digest,
+    pub last_record: Digest,
+    /// Where the last record begins.
+    pub offset: u64,
+    pub line: Option<u64>,
+    /// The file is gzipped and has been read to its end, so it need not be unpacked again.
+    pub finished: bool,
+}
+
+impl LogPosition {
+    /// Before the log, and before every archive that was written after `time`.
+    pub fn before_files_since(time: Timestamp) -> Self {
+        Self { modified: Some(time), ..Self::default() }
+    }
+
+    pub(super) fn move_to(&mut self, file: &LogFile, at_end: bool) {
+        self.modified = Some(file.modified);
+        self.mark = Some(Mark {
+            first_record: file.identity.clone(),
+            last_record: Digest::of(&file.record.bytes),
+            offset: file.record.offset,
+            line: file.record.line,
+            finished: at_end && file.gzipped,
+        });
+    }
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub position: LogPosition,
+    pub more: bool,
+    /// The position was lost, so these and later records may have been given before.
+    pub may_repeat: bool,
+    /// Each with its place, such as `lsb.acct:40`.
+    pub complaints: Vec<(String, String)>,
+}
+
+impl From<LogPosition> for Step {
+    fn from(position: LogPosition) -> Self {
+        Self { position, more: false, may_repeat: false, complaints: Vec::new() }
+    }
+}
+
+impl Step {
+    pub(super) fn complain(&mut self, place: impl Display, cause: impl Display) {
+        self.complaints.push((place.to_string(), cause.to_string()));
+    }
+
+    pub(super) fn read(&mut self, file: &mut LogFile, take: Take<'_>) -> Result<(), SourceError> {
+        let (mut records, mut bytes) = (0, 0);
+        let has_waited = std::mem::take(&mut self.position.waited);
+        while let Some(next) = file.peek()? {
+            self.more = records >= STEP_RECORDS || bytes >= STEP_BYTES;
+            // NFS can show zeros in place of bytes that another machine has yet to flush.
+            self.position.waited = next.has_zeros && !has_waited && !self.more;
+            if self.more || self.position.waited {
+                break;
+            }
+            file.advance()?;
+            records += 1;
+            bytes += file.record.bytes.len();
+            let taken = if file.record.too_long {
+                Err(format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes"))
+            } else {
+                take(&file.record.bytes)
+            };
+            if let Err(cause) = taken {
+                let line = file.line_number()?;
+                self.complain(format_args!("{}:{line}", file.path.display()), cause);
+            }
+        }
+        if records > 0 {
+            // An unfinished last line is reported by the next step, which has to come back for it.
+            let at_end = !self.more && !self.position.waited && !file.cut_off;
+            self.position.move_to(file, at_end);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,285 @@
+use std::fs::{self, File};
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use flate2::write::GzEncoder;
+use proptest::prelude::*;
+
+use super::step::STEP_RECORDS;
+use super::*;
+
+/// A log, and a reader of it that is restarted before every poll.
+struct Site {
+    folder: tempfile::TempDir,
+    position: LogPosition,
+    complaints: Vec<String>,
+    may_repeat: bool,
+    /// Stands in for the time, as a file system's own clock is coarser than a test.
+    clock: SystemTime,
+}
+
+impl Site {
+    fn with(text: &str) -> Self {
+        let mut site = Self {
+            folder: tempfile::tempdir().unwrap(),
+            position: LogPosition::default(),
+            complaints: Vec::new(),
+            may_repeat: false,
+            clock: SystemTime::UNIX_EPOCH,
+        };
+        site.append("log", text);
+        site.position = site.follower().end().unwrap();
+        site
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn follower(&self) -> Follower {
+        Follower::new(self.path("log"))
+    }
+
+    fn append(&mut self, name: &str, text: &str) {
+        let mut file = File::options().create(true).append(true).open(self.path(name)).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        self.clock += Duration::from_secs(1);
+        file.set_modified(self.clock).unwrap();
+    }
+
+    fn replace(&mut self, text: &str) {
+        fs::write(self.path("log"), "").unwrap();
+        self.append("log", text);
+    }
+
+    fn rotate(&self) {
+        for number in (0..30).rev() {
+            for ending in ["", ".gz"] {
+                let older = self.path(&format!("log.{}{ending}", number + 1));
+                fs::rename(self.path(&format!("log.{number}{ending}")), older).ok();
+            }
+        }
+        fs::rename(self.path("log"), self.path("log.1")).unwrap();
+        File::create(self.path("log")).unwrap();
+    }
+
+    fn gzip(&self, name: &str) {
+        let Ok(text) = fs::read(self.path(name)) else { return };
+        let packed = File::create(self.path(&format!("{name}.gz"))).unwrap();
+        let mut encoder = GzEncoder::new(packed, flate2::Compression::fast());
+        encoder.write_all(&text).unwrap();
+        let modified = self.path(name).metadata().unwrap().modified().unwrap();
+        encoder.finish().unwrap().set_modified(modified).unwrap();
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    fn poll(&mut self) -> Vec<String> {
+        let (mut follower, mut records) = (self.follower(), Vec::new());
+        loop {
+            let before = records.len();
+            let step = follower
+                .read(&self.position, &mut |record| {
+                    if record.starts_with(b"bad") {
+                        return Err("it is bad".to_owned());
+                    }
+                    records.push(String::from_utf8_lossy(record).into_owned());
+                    Ok(())
+                })
+                .unwrap();
+            assert!(records.len() - before <= STEP_RECORDS);
+            self.position = serde_json::from_value(serde_json::to_value(step.position).unwrap()).unwrap();
+            self.may_repeat |= step.may_repeat;
+            for (place, cause) in step.complaints {
+                self.complaints.push(format!("{}: {cause}", place.rsplit('/').next().unwrap()));
+            }
+            if !step.more {
+                return records;
+            }
+        }
+    }
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+fn half_written_line_waits_for_its_end() {
+    let mut site = Site::with("old\nha");
+    assert_eq!(site.poll(), NOTHING);
+    site.append("log", "lf\r\nnext");
+    assert_eq!(site.poll(), ["half"]);
+    assert_eq!(site.complaints, NOTHING);
+}
+
+#[test]
+fn line_left_unfinished_in_an_archive_is_reported_once() {
+    for gzipped in [false, true] {
+        let mut site = Site::with("a\n");
+        site.append("log", "b\nha");
+        site.rotate();
+        if gzipped {
+            site.gzip("log.1");
+        }
+        assert_eq!(site.poll(), ["b"]);
+        site.append("log", "c\n");
+        assert_eq!(site.poll(), ["c"]);
+        assert_eq!(site.complaints.len(), 1, "{:?}", site.complaints);
+    }
+}
+
+#[test]
+fn files_with_the_same_comments_on_top_are_told_apart() {
+    let mut site = Site::with("# Version: 8.1.9\n");
+    site.append("log", "a\n");
+    site.rotate();
+    site.append("log", "# Version: 8.1.9\nb\n");
+    assert_eq!(site.poll(), ["a", "b"]);
+}
+
+#[test]
+fn dated_archives_are_read_oldest_first_and_backups_not_at_all() {
+    let mut site = Site::with("a\n");
+    fs::rename(site.path("log"), site.path("log-20251231")).unwrap();
+    site.append("log-20260101", "b\n");
+    site.gzip("log-20260101");
+    site.append("log-20260102", "c\n");
+    site.append("log-20260102.gz", "still being packed");
+    site.append("log.bak", "x\n");
+    assert_eq!(site.poll(), ["b", "c"]);
+}
+
+#[test]
+fn copy_that_awaits_its_truncation_is_read_once() {
+    let mut site = Site::with("a\n");
+    site.rotate();
+    site.append("log", "b\n");
+    fs::copy(site.path("log"), site.path("log.0")).unwrap();
+    assert_eq!(site.poll(), ["b"]);
+    site.replace("c\n");
+    assert_eq!((site.poll(), site.complaints.len()), (vec!["c".to_owned()], 0));
+}
+
+#[test]
+fn emptied_log_is_read_from_its_start_even_if_it_has_outgrown_the_old_one() {
+    let mut site = Site::with("a\n");
+    site.rotate();
+    site.append("log", "b\n");
+    site.poll();
+    site.replace("c\nd\ne\n");
+    assert_eq!(site.poll(), ["c", "d", "e"]);
+    assert!(!site.may_repeat && site.complaints[0].contains("emptied or removed"));
+}
+
+#[test]
+fn log_trimmed_at_its_beginning_is_not_read_again() {
+    let mut site = Site::with("a\nb\nc\n");
+    site.replace("b\nc\nd\n");
+    assert_eq!((site.poll(), site.complaints.len()), (vec!["d".to_owned()], 0));
+}
+
+#[test]
+fn log_cut_back_warns_of_repeats() {
+    let mut site = Site::with("a\nb\nc\n");
+    site.replace("a\nd\n");
+    assert_eq!(site.poll(), ["a", "d"]);
+    assert!(site.may_repeat);
+}
+
+#[test]
+fn archives_after_a_removed_one_are_still_read() {
+    let mut site = Site::with("a\n");
+    for record in ["b\n", "c\n"] {
+        site.rotate();
+        site.append("log", record);
+    }
+    fs::remove_file(site.path("log.2")).unwrap();
+    assert_eq!(site.poll(), ["b", "c"]);
+    assert_eq!(site.complaints.len(), 1);
+}
+
+#[test]
+fn log_that_is_empty_or_gone_for_a_moment_keeps_its_position() {
+    let mut site = Site::with("a\nb\n");
+    site.replace("");
+    assert_eq!(site.poll(), NOTHING);
+    fs::remove_file(site.path("log")).unwrap();
+    assert!(site.follower().read(&site.position, &mut |_| Ok(())).is_err());
+    site.replace("a\nb\nc\n");
+    assert_eq!(site.poll(), ["c"]);
+}
+
+#[test]
+fn zeros_get_one_poll_to_turn_into_a_record() {
+    let mut site = Site::with("a\n");
+    site.append("log", "\0\0c\n");
+    assert_eq!(site.poll(), NOTHING);
+    site.replace("a\nb\nc\n");
+    assert_eq!(site.poll(), ["b", "c"]);
+    site.append("log", "\0\0d\n");
+    assert_eq!(site.poll(), NOTHING);
+    assert_eq!(site.poll(), ["d"]);
+}
+
+#[test]
+fn bad_and_overlong_lines_are_numbered_after_a_start_near_the_end() {
+    let mut site = Site::with(&format!("{}\n", "x".repeat(999)).repeat(2000));
+    site.append("log", &format!("bad\n{}\ngood\n", "y".repeat(crate::source::MAX_LINE_BYTES as usize + 9)));
+    assert_eq!(site.poll(), ["good"]);
+    assert_eq!(
+        site.complaints,
+        ["log:2001: it is bad", "log:2002: the line is longer than the limit of 16777216 bytes"]
+    );
+    assert!(site.follower().tail().unwrap().ends_with(b"good\n"));
+}
+
+#[test]
+fn long_archive_comes_in_several_steps() {
+    let mut site = Site::with("");
+    let records: Vec<String> = (0..STEP_RECORDS * 2 + 1).map(|number| number.to_string()).collect();
+    site.append("log", &(records.join("\n") + "\n"));
+    site.rotate();
+    site.gzip("log.1");
+    assert_eq!(site.poll(), records);
+    assert_eq!(site.poll(), NOTHING);
+}
+
+#[test]
+fn damaged_archive_is_an_error_that_names_it() {
+    let mut site = Site::with("a\n");
+    site.append("log", "b\n");
+    site.rotate();
+    site.gzip("log.1");
+    let packed = fs::read(site.path("log.1.gz")).unwrap();
+    fs::write(site.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
+    let error = site.follower().read(&site.position, &mut |_| Ok(())).unwrap_err();
+    assert!(error.to_string().contains("log.1.gz is damaged"), "{error}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn every_record_comes_once_whatever_the_rotations(actions in prop::collection::vec(0..7u8, 0..28)) {
+        let mut site = Site::with("");
+        let (mut written, mut read) = (Vec::new(), Vec::new());
+        for (number, action) in actions.into_iter().enumerate() {
+            match action {
+                0 => site.rotate(),
+                1 => site.gzip("log.1"),
+                2 => site.gzip("log.2"),
+                3 => read.extend(site.poll()),
+                _ => {
+                    written.push(format!("record {number}"));
+                    site.append("log", &format!("record {number}\n"));
+                }
+            }
+        }
+        read.extend(site.poll());
+        prop_assert_eq!(read, written);
+        prop_assert_eq!(site.complaints, NOTHING);
+    }
+}
