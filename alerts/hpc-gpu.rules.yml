@@ -1,0 +1,368 @@
+# Alerting rules for hpc-gpu-exporter, for Prometheus 2.42 or later. docs/alerts.md is the runbook.
+#
+# To tune an alert, change its `for` or a number on a line marked THRESHOLD.
+#
+# The rules aggregate with `without`, so `cluster` and any other target label reach the alert.
+# Recording rules share a group with the alerts that read them, which keeps them in step.
+groups:
+  - name: hpc-gpu-usage
+    rules:
+      - record: kind:hpc_gpu_usable_devices:sum
+        expr: sum without (state) (hpc_gpu_devices{state!="unavailable"})
+
+      - record: kind:hpc_gpu_runnable_devices:sum
+        expr: sum without (job_size) (hpc_gpu_runnable_devices{gpu_type!="unknown"})
+
+      # Devices that are unavailable because a maintenance reservation holds them.
+      - record: kind:hpc_gpu_maintenance_devices:sum
+        expr: |
+          sum without (reservation, state) (
+            hpc_gpu_reservation_devices{state="unavailable"}
+            and ignoring (gpu_type, mig_profile, state, kind)
+            hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"}
+          )
+
+      # Present while a cluster drains for a maintenance, or has a large one under way. One node in
+      # repair must not mute a cluster for weeks, nor must a floating start that never arrives.
+      - record: instance:hpc_gpu_maintenance:present
+        expr: |
+          group without (reservation, kind) (
+            hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"} - time() > -600
+              < 24 * 3600  # THRESHOLD: seconds before a maintenance
+            and changes(hpc_gpu_reservation_start_timestamp_seconds[15m]) == 0
+          )
+          or
+          group without () (
+            sum without (gpu_type, mig_profile) (kind:hpc_gpu_maintenance_devices:sum)
+            / sum without (gpu_type, mig_profile, state) (hpc_gpu_devices)
+              >= 0.1  # THRESHOLD: share of devices in a large maintenance
+          )
+
+      # For each kind, the sizes of job that fit in what one node has free. A larger job is expected
+      # to wait beside free devices, which the scheduler may be gathering without saying so.
+      - record: kind_job_size:hpc_gpu_room:present
+        expr: |
+          group without (node, state) (
+            label_replace(hpc_gpu_devices{state="free"} >= 1, "job_size", "1", "", "")
+            or label_replace(hpc_gpu_node_devices{state="free"} >= 4, "job_size", "2-4", "", "")
+            or label_replace(hpc_gpu_node_devices{state="free"} >= 8, "job_size", "5-8", "", "")
+          )
+
+      # Idle
+
+      - alert: HpcGpuFreeWhileJobsWait
+        expr: |
+          sum without (state) (hpc_gpu_idle_wanted_devices{state="free"})
+            > 0.02 * kind:hpc_gpu_usable_devices:sum  # THRESHOLD: share of usable devices
+          and ignoring (job_size) (
+            kind_job_size:hpc_gpu_room:present and hpc_gpu_runnable_devices > 0
+            or
+            kind_job_size:hpc_gpu_room:present
+            and ignoring (gpu_type, mig_profile) hpc_gpu_runnable_devices{gpu_type="any", mig_profile=""} > 0
+            or
+            kind_job_size:hpc_gpu_room:present
+            and ignoring (gpu_type) hpc_gpu_runnable_devices{gpu_type="any"} > 0
+          )
+          unless ignoring (gpu_type, mig_profile) instance:hpc_gpu_maintenance:present
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: GPUs are free while jobs that could use them wait.
+          description: >-
+            {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
+            {{ or $labels.cluster $labels.instance }} are free, and runnable jobs that fit on them are waiting.
+          runbook: docs/alerts.md#hpcgpufreewhilejobswait
+
+      - alert: HpcGpuTypeIdle
+        expr: |
+          sum without (state) (hpc_gpu_devices{state="free"}) > 0
+          and
+          sum without (state) (hpc_gpu_devices{state="allocated"}) / kind:hpc_gpu_usable_devices:sum
+            < 0.05  # THRESHOLD: allocated share of usable devices
+          unless ignoring (gpu_type, mig_profile) instance:hpc_gpu_maintenance:present
+        for: 1d
+        labels:
+          severity: info
+        annotations:
+          summary: A type of GPU has gone almost unused for a long time.
+          description: >-
+            {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
+            {{ or $labels.cluster $labels.instance }} are free, and few or none have been allocated.
+          runbook: docs/alerts.md#hpcgputypeidle
+
+      - alert: HpcGpuReservationIdle
+        expr: |
+          sum without (gpu_type, mig_profile, state) (hpc_gpu_reservation_devices{state="reserved"})
+          / sum without (gpu_type, mig_profile, state) (hpc_gpu_reservation_devices{state!="unavailable"})
+            > 0.75  # THRESHOLD: idle share of the reservation
+          unless ignoring (kind) hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"}
+          unless ignoring (reservation) instance:hpc_gpu_maintenance:present
+        for: 4h
+        labels:
+          severity: info
+        annotations:
+          summary: A reservation holds GPUs that nobody uses.
+          description: >-
+            {{ $value | humanizePercentage }} of the devices in reservation {{ $labels.reservation }} of
+            {{ or $labels.cluster $labels.instance }} are idle.
+          runbook: docs/alerts.md#hpcgpureservationidle
+
+      - alert: HpcGpuStranded
+        expr: |
+          sum without (state) (hpc_gpu_idle_wanted_devices{state="stranded"})
+            > 0.15 * kind:hpc_gpu_usable_devices:sum  # THRESHOLD: share of usable devices
+          unless ignoring (gpu_type, mig_profile) instance:hpc_gpu_maintenance:present
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: Jobs wait for GPUs whose nodes have no CPUs or memory left.
+          description: >-
+            {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
+            {{ or $labels.cluster $labels.instance }} are stranded while runnable jobs want them.
+          runbook: docs/alerts.md#hpcgpustranded
+
+      # Oversubscribed
+
+      # Requests that name no type compete with all others, so `any` stands for the whole cluster.
+      - alert: HpcGpuDemandFarAboveCapacity
+        expr: |
+          (
+            kind:hpc_gpu_runnable_devices:sum / (kind:hpc_gpu_usable_devices:sum > 0)
+            or
+            label_replace(
+              sum without (gpu_type, mig_profile) (kind:hpc_gpu_runnable_devices:sum)
+              / (sum without (gpu_type, mig_profile) (kind:hpc_gpu_usable_devices:sum) > 0),
+              "gpu_type", "any", "", ""
+            )
+          )
+            > 3  # THRESHOLD: runnable demand as a multiple of usable devices
+          and (hpc_gpu_pending_users{gpu_type!="any"} or max without (mig_profile) (hpc_gpu_pending_users{gpu_type="any"}))
+            >= 3  # THRESHOLD: users
+          unless ignoring (gpu_type, mig_profile)
+            last_over_time(instance:hpc_gpu_maintenance:present[12h])  # THRESHOLD: time to clear a backlog
+        for: 2h
+        labels:
+          severity: warning
+        annotations:
+          summary: Several users want far more GPUs than there are.
+          description: >-
+            Runnable demand for {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
+            {{ or $labels.cluster $labels.instance }} is {{ $value | printf "%.1f" }} times the usable capacity.
+          runbook: docs/alerts.md#hpcgpudemandfarabovecapacity
+
+      - alert: HpcGpuNodeOversubscribed
+        expr: hpc_gpu_node_oversubscribed_devices > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Jobs hold more GPUs on a node than it has.
+          description: >-
+            Node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }} has {{ $value }} more claims on
+            {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices than it has devices.
+          runbook: docs/alerts.md#hpcgpunodeoversubscribed
+
+      - alert: HpcGpuJobWaitingTooLong
+        expr: |
+          time() - hpc_gpu_partition_oldest_runnable_timestamp_seconds
+            > 3 * 24 * 3600  # THRESHOLD: seconds since the job became eligible
+          unless ignoring (partition)
+            last_over_time(instance:hpc_gpu_maintenance:present[12h])  # THRESHOLD: time to clear a backlog
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A runnable GPU job has waited for days.
+          description: >-
+            A runnable job in partition {{ $labels.partition }} of {{ or $labels.cluster $labels.instance }}
+            has waited {{ $value | humanizeDuration }}.
+          runbook: docs/alerts.md#hpcgpujobwaitingtoolong
+
+      - alert: HpcGpuMigProfileImbalance
+        expr: |
+          sum without (gpu_type) (kind:hpc_gpu_runnable_devices:sum{mig_profile!=""}) > 0
+          unless ignoring (gpu_type, state) hpc_gpu_devices{state=~"free|planned"} > 0
+          and ignoring (mig_profile)
+          sum without (gpu_type, mig_profile, state) (hpc_gpu_mig_slices{state="free", mig_profile!="unassigned"})
+            >= 7  # THRESHOLD: free slices in other profiles; an A100 or H100 has 7
+          unless ignoring (mig_profile) instance:hpc_gpu_maintenance:present
+        for: 2h
+        labels:
+          severity: info
+        annotations:
+          summary: Jobs queue for one MIG profile while others stand idle.
+          description: >-
+            Jobs on {{ or $labels.cluster $labels.instance }} wait for {{ $value }} {{ $labels.mig_profile }}
+            instances and none is free, while instances of other profiles are.
+          runbook: docs/alerts.md#hpcgpumigprofileimbalance
+
+      # Health of the cluster
+
+      - alert: HpcGpuManyUnavailable
+        expr: |
+          (
+            sum without (state) (hpc_gpu_devices{state="unavailable"}) - kind:hpc_gpu_maintenance_devices:sum
+            or sum without (state) (hpc_gpu_devices{state="unavailable"})
+          )
+          / sum without (state) (hpc_gpu_devices)
+            > 0.25  # THRESHOLD: share of the type's devices
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A large share of one type of GPU is unavailable.
+          description: >-
+            {{ $value | humanizePercentage }} of the
+            {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
+            {{ or $labels.cluster $labels.instance }} are unavailable, outside any maintenance reservation.
+          runbook: docs/alerts.md#hpcgpumanyunavailable
+
+      # MIG is counted in slices, so that cutting a card differently loses nothing.
+      - record: gpu_type:hpc_gpu_inventory:sum
+        expr: |
+          sum without (state) (hpc_gpu_devices{mig_profile=""})
+          or sum without (gpu_type, mig_profile, state) (hpc_gpu_mig_slices)
+
+      - alert: HpcGpuInventoryShrank
+        expr: |
+          (
+            max_over_time(gpu_type:hpc_gpu_inventory:sum[1d]) - gpu_type:hpc_gpu_inventory:sum
+            or max_over_time(gpu_type:hpc_gpu_inventory:sum[1d])
+          )
+            > 0.02 * max_over_time(gpu_type:hpc_gpu_inventory:sum[1d])  # THRESHOLD: share lost in a day
+          and ignoring (gpu_type, source) hpc_gpu_source_up{source="nodes"} == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The scheduler knows fewer GPUs than it did.
+          description: >-
+            {{ or $labels.cluster $labels.instance }} has {{ $value }} fewer
+            {{ with $labels.gpu_type }}{{ . }} GPUs{{ else }}MIG slices{{ end }} than at its peak in the last day.
+          runbook: docs/alerts.md#hpcgpuinventoryshrank
+
+  # Silent without dcgm-exporter. The scheduler's GPU index need not be NVML's, so the join is by
+  # node, on the name up to its first dot.
+  - name: hpc-gpu-dcgm
+    rules:
+      # GPU_UTIL is a percentage and is absent for MIG instances, which have GR_ENGINE_ACTIVE, a ratio.
+      - record: device:hpc_gpu_dcgm_activity:max10m
+        expr: |
+          max by (cluster, host, gpu, GPU_I_ID) (
+            label_replace(
+              label_replace(
+                max_over_time(DCGM_FI_DEV_GPU_UTIL[10m]) / 100 or max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[10m]),
+                "host", "$1", "Hostname", "([^.]+).*"
+              ),
+              "host", "$1", "hostname", "([^.]+).*"
+            )
+          )
+
+      - record: host:hpc_gpu_dcgm_idle_devices:sum
+        expr: |
+          sum by (cluster, host) (
+            device:hpc_gpu_dcgm_activity:max10m
+              < bool 0.05  # THRESHOLD: activity below which a device does nothing
+          )
+
+      - record: node:hpc_gpu_unallocated_devices:sum
+        expr: |
+          label_replace(
+            sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state!="allocated"})
+            and sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state="allocated"}) > 0,
+            "host", "$1", "node", "([^.]+).*"
+          )
+
+      # More devices do nothing than the scheduler left unallocated. A device that dcgm-exporter
+      # does not see is never taken for idle.
+      - alert: HpcGpuAllocatedButIdle
+        expr: |
+          max without (host) (
+            host:hpc_gpu_dcgm_idle_devices:sum
+            - on (cluster, host) group_right () node:hpc_gpu_unallocated_devices:sum
+            or
+            host:hpc_gpu_dcgm_idle_devices:sum{cluster=""}
+            - on (host) group_right () node:hpc_gpu_unallocated_devices:sum
+          ) > 0
+        for: 2h
+        labels:
+          severity: info
+        annotations:
+          summary: Jobs hold GPUs that do nothing.
+          description: >-
+            {{ $value }} allocated devices on node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }}
+            show no activity in dcgm-exporter.
+          runbook: docs/alerts.md#hpcgpuallocatedbutidle
+
+  - name: hpc-gpu-exporter
+    rules:
+      - alert: HpcGpuSourceDown
+        expr: hpc_gpu_source_up == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter cannot read part of the scheduler.
+          description: >-
+            The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} is down.
+            The exporter's log names the cause.
+          runbook: docs/alerts.md#hpcgpusourcedown
+
+      - alert: HpcGpuSourceStale
+        expr: |
+          time() - hpc_gpu_source_last_success_timestamp_seconds
+            > 15 * 60  # THRESHOLD: seconds; keep it well above --interval
+          and hpc_gpu_source_up == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A source reports no failure, but its data is old.
+          description: >-
+            The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} was last read
+            {{ $value | humanizeDuration }} ago.
+          runbook: docs/alerts.md#hpcgpusourcestale
+
+      - alert: HpcGpuRecordsRejected
+        expr: |
+          increase(hpc_gpu_source_rejected_records_total[1h])
+            > 0  # THRESHOLD: records an hour
+          and hpc_gpu_source_up
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter skips records that it cannot read.
+          description: >-
+            The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} had records rejected
+            in the last hour, so its figures may be too low.
+          runbook: docs/alerts.md#hpcgpurecordsrejected
+
+      # A target is an exporter if its job's name says so, if it answered as one in the last day, or
+      # if this alert already holds it for one.
+      - record: instance:hpc_gpu_exporter:up
+        expr: |
+          up and on (cluster, job, instance) (
+            up{job=~".*hpc.gpu.exporter.*|hpc.gpu"}
+            or last_over_time(hpc_gpu_exporter_build_info[1d])
+            or last_over_time(ALERTS{alertname="HpcGpuExporterDown"}[1h])
+          )
+
+      # The second half is for a target that service discovery dropped, which has no `up` at all.
+      - alert: HpcGpuExporterDown
+        expr: |
+          instance:hpc_gpu_exporter:up == 0
+          or
+          group by (cluster) (last_over_time(hpc_gpu_exporter_build_info[1d]))
+          unless on (cluster) instance:hpc_gpu_exporter:up
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus cannot scrape hpc-gpu-exporter.
+          description: >-
+            The exporter{{ with or $labels.cluster $labels.instance }} of {{ . }}{{ end }} is gone,
+            and no other GPU alert can fire for its cluster.
+          runbook: docs/alerts.md#hpcgpuexporterdown

@@ -1,0 +1,37 @@
+"""Runs `promtool test rules` of Prometheus 2 and 3 on tests that are built in Python."""
+
+import json
+import pathlib
+import subprocess
+import tempfile
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+STEP_MINUTES = 5
+
+
+def selector(name, labels):
+    return name + "{" + ",".join(f"{key}={json.dumps(value)}" for key, value in labels.items() if value) + "}"
+
+
+def input_series(series, minutes):
+    """`series` maps a selector to a number, or to a function from the minute to a number or None."""
+    inputs = []
+    for name, value in series.items():
+        values = [value(at) if callable(value) else value for at in range(0, minutes + 1, STEP_MINUTES)]
+        text = " ".join("stale" if value is None else str(value) for value in values)
+        inputs.append({"series": name, "values": text})
+    return inputs
+
+
+def check(case, test, rule_files=()):
+    """Fails the unittest `case` unless both versions pass `test`."""
+    step = f"{STEP_MINUTES}m"
+    tests = {"rule_files": rule_files, "evaluation_interval": step, "tests": [{"interval": step, **test}]}
+    with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
+        json.dump(tests, file)
+        file.flush()
+        for promtool in ("promtool2", "promtool"):
+            done = subprocess.run(
+                [promtool, "test", "rules", file.name], capture_output=True, text=True, check=False
+            )
+            case.assertEqual(done.returncode, 0, f"{promtool}: {done.stdout}{done.stderr}")

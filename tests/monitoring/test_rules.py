@@ -1,0 +1,290 @@
+"""Each test describes a cluster and names every alert that fires on it; any other alert fails the test."""
+
+import re
+import unittest
+
+import promtool
+from clusters import DAY, HOUR, Cluster, during
+
+RULES = promtool.ROOT / "alerts/hpc-gpu.rules.yml"
+ALERTS = {
+    name: {"severity": severity, "summary": summary}
+    for name, severity, summary in re.findall(
+        r"- alert: (\w+).*?severity: (\w+).*?summary: ([^\n]+)", RULES.read_text(), re.DOTALL
+    )
+}
+MIG_3G = {"gpu_type": "a100_3g.20gb", "mig_profile": "3g.20gb"}
+
+
+def alert(name, description, **labels):
+    return name, description, labels
+
+
+def stalled(**target):
+    return Cluster(**target).devices(allocated=80, free=20).wanted(free=20)
+
+
+def free_while_waiting(count=20, where="alpha"):
+    text = f"{count} a100 devices of {where} are free, and runnable jobs that fit on them are waiting."
+    return alert("HpcGpuFreeWhileJobsWait", text, gpu_type="a100")
+
+
+def exporter_down(where=" of alpha", **labels):
+    text = f"The exporter{where} is gone, and no other GPU alert can fire for its cluster."
+    return alert("HpcGpuExporterDown", text, **labels)
+
+
+class RuleTest(unittest.TestCase):
+    def fires(self, cluster, *expected, at=5 * HOUR, beside=None):
+        """With nothing expected, no alert may fire at any time up to the minute `at`."""
+        by_name = {name: [] for name in ALERTS}
+        for name, description, labels in expected:
+            labels = cluster.target | {"severity": ALERTS[name]["severity"]} | labels
+            annotations = {
+                "summary": ALERTS[name]["summary"],
+                "description": description,
+                "runbook": f"docs/alerts.md#{name.lower()}",
+            }
+            present = {key: value for key, value in labels.items() if value}
+            by_name[name].append({"exp_labels": present, "exp_annotations": annotations})
+        now = {"eval_time": f"{at}m"}
+        test = {
+            "input_series": promtool.input_series(cluster.series | (beside.series if beside else {}), at),
+            "alert_rule_test": [now | {"alertname": n, "exp_alerts": a} for n, a in by_name.items()],
+        }
+        if not expected:
+            ever = f'count_over_time(ALERTS{{alertstate="firing"}}[{at}m])'
+            test["promql_expr_test"] = [now | {"expr": ever, "exp_samples": []}]
+        promtool.check(self, test, [str(RULES)])
+
+    def quiet(self, cluster, at=5 * HOUR):
+        self.fires(cluster, at=at)
+
+
+class Ordinary(RuleTest):
+    def test_healthy_busy_cluster_raises_nothing(self):
+        self.quiet(Cluster().node("n1", allocated=4).dcgm([90] * 4, hostname="n1"), at=DAY + HOUR)
+
+    def test_held_jobs_and_a_throttled_array_raise_nothing(self):
+        cluster = Cluster().devices(allocated=40, free=60).wanted().demand(0, users=0)
+        for reason in ("held", "limit"):
+            cluster.set("pending_devices", 5000, gpu_type="a100", reason=reason)
+        self.quiet(cluster)
+
+    def test_nodes_planned_for_a_large_job_raise_nothing(self):
+        self.quiet(Cluster().devices(allocated=60, planned=40).wanted(planned=40).demand(64, size="9-64"))
+
+    def test_nodes_gathered_without_being_marked_raise_nothing(self):
+        self.quiet(stalled().node("n1", free=8).demand(64, size="9-64"))
+
+    def test_brief_blips_raise_nothing(self):
+        cluster = Cluster().demand(during(60, 80, 900, 10), users=9)
+        cluster.devices(
+            allocated=during(60, 100, 50, 100), free=during(60, 80, 50), unavailable=during(80, 100, 50)
+        )
+        cluster.wanted(free=during(60, 80, 50))
+        cluster.set("source_up", during(150, 160, 0, 1), source="jobs")
+        cluster.set("node_oversubscribed_devices", during(60, 70, 1), node="n1", gpu_type="a100")
+        self.quiet(cluster.die(200, 205))
+
+    def test_planned_maintenance_raises_nothing_before_during_or_just_after(self):
+        start, end = 6 * HOUR, 12 * HOUR
+        down = during(start, end, 100)
+        cluster = Cluster().demand(900, users=9).wanted(free=during(0, start, 100))
+        cluster.devices(free=during(0, start, 100), unavailable=down, allocated=during(end, DAY, 100))
+        cluster.set("partition_oldest_runnable_timestamp_seconds", -3 * DAY * 60, partition="gpu")
+        cluster.reservation("upgrade", "maintenance", start * 60, unavailable=down)
+        self.quiet(cluster.vanish("hpc_gpu_reservation", end), at=end + 6 * HOUR)
+
+    def test_one_node_in_maintenance_mutes_nothing(self):
+        self.fires(stalled().reservation("repair", "maintenance", -3600, unavailable=4), free_while_waiting())
+
+    def test_floating_or_distant_maintenance_mutes_nothing(self):
+        cluster = stalled().reservation("floating", "maintenance", lambda minute: (minute + HOUR) * 60)
+        self.fires(cluster.reservation("distant", "maintenance", 9 * DAY * 60), free_while_waiting())
+
+    def test_maintenance_of_one_cluster_does_not_mute_another(self):
+        other = stalled(cluster="beta").reservation("upgrade", "maintenance", 6 * HOUR * 60)
+        self.fires(stalled(), free_while_waiting(), beside=other)
+
+    def test_clusters_without_a_cluster_label_are_told_apart_by_instance(self):
+        other = Cluster(cluster="", instance="other:10077")
+        self.fires(stalled(cluster=""), free_while_waiting(where="head:10077"), beside=other)
+
+
+class Idle(RuleTest):
+    def test_free_gpus_beside_waiting_jobs_fire_after_half_an_hour(self):
+        self.quiet(stalled(), at=25)
+        self.fires(stalled(), free_while_waiting(), at=35)
+
+    def test_jobs_that_name_no_type_count_as_waiting(self):
+        self.fires(stalled().demand(0).demand(20, gpu_type="any"), free_while_waiting())
+
+    def test_job_of_several_gpus_counts_only_if_one_node_has_room(self):
+        self.quiet(stalled().demand(20, size="2-4").node("n1", allocated=3, free=1))
+        self.fires(stalled().demand(20, size="2-4").node("n1", free=4), free_while_waiting())
+
+    def test_small_jobs_waiting_for_another_type_do_not_count(self):
+        self.quiet(stalled().demand(64, size="9-64").devices("h100", allocated=8).demand(4, gpu_type="h100"))
+
+    def test_type_unused_for_a_day(self):
+        text = "8 v100 devices of alpha are free, and few or none have been allocated."
+        expected = alert("HpcGpuTypeIdle", text, gpu_type="v100")
+        self.fires(Cluster().devices("v100", free=8), expected, at=DAY + HOUR)
+
+    def test_type_used_once_a_day_or_asleep_is_not_idle(self):
+        cluster = Cluster().devices("v100", allocated=during(600, 660, 1), free=during(600, 660, 7, 8))
+        self.quiet(cluster.devices("t4", powered_down=8), at=DAY + HOUR)
+
+    def test_idle_reservation(self):
+        text = "87.5% of the devices in reservation course of alpha are idle."
+        cluster = Cluster().reservation("course", "other", 0, allocated=1, reserved=7)
+        self.fires(cluster, alert("HpcGpuReservationIdle", text, reservation="course"))
+
+    def test_used_or_future_reservation_is_not_idle(self):
+        cluster = Cluster().reservation("course", "other", 0, allocated=4, reserved=4)
+        self.quiet(cluster.reservation("later", "other", DAY * 60))
+
+    def test_stranded_gpus_fire_only_when_wanted(self):
+        cluster = Cluster().devices(allocated=70, stranded=30)
+        self.quiet(cluster.wanted())
+        text = "30 a100 devices of alpha are stranded while runnable jobs want them."
+        self.fires(cluster.wanted(stranded=30), alert("HpcGpuStranded", text, gpu_type="a100"))
+
+
+class AllocatedButIdle(RuleTest):
+    def expected(self, node="n1"):
+        text = f"2 allocated devices on node {node} of alpha show no activity in dcgm-exporter."
+        return alert("HpcGpuAllocatedButIdle", text, node=node)
+
+    def test_every_spelling_of_the_host_joins(self):
+        for label in ("Hostname", "hostname"):
+            for node, host in (("n1", "n1"), ("n1", "n1.example.org"), ("n1.example.org", "n1")):
+                with self.subTest(label=label, node=node, host=host):
+                    cluster = Cluster().node(node, allocated=3, free=1).dcgm([95, 0, 1, 0], **{label: host})
+                    self.fires(cluster, self.expected(node), at=3 * HOUR)
+
+    def test_mig_instances_are_judged_by_engine_activity(self):
+        cluster = Cluster().node("n1", allocated=3)
+        cluster.dcgm([0.6, 0, 0], "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "GPU_I_ID", hostname="n1")
+        self.fires(cluster, self.expected())
+
+    def test_gpu_with_both_metrics_counts_once(self):
+        cluster = Cluster().node("n1", allocated=2).dcgm([0, 0], hostname="n1")
+        self.fires(cluster.dcgm([0, 0], "DCGM_FI_PROF_GR_ENGINE_ACTIVE", hostname="n1"), self.expected())
+
+    def test_same_node_name_in_another_cluster_is_kept_apart(self):
+        cluster = Cluster().node("n1", allocated=2).dcgm([0, 0], hostname="n1", cluster="alpha")
+        other = Cluster("beta").node("n1", allocated=2).dcgm([80, 80], hostname="n1", cluster="beta")
+        self.fires(cluster, self.expected(), beside=other)
+
+    def test_unallocated_gpus_may_be_idle(self):
+        cluster = Cluster().node("n1", allocated=1, free=3).dcgm([95, 0, 0, 0], hostname="n1")
+        self.quiet(cluster.node("n2", free=1).dcgm([0, 0], hostname="n2"))
+
+    def test_silent_without_dcgm_exporter(self):
+        self.quiet(Cluster().node("n1", allocated=4))
+
+
+class Oversubscribed(RuleTest):
+    def far_above(self, gpu_type, times):
+        text = f"Runnable demand for {gpu_type} devices of alpha is {times} times the usable capacity."
+        return alert("HpcGpuDemandFarAboveCapacity", text, gpu_type=gpu_type)
+
+    def test_demand_of_several_users_far_above_usable_capacity(self):
+        self.fires(Cluster().demand(480, users=3), self.far_above("a100", "5.0"))
+
+    def test_requests_for_any_type_add_to_the_typed_ones(self):
+        cluster = Cluster().devices("h100", allocated=4).demand(250, users=3, gpu_type="any")
+        self.fires(cluster, self.far_above("any", "4.0"))
+
+    def test_one_user_with_a_huge_array_is_no_crowd(self):
+        self.quiet(Cluster().demand(9000, users=1).demand(9000, users=1, gpu_type="any"))
+
+    def test_node_with_more_claims_than_devices(self):
+        labels = {"node": "n1", "gpu_type": "a100"}
+        self.quiet(Cluster().set("node_oversubscribed_devices", 0, **labels))
+        text = "Node n1 of alpha has 2 more claims on a100 devices than it has devices."
+        cluster = Cluster().set("node_oversubscribed_devices", 2, **labels)
+        self.fires(cluster, alert("HpcGpuNodeOversubscribed", text, **labels))
+
+    def test_job_waiting_for_more_than_three_days(self):
+        cluster = Cluster()
+        cluster.set("partition_oldest_runnable_timestamp_seconds", (HOUR - 3 * DAY) * 60, partition="gpu")
+        self.quiet(cluster, at=HOUR)
+        text = "A runnable job in partition gpu of alpha has waited 3d 4h 0m 0s."
+        self.fires(cluster, alert("HpcGpuJobWaitingTooLong", text, partition="gpu"))
+
+    def test_mig_profile_queues_while_others_are_idle(self):
+        cluster = Cluster().mig("3g.20gb", allocated=4).demand(6, **MIG_3G)
+        self.quiet(cluster.mig("1g.5gb", allocated=13, free=1))
+        text = (
+            "Jobs on alpha wait for 6 3g.20gb instances and none is free, "
+            "while instances of other profiles are."
+        )
+        expected = alert("HpcGpuMigProfileImbalance", text, mig_profile="3g.20gb")
+        self.fires(cluster.mig("1g.5gb", allocated=4, free=10), expected)
+
+
+class Health(RuleTest):
+    def test_large_share_unavailable_beyond_what_is_in_maintenance(self):
+        cluster = Cluster().devices(allocated=65, unavailable=35)
+        text = "30% of the a100 devices of alpha are unavailable, outside any maintenance reservation."
+        cluster.reservation("repair", "maintenance", -3600, unavailable=5)
+        self.fires(cluster, alert("HpcGpuManyUnavailable", text, gpu_type="a100"))
+
+    def test_inventory_that_shrinks_or_loses_a_whole_type(self):
+        cluster = Cluster().devices(allocated=during(0, HOUR, 100, 92))
+        cluster.set("devices", during(0, HOUR, 4, None), gpu_type="v100", state="allocated")
+        cluster.mig("1g.5gb", allocated=during(0, HOUR, 14, 7))
+        text = "alpha has {} than at its peak in the last day."
+        self.fires(
+            cluster,
+            alert("HpcGpuInventoryShrank", text.format("8 fewer a100 GPUs"), gpu_type="a100"),
+            alert("HpcGpuInventoryShrank", text.format("4 fewer v100 GPUs"), gpu_type="v100"),
+            alert("HpcGpuInventoryShrank", text.format("7 fewer MIG slices")),
+        )
+
+    def test_cutting_cards_differently_is_no_loss(self):
+        cluster = Cluster().mig("1g.5gb", allocated=during(0, HOUR, 6))
+        self.quiet(cluster.mig("3g.20gb", allocated=during(0, HOUR, 0, 2)))
+
+    def test_source_that_is_down_is_neither_stale_nor_a_loss_of_inventory(self):
+        cluster = Cluster().set("source_up", during(0, HOUR, 1), source="nodes")
+        cluster.set("source_last_success_timestamp_seconds", lambda at: min(at, HOUR) * 60, source="nodes")
+        text = "The nodes source of alpha is down. The exporter's log names the cause."
+        self.fires(cluster.vanish("hpc_gpu_devices", HOUR), alert("HpcGpuSourceDown", text, source="nodes"))
+
+    def test_source_that_is_up_with_old_data(self):
+        cluster = Cluster().set("source_last_success_timestamp_seconds", 0, source="jobs")
+        text = "The jobs source of alpha was last read 5h 0m 0s ago."
+        self.fires(cluster, alert("HpcGpuSourceStale", text, source="jobs"))
+
+    def test_one_rejected_record(self):
+        cluster = Cluster().set("source_rejected_records_total", during(0, HOUR, 0, 1), source="accounting")
+        text = (
+            "The accounting source of alpha had records rejected in the last hour, "
+            "so its figures may be too low."
+        )
+        self.fires(cluster, alert("HpcGpuRecordsRejected", text, source="accounting"), at=HOUR + 20)
+
+    def test_dead_exporter_of_a_troubled_cluster_raises_one_alert(self):
+        cluster = stalled().demand(900, users=9).node("n1", allocated=2).dcgm([0, 0], hostname="n1")
+        cluster.set("source_rejected_records_total", lambda minute: minute, source="jobs")
+        cluster.set("source_up", 0, source="accounting").die(3 * HOUR)
+        for at in (3 * HOUR + 10, 2 * DAY):
+            self.fires(cluster, exporter_down(), at=at)
+
+    def test_exporter_that_never_answered_is_known_by_its_job(self):
+        self.fires(Cluster(job="hpc-gpu-exporter").die(0), exporter_down())
+
+    def test_dead_target_of_another_kind_is_not_ours(self):
+        self.quiet(Cluster(job="node").die(0))
+
+    def test_exporter_dropped_by_service_discovery(self):
+        self.fires(Cluster().vanish("", HOUR), exporter_down(job="", instance=""), beside=Cluster("beta"))
+
+    def test_exporter_that_moved_is_not_gone(self):
+        cluster = Cluster().vanish("", HOUR)
+        cluster.series |= Cluster(instance="new:10077").vanish("", 0, HOUR).series
+        self.quiet(cluster)
