@@ -1,0 +1,114 @@
+"""What is free, what is in use, and what waits."""
+
+import dcgm
+from board import Line, board
+from panels import RATIO, SECONDS, STATE_COLOURS, graph, ranking, stat, state_columns, steps, table
+from promql import MIG, RUNNABLE, WHOLE, metric, or_zero, state, total, utilization
+
+FREE = state("free")
+LIVE_SOURCES = metric("source_last_success_timestamp_seconds", 'source=~"nodes|jobs"')
+UP_OR_DOWN = {"0": {"text": "down", "color": "red"}, "1": {"text": "up", "color": "green"}}
+
+HEADLINES = [
+    stat(
+        "Free GPUs",
+        "Whole GPUs on which a one-GPU job can start now.",
+        or_zero(total("devices", WHOLE, FREE)),
+        state="free",
+    ),
+    stat(
+        "Free MIG instances",
+        "Of every profile. The other figures here count whole GPUs only.",
+        or_zero(total("devices", MIG, FREE)),
+        state="free",
+    ),
+    stat(
+        "Utilization",
+        "The allocated share of the whole GPUs that are not unavailable.",
+        utilization("devices", WHOLE),
+        RATIO,
+        "allocated",
+    ),
+    stat(
+        "GPUs waited for",
+        "Asked for by jobs that would start if there were room. Held, dependent and limited jobs do not count.",
+        or_zero(total("pending_devices", WHOLE, RUNNABLE), "pending_jobs"),
+    ),
+    stat(
+        "Unavailable GPUs",
+        "Whole GPUs on nodes that take no job. The Nodes dashboard says why.",
+        or_zero(total("devices", WHOLE, state("unavailable"))),
+        **steps("text", (1, STATE_COLOURS["unavailable"])),
+    ),
+    stat(
+        "Age of data",
+        "Time since nodes or jobs were last read, whichever is older, on the stalest chosen cluster.",
+        f"time() - min(max_over_time({LIVE_SOURCES}[$__range]))",
+        SECONDS,
+        decimals=0,
+        **steps("text", (180, "orange"), (300, "red")),
+    ),
+]
+BY_TYPE = [
+    ranking(
+        "Free GPUs by type",
+        "Whole GPUs on which a one-GPU job can start now.",
+        "gpu_type",
+        total("devices", WHOLE, FREE, by="gpu_type"),
+        state="free",
+    ),
+    ranking(
+        "Utilization by type",
+        "The allocated share of each type's usable whole GPUs.",
+        "gpu_type",
+        utilization("devices", WHOLE, by="gpu_type"),
+        RATIO,
+        "allocated",
+    ),
+    ranking(
+        "GPUs waited for by type",
+        "Runnable demand. `any` is from jobs that name no type, and `unknown` for a type that no node has.",
+        "gpu_type",
+        total("pending_devices", WHOLE, RUNNABLE, by="gpu_type"),
+    ),
+]
+OVER_TIME = [
+    graph(
+        "GPUs by state",
+        "Every whole GPU is in exactly one state, so the top of the stack is the inventory.",
+        {"{{state}}": total("devices", WHOLE, by="state")},
+        stacked=True,
+    ),
+    graph(
+        "Utilization by type over time",
+        "The allocated share of each type's usable whole GPUs.",
+        {"{{gpu_type}}": utilization("devices", WHOLE, by="gpu_type")},
+        RATIO,
+    ),
+]
+INVENTORY = table(
+    "GPUs by type and state",
+    "Whole GPUs. Stranded ones lack CPUs or memory on their node; planned ones are kept for a waiting job.",
+    "gpu_type",
+    state_columns(total("devices", WHOLE, state("STATE"), by="gpu_type")),
+)
+SOURCES = stat(
+    "Sources",
+    "Whether the exporter can read each part of the scheduler, on every chosen cluster.",
+    f"min by (source) ({metric('source_up')})",
+    label="source",
+    mappings=[{"type": "value", "options": UP_OR_DOWN}],
+)
+
+BOARD = board(
+    "Overview",
+    "How many GPUs are free, how many are in use, where the rest are, and how much is waiting.",
+    [
+        Line(4, HEADLINES),
+        Line(7, BY_TYPE),
+        Line(9, OVER_TIME),
+        Line(9, [INVENTORY]),
+        Line(3, [SOURCES]),
+        dcgm.ROW,
+    ],
+)

@@ -1,0 +1,180 @@
+"""Grafana's panel types, with the settings that all the dashboards share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+# An expression for each legend, in which {{label}} stands for a label's value.
+Series = Mapping[str, str]
+
+DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+COUNT, HOURS, RATIO, SECONDS, DATE = "none", "suffix: h", "percentunit", "s", "dateTimeAsIso"
+NEUTRAL = "#8f9bd6"
+STATE_COLOURS = {
+    "allocated": "#3d85e0",
+    "free": "#56b35b",
+    "planned": "#6ed0e0",
+    "stranded": "#f2a33c",
+    "reserved": "#b877d9",
+    "powered_down": "#8e8e8e",
+    "unavailable": "#e0434f",
+}
+LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
+LABEL_HEADINGS = {
+    "gpu_type": "Type",
+    "mig_profile": "MIG profile",
+    "scheduler_state": "Scheduler's state",
+    "scheduler_reason": "Reason",
+    "host": "Node",
+    "instance": "Exporter",
+}
+
+
+def fixed(colour: str) -> Json:
+    return {"mode": "fixed", "fixedColor": colour}
+
+
+def override(field: str, settings: Json) -> Json:
+    properties = [{"id": key, "value": value} for key, value in settings.items()]
+    return {"matcher": {"id": "byName", "options": field}, "properties": properties}
+
+
+def number(unit: str) -> Json:
+    return {"unit": unit, "decimals": 1 if unit in (HOURS, SECONDS) else 0}
+
+
+def targets(series: Series, instant: bool, **extra: str) -> list[Json]:
+    return [
+        {"refId": chr(ord("A") + index), "datasource": DATASOURCE, "expr": expr, "legendFormat": legend}
+        | {"instant": instant, "range": not instant, **extra}
+        for index, (legend, expr) in enumerate(series.items())
+    ]
+
+
+def panel(kind: str, title: str, about: str, queries: list[Json], defaults: Json, options: Json) -> Json:
+    by_state = any(query["legendFormat"] == "{{state}}" for query in queries)
+    colours = [override(name, {"color": fixed(colour)}) for name, colour in STATE_COLOURS.items()]
+    return {
+        "type": kind,
+        "title": title,
+        "description": about,
+        "datasource": DATASOURCE,
+        "targets": queries,
+        "fieldConfig": {"defaults": defaults, "overrides": colours if by_state else []},
+        "options": options,
+    }
+
+
+def steps(base: str, *above: tuple[float, str]) -> Json:
+    """Field settings that colour a value by the last step that it reaches."""
+    levels = [{"value": value, "color": colour} for value, colour in ((None, base), *above)]
+    return {"color": {"mode": "thresholds"}, "thresholds": {"mode": "absolute", "steps": levels}}
+
+
+def stat(
+    title: str, about: str, expr: str, unit: str = COUNT, state: str = "", label: str = "", **field: Any
+) -> Json:
+    """One figure, or one for each value of `label`. It is instant, so that old data cannot pass for new."""
+    colour = fixed(STATE_COLOURS[state] if state else "text")
+    options = {
+        "reduceOptions": LAST_VALUE,
+        "colorMode": "value",
+        "graphMode": "none",
+        "textMode": "value_and_name" if label else "value",
+        "justifyMode": "center",
+        "orientation": "auto",
+    }
+    queries = targets({"{{" + label + "}}" if label else title: expr}, instant=True)
+    defaults = number(unit) | {"color": colour, "noValue": "unknown"} | field
+    return panel("stat", title, about, queries, defaults, options)
+
+
+def bars(title: str, about: str, series: Series, unit: str = COUNT, state: str = "", **field: Any) -> Json:
+    defaults = number(unit) | {"color": fixed(STATE_COLOURS.get(state, NEUTRAL)), "min": 0}
+    if unit == RATIO:
+        defaults["max"] = 1
+    options = {
+        "reduceOptions": LAST_VALUE,
+        "orientation": "horizontal",
+        "displayMode": "basic",
+        "valueMode": "text",
+        "namePlacement": "left",
+        "showUnfilled": True,
+        "sizing": "manual",
+        "minVizHeight": 16,
+        "maxVizHeight": 32,
+        "text": {"titleSize": 13, "valueSize": 15},
+    }
+    return panel("bargauge", title, about, targets(series, instant=True), defaults | field, options)
+
+
+def ranking(title: str, about: str, label: str, expr: str, unit: str = COUNT, state: str = "") -> Json:
+    """A bar for each value of `label`, the largest first."""
+    # Grafana drops the name of a lone bar unless the field has a display name.
+    name = "${__field.labels." + label + "}"
+    return bars(title, about, {"{{" + label + "}}": f"sort_desc({expr})"}, unit, state, displayName=name)
+
+
+def graph(
+    title: str, about: str, series: Series, unit: str = COUNT, stacked: bool = False, step: str = ""
+) -> Json:
+    """With a `step`, each point sums up an interval of at least that length."""
+    custom = {
+        "drawStyle": "bars" if step and stacked else "line",
+        "lineWidth": 0 if stacked else 2,
+        "fillOpacity": 80 if stacked else 0,
+        "showPoints": "auto" if step and not stacked else "never",
+        "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
+    }
+    defaults = {"unit": unit, "color": {"mode": "palette-classic"}, "min": 0, "custom": custom}
+    options = {
+        "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
+        "tooltip": {"mode": "multi", "sort": "desc"},
+    }
+    built = panel("timeseries", title, about, targets(series, instant=False), defaults, options)
+    return built | ({"interval": step} if step else {})
+
+
+@dataclass
+class Column:
+    heading: str
+    expr: str
+    unit: str = COUNT
+
+
+def table(title: str, about: str, labels: str, columns: Sequence[Column], ascending: bool = False) -> Json:
+    """A row for each set of `labels`, sorted by the first column. A column named for a state has its colour."""
+    queries = targets({column.heading: column.expr for column in columns}, instant=True, format="table")
+    values = {f"Value #{query['refId']}": query["legendFormat"] for query in queries}
+    names = {label: LABEL_HEADINGS.get(label, label.capitalize()) for label in labels.split(", ")}
+    last = {label: names.pop(label) for label in ("cluster", "instance") if label in names}
+    # Grafana calls the column of a lone query just "Value".
+    headings = names | {"Value": columns[0].heading} | values | last
+    organize = {
+        "excludeByName": {"Time": True, "job": True},
+        "indexByName": {name: index for index, name in enumerate(headings)},
+        "renameByName": headings,
+    }
+    options = {
+        "showHeader": True,
+        "cellHeight": "sm",
+        "sortBy": [{"displayName": columns[0].heading, "desc": not ascending}],
+    }
+    custom = {"align": "auto", "cellOptions": {"type": "auto"}, "filterable": False, "minWidth": 80}
+    built = panel("table", title, about, queries, {"custom": custom}, options)
+    for column in columns:
+        settings = number(column.unit)
+        if colour := STATE_COLOURS.get(column.heading.lower().replace(" ", "_")):
+            settings |= steps("#80808080", (1, colour)) | {"custom.cellOptions": {"type": "color-text"}}
+        built["fieldConfig"]["overrides"].append(override(column.heading, settings))
+    merge = [{"id": "merge", "options": {}}] if len(columns) > 1 else []
+    return built | {"transformations": [*merge, {"id": "organize", "options": organize}]}
+
+
+def state_columns(expression: str) -> list[Column]:
+    """A column for each state, whose name takes the place of STATE in the expression."""
+    return [
+        Column(name.replace("_", " ").capitalize(), expression.replace("STATE", name))
+        for name in STATE_COLOURS
+    ]
