@@ -1,0 +1,55 @@
+// Draws each dashboard with Grafana's UI library, from what a Prometheus holds.
+//
+//   node preview/draw.mjs PROMETHEUS_URL MINUTES FOLDER [NAME...]
+//
+// CHROMIUM names the browser, if it is not /usr/bin/chromium.
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { build } from "esbuild";
+import { chromium } from "playwright-core";
+
+const [prometheus, minutes, folder, ...chosen] = process.argv.slice(2);
+if (!folder) throw new Error("usage: draw.mjs PROMETHEUS_URL MINUTES FOLDER [NAME...]");
+const names = chosen.length ? chosen : ["overview", "nodes", "mig", "demand", "accounting"];
+
+const work = mkdtempSync(join(tmpdir(), "preview-"));
+await build({
+  entryPoints: [fileURLToPath(new URL("page.tsx", import.meta.url))],
+  outdir: work,
+  bundle: true,
+  loader: { ".woff": "dataurl", ".woff2": "dataurl" },
+  define: { "process.env.NODE_ENV": '"production"', global: "window" },
+  banner: { js: "var process = { env: {} };" },
+});
+const html = join(work, "page.html");
+writeFileSync(
+  html,
+  '<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="page.css">' +
+    '<div id="root"></div><script src="page.js"></script>',
+);
+
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
+try {
+  for (const name of names) {
+    const source = new URL(`../../../dashboards/hpc-gpu-${name}.json`, import.meta.url);
+    const page = await browser.newPage({ viewport: { width: 1500, height: 2600 }, locale: "en-GB" });
+    page.on("pageerror", (error) => {
+      throw error;
+    });
+    await page.exposeFunction("askPrometheus", async (/** @type {string} */ path) => {
+      const answer = await (await fetch(`${prometheus}/api/v1/${path}`)).json();
+      if (answer.status !== "success") throw new Error(`${path}: ${answer.error}`);
+      return answer.data.result;
+    });
+    await page.goto(pathToFileURL(html).href);
+    await page.evaluate(`draw(${readFileSync(source, "utf8")}, ${Number(minutes)})`);
+    await page.waitForFunction("document.querySelector('canvas')");
+    await page.locator("#board").screenshot({ path: join(folder, `dashboard-${name}.png`) });
+    await page.close();
+  }
+} finally {
+  await browser.close();
+  rmSync(work, { recursive: true });
+}
