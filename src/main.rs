@@ -1,10 +1,15 @@
 //! A Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters.
 
 mod cli;
+mod ledger;
+mod metrics;
 mod model;
 mod poller;
 mod scheduler;
 mod source;
+mod state;
 mod web;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -34,6 +34,15 @@ impl GpuKind {
         Self { gpu_type: gpu_type.into(), mig: None }
     }
 
+    /// A device of which nothing was recorded, not even whether it is a whole GPU.
+    pub fn unrecorded() -> Self {
+        Self { gpu_type: Self::UNKNOWN.into(), mig: Some(MigProfile::unknown()) }
+    }
+
+    pub fn has_unknown_size(&self) -> bool {
+        self.slices() == Some(0)
+    }
+
     pub fn has_unknown_type(&self) -> bool {
         self.gpu_type == Self::UNKNOWN
     }
@@ -61,6 +70,10 @@ pub struct MigProfile {
 pub struct NotAProfile(Name);
 
 impl MigProfile {
+    fn unknown() -> Self {
+        Self { slices: 0, name: GpuKind::UNKNOWN.into() }
+    }
+
     /// The profile of an instance whose memory is unknown.
     pub fn of_size(slices: u8) -> Option<Self> {
         (1..=MAX_SLICES).contains(&slices).then(|| Self { slices, name: format_compact!("{slices}g") })
@@ -113,6 +126,9 @@ impl TryFrom<Name> for MigProfile {
     type Error = NotAProfile;
 
     fn try_from(name: Name) -> Result<Self, NotAProfile> {
+        if name == GpuKind::UNKNOWN {
+            return Ok(Self::unknown());
+        }
         Self::within(&name).ok_or(NotAProfile(name))
     }
 }

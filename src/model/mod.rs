@@ -2,6 +2,7 @@
 
 mod event;
 mod gpu;
+mod health;
 mod node;
 mod pending;
 mod reservation;
@@ -11,6 +12,7 @@ mod words;
 
 pub use event::*;
 pub use gpu::*;
+pub use health::*;
 pub use node::*;
 pub use pending::*;
 pub use reservation::*;

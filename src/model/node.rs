@@ -65,6 +65,11 @@ impl Devices {
     pub fn new(kind: GpuKind, total: u64, allocated: u64) -> Self {
         Self { kind, total, allocated, extra_claims: 0, planned: 0, faulty: 0 }
     }
+
+    /// Claims beyond the devices that there are.
+    pub fn oversubscribed(&self) -> u64 {
+        self.allocated.saturating_sub(self.total).saturating_add(self.extra_claims)
+    }
 }
 
 /// Compute slices of cards in MIG mode that belong to no instance.

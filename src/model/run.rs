@@ -24,6 +24,8 @@ pub struct Run {
     pub end: Option<Timestamp>,
     /// How long the devices were held, or have been so far. 0 if it never started.
     pub seconds: u64,
+    /// It carries on from a run that was resized, so it did not wait.
+    pub continuation: bool,
     /// What the scheduler recorded as the cause of the wait.
     pub wait_reason: Option<Reason>,
     pub node_count: NodeCount,
@@ -41,6 +43,11 @@ pub struct Run {
 impl Run {
     pub fn uses_gpus(&self) -> bool {
         !self.gpus.is_empty() || !self.shares.is_empty()
+    }
+
+    /// Whether some devices may be whole GPUs or MIG instances, so that neither total below is complete.
+    pub fn has_unknown_sizes(&self) -> bool {
+        self.gpus.iter().any(|held| held.kind.has_unknown_size())
     }
 
     /// Whole GPUs only: a slice is never billed as a card.

@@ -39,6 +39,11 @@ words! {
     }
 }
 
+impl State {
+    /// The states of a device that is in service, and that neither a job nor a reservation holds.
+    pub const IDLE: [Self; 3] = [Self::Stranded, Self::Planned, Self::Free];
+}
+
 words! {
     /// Why a job waits.
     listed Reason {

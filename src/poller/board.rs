@@ -3,27 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::Document;
-
-/// Everything that is served, as of one poll.
-pub struct Published {
-    pub classic_metrics: Document,
-    pub open_metrics: Document,
-    /// Whether there are node figures to serve.
-    pub ready: bool,
-}
-
-impl Published {
-    /// Rendered on first use, which takes a while on a large cluster.
-    pub fn status_page(&self, _metrics_path: &str) -> &Document {
-        &self.classic_metrics
-    }
-
-    /// Rendered on first use, which takes a while on a large cluster.
-    pub fn api(&self) -> &Document {
-        &self.classic_metrics
-    }
-}
+use super::Published;
 
 #[derive(Default)]
 pub struct Board {

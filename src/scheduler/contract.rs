@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Aliases, BadRecord, Cluster, Rejects};
-use crate::model::{CapacityHistory, Name, Run, Snapshot, TypeNames};
+use crate::model::{CapacityHistory, GpuCount, Name, Run, Snapshot, TypeNames};
 use crate::source::{Host, SourceError};
 
 /// The settings that all schedulers share.
@@ -42,6 +42,11 @@ pub trait Driver {
         context: &Context,
         aliases: &mut Aliases,
     ) -> Result<Vec<u8>, SourceError>;
+
+    /// What to keep of a recorded standard error, which can name hosts and users.
+    fn anonymize_complaint(&self, _stderr: &str) -> String {
+        String::new()
+    }
 }
 
 /// The state of a cluster now. Each source is read on a thread of its own, and may fail alone.
@@ -81,6 +86,11 @@ pub trait History: Send + Sync {
 
     /// Puts recent accounting records into the capture that the host is recording.
     fn record_history(&self) -> Result<(), SourceError>;
+
+    /// What one running job holds, where that takes a question of its own. Never asked in a poll.
+    fn devices_held(&self, _run: &Run) -> Option<Vec<GpuCount>> {
+        None
+    }
 
     /// What became of the nodes in a period, where the scheduler keeps that.
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {

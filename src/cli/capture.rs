@@ -1,0 +1,74 @@
+//! `capture`: saves the scheduler's raw answers.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, ensure};
+
+use super::flags::Flags;
+use crate::poller::poll_once;
+use crate::scheduler::{Aliases, Cluster, Context, Driver};
+use crate::source::capture::Capture;
+use crate::source::{Exit, Host};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hpc-gpu-exporter capture --anonymize report-1
+  hpc-gpu-exporter metrics --replay report-1")]
+pub struct CaptureArgs {
+    /// A new or empty folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+
+    /// Replace the names of users, accounts, nodes and reservations, and drop free text
+    #[arg(long)]
+    anonymize: bool,
+}
+
+pub fn run(args: &CaptureArgs, flags: &Flags) -> anyhow::Result<()> {
+    let folder = args.folder.display();
+    let in_use = args.folder.read_dir().is_ok_and(|mut files| files.next().is_some());
+    ensure!(!in_use, "{folder} is not empty; name a new folder");
+
+    // From a recording, this makes a copy, which can be anonymized.
+    let mut context = flags.context()?;
+    let driver = flags.driver(&context.host)?;
+    let mut capture = match context.host.replayed() {
+        Some(capture) => capture.clone(),
+        None => {
+            context = flags.context_on(Host::recording(flags.runner()));
+            record(flags, &context)?
+        }
+    };
+    ensure!(!capture.query_names().is_empty(), "the scheduler gave no answer, so nothing was saved");
+    capture.scheduler = driver.name().to_owned();
+    if args.anonymize {
+        let original = flags.context_on(Host::Replay(capture.clone()));
+        anonymize(&mut capture, driver, &original)?;
+    }
+    capture.save(&args.folder).with_context(|| format!("cannot write {folder}"))?;
+    tracing::info!("saved {} answers in {folder}", capture.query_names().len());
+    Ok(())
+}
+
+/// A source that fails is logged, and its answer is kept, since that is what a bug report needs.
+fn record(flags: &Flags, context: &Context) -> anyhow::Result<Capture> {
+    let settings = flags.settings(context)?;
+    poll_once(&settings, &Cluster::LIVE_SOURCES);
+    if settings.accounting
+        && let Err(error) = settings.cluster.history().record_history()
+    {
+        tracing::warn!("the capture has no accounting: {error}");
+    }
+    context.host.recorded().context("nothing was recorded")
+}
+
+fn anonymize(capture: &mut Capture, driver: &dyn Driver, context: &Context) -> anyhow::Result<()> {
+    let mut aliases = Aliases::default();
+    for query in capture.query_names() {
+        let (answer, exit) = capture.answer(&query)?;
+        let answer = driver.anonymize(&query, answer, context, &mut aliases)?;
+        let exit = Exit { status: exit.status, stderr: driver.anonymize_complaint(&exit.stderr) };
+        capture.insert(&query, answer, exit);
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Turns the shared flags into a connected scheduler and checked settings.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail, ensure};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::demo;
+use super::flags::Flags;
+use crate::ledger::Rules;
+use crate::metrics::Collectors;
+use crate::model::TypeNames;
+use crate::poller::Settings;
+use crate::scheduler::{Context, Driver};
+use crate::source::Host;
+use crate::source::capture::Capture;
+use crate::source::command::Runner;
+
+const HOLD_INTERVALS: u32 = 4;
+
+impl Flags {
+    pub fn runner(&self) -> Runner {
+        Runner { bin_dir: self.bin_dir.clone(), timeout: self.timeout }
+    }
+
+    /// For this machine's scheduler, or for the capture that stands in for it.
+    pub fn context(&self) -> anyhow::Result<Context> {
+        let host = match (&self.replay, self.demo) {
+            (Some(_), true) => bail!("--demo and --replay each name a recording; give only one"),
+            (Some(folder), false) => Host::Replay(Capture::open(folder)?),
+            (None, true) => Host::Replay(demo::capture()?),
+            (None, false) => Host::Live(self.runner()),
+        };
+        if let Some(capture) = host.replayed() {
+            tracing::info!("this is a recording from {:.0}, not a live cluster", capture.clock);
+        }
+        Ok(self.context_on(host))
+    }
+
+    pub fn context_on(&self, host: Host) -> Context {
+        Context {
+            host: Arc::new(host),
+            type_names: TypeNames { mig_types: self.mig_types.clone() },
+            accounting_file: self.accounting_file.clone(),
+        }
+    }
+
+    pub fn driver(&self, host: &Host) -> anyhow::Result<&dyn Driver> {
+        let recorded = host.replayed().map(|capture| &capture.scheduler);
+        if let (Some(recorded), Some(named)) = (recorded, &self.scheduler) {
+            ensure!(recorded == named, "the recording is of {recorded}, not {named}; leave out --scheduler");
+        }
+        let mut drivers = self.drivers.all();
+        let choices = drivers.iter().map(|driver| driver.name()).collect::<Vec<_>>().join("|");
+        if let Some(name) = recorded.or(self.scheduler.as_ref()) {
+            let driver = drivers.into_iter().find(|driver| driver.name() == name);
+            return driver
+                .with_context(|| format!("the recording is of {name:?}; use a newer hpc-gpu-exporter"));
+        }
+        drivers.retain(|driver| driver.is_installed(host));
+        match drivers[..] {
+            [only] => Ok(only),
+            [] => bail!(
+                "found no scheduler on this host; put its commands on PATH or set --bin-dir, name it with --scheduler {choices}, or try --demo"
+            ),
+            _ => {
+                let found = drivers.iter().map(|driver| driver.name()).collect::<Vec<_>>().join(" and ");
+                bail!("found several schedulers on this host ({found}); choose one with --scheduler")
+            }
+        }
+    }
+
+    /// The counters stay in memory; only `serve` adds a state directory.
+    pub fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
+        let driver = self.driver(&context.host)?;
+        let recorded = context.host.replayed().map(|capture| capture.clock);
+        let since = self.accounting_since.as_ref().map(|when| when.resolve(&now(context))).transpose()?;
+        Ok(Settings {
+            scheduler: driver.name(),
+            cluster: driver.connect(context)?,
+            recorded,
+            rules: Rules { cpus_per_gpu: self.cpus_per_gpu, memory_per_gpu_mib: self.memory_per_gpu_mib },
+            collectors: Collectors {
+                nodes: !self.no_nodes,
+                users: self.user_series,
+                jobs: self.job_series,
+                max_series: self.max_series,
+            },
+            interval: self.interval,
+            timeout: self.timeout,
+            max_age: self.max_age,
+            state_dir: None,
+            accounting: !self.no_accounting,
+            // Nothing ends after a recording was made, so all of its runs count.
+            accounting_since: since.or(recorded.map(|_| Timestamp::UNIX_EPOCH)),
+            hold: self.accounting_hold.unwrap_or(self.interval * HOLD_INTERVALS),
+        })
+    }
+
+    pub fn state_dir(&self) -> anyhow::Result<PathBuf> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let systemd = || std::env::split_paths(&variable("STATE_DIRECTORY")?).next();
+        let xdg = || {
+            let set = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+            Some(set.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("hpc-gpu-exporter"))
+        };
+        (self.state_dir.clone().or_else(systemd).or_else(xdg))
+            .context("there is no home folder to keep the counters in; set --state-dir")
+    }
+}
+
+/// What typed dates are read against: the user's zone, and a recording's own clock.
+pub fn now(context: &Context) -> ZonedDateTime {
+    context.host.now().to_zoned_datetime(TimeZone::system())
+}

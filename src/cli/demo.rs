@@ -1,0 +1,20 @@
+//! The capture that is built into the binary.
+
+use crate::source::SourceError;
+use crate::source::capture::Capture;
+
+macro_rules! built_in {
+    ($($file:literal),* $(,)?) => {
+        &[$(($file, include_bytes!(concat!("../../demo/", $file)))),*]
+    };
+}
+
+const FILES: &[(&str, &[u8])] = built_in![];
+
+pub fn capture() -> Result<Capture, SourceError> {
+    Capture::from_files(|name| {
+        let file = FILES.iter().find(|(file, _)| *file == name);
+        file.map(|&(_, bytes)| bytes.into())
+            .ok_or_else(|| SourceError::NotRecorded { query: name.to_owned() })
+    })
+}

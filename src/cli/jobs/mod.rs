@@ -1,0 +1,126 @@
+//! `jobs`: finished or running jobs, with their GPUs and node counts.
+
+mod record;
+mod writer;
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, ensure};
+use jiff::SignedDuration;
+
+use super::config;
+use super::dates::{self, When};
+use super::flags::Flags;
+use super::output::Format;
+use super::runs::{self, Origin};
+use crate::model::{Run, Source};
+use crate::poller::{Settings, poll_once};
+use crate::scheduler::Selection;
+use writer::Writer;
+
+const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hpc-gpu-exporter jobs --since yesterday --account physics
+  hpc-gpu-exporter jobs --running
+  hpc-gpu-exporter jobs --since 2026-03-01 --until 2026-04-01 --format csv
+  hpc-gpu-exporter jobs --all --format json lsb.acct lsb.acct.1.gz")]
+pub struct JobsArgs {
+    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// List the jobs that hold GPUs now
+    #[arg(long, conflicts_with_all = ["files", "since", "until"])]
+    running: bool,
+
+    /// Runs that ended at or after this time [default: 24 hours before --until; all of a file]
+    #[arg(long, value_name = "DATE")]
+    since: Option<When>,
+
+    /// Runs that ended before this time [default: now]
+    #[arg(long, value_name = "DATE")]
+    until: Option<When>,
+
+    /// Only the jobs of these users
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    user: Vec<String>,
+
+    /// Only the jobs of these accounts or projects
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    account: Vec<String>,
+
+    /// List jobs without GPUs too
+    #[arg(long)]
+    all: bool,
+
+    /// json is one object a line
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+impl JobsArgs {
+    fn wants(&self, run: &Run) -> bool {
+        let among =
+            |names: &[String], name: &str| names.is_empty() || names.iter().any(|listed| listed == name);
+        (self.all || run.uses_gpus()) && among(&self.user, &run.user) && among(&self.account, &run.account)
+    }
+}
+
+pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
+    let context = flags.context()?;
+    let now = config::now(&context);
+    let mut writer = Writer::new(args.format, now.time_zone().clone());
+    if args.running {
+        return list_running(args, &flags.settings(&context)?, writer);
+    }
+
+    let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
+    let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
+    let (origin, inventory) = match &settings {
+        None => (Origin::Files { paths: &args.files, flags, context: &context }, None),
+        Some(settings) => {
+            since = since.or(until.unwrap_or(now.timestamp()).checked_sub(DEFAULT_PERIOD).ok());
+            let inventory = poll_once(settings, &[Source::Nodes]).ledger.snapshot.inventory.clone();
+            (
+                Origin::Scheduler(settings.cluster.history(), Selection { since, until, overlapping: false }),
+                inventory,
+            )
+        }
+    };
+    let in_period = |run: &Run| {
+        run.end.is_some_and(|end| {
+            since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)
+        })
+    };
+    let bad_records = runs::read(origin, inventory.as_deref(), true, &mut |run| {
+        if in_period(&run) && args.wants(&run) { writer.write(&run) } else { Ok(()) }
+    })?;
+    writer.finish()?;
+    bad_records.into_result()
+}
+
+fn list_running(args: &JobsArgs, settings: &Settings, mut writer: Writer) -> anyhow::Result<()> {
+    let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
+    let ledger = &figures.ledger;
+    let (queue, holdings) = ledger
+        .snapshot
+        .queue
+        .as_ref()
+        .zip(ledger.holdings.as_ref())
+        .context("the nodes and jobs could not both be read")?;
+    for (run, held) in queue.running.iter().zip(&holdings.by_job).filter(|(run, _)| args.wants(run)) {
+        let mut run = Run { gpus: held.clone(), ..run.clone() };
+        if run.gpus.iter().any(|held| held.kind.has_unknown_type()) {
+            run.gpus = settings.cluster.history().devices_held(&run).unwrap_or(run.gpus);
+        }
+        writer.write(&run)?;
+    }
+    writer.finish()?;
+    ensure!(
+        figures.health.iter().all(|health| health.rejected_records == 0),
+        "the output may be incomplete, as some records could not be read"
+    );
+    Ok(())
+}

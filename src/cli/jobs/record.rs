@@ -1,0 +1,80 @@
+//! The fields of a run that `jobs` prints. Their names are a public interface.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{Detail, Device, GpuCount, NodeCount, Outcome, Run, ShareCount};
+
+#[derive(Serialize)]
+pub struct Record<'a> {
+    pub job_id: &'a str,
+    pub task: Option<u64>,
+    pub user: &'a str,
+    pub account: Option<&'a str>,
+    pub partition: &'a str,
+    pub qos: Option<&'a str>,
+    pub reservation: Option<&'a str>,
+    pub outcome: Option<Outcome>,
+    pub submit: Option<Timestamp>,
+    pub eligible: Option<Timestamp>,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub seconds: u64,
+    pub nodes: Option<u64>,
+    pub nodes_basis: &'static str,
+    pub billing: Option<u64>,
+    pub shares: &'a [ShareCount],
+    pub gpus: &'a [GpuCount],
+    pub gpu_seconds: Option<u64>,
+    pub mig_slice_seconds: Option<u64>,
+    /// The outer `None` leaves a field out for a scheduler that has no such thing; the inner is `null`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<Option<&'a [Device]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_pe: Option<Option<&'a str>>,
+}
+
+impl<'a> From<&'a Run> for Record<'a> {
+    fn from(run: &'a Run) -> Self {
+        let (nodes, nodes_basis) = match run.node_count {
+            NodeCount::Exact(nodes) => (Some(nodes), "exact"),
+            NodeCount::AtLeast(nodes) => (Some(nodes), "at_least"),
+            NodeCount::Unknown => (None, "unknown"),
+        };
+        let (devices, slots, granted_pe) = match &run.detail {
+            Detail::None => (None, None, None),
+            Detail::Devices(devices) => (Some(devices.as_deref()), None, None),
+            Detail::Slots { slots, parallel_environment } => {
+                (None, Some(*slots), Some(parallel_environment.as_deref()))
+            }
+        };
+        let sizes_known = run.seconds == 0 || !run.has_unknown_sizes();
+        Self {
+            job_id: &run.job_id,
+            task: run.task,
+            user: &run.user,
+            account: Some(run.account.as_str()).filter(|account| !account.is_empty()),
+            partition: &run.partition,
+            qos: run.qos.as_deref(),
+            reservation: run.reservation.as_deref(),
+            outcome: run.outcome,
+            submit: run.submit,
+            eligible: run.eligible,
+            start: run.start,
+            end: run.end,
+            seconds: run.seconds,
+            nodes,
+            nodes_basis,
+            billing: run.billing,
+            shares: &run.shares,
+            gpus: &run.gpus,
+            gpu_seconds: sizes_known.then(|| run.gpu_seconds()),
+            mig_slice_seconds: sizes_known.then(|| run.mig_slice_seconds()),
+            devices,
+            slots,
+            granted_pe,
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! `metrics`: one poll, in the classic text format.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use anyhow::ensure;
+
+use super::flags::Flags;
+use crate::metrics::render;
+use crate::model::Source;
+use crate::poller::poll_once;
+use crate::scheduler::Cluster;
+
+pub fn run(flags: &Flags) -> anyhow::Result<()> {
+    let settings = flags.settings(&flags.context()?)?;
+    let sources: &[Source] = if settings.accounting { &Source::ALL } else { &Cluster::LIVE_SOURCES };
+    let figures = Arc::new(poll_once(&settings, sources));
+    let exposition = render(&figures, settings.collectors);
+
+    let mut stdout = io::stdout().lock();
+    exposition.classic.iter().try_for_each(|piece| stdout.write_all(piece))?;
+    stdout.flush()?;
+    exposition.log_refusals();
+    ensure!(figures.ledger.supply.is_some(), "the nodes could not be read");
+    Ok(())
+}

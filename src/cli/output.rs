@@ -1,0 +1,36 @@
+//! What the commands that print have in common.
+
+use std::borrow::Cow;
+use std::io;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+/// Whether the reader, such as `head`, has simply had enough.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let csv_kind = || match cause.downcast_ref::<csv::Error>()?.kind() {
+            csv::ErrorKind::Io(error) => Some(error.kind()),
+            _ => None,
+        };
+        let json_kind = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        cause.downcast_ref::<io::Error>().map(io::Error::kind).or_else(csv_kind).or_else(json_kind)
+            == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+/// Text that a spreadsheet shows as text, and does not run as a formula.
+pub fn csv_text(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+/// Text that cannot move a terminal's cursor, or start a row of its own.
+pub fn terminal_text(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) { text.escape_debug().collect() } else { text.into() }
+}

@@ -1,0 +1,54 @@
+//! `serve`: polls in the background and answers scrapes until it is told to stop.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use tokio::sync::mpsc::unbounded_channel;
+
+use super::flags::Flags;
+use super::signals;
+use crate::poller::{self, Board};
+use crate::source::command::kill_all;
+use crate::web::{self, Server};
+
+pub fn run(flags: &Flags) -> anyhow::Result<()> {
+    let context = flags.context()?;
+    let mut settings = flags.settings(&context)?;
+    if context.host.is_live() {
+        settings.state_dir = Some(flags.state_dir()?);
+    }
+    let (stop, mut stopped) = unbounded_channel();
+    let on_signal = stop.clone();
+    signals::on_stop(move |_| _ = on_signal.send(()))?;
+
+    let default_address = if flags.demo { "127.0.0.1:10077" } else { ":10077" };
+    let server = Server::bind(web::Settings {
+        listen_addresses: if flags.listen_addresses.is_empty() {
+            vec![default_address.to_owned()]
+        } else {
+            flags.listen_addresses.clone()
+        },
+        telemetry_path: flags.telemetry_path.clone(),
+        config_file: flags.web_config_file.clone(),
+    })?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), scheduler = settings.scheduler, "started");
+
+    let board = Arc::new(Board::default());
+    let (failure, failed) = std::sync::mpsc::channel();
+    let poller_board = Arc::clone(&board);
+    std::thread::spawn(move || {
+        // Without a poller the last figures would be served as current for ever, so its end is the program's.
+        let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, &poller_board))) {
+            Ok(Err(error)) => error.into(),
+            Err(_) => anyhow!("the poller stopped on a bug; please report it, with the output of `capture`"),
+        };
+        _ = failure.send(error);
+        _ = stop.send(());
+    });
+
+    let served = server.run(board, async move { _ = stopped.recv().await });
+    kill_all();
+    served?;
+    failed.try_recv().map_or(Ok(()), Err)
+}

@@ -1,0 +1,44 @@
+//! A count for each of the seven states.
+
+use std::ops::{AddAssign, Index, IndexMut};
+
+use crate::model::State;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ByState([u64; State::ALL.len()]);
+
+impl ByState {
+    pub fn iter(&self) -> impl Iterator<Item = (State, u64)> + use<> {
+        State::ALL.into_iter().zip(self.0)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.into_iter().fold(0, u64::saturating_add)
+    }
+
+    pub fn times(self, factor: u64) -> Self {
+        Self(self.0.map(|count| count.saturating_mul(factor)))
+    }
+}
+
+impl Index<State> for ByState {
+    type Output = u64;
+
+    fn index(&self, state: State) -> &u64 {
+        &self.0[state as usize]
+    }
+}
+
+impl IndexMut<State> for ByState {
+    fn index_mut(&mut self, state: State) -> &mut u64 {
+        &mut self.0[state as usize]
+    }
+}
+
+impl AddAssign for ByState {
+    fn add_assign(&mut self, other: Self) {
+        for (count, more) in self.0.iter_mut().zip(other.0) {
+            *count = count.saturating_add(more);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A family of counters that shows each new series at 0 before it shows its total.
+//!
+//! Prometheus's `increase()` needs two samples, so without that an account's first job would vanish.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// With no scraper in sight for this long, there is nobody to hold a total back for.
+const LONGEST_WAIT_FOR_A_SCRAPE: Duration = Duration::from_secs(600);
+
+/// A point in the life of the exporter.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Moment {
+    pub uptime: Duration,
+    pub scrapes: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Series<V> {
+    total: V,
+    released: bool,
+    /// Not saved: after a restart nobody knows whether the 0 was scraped, so the wait begins again.
+    #[serde(skip)]
+    first_shown: Option<Moment>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Counters<K, V>(BTreeMap<K, Series<V>>);
+
+impl<K, V> Default for Counters<K, V> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord, V: Default> Counters<K, V> {
+    pub fn total_mut(&mut self, key: K) -> &mut V {
+        &mut self.0.entry(key).or_default().total
+    }
+
+    /// The total is `None` while the series is held at 0.
+    pub fn shown(&self) -> impl Iterator<Item = (&K, Option<&V>)> {
+        self.0.iter().map(|(key, series)| (key, series.released.then_some(&series.total)))
+    }
+}
+
+/// What can be done to counters of any key and value.
+pub trait Holding {
+    fn series_count(&self) -> usize;
+    /// Notes that every series has been published.
+    fn mark_shown(&mut self, now: Moment);
+    /// Lets out the totals that have stood at 0 for `hold`, and been scraped.
+    fn release(&mut self, now: Moment, hold: Duration);
+}
+
+impl<K, V> Holding for Counters<K, V> {
+    fn series_count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn mark_shown(&mut self, now: Moment) {
+        for series in self.0.values_mut() {
+            series.first_shown.get_or_insert(now);
+        }
+    }
+
+    fn release(&mut self, now: Moment, hold: Duration) {
+        let has_been_seen = |shown: Moment| {
+            let waited = now.uptime.saturating_sub(shown.uptime);
+            waited >= hold && (now.scrapes > shown.scrapes || waited >= LONGEST_WAIT_FOR_A_SCRAPE)
+        };
+        for series in self.0.values_mut() {
+            series.released |= hold.is_zero() || series.first_shown.is_some_and(has_been_seen);
+        }
+    }
+}
+
+/// A list of pairs, because JSON's keys can only be strings.
+impl<K: Serialize, V: Serialize> Serialize for Counters<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&self.0)
+    }
+}
+
+impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> Deserialize<'de> for Counters<K, V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::<(K, Series<V>)>::deserialize(deserializer).map(|pairs| Self(pairs.into_iter().collect()))
+    }
+}

@@ -1,0 +1,56 @@
+//! Pure arithmetic on the model: what state each device is in, who waits for it, and who used it.
+
+mod by_state;
+mod counters;
+mod demand;
+mod holdings;
+mod idle_wanted;
+mod node_states;
+mod placement;
+mod reserved;
+mod supply;
+#[cfg(test)]
+pub mod tests;
+mod types;
+mod usage;
+
+pub use by_state::ByState;
+pub use counters::{Counters, Moment};
+pub use demand::Demand;
+pub use holdings::Holdings;
+pub use node_states::{NodeStates, Rules};
+pub use supply::Supply;
+pub use types::Types;
+pub use usage::{Usage, WAIT_BUCKETS, Waits};
+
+use crate::model::Snapshot;
+
+/// Every figure that follows from one snapshot. A part is `None` when a source that it needs is.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pub snapshot: Snapshot,
+    pub supply: Option<Supply>,
+    pub demand: Option<Demand>,
+    pub holdings: Option<Holdings>,
+}
+
+impl Ledger {
+    pub fn new(snapshot: Snapshot, rules: &Rules) -> Self {
+        let Some(inventory) = snapshot.inventory.as_deref() else {
+            return Self { snapshot, ..Self::default() };
+        };
+        let queue = snapshot.queue.as_deref();
+        let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
+        let types = Types::new(inventory);
+        let supply = Supply::new(inventory, &types, reservations, queue, rules);
+        let demand = queue.map(|queue| Demand::new(&queue.pending, inventory, &types, reservations, &supply));
+        let holdings = queue.map(|queue| Holdings::new(&queue.running, &types));
+        Self { snapshot, supply: Some(supply), demand, holdings }
+    }
+}
+
+/// Adds to a total without overflowing, whatever a scheduler has said.
+fn add<K: Ord>(totals: &mut std::collections::BTreeMap<K, u64>, key: K, amount: u64) {
+    let total = totals.entry(key).or_default();
+    *total = total.saturating_add(amount);
+}

@@ -1,0 +1,172 @@
+//! Which nodes a waiting job may use, as sets over the inventory.
+
+use std::hash::Hash;
+
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::Types;
+use crate::model::{Ask, Features, GpuKind, Name, Node, Placement, Reservation, Size};
+
+pub type NodeSet = FixedBitSet;
+
+/// The nodes that share a property. Small groups stay lists, as a cluster can have a feature for each node.
+enum Group {
+    Few(Vec<usize>),
+    Many(NodeSet),
+}
+
+impl Group {
+    fn add_to(&self, set: &mut NodeSet) {
+        match self {
+            Self::Few(positions) => set.extend(positions.iter().copied()),
+            Self::Many(nodes) => set.union_with(nodes),
+        }
+    }
+
+    /// How many of its nodes are in `set`.
+    fn count_in(&self, set: &NodeSet) -> usize {
+        match self {
+            Self::Few(positions) => positions.iter().filter(|&&position| set.contains(position)).count(),
+            Self::Many(nodes) => nodes.intersection_count(set),
+        }
+    }
+}
+
+fn groups<K: Hash + Eq>(node_count: usize, members: impl Iterator<Item = (K, usize)>) -> HashMap<K, Group> {
+    let mut lists = HashMap::<K, Vec<usize>>::default();
+    for (key, position) in members {
+        lists.entry(key).or_default().push(position);
+    }
+    let group = |positions: Vec<usize>| {
+        if positions.len() * 256 < node_count {
+            return Group::Few(positions);
+        }
+        let mut nodes = NodeSet::with_capacity(node_count);
+        nodes.extend(positions);
+        Group::Many(nodes)
+    };
+    lists.into_iter().map(|(key, positions)| (key, group(positions))).collect()
+}
+
+/// The devices of a node, by kind and number.
+type Shape<'a> = Vec<(&'a GpuKind, u64)>;
+
+pub struct Places<'a> {
+    nodes: &'a [Node],
+    pub types: &'a Types<'a>,
+    /// `None` stands for the nodes that every partition reaches.
+    by_partition: HashMap<Option<&'a str>, Group>,
+    by_feature: HashMap<&'a str, Group>,
+    by_reservation: HashMap<&'a str, Group>,
+    by_kind: HashMap<&'a GpuKind, Group>,
+    by_shape: HashMap<Shape<'a>, Group>,
+}
+
+fn shape(node: &Node) -> Shape<'_> {
+    node.devices.iter().map(|devices| (&devices.kind, devices.total)).collect()
+}
+
+impl<'a> Places<'a> {
+    pub fn new(nodes: &'a [Node], types: &'a Types<'a>, reservations: &'a [Reservation]) -> Self {
+        let count = nodes.len();
+        let each = || nodes.iter().enumerate();
+        let partitions = each().flat_map(|(position, node)| {
+            let named = node.partitions.iter().flatten().map(|name| Some(name.as_str()));
+            named.chain(node.partitions.is_none().then_some(None)).map(move |name| (name, position))
+        });
+        let features = each()
+            .flat_map(|(position, node)| node.features.iter().map(move |name| (name.as_str(), position)));
+        let kinds = each()
+            .flat_map(|(position, node)| node.devices.iter().map(move |devices| (&devices.kind, position)));
+        let reserved = reservations.iter().flat_map(|reservation| {
+            reservation
+                .nodes
+                .iter()
+                .filter_map(|name| Some((reservation.name.as_str(), types.position(name)?)))
+        });
+        Self {
+            nodes,
+            types,
+            by_partition: groups(count, partitions),
+            by_feature: groups(count, features),
+            by_reservation: groups(count, reserved),
+            by_kind: groups(count, kinds),
+            by_shape: groups(count, each().map(|(position, node)| (shape(node), position))),
+        }
+    }
+
+    fn union<'g>(&self, groups: impl IntoIterator<Item = &'g Group>) -> NodeSet {
+        let mut set = NodeSet::with_capacity(self.nodes.len());
+        groups.into_iter().for_each(|group| group.add_to(&mut set));
+        set
+    }
+
+    fn every_node(&self) -> NodeSet {
+        let mut set = NodeSet::with_capacity(self.nodes.len());
+        set.insert_range(..);
+        set
+    }
+
+    pub fn nodes_for(&self, placement: &Placement) -> NodeSet {
+        let mut set = if placement.partitions.is_empty() {
+            self.every_node()
+        } else {
+            let names = placement.partitions.iter().map(|name| Some(name.as_str())).chain([None]);
+            self.union(names.filter_map(|name| self.by_partition.get(&name)))
+        };
+        if let Some(features) = &placement.features {
+            set.intersect_with(&self.nodes_with(features));
+        }
+        if let Some(reservation) = &placement.reservation {
+            set.intersect_with(&self.union(self.by_reservation.get(reservation.as_str())));
+        }
+        if let Some(names) = &placement.only_nodes {
+            set.intersect_with(&self.union([&Group::Few(self.positions(names).collect())]));
+        }
+        self.positions(&placement.excluded_nodes).for_each(|position| set.remove(position));
+        set
+    }
+
+    fn positions(&self, names: &[Name]) -> impl Iterator<Item = usize> {
+        names.iter().filter_map(|name| self.types.position(name))
+    }
+
+    fn nodes_with(&self, features: &Features) -> NodeSet {
+        match features {
+            Features::Has(name) => self.union(self.by_feature.get(name.as_str())),
+            Features::All(parts) => {
+                parts.iter().fold(self.every_node(), |set, part| &set & &self.nodes_with(part))
+            }
+            Features::Either(parts) => {
+                parts.iter().fold(self.union([]), |set, part| &set | &self.nodes_with(part))
+            }
+        }
+    }
+
+    /// The kinds that would satisfy `ask` among these nodes, each with the number of nodes that have it.
+    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<(&'a GpuKind, usize)> {
+        let fits = |kind: &&GpuKind| {
+            let size_fits = match ask.size {
+                Size::Any => true,
+                Size::WholeGpu => kind.mig.is_none(),
+                Size::MigSlices(slices) => kind.slices() == Some(slices),
+            };
+            size_fits && ask.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&kind.gpu_type))
+        };
+        let counted =
+            |kind| Some((kind, self.by_kind.get(kind)?.count_in(nodes))).filter(|&(_, count)| count > 0);
+        self.types.kinds.iter().copied().filter(fits).filter_map(counted).collect()
+    }
+
+    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<(&'a GpuKind, usize)> {
+        self.kinds_for(ask, &self.every_node())
+    }
+
+    /// The devices of each of those `nodes` that have one of `kinds`, if they are all alike.
+    pub fn common_shape(&self, kinds: &[(&GpuKind, usize)], nodes: &NodeSet) -> Option<Shape<'a>> {
+        let fitting = &self.union(kinds.iter().filter_map(|(kind, _)| self.by_kind.get(kind))) & nodes;
+        let first = shape(&self.nodes[fitting.minimum()?]);
+        (self.by_shape.get(&first)?.count_in(&fitting) == fitting.count_ones(..)).then_some(first)
+    }
+}

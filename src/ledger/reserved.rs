@@ -1,0 +1,189 @@
+//! What active reservations take from each node.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::node_states::is_unavailable;
+use super::supply::Partitions;
+use super::{ByState, Types};
+use crate::model::{
+    Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run, State,
+};
+
+/// What reservations keep from other jobs on one node.
+#[derive(Debug, Clone, Default)]
+pub struct Hold {
+    pub maintenance: bool,
+    pub whole: bool,
+    /// Idle ones, in the order of `Node::devices`.
+    pub devices: Vec<u64>,
+    pub idle_cpus: u64,
+}
+
+pub struct Reserved {
+    /// In the order of the inventory.
+    pub holds: Vec<Hold>,
+    /// `None` while reservations are unknown.
+    pub by_reservation: Option<BTreeMap<(Name, GpuKind), ByState>>,
+}
+
+pub fn reserve(
+    nodes: &[Node],
+    partitions: &Partitions<'_>,
+    types: &Types<'_>,
+    reservations: Option<&[Reservation]>,
+    queue: Option<&Queue>,
+) -> Reserved {
+    let Some(reservations) = reservations else {
+        let holds = nodes.iter().map(|node| Hold { whole: node.flagged_reserved, ..Hold::default() });
+        return Reserved { holds: holds.collect(), by_reservation: None };
+    };
+    let mut jobs: HashMap<&str, Vec<&Run>> = HashMap::default();
+    for run in queue.iter().flat_map(|queue| &queue.running) {
+        if let Some(reservation) = &run.reservation {
+            jobs.entry(reservation).or_default().push(run);
+        }
+    }
+    let mut book =
+        Book { nodes, partitions, types, holds: vec![Hold::default(); nodes.len()], counts: BTreeMap::new() };
+    let mut active: Vec<_> = reservations.iter().filter(|reservation| reservation.active).collect();
+    // Maintenance comes first, as it makes the devices of an overlapping reservation unavailable.
+    active.sort_by_key(|reservation| reservation.kind);
+    for reservation in active {
+        let mut positions: Vec<_> =
+            reservation.nodes.iter().filter_map(|name| types.position(name)).collect();
+        positions.sort_unstable();
+        positions.dedup();
+        match &reservation.extent {
+            Extent::WholeNodes => book.whole_nodes(reservation, &positions),
+            Extent::Part { gpus, cores } => {
+                let mut own =
+                    OwnUse::of(jobs.get(reservation.name.as_str()).map_or(&[], Vec::as_slice), types);
+                book.cores(cores, &own);
+                for claim in gpus {
+                    book.gpus(&reservation.name, claim, &positions, &mut own);
+                }
+            }
+        }
+    }
+    // Without the jobs, the devices that a part's own jobs use would pass for idle.
+    for reservation in
+        reservations.iter().filter(|reservation| queue.is_none() && reservation.extent != Extent::WholeNodes)
+    {
+        book.counts.retain(|(name, _), _| *name != reservation.name);
+    }
+    Reserved { holds: book.holds, by_reservation: Some(book.counts) }
+}
+
+/// What a reservation's own jobs use. A job's share of each of its nodes is taken to be even.
+#[derive(Default)]
+struct OwnUse {
+    cpus: HashMap<usize, u64>,
+    devices: HashMap<(usize, GpuKind), u64>,
+}
+
+impl OwnUse {
+    fn of(runs: &[&Run], types: &Types<'_>) -> Self {
+        let mut own = Self::default();
+        for run in runs {
+            let hosts = run.hosts.len() as u64;
+            let held = types.settle(run);
+            for (host, name) in (0..).zip(&run.hosts) {
+                let Some(position) = types.position(name) else { continue };
+                let share = |total: u64| total / hosts + u64::from(host < total % hosts);
+                let grow = |sum: &mut u64, total| *sum = sum.saturating_add(share(total));
+                grow(own.cpus.entry(position).or_default(), run.cpus.unwrap_or(0));
+                for gpus in &held {
+                    grow(own.devices.entry((position, gpus.kind.clone())).or_default(), gpus.count);
+                }
+            }
+        }
+        own
+    }
+}
+
+struct Book<'a> {
+    nodes: &'a [Node],
+    partitions: &'a Partitions<'a>,
+    types: &'a Types<'a>,
+    holds: Vec<Hold>,
+    counts: BTreeMap<(Name, GpuKind), ByState>,
+}
+
+impl Book<'_> {
+    fn idle_state(&self, position: usize) -> State {
+        let unavailable = is_unavailable(&self.nodes[position], self.partitions, &self.holds[position]);
+        if unavailable { State::Unavailable } else { State::Reserved }
+    }
+
+    fn count(&mut self, reservation: &Name, kind: &GpuKind, state: State, count: u64) {
+        let total = &mut self.counts.entry((reservation.clone(), kind.clone())).or_default()[state];
+        *total = total.saturating_add(count);
+    }
+
+    fn whole_nodes(&mut self, reservation: &Reservation, positions: &[usize]) {
+        for &position in positions {
+            self.holds[position].whole = true;
+            self.holds[position].maintenance |= reservation.kind == ReservationKind::Maintenance;
+            for devices in &self.nodes[position].devices {
+                let allocated = devices.allocated.min(devices.total);
+                let faulty = devices.faulty.min(devices.total - allocated);
+                self.count(&reservation.name, &devices.kind, State::Allocated, allocated);
+                self.count(&reservation.name, &devices.kind, State::Unavailable, faulty);
+                self.count(
+                    &reservation.name,
+                    &devices.kind,
+                    self.idle_state(position),
+                    devices.total - allocated - faulty,
+                );
+            }
+        }
+    }
+
+    fn cores(&mut self, cores: &[(Name, u64)], own: &OwnUse) {
+        for (name, cores) in cores {
+            let Some(position) = self.types.position(name) else { continue };
+            let cpus = cores.saturating_mul(self.nodes[position].cpu_step.max(1));
+            let idle = cpus.saturating_sub(own.cpus.get(&position).copied().unwrap_or(0));
+            self.holds[position].idle_cpus = self.holds[position].idle_cpus.saturating_add(idle);
+        }
+    }
+
+    /// Where the split over nodes is not shown, it is estimated by filling them in order.
+    fn gpus(&mut self, reservation: &Name, claim: &ReservedGpus, positions: &[usize], own: &mut OwnUse) {
+        let named = claim.node.as_ref().map(|name| Vec::from_iter(self.types.position(name)));
+        let nodes = self.nodes;
+        let pools: Vec<_> = (named.as_deref().unwrap_or(positions).iter())
+            .flat_map(|&position| {
+                nodes[position]
+                    .devices
+                    .iter()
+                    .enumerate()
+                    .map(move |(index, devices)| (position, index, devices))
+            })
+            .filter(|(.., devices)| {
+                claim.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&devices.kind.gpu_type))
+            })
+            .collect();
+
+        let mut left = claim.count;
+        for &(position, _, devices) in &pools {
+            if let Some(used) = own.devices.get_mut(&(position, devices.kind.clone())) {
+                let taken = left.min(*used);
+                (left, *used) = (left - taken, *used - taken);
+                self.count(reservation, &devices.kind, State::Allocated, taken);
+            }
+        }
+        for &(position, index, devices) in &pools {
+            let held = &mut self.holds[position].devices;
+            held.resize(nodes[position].devices.len(), 0);
+            let idle = devices.total.saturating_sub(devices.allocated).saturating_sub(devices.faulty);
+            let taken = left.min(idle - held[index]);
+            (left, held[index]) = (left - taken, held[index] + taken);
+            if taken > 0 {
+                self.count(reservation, &devices.kind, self.idle_state(position), taken);
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The kinds of device that a cluster has, and what they say about a run's unrecorded types.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use crate::model::{GpuCount, GpuKind, Inventory, Name, Node, NodeCount, Run};
+
+pub struct Types<'a> {
+    nodes: &'a [Node],
+    positions: HashMap<&'a str, usize>,
+    /// Sorted, and each once.
+    pub kinds: Vec<&'a GpuKind>,
+    /// With the types of cards that are not cut into instances yet.
+    names: BTreeSet<&'a Name>,
+}
+
+impl<'a> Types<'a> {
+    pub fn new(inventory: &'a Inventory) -> Self {
+        let nodes = inventory.nodes.as_slice();
+        let kinds: foldhash::HashSet<_> =
+            nodes.iter().flat_map(|node| &node.devices).map(|devices| &devices.kind).collect();
+        let mut kinds = Vec::from_iter(kinds);
+        kinds.sort();
+        let uncut = nodes.iter().flat_map(|node| &node.uncut).map(|uncut| &uncut.gpu_type);
+        Self {
+            nodes,
+            positions: nodes
+                .iter()
+                .enumerate()
+                .map(|(position, node)| (node.name.as_str(), position))
+                .collect(),
+            names: kinds.iter().map(|kind| &kind.gpu_type).chain(uncut).collect(),
+            kinds,
+        }
+    }
+
+    /// Where a node is in the inventory.
+    pub fn position(&self, node: &str) -> Option<usize> {
+        self.positions.get(node).copied()
+    }
+
+    /// The inventory's spelling of a type that may be in another letter case.
+    pub fn spelling(&self, gpu_type: &Name) -> Option<&'a Name> {
+        self.names
+            .get(gpu_type)
+            .or_else(|| self.names.iter().find(|name| name.eq_ignore_ascii_case(gpu_type)))
+            .copied()
+    }
+
+    /// The run's devices under the inventory's names, each kind once. What its nodes leave open stays unknown.
+    pub fn settle(&self, run: &Run) -> Vec<GpuCount> {
+        let mut held = BTreeMap::new();
+        let (unknown, known): (Vec<_>, Vec<_>) =
+            run.gpus.iter().partition(|gpus| gpus.kind.has_unknown_type());
+        for gpus in known {
+            super::add(&mut held, self.full_name(&gpus.kind), gpus.count);
+        }
+        for gpus in unknown {
+            // A type that was recorded was recorded in full, so the rest are of other types.
+            let mut candidates = self.devices_of_hosts(run).unwrap_or_default();
+            candidates.retain(|kind, _| {
+                !held.contains_key(*kind)
+                    && (gpus.kind.has_unknown_size() || kind.slices() == gpus.kind.slices())
+            });
+            let took_them_all = candidates.values().copied().fold(0, u64::saturating_add) == gpus.count;
+            match candidates.first_key_value() {
+                Some((&kind, _)) if candidates.len() == 1 => super::add(&mut held, kind.clone(), gpus.count),
+                Some(_) if took_them_all => {
+                    held.extend(candidates.into_iter().map(|(kind, count)| (kind.clone(), count)))
+                }
+                _ => {
+                    let possible = if candidates.is_empty() {
+                        self.kinds.clone()
+                    } else {
+                        candidates.into_keys().collect()
+                    };
+                    let is_whole =
+                        gpus.kind.has_unknown_size() && possible.iter().all(|kind| kind.mig.is_none());
+                    let kind = if is_whole { GpuKind::whole(GpuKind::UNKNOWN) } else { gpus.kind.clone() };
+                    super::add(&mut held, kind, gpus.count);
+                }
+            }
+        }
+        held.into_iter()
+            .filter(|&(_, count)| count > 0)
+            .map(|(kind, count)| GpuCount { kind, count })
+            .collect()
+    }
+
+    /// A MIG size takes the inventory's full name where there is only one.
+    fn full_name(&self, kind: &GpuKind) -> GpuKind {
+        let gpu_type = self.spelling(&kind.gpu_type).unwrap_or(&kind.gpu_type);
+        let only_a_size = kind.mig.as_ref().is_some_and(|profile| profile.is_only_a_size());
+        let mut fitting = self
+            .kinds
+            .iter()
+            .filter(|known| only_a_size && known.gpu_type == *gpu_type && known.slices() == kind.slices());
+        match (fitting.next(), fitting.next()) {
+            (Some(&only), None) => only.clone(),
+            _ => GpuKind { gpu_type: gpu_type.clone(), mig: kind.mig.clone() },
+        }
+    }
+
+    /// `None` unless every node of the run is known, and is still in the inventory.
+    fn devices_of_hosts(&self, run: &Run) -> Option<BTreeMap<&'a GpuKind, u64>> {
+        if run.node_count != NodeCount::Exact(run.hosts.len() as u64) {
+            return None;
+        }
+        let mut totals = BTreeMap::new();
+        for host in &run.hosts {
+            for devices in &self.nodes[self.position(host)?].devices {
+                super::add(&mut totals, &devices.kind, devices.total);
+            }
+        }
+        Some(totals)
+    }
+}

@@ -1,0 +1,125 @@
+//! GPU time: of finished runs, and of each state while the cluster was watched.
+//!
+//! These types are saved in the state file, so a change to them is a change of its format.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::counters::{Counters, Holding};
+use super::{ByState, Ledger, Moment};
+use crate::model::{GpuKind, Name, Outcome, Run, State};
+
+/// Upper bounds in seconds, from five seconds to a week.
+pub const WAIT_BUCKETS: [u64; 12] =
+    [5, 30, 60, 300, 900, 3600, 7200, 14_400, 43_200, 86_400, 259_200, 604_800];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Waits {
+    /// Not cumulative. The last is for waits beyond every bound.
+    pub runs: [u64; WAIT_BUCKETS.len() + 1],
+    pub seconds: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub device_milliseconds: Counters<(GpuKind, State), u64>,
+    pub idle_wanted_milliseconds: Counters<(GpuKind, State), u64>,
+    /// By account and partition.
+    pub account_seconds: Counters<(Name, Name, GpuKind), u64>,
+    /// By user and partition.
+    pub user_seconds: Counters<(Name, Name, GpuKind), u64>,
+    /// The rest are by partition.
+    pub outcome_seconds: Counters<(Name, GpuKind, Outcome), u64>,
+    pub finished_jobs: Counters<(Name, Outcome), u64>,
+    pub waits: Counters<(Name, GpuKind), Waits>,
+}
+
+fn grow(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+impl Usage {
+    /// Counts a run whose types have been settled.
+    pub fn add_run(&mut self, run: &Run, by_user: bool) {
+        if !run.uses_gpus() {
+            return;
+        }
+        let partition = || run.partition.clone();
+        let outcome = run.outcome.unwrap_or(Outcome::Other);
+        grow(self.finished_jobs.total_mut((partition(), outcome)), 1);
+        // What a job that never started asked for is the user's text, and took no time.
+        let Some(start) = run.start else { return };
+        let wait = run
+            .eligible
+            .or(run.submit)
+            .map(|eligible| start.as_second().saturating_sub(eligible.as_second()).max(0).unsigned_abs());
+
+        for held in &run.gpus {
+            let kind = || held.kind.clone();
+            let seconds = held.count.saturating_mul(run.seconds);
+            grow(self.account_seconds.total_mut((run.account.clone(), partition(), kind())), seconds);
+            grow(self.outcome_seconds.total_mut((partition(), kind(), outcome)), seconds);
+            if by_user {
+                grow(self.user_seconds.total_mut((run.user.clone(), partition(), kind())), seconds);
+            }
+            if let Some(wait) = wait.filter(|_| !run.continuation) {
+                let waits = self.waits.total_mut((partition(), kind()));
+                grow(&mut waits.runs[WAIT_BUCKETS.partition_point(|&bound| bound < wait)], 1);
+                grow(&mut waits.seconds, wait);
+            }
+        }
+    }
+
+    /// Counts `elapsed` for each device, in the state that the ledger gives it.
+    pub fn add_devices(&mut self, ledger: &Ledger, elapsed: Duration) {
+        if let Some(supply) = &ledger.supply {
+            add_time(&mut self.device_milliseconds, &supply.cluster, &State::ALL, elapsed);
+        }
+    }
+
+    pub fn add_idle_wanted(&mut self, ledger: &Ledger, elapsed: Duration) {
+        if let Some(demand) = &ledger.demand {
+            add_time(&mut self.idle_wanted_milliseconds, &demand.idle_wanted, &State::IDLE, elapsed);
+        }
+    }
+
+    fn families(&mut self) -> [&mut dyn Holding; 7] {
+        [
+            &mut self.device_milliseconds,
+            &mut self.idle_wanted_milliseconds,
+            &mut self.account_seconds,
+            &mut self.user_seconds,
+            &mut self.outcome_seconds,
+            &mut self.finished_jobs,
+            &mut self.waits,
+        ]
+    }
+
+    pub fn largest_family(&mut self) -> usize {
+        self.families().iter().map(|family| family.series_count()).max().unwrap_or(0)
+    }
+
+    pub fn mark_shown(&mut self, now: Moment) {
+        self.families().into_iter().for_each(|family| family.mark_shown(now));
+    }
+
+    pub fn release(&mut self, now: Moment, hold: Duration) {
+        self.families().into_iter().for_each(|family| family.release(now, hold));
+    }
+}
+
+fn add_time(
+    counters: &mut Counters<(GpuKind, State), u64>,
+    gauges: &BTreeMap<GpuKind, ByState>,
+    states: &[State],
+    elapsed: Duration,
+) {
+    let milliseconds = u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX);
+    for (kind, counts) in gauges {
+        for &state in states {
+            grow(counters.total_mut((kind.clone(), state)), counts[state].saturating_mul(milliseconds));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! How a metric family is declared.
+
+use super::{Collectors, Figures};
+use crate::ledger::Waits;
+
+pub struct Family {
+    /// As it is scraped, so a counter's ends in `_total`.
+    pub name: &'static str,
+    pub kind: Kind,
+    pub labels: &'static [&'static str],
+    pub help: &'static str,
+    pub switch: Switch,
+    /// Gives each sample, with its labels' values in the order above. Gives none while they are unknown.
+    pub samples: fn(&Figures, Emit<'_>) -> Option<()>,
+}
+
+pub type Emit<'a> = &'a mut dyn FnMut(&[&str], Value<'_>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Gauge,
+    Counter,
+    Histogram,
+}
+
+/// The collector that a family belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Switch {
+    Always,
+    Nodes,
+    Users,
+    Jobs,
+}
+
+impl Switch {
+    pub fn is_on(self, collectors: Collectors) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Nodes => collectors.nodes,
+            Self::Users => collectors.users,
+            Self::Jobs => collectors.jobs,
+        }
+    }
+}
+
+pub enum Value<'a> {
+    Whole(u64),
+    Real(f64),
+    Waits(&'a Waits),
+}
+
+impl From<u64> for Value<'_> {
+    fn from(count: u64) -> Self {
+        Self::Whole(count)
+    }
+}
+
+impl From<&u64> for Value<'_> {
+    fn from(count: &u64) -> Self {
+        Self::Whole(*count)
+    }
+}
+
+impl From<jiff::Timestamp> for Value<'_> {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self::Whole(time.as_second().max(0).unsigned_abs())
+    }
+}
+
+type Samples = fn(&Figures, Emit<'_>) -> Option<()>;
+
+pub const fn gauge(
+    name: &'static str,
+    labels: &'static [&'static str],
+    help: &'static str,
+    samples: Samples,
+) -> Family {
+    Family { name, kind: Kind::Gauge, labels, help, switch: Switch::Always, samples }
+}
+
+pub const fn counter(
+    name: &'static str,
+    labels: &'static [&'static str],
+    help: &'static str,
+    samples: Samples,
+) -> Family {
+    Family { kind: Kind::Counter, ..gauge(name, labels, help, samples) }
+}
+
+impl Family {
+    pub const fn only_with(self, switch: Switch) -> Self {
+        Self { switch, ..self }
+    }
+}

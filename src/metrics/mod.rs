@@ -1,0 +1,54 @@
+//! One catalogue of metric families, rendered through prometheus-client.
+
+mod counters;
+mod demand;
+mod exporter;
+mod family;
+mod owners;
+mod render;
+mod supply;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use render::{Exposition, render};
+
+use crate::ledger::{Ledger, Usage};
+use crate::model::Health;
+use family::Family;
+
+/// Everything that the metrics, and the other views, are made from.
+#[derive(Debug, Default)]
+pub struct Figures {
+    pub scheduler: &'static str,
+    pub ledger: Arc<Ledger>,
+    /// `None` until the state has been opened.
+    pub usage: Option<Arc<Usage>>,
+    pub health: Vec<Health>,
+    /// When the figures were published, by this machine's clock.
+    pub published: Timestamp,
+    /// When the answers were recorded, if they come from a capture.
+    pub recorded: Option<Timestamp>,
+}
+
+/// Which families are served.
+#[derive(Debug, Clone, Copy)]
+pub struct Collectors {
+    pub nodes: bool,
+    pub users: bool,
+    pub jobs: bool,
+    /// A family with more series than this is left out.
+    pub max_series: usize,
+}
+
+/// Under the headings of the reference page.
+const CATALOGUE: [(&str, &[Family]); 5] = [
+    ("Devices", supply::FAMILIES),
+    ("Demand", demand::FAMILIES),
+    ("Owners", owners::FAMILIES),
+    ("GPU time", counters::FAMILIES),
+    ("The exporter", exporter::FAMILIES),
+];

@@ -1,0 +1,89 @@
+//! The families that say who holds, and who waits for, devices.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::demand::by_name;
+use super::family::{Emit, Family, Switch, gauge};
+use crate::model::{GpuKind, Name};
+
+pub const FAMILIES: &[Family] = &[
+    gauge(
+        "hpc_gpu_qos_allocated_devices",
+        &["qos", "gpu_type", "mig_profile"],
+        "Devices that the running jobs of a QOS hold.",
+        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_qos),
+    ),
+    gauge(
+        "hpc_gpu_account_allocated_devices",
+        &["account", "gpu_type", "mig_profile"],
+        "Devices that the running jobs of an account hold.",
+        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_account),
+    ),
+    gauge(
+        "hpc_gpu_account_pending_devices",
+        &["account", "gpu_type", "mig_profile", "reason"],
+        "Devices that the waiting jobs of an account need.",
+        |figures, emit| by_name(emit, &figures.ledger.demand.as_ref()?.by_account),
+    ),
+    gauge(
+        "hpc_gpu_user_allocated_devices",
+        &["user", "gpu_type", "mig_profile"],
+        "Devices that the running jobs of a user hold.",
+        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_user),
+    )
+    .only_with(Switch::Users),
+    gauge(
+        "hpc_gpu_user_pending_devices",
+        &["user", "gpu_type", "mig_profile", "reason"],
+        "Devices that the waiting jobs of a user need.",
+        |figures, emit| by_name(emit, &figures.ledger.demand.as_ref()?.by_user),
+    )
+    .only_with(Switch::Users),
+    gauge(
+        "hpc_gpu_job_devices",
+        &["job_id", "user", "account", "gpu_type", "mig_profile"],
+        "Devices that a running job holds.",
+        |figures, emit| {
+            let running = &figures.ledger.snapshot.queue.as_ref()?.running;
+            // Keyed, so that a job that the scheduler lists twice cannot repeat a series.
+            let jobs: BTreeMap<_, _> = (running.iter().zip(&figures.ledger.holdings.as_ref()?.by_job))
+                .map(|(run, held)| ((run.full_id(), &run.user, &run.account), held))
+                .collect();
+            for ((id, user, account), held) in jobs {
+                held.iter().for_each(|gpus| {
+                    emit(
+                        &[&id, user, account, &gpus.kind.gpu_type, gpus.kind.mig_profile()],
+                        gpus.count.into(),
+                    )
+                });
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Jobs),
+    gauge(
+        "hpc_gpu_job_node_info",
+        &["job_id", "user", "account", "node"],
+        "1 for each node of a running GPU job, for joins.",
+        |figures, emit| {
+            let places: BTreeSet<_> = (figures.ledger.snapshot.queue.as_ref()?.running.iter())
+                .filter(|run| run.uses_gpus())
+                .flat_map(|run| {
+                    run.hosts.iter().map(move |node| (run.full_id(), &run.user, &run.account, node))
+                })
+                .collect();
+            places
+                .into_iter()
+                .for_each(|(id, user, account, node)| emit(&[&id, user, account, node], 1.into()));
+            Some(())
+        },
+    )
+    .only_with(Switch::Jobs),
+];
+
+fn held(emit: Emit<'_>, counts: &BTreeMap<(Name, GpuKind), u64>) -> Option<()> {
+    counts
+        .iter()
+        .for_each(|((name, kind), count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
+    Some(())
+}

@@ -1,0 +1,221 @@
+//! The families that count devices by state.
+
+use std::collections::BTreeMap;
+
+use super::Figures;
+use super::family::{Emit, Family, Switch, gauge};
+use crate::ledger::{ByState, NodeStates};
+use crate::model::{Condition, GpuKind, Name, Node, Reservation, State};
+
+/// The `mig_profile` of slices that belong to no instance.
+const UNASSIGNED: &str = "unassigned";
+const MAX_REASON_CHARS: usize = 200;
+
+pub const FAMILIES: &[Family] = &[
+    gauge(
+        "hpc_gpu_devices",
+        &["gpu_type", "mig_profile", "state"],
+        "GPUs and MIG instances of the cluster.",
+        |figures, emit| {
+            for (kind, counts) in &figures.ledger.supply.as_ref()?.cluster {
+                each_state(emit, &[&kind.gpu_type, kind.mig_profile()], *counts);
+            }
+            Some(())
+        },
+    ),
+    gauge(
+        "hpc_gpu_mig_slices",
+        &["gpu_type", "mig_profile", "state"],
+        "MIG compute slices of the cluster. Those that are in no instance have the profile unassigned.",
+        |figures, emit| {
+            let supply = figures.ledger.supply.as_ref()?;
+            for (kind, counts) in &supply.cluster {
+                if let Some(slices) = kind.slices() {
+                    each_state(emit, &[&kind.gpu_type, kind.mig_profile()], counts.times(slices.into()));
+                }
+            }
+            for (gpu_type, counts) in &supply.uncut {
+                each_state(emit, &[gpu_type, UNASSIGNED], *counts);
+            }
+            Some(())
+        },
+    ),
+    gauge(
+        "hpc_gpu_node_devices",
+        &["node", "gpu_type", "mig_profile", "state"],
+        "GPUs and MIG instances of a node. The seven states add up to its inventory.",
+        |figures, emit| {
+            for (node, states) in nodes(figures)? {
+                for (devices, counts) in node.devices.iter().zip(&states.devices) {
+                    each_state(
+                        emit,
+                        &[&node.name, &devices.kind.gpu_type, devices.kind.mig_profile()],
+                        *counts,
+                    );
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_mig_slices",
+        &["node", "gpu_type", "mig_profile", "state"],
+        "MIG compute slices of a node.",
+        |figures, emit| {
+            for (node, states) in nodes(figures)? {
+                for (devices, counts) in node.devices.iter().zip(&states.devices) {
+                    if let Some(slices) = devices.kind.slices() {
+                        each_state(
+                            emit,
+                            &[&node.name, &devices.kind.gpu_type, devices.kind.mig_profile()],
+                            counts.times(slices.into()),
+                        );
+                    }
+                }
+                for (uncut, counts) in node.uncut.iter().zip(&states.uncut) {
+                    each_state(emit, &[&node.name, &uncut.gpu_type, UNASSIGNED], *counts);
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_shares",
+        &["node", "gpu_type", "kind", "state"],
+        "Shard or MPS units of a node. Those on a GPU that a job holds whole are stranded.",
+        |figures, emit| {
+            for (node, states) in nodes(figures)? {
+                for (shares, counts) in node.shares.iter().zip(&states.shares) {
+                    if let Some(counts) = counts {
+                        each_state(emit, &[&node.name, &shares.gpu_type, shares.kind.word()], *counts);
+                    }
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_oversubscribed_devices",
+        &["node", "gpu_type", "mig_profile"],
+        "Claims on a node beyond the devices that it has.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)? {
+                for devices in &node.devices {
+                    emit(
+                        &[&node.name, &devices.kind.gpu_type, devices.kind.mig_profile()],
+                        devices.oversubscribed().into(),
+                    );
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_unavailable_info",
+        &["node", "scheduler_state", "scheduler_reason"],
+        "1 for a node that takes no job, with the state and reason that the scheduler gives.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)?.filter(|(_, states)| states.unavailable) {
+                emit(&[&node.name, &node.scheduler_state, &reason(node)], 1.into());
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_partition_info",
+        &["node", "partition"],
+        "1 for each partition of a node, for joins.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)? {
+                node.partitions
+                    .iter()
+                    .flatten()
+                    .for_each(|partition| emit(&[&node.name, partition], 1.into()));
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_partition_devices",
+        &["partition", "gpu_type", "mig_profile", "state"],
+        "Devices of a partition. Partitions can overlap.",
+        |figures, emit| by_group(emit, &figures.ledger.supply.as_ref()?.by_partition, &State::ALL),
+    ),
+    gauge(
+        "hpc_gpu_reservation_devices",
+        &["reservation", "gpu_type", "mig_profile", "state"],
+        "Devices of an active reservation, as allocated, reserved or unavailable. Reservations can overlap.",
+        |figures, emit| {
+            let states = [State::Allocated, State::Unavailable, State::Reserved];
+            by_group(emit, figures.ledger.supply.as_ref()?.by_reservation.as_ref()?, &states)
+        },
+    ),
+    gauge(
+        "hpc_gpu_reservation_start_timestamp_seconds",
+        &["reservation", "kind"],
+        "When a reservation starts, as maintenance or other. Future ones are included.",
+        |figures, emit| reservation_times(figures, emit, |reservation| reservation.start),
+    ),
+    gauge(
+        "hpc_gpu_reservation_end_timestamp_seconds",
+        &["reservation", "kind"],
+        "When a reservation ends.",
+        |figures, emit| reservation_times(figures, emit, |reservation| reservation.end),
+    ),
+];
+
+/// Those that have GPUs.
+fn nodes(figures: &Figures) -> Option<impl Iterator<Item = (&Node, &NodeStates)>> {
+    let nodes =
+        figures.ledger.snapshot.inventory.as_ref()?.nodes.iter().zip(&figures.ledger.supply.as_ref()?.nodes);
+    Some(nodes.filter(|(node, _)| !node.devices.is_empty() || !node.uncut.is_empty()))
+}
+
+/// Gives seven samples, with the state as their last label.
+fn each_state(emit: Emit<'_>, labels: &[&str], counts: ByState) {
+    let mut values = [""; 4];
+    values[..labels.len()].copy_from_slice(labels);
+    for (state, count) in counts.iter() {
+        values[labels.len()] = state.word();
+        emit(&values[..=labels.len()], count.into());
+    }
+}
+
+fn by_group(emit: Emit<'_>, groups: &BTreeMap<(Name, GpuKind), ByState>, states: &[State]) -> Option<()> {
+    for ((name, kind), counts) in groups {
+        states.iter().for_each(|&state| {
+            emit(&[name, &kind.gpu_type, kind.mig_profile(), state.word()], counts[state].into())
+        });
+    }
+    Some(())
+}
+
+fn reservation_times(
+    figures: &Figures,
+    emit: Emit<'_>,
+    time: fn(&Reservation) -> Option<jiff::Timestamp>,
+) -> Option<()> {
+    let times: BTreeMap<_, _> = (figures.ledger.snapshot.reservations.as_ref()?.iter())
+        .filter_map(|reservation| Some(((&reservation.name, reservation.kind), time(reservation)?)))
+        .collect();
+    times.into_iter().for_each(|((name, kind), time)| emit(&[name, kind.word()], time.into()));
+    Some(())
+}
+
+/// One short line. A node that is unavailable though the scheduler calls it up has no reason of its own.
+fn reason(node: &Node) -> String {
+    if node.scheduler_reason.is_empty() && node.condition != Condition::Unavailable {
+        return "in maintenance, or in no partition that is up".to_owned();
+    }
+    node.scheduler_reason
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .take(MAX_REASON_CHARS)
+        .collect()
+}
