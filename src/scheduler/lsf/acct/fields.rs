@@ -1,0 +1,103 @@
+//! Splits a line of `lsb.acct` into fields, without copying them.
+
+use std::borrow::Cow;
+
+use crate::model::Name;
+use crate::scheduler::BadRecord;
+
+/// Reads `"JOB_FINISH" "10.1" 1750000600 "echo ""hi""" hostA`.
+pub struct Fields<'a> {
+    rest: &'a [u8],
+}
+
+/// Without its outer quotes. Some strings have none, so quotes say nothing about a field's type.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Field<'a>(pub &'a [u8]);
+
+impl<'a> Field<'a> {
+    pub fn text(self) -> Cow<'a, str> {
+        match str::from_utf8(self.0) {
+            Ok(text) if !self.0.contains(&b'"') => text.into(),
+            _ => String::from_utf8_lossy(self.0).replace("\"\"", "\"").into(),
+        }
+    }
+
+    pub fn name(self) -> Name {
+        self.text().into()
+    }
+
+    pub fn number(self) -> Option<i64> {
+        let (sign, digits) = self.0.strip_prefix(b"-").map_or((1, self.0), |digits| (-1, digits));
+        let add =
+            |sum: i64, byte: &u8| sum.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+        digits.iter().try_fold(0, add).filter(|_| !digits.is_empty()).map(|number| sign * number)
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(line: &'a [u8]) -> Self {
+        Self { rest: line.trim_ascii() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// Whether the next field has quotes.
+    pub fn at_quote(&self) -> bool {
+        self.rest.starts_with(b"\"")
+    }
+
+    #[inline]
+    pub fn field(&mut self, name: &str) -> Result<Field<'a>, BadRecord> {
+        self.split().ok_or_else(|| ends_early(name))
+    }
+
+    #[inline]
+    fn split(&mut self) -> Option<Field<'a>> {
+        let (field, rest) = match self.rest {
+            [] => return None,
+            [b'"', b'"', b' ', rest @ ..] => (&[][..], rest),
+            [b'"', quoted @ ..] => {
+                let mut end = memchr::memchr(b'"', quoted)?;
+                while quoted.get(end + 1) == Some(&b'"') {
+                    end += 2 + memchr::memchr(b'"', &quoted[end + 2..])?;
+                }
+                (&quoted[..end], &quoted[end + 1..])
+            }
+            bare => bare.split_at(bare.iter().position(|byte| *byte == b' ').unwrap_or(bare.len())),
+        };
+        self.rest = rest.trim_ascii_start();
+        Some(Field(field))
+    }
+
+    /// Skips `count` fields on the way to `name`.
+    pub fn skip(&mut self, count: u64, name: &str) -> Result<(), BadRecord> {
+        (0..count).try_for_each(|_| self.split().map(drop)).ok_or_else(|| ends_early(name))
+    }
+
+    pub fn number(&mut self, name: &str) -> Result<i64, BadRecord> {
+        let field = self.field(name)?;
+        field.number().ok_or_else(|| BadRecord::field(name, &field.text()))
+    }
+
+    /// A count of entries that follow. No more are believed than the line has room for.
+    pub fn count(&mut self, name: &str) -> Result<u64, BadRecord> {
+        let count = self.number(name)?;
+        let fits = u64::try_from(count).ok().filter(|count| *count <= self.rest.len() as u64);
+        fits.ok_or_else(|| {
+            BadRecord::new(format!("{name} announces {count} entries, which the line does not have"))
+        })
+    }
+
+    /// Skips a count, and `width` fields for each entry that it announces.
+    pub fn skip_list(&mut self, width: u64, name: &str) -> Result<(), BadRecord> {
+        let count = self.count(name)?;
+        self.skip(count * width, name)
+    }
+}
+
+#[cold]
+fn ends_early(name: &str) -> BadRecord {
+    BadRecord::new(format!("the record is cut off before the end of {name}"))
+}

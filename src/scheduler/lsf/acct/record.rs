@@ -1,0 +1,149 @@
+//! The layout of a `JOB_FINISH` record, under IBM's names for its fields.
+
+use super::fields::{Field, Fields};
+use crate::scheduler::BadRecord;
+use crate::scheduler::lsf::compat;
+
+/// The key under which `submitExt` has the argument of `bsub -gpu`.
+const GPU_OPTION_KEY: &[u8] = b"1042";
+
+pub const OLD_STYLE_PREFIX: &[u8] = b"GPU_ALLOC=";
+
+/// The fields that matter here. Times are 0 where there is none.
+#[derive(Debug, Default)]
+pub struct Record<'a> {
+    pub version: Field<'a>,
+    pub event_time: i64,
+    pub job_id: i64,
+    pub processors: i64,
+    pub submit_time: i64,
+    pub begin_time: i64,
+    pub start_time: i64,
+    pub user: Field<'a>,
+    pub queue: Field<'a>,
+    pub res_req: Field<'a>,
+    pub exec_hosts: Vec<Field<'a>>,
+    pub status: i64,
+    pub project: Field<'a>,
+    pub index: i64,
+    pub reservation: Field<'a>,
+    pub exit_info: i64,
+    pub gpu_option: Field<'a>,
+    pub effective_res_req: Field<'a>,
+    pub destination_cluster: Field<'a>,
+    pub run_time: Option<i64>,
+    pub ineligible_time: i64,
+    pub requeue_time: i64,
+    pub compat: Vec<Field<'a>>,
+    pub old_style: Vec<Field<'a>>,
+    /// What is wrong after the fields that say who ran for how long.
+    pub damage: Option<BadRecord>,
+}
+
+impl<'a> Record<'a> {
+    /// Reads what follows `"JOB_FINISH"`. Releases only add fields, so the version is no guide to the layout.
+    pub fn read(mut fields: Fields<'a>) -> Result<Self, BadRecord> {
+        let mut record = Self::default();
+        record.read_lsf_7(&mut fields)?;
+        let has_gpu_fields = record.version.0.starts_with(b"10.");
+        match record.read_lsf_9(&mut fields) {
+            Err(_) if fields.is_empty() && !has_gpu_fields => {}
+            Err(cause) => return Err(cause),
+            Ok(()) if has_gpu_fields => record.damage = record.read_lsf_10(&mut fields).err(),
+            Ok(()) => {}
+        }
+        Ok(record)
+    }
+
+    fn read_lsf_7(&mut self, fields: &mut Fields<'a>) -> Result<(), BadRecord> {
+        self.version = fields.field("the version")?;
+        self.event_time = fields.number("eventTime")?;
+        self.job_id = fields.number("jobId")?;
+        fields.skip(2, "numProcessors")?;
+        self.processors = fields.number("numProcessors")?;
+        self.submit_time = fields.number("submitTime")?;
+        self.begin_time = fields.number("beginTime")?;
+        fields.number("termTime")?;
+        self.start_time = fields.number("startTime")?;
+        self.user = fields.field("userName")?;
+        self.queue = fields.field("queue")?;
+        self.res_req = fields.field("resReq")?;
+        fields.skip(8, "askedHosts")?;
+        fields.skip_list(1, "askedHosts")?;
+        for _ in 0..fields.count("execHosts")? {
+            self.exec_hosts.push(fields.field("execHosts")?);
+        }
+        self.status = fields.number("jStatus")?;
+        fields.skip(3 + 19 + 1, "projectName")?;
+        self.project = fields.field("projectName")?;
+        fields.number("exitStatus")?;
+        fields.skip(3, "idx")?;
+        self.index = fields.number("idx")?;
+        fields.skip(4, "rsvId")?;
+        self.reservation = fields.field("rsvId")?;
+        fields.skip(3, "exitInfo")?;
+        self.exit_info = fields.number("exitInfo")?;
+        Ok(())
+    }
+
+    fn read_lsf_9(&mut self, fields: &mut Fields<'a>) -> Result<(), BadRecord> {
+        fields.skip(14, "submitExt")?;
+        for _ in 0..fields.count("submitExt")? {
+            let (key, value) = (fields.field("submitExt")?, fields.field("submitExt")?);
+            if key.0 == GPU_OPTION_KEY {
+                self.gpu_option = value;
+            }
+        }
+        fields.skip_list(6, "hostRusage")?;
+        fields.skip(3, "effectiveResReq")?;
+        self.effective_res_req = fields.field("effectiveResReq")?;
+        fields.skip(2, "dstCluster")?;
+        self.destination_cluster = fields.field("dstCluster")?;
+        fields.skip(6, "runTime")?;
+        self.run_time = Some(fields.number("runTime")?);
+        Ok(())
+    }
+
+    fn read_lsf_10(&mut self, fields: &mut Fields<'a>) -> Result<(), BadRecord> {
+        fields.skip(1, "networks")?;
+        fields.skip_list(2, "networks")?;
+        fields.skip(6, "allocSlots")?;
+        fields.skip_list(1, "allocSlots")?;
+        self.ineligible_time = fields.number("ineligiblePendTime")?;
+        // From here on, an early fix pack may end the record.
+        if !fields.is_empty() {
+            fields.skip_list(3, "indexRanges")?;
+        }
+        if !fields.is_empty() {
+            self.requeue_time = fields.number("requeueTime")?;
+        }
+        if !fields.is_empty() {
+            for _ in 0..fields.count("gpuRusage")? {
+                fields.skip(1, "gpuRusage")?;
+                self.read_pairs(fields, "gpuRusage")?;
+            }
+        }
+        if !fields.is_empty() {
+            fields.skip_list(1, "storageInfo")?;
+        }
+        if !fields.is_empty() {
+            self.read_pairs(fields, "finishKVP")?;
+        }
+        Ok(())
+    }
+
+    /// The keys of the only public GPU records were scrubbed, so a value is also known by its look.
+    fn read_pairs(&mut self, fields: &mut Fields<'a>, name: &str) -> Result<(), BadRecord> {
+        for _ in 0..fields.count(name)? {
+            let (key, value) = (fields.field(name)?, fields.field(name)?);
+            let digits = value.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let looks_like_it = digits > 0 && matches!(value.0[digits..], [b':', b'0'..=b'9', b',', ..]);
+            if looks_like_it || key.0 == compat::KEY.as_bytes() && !value.0.is_empty() {
+                self.compat.push(value);
+            } else if value.0.starts_with(OLD_STYLE_PREFIX) {
+                self.old_style.push(value);
+            }
+        }
+        Ok(())
+    }
+}

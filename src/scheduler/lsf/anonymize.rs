@@ -1,0 +1,221 @@
+//! Replaces the names in recorded answers, and keeps their layout, which is what a bug report is for.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::{Map, Value};
+
+use super::acct::fields::{Field, Fields};
+use super::acct::old_style;
+use super::acct::record::Record;
+use super::config::{self, Settings};
+use super::live::json::{self, Envelope};
+use super::live::{jobs, queues, reasons, reservations};
+use super::{ask, compat, request, site};
+use crate::scheduler::log_files::AccountingLog;
+use crate::scheduler::{Aliases, Private, Rejects};
+use crate::source::SourceError;
+
+pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, SourceError> {
+    let text = String::from_utf8_lossy(answer);
+    Ok(match query {
+        ask::GPUS | ask::CARDS | ask::INSTANCES => table(&text, "HOST_NAME", |at, word| match at {
+            Some(0) => node(word, aliases),
+            _ => word.to_owned(),
+        }),
+        ask::GROUPS => {
+            let rows: Vec<_> = text.lines().filter_map(|row| row.split('(').next()).collect();
+            table(&rows.join("\n"), "GROUP_NAME", |_, word| member(word, aliases))
+        }
+        ask::RESERVATIONS if text.contains("No reservation") => "No reservation found\n".to_owned(),
+        ask::RESERVATIONS => table(&text, "RSVID", |at, word| reservation_word(at, word, aliases)),
+        ask::STATUS | ask::JOBS | ask::QUEUES => records(query, answer, aliases)?,
+        ask::IDENTITY => config::identity(&text).map_or_else(String::new, |identity| {
+            format!("LSF {}\nMy cluster name is cluster\n", identity.version.unwrap_or_default())
+        }),
+        ask::CONFIGURATION | ask::PARAMETERS => {
+            Settings::parse(&text).excerpt(&[site::MANAGE_MIG, site::PER_TASK, site::SECRECY])
+        }
+        AccountingLog::QUERY => text.lines().map(|line| log_line(line.as_bytes(), aliases) + "\n").collect(),
+        _ => {
+            return Err(SourceError::unusable(
+                format!("{query:?} is not a query of LSF"),
+                "record the capture again",
+            ));
+        }
+    })
+}
+
+/// Keeps the marks of `16*hostA` and `hostA@cluster`.
+fn node(entry: &str, aliases: &mut Aliases) -> String {
+    let (slots, host) = entry.split_at(entry.find('*').map_or(0, |at| at + 1));
+    let remote = if host.contains('@') { "@remote" } else { "" };
+    if jobs::is_unset(host) {
+        entry.to_owned()
+    } else {
+        format!("{slots}{}{remote}", aliases.of(Private::Node, host))
+    }
+}
+
+fn member(word: &str, aliases: &mut Aliases) -> String {
+    match queues::split_member(word) {
+        (_, "all" | "others" | "none", _) => word.to_owned(),
+        (sign, name, marks) => format!("{sign}{}{marks}", node(name, aliases)),
+    }
+}
+
+/// `rewrite` is given a word's place in its row, except in a row that continues the one above.
+fn table(text: &str, header: &str, mut rewrite: impl FnMut(Option<usize>, &str) -> String) -> String {
+    let mut rows = text.lines().skip_while(|row| !row.starts_with(header));
+    let header = rows.next().map(|header| format!("{header}\n"));
+    let rows = rows.map(|row| {
+        let continues = row.starts_with([' ', '\t']);
+        let words = row.split_ascii_whitespace().enumerate();
+        let words: Vec<_> = words.map(|(at, word)| rewrite((!continues).then_some(at), word)).collect();
+        format!("{}{}\n", if continues { " " } else { "" }, words.join(" "))
+    });
+    header.into_iter().chain(rows).collect()
+}
+
+fn reservation_word(at: Option<usize>, word: &str, aliases: &mut Aliases) -> String {
+    match (at, reservations::booked_host(word)) {
+        (Some(0), _) => aliases.of(Private::Reservation, word).into(),
+        (Some(1), _) => word.to_owned(),
+        (_, Some(host)) => format!("{}:{}/{}", node(&host.name, aliases), host.used, host.slots),
+        _ if at != Some(2) && !word.contains(char::is_alphabetic) => word.to_owned(),
+        _ => aliases.of(Private::User, word).into(),
+    }
+}
+
+fn records(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, SourceError> {
+    let mut records = Vec::new();
+    let envelope = json::read_records(query, &mut &answer[..], &mut Rejects::default(), |record| {
+        let fields: Map<String, Value> = serde_json::from_str(record).unwrap_or_default();
+        let kept = fields
+            .iter()
+            .filter_map(|(key, value)| Some((key.clone(), field(key, value.as_str()?, aliases)?.into())));
+        records.push(Value::Object(kept.collect()));
+        Ok(())
+    })?;
+    Ok(match envelope {
+        Envelope::Read => format!("{:#}\n", serde_json::json!({ "RECORDS": records })),
+        Envelope::Missing(notice) if notice.contains(ask::NO_JOBS) => format!("{}\n", ask::NO_JOBS),
+        Envelope::Missing(_) => String::new(),
+    })
+}
+
+/// Fields that are not known here are dropped.
+fn field(key: &str, value: &str, aliases: &mut Aliases) -> Option<String> {
+    let mut each = |separator: &str, rewrite: &dyn Fn(&str, &mut Aliases) -> String| {
+        value.split(separator).map(|part| rewrite(part, aliases)).collect::<Vec<_>>().join(separator)
+    };
+    Some(match key {
+        "JOBID" | "JOBINDEX" | "STAT" | "QUEUE" | "NREQ_SLOT" | "SUBMIT_TIME" | "START_TIME" | "STATUS"
+        | "MAX" | "NJOBS" | "RSV" | "QUEUE_NAME" => value.to_owned(),
+        "HOST_NAME" | "EXEC_HOST" => each(":", &node),
+        "HOSTS" => each(" ", &member),
+        "GPU_ALLOC" => each(";", &|part, aliases| match part.split_once(':') {
+            Some((host, gpus)) => format!("{}:{gpus}", node(host, aliases)),
+            None => node(part, aliases),
+        }),
+        "USER" => aliases.of(Private::User, value).into(),
+        "PROJ_NAME" => aliases.of(Private::Account, value).into(),
+        "COMBINED_RESREQ" => requirement(value),
+        "PEND_REASON" if !value.is_empty() => reasons::example(reasons::classify(value)).to_owned(),
+        "ERROR" => "removed".to_owned(),
+        _ => return None,
+    })
+}
+
+/// Empties the sections, such as `select[hname!=gpu01]`, that do not bear on the number of GPUs.
+fn requirement(text: &str) -> String {
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?<name>[a-z]+)\[(?<inside>[^\]]*)\]|[0-9*{}+|@ ]+").expect("the pattern is a constant")
+    });
+    let part = |found: Captures<'_>| match found.name("name").map(|name| name.as_str()) {
+        Some("rusage") => {
+            let is_kept =
+                |pair: &&str| ["ngpus_physical=", "gmodel=", "mig="].iter().any(|key| pair.starts_with(key));
+            let kept =
+                |usage: &str| usage.split([':', ',', ' ']).filter(is_kept).collect::<Vec<_>>().join(":");
+            format!("rusage[{}]", found["inside"].split("||").map(kept).collect::<Vec<_>>().join("||"))
+        }
+        Some("span") | None => found[0].to_owned(),
+        Some(_) => "select[]".to_owned(),
+    };
+    PARTS.captures_iter(text).map(part).collect()
+}
+
+/// Numbers stay, and so do the strings that are read. All other strings are emptied.
+fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
+    let mut fields = Fields::new(line);
+    if fields.field("").is_ok_and(|kind| kind.0 != b"JOB_FINISH") && super::acct::is_record(line) {
+        return String::new();
+    }
+    let Ok(record) = Record::read(fields) else { return "damaged".to_owned() };
+    let (mut fields, mut words) = (Fields::new(line), Vec::new());
+    while let (is_quoted, Ok(field)) = (fields.at_quote(), fields.field("")) {
+        let is = |other: &Field<'_>| std::ptr::eq(field.0, other.0);
+        let text = field.text();
+        let text: String = match &*text {
+            "" => String::new(),
+            // The fifth field is the user's number.
+            _ if words.len() == 4 => "0".to_owned(),
+            _ if words.len() < 2 || text == compat::KEY || is(&record.queue) || is(&record.gpu_option) => {
+                text.into()
+            }
+            _ if is(&record.user) => aliases.of(Private::User, &text).into(),
+            _ if is(&record.project) => aliases.of(Private::Account, &text).into(),
+            _ if is(&record.reservation) => aliases.of(Private::Reservation, &text).into(),
+            _ if is(&record.destination_cluster) => "remote".to_owned(),
+            _ if is(&record.res_req) || is(&record.effective_res_req) => requirement(&text) + " ",
+            _ if record
+                .exec_hosts
+                .binary_search_by_key(&field.0.as_ptr(), |host| host.0.as_ptr())
+                .is_ok() =>
+            {
+                node(&text, aliases)
+            }
+            _ if record.compat.iter().any(is) => compat_string(&text, aliases),
+            _ if record.old_style.iter().any(is) => old_style_string(&text, aliases),
+            number if !is_quoted && number.parse::<f64>().is_ok() => text.into(),
+            _ => String::new(),
+        };
+        words.push(if is_quoted || text.is_empty() {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        } else {
+            text
+        });
+    }
+    words.join(" ")
+}
+
+/// Mends the lengths around each host name, so that exact ones stay exact.
+fn compat_string(text: &str, aliases: &mut Aliases) -> String {
+    static HOST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([0-9]+):([0-9]+):([^,]*),").expect("the pattern is a constant"));
+    let (Ok(allocation), Some((length, job))) = (compat::decode(text), text.split_once(':')) else {
+        let sizes = request::setting(text, "mig").unwrap_or_default();
+        return format!("0:0,damaged:mig={sizes},");
+    };
+    let grown = |length: &str, by: i64| length.parse::<i64>().unwrap_or(0).saturating_add(by).max(0);
+    let renamed = HOST.replace_all(job, |found: &Captures<'_>| {
+        if !allocation.hosts.iter().any(|part| part.host == &found[3]) {
+            return found[0].to_owned();
+        }
+        let alias = node(&found[3], aliases);
+        let name = format!("{}:{alias}", alias.len());
+        format!(
+            "{}:{name},",
+            grown(&found[1], name.len() as i64 - (found[2].len() + 1 + found[3].len()) as i64)
+        )
+    });
+    format!("{}:{renamed}", grown(length, renamed.len() as i64 - job.len() as i64))
+}
+
+fn old_style_string(text: &str, aliases: &mut Aliases) -> String {
+    let hosts =
+        old_style::groups(text, "GPU_ALLOC").map(|(host, gpus)| format!("{}{{{gpus}}}", node(host, aliases)));
+    let models = old_style::groups(text, "GPU_MODELS").map(|(model, gpus)| format!("{model}{{{gpus}}}"));
+    format!("GPU_ALLOC=\"{}\"GPU_MODELS=\"{}\"", hosts.collect::<String>(), models.collect::<String>())
+}

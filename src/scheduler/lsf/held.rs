@@ -1,0 +1,63 @@
+//! What a job holds, in the terms that `bjobs` and `lsb.acct` share.
+
+use super::request::GpuRequest;
+use crate::model::{Detail, Device, GpuCount, GpuKind, Name, NodeCount, Run};
+
+/// Gathers a host list, whose entries are `hostA` for one slot or `16*hostA` for several.
+#[derive(Debug, Default)]
+pub struct Slots {
+    hosts: Vec<Name>,
+    count: u64,
+}
+
+impl Slots {
+    pub fn add(&mut self, entry: &str) {
+        let counted = entry.split_once('*').and_then(|(count, host)| Some((count.parse().ok()?, host)));
+        let (count, host) = counted.unwrap_or((1, entry));
+        self.count = self.count.saturating_add(count);
+        if self.hosts.last().is_none_or(|last| last != host) {
+            self.hosts.push(host.into());
+        }
+    }
+
+    pub fn put_in(mut self, run: &mut Run) {
+        if self.hosts.is_empty() {
+            return;
+        }
+        self.hosts.sort_unstable();
+        self.hosts.dedup();
+        run.node_count = NodeCount::Exact(self.hosts.len() as u64);
+        run.cpus = Some(self.count);
+        run.hosts = self.hosts;
+    }
+}
+
+pub fn by_kind(devices: &[Device]) -> Vec<GpuCount> {
+    let kind = |device: &Device| GpuKind {
+        gpu_type: device.model.clone().unwrap_or(Name::const_new(GpuKind::UNKNOWN)),
+        mig: device.mig_profile.clone(),
+    };
+    count_kinds(devices.iter().map(kind).collect())
+}
+
+fn count_kinds(mut kinds: Vec<GpuKind>) -> Vec<GpuCount> {
+    kinds.sort_unstable();
+    kinds
+        .chunk_by(PartialEq::eq)
+        .map(|same| GpuCount { kind: same[0].clone(), count: same.len() as u64 })
+        .collect()
+}
+
+pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {
+    run.gpus = by_kind(&devices);
+    run.detail = Detail::Devices(Some(devices));
+}
+
+/// The model stays unknown, because a request names it only loosely and as the user typed it.
+pub fn hold_requested(run: &mut Run, request: Option<GpuRequest>) {
+    run.detail = Detail::Devices(request.is_none().then(Vec::new));
+    run.gpus = Vec::from_iter(request.map(|request| GpuCount {
+        kind: GpuKind { gpu_type: GpuKind::UNKNOWN.into(), mig: request.mig },
+        count: request.count,
+    }));
+}

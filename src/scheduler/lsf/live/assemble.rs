@@ -1,0 +1,178 @@
+//! Joins hosts and jobs. Only the jobs know which MIG instances are in use, and only the hosts the models.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::hosts::{Card, Status};
+use super::mig::{self, Cutting, Layout};
+use super::reservations::Booking;
+use crate::model::{
+    Detail, Device, Devices, GpuKind, Inventory, MigProfile, Name, Node, Partition, Queue, Request, Run,
+    Snapshot,
+};
+use crate::scheduler::lsf::held::hold_devices;
+
+pub struct Hosts {
+    pub hosts: BTreeMap<Name, GpuHost>,
+    pub layout: Arc<Layout>,
+    pub cuts_on_demand: bool,
+    pub partitions: Vec<Partition>,
+    pub version: Option<Name>,
+}
+
+pub struct GpuHost {
+    pub status: Status,
+    pub cards: BTreeMap<u32, Card>,
+    pub queues: Option<Vec<Name>>,
+}
+
+/// What jobs hold of each card: a MIG instance, or with `None` all of it.
+type Claims<'a> = HashMap<(&'a str, u32), Vec<Option<&'a MigProfile>>>;
+
+pub fn snapshot(hosts: Option<&Hosts>, jobs: Option<&Arc<Queue>>, bookings: Option<&[Booking]>) -> Snapshot {
+    let Some(hosts) = hosts else {
+        let reservations =
+            bookings.map(|all| all.iter().map(|booking| booking.reservation(|_| None)).collect());
+        return Snapshot { inventory: None, queue: jobs.cloned(), reservations: reservations.map(Arc::new) };
+    };
+    let claims = jobs.map(|jobs| claims(jobs));
+    let nodes: Vec<Node> = hosts.hosts.values().map(|host| hosts.node(host, claims.as_ref())).collect();
+    let size = |name: &str| {
+        let node = &nodes[nodes.binary_search_by(|node| node.name.as_str().cmp(name)).ok()?];
+        let slots = hosts.hosts.get(name)?.status.slots().unwrap_or(u64::MAX);
+        Some((slots, node.devices.iter().map(|devices| devices.total).sum()))
+    };
+    let reservations = bookings.map(|all| all.iter().map(|booking| booking.reservation(size)).collect());
+
+    // LSF takes jobs only for queues that exist, so these names are safe as labels.
+    let mut partitions = hosts.partitions.clone();
+    let wanted = jobs.iter().flat_map(|jobs| &jobs.pending).flat_map(|job| &job.request.placement.partitions);
+    for name in wanted.collect::<BTreeSet<_>>() {
+        if !hosts.partitions.iter().any(|partition| partition.name == name) {
+            partitions.push(Partition { name: name.clone(), ..Partition::default() });
+        }
+    }
+    Snapshot {
+        inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: hosts.version.clone() })),
+        queue: jobs.map(|jobs| Arc::new(hosts.with_models(jobs))),
+        reservations: reservations.map(Arc::new),
+    }
+}
+
+fn devices_of(run: &Run) -> &[Device] {
+    if let Detail::Devices(Some(devices)) = &run.detail { devices } else { &[] }
+}
+
+pub fn claims(jobs: &Queue) -> Claims<'_> {
+    let mut claims = Claims::new();
+    for device in jobs.running.iter().flat_map(devices_of) {
+        claims.entry((&device.host, device.gpu_index)).or_default().push(device.mig_profile.as_ref());
+    }
+    claims
+}
+
+impl Hosts {
+    /// `None` for a card that is not in MIG mode.
+    fn cutting(&self, host: &str, index: u32) -> Option<Cutting<'_>> {
+        let listed = self.layout.get(host)?.get(&index).filter(|listed| listed.in_mig_mode)?;
+        Some(match &listed.instances {
+            _ if self.cuts_on_demand => Cutting::OnDemand,
+            Some(instances) => Cutting::Fixed(instances),
+            None => Cutting::Unknown,
+        })
+    }
+
+    fn node(&self, host: &GpuHost, claims: Option<&Claims<'_>>) -> Node {
+        let mut node = Node { partitions: host.queues.clone(), ..host.status.node() };
+        let mut devices = Vec::new();
+        for (index, card) in &host.cards {
+            // Jobs go on holding the GPUs of a host that is out of touch.
+            if card.holders.is_none() && claims.is_none() {
+                continue;
+            }
+            let held =
+                claims.and_then(|claims| claims.get(&(&node.name, *index))).map_or(&[][..], Vec::as_slice);
+            let instances: Vec<_> = held.iter().flatten().copied().collect();
+            let cutting = match self.cutting(&node.name, *index) {
+                Some(_) if instances.is_empty() && !held.is_empty() => None,
+                None if instances.is_empty() => None,
+                None if self.cuts_on_demand => Some(Cutting::OnDemand),
+                listed => listed.or(Some(Cutting::Unknown)),
+            };
+            let Some(cutting) = cutting else {
+                let holders = card.holders.unwrap_or(held.len() as u64);
+                devices.push(Devices {
+                    extra_claims: holders.saturating_sub(1),
+                    planned: u64::from(holders == 0 && card.reservers > 0),
+                    ..Devices::new(GpuKind::whole(&card.model), 1, holders.min(1))
+                });
+                continue;
+            };
+            let (cut, uncut) = mig::divide(card, &cutting, &instances);
+            devices.extend(cut);
+            for uncut in uncut.into_iter() {
+                match node.uncut.iter_mut().find(|other| other.gpu_type == uncut.gpu_type) {
+                    Some(other) => other.slices += uncut.slices,
+                    None => node.uncut.push(uncut),
+                }
+            }
+        }
+        for mut one in devices {
+            one.planned |= u64::from(one.allocated == 0 && host.status.is_full_of_plans());
+            let Some(same) = node.devices.iter_mut().find(|other| other.kind == one.kind) else {
+                node.devices.push(one);
+                continue;
+            };
+            same.total += one.total;
+            same.allocated += one.allocated;
+            same.extra_claims += one.extra_claims;
+            same.planned += one.planned;
+        }
+        node
+    }
+
+    fn with_models(&self, jobs: &Queue) -> Queue {
+        let mut jobs = jobs.clone();
+        for run in jobs.running.iter_mut().filter(|run| !devices_of(run).is_empty()) {
+            let devices = devices_of(run).iter().map(|device| self.named(device)).collect();
+            hold_devices(run, devices);
+        }
+        let cards = self.hosts.values().flat_map(|host| host.cards.values());
+        let models: BTreeSet<&Name> = cards.map(|card| &card.model).collect();
+        for job in
+            jobs.pending.iter_mut().filter(|job| job.request.gpus.iter().any(|ask| ask.gpu_type.is_some()))
+        {
+            let Request { gpus, .. } = Arc::make_mut(&mut job.request);
+            for ask in gpus {
+                ask.gpu_type = ask.gpu_type.take().and_then(|typed| full_model(typed, &models));
+            }
+        }
+        jobs
+    }
+
+    fn named(&self, device: &Device) -> Device {
+        let card = self.hosts.get(&device.host).and_then(|host| host.cards.get(&device.gpu_index));
+        let fixed = match self.cutting(&device.host, device.gpu_index) {
+            Some(Cutting::Fixed(instances)) => instances,
+            _ => &[],
+        };
+        let full_name =
+            |size: &MigProfile| fixed.iter().find(|p| mig::same_size(p, size)).unwrap_or(size).clone();
+        Device {
+            model: card.map(|card| card.model.clone()),
+            mig_profile: device.mig_profile.as_ref().map(full_name),
+            ..device.clone()
+        }
+    }
+}
+
+/// `gmodel` may be a part of the name, such as `V100`. If several models fit, any will do.
+fn full_model(typed: Name, models: &BTreeSet<&Name>) -> Option<Name> {
+    let part = typed.to_ascii_lowercase();
+    let fitting: Vec<_> = models.iter().filter(|model| model.to_ascii_lowercase().contains(&*part)).collect();
+    match fitting[..] {
+        [only] => Some((*only).clone()),
+        [_, _, ..] if !fitting.iter().any(|model| model.eq_ignore_ascii_case(&part)) => None,
+        _ => Some(typed),
+    }
+}

@@ -1,0 +1,92 @@
+//! `bhosts`: the GPUs of each host, and whether it takes jobs.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::json;
+use super::table::Row;
+use crate::model::{Condition, Name, Node};
+use crate::scheduler::BadRecord;
+
+/// By host and GPU index.
+pub type Cards = BTreeMap<Name, BTreeMap<u32, Card>>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Card {
+    pub model: Name,
+    /// Running and suspended jobs; `None` on a host that has stopped reporting.
+    pub holders: Option<u64>,
+    /// Waiting jobs that it is kept for.
+    pub reservers: u64,
+}
+
+/// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`.
+pub fn add_card(cards: &mut Cards, row: &Row<'_>) -> Result<(), BadRecord> {
+    let card = Card {
+        model: row.cell("MODEL").ok_or_else(|| BadRecord::new("there is no MODEL column"))?.into(),
+        holders: Some(u64::from(row.number("RUN")?) + u64::from(row.number("SUSP")?)),
+        reservers: row.number("RSV")?.into(),
+    };
+    let index = row.gpu_index()?;
+    cards.entry(row.host.clone()).or_default().insert(index, card);
+    Ok(())
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub struct Status {
+    pub host_name: Name,
+    pub status: Name,
+    #[serde(default)]
+    max: Name,
+    #[serde(default)]
+    njobs: Name,
+    #[serde(default)]
+    rsv: Name,
+}
+
+impl Status {
+    /// Reads `{"HOST_NAME":"gpu01","STATUS":"ok","MAX":"64","NJOBS":"8","RSV":"0"}`.
+    pub fn parse(record: &str) -> Result<Self, BadRecord> {
+        json::parse(record)
+    }
+
+    /// `None` where the host has no limit.
+    pub fn slots(&self) -> Option<u64> {
+        self.max.parse().ok()
+    }
+
+    /// Slots that are only kept for a waiting job count as left.
+    fn slots_left(&self) -> Option<u64> {
+        let taken = self.njobs.parse::<u64>().ok()?.saturating_sub(self.rsv.parse().unwrap_or(0));
+        Some(self.slots()?.saturating_sub(taken))
+    }
+
+    /// It would have room, were its last slots not kept for a waiting job.
+    pub fn is_full_of_plans(&self) -> bool {
+        self.status == "closed_Full"
+            && self.slots_left() > Some(0)
+            && self.rsv.parse().is_ok_and(|n: u64| n > 0)
+    }
+
+    /// A status that is not known here is unavailable, so that nothing is wrongly called free.
+    pub fn node(&self) -> Node {
+        let (condition, closed) = match self.status.as_str() {
+            "ok" => (Condition::Up, false),
+            "closed_Full" => (Condition::Up, !self.is_full_of_plans()),
+            "closed_Excl" | "closed_Cu_excl" | "closed_Busy" | "closed_Wind" => (Condition::Up, true),
+            "closed_Power" => (Condition::PoweredDown, false),
+            _ => (Condition::Unavailable, false),
+        };
+        Node {
+            name: self.host_name.clone(),
+            condition,
+            closed,
+            scheduler_state: self.status.clone(),
+            // Preempted jobs are among NJOBS, but leave their slots to others.
+            cpus_left: self.slots_left().map(|left| left.max(u64::from(self.status == "ok"))),
+            ..Node::default()
+        }
+    }
+}

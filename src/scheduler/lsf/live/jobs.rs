@@ -1,0 +1,184 @@
+//! `bjobs`: what running jobs hold, and what waiting jobs ask for.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::ZonedDateTime;
+use serde::Deserialize;
+
+use super::clock::past_time;
+use super::{json, reasons};
+use crate::model::{Ask, Device, Name, Pending, Placement, Queue, Reason, Request, Run, Size};
+use crate::scheduler::BadRecord;
+use crate::scheduler::lsf::held::{Slots, hold_devices, hold_requested};
+use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "UPPERCASE")]
+struct Record<'a> {
+    error: Option<String>,
+    jobid: Name,
+    jobindex: Name,
+    stat: Name,
+    user: Name,
+    queue: Name,
+    proj_name: Name,
+    nreq_slot: Name,
+    submit_time: Name,
+    start_time: Name,
+    #[serde(borrow)]
+    exec_host: Cow<'a, str>,
+    #[serde(borrow)]
+    gpu_alloc: Cow<'a, str>,
+    #[serde(borrow)]
+    pend_reason: Cow<'a, str>,
+    combined_resreq: Option<String>,
+}
+
+pub struct JobReader {
+    now: ZonedDateTime,
+    per_task: bool,
+    queue: Queue,
+    /// A long queue has few distinct texts, and each is worked out once.
+    reasons: HashMap<String, Reason>,
+    requests: HashMap<(String, u64, Name), Option<Arc<Request>>>,
+    /// A waiting job came without its requirement, so the demand is not known.
+    pub lacks_requirements: bool,
+}
+
+impl JobReader {
+    pub fn new(now: ZonedDateTime, per_task: bool) -> Self {
+        let (reasons, requests) = Default::default();
+        Self { now, per_task, queue: Queue::default(), reasons, requests, lacks_requirements: false }
+    }
+
+    pub fn finish(self) -> Queue {
+        self.queue
+    }
+
+    /// Reads `{"JOBID":"7","STAT":"RUN","EXEC_HOST":"2*gpu01","GPU_ALLOC":"gpu01:0,0",...}`.
+    pub fn add(&mut self, record: &str) -> Result<(), BadRecord> {
+        let record: Record<'_> = json::parse(record)?;
+        let id = record.jobid.clone();
+        let added = match record.stat.as_str() {
+            _ if record.error.is_some() => Err(BadRecord::field("a job", &record.error.unwrap_or_default())),
+            _ if id.is_empty() => Err(BadRecord::new("it has no JOBID")),
+            "DONE" | "EXIT" | "ZOMBI" => Ok(()),
+            "PEND" | "PSUSP" | "WAIT" => self.add_waiting(record),
+            _ => self.add_running(record),
+        };
+        added.map_err(|cause| BadRecord::new(format!("job {id:?}: {cause}")))
+    }
+
+    fn add_running(&mut self, record: Record<'_>) -> Result<(), BadRecord> {
+        let start = past_time(&record.start_time, &self.now);
+        let submit = past_time(&record.submit_time, &self.now);
+        let mut run = Run {
+            job_id: record.jobid,
+            task: record.jobindex.parse().ok().filter(|index| *index > 0),
+            user: record.user,
+            account: record.proj_name,
+            partition: record.queue,
+            submit,
+            eligible: submit,
+            start,
+            seconds: start
+                .map_or(0, |start| self.now.timestamp().duration_since(start).as_secs().max(0) as u64),
+            ..Run::default()
+        };
+        let mut slots = Slots::default();
+        record.exec_host.split(':').filter(|entry| !is_unset(entry)).for_each(|entry| slots.add(entry));
+        slots.put_in(&mut run);
+
+        let devices = allocation(&record.gpu_alloc);
+        let mut request = Ok(None);
+        match devices.clone() {
+            // The job was forwarded, and holds the GPUs of another cluster.
+            _ if run.hosts.iter().any(|host| host.contains('@')) => hold_requested(&mut run, None),
+            Ok(devices) if !devices.is_empty() => hold_devices(&mut run, devices),
+            // Some sites take the GPUs from a job when they suspend it.
+            Ok(_) if record.stat.ends_with("SUSP") => hold_requested(&mut run, None),
+            _ => {
+                let hosts = Some(run.hosts.len() as u64);
+                let spread = Spread { slots: run.cpus.unwrap_or(1), hosts, per_task: self.per_task };
+                request = request::in_requirement(&record.combined_resreq.unwrap_or_default(), spread);
+                hold_requested(&mut run, request.clone().unwrap_or_default());
+            }
+        }
+        self.queue.running.push(run);
+        devices.and(request).map(drop)
+    }
+
+    fn add_waiting(&mut self, record: Record<'_>) -> Result<(), BadRecord> {
+        self.lacks_requirements |= record.combined_resreq.is_none();
+        let Some(requirement) = record.combined_resreq.filter(|text| text.contains("ngpus_physical")) else {
+            return Ok(());
+        };
+        // A job that takes a range of slots starts with the least.
+        let slots = record.nreq_slot.split(',').next().and_then(|slots| slots.parse().ok()).unwrap_or(1);
+        let key = (requirement, slots, record.queue);
+        let request = match self.requests.get(&key) {
+            Some(known) => known.clone(),
+            None => {
+                let spread = Spread { slots, hosts: None, per_task: self.per_task };
+                let request = request::in_requirement(&key.0, spread)?.map(|gpus| to_model(gpus, &key.2));
+                self.requests.entry(key).or_insert(request).clone()
+            }
+        };
+        let Some(request) = request else { return Ok(()) };
+        let reason = match (record.stat.as_str(), self.reasons.get(&*record.pend_reason)) {
+            ("PSUSP", _) => Reason::Held,
+            // A member of a chunk waits for the member before it.
+            ("WAIT", _) => Reason::Dependency,
+            (_, Some(known)) => *known,
+            (_, None) => {
+                let reason = reasons::classify(&record.pend_reason);
+                *self.reasons.entry(record.pend_reason.into_owned()).or_insert(reason)
+            }
+        };
+        let eligible = past_time(&record.submit_time, &self.now);
+        let pending =
+            Pending { user: record.user, account: record.proj_name, reason, tasks: 1, eligible, request };
+        // Each task of an array is a record of its own.
+        match self.queue.pending.last_mut() {
+            Some(last) if *last == (Pending { tasks: last.tasks, ..pending.clone() }) => last.tasks += 1,
+            _ => self.queue.pending.push(pending),
+        }
+        Ok(())
+    }
+}
+
+fn to_model(gpus: GpuRequest, queue: &Name) -> Arc<Request> {
+    let size = gpus.mig.map_or(Size::WholeGpu, |profile| Size::MigSlices(profile.slices()));
+    Arc::new(Request {
+        gpus: vec![Ask { gpu_type: gpus.model, size, count: gpus.count }],
+        placement: Placement { partitions: vec![queue.clone()], ..Placement::default() },
+        ..Request::default()
+    })
+}
+
+pub fn is_unset(value: &str) -> bool {
+    matches!(value, "" | "-")
+}
+
+/// Reads `gpu01:0,1,0,1;mig01:1:3/3,1:3/3`, which names a device once for each task that uses it.
+pub fn allocation(text: &str) -> Result<Vec<Device>, BadRecord> {
+    let bad = || BadRecord::field("GPU_ALLOC", text);
+    let mut places = Vec::new();
+    for part in text.split(';').map(str::trim).filter(|part| !is_unset(part)) {
+        let (host, entries) = part.split_once(':').ok_or_else(bad)?;
+        for entry in entries.split(',').filter(|entry| !is_unset(entry)) {
+            let (index, sizes) = entry.split_once(':').unwrap_or((entry, ""));
+            places.push((host, index.parse().map_err(|_| bad())?, sizes));
+        }
+    }
+    places.sort_unstable();
+    places.dedup();
+    let device = |(host, gpu_index, sizes): (&str, u32, &str)| {
+        let mig_profile =
+            (!sizes.is_empty()).then(|| request::mig_sizes(sizes).ok_or_else(bad)).transpose()?;
+        Ok(Device { host: host.into(), gpu_index, model: None, card_memory_mib: None, mig_profile })
+    };
+    places.into_iter().map(device).collect()
+}

@@ -1,0 +1,89 @@
+//! The envelope of LSF's `-json` output, read one record at a time.
+
+use std::io::BufRead;
+
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::{Lines, MAX_LINE_BYTES, SourceError};
+
+/// How much of what is not JSON is kept, to be quoted.
+const MAX_NOTICE_BYTES: usize = 4096;
+
+pub enum Envelope {
+    Read,
+    /// There was no JSON, only this text.
+    Missing(String),
+}
+
+/// Reads `{"COMMAND":"bjobs","JOBS":1,"RECORDS":[{"JOBID":"7"}]}`, after any lines that ask for patience.
+///
+/// Records are cut out by their braces before they are parsed, so that one with a stray quote or
+/// backslash spoils no other, and a long queue is never in memory whole.
+pub fn read_records(
+    program: &str,
+    input: &mut dyn BufRead,
+    rejects: &mut Rejects,
+    mut take: impl FnMut(&str) -> Result<(), BadRecord>,
+) -> Result<Envelope, SourceError> {
+    let mut lines = Lines::new(input);
+    let (mut notice, mut record) = (Vec::new(), Vec::new());
+    let (mut depth, mut has_list) = (0u64, false);
+    while let Some(line) = lines.next_line()? {
+        let bytes = line.bytes;
+        let (mut at, mut record_start) = (0, 0);
+        while let Some(found) = memchr::memchr3(b'{', b'}', b'"', &bytes[at..]) {
+            at += found + 1;
+            match (bytes[at - 1], depth) {
+                (b'}' | b'"', 0) => {}
+                (b'"', _) => {
+                    has_list |= depth == 1 && bytes[at..].starts_with(b"RECORDS\"");
+                    at += string_length(&bytes[at..]);
+                }
+                (b'{', _) => {
+                    depth += 1;
+                    record_start = if depth == 2 { at - 1 } else { record_start };
+                }
+                (_, 1) if has_list => return Ok(Envelope::Read),
+                (_, 2) => {
+                    depth = 1;
+                    record.extend(&bytes[record_start..at]);
+                    if let Err(cause) = take(&String::from_utf8_lossy(&record)) {
+                        rejects.add(format_args!("line {} of {program}", line.number), cause);
+                    }
+                    record.clear();
+                }
+                _ => depth -= 1,
+            }
+        }
+        if depth >= 2 {
+            record.extend(&bytes[record_start..]);
+        } else if notice.len() < MAX_NOTICE_BYTES {
+            notice.extend(bytes.iter().take(MAX_NOTICE_BYTES).chain(b" "));
+        }
+        if record.len() as u64 > MAX_LINE_BYTES {
+            return Err(SourceError::TooLarge {
+                what: format!("a record of {program}"),
+                limit: MAX_LINE_BYTES,
+            });
+        }
+    }
+    if depth > 0 {
+        return Err(SourceError::CutOff { what: program.to_owned() });
+    }
+    Ok(Envelope::Missing(String::from_utf8_lossy(&notice).into_owned()))
+}
+
+/// Up to and with the closing quote, or else to the end of the line.
+fn string_length(bytes: &[u8]) -> usize {
+    let mut at = 0;
+    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        if bytes[at + found] == b'"' {
+            return at + found + 1;
+        }
+        at += found + 2;
+    }
+    bytes.len()
+}
+
+pub fn parse<'a, T: serde::Deserialize<'a>>(record: &'a str) -> Result<T, BadRecord> {
+    serde_json::from_str(record).map_err(|cause| BadRecord::new(format!("cannot read the record: {cause}")))
+}

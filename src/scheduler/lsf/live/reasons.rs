@@ -1,0 +1,111 @@
+//! Sorts LSF's free-text pending reasons into classes.
+
+use crate::model::Reason;
+
+/// Phrases in lower case. The first that occurs in a reason decides its class.
+const PHRASES: [(&str, Reason); 43] = [
+    ("while pending", Reason::Held),
+    ("dependency", Reason::Dependency),
+    ("start time", Reason::BeginTime),
+    ("advance reservation", Reason::Reservation),
+    ("advanced reservation", Reason::Reservation),
+    ("reservation is", Reason::Reservation),
+    ("per-user", Reason::Limit),
+    ("user has", Reason::Limit),
+    ("user's", Reason::Limit),
+    ("user group", Reason::Limit),
+    ("queue has", Reason::Limit),
+    ("queue's per-", Reason::Limit),
+    // This is what a full host says.
+    ("job slot limit reached", Reason::Resources),
+    ("limit", Reason::Limit),
+    ("ngpus", Reason::Resources),
+    ("not enough", Reason::Resources),
+    ("reserving resource", Reason::Resources),
+    ("resource reservation", Reason::Resources),
+    ("exclusive", Reason::Resources),
+    ("load threshold", Reason::Resources),
+    ("affinity", Reason::Resources),
+    ("gpu", Reason::Resources),
+    ("waiting for scheduling", Reason::Priority),
+    ("waiting for rescheduling", Reason::Priority),
+    ("waiting for re-scheduling", Reason::Priority),
+    ("priority", Reason::Priority),
+    ("preempt", Reason::Priority),
+    ("guarantee", Reason::Priority),
+    ("reserved", Reason::Priority),
+    ("just started a job", Reason::Priority),
+    ("postponed", Reason::BeginTime),
+    ("inactivated", Reason::Unavailable),
+    ("window", Reason::Unavailable),
+    ("closed by", Reason::Unavailable),
+    ("locked", Reason::Unavailable),
+    ("unavailable", Reason::Unavailable),
+    ("unreachable", Reason::Unavailable),
+    ("unable to reach", Reason::Unavailable),
+    ("not usable to the queue", Reason::Other),
+    ("not specified in job submission", Reason::Other),
+    ("resource requirement", Reason::Resources),
+    ("spanning", Reason::Resources),
+    ("requeue", Reason::Priority),
+];
+
+/// Reads `Closed by LSF administrator: 2 hosts;Not enough job slot(s): 40 hosts;`.
+///
+/// A job has a reason for each group of hosts. What holds up the job itself outranks those, and it is
+/// runnable if only room is lacking on some hosts.
+pub fn classify(text: &str) -> Reason {
+    const RANKING: [Reason; 8] = [
+        Reason::Held,
+        Reason::Dependency,
+        Reason::BeginTime,
+        Reason::Limit,
+        Reason::Resources,
+        Reason::Priority,
+        Reason::Reservation,
+        Reason::Unavailable,
+    ];
+    // The scheduler has not come to the job yet.
+    if text.trim().is_empty() {
+        return Reason::Priority;
+    }
+    let text = text.to_ascii_lowercase();
+    let class =
+        |part: &str| PHRASES.iter().find(|(phrase, _)| part.contains(phrase)).map(|(_, class)| *class);
+    let classes: Vec<_> = text.split(';').filter_map(class).collect();
+    RANKING.into_iter().find(|class| classes.contains(class)).unwrap_or(Reason::Other)
+}
+
+/// A text of this class that names nobody.
+pub fn example(class: Reason) -> &'static str {
+    PHRASES.iter().find(|(_, of)| *of == class).map_or("other", |(phrase, _)| phrase)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reasons_fall_into_their_classes() {
+        for (text, class) in [
+            ("Job slot limit reached: 6 hosts;", Reason::Resources),
+            ("Closed by LSF administrator: 2 hosts;Not enough job slot(s): 40 hosts;", Reason::Resources),
+            ("New job is waiting for scheduling;", Reason::Priority),
+            ("The job array has reached its running element limit;", Reason::Limit),
+            ("Not enough per-user job slots of the queue for the parallel job;", Reason::Limit),
+            ("Resource (ngpus_physical) limit defined on queue has been reached;", Reason::Limit),
+            ("Dependency condition invalid or never satisfied;", Reason::Dependency),
+            ("The job has a specified start time;", Reason::BeginTime),
+            ("The queue is inactivated by its time windows;", Reason::Unavailable),
+            ("Not usable to the queue: 9 hosts;Load information unavailable: 1 host;", Reason::Unavailable),
+            ("Unable to access job file;", Reason::Other),
+        ] {
+            assert_eq!(classify(text), class, "{text}");
+        }
+    }
+
+    #[test]
+    fn example_of_a_class_is_in_that_class() {
+        assert_eq!(Reason::ALL.map(|class| classify(example(class))), Reason::ALL);
+    }
+}

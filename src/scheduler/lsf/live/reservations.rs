@@ -1,0 +1,92 @@
+//! `brsvs`: advance reservations. They hold slots, and GPUs only by holding all the slots of a host.
+
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::clock;
+use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
+use crate::scheduler::{BadRecord, Rejects};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Booking {
+    pub name: Name,
+    /// No job at all may use its hosts.
+    pub for_system: bool,
+    pub window: (Timestamp, Timestamp),
+    pub active: bool,
+    pub hosts: Vec<BookedHost>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct BookedHost {
+    pub name: Name,
+    pub used: u64,
+    pub slots: u64,
+}
+
+/// Reads `course#0  user  alice  4/64  gpu01:4/32  11/12/6/0-11/12/8/0`, and the rows with its other hosts.
+pub fn parse(text: &str, now: &ZonedDateTime, rejects: &mut Rejects) -> Option<Vec<Booking>> {
+    let mut rows = text.lines().skip_while(|line| !line.starts_with("RSVID"));
+    rows.next()?;
+    let mut bookings: Vec<Result<Booking, BadRecord>> = Vec::new();
+    for row in rows {
+        let words: Vec<&str> = row.split_ascii_whitespace().collect();
+        if !row.starts_with([' ', '\t']) && !words.is_empty() {
+            bookings.push(booking(&words, now).ok_or_else(|| BadRecord::field("a reservation", row)));
+        }
+        if let Some(Ok(booking)) = bookings.last_mut() {
+            booking.hosts.extend(words.into_iter().filter_map(booked_host));
+        }
+    }
+    Some(
+        bookings
+            .into_iter()
+            .filter_map(|read| read.map_err(|cause| rejects.add("brsvs", cause)).ok())
+            .collect(),
+    )
+}
+
+fn booking(words: &[&str], now: &ZonedDateTime) -> Option<Booking> {
+    let window = words.iter().skip(3).find_map(|word| clock::window(word.trim_end_matches('*'), now))?;
+    Some(Booking {
+        name: words[0].into(),
+        for_system: words[1] == "sys",
+        window,
+        active: (window.0..window.1).contains(&now.timestamp()),
+        hosts: Vec::new(),
+    })
+}
+
+pub fn booked_host(word: &str) -> Option<BookedHost> {
+    let (name, slots) = word.split_once(':')?;
+    let (used, slots) = slots.split_once('/')?;
+    Some(BookedHost { name: name.into(), used: used.parse().unwrap_or(0), slots: slots.parse().ok()? })
+}
+
+impl Booking {
+    /// `size` gives the slots and the devices of a host, where they are known.
+    pub fn reservation(&self, size: impl Fn(&str) -> Option<(u64, u64)>) -> Reservation {
+        let (mut gpus, mut cores, mut all_whole) = (Vec::new(), Vec::new(), true);
+        for host in &self.hosts {
+            match size(&host.name) {
+                Some((slots, _)) if host.slots < slots && !self.for_system => {
+                    all_whole = false;
+                    // The slots in use have already been taken from those that the host has left.
+                    cores.push((host.name.clone(), host.slots.saturating_sub(host.used)));
+                }
+                Some((_, count)) => {
+                    gpus.push(ReservedGpus { node: Some(host.name.clone()), gpu_type: None, count })
+                }
+                None => {}
+            }
+        }
+        Reservation {
+            name: self.name.clone(),
+            kind: if self.for_system { ReservationKind::Maintenance } else { ReservationKind::Other },
+            start: Some(self.window.0),
+            end: Some(self.window.1),
+            active: self.active,
+            nodes: self.hosts.iter().map(|host| host.name.clone()).collect(),
+            extent: if all_whole { Extent::WholeNodes } else { Extent::Part { gpus, cores } },
+        }
+    }
+}

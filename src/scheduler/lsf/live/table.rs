@@ -1,0 +1,69 @@
+//! The tables of `bhosts -gpu` and `lshosts -gpu`, in which a host is named only on its first row.
+
+use std::io::BufRead;
+
+use crate::model::Name;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::{Lines, SourceError};
+
+pub struct Row<'a> {
+    pub host: &'a Name,
+    header: &'a [String],
+    cells: Vec<&'a str>,
+}
+
+impl Row<'_> {
+    /// Columns are found by name, because fix packs add some.
+    pub fn cell(&self, column: &str) -> Option<&str> {
+        self.cells.get(self.header.iter().position(|name| name.eq_ignore_ascii_case(column))?).copied()
+    }
+
+    pub fn number(&self, column: &str) -> Result<u32, BadRecord> {
+        let cell = self.cell(column).unwrap_or_default();
+        cell.parse().map_err(|_| BadRecord::field(column, cell))
+    }
+
+    /// Early fix packs call `GPU_ID` just `ID`.
+    pub fn gpu_index(&self) -> Result<u32, BadRecord> {
+        self.number(if self.cell("ID").is_some() { "ID" } else { "GPU_ID" })
+    }
+}
+
+/// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`, and gives whether there was a header.
+pub fn read_rows(
+    program: &str,
+    input: &mut dyn BufRead,
+    rejects: &mut Rejects,
+    mut take: impl FnMut(&Row<'_>) -> Result<(), BadRecord>,
+) -> Result<bool, SourceError> {
+    let mut lines = Lines::new(input);
+    let mut header: Option<Vec<String>> = None;
+    let mut host = Name::default();
+    while let Some(line) = lines.next_line()? {
+        let text = String::from_utf8_lossy(line.bytes);
+        // Long names shift the columns, so only blanks part them.
+        let mut cells = text.split_ascii_whitespace().peekable();
+        if cells.next_if(|first| first.ends_with("HOST_NAME")).is_some() {
+            header = Some(cells.map(str::to_owned).collect());
+            continue;
+        }
+        let (Some(header), Some(_)) = (&header, cells.peek()) else { continue };
+        if !text.starts_with([' ', '\t']) {
+            host = cells.next().unwrap_or_default().into();
+        }
+        let row = Row { host: &host, header, cells: cells.collect() };
+        // A host without GPUs has only dashes.
+        if row.cells.iter().all(|cell| *cell == "-") && line.complete {
+            continue;
+        }
+        let taken = match row.cells.len() == header.len() && !host.is_empty() {
+            true => take(&row),
+            false if !line.complete => return Err(SourceError::CutOff { what: program.to_owned() }),
+            false => Err(BadRecord::field("a row that fits the header", text.trim())),
+        };
+        if let Err(cause) = taken {
+            rejects.add(format_args!("line {} of {program}", line.number), cause);
+        }
+    }
+    Ok(header.is_some())
+}
