@@ -27,7 +27,7 @@ pub struct Clients {
 
 /// One connection's place, which is given up when it is dropped.
 pub struct Seat {
-    host: IpAddr,
+    pub host: IpAddr,
     lease: watch::Sender<Lease>,
     _vacancy: OwnedSemaphorePermit,
 }
@@ -105,3 +105,6 @@ impl Seat {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

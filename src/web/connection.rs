@@ -1,30 +1,29 @@
 //! The life of one connection, from accepting it to closing it.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::clients::{Clients, Seat};
-use super::routes::Routes;
-use crate::poller::Board;
+use super::clients::Seat;
+use super::config::Config;
+use super::reply;
+use super::site::Site;
 
 /// The request line and headers. There is room for the cookies of a single sign-on proxy.
 const MAX_HEAD_BYTES: usize = 32 << 10;
 
-/// What all connections share.
-pub struct Site {
-    pub board: Arc<Board>,
-    pub routes: Routes,
-    pub clients: Clients,
-}
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 pub async fn accept(listener: TcpListener, site: Arc<Site>, mut stopping: watch::Receiver<()>) {
     loop {
@@ -40,47 +39,101 @@ pub async fn accept(listener: TcpListener, site: Arc<Site>, mut stopping: watch:
                 continue;
             }
         };
-        let seat = site.clients.admit(peer.ip()).await;
-        let (site, stopping) = (site.clone(), stopping.clone());
+        let seat = site.clients.admit(peer.ip().to_canonical()).await;
+        let connection = Connection { config: site.config(), site: site.clone(), seat };
+        let stopping = stopping.clone();
         tokio::spawn(async move {
             tokio::select! {
-                result = converse(stream, &site, &seat, stopping) => if let Err(error) = result {
+                result = connection.open(stream, stopping) => if let Err(error) = result {
                     tracing::debug!(%peer, "a connection failed: {error}");
                 },
-                () = seat.lost() => tracing::debug!(%peer, "closed a connection that was slow or idle"),
+                () = connection.seat.lost() => tracing::debug!(%peer, "closed a connection that was slow or idle"),
             }
         });
     }
 }
 
-async fn converse(
-    stream: TcpStream,
-    site: &Site,
-    seat: &Seat,
-    mut stopping: watch::Receiver<()>,
-) -> std::io::Result<()> {
-    stream.set_nodelay(true)?;
-    let service = service_fn(|request: Request<Incoming>| async {
-        seat.renew();
-        Ok::<_, Infallible>(site.routes.answer(&request.into_parts().0, &site.board).await)
-    });
-    let connection = http1::Builder::new()
-        // The seat keeps the time, as it also covers the handshake and a client that stops reading.
-        .header_read_timeout(None)
-        // `nc` and its like close their side once the request is sent.
-        .half_close(true)
-        .max_header_size(MAX_HEAD_BYTES)
-        .max_buf_size(2 * MAX_HEAD_BYTES)
-        // Without this, hyper may copy the body for each client.
-        .writev(true)
-        .serve_connection(TokioIo::new(stream), service);
-    tokio::pin!(connection);
-    tokio::select! {
-        result = &mut connection => result,
-        _ = stopping.changed() => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
+struct Connection {
+    site: Arc<Site>,
+    seat: Arc<Seat>,
+    /// As it was when the client connected.
+    config: Arc<Config>,
+}
+
+/// The answer to whatever a connection asks.
+type Refusal = (StatusCode, &'static str);
+
+impl Connection {
+    async fn open(&self, stream: TcpStream, stopping: watch::Receiver<()>) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.config.tls else { return self.converse(stream, None, stopping).await };
+        let mut first = [0];
+        if stream.peek(&mut first).await? == 0 {
+            return Ok(());
+        }
+        if first != [TLS_HANDSHAKE_RECORD] {
+            let refusal = (StatusCode::BAD_REQUEST, "This port speaks TLS; use https://.");
+            return self.converse(stream, Some(refusal), stopping).await;
+        }
+        match tls.acceptor.accept(stream).await {
+            Ok(stream) => {
+                let refusal =
+                    (StatusCode::FORBIDDEN, "The client certificate has no name in client_allowed_sans.");
+                let refusal = (!tls.admits(stream.get_ref().1)).then_some(refusal);
+                self.converse(stream, refusal, stopping).await
+            }
+            Err(error) => {
+                let cause = format!(
+                    "the TLS handshake failed: {error}; check the certificates and CAs of both sides"
+                );
+                self.site.log_refusal(self.seat.host, cause);
+                Ok(())
+            }
         }
     }
-    .map_err(std::io::Error::other)
+
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        refusal: Option<Refusal>,
+        mut stopping: watch::Receiver<()>,
+    ) -> io::Result<()> {
+        let service =
+            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, refusal).await) });
+        let connection = http1::Builder::new()
+            // The seat keeps the time, as it also covers the handshake and a client that stops reading.
+            .header_read_timeout(None)
+            // `nc` and its like close their side once the request is sent.
+            .half_close(true)
+            .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(2 * MAX_HEAD_BYTES)
+            // Without this, hyper may copy the body for each client.
+            .writev(true)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::pin!(connection);
+        tokio::select! {
+            result = &mut connection => result,
+            _ = stopping.changed() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        }
+        .map_err(io::Error::other)
+    }
+
+    async fn answer(&self, request: Request<Incoming>, refusal: Option<Refusal>) -> reply::Reply {
+        if let Some((status, line)) = refusal {
+            self.site.log_refusal(self.seat.host, line);
+            return reply::with(reply::text(status, line), header::CONNECTION, "close");
+        }
+        self.seat.renew();
+        let config = self.site.config();
+        let reply = self.site.answer(&request.into_parts().0, self.seat.host, &config).await;
+        // Prometheus keeps a connection for ever, and would never meet new certificates or a new client CA.
+        if Arc::ptr_eq(&config, &self.config) {
+            reply
+        } else {
+            reply::with(reply, header::CONNECTION, "close")
+        }
+    }
 }

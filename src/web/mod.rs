@@ -1,11 +1,14 @@
 //! Serves what the poller has published.
 
 mod clients;
+mod config;
 mod connection;
 mod listen;
 mod negotiate;
+mod passwords;
 mod reply;
 mod routes;
+mod site;
 
 use std::future::Future;
 use std::io;
@@ -17,9 +20,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::poller::Board;
-use clients::Clients;
-use connection::Site;
+use config::{Mistake, Reloader};
 use routes::Routes;
+use site::Site;
 
 /// How long the responses under way may hold up a stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
@@ -39,8 +42,8 @@ pub enum WebError {
     #[error("cannot serve the metrics at `{0}`; set --web.telemetry-path to an unused path such as /metrics")]
     TelemetryPath(String),
 
-    #[error("cannot use {}: --web.config.file is not supported yet", .0.display())]
-    Config(PathBuf),
+    #[error("cannot use --web.config.file {}: {mistake}", path.display())]
+    Config { path: PathBuf, mistake: Mistake },
 
     #[error("cannot start the web server: {0}; check this user's limits on threads and open files")]
     Start(io::Error),
@@ -49,20 +52,22 @@ pub enum WebError {
 pub struct Server {
     listeners: Vec<TcpListener>,
     routes: Routes,
+    reloader: Option<Reloader>,
 }
 
 impl Server {
     /// Checks the settings and binds every address, so that a mistake stops the start.
     pub fn bind(settings: Settings) -> Result<Self, WebError> {
         let routes = Routes::new(settings.telemetry_path)?;
-        if let Some(path) = settings.config_file {
-            return Err(WebError::Config(path));
-        }
+        let load = |path: PathBuf| {
+            Reloader::load(path.clone()).map_err(|mistake| WebError::Config { path, mistake })
+        };
+        let reloader = settings.config_file.map(load).transpose()?;
         let mut listeners = Vec::new();
         for address in settings.listen_addresses {
             listeners.extend(listen::bind(&address).map_err(|cause| WebError::Listen { address, cause })?);
         }
-        Ok(Self { listeners, routes })
+        Ok(Self { listeners, routes, reloader })
     }
 
     /// Blocks until `stop` resolves and the responses under way are sent.
@@ -84,7 +89,12 @@ impl Server {
     }
 
     async fn serve(self, board: Arc<Board>, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let site = Arc::new(Site { board, routes: self.routes, clients: Clients::default() });
+        let config =
+            self.reloader.as_ref().map_or_else(|| watch::channel(Arc::default()).1, Reloader::subscribe);
+        if let Some(reloader) = self.reloader {
+            std::thread::Builder::new().name("web-config".into()).spawn(|| reloader.follow())?;
+        }
+        let site = Arc::new(Site::new(board, self.routes, config));
         // Every task holds a receiver, so the channel closes when the last of them is done.
         let (stopping, _) = watch::channel(());
         for listener in self.listeners {

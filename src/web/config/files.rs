@@ -1,0 +1,36 @@
+//! Reads the files that make up a configuration, and can tell later whether they have changed.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use crate::source::http::without_bom;
+
+/// A bundle of all public authorities is a twentieth of this.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// It compares content, as a copy may keep its time and a Kubernetes secret changes by a symbolic link.
+#[derive(Default)]
+pub struct Files {
+    seen: Vec<(PathBuf, Option<Vec<u8>>)>,
+}
+
+impl Files {
+    pub fn read(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+        let content = read(path);
+        self.seen.push((path.into(), content.as_ref().ok().cloned()));
+        content
+    }
+
+    pub fn have_changed(&self) -> bool {
+        self.seen.iter().any(|(path, content)| read(path).ok() != *content)
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut content)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is longer than the limit of {MAX_FILE_BYTES} bytes")));
+    }
+    Ok(without_bom(&content).into())
+}

@@ -1,0 +1,77 @@
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use super::*;
+
+const PROMETHEUS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
+const CROWD: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 2));
+
+fn users(name: &str, password: &str) -> Users {
+    Users::from_iter([(name.into(), bcrypt::hash(password, 4).unwrap().parse().unwrap())])
+}
+
+fn authorization(value: &str) -> HeaderMap {
+    HeaderMap::from_iter([(AUTHORIZATION, value.parse().unwrap())])
+}
+
+fn basic(pair: &str) -> HeaderMap {
+    authorization(&format!("Basic {}", BASE64_STANDARD.encode(pair)))
+}
+
+#[tokio::test]
+async fn only_the_right_pair_is_admitted() {
+    let (door, users) = (Doorkeeper::default(), users("prom", "pä:ss"));
+    for (headers, expected) in [
+        (basic("prom:pä:ss"), true),
+        (basic("prom:pä"), false),
+        (basic("prom:"), false),
+        (basic("prom"), false),
+        (basic("other:pä:ss"), false),
+        (authorization("Basic !"), false),
+        (authorization(&format!("Bearer {}", BASE64_STANDARD.encode("prom:pä:ss"))), false),
+        (HeaderMap::new(), false),
+    ] {
+        assert_eq!(door.admits(&users, &headers, CROWD).await, expected, "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn known_password_ends_with_its_hash_or_its_user() {
+    let door = Doorkeeper::default();
+    assert!(door.admits(&users("prom", "old"), &basic("prom:old"), PROMETHEUS).await);
+    assert!(!door.admits(&users("prom", "new"), &basic("prom:old"), PROMETHEUS).await);
+    assert!(!door.admits(&users("other", "old"), &basic("prom:old"), PROMETHEUS).await);
+}
+
+#[tokio::test]
+async fn known_password_does_not_queue() {
+    let (door, users, right) = (Doorkeeper::default(), users("prom", "right"), basic("prom:right"));
+    assert!(door.admits(&users, &right, CROWD).await);
+    let _busy = door.bcrypt_queue.lock().await;
+    assert_eq!(tokio::time::timeout(Duration::ZERO, door.admits(&users, &right, CROWD)).await, Ok(true));
+}
+
+#[tokio::test]
+async fn first_scrape_waits_for_one_wrong_password_of_another_host_not_for_all() {
+    let (door, users) = (Arc::new(Doorkeeper::default()), users("prom", "right"));
+    let busy = door.bcrypt_queue.lock().await;
+    let mut requests = tokio::task::JoinSet::new();
+    for (pair, host) in [("prom:wrong", CROWD); 5].into_iter().chain([("prom:right", PROMETHEUS)]) {
+        let (door, users) = (door.clone(), users.clone());
+        requests.spawn(async move { door.admits(&users, &basic(pair), host).await });
+    }
+    while !door.host_queues.lock().unwrap().contains_key(&PROMETHEUS) {
+        tokio::task::yield_now().await;
+    }
+    drop(busy);
+    let in_order_of_finishing = requests.join_all().await;
+    assert!(in_order_of_finishing[..2].contains(&true), "{in_order_of_finishing:?}");
+}
+
+#[test]
+fn every_refusal_takes_the_same_number_of_rounds() {
+    for own_cost in [None, Some(4), Some(10), Some(12)] {
+        let rounds: u64 = own_cost.into_iter().chain(padding(own_cost, 12)).map(|cost| 1 << cost).sum();
+        assert_eq!(rounds, 1 << 12, "{own_cost:?}");
+    }
+}

@@ -1,0 +1,76 @@
+//! What all connections share, and what stands between a request and its route.
+
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use hyper::http::request::Parts;
+use hyper::{StatusCode, header};
+use tokio::sync::watch;
+
+use super::clients::Clients;
+use super::config::Config;
+use super::passwords::Doorkeeper;
+use super::reply::{self, Reply};
+use super::routes::Routes;
+use crate::poller::Board;
+
+/// Often enough to find a misconfigured scraper, and too seldom for a stranger to fill the log.
+const REFUSAL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Site {
+    pub clients: Clients,
+    board: Arc<Board>,
+    routes: Routes,
+    config: watch::Receiver<Arc<Config>>,
+    doorkeeper: Doorkeeper,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+impl Site {
+    pub fn new(board: Arc<Board>, routes: Routes, config: watch::Receiver<Arc<Config>>) -> Self {
+        let (clients, doorkeeper, last_warning) = Default::default();
+        Self { clients, board, routes, config, doorkeeper, last_warning }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    pub async fn answer(&self, request: &Parts, host: IpAddr, config: &Config) -> Reply {
+        let mut reply = if self.doorkeeper.admits(&config.users, &request.headers, host).await {
+            self.routes.answer(request, &self.board).await
+        } else {
+            // A browser always asks without a password first.
+            if request.headers.contains_key(header::AUTHORIZATION) {
+                self.log_refusal(host, "its user or password is not in basic_auth_users");
+            }
+            let refusal = reply::text(StatusCode::UNAUTHORIZED, "A valid user and password are required.");
+            reply::with(
+                refusal,
+                header::WWW_AUTHENTICATE,
+                r#"Basic realm="hpc-gpu-exporter", charset="UTF-8""#,
+            )
+        };
+        reply.headers_mut().extend(config.headers.clone());
+        reply
+    }
+
+    pub fn log_refusal(&self, host: IpAddr, cause: impl Display) {
+        if self.warning_is_due() {
+            tracing::warn!(client = %host, "refused a client: {cause}");
+        } else {
+            tracing::debug!(client = %host, "refused a client: {cause}");
+        }
+    }
+
+    fn warning_is_due(&self) -> bool {
+        let mut last_warning = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due = last_warning.is_none_or(|last| last.elapsed() >= REFUSAL_WARNING_INTERVAL);
+        if is_due {
+            *last_warning = Some(Instant::now());
+        }
+        is_due
+    }
+}
