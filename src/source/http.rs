@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use ureq::http::{HeaderValue, StatusCode, Uri, header};
@@ -53,7 +54,7 @@ impl Client {
         };
         let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(Arc::new(crypto_provider()))
             .root_certs(RootCerts::new_with_certs(&roots))
             .build();
         let config = ureq::Agent::config_builder()
@@ -139,6 +140,11 @@ fn site_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> 
     certificates(&pem).ok_or_else(|| {
         SourceError::unusable(format!("{} holds no readable certificate", path.display()), PEM_REMEDY)
     })
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is a far larger C build")]
+pub fn crypto_provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 pub const PEM_REMEDY: &str = "give a whole PEM file, with its BEGIN CERTIFICATE and END CERTIFICATE lines";

@@ -8,10 +8,11 @@ use rustls::{ConfigBuilder, ServerConfig, SupportedCipherSuite, WantsVerifier};
 use serde_saphyr::Spanned;
 
 use super::schema::{Mistake, Text, TlsSection, given};
+use crate::source::http::crypto_provider;
 
 pub fn builder(section: &Spanned<TlsSection>) -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, Mistake> {
     let settings = &section.value;
-    let mut provider = ring::default_provider();
+    let mut provider = crypto_provider();
     provider.cipher_suites = cipher_suites(settings.cipher_suites.as_deref().unwrap_or_default())?;
 
     let curves = [

@@ -97,8 +97,7 @@ fn verifier(ca: &Pem, client_auth: ClientAuth) -> Result<Arc<dyn ClientCertVerif
     for certificate in ca.certificates()? {
         roots.add(certificate).map_err(|cause| unusable(&cause))?;
     }
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.into());
+    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), http::crypto_provider().into());
     let builder = if client_auth == ClientAuth::IfGiven { builder.allow_unauthenticated() } else { builder };
     builder.build().map_err(|cause| unusable(&cause))
 }
