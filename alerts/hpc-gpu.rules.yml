@@ -168,6 +168,7 @@ groups:
         expr: |
           time() - hpc_gpu_partition_oldest_runnable_timestamp_seconds
             > 3 * 24 * 3600  # THRESHOLD: seconds since the job became eligible
+          unless ignoring (partition) hpc_gpu_recording_timestamp_seconds
           unless ignoring (partition)
             last_over_time(instance:hpc_gpu_maintenance:present[12h])  # THRESHOLD: time to clear a backlog
         for: 30m

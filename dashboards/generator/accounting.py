@@ -1,10 +1,14 @@
 """Where the GPU time went. These are estimates from samples; the `report` command is the invoice."""
 
 from board import DEVICES, GPU_TYPE, Line, board
-from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, table
-from promql import CHOSEN, counted, observed_hours, share, state, total
+from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table
+from promql import CHOSEN, counted, metric, share, state, total
 
-KIND = (CHOSEN, 'gpu_type=~"$gpu_type"')
+TYPE = 'gpu_type=~"$gpu_type"'
+KIND = (CHOSEN, TYPE)
+# Accounting did not say whether these were whole GPUs or MIG instances, so they count as neither.
+UNSIZED = 'mig_profile="unknown"'
+READABLE = metric("source_up", 'source="accounting"') + " == 1"
 FAILED = 'outcome=~"failed|timeout|out_of_memory|node_failure"'
 BY_ACCOUNT = "account_finished_device_seconds_total"
 BY_OUTCOME = "finished_device_seconds_total"
@@ -12,27 +16,31 @@ OBSERVED = "device_seconds_total"
 AT_END = "A run counts in full when it ends."
 
 
-def finished_hours(name: str, *matchers: str, by: str = "", window: str = "$__range") -> str:
+def hours(name: str, *matchers: str, by: str = "", window: str = "$__range") -> str:
     return counted(name, *KIND, *matchers, by=by, window=window) + " / 3600"
+
+
+def or_none_finished(expression: str) -> str:
+    """Zero where no run matches, but unknown while accounting cannot be read."""
+    return f"{expression} or 0 * sum({READABLE})"
 
 
 def hours_by(label: str, title: str, name: str = BY_OUTCOME) -> Json:
     about = f"Device-hours of finished runs, for the 15 largest. {AT_END}"
-    return ranking(f"Hours by {title}", about, label, f"topk(15, {finished_hours(name, by=label)})", HOURS)
+    return ranking(f"Hours by {title}", about, label, f"topk(15, {hours(name, by=label)})", HOURS)
 
 
-FINISHED = finished_hours(BY_OUTCOME)
 HEADLINES = [
     stat(
         "Hours of finished runs",
         f"Device-hours in the chosen range. {AT_END} This is an estimate: bill from `hpc-gpu-exporter report`.",
-        FINISHED,
+        or_none_finished(hours(BY_OUTCOME)),
         HOURS,
     ),
     stat(
         "Hours allocated",
         "Device-hours that the exporter saw allocated, running jobs included.",
-        observed_hours(OBSERVED, *KIND, state("allocated")),
+        hours(OBSERVED, state("allocated")),
         HOURS,
         "allocated",
     ),
@@ -40,8 +48,8 @@ HEADLINES = [
         "Utilization",
         "Allocated time over the time in which devices were not unavailable.",
         share(
-            observed_hours(OBSERVED, *KIND, state("allocated")),
-            observed_hours(OBSERVED, *KIND, 'state!="unavailable"'),
+            hours(OBSERVED, state("allocated")),
+            hours(OBSERVED, 'state!="unavailable"'),
         ),
         RATIO,
         "allocated",
@@ -49,14 +57,21 @@ HEADLINES = [
     stat(
         "Hours idle while wanted",
         "Device-hours that were free, planned or stranded while runnable jobs could have used them.",
-        observed_hours("idle_wanted_device_seconds_total", *KIND),
+        hours("idle_wanted_device_seconds_total"),
         HOURS,
     ),
     stat(
         "Hours on failed runs",
         "Runs that failed, timed out, ran out of memory or lost a node. Some time out on purpose, after a checkpoint.",
-        f"{finished_hours(BY_OUTCOME, FAILED)} or 0 * {FINISHED}",
+        or_none_finished(hours(BY_OUTCOME, FAILED)),
         HOURS,
+    ),
+    stat(
+        "Hours of unknown size",
+        "Runs for which accounting does not tell whole GPUs from MIG instances. They are in neither's hours.",
+        or_none_finished(counted(BY_OUTCOME, UNSIZED) + " / 3600"),
+        HOURS,
+        **steps("text", (0.05, "orange")),
     ),
 ]
 WHO = [
@@ -68,7 +83,7 @@ HOW = [
     bars(
         "Hours by state",
         "Device-hours as the exporter saw them. Time in which it did not run is in no state.",
-        {"{{state}}": f"sort_desc({observed_hours(OBSERVED, *KIND, by='state')})"},
+        {"{{state}}": f"sort_desc({hours(OBSERVED, by='state')})"},
         HOURS,
     ),
     hours_by("outcome", "outcome"),
@@ -76,7 +91,7 @@ HOW = [
 OVER_TIME = graph(
     "Hours by account over time",
     f"Device-hours in each interval of at least six hours. {AT_END}",
-    {"{{account}}": finished_hours(BY_ACCOUNT, by="account", window="$__interval")},
+    {"{{account}}": hours(BY_ACCOUNT, by="account", window="$__interval")},
     HOURS,
     stacked=True,
     step="6h",
@@ -86,10 +101,10 @@ ACCOUNTS = table(
     "Hours are those of runs that finished in the chosen range; all time is since the exporter began counting.",
     "account",
     [
-        Column("Hours", finished_hours(BY_ACCOUNT, by="account"), HOURS),
+        Column("Hours", hours(BY_ACCOUNT, by="account"), HOURS),
         Column(
             "Share",
-            f"{finished_hours(BY_ACCOUNT, by='account')} / scalar({finished_hours(BY_ACCOUNT)} > 0) >= 0",
+            f"{hours(BY_ACCOUNT, by='account')} / scalar({hours(BY_ACCOUNT)} > 0) >= 0",
             RATIO,
         ),
         Column("Hours, all time", total(BY_ACCOUNT, *KIND, by="account") + " / 3600", HOURS),
@@ -97,10 +112,17 @@ ACCOUNTS = table(
     ],
 )
 
+KINDS = table(
+    "Hours by type and MIG profile",
+    "Whole GPUs, MIG instances and runs of unknown size together, each on rows of their own.",
+    "gpu_type, mig_profile",
+    [Column("Hours", counted(BY_OUTCOME, TYPE, by="gpu_type, mig_profile") + " / 3600", HOURS)],
+)
+
 BOARD = board(
     "Accounting",
     "GPU-hours by account, partition, type, state and outcome over the chosen range.",
-    [Line(4, HEADLINES), Line(9, WHO), Line(8, HOW), Line(8, [OVER_TIME]), Line(9, [ACCOUNTS])],
+    [Line(4, HEADLINES), Line(9, WHO), Line(8, HOW), Line(8, [OVER_TIME]), Line(9, [ACCOUNTS, KINDS])],
     [DEVICES, GPU_TYPE],
     period="7d",
 )

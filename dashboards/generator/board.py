@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from panels import DATASOURCE, Json
-from promql import CHOSEN, metric
+from promql import ANY_PROFILE, CHOSEN, metric
 
 GRID_WIDTH = 24
 TAG = "hpc-gpu-exporter"
@@ -55,11 +55,11 @@ DEVICES = {
     "name": "devices",
     "label": "Devices",
     "description": "Whole GPUs and MIG instances are shown in turn, because their sum means nothing.",
-    "query": "GPUs : .{0},MIG instances : .+",
+    "query": "GPUs : .{0},MIG instances : " + ANY_PROFILE,
     "current": {"text": "GPUs", "value": ".{0}"},
     "options": [
         {"text": "GPUs", "value": ".{0}", "selected": True},
-        {"text": "MIG instances", "value": ".+", "selected": False},
+        {"text": "MIG instances", "value": ANY_PROFILE, "selected": False},
     ],
 }
 GPU_TYPE = label_variable("gpu_type", "Type", metric("devices", CHOSEN))

@@ -2,11 +2,24 @@
 
 from board import DEVICES, Line, board
 from panels import DATE, RATIO, SECONDS, STATE_COLOURS, Column, bars, graph, ranking, stat, steps, table
-from promql import BLOCKED, CHOSEN, RUNNABLE, TARGET, USABLE, counted, metric, or_zero, share, state, total
+from promql import (
+    BLOCKED,
+    CHOSEN,
+    RUNNABLE,
+    TARGET,
+    USABLE,
+    counted,
+    metric,
+    or_zero,
+    share,
+    since,
+    state,
+    total,
+)
 
 PARTITION = f"{TARGET}, partition"
 RESERVATION = f"{TARGET}, reservation"
-OLDEST = metric("partition_oldest_runnable_timestamp_seconds")
+LONGEST_WAITS = since(metric("partition_oldest_runnable_timestamp_seconds"))
 JOB_SIZES = ("1", "2-4", "5-8", "9-64", "65+")
 QUANTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 
@@ -64,7 +77,7 @@ HEADLINES = [
     stat(
         "Longest wait now",
         "How long the oldest runnable job has been eligible, whether for GPUs or MIG instances.",
-        or_zero(f"time() - min({OLDEST})", "pending_jobs"),
+        or_zero(f"max({LONGEST_WAITS})", "pending_jobs"),
         SECONDS,
     ),
 ]
@@ -126,7 +139,7 @@ PARTITIONS = table(
         Column("Held back", in_partition("partition_pending_devices", BLOCKED)),
         Column("Usable", in_partition("partition_devices", USABLE)),
         Column("Free", in_partition("partition_devices", state("free"))),
-        Column("Longest wait now", f"time() - min by ({PARTITION}) ({OLDEST})", SECONDS),
+        Column("Longest wait now", f"max by ({PARTITION}) ({LONGEST_WAITS})", SECONDS),
         *(
             Column(name, wait(QUANTILES[name], f"{PARTITION}, le"), SECONDS)
             for name in ("Median", "90th percentile")

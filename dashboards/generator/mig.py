@@ -5,7 +5,6 @@ from panels import RATIO, Column, graph, ranking, stat, state_columns, table
 from promql import MIG, RUNNABLE, TARGET, metric, or_zero, state, summed, total, utilization
 
 FREE = state("free")
-CUT = 'mig_profile!="unassigned"'
 PROFILE = "mig_profile"
 WAITED_FOR = total("pending_devices", MIG, RUNNABLE, by=PROFILE)
 NODE_AND_PROFILE = f"{TARGET}, node, gpu_type, mig_profile"
@@ -20,7 +19,7 @@ HEADLINES = [
     stat(
         "Free slices",
         "Compute slices in free instances. A 3g instance has three.",
-        or_zero(total("mig_slices", CUT, FREE)),
+        or_zero(total("mig_slices", MIG, FREE)),
         state="free",
     ),
     stat(

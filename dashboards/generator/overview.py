@@ -3,10 +3,16 @@
 import dcgm
 from board import Line, board
 from panels import RATIO, SECONDS, STATE_COLOURS, graph, ranking, stat, state_columns, steps, table
-from promql import MIG, RUNNABLE, WHOLE, metric, or_zero, state, total, utilization
+from promql import MIG, RUNNABLE, TARGET, WHOLE, metric, or_zero, state, total, utilization
 
 FREE = state("free")
-LIVE_SOURCES = metric("source_last_success_timestamp_seconds", 'source=~"nodes|jobs"')
+LAST_READ = metric("source_last_success_timestamp_seconds", 'source=~"nodes|jobs"')
+RECORDED = metric("recording_timestamp_seconds")
+# A range, so that the age of a dead exporter's data keeps growing. -1 stands for a recording.
+AGE = (
+    f"time() - min(max_over_time({LAST_READ}[$__range]) unless on ({TARGET}) {RECORDED})"
+    f" or -group({RECORDED})"
+)
 UP_OR_DOWN = {"0": {"text": "down", "color": "red"}, "1": {"text": "up", "color": "green"}}
 
 HEADLINES = [
@@ -43,9 +49,10 @@ HEADLINES = [
     stat(
         "Age of data",
         "Time since nodes or jobs were last read, whichever is older, on the stalest chosen cluster.",
-        f"time() - min(max_over_time({LIVE_SOURCES}[$__range]))",
+        AGE,
         SECONDS,
         decimals=0,
+        mappings=[{"type": "value", "options": {"-1": {"text": "recording", "color": "orange"}}}],
         **steps("text", (180, "orange"), (300, "red")),
     ),
 ]

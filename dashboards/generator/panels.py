@@ -146,11 +146,14 @@ class Column:
 def table(title: str, about: str, labels: str, columns: Sequence[Column], ascending: bool = False) -> Json:
     """A row for each set of `labels`, sorted by the first column. A column named for a state has its colour."""
     queries = targets({column.heading: column.expr for column in columns}, instant=True, format="table")
-    values = {f"Value #{query['refId']}": query["legendFormat"] for query in queries}
+    # Grafana calls the column of a lone query just "Value".
+    values = {
+        f"Value #{query['refId']}" if len(queries) > 1 else "Value": query["legendFormat"]
+        for query in queries
+    }
     names = {label: LABEL_HEADINGS.get(label, label.capitalize()) for label in labels.split(", ")}
     last = {label: names.pop(label) for label in ("cluster", "instance") if label in names}
-    # Grafana calls the column of a lone query just "Value".
-    headings = names | {"Value": columns[0].heading} | values | last
+    headings = names | values | last
     organize = {
         "excludeByName": {"Time": True, "job": True},
         "indexByName": {name: index for index, name in enumerate(headings)},

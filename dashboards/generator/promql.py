@@ -4,7 +4,9 @@
 TARGET = "cluster, job, instance"
 
 WHOLE = 'mig_profile=""'
-MIG = 'mig_profile!=""'
+# Every profile starts with a digit, which leaves out `unassigned` slices and runs of `unknown` size.
+ANY_PROFILE = "[0-9].*"
+MIG = f'mig_profile=~"{ANY_PROFILE}"'
 # Whole GPUs or MIG instances, as the reader chooses, and never both.
 CHOSEN = 'mig_profile=~"$devices"'
 USABLE = 'state!="unavailable"'
@@ -43,20 +45,11 @@ def utilization(name: str, *matchers: str, by: str = "") -> str:
 
 
 def counted(name: str, *matchers: str, by: str = "", window: str = "$__range") -> str:
-    """How much an accounting counter grew.
-
-    Such a series appears with its first run already in it, which increase() misses. So its first
-    value is added if it appeared within the window while accounting was being scraped.
-    """
-    series = metric(name, *matchers)
-    watched = metric("source_last_success_timestamp_seconds", 'source="accounting"')
-    first = (
-        f"min_over_time({series}[{window}]) and count_over_time({series}[{window}])"
-        f" < on ({TARGET}) group_left () count_over_time({watched}[{window}])"
-        f" unless {series} offset {window}"
-    )
-    return summed(f'increase({series}[{window}]) or label_replace({first}, "first", "1", "", "")', by)
+    """How much a counter grew. The exporter shows a new series at 0 first, so its first rise counts too."""
+    return summed(f"increase({metric(name, *matchers)}[{window}])", by)
 
 
-def observed_hours(name: str, *matchers: str, by: str = "") -> str:
-    return summed(f"increase({metric(name, *matchers)}[$__range])", by) + " / 3600"
+def since(timestamps: str) -> str:
+    """The seconds since each timestamp. In a recording, the clock stands at when it was made."""
+    recorded = metric("recording_timestamp_seconds")
+    return f"({recorded} - on ({TARGET}) group_right () {timestamps} or time() - {timestamps})"

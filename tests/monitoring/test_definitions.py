@@ -15,6 +15,7 @@ from promtool import ROOT
 FILES = sorted((ROOT / "dashboards").glob("*.json"))
 BOARDS = {path.stem: json.loads(path.read_text()) for path in FILES}
 PANELS = [p for board in BOARDS.values() for entry in board["panels"] for p in entry.get("panels", [entry])]
+[DEVICES] = [each for each in BOARDS["hpc-gpu-demand"]["templating"]["list"] if each["name"] == "devices"]
 RULES = re.sub(r"(?m)(^| )#.*", "", (ROOT / "alerts/hpc-gpu.rules.yml").read_text())
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
 TARGET_LABELS = {"cluster", "job", "instance"}
@@ -86,30 +87,55 @@ class Dashboards(unittest.TestCase):
     def test_no_query_adds_mig_instances_to_whole_gpus(self):
         # A family that is multiplied by 0 only shows that its source is up.
         selectors = r'(?<!0 \* sum\()hpc_gpu_\w*(?:devices|device_seconds_total)\{((?:"[^"]*"|[^}])*)\}'
-        found = re.findall(selectors, " ".join(t["expr"] for panel in PANELS for t in panel["targets"]))
+        queries = [t["expr"] for panel in PANELS for t in panel["targets"]]
+        found = re.findall(selectors, " ".join(q for q in queries if "mig_profile) (" not in q))
         self.assertTrue(found)
         self.assertEqual([matchers for matchers in found if "mig_profile" not in matchers], [])
 
-    def test_hours_include_an_accounts_first_run_and_nothing_from_before_the_range(self):
+    def test_hours_are_those_of_the_range_and_unknown_size_is_neither_whole_nor_mig(self):
         cluster = Cluster()
-        seconds = {
-            "old": during(0, 3 * HOUR, 900 * 3600, 902 * 3600),
-            "new": lambda minute: None if minute < 2 * HOUR else (5 if minute < 3 * HOUR else 8) * 3600,
-            "dormant": 700 * 3600,
-        }
-        for account, value in seconds.items():
-            cluster.set("account_finished_device_seconds_total", value, account=account, gpu_type="a100")
-        [panel] = [panel for panel in PANELS if panel["title"] == "Hours by account"]
-        query = re.sub(r"\$(cluster|job|instance|gpu_type|devices)", ".*", panel["targets"][0]["expr"])
-        hours = [
-            {"labels": f'{{account="{name}"}}', "value": value}
-            for name, value in {"old": 2, "new": 8, "dormant": 0}.items()
-        ]
-        # The longer range starts before Prometheus's history does, as it will in a site's first week.
-        checks = [
-            {"expr": f"round({query.replace('$__range', period)})", "eval_time": "5h", "exp_samples": hours}
-            for period in ("4h", "7d")
-        ]
+        for profile, hours in {"": 2, "3g.20gb": 30, "unknown": 400}.items():
+            seconds = during(0, 3 * HOUR, 9000 * 3600, (9000 + hours) * 3600)
+            cluster.set("finished_device_seconds_total", seconds, gpu_type="a100", mig_profile=profile)
+        self.shows(
+            cluster,
+            ("accounting", "Hours of finished runs", "GPUs", 2),
+            ("accounting", "Hours of finished runs", "MIG instances", 30),
+            ("accounting", "Hours of unknown size", "GPUs", 400),
+            ("accounting", "Hours on failed runs", "GPUs", 0),
+        )
+
+    def test_dead_exporter_shows_unknown_and_a_growing_age_never_zero(self):
+        self.shows(
+            Cluster().set("pending_jobs", 0, reason="held").die(4 * HOUR + 5),
+            ("overview", "Free GPUs", "GPUs", None),
+            ("overview", "GPUs waited for", "GPUs", None),
+            ("overview", "Age of data", "GPUs", 3600),
+            ("demand", "Longest wait now", "GPUs", None),
+            ("accounting", "Hours on failed runs", "GPUs", None),
+        )
+
+    def test_waits_in_a_recording_are_measured_from_when_it_was_made(self):
+        cluster = Cluster().set("partition_oldest_runnable_timestamp_seconds", 600, partition="gpu")
+        self.shows(cluster, ("demand", "Longest wait now", "GPUs", 5 * 3600 - 600))
+        self.shows(
+            cluster.set("recording_timestamp_seconds", 900),
+            ("demand", "Longest wait now", "GPUs", 300),
+            ("overview", "Age of data", "GPUs", -1),
+        )
+
+    def shows(self, cluster, *figures):
+        """Each figure is a dashboard, a panel, a choice of devices, and the value after five hours."""
+        devices = {each["text"]: each["value"] for each in DEVICES["options"]}
+        checks = []
+        for name, title, choice, value in figures:
+            [panel] = [panel for panel in BOARDS[f"hpc-gpu-{name}"]["panels"] if panel["title"] == title]
+            query = panel["targets"][0]["expr"].replace("$devices", devices[choice]).replace("$__range", "4h")
+            query = re.sub(r"\$\w+", ".*", query)
+            samples = [] if value is None else [{"labels": "{}", "value": value}]
+            # Prometheus 3 leaves out the range's first sample and extrapolates from the next.
+            rounded = f"round({query}, {abs(value or 1)} / 10)" if "increase" in query else query
+            checks.append({"expr": rounded, "eval_time": "5h", "exp_samples": samples})
         inputs = promtool.input_series(cluster.series, 5 * HOUR)
         promtool.check(self, {"input_series": inputs, "promql_expr_test": checks})
 

@@ -214,6 +214,7 @@ class Oversubscribed(RuleTest):
         self.quiet(cluster, at=HOUR)
         text = "A runnable job in partition gpu of alpha has waited 3d 4h 0m 0s."
         self.fires(cluster, alert("HpcGpuJobWaitingTooLong", text, partition="gpu"))
+        self.quiet(cluster.set("recording_timestamp_seconds", 0))
 
     def test_mig_profile_queues_while_others_are_idle(self):
         cluster = Cluster().mig("3g.20gb", allocated=4).demand(6, **MIG_3G)

@@ -89,7 +89,7 @@ export async function framesOf(panel: Panel, context: Context): Promise<DataFram
   for (const target of targets) {
     const result = await ask(target, Boolean(panel.interval), context);
     if (target.format !== "table") data.push(...result.map((series) => seriesFrame(target, series)));
-    else if (result.length)
+    else if (result.length || targets.length > 1)
       data.push(tableFrame(targets.length > 1 ? `Value #${target.refId}` : "Value", result));
   }
   for (const { id, options } of panel.transformations ?? []) {
