@@ -64,7 +64,7 @@ pub fn read(
         Origin::Files { paths, flags, context } => {
             let recognise =
                 |line: &[u8]| flags.drivers.all().iter().find_map(|driver| driver.log_parser(line, context));
-            log_files::read_files(paths, &recognise, &mut sink);
+            log_files::read_files(paths, flags.timeout, &recognise, &mut sink);
             Ok(())
         }
         Origin::Scheduler(history, selection) => history.runs(&selection, &mut sink),

@@ -4,6 +4,7 @@ pub mod capture;
 pub mod command;
 mod error;
 pub mod follow;
+pub mod gzip;
 mod host;
 pub mod http;
 mod lines;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::patient::Patient;
+use super::patient::{Patient, within};
 use super::{read_bytes, read_files};
 use crate::model::Run;
 use crate::scheduler::{Batch, Cursor, LogParser, Position, Rejects, RunSink, Selection};
@@ -128,7 +128,11 @@ impl AccountingLog {
         let recognise = |_: &[u8]| Some((self.new_parser)());
         match self.host.replayed() {
             Some(capture) => read_bytes(Self::QUERY, capture.answer(Self::QUERY)?.0, &recognise, sink),
-            None => read_files(&files_since(&log()?, selection.since)?, &recognise, sink),
+            None => {
+                let since = selection.since;
+                let files = self.in_time(log()?, move |log| files_since(&log, since))?;
+                read_files(&files, self.host.timeout(), &recognise, sink);
+            }
         }
         Ok(())
     }
@@ -138,9 +142,20 @@ impl AccountingLog {
         log: impl FnOnce() -> Result<PathBuf, SourceError>,
     ) -> Result<(), SourceError> {
         if self.host.replayed().is_none() {
-            self.host.keep(Self::QUERY, Follower::new(log()?).tail()?, Exit::SUCCESS);
+            let tail = self.in_time(log()?, |log| Follower::new(log).tail())?;
+            self.host.keep(Self::QUERY, tail, Exit::SUCCESS);
         }
         Ok(())
+    }
+
+    fn in_time<T: Send + 'static>(
+        &self,
+        log: PathBuf,
+        work: impl FnOnce(PathBuf) -> Result<T, SourceError> + Send + 'static,
+    ) -> Result<T, SourceError> {
+        let timeout = self.host.timeout();
+        let hung = SourceError::Hung { what: log.display().to_string(), timeout };
+        within(timeout, move || work(log)).unwrap_or(Err(hung))
     }
 }
 

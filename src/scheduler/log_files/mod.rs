@@ -2,9 +2,10 @@
 
 mod followed;
 mod patient;
+mod patient_file;
 #[cfg(test)]
 mod tests;
 mod whole;
 
 pub use followed::AccountingLog;
-pub use whole::{Recognise, read_bytes, read_files};
+pub use whole::{read_bytes, read_files};

@@ -3,6 +3,11 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
+/// Leaves the work to itself if it takes longer than `timeout`.
+pub fn within<T: Send + 'static>(timeout: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    Patient::new().ask((), timeout, work)
+}
+
 /// Has at most one thread at a time, however long that is stuck.
 pub struct Patient<Question, Answer> {
     unanswered: Option<(Question, Receiver<Answer>)>,

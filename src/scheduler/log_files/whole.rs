@@ -1,32 +1,29 @@
 //! Reads whole accounting files, plain or gzipped, into a sink.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use flate2::bufread::MultiGzDecoder;
-
+use super::patient::within;
+use super::patient_file::PatientFile;
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{Lines, SourceError};
+use crate::source::{Lines, SourceError, gzip};
 
 /// A file that shows no known record among this many is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
-
-/// Logs shrink about tenfold, and very repetitive ones a few hundredfold. Deflate's own limit is 1,032.
-const MAX_EXPANSION: u64 = 900;
-const EXPANSION_ALLOWANCE: u64 = 32 << 20;
 
 /// Finds the parser for a file from one of its lines.
 pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
 
 /// Reads each file in turn; `-` is standard input. A file that cannot be read is rejected, and the rest go on.
-pub fn read_files(paths: &[PathBuf], recognise: Recognise<'_>, sink: &mut dyn RunSink) {
-    let total = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    let progress = Progress { done: Cell::new(0), total };
+pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>, sink: &mut dyn RunSink) {
+    let files = paths.to_vec();
+    let add_up = move || files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let progress = Progress { done: Cell::new(0), total: within(timeout, add_up).unwrap_or(0) };
     for path in paths {
-        let read = open(path)
+        let read = open(path, timeout)
             .and_then(|file| read_stream(&path.display().to_string(), file, &progress, recognise, sink));
         match read {
             Ok(ControlFlow::Continue(())) => {}
@@ -45,22 +42,19 @@ pub fn read_bytes(name: &str, bytes: &[u8], recognise: Recognise<'_>, sink: &mut
 }
 
 fn describe(path: &Path, error: io::Error) -> String {
-    match error.downcast::<SourceError>() {
+    match gzip::explain(error) {
         Ok(error) => format!("{}: {error}", path.display()),
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData
-            ) =>
-        {
-            format!("{}: the gzip data is damaged or cut off ({error}); copy the file again", path.display())
-        }
         Err(error) => SourceError::file(path, error).to_string(),
     }
 }
 
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+/// Standard input has no deadline, as what feeds it may be slow for good reason.
+fn open(path: &Path, timeout: Duration) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(PatientFile::open(path, timeout)?)
+    })
 }
 
 struct Progress {
@@ -89,27 +83,15 @@ fn read_stream(
     recognise: Recognise<'_>,
     sink: &mut dyn RunSink,
 ) -> io::Result<ControlFlow<()>> {
-    let done_before = progress.done.get();
     let mut raw = BufReader::with_capacity(1 << 16, Counting(stream, &progress.done));
-    let text: Box<dyn BufRead + '_> = if raw.fill_buf()?.starts_with(b"\x1f\x8b") {
-        Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(raw)))
-    } else {
-        Box::new(raw)
-    };
+    let is_packed = raw.fill_buf()?.starts_with(gzip::MAGIC);
+    let text: Box<dyn BufRead + '_> = if is_packed { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
 
     let mut lines = Lines::new(text);
     let mut parser = None;
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();
-    let mut expanded = 0;
     while let Some(line) = lines.next_line()? {
-        expanded += line.bytes.len() as u64 + 1;
-        if expanded > EXPANSION_ALLOWANCE + (progress.done.get() - done_before) * MAX_EXPANSION {
-            return Err(refusal(
-                "it expands over 900-fold, as no accounting file does",
-                "check the file, and unpack it first if it is right",
-            ));
-        }
         if line.number % 4096 == 0 {
             sink.progress(progress.done.get(), progress.total);
         }

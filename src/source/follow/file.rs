@@ -5,12 +5,11 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::archives::modified;
-use crate::source::{MAX_LINE_BYTES, SourceError};
+use crate::source::{MAX_LINE_BYTES, SourceError, gzip};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -59,6 +58,14 @@ pub struct LogFile {
 impl LogFile {
     /// Gives nothing for a file that has no record yet.
     pub fn open(path: &Path) -> Result<Option<Self>, SourceError> {
+        // Opening a pipe would wait for a writer, and nothing can be read from one twice.
+        if path.metadata().is_ok_and(|file| !file.is_file()) {
+            let cause = format!("{} is not a regular file", path.display());
+            return Err(SourceError::unusable(
+                cause,
+                "give the log that the scheduler writes in --accounting.file",
+            ));
+        }
         let mut log = Self::unread(path).map_err(|cause| SourceError::file(path, cause))?;
         if !log.advance()? {
             return Ok(None);
@@ -71,7 +78,7 @@ impl LogFile {
     fn unread(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let mut magic = [0; 2];
-        let gzipped = file.read_at(&mut magic, 0)? == 2 && magic == *b"\x1f\x8b";
+        let gzipped = file.read_at(&mut magic, 0)? == 2 && magic == gzip::MAGIC;
         Ok(Self {
             path: path.to_owned(),
             modified: modified(&file.metadata()?),
@@ -200,11 +207,13 @@ impl LogFile {
     }
 
     fn failure(&self, cause: io::Error) -> SourceError {
-        if self.gzipped && cause.raw_os_error().is_none() {
-            let cause = format!("the gzip data of {} is damaged or cut off ({cause})", self.path.display());
-            return SourceError::unusable(cause, "restore the file, or move it away to go on without it");
+        match if self.gzipped { gzip::explain(cause) } else { Err(cause) } {
+            Ok(SourceError::Unusable { cause, remedy }) => {
+                SourceError::unusable(format!("{}: {cause}", self.path.display()), remedy)
+            }
+            Ok(other) => other,
+            Err(cause) => SourceError::file(&self.path, cause),
         }
-        SourceError::file(&self.path, cause)
     }
 }
 
@@ -214,7 +223,7 @@ fn text_from(file: &File, gzipped: bool, offset: u64) -> io::Result<Box<dyn BufR
     if !gzipped {
         return Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file)));
     }
-    let mut text = BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(file));
+    let mut text = gzip::unpack(file);
     io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
     Ok(Box::new(text))
 }

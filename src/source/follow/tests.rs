@@ -251,7 +251,7 @@ fn damaged_archive_is_an_error_that_names_it() {
     let packed = fs::read(site.path("log.1.gz")).unwrap();
     fs::write(site.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
     let error = site.follower().read(&site.position, &mut |_| Ok(())).unwrap_err();
-    assert!(error.to_string().contains("log.1.gz is damaged"), "{error}");
+    assert!(error.to_string().contains("log.1.gz: the gzip data is damaged"), "{error}");
 }
 
 proptest! {

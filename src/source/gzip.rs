@@ -1,0 +1,81 @@
+//! Unpacks gzip data, and refuses a bomb.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::SourceError;
+
+pub const MAGIC: &[u8] = b"\x1f\x8b";
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Logs shrink about tenfold, and very repetitive ones a few hundredfold. Deflate's own limit is 1,032.
+const MAX_EXPANSION: u64 = 900;
+
+/// The expansion is judged over each stretch of this size, so that a good beginning excuses nothing.
+const STRETCH_BYTES: u64 = 32 << 20;
+
+/// A line is work however short it is, and every real record takes packed bytes of its own.
+const BYTES_FOR_A_LINE: u64 = 256;
+
+pub fn unpack<R: Read>(packed: R) -> impl BufRead + use<R> {
+    let packed = Counted { reader: BufReader::with_capacity(BUFFER_BYTES, packed), consumed: 0 };
+    BufReader::with_capacity(BUFFER_BYTES, Guarded { decoder: MultiGzDecoder::new(packed), unpacked: 0 })
+}
+
+/// Names the cause of an error that reading from `unpack` gave, unless it came from the file itself.
+pub fn explain(error: io::Error) -> Result<SourceError, io::Error> {
+    error.downcast().or_else(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
+            let cause = format!("the gzip data is damaged or cut off ({error})");
+            Ok(SourceError::unusable(cause, "restore the file, or go on without it"))
+        }
+        _ => Err(error),
+    })
+}
+
+struct Guarded<R> {
+    decoder: MultiGzDecoder<Counted<R>>,
+    unpacked: u64,
+}
+
+impl<R: Read> Read for Guarded<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.decoder.read(buffer)?;
+        let lines = memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
+        self.unpacked += (length as u64).max(lines * BYTES_FOR_A_LINE);
+        if self.unpacked >= STRETCH_BYTES {
+            let consumed = &mut self.decoder.get_mut().consumed;
+            if self.unpacked / MAX_EXPANSION > *consumed {
+                let cause = format!("it expands over {MAX_EXPANSION}-fold, as no accounting file does");
+                let remedy = "check the file, and unpack it first if it is right";
+                return Err(io::Error::other(SourceError::unusable(cause, remedy)));
+            }
+            (self.unpacked, *consumed) = (0, 0);
+        }
+        Ok(length)
+    }
+}
+
+struct Counted<R> {
+    reader: BufReader<R>,
+    consumed: u64,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader.read(buffer).inspect(|length| self.consumed += *length as u64)
+    }
+}
+
+impl<R: Read> BufRead for Counted<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.reader.fill_buf()
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.consumed += length as u64;
+        self.reader.consume(length);
+    }
+}
