@@ -27,7 +27,7 @@ pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<St
             let rows: Vec<_> = text.lines().filter_map(|row| row.split('(').next()).collect();
             table(&rows.join("\n"), "GROUP_NAME", |_, word| member(word, aliases))
         }
-        ask::RESERVATIONS if text.contains("No reservation") => "No reservation found\n".to_owned(),
+        ask::RESERVATIONS if text.contains(ask::NO_RESERVATIONS) => complaint(&text),
         ask::RESERVATIONS => table(&text, "RSVID", |at, word| reservation_word(at, word, aliases)),
         ask::STATUS | ask::JOBS | ask::QUEUES => records(query, answer, aliases)?,
         ask::IDENTITY => config::identity(&text).map_or_else(String::new, |identity| {
@@ -44,6 +44,12 @@ pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<St
             ));
         }
     })
+}
+
+/// Keeps only the words that mean an empty answer.
+pub fn complaint(text: &str) -> String {
+    let said = [ask::NO_JOBS, ask::NO_RESERVATIONS].into_iter().find(|words| text.contains(words));
+    said.map_or_else(String::new, |words| format!("{words}\n"))
 }
 
 /// Keeps the marks of `16*hostA` and `hostA@cluster`.
@@ -99,8 +105,7 @@ fn records(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, 
     })?;
     Ok(match envelope {
         Envelope::Read => format!("{:#}\n", serde_json::json!({ "RECORDS": records })),
-        Envelope::Missing(notice) if notice.contains(ask::NO_JOBS) => format!("{}\n", ask::NO_JOBS),
-        Envelope::Missing(_) => String::new(),
+        Envelope::Missing(notice) => complaint(&notice),
     })
 }
 
@@ -169,13 +174,7 @@ fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
             _ if is(&record.reservation) => aliases.of(Private::Reservation, &text).into(),
             _ if is(&record.destination_cluster) => "remote".to_owned(),
             _ if is(&record.res_req) || is(&record.effective_res_req) => requirement(&text) + " ",
-            _ if record
-                .exec_hosts
-                .binary_search_by_key(&field.0.as_ptr(), |host| host.0.as_ptr())
-                .is_ok() =>
-            {
-                node(&text, aliases)
-            }
+            _ if record.exec_hosts.as_ptr_range().contains(&field.0.as_ptr()) => node(&text, aliases),
             _ if record.compat.iter().any(is) => compat_string(&text, aliases),
             _ if record.old_style.iter().any(is) => old_style_string(&text, aliases),
             number if !is_quoted && number.parse::<f64>().is_ok() => text.into(),

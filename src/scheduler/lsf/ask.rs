@@ -19,6 +19,7 @@ pub const IDENTITY: &str = "lsid";
 pub const CONFIGURATION: &str = "lsf-conf";
 
 pub const NO_JOBS: &str = "No unfinished job found";
+pub const NO_RESERVATIONS: &str = "No reservation";
 
 pub fn query(name: &'static str, program: &'static str, args: &[&str]) -> Query {
     Query {
@@ -43,17 +44,25 @@ pub fn records(
     query: &Query,
     none: Option<&str>,
     rejects: &mut Rejects,
-    take: impl FnMut(&str) -> Result<(), BadRecord>,
+    mut take: impl FnMut(&str) -> Result<(), BadRecord>,
 ) -> Result<(), SourceError> {
+    let mut is_empty = true;
+    let take = |record: &str| {
+        is_empty = false;
+        take(record)
+    };
     let (envelope, exit) =
         host.stream(query, |output| json::read_records(query.program, output, rejects, take))?;
-    let Ok(Envelope::Missing(notice)) = envelope else {
-        exit.require_success(query.program)?;
-        return envelope.map(drop);
+    // With no records, the exit status depends on LSB_BJOBS_CONSISTENT_EXIT_CODE.
+    let says_none =
+        |exit: &Exit| exit.status.is_some() && none.is_some_and(|none| exit.stderr.contains(none));
+    let notice = match envelope {
+        Ok(Envelope::Missing(notice)) => notice,
+        Ok(Envelope::Read) if is_empty && says_none(&exit) => return Ok(()),
+        _ => return exit.require_success(query.program).and(envelope.map(drop)),
     };
-    // The exit status of this depends on LSB_BJOBS_CONSISTENT_EXIT_CODE.
     let exit = Exit { stderr: notice + &exit.stderr, ..exit };
-    if none.is_some_and(|none| exit.stderr.contains(none)) && exit.status.is_some() {
+    if says_none(&exit) {
         return Ok(());
     }
     if exit.stderr.contains("field") && matches!(query.name, JOBS | STATUS) {

@@ -69,7 +69,11 @@ impl Lsf {
     }
 
     /// Ties the hosts to their queues, or leaves them all untied.
-    fn add_queues(&self, hosts: &mut BTreeMap<Name, GpuHost>) -> Result<Vec<Partition>, SourceError> {
+    fn add_queues(
+        &self,
+        hosts: &mut BTreeMap<Name, GpuHost>,
+        every_host: &BTreeSet<Name>,
+    ) -> Result<Vec<Partition>, SourceError> {
         let (mut queues, mut rejects) = (Vec::new(), Rejects::default());
         let query = query(ask::QUEUES, "bqueues", &["-o", "queue_name status hosts", "-json"]);
         ask::records(&self.host, &query, None, &mut rejects, |r| {
@@ -79,8 +83,8 @@ impl Lsf {
         if let Some(complaint) = rejects.examples.pop() {
             return Err(unclear(complaint));
         }
-        let groups =
-            if queues.iter().any(QueueHosts::names_a_group) { self.site.groups()? } else { Arc::default() };
+        let has_groups = queues.iter().any(|queue| queue.names_more_than(every_host));
+        let groups = if has_groups { self.site.groups()? } else { Arc::default() };
         let names: Vec<Name> = hosts.keys().cloned().collect();
         let all: BTreeSet<&str> = names.iter().map(Name::as_str).collect();
         let members: Option<Vec<_>> = queues.iter().map(|queue| queue.members(&all, &groups)).collect();
@@ -148,6 +152,7 @@ impl Scheduler for Lsf {
             |host| seen.get(host).is_none_or(|cards| cards.values().any(|card| card.holders.is_none()));
         let layout = self.site.layout(cards.keys().any(is_new), rejects);
 
+        let every_host = statuses.iter().map(|status| status.host_name.clone()).collect();
         let mut hosts = BTreeMap::new();
         for status in statuses {
             let name = status.host_name.clone();
@@ -168,7 +173,7 @@ impl Scheduler for Lsf {
         }
         *seen = hosts.iter().map(|(name, host)| (name.clone(), host.cards.clone())).collect();
 
-        let partitions = self.add_queues(&mut hosts).unwrap_or_else(|cause| {
+        let partitions = self.add_queues(&mut hosts, &every_host).unwrap_or_else(|cause| {
             self.site.warn("every queue is taken to use every host", &cause);
             Vec::new()
         });
@@ -207,7 +212,7 @@ impl Scheduler for Lsf {
         let text = String::from_utf8_lossy(&answer.stdout);
         match reservations::parse(&text, &self.now(), rejects) {
             Some(bookings) => answer.exit.require_success(query.program).map(|()| bookings),
-            None if [&*text, &answer.exit.stderr].iter().any(|said| said.contains("No reservation")) => {
+            None if [&*text, &answer.exit.stderr].iter().any(|said| said.contains(ask::NO_RESERVATIONS)) => {
                 Ok(Vec::new())
             }
             None => Err(ask::unexpected(&query, &answer.stdout, answer.exit)),

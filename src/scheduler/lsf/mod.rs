@@ -92,6 +92,10 @@ impl Driver for LsfOptions {
     ) -> Result<Vec<u8>, SourceError> {
         anonymize::anonymize(query, answer, aliases).map(String::into_bytes)
     }
+
+    fn anonymize_complaint(&self, stderr: &str) -> String {
+        anonymize::complaint(stderr)
+    }
 }
 
 /// A `GPU_ALLOC_COMPAT` string: what it comes to, and then every field.

@@ -135,6 +135,10 @@ pub fn mig_sizes(text: &str) -> Option<MigProfile> {
 }
 
 pub fn mig_profile(gpu_instance: u8, compute_instance: u8) -> Option<MigProfile> {
+    // No card has these sizes, and a profile that is saved has to be one that can be read back.
+    if matches!(gpu_instance, 5 | 6) {
+        return None;
+    }
     if (1..gpu_instance).contains(&compute_instance) {
         return MigProfile::within(&format!("{compute_instance}c.{gpu_instance}g"));
     }

@@ -1,5 +1,6 @@
 //! What is asked seldom, because it changes seldom.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -21,10 +22,11 @@ pub struct Site {
     log: OnceLock<PathBuf>,
     configuration: Seldom<Settings>,
     parameters: Seldom<Settings>,
+    last_parameters: Mutex<Arc<Settings>>,
     groups: Seldom<Groups>,
     layout: Seldom<Layout>,
     last_layout: Mutex<Arc<Layout>>,
-    warned: Seldom<()>,
+    warned: Mutex<HashSet<&'static str>>,
 }
 
 impl Site {
@@ -35,10 +37,11 @@ impl Site {
             log: OnceLock::new(),
             configuration: Seldom::default(),
             parameters: Seldom::default(),
+            last_parameters: Mutex::default(),
             groups: Seldom::default(),
             layout: Seldom::default(),
             last_layout: Mutex::default(),
-            warned: Seldom::default(),
+            warned: Mutex::default(),
         }
     }
 
@@ -83,11 +86,16 @@ impl Site {
         Ok(self.log.get_or_init(|| path).clone())
     }
 
-    /// Empty if `bparams` fails, which leaves LSF's defaults.
+    /// If `bparams` fails, the last that were read, or else LSF's defaults.
     pub fn parameters(&self) -> Arc<Settings> {
         let read =
             || Ok(Settings::parse(&ask::text(&self.host, &query(ask::PARAMETERS, "bparams", &["-a"]))?));
-        self.parameters.get(read).unwrap_or_default()
+        let mut last = self.last_parameters.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.parameters.get(read) {
+            Ok(parameters) => *last = parameters,
+            Err(cause) => self.warn("changes to lsb.params are not seen", &cause),
+        }
+        last.clone()
     }
 
     pub fn groups(&self) -> Result<Arc<Groups>, SourceError> {
@@ -124,12 +132,10 @@ impl Site {
         Ok(layout)
     }
 
-    /// Logs at most one such line in ten minutes.
-    pub fn warn(&self, consequence: &str, cause: &SourceError) {
-        let log = || {
+    /// Logs each consequence once, as its cause seldom passes by itself.
+    pub fn warn(&self, consequence: &'static str, cause: &SourceError) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(consequence) {
             tracing::warn!("{consequence}: {cause}");
-            Ok(())
-        };
-        self.warned.get(log).ok();
+        }
     }
 }

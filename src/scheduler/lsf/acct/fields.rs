@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use crate::model::Name;
 use crate::scheduler::BadRecord;
 
+/// The largest jobs have a few hundred thousand slots.
+const MAX_ENTRIES: u64 = 1_000_000;
+
 /// Reads `"JOB_FINISH" "10.1" 1750000600 "echo ""hi""" hostA`.
 pub struct Fields<'a> {
     rest: &'a [u8],
@@ -71,6 +74,10 @@ impl<'a> Fields<'a> {
         Some(Field(field))
     }
 
+    pub fn all(mut self) -> impl Iterator<Item = Field<'a>> {
+        std::iter::from_fn(move || self.split())
+    }
+
     /// Skips `count` fields on the way to `name`.
     pub fn skip(&mut self, count: u64, name: &str) -> Result<(), BadRecord> {
         (0..count).try_for_each(|_| self.split().map(drop)).ok_or_else(|| ends_early(name))
@@ -83,11 +90,23 @@ impl<'a> Fields<'a> {
 
     /// A count of entries that follow. No more are believed than the line has room for.
     pub fn count(&mut self, name: &str) -> Result<u64, BadRecord> {
-        let count = self.number(name)?;
-        let fits = u64::try_from(count).ok().filter(|count| *count <= self.rest.len() as u64);
-        fits.ok_or_else(|| {
-            BadRecord::new(format!("{name} announces {count} entries, which the line does not have"))
-        })
+        let field = self.field(name)?;
+        let count = field.number().map(i128::from).or_else(|| field.text().parse().ok());
+        let count = count.ok_or_else(|| BadRecord::field(name, &field.text()))?;
+        match u64::try_from(count) {
+            Ok(count) if count <= MAX_ENTRIES.min(self.rest.len() as u64) => Ok(count),
+            Ok(1..=MAX_ENTRIES) => Err(ends_early(name)),
+            _ => Err(BadRecord::new(format!(
+                "{name} announces {count} entries, and the limit is {MAX_ENTRIES}"
+            ))),
+        }
+    }
+
+    /// The text of the entries that a count announces.
+    pub fn list(&mut self, name: &str) -> Result<&'a [u8], BadRecord> {
+        let (count, start) = (self.count(name)?, self.rest);
+        self.skip(count, name)?;
+        Ok(&start[..start.len() - self.rest.len()])
     }
 
     /// Skips a count, and `width` fields for each entry that it announces.

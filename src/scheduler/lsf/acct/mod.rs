@@ -15,7 +15,7 @@ use record::Record;
 use super::compat;
 use super::held::{Slots, hold_devices, hold_requested};
 use super::request::{self, GpuRequest, Spread};
-use crate::model::{Device, Outcome, Run};
+use crate::model::{Detail, Device, Outcome, Run};
 use crate::scheduler::{BadRecord, LogParser};
 
 const DONE: i64 = 64;
@@ -94,11 +94,12 @@ impl AcctParser {
             self.forwarded += 1;
             hold_requested(&mut run, None);
         }
+        self.estimated += u64::from(run.detail == Detail::Devices(None) && run.start.is_some());
         runs.push(run);
         complaint.map_or(Ok(()), Err)
     }
 
-    fn add_gpus(&mut self, record: &Record<'_>, run: &mut Run) -> Result<(), BadRecord> {
+    fn add_gpus(&self, record: &Record<'_>, run: &mut Run) -> Result<(), BadRecord> {
         let complaint = match recorded_devices(record) {
             Ok(devices) if !devices.is_empty() => {
                 hold_devices(run, devices);
@@ -119,7 +120,6 @@ impl AcctParser {
             return complaint.map_or(Ok(()), Err);
         }
         hold_requested(run, request.clone().unwrap_or_default());
-        self.estimated += u64::from(run.uses_gpus() && run.start.is_some());
         match complaint {
             Some(cause) if run.uses_gpus() => {
                 Err(BadRecord::new(format!("{cause}; job {} is counted by its request", run.full_id())))
@@ -189,7 +189,7 @@ fn run(record: &Record<'_>) -> Result<Run, BadRecord> {
         ..Run::default()
     };
     let mut slots = Slots::default();
-    record.exec_hosts.iter().for_each(|entry| slots.add(&entry.text()));
+    Fields::new(record.exec_hosts).all().for_each(|entry| slots.add(&entry.text()));
     slots.put_in(&mut run);
     Ok(run)
 }
@@ -198,20 +198,20 @@ fn run(record: &Record<'_>) -> Result<Run, BadRecord> {
 fn outcome(record: &Record<'_>) -> Outcome {
     match record.exit_info {
         _ if record.status & DONE != 0 => Outcome::Completed,
-        // PREEMPT, LOAD, RC_RECLAIM
-        1 | 3 | 31 => Outcome::Preempted,
+        // PREEMPT, LOAD, RC_RECLAIM, RC
+        1 | 3 | 31 | 34 => Outcome::Preempted,
         // WINDOW, RUNLIMIT, DEADLINE, CPULIMIT
         2 | 5 | 6 | 12 => Outcome::Timeout,
-        // FORCE_OWNER, FORCE_ADMIN, OWNER, ADMIN, BUCKET_KILL
-        8 | 9 | 14 | 15 | 23 => Outcome::Cancelled,
+        // FORCE_OWNER, FORCE_ADMIN, OWNER, ADMIN, BUCKET_KILL, ORPHAN_SYSTEM
+        8 | 9 | 14 | 15 | 23 | 27 => Outcome::Cancelled,
         // REQUEUE_OWNER, REQUEUE_ADMIN
         10 | 11 => Outcome::Requeued,
         // MEMLIMIT, SWAP
         16 | 20 => Outcome::OutOfMemory,
-        // ZOMBIE
-        19 => Outcome::NodeFailure,
-        // UNKNOWN (as after a plain `exit 1`), PROCESSLIMIT, EXTERNAL_SIGNAL, THREADLIMIT, CWD_NOTEXIST
-        0 | 7 | 17 | 21 | 25 => Outcome::Failed,
+        // ZOMBIE, REMOVE_HUNG_JOB
+        19 | 26 => Outcome::NodeFailure,
+        // UNKNOWN (as after a plain `exit 1`), PROCESSLIMIT, EXTERNAL_SIGNAL, THREADLIMIT, CWD_NOTEXIST, PRE_EXEC_FAIL
+        0 | 7 | 17 | 21 | 25 | 28 => Outcome::Failed,
         _ => Outcome::Other,
     }
 }

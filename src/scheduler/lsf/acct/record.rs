@@ -22,7 +22,8 @@ pub struct Record<'a> {
     pub user: Field<'a>,
     pub queue: Field<'a>,
     pub res_req: Field<'a>,
-    pub exec_hosts: Vec<Field<'a>>,
+    /// Left as text, for `Fields` to split: there is one for each slot.
+    pub exec_hosts: &'a [u8],
     pub status: i64,
     pub project: Field<'a>,
     pub index: i64,
@@ -45,7 +46,7 @@ impl<'a> Record<'a> {
     pub fn read(mut fields: Fields<'a>) -> Result<Self, BadRecord> {
         let mut record = Self::default();
         record.read_lsf_7(&mut fields)?;
-        let has_gpu_fields = record.version.0.starts_with(b"10.");
+        let has_gpu_fields = matches!(record.version.0, [b'1'..=b'9', b'0'..=b'9', b'.', ..]);
         match record.read_lsf_9(&mut fields) {
             Err(_) if fields.is_empty() && !has_gpu_fields => {}
             Err(cause) => return Err(cause),
@@ -70,9 +71,7 @@ impl<'a> Record<'a> {
         self.res_req = fields.field("resReq")?;
         fields.skip(8, "askedHosts")?;
         fields.skip_list(1, "askedHosts")?;
-        for _ in 0..fields.count("execHosts")? {
-            self.exec_hosts.push(fields.field("execHosts")?);
-        }
+        self.exec_hosts = fields.list("execHosts")?;
         self.status = fields.number("jStatus")?;
         fields.skip(3 + 19 + 1, "projectName")?;
         self.project = fields.field("projectName")?;
@@ -100,12 +99,14 @@ impl<'a> Record<'a> {
         fields.skip(2, "dstCluster")?;
         self.destination_cluster = fields.field("dstCluster")?;
         fields.skip(6, "runTime")?;
-        self.run_time = Some(fields.number("runTime")?);
+        let run_time = fields.number("runTime")?;
+        // A number at the very end may have lost digits.
+        fields.skip(1, "subcwd")?;
+        self.run_time = Some(run_time);
         Ok(())
     }
 
     fn read_lsf_10(&mut self, fields: &mut Fields<'a>) -> Result<(), BadRecord> {
-        fields.skip(1, "networks")?;
         fields.skip_list(2, "networks")?;
         fields.skip(6, "allocSlots")?;
         fields.skip_list(1, "allocSlots")?;

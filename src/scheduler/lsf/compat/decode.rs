@@ -111,10 +111,22 @@ impl<'a> Reader<'a> {
                 _ => commas.find(|at| self.rest[at + 1..].starts_with(|c: char| c.is_ascii_uppercase())),
             };
             let end = end.ok_or(Expected { what: "the comma after a setting", bytes_left: 0 })?;
-            settings.push((key, &self.rest[..end]));
+            settings.push((key, self.value(end)?));
             self.rest = &self.rest[end + 1..];
         }
         Ok(Settings(settings))
+    }
+
+    /// Without lengths, the last value would swallow a second string.
+    fn value(&self, end: usize) -> Read<&'a str> {
+        let value = &self.rest[..end];
+        let begins_a_record =
+            |part: &str| part.split_once(':').is_some_and(|(n, _)| n.parse::<u64>().is_ok());
+        if !self.trust_lengths && value.split(',').skip(1).any(begins_a_record) {
+            let first = value.find(',').map_or(0, |at| at + 1);
+            return Err(Expected { what: "the end", bytes_left: self.rest.len() - first });
+        }
+        Ok(value)
     }
 
     fn list<T>(&mut self, entry: impl Fn(&mut Self) -> Read<T>) -> Read<Vec<T>> {

@@ -26,7 +26,7 @@ pub fn read_records(
 ) -> Result<Envelope, SourceError> {
     let mut lines = Lines::new(input);
     let (mut notice, mut record) = (Vec::new(), Vec::new());
-    let (mut depth, mut has_list) = (0u64, false);
+    let (mut depth, mut has_list, mut has_ended) = (0u64, false, false);
     while let Some(line) = lines.next_line()? {
         let bytes = line.bytes;
         let (mut at, mut record_start) = (0, 0);
@@ -39,10 +39,11 @@ pub fn read_records(
                     at += string_length(&bytes[at..]);
                 }
                 (b'{', _) => {
-                    depth += 1;
+                    (depth, has_ended) = (depth + 1, false);
                     record_start = if depth == 2 { at - 1 } else { record_start };
                 }
-                (_, 1) if has_list => return Ok(Envelope::Read),
+                // A stray brace must not hide the records after it, so only the last one is the end.
+                (_, 1) if has_list => has_ended = true,
                 (_, 2) => {
                     depth = 1;
                     record.extend(&bytes[record_start..at]);
@@ -65,6 +66,9 @@ pub fn read_records(
                 limit: MAX_LINE_BYTES,
             });
         }
+    }
+    if has_ended {
+        return Ok(Envelope::Read);
     }
     if depth > 0 {
         return Err(SourceError::CutOff { what: program.to_owned() });

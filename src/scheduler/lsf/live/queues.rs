@@ -48,8 +48,10 @@ impl QueueHosts {
         self.status.contains("Inact")
     }
 
-    pub fn names_a_group(&self) -> bool {
-        self.hosts.contains('/')
+    /// Whether it may name a host group. The slash that marks one is not relied on.
+    pub fn names_more_than(&self, hosts: &BTreeSet<Name>) -> bool {
+        let mut names = self.hosts.split_ascii_whitespace().map(|word| split_member(word).1);
+        names.any(|name| !matches!(name, "all" | "others" | "none" | "-") && !hosts.contains(name))
     }
 
     /// Those of `all` that it uses, or `None` if it names a group that is not known.
@@ -60,9 +62,14 @@ impl QueueHosts {
             includes_any |= sign.is_empty();
             let hosts = if sign.is_empty() { &mut included } else { &mut excluded };
             let alone = [Name::from(name)];
-            for member in if marks.starts_with('/') { &groups.get(name)?[..] } else { &alone } {
+            let members = match groups.get(name) {
+                Some(members) => &members[..],
+                None if marks.starts_with('/') => return None,
+                None => &alone,
+            };
+            for member in members {
                 match member.as_str() {
-                    "all" | "others" => hosts.extend(all),
+                    "all" | "others" | "-" => hosts.extend(all),
                     host => hosts.extend(all.get(host)),
                 }
             }
