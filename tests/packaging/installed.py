@@ -22,7 +22,9 @@ WORK = pathlib.Path(os.environ["PACKAGING_WORK"])
 
 def run(*command, **options):
     """Returns stdout and stderr together."""
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    done = subprocess.run(
+        command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
     assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout}"
     return done.stdout
 
