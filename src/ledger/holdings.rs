@@ -18,7 +18,19 @@ impl Holdings {
     pub fn new(running: &[Run], types: &Types<'_>) -> Self {
         let mut holdings = Self::default();
         for run in running {
-            let held = types.settle(run);
+            let mut held = types.settle(run);
+            // A type may have come from the job's request, which a user typed.
+            for gpus in held.iter_mut().filter(|gpus| !gpus.kind.has_unknown_type()) {
+                if types.spelling(&gpus.kind.gpu_type).is_none() {
+                    gpus.kind = GpuKind::unrecorded();
+                }
+            }
+            held.sort_by(|a, b| a.kind.cmp(&b.kind));
+            held.dedup_by(|later, kept| {
+                let same = later.kind == kept.kind;
+                kept.count = kept.count.saturating_add(if same { later.count } else { 0 });
+                same
+            });
             for GpuCount { kind, count } in &held {
                 add(&mut holdings.by_account, (run.account.clone(), kind.clone()), *count);
                 add(&mut holdings.by_user, (run.user.clone(), kind.clone()), *count);

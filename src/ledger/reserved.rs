@@ -36,7 +36,11 @@ pub fn reserve(
     queue: Option<&Queue>,
 ) -> Reserved {
     let Some(reservations) = reservations else {
-        let holds = nodes.iter().map(|node| Hold { whole: node.flagged_reserved, ..Hold::default() });
+        let holds = nodes.iter().map(|node| Hold {
+            whole: node.flagged_reserved,
+            maintenance: node.flagged_maintenance,
+            ..Hold::default()
+        });
         return Reserved { holds: holds.collect(), by_reservation: None };
     };
     let mut jobs: HashMap<&str, Vec<&Run>> = HashMap::default();

@@ -33,8 +33,9 @@ pub struct Node {
     pub cpu_step: u64,
     /// Healthy, but takes no further job, as when one user holds it exclusively.
     pub closed: bool,
-    /// The node's own claim to be reserved, which is believed only while reservations are unknown.
+    /// The node's own claims, which are believed only while reservations are unknown.
     pub flagged_reserved: bool,
+    pub flagged_maintenance: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -1,7 +1,26 @@
 //! Slurm.
+//!
+//! A transport reads records into rows, which still hold Slurm's own words. The file named after each kind
+//! of row turns it into the model.
+
+mod client;
+mod deltas;
+mod history;
+mod job;
+mod node;
+mod node_state;
+mod partition;
+mod reason;
+mod request;
+mod reservation;
+mod run;
+mod syntax;
+mod text;
+mod transport;
 
 use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};
+use client::Slurm;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SlurmOptions {}
@@ -11,25 +30,25 @@ impl Driver for SlurmOptions {
         "slurm"
     }
 
-    fn is_installed(&self, _host: &Host) -> bool {
-        false
+    fn is_installed(&self, host: &Host) -> bool {
+        host.has_program("scontrol")
     }
 
-    fn connect(&self, _context: &Context) -> Result<Cluster, SourceError> {
-        Err(SourceError::unusable("Slurm is not supported yet", "use a later version"))
+    fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
+        Ok(Cluster::new(Slurm::new(text::Commands::new(context), context)))
     }
 
-    fn log_parser(&self, _line: &[u8], _context: &Context) -> Option<Box<dyn LogParser>> {
-        None
+    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>> {
+        Some(Box::new(text::Dump::recognise(line, context)?))
     }
 
     fn anonymize(
         &self,
-        _query: &str,
-        _answer: &[u8],
-        _context: &Context,
-        _aliases: &mut Aliases,
+        query: &str,
+        answer: &[u8],
+        context: &Context,
+        aliases: &mut Aliases,
     ) -> Result<Vec<u8>, SourceError> {
-        Err(SourceError::unusable("Slurm is not supported yet", "use a later version"))
+        text::anonymize(query, answer, &context.host, aliases)
     }
 }

@@ -1,0 +1,116 @@
+//! Which finished runs are new.
+//!
+//! Records reach the database late and out of order, and `sacct` does not say when some are missing. So
+//! each reading begins at a watermark, which passes only times at which the controller had nothing left to
+//! send. The runs after it that were counted already are remembered by their index.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::transport::{Backlog, Window};
+use crate::source::SourceError;
+
+/// Covers records that slurmdbd has taken and not yet committed, as with `CommitDelay`.
+const MARGIN: SignedDuration = SignedDuration::from_mins(2);
+
+/// The most that one reading covers, and the least that it shrinks to when slurmdbd is too slow for that.
+pub const LONGEST_SPAN: SignedDuration = SignedDuration::from_hours(6);
+pub const SHORTEST_SPAN: SignedDuration = SignedDuration::from_mins(10);
+
+/// This is saved in the state file, so every later version has to read it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watermark {
+    /// Every run that ended earlier is counted, or was before the first start.
+    from: Timestamp,
+    /// The database has every run that ended earlier.
+    settled: Timestamp,
+    /// The controller's clock when it was last read.
+    clock: Timestamp,
+    /// The ends of the counted runs that `from` has not passed, by index.
+    counted: BTreeMap<u64, Timestamp>,
+}
+
+/// One reading, from a watermark to the next.
+pub struct Reading {
+    mark: Watermark,
+    pub window: Window,
+    /// After the clock has stepped back, the runs that ended before this had been counted.
+    counted_before: Timestamp,
+}
+
+fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
+    time.checked_add(by).unwrap_or(time)
+}
+
+impl Watermark {
+    pub fn starting(from: Timestamp) -> Self {
+        let from = Timestamp::from_second(from.as_second().max(0)).unwrap_or(from);
+        Self { from, settled: Timestamp::UNIX_EPOCH, clock: Timestamp::UNIX_EPOCH, counted: BTreeMap::new() }
+    }
+
+    /// While this holds, the next reading needs no word from the controller.
+    pub fn is_behind(&self, span: SignedDuration) -> bool {
+        later(self.from, span) < self.settled
+    }
+
+    /// `backlog` has to be from before the runs are read.
+    pub fn read_on(mut self, backlog: Option<Backlog>, span: SignedDuration) -> Result<Reading, SourceError> {
+        let counted_before = self.from;
+        if let Some(Backlog { clock, records }) = backlog {
+            if clock < self.clock {
+                self.from = self.from.min(clock);
+                self.settled = self.settled.min(later(clock, -MARGIN));
+            }
+            self.clock = clock;
+            if records == 0 {
+                self.settled = later(clock, -MARGIN);
+            } else if self.settled <= self.from && later(self.from, span) < clock {
+                return Err(SourceError::unusable(
+                    format!("slurmctld has {records} records that slurmdbd has not taken yet"),
+                    "check slurmdbd and its database; the runs are counted once `sdiag` shows an empty DBD agent queue",
+                ));
+            }
+        }
+        let window = Window { from: self.from, to: later(counted_before, span), overlapping: false };
+        Ok(Reading { mark: self, window, counted_before })
+    }
+}
+
+impl Reading {
+    pub fn is_new(&self, index: u64, end: Timestamp) -> bool {
+        end >= self.window.from && end <= self.window.to && !self.mark.counted.contains_key(&index)
+    }
+
+    /// Says whether the run has yet to be added to the totals.
+    pub fn remember(&mut self, index: u64, end: Timestamp) -> bool {
+        self.mark.counted.insert(index, end);
+        end >= self.counted_before
+    }
+
+    fn reach(&self) -> Timestamp {
+        self.mark.settled.min(self.window.to).max(self.window.from)
+    }
+
+    /// How far `finish` would move the watermark.
+    pub fn progress(&self) -> SignedDuration {
+        self.reach().duration_since(self.window.from)
+    }
+
+    /// Leaves the watermark where it was.
+    pub fn stay(self) -> Watermark {
+        self.mark
+    }
+
+    pub fn finish(mut self) -> Watermark {
+        let from = self.reach();
+        self.mark.from = from;
+        self.mark.counted.retain(|_, end| *end >= from);
+        self.mark
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.window.to < self.mark.settled
+    }
+}

@@ -1,0 +1,49 @@
+//! What a node's state means for the jobs that might come.
+
+use crate::model::Condition;
+
+/// Such as `MIXED+DRAIN`: a base state, then flags.
+#[derive(Debug, Clone, Copy)]
+pub struct NodeState<'a>(pub &'a str);
+
+/// Before 21.08, and in `sinfo`, a mark after the base state stands for a flag.
+const MARKS: [(char, &str); 8] = [
+    ('*', "NOT_RESPONDING"),
+    ('~', "POWERED_DOWN"),
+    ('#', "POWERING_UP"),
+    ('%', "POWERING_DOWN"),
+    ('!', "POWER_DOWN"),
+    ('$', "MAINTENANCE"),
+    ('^', "REBOOT_ISSUED"),
+    ('-', "PLANNED"),
+];
+
+impl NodeState<'_> {
+    pub fn has(self, wanted: &str) -> bool {
+        self.0.split('+').any(|part| {
+            let word = part.trim_end_matches(|c: char| !c.is_ascii_alphabetic());
+            word == wanted || part[word.len()..].chars().any(|mark| MARKS.contains(&(mark, wanted)))
+        })
+    }
+
+    fn has_any(self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.has(word))
+    }
+
+    pub fn condition(self) -> Condition {
+        // A state that is not known to take jobs, such as DOWN or UNKNOWN, is taken not to.
+        let in_service = self.has_any(&["IDLE", "MIXED", "ALLOCATED"]);
+        if !in_service || self.has_any(&["DRAIN", "FAIL", "INVALID_REG", "COMPLETING"]) {
+            Condition::Unavailable
+        } else if self.has_any(&["POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "POWER_UP", "REBOOT_ISSUED"])
+            // A busy node that is to power down later still takes jobs.
+            || (self.has("POWER_DOWN") && self.has("IDLE"))
+        {
+            Condition::PoweredDown
+        } else if self.has("NOT_RESPONDING") {
+            Condition::Unavailable
+        } else {
+            Condition::Up
+        }
+    }
+}

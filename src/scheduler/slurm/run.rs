@@ -1,0 +1,104 @@
+//! One record of Slurm's accounting.
+
+use jiff::Timestamp;
+
+use super::syntax::ranges::Tasks;
+use super::syntax::tres::Tres;
+use super::syntax::{given, hostlist, list};
+use super::{reason, request};
+use crate::model::{NodeCount, Outcome, Run, TypeNames};
+use crate::scheduler::BadRecord;
+
+#[derive(Debug, Default)]
+pub struct RunRow<'a> {
+    /// Tells the runs of one job apart.
+    pub index: u64,
+    /// `12`, `4_1`, or `4_[3-10%2]` for the tasks of an array that have not started.
+    pub id: &'a str,
+    pub user: &'a str,
+    pub account: &'a str,
+    pub partition: &'a str,
+    pub qos: &'a str,
+    pub reservation: &'a str,
+    /// Such as `COMPLETED` or `CANCELLED by 0`.
+    pub state: &'a str,
+    pub reason: &'a str,
+    pub submit: Option<Timestamp>,
+    pub eligible: Option<Timestamp>,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub node_list: &'a str,
+    pub allocated_tres: &'a str,
+    pub requested_tres: &'a str,
+}
+
+/// `None` for a state in which a run has not ended.
+pub fn outcome(state: &str) -> Option<Outcome> {
+    Some(match state.split(' ').next()? {
+        "COMPLETED" => Outcome::Completed,
+        "FAILED" => Outcome::Failed,
+        "CANCELLED" => Outcome::Cancelled,
+        "TIMEOUT" | "DEADLINE" => Outcome::Timeout,
+        "OUT_OF_MEMORY" => Outcome::OutOfMemory,
+        "NODE_FAIL" | "BOOT_FAIL" => Outcome::NodeFailure,
+        "PREEMPTED" => Outcome::Preempted,
+        "REQUEUED" => Outcome::Requeued,
+        "RESIZING" => Outcome::Other,
+        _ => return None,
+    })
+}
+
+pub fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
+    (end.as_second() - start.as_second()).max(0).unsigned_abs()
+}
+
+impl RunRow<'_> {
+    pub fn to_run(&self, names: &TypeNames, now: Timestamp) -> Result<Run, BadRecord> {
+        // 22.05 gives a job that was cancelled before it started a start, but no allocation.
+        let start = self.start.filter(|_| given(self.allocated_tres).is_some());
+        // 24.11 gives the record that follows a resize the old start, and the resize as its submission.
+        let continuation = start.zip(self.submit).is_some_and(|(start, submit)| submit > start);
+        let start = if continuation { self.submit } else { start };
+
+        let tres = Tres::parse(if start.is_some() { self.allocated_tres } else { self.requested_tres })?;
+        let (job_id, tasks) = self.id.split_once('_').unwrap_or((self.id, ""));
+        let waiting = tasks.strip_prefix('[').and_then(|tasks| Tasks::parse(tasks.strip_suffix(']')?));
+        let at_once = waiting.map_or(1, |tasks| tasks.count.min(tasks.throttle.unwrap_or(u64::MAX)));
+        let named: Vec<_> = tres.typed_gpus.iter().copied().chain([("", tres.other_gpus())]).collect();
+        let mut gpus = match request::gpu_counts(&named, names) {
+            // An absurd request that never started held nothing, and must not spoil a month's bill.
+            Err(_) if start.is_none() => Vec::new(),
+            gpus => gpus?,
+        };
+        gpus.iter_mut().for_each(|gpus| gpus.count *= at_once);
+        let hosts = if start.is_some() { hostlist::expand(self.node_list)? } else { Vec::new() };
+        let node_count = tres.nodes.or((!hosts.is_empty()).then_some(hosts.len() as u64));
+
+        Ok(Run {
+            job_id: job_id.into(),
+            task: tasks.parse().ok(),
+            user: self.user.into(),
+            account: given(self.account).unwrap_or_default().into(),
+            // A job that never started keeps its list, in the order that the user typed.
+            partition: list(self.partition).next().unwrap_or_default().into(),
+            qos: given(self.qos).map(Into::into),
+            reservation: given(self.reservation).map(Into::into),
+            outcome: self.end.map(|_| outcome(self.state).unwrap_or(Outcome::Other)),
+            submit: self.submit,
+            eligible: self.eligible,
+            start,
+            end: self.end,
+            // Not Slurm's `Elapsed`, which leaves out suspension although the GPUs stay held.
+            seconds: start.map_or(0, |start| seconds_between(start, self.end.unwrap_or(now))),
+            continuation,
+            wait_reason: given(self.reason).map(reason::classify),
+            node_count: node_count.filter(|_| start.is_some()).map_or(NodeCount::Unknown, NodeCount::Exact),
+            hosts,
+            cpus: tres.cpus,
+            billing: tres.billing,
+            gpus,
+            shares: request::shares(&tres, &[]),
+            ..Run::default()
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Trackable resources. They mention GPUs, and each type of GPU, only if `AccountingStorageTRES` does.
+
+use super::gres::Resource;
+use super::{count, list};
+use crate::model::ShareKind;
+use crate::scheduler::BadRecord;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Tres<'a> {
+    pub cpus: Option<u64>,
+    pub nodes: Option<u64>,
+    pub billing: Option<u64>,
+    /// Of all types, MIG instances included.
+    pub gpus: Option<u64>,
+    pub typed_gpus: Vec<(&'a str, u64)>,
+    shards: Option<u64>,
+    mps: Option<u64>,
+}
+
+impl<'a> Tres<'a> {
+    /// Reads `cpu=4,mem=32G,node=1,gres/gpu=4,gres/gpu:a100=2`.
+    pub fn parse(text: &'a str) -> Result<Self, BadRecord> {
+        let bad = || BadRecord::field("the TRES", text);
+        let mut tres = Self::default();
+        for item in list(text) {
+            let (name, value) = item.split_once('=').ok_or_else(bad)?;
+            let total = match name {
+                "cpu" => &mut tres.cpus,
+                "node" => &mut tres.nodes,
+                "billing" => &mut tres.billing,
+                "gres/gpu" => &mut tres.gpus,
+                "gres/shard" => &mut tres.shards,
+                "gres/mps" => &mut tres.mps,
+                _ => {
+                    if let Some(type_name) = name.strip_prefix("gres/gpu:") {
+                        tres.typed_gpus.push((type_name, count(value).ok_or_else(bad)?));
+                    }
+                    continue;
+                }
+            };
+            *total = Some(count(value).ok_or_else(bad)?);
+        }
+        Ok(tres)
+    }
+
+    pub fn of(&self, resource: Resource) -> Option<u64> {
+        match resource {
+            Resource::Gpu => self.gpus,
+            Resource::Share(ShareKind::Shard) => self.shards,
+            Resource::Share(ShareKind::Mps) => self.mps,
+        }
+    }
+
+    pub fn gpus_of_type(&self, type_name: &str) -> Option<u64> {
+        self.typed_gpus.iter().find(|(name, _)| name.eq_ignore_ascii_case(type_name)).map(|&(_, count)| count)
+    }
+
+    /// The GPUs whose type is not accounted.
+    pub fn other_gpus(&self) -> u64 {
+        self.typed_gpus.iter().fold(self.gpus.unwrap_or(0), |left, &(_, count)| left.saturating_sub(count))
+    }
+}

@@ -1,0 +1,100 @@
+//! Accounting records from `sacct`, and from `sdiag` whether more are on their way.
+
+use std::io::BufRead;
+
+use super::records;
+use super::values::{number, time};
+use crate::scheduler::slurm::run::RunRow;
+use crate::scheduler::slurm::transport::{Backlog, Taken, Window};
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+/// Captures hold them in this order.
+pub const FIELDS: [&str; 17] = [
+    "DBIndex",
+    "JobID",
+    "JobIDRaw",
+    "User",
+    "Account",
+    "Partition",
+    "QOS",
+    "Reservation",
+    "State",
+    "Reason",
+    "Submit",
+    "Eligible",
+    "Start",
+    "End",
+    "NodeList",
+    "AllocTRES",
+    "ReqTRES",
+];
+
+/// These select on the indexed end time. Asking for suspended jobs would scan the whole job table.
+const END_STATES: &str = "--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS";
+
+pub fn args(window: Window, separator: &str) -> Vec<String> {
+    // Without -D, the earlier runs of a requeued job are missing.
+    let fixed = ["--local", "-a", "-n", "-p", "-X", "-D", "--noconvert"].map(str::to_owned);
+    let particular = [
+        format!("--delimiter={separator}"),
+        format!("--format={}", FIELDS.join(",")),
+        // `uts0` would mean that no start was given.
+        format!("--starttime=uts{}", window.from.as_second().max(1)),
+        format!("--endtime=uts{}", window.to.as_second().max(2)),
+    ];
+    fixed.into_iter().chain(particular).chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
+}
+
+/// Reads `171695|4_1|12|alice|physics|gpu|normal||COMPLETED|…`, with the separator in place of `|`.
+pub fn runs(
+    output: &mut dyn BufRead,
+    separator: &str,
+    rejects: &mut Rejects,
+    take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
+) -> Result<(), SourceError> {
+    records::each(output, "sacct", separator, |fields, _| {
+        if let Err(cause) = row(fields).and_then(|row| take(&row)) {
+            rejects.add(format_args!("job {}", fields[1].escape_debug()), cause);
+        }
+    })
+}
+
+fn row(fields: [&str; FIELDS.len()]) -> Result<RunRow<'_>, BadRecord> {
+    let [index, id, raw_id, user, account, partition, qos, reservation, state, reason, rest @ ..] = fields;
+    let [submit, eligible, start, end, node_list, allocated_tres, requested_tres] = rest;
+    Ok(RunRow {
+        index: number("DBIndex", index)?,
+        // A component of a heterogeneous job, `22+1`, goes by its own id, as it does in the queue.
+        id: if id.contains('_') { id } else { raw_id },
+        user,
+        account,
+        partition,
+        qos,
+        reservation,
+        state,
+        reason,
+        submit: time(submit)?,
+        eligible: time(eligible)?,
+        start: time(start)?,
+        end: time(end)?,
+        node_list,
+        allocated_tres,
+        requested_tres,
+    })
+}
+
+/// Reads `sdiag output at Fri Dec 25 17:00:00 2026 (1798218000)` and `DBD Agent queue size: 0`.
+pub fn backlog(report: &str) -> Result<Backlog, SourceError> {
+    let after = |beginning: &str| report.lines().find_map(|line| line.strip_prefix(beginning)).map(str::trim);
+    let read = || {
+        let (_, clock) = after("sdiag output at")?.strip_suffix(')')?.rsplit_once('(')?;
+        Some(Backlog { clock: time(clock).ok()??, records: after("DBD Agent queue size:")?.parse().ok()? })
+    };
+    read().ok_or_else(|| {
+        SourceError::unusable(
+            "sdiag gave no time or no size of the DBD agent's queue",
+            "use sdiag from Slurm 22.05 or later, with no wrapper that changes its output",
+        )
+    })
+}

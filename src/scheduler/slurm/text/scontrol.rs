@@ -1,0 +1,193 @@
+//! Nodes, partitions and reservations, from `scontrol -o show`.
+
+use std::io::BufRead;
+
+use super::values::{number, seconds, time};
+use crate::scheduler::slurm::node::NodeRow;
+use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
+use crate::scheduler::slurm::reservation::ReservationRow;
+use crate::scheduler::slurm::syntax::given;
+use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::{Lines, SourceError};
+
+/// An administrator's text follows these keys as it was typed, so nothing after one is believed.
+const FREE_TEXT: [&str; 3] = ["Reason", "Comment", "Extra"];
+
+/// The `Key=value` words of a line.
+pub fn pairs(line: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut start = 0;
+    let words = memchr::memchr_iter(b' ', line.as_bytes()).chain([line.len()]).map(move |end| {
+        let word = &line[start..end];
+        start = end + 1;
+        word
+    });
+    let pairs = words.filter_map(|word| {
+        let equals = word.bytes().position(|byte| byte == b'=')?;
+        Some((&word[..equals], &word[equals + 1..]))
+    });
+    pairs.take_while(|(key, _)| !FREE_TEXT.contains(key))
+}
+
+fn value<'a>(line: &'a str, wanted: &str) -> Option<&'a str> {
+    pairs(line).find(|&(key, _)| key == wanted).map(|(_, value)| value)
+}
+
+/// Gives `take` each line that begins with `first_key`. Others carry on some text with a newline in it.
+fn each_record(
+    output: &mut dyn BufRead,
+    (what, first_key): (&str, &str),
+    rejects: &mut Rejects,
+    mut take: impl FnMut(&str) -> Taken,
+) -> Result<(), SourceError> {
+    let mut lines = Lines::new(output);
+    let mut understood = false;
+    while let Some(line) = lines.next_line()? {
+        if !line.complete {
+            return Err(SourceError::CutOff { what: "scontrol".to_owned() });
+        }
+        let line = String::from_utf8_lossy(line.bytes);
+        if let Some(rest) = line.strip_prefix(first_key) {
+            understood = true;
+            if let Err(cause) = take(&line) {
+                let name: String = rest.chars().take_while(|&c| c != ' ').take(64).collect();
+                rejects.add(format_args!("{what} {}", name.escape_debug()), cause);
+            }
+        }
+        understood |= line.starts_with("No ") && line.ends_with(" in the system");
+    }
+    if !understood {
+        return Err(SourceError::unusable(
+            format!("scontrol printed no {what}s, nor that there are none"),
+            "check that no wrapper changes its output",
+        ));
+    }
+    Ok(())
+}
+
+/// Reads `NodeName=a1 CPUAlloc=2 CPUTot=16 Gres=gpu:a100:4 GresUsed=gpu:a100:1(IDX:0) State=MIXED …`.
+pub fn nodes(
+    output: &mut dyn BufRead,
+    rejects: &mut Rejects,
+    take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
+) -> Result<(), SourceError> {
+    each_record(output, ("node", "NodeName="), rejects, |line| node(line)?.map_or(Ok(()), |row| take(&row)))
+}
+
+fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
+    let mut row = NodeRow::default();
+    let (mut cpus, mut effective_cpus, mut state, mut allocated_tres) = (None, None, None, None);
+    let (mut sockets, mut cores_per_socket) = (1_u64, 1);
+    for (key, value) in pairs(line) {
+        match key {
+            "NodeName" => row.name = value,
+            "State" => state = Some(value),
+            "Partitions" => row.partitions = value,
+            "AvailableFeatures" => row.features = value,
+            "Gres" => row.gres = value,
+            "GresUsed" => row.gres_used = Some(value),
+            "CfgTRES" => row.configured_tres = value,
+            "AllocTRES" => allocated_tres = Some(value),
+            "CPUTot" => cpus = Some(number(key, value)?),
+            "CPUEfctv" => effective_cpus = Some(number(key, value)?),
+            "CPUAlloc" => row.allocated_cpus = number(key, value)?,
+            "Sockets" => sockets = number(key, value)?,
+            "CoresPerSocket" => cores_per_socket = number(key, value)?,
+            "RealMemory" => row.memory_mib = number(key, value)?,
+            "MemSpecLimit" => row.specialised_memory_mib = number(key, value)?,
+            "AllocMem" => row.allocated_memory_mib = number(key, value)?,
+            "Owner" | "MCS_label" => row.owned |= given(value).is_some(),
+            _ => {}
+        }
+    }
+    // Without CPUs it is a line of some node's comment.
+    let Some(cpus) = cpus else { return Ok(None) };
+    let (state, allocated_tres) =
+        state.zip(allocated_tres).ok_or_else(|| BadRecord::new("it lacks State or AllocTRES"))?;
+    Ok(Some(NodeRow {
+        state,
+        allocated_tres,
+        cpus,
+        effective_cpus: effective_cpus.unwrap_or(cpus),
+        cores: sockets.saturating_mul(cores_per_socket),
+        reason: reason(line),
+        ..row
+    }))
+}
+
+/// Reads `Reason=power supply [root@1798217900]`.
+fn reason(line: &str) -> &str {
+    let Some(at) = memchr::memmem::find(line.as_bytes(), b" Reason=") else { return "" };
+    if FREE_TEXT.iter().any(|key| line[..at].contains(&format!(" {key}="))) {
+        return "";
+    }
+    let text = &line[at + " Reason=".len()..];
+    let is_signature = |&(start, _): &(usize, &str)| {
+        let inside = text[start + 2..].split_once(']').map_or("", |(inside, _)| inside);
+        inside.split_once('@').is_some_and(|(_, time)| time.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    text[..text.match_indices(" [").take(100).find(is_signature).map_or(text.len(), |(start, _)| start)]
+        .trim()
+}
+
+/// Reads `PartitionName=gpu AllowAccounts=ALL MaxTime=2-00:00:00 State=UP JobDefaults=DefCpuPerGPU=4 …`.
+pub fn partitions(
+    output: &mut dyn BufRead,
+    rejects: &mut Rejects,
+    take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
+) -> Result<(), SourceError> {
+    each_record(output, ("partition", "PartitionName="), rejects, |line| {
+        let restricts = |(key, value): (&str, &str)| match key {
+            "AllowGroups" | "AllowAccounts" | "AllowQos" => value != "ALL",
+            "DenyAccounts" | "DenyQos" => given(value).is_some(),
+            "RootOnly" | "ReqResv" => value == "YES",
+            _ => false,
+        };
+        let memory_per_cpu = value(line, "DefMemPerCPU").and_then(|memory| memory.parse().ok());
+        take(&PartitionRow {
+            name: value(line, "PartitionName").unwrap_or_default(),
+            state: value(line, "State").ok_or_else(|| BadRecord::new("it has no State"))?,
+            defaults: Defaults::new(value(line, "JobDefaults").unwrap_or_default(), memory_per_cpu),
+            restricted: pairs(line).any(restricts),
+            max_job_seconds: value(line, "MaxTime").and_then(seconds),
+        })
+    })
+}
+
+/// Its name may have spaces.
+pub fn reservation_name(line: &str) -> Option<&str> {
+    Some(line.strip_prefix("ReservationName=")?.split_once(" StartTime=")?.0)
+}
+
+/// Reads `ReservationName=r StartTime=1798217969 Nodes=a1 NodeName=a1 CoreIDs=0,8 TRES=cpu=2 State=ACTIVE …`.
+pub fn reservations(
+    output: &mut dyn BufRead,
+    rejects: &mut Rejects,
+    take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
+) -> Result<(), SourceError> {
+    each_record(output, ("reservation", "ReservationName="), rejects, |line| {
+        let (name, state) = (reservation_name(line).zip(value(line, "State")))
+            .ok_or_else(|| BadRecord::new("it lacks StartTime or State"))?;
+        let mut row = ReservationRow { name, active: state == "ACTIVE", ..ReservationRow::default() };
+        let mut node = "";
+        for (key, value) in pairs(line) {
+            match key {
+                "StartTime" => row.start = time(value)?,
+                "EndTime" => row.end = time(value)?,
+                "Nodes" => row.nodes = value,
+                "Flags" => row.flags = value,
+                "TRES" => row.tres = value,
+                "NodeName" => node = value,
+                "CoreIDs" => row.cores.push((node, value)),
+                _ => {}
+            }
+        }
+        take(&row)
+    })
+}
+
+/// Finds `JOB_GRES=gpu:a100:2` in one job's details. A second one means that the job's name or comment forges it.
+pub fn job_gres(details: &str) -> Option<&str> {
+    let mut after = details.split("JOB_GRES=").skip(1);
+    after.next().filter(|_| after.next().is_none())?.split_whitespace().next()
+}

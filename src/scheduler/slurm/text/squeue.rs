@@ -1,0 +1,136 @@
+//! The queue, from `squeue -O`.
+
+use std::io::BufRead;
+
+use super::records;
+use super::values::{number, time};
+use crate::scheduler::slurm::job::JobRow;
+use crate::scheduler::slurm::request::RequestRow;
+use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+/// Captures hold them in this order. Those of the request come last.
+pub const FIELDS: [&str; 27] = [
+    "ArrayJobID",
+    "ArrayTaskID",
+    "State",
+    "Reason",
+    "UserName",
+    "Account",
+    "QOS",
+    "SubmitTime",
+    "EligibleTime",
+    "StartTime",
+    "NodeList",
+    "Partition",
+    "Reservation",
+    "NumNodes",
+    "MaxNodes",
+    "NumTasks",
+    "Sockets",
+    "OverSubscribe",
+    "Exclusive",
+    "tres-alloc",
+    "tres-per-job",
+    "tres-per-node",
+    "tres-per-socket",
+    "tres-per-task",
+    "Feature",
+    "ReqNodes",
+    "ExcNodes",
+];
+const FIRST_OF_REQUEST: usize = 11;
+
+/// An older `squeue` complains of these, and prints empty columns.
+const OPTIONAL: [&str; 2] = ["Exclusive", "ExcNodes"];
+
+/// Slurm's `NO_VAL16` and larger ones mean that a count is not set.
+const UNSET_SOCKETS: u64 = 0xfffe;
+const UNSET: u64 = 0xffff_fffe;
+
+pub fn format(separator: &str) -> String {
+    FIELDS.map(|field| format!("{field}:{separator}")).join(",")
+}
+
+/// `squeue` exits with 0 after `error: Invalid job format specification: tres-per-node`.
+pub fn check_fields(stderr: &str) -> Result<(), SourceError> {
+    let mut unknown =
+        stderr.lines().filter_map(|line| Some(line.split_once("format specification: ")?.1.trim()));
+    match unknown.find(|field| !OPTIONAL.contains(field)) {
+        Some(field) => Err(SourceError::unusable(
+            format!("this squeue is too old to print the field {field:?}"),
+            "use Slurm 22.05 or later for the job metrics; those of the nodes do not need it",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Reads `61|0-18:3%4|PENDING|Priority|alice|physics|…`, with the separator in place of `|`.
+pub fn jobs(
+    output: &mut dyn BufRead,
+    separator: &str,
+    rejects: &mut Rejects,
+    take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+) -> Result<(), SourceError> {
+    records::each(output, "squeue", separator, |fields, whole| {
+        let before_request: usize =
+            fields[..FIRST_OF_REQUEST].iter().map(|field| field.len() + separator.len()).sum();
+        if let Err(cause) = row(fields, &whole[before_request..]).and_then(|row| take(&row)) {
+            rejects.add(format_args!("job {}", fields[0].escape_debug()), cause);
+        }
+    })
+}
+
+fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobRow<'a>, BadRecord> {
+    let [
+        id,
+        array_tasks,
+        state,
+        reason,
+        user,
+        account,
+        qos,
+        submit,
+        eligible,
+        start,
+        node_list,
+        request @ ..,
+    ] = fields;
+    let [partitions, reservation, nodes, max_nodes, tasks, sockets, over_subscribe, exclusive, request @ ..] =
+        request;
+    let [tres, per_job, per_node, per_socket, per_task, features, required_nodes, excluded_nodes] = request;
+    let count = |text: &str, unset: u64| text.parse().ok().filter(|count| (1..unset).contains(count));
+    Ok(JobRow {
+        id,
+        array_tasks,
+        state,
+        reason,
+        user,
+        account,
+        qos,
+        submit: time(submit)?,
+        eligible: time(eligible)?,
+        start: time(start)?,
+        node_list,
+        request_key,
+        request: RequestRow {
+            tres,
+            per_job,
+            per_node,
+            per_socket,
+            per_task,
+            nodes: number("the number of nodes", nodes)?,
+            max_nodes: count(max_nodes, UNSET),
+            tasks: count(tasks, UNSET),
+            sockets_per_node: count(sockets, UNSET_SOCKETS),
+            // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
+            exclusive: if exclusive.trim().is_empty() { over_subscribe == "NO" } else { exclusive == "NODE" },
+            partitions,
+            features,
+            required_nodes,
+            excluded_nodes,
+            reservation,
+        },
+    })
+}

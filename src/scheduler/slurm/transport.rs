@@ -1,0 +1,98 @@
+//! What the commands and the REST server both provide: Slurm's records, in Slurm's own words.
+
+use jiff::Timestamp;
+
+use super::job::JobRow;
+use super::node::NodeRow;
+use super::partition::{Defaults, PartitionRow};
+use super::reservation::ReservationRow;
+use super::run::RunRow;
+use crate::model::{CapacityHistory, Name};
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+/// What is made of one record. The transport counts a bad one, and goes on.
+pub type Taken = Result<(), BadRecord>;
+
+pub trait Transport: Send + Sync + 'static {
+    /// Asked every ten minutes.
+    fn site(&self) -> Result<Site, SourceError>;
+
+    fn partitions(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
+    ) -> Result<(), SourceError>;
+    fn nodes(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
+    ) -> Result<(), SourceError>;
+    fn jobs(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+    ) -> Result<(), SourceError>;
+    fn reservations(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
+    ) -> Result<(), SourceError>;
+    fn runs(
+        &self,
+        window: Window,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
+    ) -> Result<(), SourceError>;
+
+    /// Whether slurmdbd, which has a `PrivateData` of its own, hides other users' runs from this one.
+    fn hides_runs(&self) -> Result<bool, SourceError>;
+
+    /// Every account that slurmdbd knows or knew.
+    fn accounts(&self) -> Result<Vec<Name>, SourceError>;
+
+    fn backlog(&self) -> Result<Backlog, SourceError>;
+
+    /// The GRES that a running job holds, as `gpu:a100:2,gpu:v100:1`.
+    fn job_gres(&self, _job_id: &str) -> Option<String> {
+        None
+    }
+
+    fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
+        Ok(None)
+    }
+}
+
+/// The controller's configuration, as far as it bears on the figures.
+#[derive(Debug, Clone, Default)]
+pub struct Site {
+    pub cluster: Name,
+    pub version: Option<Name>,
+    pub defaults: Defaults,
+    pub allocates_memory: bool,
+    pub has_database: bool,
+    /// `gres/gpu` is in `AccountingStorageTRES`.
+    pub accounts_gpus: bool,
+    /// Otherwise a job's account is whatever its user typed.
+    pub checks_accounts: bool,
+    /// From this user, by `PrivateData`.
+    pub hides_jobs: bool,
+    pub hides_reservations: bool,
+}
+
+/// The records that the controller has not yet got into the database.
+#[derive(Debug, Clone, Copy)]
+pub struct Backlog {
+    /// The controller's clock, which is also the one that ends runs.
+    pub clock: Timestamp,
+    pub records: u64,
+}
+
+/// Both ends are included.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Window {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    /// False for the runs that ended in it. True for all that waited or ran in it.
+    pub overlapping: bool,
+}
