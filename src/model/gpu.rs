@@ -76,7 +76,7 @@ impl MigProfile {
 
     /// The profile of an instance whose memory is unknown.
     pub fn of_size(slices: u8) -> Option<Self> {
-        (1..=MAX_SLICES).contains(&slices).then(|| Self { slices, name: format_compact!("{slices}g") })
+        matches!(slices, 1..=4 | MAX_SLICES).then(|| Self { slices, name: format_compact!("{slices}g") })
     }
 
     /// Finds the profile in `nvidia_a100_3g.20gb`, `a100-1g-5gb`, `1g.10gb+me` or `a100_3g`.
@@ -171,6 +171,15 @@ mod tests {
             let found = MigProfile::within(type_name).expect(type_name);
             assert_eq!((found.name(), found.slices()), (profile, slices), "{type_name}");
             assert_eq!(MigProfile::within(profile), Some(found), "{profile} reads back");
+        }
+    }
+
+    #[test]
+    fn every_profile_that_can_be_made_reads_back_from_a_state_file() {
+        let profiles: Vec<_> = (0..=u8::MAX).filter_map(MigProfile::of_size).collect();
+        assert_eq!(profiles.iter().map(MigProfile::slices).collect::<Vec<_>>(), [1, 2, 3, 4, 7]);
+        for profile in profiles.into_iter().chain([MigProfile::unknown()]) {
+            assert_eq!(MigProfile::try_from(Name::from(profile.clone())).unwrap(), profile);
         }
     }
 

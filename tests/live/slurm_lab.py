@@ -11,6 +11,8 @@ from support import EXPORTER, ROOT, Metrics, wait_for
 
 SCRIPTS = ROOT / "tests/lab/slurm"
 SUITE = os.environ.get("SLURM_SUITE", "trixie")
+# What each scenario has in AccountingStorageTRES.
+SCENARIOS = {"typed-tres": "typed", "untyped-tres": "untyped", "no-gpu-tres": "none", "private-data": "typed"}
 
 
 class Lab:
@@ -73,6 +75,10 @@ class Lab:
         wait_for("backfill", lambda: "PLANNED" in self.run("scontrol", "show", "node", "plan2"))
         wait_for("a silent node", lambda: "NOT_RESPONDING" in self.run("scontrol", "show", "node", "noresp1"))
         return json.loads(subprocess.check_output(["python3", SCRIPTS / "truth.py", self.root, "monitor"]))
+
+    def make_private(self):
+        self.run("/opt/lab/make-private")
+        wait_for("PrivateData", lambda: "jobs,reservations" in self.run("scontrol", "show", "config"))
 
     def metrics(self, *flags, user="monitor"):
         """One poll, by the `metrics` command."""
