@@ -83,10 +83,8 @@ impl Connection {
                 self.converse(stream, refusal, stopping).await
             }
             Err(error) => {
-                let cause = format!(
-                    "the TLS handshake failed: {error}; check the certificates and CAs of both sides"
-                );
-                self.site.log_refusal(self.seat.host, cause);
+                let remedy = handshake_remedy(&error);
+                self.site.log_refusal(self.seat.host, format!("the TLS handshake failed: {error}; {remedy}"));
                 Ok(())
             }
         }
@@ -135,5 +133,20 @@ impl Connection {
         } else {
             reply::with(reply, header::CONNECTION, "close")
         }
+    }
+}
+
+fn handshake_remedy(error: &io::Error) -> &'static str {
+    use rustls::CertificateError::{BadSignature, UnknownIssuer};
+    use rustls::Error::{InvalidCertificate, NoCertificatesPresented, PeerIncompatible};
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(NoCertificatesPresented | InvalidCertificate(UnknownIssuer | BadSignature)) => {
+            "give the client a certificate that the authority in client_ca_file has signed"
+        }
+        Some(InvalidCertificate(_)) => {
+            "the client's certificate must be current, X.509 version 3, fit for client use and not marked CA:TRUE"
+        }
+        Some(PeerIncompatible(_)) => "allow a version, cipher suite and curve that the client has",
+        _ => "check that the client trusts the server's certificate, and finds this host's name in it",
     }
 }

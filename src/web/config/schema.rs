@@ -58,9 +58,20 @@ pub fn parse(yaml: &[u8]) -> Result<File, Mistake> {
     let yaml = str::from_utf8(yaml).map_err(|_| Mistake("it is not UTF-8 text; save it as that".into()))?;
     // A snippet would copy the neighbouring lines, secrets included, to the log.
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options::<Option<File>>(yaml, options)
-        .map(Option::unwrap_or_default)
-        .map_err(|error| Mistake(error.render_with_formatter(&UserMessageFormatter)))
+    serde_saphyr::from_str_with_options::<Option<File>>(yaml, options).map(Option::unwrap_or_default).map_err(
+        |error| {
+            let cause = error.render_with_formatter(&UserMessageFormatter);
+            // Lines of htpasswd have no space, and lines from a web page may have a no-break one.
+            let remedy =
+                "write each entry as `name: value`, with a plain space or a line break after the colon";
+            let is_misshapen = matches!(error, serde_saphyr::Error::Unexpected { .. });
+            Mistake(if is_misshapen && cause.contains("mapping") {
+                format!("{cause}; {remedy}")
+            } else {
+                cause
+            })
+        },
+    )
 }
 
 /// As in the toolkit, an empty string is the same as no setting.

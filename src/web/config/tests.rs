@@ -113,7 +113,11 @@ fn other_mistakes_are_refused_with_their_line_and_without_secrets() {
     for (yaml, line, cause) in [
         ("basic_auth_users:\n  prom: s3cret\n", 2, "not a bcrypt hash"),
         (&format!("basic_auth_users:\n  prom: {costly}\n"), 2, "cost from 4 to 18"),
-        ("basic_auth_users:\n  prom:s3cret\n", 2, "map"),
+        ("basic_auth_users:\n  prom:s3cret\n", 2, "`name: value`"),
+        ("basic_auth_users:\u{a0}\n  prom: s3cret\n", 1, "plain space"),
+        ("basic_auth_users:\n  prom: s3cret\n  prom: s3cret\n", 3, "duplicate"),
+        ("{}\n---\nbasic_auth_users:\n  prom: s3cret\n", 3, "single YAML document"),
+        (&format!("rate_limit: {}", "[".repeat(100_000)), 1, "recursion limit"),
         ("basic_auth_users:\n  'a:b': s3cret\n", 2, "colon"),
         ("basic_auth_user:\n  prom: s3cret\n", 1, "basic_auth_users"),
         ("basic_auth_users:\n\tprom: s3cret\n", 2, "tab"),
