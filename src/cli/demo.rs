@@ -9,7 +9,16 @@ macro_rules! built_in {
     };
 }
 
-const FILES: &[(&str, &[u8])] = built_in![];
+const FILES: &[(&str, &[u8])] = built_in![
+    "capture.json",
+    "config.txt",
+    "database-config.txt",
+    "jobs.txt",
+    "nodes.txt",
+    "partitions.txt",
+    "reservations.txt",
+    "runs.txt"
+];
 
 pub fn capture() -> Result<Capture, SourceError> {
     Capture::from_files(|name| {
