@@ -3,8 +3,6 @@
 pub mod fields;
 pub mod old_style;
 pub mod record;
-#[cfg(test)]
-mod tests;
 
 use compact_str::ToCompactString;
 use jiff::Timestamp;

@@ -108,9 +108,13 @@ impl Hosts {
                 });
                 continue;
             };
+            // Without the jobs only idle cards could be shown, and their sum would pass for the whole.
+            if claims.is_none() {
+                continue;
+            }
             let (cut, uncut) = mig::divide(card, &cutting, &instances);
             devices.extend(cut);
-            for uncut in uncut.into_iter() {
+            if let Some(uncut) = uncut {
                 match node.uncut.iter_mut().find(|other| other.gpu_type == uncut.gpu_type) {
                     Some(other) => other.slices += uncut.slices,
                     None => node.uncut.push(uncut),

@@ -47,7 +47,10 @@ pub fn read_rows(
             header = Some(cells.map(str::to_owned).collect());
             continue;
         }
-        let (Some(header), Some(_)) = (&header, cells.peek()) else { continue };
+        let Some(header) = &header else { continue };
+        if cells.peek().is_none() && line.complete {
+            continue;
+        }
         if !text.starts_with([' ', '\t']) {
             host = cells.next().unwrap_or_default().into();
         }

@@ -1,0 +1,13 @@
+//! The real binary against LSF's files and stand-ins for its commands.
+
+mod accounting;
+mod capture;
+mod decode;
+mod faults;
+mod following;
+mod limits;
+mod live;
+mod record;
+mod samples;
+mod server;
+mod support;
