@@ -81,6 +81,14 @@ fn failed_bhosts_is_not_a_cluster_without_gpus() {
 }
 
 #[test]
+fn host_that_is_up_and_lacks_its_rows_is_reported() {
+    let site = Site::new();
+    site.script("bhosts-gpu", "head -n 11 bhosts-gpu.txt");
+    let metrics = site.metrics().saying("host \"mig01\": it is up, but bhosts lists none of its GPUs");
+    assert_eq!((metrics.rejected("nodes"), metrics.sum("devices", &[])), (1, Some(10)));
+}
+
+#[test]
 fn unknown_field_is_named_with_the_flag_that_leaves_it_out() {
     let site = Site::new();
     let refusal = "echo '<pend_reason> in the format string is not a valid field name.' >&2; exit 255";

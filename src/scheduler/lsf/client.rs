@@ -153,18 +153,24 @@ impl Scheduler for Lsf {
         let layout = self.site.layout(cards.keys().any(is_new), rejects);
 
         let every_host = statuses.iter().map(|status| status.host_name.clone()).collect();
-        let mut hosts = BTreeMap::new();
+        let (mut hosts, mut some_are_missing) = (BTreeMap::new(), false);
+        let none_report = cards.is_empty();
         for status in statuses {
             let name = status.host_name.clone();
-            let is_up = status.node().condition == Condition::Up;
-            let cards =
-                cards.remove(&name).or_else(|| (!is_up).then(|| silent_cards(&name, &seen, &layout))?);
+            let cards = match (cards.remove(&name), silent_cards(&name, &seen, &layout)) {
+                (None, Some(_)) if status.node().condition == Condition::Up => {
+                    some_are_missing = true;
+                    rejects.add(format_args!("host {name:?}"), "it is up, but bhosts lists none of its GPUs");
+                    continue;
+                }
+                (reported, known) => reported.or(known),
+            };
             hosts.extend(cards.map(|cards| (name, GpuHost { status, cards, queues: None })));
         }
-        cards
-            .keys()
-            .for_each(|host| rejects.add(format_args!("host {host:?}"), "bhosts gives no status for it"));
-        if hosts.is_empty() {
+        for host in cards.keys() {
+            rejects.add(format_args!("host {host:?}"), "bhosts gives no status for it");
+        }
+        if hosts.is_empty() || none_report && some_are_missing {
             let cause = format!("bhosts lists no GPU that can be used ({})", rejects.examples.join("; "));
             return Err(SourceError::unusable(
                 cause.replace(" ()", ""),

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub use decode::decode;
 
 use super::request::{mig_in, mig_profile};
-use crate::model::{Device, MAX_SLICES};
+use crate::model::{Device, MAX_SLICES, Name};
 use crate::scheduler::BadRecord;
 
 pub const KEY: &str = "GPU_ALLOC_COMPAT";
@@ -120,7 +120,7 @@ pub fn devices(allocations: &[Allocation<'_>]) -> Result<Vec<Device>, BadRecord>
         devices.push(Device {
             host: (*host).into(),
             gpu_index: *gpu_index,
-            model: card.as_ref().map(|card| card.model.into()).filter(|model| model != ""),
+            model: card.as_ref().map(|card| card.model.into()).filter(|model: &Name| !model.is_empty()),
             card_memory_mib: card.as_ref().and_then(|card| card.memory_mib.try_into().ok()),
             mig_profile,
         });
