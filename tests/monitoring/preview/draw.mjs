@@ -1,8 +1,8 @@
 // Draws each dashboard with Grafana's UI library, from what a Prometheus holds.
 //
-//   node preview/draw.mjs PROMETHEUS_URL MINUTES FOLDER [NAME...]
+//   node preview/draw.mjs PROMETHEUS_URL FROM TO FOLDER [NAME...]
 //
-// CHROMIUM names the browser, if it is not /usr/bin/chromium.
+// FROM and TO are Unix times. CHROMIUM names the browser, if it is not /usr/bin/chromium.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,8 +10,8 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import { chromium } from "playwright-core";
 
-const [prometheus, minutes, folder, ...chosen] = process.argv.slice(2);
-if (!folder) throw new Error("usage: draw.mjs PROMETHEUS_URL MINUTES FOLDER [NAME...]");
+const [prometheus, from, to, folder, ...chosen] = process.argv.slice(2);
+if (!folder) throw new Error("usage: draw.mjs PROMETHEUS_URL FROM TO FOLDER [NAME...]");
 const names = chosen.length ? chosen : ["overview", "nodes", "mig", "demand", "accounting"];
 
 const work = mkdtempSync(join(tmpdir(), "preview-"));
@@ -44,7 +44,7 @@ try {
       return answer.data.result;
     });
     await page.goto(pathToFileURL(html).href);
-    await page.evaluate(`draw(${readFileSync(source, "utf8")}, ${Number(minutes)})`);
+    await page.evaluate(`draw(${readFileSync(source, "utf8")}, ${Number(from)}, ${Number(to)})`);
     await page.waitForFunction("document.querySelector('canvas')");
     await page.locator("#board").screenshot({ path: join(folder, `dashboard-${name}.png`) });
     await page.close();

@@ -10,8 +10,8 @@ import { Visualization } from "./panels.js";
 
 const [WIDTH, COLUMNS, ROW_HEIGHT, GAP] = [1484, 24, 38, 8];
 
-function interpolator(dashboard: Dashboard, minutes: number): InterpolateFunction {
-  const values = new Map([["__range", `${minutes}m`]]);
+function interpolator(dashboard: Dashboard, seconds: number): InterpolateFunction {
+  const values = new Map([["__range", `${Math.round(seconds)}s`]]);
   for (const { name, allValue, current } of dashboard.templating?.list ?? []) {
     values.set(name, allValue ?? String(current?.value)).set(`${name}:text`, String(current?.text));
   }
@@ -24,14 +24,14 @@ function interpolator(dashboard: Dashboard, minutes: number): InterpolateFunctio
     });
 }
 
-async function draw(dashboard: Dashboard, minutes: number) {
+async function draw(dashboard: Dashboard, start: number, end: number) {
   await Promise.all(["400", "500"].map((weight) => document.fonts.load(`${weight} 14px Inter`)));
-  const [from, to] = [dateTime().subtract(minutes, "minutes"), dateTime()];
+  const [from, to] = [dateTime(start * 1000), dateTime(end * 1000)];
   const theme = createTheme({ colors: { mode: "dark" } });
   const context = {
     theme,
     range: { from, to, raw: { from, to } },
-    interpolate: interpolator(dashboard, minutes),
+    interpolate: interpolator(dashboard, end - start),
   };
   const boxes = [];
   let bottom = 0;

@@ -1,0 +1,116 @@
+"""A real Prometheus, and the queries that Grafana would send it."""
+
+import json
+import pathlib
+import re
+import socket
+import subprocess
+import tempfile
+import urllib.error
+import urllib.parse
+import urllib.request
+
+from support import ROOT, wait_for
+
+
+def scratch_folder(cleanup):
+    folder = tempfile.TemporaryDirectory()
+    cleanup(folder.cleanup)
+    return pathlib.Path(folder.name)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+def start(cleanup, *command):
+    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    cleanup(process.wait)
+    cleanup(process.kill)
+    return process
+
+
+def prometheus_command(folder, address, config, program="prometheus"):
+    """Writes the configuration, with one-second intervals, and returns the command that runs on it."""
+    intervals = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}}
+    (folder / "prometheus.yml").write_text(json.dumps(intervals | config))
+    return [
+        program,
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/data",
+        f"--web.listen-address={address}",
+    ]
+
+
+def draw_command(prometheus, start, end, folder):
+    script = ROOT / "tests/monitoring/preview/draw.mjs"
+    return ["node", script, f"http://{prometheus}", f"{start:.3f}", f"{end:.3f}", folder]
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.address = address
+
+    def ask(self, path, **parameters):
+        form = urllib.parse.urlencode(parameters).encode()
+        try:
+            with urllib.request.urlopen(f"http://{self.address}/api/v1/{path}", form, timeout=60) as answer:
+                return json.load(answer)["data"]
+        except urllib.error.HTTPError as error:
+            raise AssertionError(f"{parameters}: {error.read().decode()}") from None
+        except OSError as error:
+            raise AssertionError(f"no answer from Prometheus: {error}") from None
+
+    def await_result(self, query):
+        return wait_for(query, lambda: self.ask("query", query=query)["result"])
+
+
+class Dashboard:
+    """A dashboard whose variables are at their defaults, apart from those in `chosen`."""
+
+    def __init__(self, name, prometheus, **chosen):
+        board = json.loads((ROOT / f"dashboards/hpc-gpu-{name}.json").read_text())
+        self.prometheus = prometheus
+        self.panels = {p["title"]: p for entry in board["panels"] for p in entry.get("panels", [entry])}
+        self.variables = {each["name"]: each for each in board["templating"]["list"]}
+        defaults = {
+            name: each.get("allValue") or each["current"]["value"]
+            for name, each in self.variables.items()
+            if each["type"] != "datasource"
+        }
+        self.values = defaults | {"__range": "1h", "__interval": "1h"} | chosen
+
+    def expand(self, query):
+        return re.sub(r"\$([A-Za-z_]+)", lambda match: self.values[match[1]], query)
+
+    def choices(self, variable):
+        query = self.expand(self.variables[variable]["query"])
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", query).groups()
+        return {
+            series[label]
+            for series in self.prometheus.ask("series", **{"match[]": selector})
+            if label in series
+        }
+
+    def series(self, target):
+        query = self.expand(target["expr"])
+        if target["instant"]:
+            return self.prometheus.ask("query", query=query)["result"]
+        now = float(self.prometheus.ask("query", query="time()")["result"][1])
+        return self.prometheus.ask("query_range", query=query, start=now - 5, end=now, step=1)["result"]
+
+    def figure(self, title):
+        """What a panel of one figure shows; None for "unknown"."""
+        found = self.series(self.panels[title]["targets"][0])
+        assert len(found) <= 1, f"{title} shows {found}"
+        return float(found[0]["value"][1]) if found else None
+
+    def figures(self, title, label, column=None):
+        """What a panel, or one column of a table, shows for each value of a label, without the zeros."""
+        [target] = [t for t in self.panels[title]["targets"] if column in (None, t["legendFormat"])]
+        sums = {}
+        for series in self.series(target):
+            key = series["metric"].get(label)
+            sums[key] = sums.get(key, 0) + float(series["value"][1])
+        return {key: value for key, value in sums.items() if value}
