@@ -8,6 +8,7 @@ mod poller;
 mod scheduler;
 mod source;
 mod state;
+mod view;
 mod web;
 
 fn main() -> std::process::ExitCode {

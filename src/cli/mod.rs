@@ -15,6 +15,7 @@ mod report;
 mod runs;
 mod serve;
 mod signals;
+mod table;
 mod units;
 
 use std::io::{self, IsTerminal, Write};

@@ -1,0 +1,150 @@
+//! `free`: which GPUs can be had now, and where.
+
+mod remote;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::flags::Flags;
+use super::output::terminal_text;
+use super::{table, units};
+use crate::model::Source;
+use crate::poller::poll_once;
+use crate::scheduler::Cluster;
+use crate::view::{Clock, Job, Overview, Wish, age};
+use tables::Screen;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hpc-gpu-exporter free
+  hpc-gpu-exporter free --nodes --partition gpu --type a100
+  hpc-gpu-exporter free --gpus 4 --cpus 16 --memory 200G --time 12h
+  hpc-gpu-exporter free --from http://head:10077 --format json")]
+pub struct FreeArgs {
+    /// List each node with its free GPUs, CPUs and memory
+    #[arg(long)]
+    nodes: bool,
+
+    /// Only these partitions or queues
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',')]
+    partition: Vec<String>,
+
+    /// Only these GPU types or MIG profiles
+    #[arg(long = "type", value_name = "NAME", value_delimiter = ',')]
+    gpu_type: Vec<String>,
+
+    /// List the nodes that have this many free GPUs of one type, and exit 1 if there is none
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    gpus: Option<u64>,
+
+    /// ... and this many free CPUs [default: the partition's for the GPUs]
+    #[arg(long, value_name = "N")]
+    cpus: Option<u64>,
+
+    /// ... and this much free memory, such as 64G [default: the partition's]
+    #[arg(long, alias = "mem", value_name = "SIZE", value_parser = units::mebibytes)]
+    memory: Option<u64>,
+
+    /// ... for this long, such as 12h, 12:00:00 or 2-00:00:00
+    #[arg(long, value_name = "DURATION", value_parser = time_limit)]
+    time: Option<Duration>,
+
+    /// List every partition, even if they do not fit on a screen
+    #[arg(long)]
+    all: bool,
+
+    /// Ask the exporter at this URL in place of the scheduler
+    #[arg(long, env = "HPC_GPU_FROM", hide_env_values = true, value_name = "URL")]
+    from: Option<String>,
+
+    /// The authority that signed that exporter's certificate [default: the system's]
+    #[arg(long = "from.ca-file", env = "HPC_GPU_FROM_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+
+    /// json is what /api/v1/gpus answers, narrowed by the flags
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+/// Also as `sbatch` takes it, but for `12:00` and `12`, which schedulers read differently.
+fn time_limit(text: &str) -> Result<Duration, &'static str> {
+    let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
+    let spelled_out = match (days, &clock.split(':').collect::<Vec<_>>()[..]) {
+        (days, [hours, minutes, seconds]) => format!("{}d{hours}h{minutes}m{seconds}s", days.unwrap_or("0")),
+        (Some(days), [hours, minutes]) => format!("{days}d{hours}h{minutes}m"),
+        (Some(days), [hours]) => format!("{days}d{hours}h"),
+        _ => text.to_owned(),
+    };
+    units::duration(&spelled_out)
+        .map_err(|_| "write a time of up to a year, such as 90m, 12h, 12:00:00 or 2-00:00:00")
+}
+
+impl FreeArgs {
+    fn wish(&self) -> Wish {
+        let is_job =
+            self.gpus.is_some() || self.cpus.is_some() || self.memory.is_some() || self.time.is_some();
+        let job =
+            Job { gpus: self.gpus.unwrap_or(1), cpus: self.cpus, memory_mib: self.memory, time: self.time };
+        Wish { partitions: self.partition.clone(), types: self.gpu_type.clone(), job: is_job.then_some(job) }
+    }
+}
+
+pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
+    let from = args.from.as_deref().filter(|url| !url.is_empty());
+    let mut overview = match from {
+        Some(url) => {
+            ensure!(
+                !flags.demo && flags.replay.is_none(),
+                "--from (or HPC_GPU_FROM) and a recording each name a cluster; give only one"
+            );
+            remote::fetch(url, args.ca_file.as_deref(), flags.timeout)?
+        }
+        None => {
+            Overview::new(&poll_once(&flags.settings(&flags.context()?)?, &Cluster::LIVE_SOURCES)).listed()
+        }
+    };
+    if overview.nodes.is_none() {
+        let nodes = overview.sources.iter().find(|view| view.source == Source::Nodes);
+        match nodes.and_then(|view| view.problem.as_deref()).filter(|_| from.is_some()) {
+            Some(problem) => bail!("the exporter cannot read the nodes: {}", terminal_text(problem)),
+            None => bail!("the nodes could not be read"),
+        }
+    }
+
+    let now = overview.recorded.unwrap_or_else(Timestamp::now);
+    let wish = args.wish();
+    wish.narrow(&mut overview, now).map_err(|error| anyhow!("{}", terminal_text(&error.to_string())))?;
+    let screen = Screen {
+        overview: &overview,
+        clock: Clock(now.to_zoned_datetime(TimeZone::system())),
+        width: table::width(),
+        age: overview.polled.filter(|_| from.is_some()).map(|polled| age(polled, Timestamp::now())),
+    };
+    let nothing_fits = wish.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
+    let text = match args.format {
+        Format::Json => serde_json::to_string(&overview)? + "\n",
+        Format::Table if nothing_fits => screen.nothing_fits(),
+        Format::Table if args.nodes || wish.job.is_some() => screen.nodes(),
+        Format::Table => screen.summary(&wish, args.all),
+    };
+    // This stream drops the colours unless it leads to a terminal, and NO_COLOR is unset.
+    let mut stdout = anstream::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()?;
+    Ok(if nothing_fits { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

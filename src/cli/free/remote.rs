@@ -1,0 +1,51 @@
+//! Asks a running exporter, so that the scheduler is not asked at all.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+
+use crate::source::SourceError;
+use crate::source::http::Client;
+use crate::view::Overview;
+
+const API: &str = "/api/v1/gpus";
+
+/// 5,000 nodes take 2 MB.
+const MAX_BYTES: u64 = 256 << 20;
+
+pub fn fetch(typed_url: &str, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Overview> {
+    let response = Client::new(&base_url(typed_url), ca_file, timeout)?.get(API, &[], MAX_BYTES)?;
+    let url = response.url.clone();
+    match serde_json::from_reader(response.success()?) {
+        Ok(overview) => Ok(overview),
+        Err(error) if error.is_io() => bail!(SourceError::from(std::io::Error::from(error))),
+        Err(error) => Err(error).with_context(|| {
+            format!("{url} does not answer as hpc-gpu-exporter does; check the host and port")
+        }),
+    }
+}
+
+/// Takes the address as a browser, or Prometheus's list of targets, shows it.
+fn base_url(typed: &str) -> String {
+    let url = typed.trim().trim_end_matches('/');
+    let url = url
+        .strip_suffix(API)
+        .or(url.strip_suffix("/metrics").filter(|base| !base.ends_with('/')))
+        .unwrap_or(url);
+    if url.contains("://") { url.to_owned() } else { format!("http://{url}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn address_is_taken_as_people_copy_it() {
+        for typed in ["head:1", "http://head:1/", "http://head:1/metrics", "head:1/api/v1/gpus"] {
+            assert_eq!(base_url(typed), "http://head:1", "{typed}");
+        }
+        assert_eq!(base_url("https://proxy/gpus/"), "https://proxy/gpus");
+        assert_eq!(base_url("http://metrics"), "http://metrics");
+    }
+}

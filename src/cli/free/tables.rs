@@ -1,0 +1,246 @@
+//! What `free` prints for people.
+
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+
+use crate::cli::table::{self, Column};
+use crate::ledger::ByState;
+use crate::model::{Name, Source, State};
+use crate::view::{Clock, Deadline, NodeView, Overview, PartitionView, Row, Stock, Wish, the_rest, totals};
+
+/// With more rows than this, the summary is of the whole cluster.
+const SCREEN_ROWS: usize = 40;
+const DEADLINES_SHOWN: usize = 3;
+const PLACES_SHOWN: usize = 6;
+
+const BAR_CELLS: u64 = 6;
+const FULL: &str = "█";
+const EMPTY: &str = "░";
+const RESTRICTED: &str = "†";
+
+pub struct Screen<'a> {
+    pub overview: &'a Overview,
+    pub clock: Clock,
+    pub width: u16,
+    /// Of figures that come from an exporter.
+    pub age: Option<String>,
+}
+
+impl Screen<'_> {
+    pub fn summary(&self, wish: &Wish, all: bool) -> String {
+        let cluster = self.overview.types.as_deref().unwrap_or_default();
+        let whole = PartitionView::default();
+        let mut rows: Vec<_> = self.rows().collect();
+        let mut notes = Vec::new();
+        if rows.len() > SCREEN_ROWS && !all && wish.partitions.is_empty() {
+            let count = self.partitions().iter().filter(|partition| !partition.types.is_empty()).count();
+            notes.push(format!(
+                "This sums up {count} partitions. For each of them, give --partition or --all."
+            ));
+            rows = cluster.iter().map(|row| (&whole, row)).collect();
+        }
+        if rows.is_empty() && cluster.iter().all(|row| row.stock.total == 0) {
+            return self.with_notes(String::new(), vec!["No node of this cluster has a GPU.".to_owned()]);
+        }
+
+        let columns = [
+            Column::Text("PARTITION"),
+            Column::Text("TYPE"),
+            Column::Number("FREE"),
+            Column::Text(""),
+            Column::Number("MAX"),
+            Column::Number("WAIT"),
+            Column::Prose("THE REST"),
+        ];
+        let table = table::render(
+            &columns,
+            rows.iter().map(|&(partition, row)| summary_row(partition, row)),
+            self.width,
+        );
+        if wish.partitions.is_empty() && !totals(cluster).is_empty() {
+            let total = |(name, states): &(_, ByState)| {
+                format!("{} of {} {name}", states[State::Free], states.total())
+            };
+            notes.insert(
+                0,
+                format!("Free: {}.", totals(cluster).iter().map(total).collect::<Vec<_>>().join(", ")),
+            );
+        }
+        notes.extend(self.deadline_notes(&rows));
+        notes.extend(restricted_note(rows.iter().any(|(partition, _)| partition.restricted)));
+        notes.push("MAX is the most that one node has free. WAIT is what runnable jobs ask for.".to_owned());
+        self.with_notes(coloured(&table), notes)
+    }
+
+    pub fn nodes(&self) -> String {
+        let nodes = self.overview.nodes.as_deref().unwrap_or_default();
+        let restricted: Vec<_> = (self.partitions().iter().filter(|partition| partition.restricted))
+            .filter_map(|partition| partition.name.as_ref())
+            .collect();
+        let columns = [
+            Column::Text("NODE"),
+            Column::Text("PARTITION"),
+            Column::Text("TYPE"),
+            Column::Number("FREE"),
+            Column::Number("CPUS"),
+            Column::Number("MEMORY"),
+            Column::Prose("THE REST"),
+        ];
+        let rows = nodes
+            .iter()
+            .flat_map(|node| node.types.iter().map(|stock| self.node_row(node, stock, &restricted)));
+        let marked = nodes
+            .iter()
+            .flat_map(|node| node.partitions.iter().flatten())
+            .any(|name| restricted.contains(&name));
+        self.with_notes(table::render(&columns, rows, self.width), Vec::from_iter(restricted_note(marked)))
+    }
+
+    pub fn nothing_fits(&self) -> String {
+        let open = self.rows().filter(|(partition, row)| !partition.down && row.stock.item.is_device());
+        let best = open.map(|(_, row)| row).max_by_key(|row| row.most_free_on_a_node);
+        let hint = match best.filter(|row| row.most_free_on_a_node > 0) {
+            Some(row) => format!(
+                "The most that one node has free is {} {}; see --nodes for CPUs, memory and time.",
+                row.most_free_on_a_node, row.stock.item
+            ),
+            None => "None of these GPUs is free.".to_owned(),
+        };
+        self.with_notes(String::new(), vec![format!("No node has room for that now. {hint}")])
+    }
+
+    fn partitions(&self) -> &[PartitionView] {
+        self.overview.partitions.as_deref().unwrap_or_default()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&PartitionView, &Row)> {
+        self.partitions().iter().flat_map(|partition| partition.types.iter().map(move |row| (partition, row)))
+    }
+
+    fn node_row(&self, node: &NodeView, stock: &Stock, restricted: &[&Name]) -> Vec<String> {
+        let marked = |name: &Name| {
+            if restricted.contains(&name) { format!("{name}{RESTRICTED}") } else { name.to_string() }
+        };
+        let partitions = match node.partitions.as_deref() {
+            None => "(all)".to_owned(),
+            Some([]) => "-".to_owned(),
+            Some([first, second]) if first.len() + second.len() < 12 => {
+                format!("{},{}", marked(first), marked(second))
+            }
+            Some([only]) => marked(only),
+            Some([first, others @ ..]) => format!("{} +{}", marked(first), others.len()),
+        };
+        let room = |text: Option<String>| {
+            text.filter(|_| node.unavailable.is_none()).unwrap_or_else(|| "-".to_owned())
+        };
+        let mut rest = table::phrases(the_rest(stock));
+        let until = node.free_until.filter(|_| stock.free() > 0);
+        let remark = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
+        if let Some(remark) = node.unavailable.as_ref().or(remark.as_ref()) {
+            rest = if rest.is_empty() { remark.clone() } else { format!("{rest}; {remark}") };
+        }
+        vec![
+            node.name.to_string(),
+            partitions,
+            stock.item.to_string(),
+            format!("{}/{}", stock.free(), stock.total),
+            room(node.cpus_free.map(|cpus| cpus.to_string())),
+            room(node.memory_free_mib.map(memory)),
+            rest,
+        ]
+    }
+
+    fn deadline_notes(&self, rows: &[(&PartitionView, &Row)]) -> Vec<String> {
+        let mut places = BTreeMap::<Deadline, Vec<String>>::new();
+        for (partition, row) in rows {
+            let within = partition.name.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+            for expiring in &row.free_until {
+                places
+                    .entry(expiring.deadline)
+                    .or_default()
+                    .push(format!("{} {}{within}", expiring.free, row.stock.item));
+            }
+        }
+        let note = |(deadline, mut places): (Deadline, Vec<String>)| {
+            if places.len() > PLACES_SHOWN {
+                let more = places.split_off(PLACES_SHOWN - 1).len();
+                places.push(format!("and {more} more rows"));
+            }
+            format!("Only free until {}: {}.", self.clock.deadline(&deadline), table::phrases(places))
+        };
+        let later =
+            (places.len() > DEADLINES_SHOWN).then(|| "For later reservations, see --nodes.".to_owned());
+        places.into_iter().take(DEADLINES_SHOWN).map(note).chain(later).collect()
+    }
+
+    /// Ends with what is doubtful about the figures.
+    fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
+        let down = |source| self.overview.sources.iter().any(|view| view.source == source && !view.up);
+        if !self.overview.reservations_known {
+            notes.push("Reservations cannot be read, so one may be coming.".to_owned());
+        }
+        if down(Source::Jobs) {
+            notes.push("The queue cannot be read now.".to_owned());
+        }
+        if down(Source::Nodes) {
+            notes.push("The nodes cannot be read now, so these are the last known figures.".to_owned());
+        }
+        match (&self.age, &self.overview.recorded) {
+            (Some(_), Some(recorded)) => {
+                notes.push(format!("The exporter serves a recording from {}.", self.clock.in_full(recorded)))
+            }
+            (Some(age), None) => notes.push(format!("The figures are {age} old.")),
+            (None, _) => {}
+        }
+        let gap = if table.is_empty() || notes.is_empty() { "" } else { "\n" };
+        table + gap + &table::paragraphs(&notes, self.width)
+    }
+}
+
+fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
+    let stock = &row.stock;
+    let mark = if partition.restricted { RESTRICTED } else { "" };
+    let if_stocked = |text: String| if stock.total > 0 { text } else { String::new() };
+    let waiting = match row.waiting {
+        Some(count) => count.to_string(),
+        None if stock.item.is_device() => "?".to_owned(),
+        None => "-".to_owned(),
+    };
+    vec![
+        format!("{}{mark}", partition.name.as_deref().unwrap_or("(all)")),
+        stock.item.to_string(),
+        if_stocked(format!("{}/{}", stock.free(), stock.total)),
+        if_stocked(bar(stock.free(), stock.total)),
+        if_stocked(row.most_free_on_a_node.to_string()),
+        waiting,
+        table::phrases(
+            partition.down.then(|| "PARTITION DOWN".to_owned()).into_iter().chain(the_rest(stock)),
+        ),
+    ]
+}
+
+fn restricted_note(any_is_restricted: bool) -> Option<String> {
+    any_is_restricted.then(|| format!("{RESTRICTED} Open only to some accounts, groups or QOS."))
+}
+
+/// It is empty only if none is free, and full only if all are.
+fn bar(free: u64, total: u64) -> String {
+    let full = match free {
+        0 => 0,
+        _ if free >= total => BAR_CELLS,
+        _ => (free.saturating_mul(BAR_CELLS) / total).clamp(1, BAR_CELLS - 1),
+    };
+    FULL.repeat(full as usize) + &EMPTY.repeat((BAR_CELLS - full) as usize)
+}
+
+/// Comes after the layout, which would take the codes for text.
+fn coloured(table: &str) -> String {
+    let (green, dim) = (AnsiColor::Green.on_default(), Style::new().dimmed());
+    table.replace(FULL, &format!("{green}{FULL}{green:#}")).replace(EMPTY, &format!("{dim}{EMPTY}{dim:#}"))
+}
+
+/// Rounded down, so that what is shown can be asked for.
+fn memory(mebibytes: u64) -> String {
+    if mebibytes < 10 * 1024 { format!("{mebibytes}M") } else { format!("{}G", mebibytes / 1024) }
+}

@@ -1,0 +1,225 @@
+//! What `/api/v1/gpus` answers, and `free --from` reads back. The names of the fields are a public interface.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Nodes, rows};
+use crate::ledger::ByState;
+use crate::metrics::Figures;
+use crate::model::{GpuKind, Name, ReservationKind, Source, State};
+
+/// `N` is a list of nodes, or makes them one at a time so that a large cluster is never in memory twice.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Overview<N = Vec<NodeView>> {
+    pub scheduler: Name,
+    /// When the nodes were last read.
+    pub polled: Option<Timestamp>,
+    /// When the answers were recorded, if they come from a capture.
+    pub recorded: Option<Timestamp>,
+    pub sources: Vec<SourceView>,
+    pub reservations_known: bool,
+    /// These three are `None` while the nodes are not known.
+    pub types: Option<Vec<Row>>,
+    pub partitions: Option<Vec<PartitionView>>,
+    pub nodes: Option<N>,
+}
+
+impl<'a> Overview<Nodes<'a>> {
+    pub fn new(figures: &'a Figures) -> Self {
+        let nodes = Nodes::new(&figures.ledger, figures.recorded.unwrap_or(figures.published));
+        let (types, partitions) = nodes.as_ref().map(|nodes| rows::sum_up(nodes, &figures.ledger)).unzip();
+        let sources: Vec<_> = (figures.health.iter())
+            .map(|health| SourceView {
+                source: health.source,
+                up: health.problem.is_none(),
+                last_success: health.last_success,
+                problem: health.problem.clone(),
+                rejected_records: health.rejected_records,
+            })
+            .collect();
+        Self {
+            scheduler: figures.scheduler.into(),
+            polled: sources
+                .iter()
+                .find(|view| view.source == Source::Nodes)
+                .and_then(|view| view.last_success),
+            recorded: figures.recorded,
+            sources,
+            reservations_known: figures.ledger.snapshot.reservations.is_some(),
+            types,
+            partitions,
+            nodes,
+        }
+    }
+
+    pub fn listed(self) -> Overview {
+        Overview {
+            scheduler: self.scheduler,
+            polled: self.polled,
+            recorded: self.recorded,
+            sources: self.sources,
+            reservations_known: self.reservations_known,
+            types: self.types,
+            partitions: self.partitions,
+            nodes: self.nodes.map(|nodes| nodes.iter().collect()),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SourceView {
+    pub source: Source,
+    pub up: bool,
+    pub last_success: Option<Timestamp>,
+    pub problem: Option<String>,
+    pub rejected_records: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartitionView {
+    /// `None` gathers the nodes that the scheduler ties to no partition, so that any job may come.
+    pub name: Option<Name>,
+    pub down: bool,
+    pub restricted: bool,
+    pub max_job_seconds: Option<u64>,
+    pub cpus_per_gpu: Option<u64>,
+    pub memory_per_gpu_mib: Option<u64>,
+    pub memory_per_cpu_mib: Option<u64>,
+    pub types: Vec<Row>,
+}
+
+/// The stock of one type over several nodes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub stock: Stock,
+    pub most_free_on_a_node: u64,
+    /// What runnable jobs ask for; `None` where that is not known.
+    pub waiting: Option<u64>,
+    /// The earliest first.
+    pub free_until: Vec<Expiring>,
+}
+
+/// Free ones that a coming reservation will take.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Expiring {
+    #[serde(flatten)]
+    pub deadline: Deadline,
+    pub free: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Deadline {
+    pub time: Timestamp,
+    pub kind: ReservationKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: Name,
+    /// `None` where any partition reaches it.
+    pub partitions: Option<Vec<Name>>,
+    /// Why it takes no job.
+    pub unavailable: Option<String>,
+    /// `None` where the scheduler sets no limit, or does not tell.
+    pub cpus_free: Option<u64>,
+    pub memory_free_mib: Option<u64>,
+    pub free_until: Option<Deadline>,
+    pub types: Vec<Stock>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stock {
+    #[serde(flatten)]
+    pub item: Item,
+    pub total: u64,
+    #[serde(with = "state_counts")]
+    pub states: ByState,
+}
+
+impl Stock {
+    pub fn new(item: Item, states: ByState) -> Self {
+        Self { item, total: states.total(), states }
+    }
+
+    pub fn free(&self) -> u64 {
+        self.states[State::Free]
+    }
+}
+
+/// Something that a job can ask for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Item {
+    pub gpu_type: Name,
+    pub mig_profile: Option<Name>,
+    pub unit: Unit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Gpu,
+    MigInstance,
+    /// Of a card in MIG mode, and in no instance.
+    MigSlice,
+    Shard,
+    Mps,
+}
+
+impl Item {
+    pub fn device(kind: &GpuKind) -> Self {
+        Self {
+            gpu_type: kind.gpu_type.clone(),
+            mig_profile: kind.mig.as_ref().map(|profile| profile.name().into()),
+            unit: if kind.mig.is_some() { Unit::MigInstance } else { Unit::Gpu },
+        }
+    }
+
+    pub fn is_device(&self) -> bool {
+        matches!(self.unit, Unit::Gpu | Unit::MigInstance)
+    }
+
+    /// What follows the type's name, where that does not say it all.
+    pub fn qualifier(&self) -> Option<&str> {
+        match self.unit {
+            Unit::Gpu | Unit::MigInstance => {
+                self.mig_profile.as_deref().filter(|profile| !self.gpu_type.contains(profile))
+            }
+            Unit::MigSlice => Some("slices"),
+            Unit::Shard => Some("shard"),
+            Unit::Mps => Some("mps"),
+        }
+    }
+}
+
+/// `a100`, `A100/3g.20gb` or `l40s/shard`.
+impl std::fmt::Display for Item {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.gpu_type)?;
+        self.qualifier().map_or(Ok(()), |qualifier| write!(f, "/{qualifier}"))
+    }
+}
+
+/// An object with the seven states as its keys.
+mod state_counts {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    use crate::ledger::ByState;
+    use crate::model::{Name, State};
+
+    pub fn serialize<S: Serializer>(states: &ByState, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(states.iter())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ByState, D::Error> {
+        let counts = BTreeMap::<Name, u64>::deserialize(deserializer)?;
+        let mut states = ByState::default();
+        for state in State::ALL {
+            states[state] =
+                *counts.get(state.word()).ok_or_else(|| de::Error::missing_field(state.word()))?;
+        }
+        Ok(states)
+    }
+}

@@ -1,0 +1,153 @@
+//! Narrows an overview to some partitions and types, and to the nodes where a job fits.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Item, NodeView, Overview, PartitionView, Row};
+use crate::model::GpuKind;
+
+/// An empty list stands for all.
+#[derive(Debug, Clone, Default)]
+pub struct Wish {
+    pub partitions: Vec<String>,
+    pub types: Vec<String>,
+    pub job: Option<Job>,
+}
+
+/// What a job needs of one node. What it leaves open comes from the partition's defaults.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Job {
+    pub gpus: u64,
+    pub cpus: Option<u64>,
+    pub memory_mib: Option<u64>,
+    pub time: Option<Duration>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Misspelt {
+    #[error("there is no {what} {typed:?}; choose from {}", .choices.join(", "))]
+    Name { what: &'static str, typed: String, choices: Vec<String> },
+    #[error("this cluster has no GPU {0} to choose from; leave out --{0}")]
+    NoChoice(&'static str),
+}
+
+impl Wish {
+    /// The rows keep their figures, which are of whole partitions. A node keeps only what was wished for.
+    pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), Misspelt> {
+        let (Some(types), Some(partitions), Some(nodes)) =
+            (&mut overview.types, &mut overview.partitions, &mut overview.nodes)
+        else {
+            return Ok(());
+        };
+        self.check(types, partitions)?;
+        partitions.retain(|partition| partition.name.as_ref().is_none_or(|name| self.has_partition(name)));
+        nodes.retain_mut(|node| self.narrow_node(node, partitions, now));
+        self.narrow_rows(types);
+        partitions.iter_mut().for_each(|partition| self.narrow_rows(&mut partition.types));
+        Ok(())
+    }
+
+    fn check(&self, types: &[Row], partitions: &[PartitionView]) -> Result<(), Misspelt> {
+        let misspelt = |what, typed: &String, choices: BTreeSet<String>| match choices.is_empty() {
+            true => Misspelt::NoChoice(what),
+            false => Misspelt::Name { what, typed: typed.clone(), choices: Vec::from_iter(choices) },
+        };
+        let names = || partitions.iter().filter_map(|partition| partition.name.as_deref());
+        if let Some(typed) = self.partitions.iter().find(|typed| !names().any(|name| name == *typed)) {
+            return Err(misspelt("partition", typed, names().map(String::from).collect()));
+        }
+        let items = || types.iter().filter(|row| row.stock.total > 0).map(|row| &row.stock.item);
+        match self.types.iter().find(|typed| !items().any(|item| is_called(item, typed))) {
+            Some(typed) => Err(misspelt("type", typed, items().map(Item::to_string).collect())),
+            None => Ok(()),
+        }
+    }
+
+    fn has_partition(&self, name: &str) -> bool {
+        self.partitions.is_empty() || self.partitions.iter().any(|typed| typed == name)
+    }
+
+    fn has_type(&self, item: &Item) -> bool {
+        self.types.is_empty() || self.types.iter().any(|typed| is_called(item, typed))
+    }
+
+    /// Jobs that take any type compete for the ones that are left.
+    fn narrow_rows(&self, rows: &mut Vec<Row>) {
+        let has_some = rows.iter().any(|row| self.has_type(&row.stock.item));
+        rows.retain(|row| {
+            self.has_type(&row.stock.item) || has_some && row.stock.item.gpu_type == GpuKind::ANY
+        });
+    }
+
+    /// Says whether anything is left. `partitions` are the wanted ones.
+    fn narrow_node(&self, node: &mut NodeView, partitions: &[PartitionView], now: Timestamp) -> bool {
+        node.types.retain(|stock| self.has_type(&stock.item));
+        if let Some(names) = &mut node.partitions {
+            names.retain(|name| self.has_partition(name));
+            if names.is_empty() && !self.partitions.is_empty() {
+                return false;
+            }
+        }
+        if let Some(job) = &self.job {
+            // Shards and slices are not what "a GPU" means, unless they were asked for by name.
+            let named = |item: &Item| self.types.iter().any(|typed| is_qualified_as(item, typed));
+            node.types
+                .retain(|stock| (stock.item.is_device() || named(&stock.item)) && stock.free() >= job.gpus);
+            let reaches = |partition: &&PartitionView| match (&node.partitions, &partition.name) {
+                (Some(names), Some(name)) => names.contains(name),
+                (Some(_), None) => false,
+                (None, name) => name.is_none() == self.partitions.is_empty(),
+            };
+            let open: Vec<_> = partitions
+                .iter()
+                .filter(reaches)
+                .filter(|partition| job.fits(node, partition, now))
+                .collect();
+            if let Some(names) = &mut node.partitions {
+                *names = open.iter().filter_map(|partition| partition.name.clone()).collect();
+            }
+            if open.is_empty() {
+                return false;
+            }
+        }
+        !node.types.is_empty()
+    }
+}
+
+/// By its type, its MIG profile or size, or as the tables write it. Schedulers take types in any letter case.
+fn is_called(item: &Item, typed: &str) -> bool {
+    let profile = item.mig_profile.as_deref();
+    let size = profile.and_then(|profile| profile.split('.').next());
+    [Some(item.gpu_type.as_str()), profile, size]
+        .into_iter()
+        .flatten()
+        .any(|name| name.eq_ignore_ascii_case(typed))
+        || is_qualified_as(item, typed)
+}
+
+fn is_qualified_as(item: &Item, typed: &str) -> bool {
+    item.qualifier().is_some_and(|qualifier| {
+        qualifier.eq_ignore_ascii_case(typed) || item.to_string().eq_ignore_ascii_case(typed)
+    })
+}
+
+impl Job {
+    fn fits(&self, node: &NodeView, partition: &PartitionView, now: Timestamp) -> bool {
+        let for_all_gpus = |each: Option<u64>| each.map(|each| each.saturating_mul(self.gpus));
+        let cpus = self.cpus.or(for_all_gpus(partition.cpus_per_gpu)).unwrap_or(1);
+        let memory = (self.memory_mib.or(for_all_gpus(partition.memory_per_gpu_mib)))
+            .or(partition.memory_per_cpu_mib.map(|each| each.saturating_mul(cpus)))
+            .unwrap_or(0);
+        let lasts = |time: Duration| {
+            let left = |time: Timestamp| Duration::try_from(time.duration_since(now)).unwrap_or_default();
+            partition.max_job_seconds.is_none_or(|limit| time.as_secs() <= limit)
+                && node.free_until.is_none_or(|deadline| time <= left(deadline.time))
+        };
+        !partition.down
+            && node.cpus_free.is_none_or(|free| cpus <= free)
+            && node.memory_free_mib.is_none_or(|free| memory <= free)
+            && self.time.is_none_or(lasts)
+    }
+}

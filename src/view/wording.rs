@@ -1,0 +1,58 @@
+//! The phrases that the terminal and the page have in common.
+
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
+use super::{Deadline, Row, Stock, Unit};
+use crate::ledger::ByState;
+use crate::model::{ReservationKind, State};
+
+/// Whole GPUs and MIG instances, which are never added together.
+pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
+    let total = |(unit, name)| {
+        let mut states = ByState::default();
+        rows.iter().filter(|row| row.stock.item.unit == unit).for_each(|row| states += row.stock.states);
+        (states.total() > 0).then_some((name, states))
+    };
+    [(Unit::Gpu, "GPUs"), (Unit::MigInstance, "MIG instances")].into_iter().filter_map(total).collect()
+}
+
+/// Why the others are not free, as in `3 allocated` and `1 powered down`.
+pub fn the_rest(stock: &Stock) -> impl Iterator<Item = String> + use<> {
+    let others = stock.states.iter().filter(|&(state, count)| state != State::Free && count > 0);
+    others.map(|(state, count)| format!("{count} {}", state.word().replace('_', " ")))
+}
+
+/// Tells times as briefly as the present allows.
+pub struct Clock(pub ZonedDateTime);
+
+impl Clock {
+    /// `19:27 (maintenance)`.
+    pub fn deadline(&self, deadline: &Deadline) -> String {
+        let time = deadline.time.to_zoned_datetime(self.0.time_zone().clone());
+        let format = if time.date() == self.0.date() {
+            "%H:%M"
+        } else if deadline.time.duration_since(self.0.timestamp()) < SignedDuration::from_hours(6 * 24) {
+            "%a %H:%M"
+        } else {
+            "%Y-%m-%d %H:%M"
+        };
+        let cause = match deadline.kind {
+            ReservationKind::Maintenance => "maintenance",
+            ReservationKind::Other => "reservation",
+        };
+        format!("{} ({cause})", time.strftime(format))
+    }
+
+    pub fn in_full(&self, time: &Timestamp) -> String {
+        time.to_zoned_datetime(self.0.time_zone().clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+}
+
+/// `12 s`, `5 min` or `3 h`. A clock that is ahead of this one gives 0.
+pub fn age(time: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(time).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
