@@ -48,7 +48,8 @@ TARGET_VARIABLES = [
     {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
     label_variable("cluster", "Cluster", "hpc_gpu_exporter_build_info"),
     label_variable("job", "Job", 'hpc_gpu_exporter_build_info{cluster=~"$cluster"}'),
-    label_variable("instance", "Exporter", 'hpc_gpu_exporter_build_info{cluster=~"$cluster", job=~"$job"}'),
+    label_variable("instance", "Exporter", 'hpc_gpu_exporter_build_info{cluster=~"$cluster", job=~"$job"}')
+    | {"description": "The chosen exporters are added up. If two watch the same cluster, choose one."},
 ]
 DEVICES = {
     "type": "custom",

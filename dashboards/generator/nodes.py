@@ -7,14 +7,18 @@ from promql import CHOSEN, TARGET, metric, or_zero, state, summed, total
 NODE = f"{TARGET}, node"
 NODE_AND_KIND = f"{NODE}, gpu_type, mig_profile"
 KIND = (CHOSEN, 'gpu_type=~"$gpu_type"')
+PARTITION = 'partition=~"$partition"'
 NAMED = 'node=~".*(?:$node).*"'
 
 
 def on_nodes(name: str, *matchers: str) -> str:
-    """A node family under the filters. Nodes that no partition lists pass any partition filter."""
-    chosen = metric("node_partition_info", 'partition=~"$partition"')
-    elsewhere = f"{metric('node_partition_info')} unless on ({NODE}) {chosen}"
-    return f"({metric(name, NAMED, *matchers)} unless on ({NODE}) ({elsewhere}))"
+    """A node family under the filters.
+
+    It has no `partition` label, so it matches that filter by itself only at All, which keeps the nodes
+    that are in no partition.
+    """
+    series, members = metric(name, NAMED, *matchers), metric("node_partition_info", PARTITION)
+    return f"({metric(name, NAMED, *matchers, PARTITION)} or {series} and on ({NODE}) {members})"
 
 
 def in_state(name: str) -> str:
@@ -52,7 +56,7 @@ HEADLINES = [
     headline("stranded", STRANDED),
     headline("unavailable", "Their node takes no job, or they are faulty."),
     stat(
-        "Nodes affected",
+        "Unavailable nodes",
         "Nodes with unavailable devices.",
         or_zero(f"count({DOWN_BY_NODE})", "node_devices"),
         state="unavailable",

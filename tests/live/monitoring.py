@@ -25,7 +25,7 @@ def free_address():
 
 
 def start(cleanup, *command):
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     cleanup(process.wait)
     cleanup(process.kill)
     return process
@@ -67,19 +67,24 @@ class Prometheus:
 
 
 class Dashboard:
-    """A dashboard whose variables are at their defaults, apart from those in `chosen`."""
+    """A dashboard as of the last scrape. Its variables are at their defaults, apart from those `chosen`."""
 
-    def __init__(self, name, prometheus, **chosen):
-        board = json.loads((ROOT / f"dashboards/hpc-gpu-{name}.json").read_text())
+    def __init__(self, name, prometheus, devices, **chosen):
+        text = (ROOT / f"dashboards/hpc-gpu-{name}.json").read_text()
+        board = json.loads(text.replace("${devices:text}", devices))
         self.prometheus = prometheus
         self.panels = {p["title"]: p for entry in board["panels"] for p in entry.get("panels", [entry])}
         self.variables = {each["name"]: each for each in board["templating"]["list"]}
-        defaults = {
-            name: each.get("allValue") or each["current"]["value"]
-            for name, each in self.variables.items()
-            if each["type"] != "datasource"
-        }
-        self.values = defaults | {"__range": "1h", "__interval": "1h"} | chosen
+        self.values = {"__range": "1h", "__interval": "1h"}
+        for name, each in self.variables.items():
+            if name == "devices":
+                [self.values[name]] = [o["value"] for o in each["options"] if o["text"] == devices]
+            elif name != "datasource":
+                self.values[name] = chosen.get(name) or each.get("allValue") or each["current"]["value"]
+        # At the very time of a scrape, increase() has nothing to extrapolate. On a busy machine one can fail.
+        up = self.expand('up{cluster=~"$cluster", job=~"$job", job!="dcgm"}')
+        [scrape] = prometheus.await_result(f"max(timestamp({up})) and min(up) == 1")
+        self.time = float(scrape["value"][1])
 
     def expand(self, query):
         return re.sub(r"\$([A-Za-z_]+)", lambda match: self.values[match[1]], query)
@@ -96,9 +101,9 @@ class Dashboard:
     def series(self, target):
         query = self.expand(target["expr"])
         if target["instant"]:
-            return self.prometheus.ask("query", query=query)["result"]
-        now = float(self.prometheus.ask("query", query="time()")["result"][1])
-        return self.prometheus.ask("query_range", query=query, start=now - 5, end=now, step=1)["result"]
+            return self.prometheus.ask("query", query=query, time=self.time)["result"]
+        period = {"start": round(self.time - 5, 3), "end": self.time, "step": 1}
+        return self.prometheus.ask("query_range", query=query, **period)["result"]
 
     def figure(self, title):
         """What a panel of one figure shows; None for "unknown"."""

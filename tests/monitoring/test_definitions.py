@@ -48,6 +48,8 @@ class Names(unittest.TestCase):
             available = set(FOREIGN_LABELS)
             for name, matchers in re.findall(r'(?<![\w:])(hpc_gpu_\w+)(?:\{((?:"[^"]*"|[^}])*)\})?', text):
                 self.assertIn(name, families, text)
+                # The Nodes dashboard uses this filter to tell whether All is chosen.
+                matchers = matchers.replace('partition=~"$partition"', "")
                 self.assertLessEqual(set(re.findall(r'(\w+)[=!]=?~?"', matchers)), families[name], text)
                 available |= families[name]
             lists = re.findall(r"\b(?:by|without|on|ignoring) \(([^)]*)\)", text)

@@ -1,0 +1,206 @@
+"""The dashboards' queries and the rules, on a real Prometheus that scrapes the exporter's recordings."""
+
+import json
+import re
+import sys
+import unittest
+
+import demo_truth as truth
+from monitoring import Dashboard, Prometheus, free_address, prometheus_command, scratch_folder, start
+from support import EXPORTER, ROOT
+
+BOARDS = ("overview", "nodes", "mig", "demand", "accounting")
+RULES = ROOT / "alerts/hpc-gpu.rules.yml"
+FIXTURES = ROOT / "tests/fixtures"
+# For each job, the exporter's flag and the target's labels. One cluster has no `cluster` label.
+TARGETS = {
+    "slurm": ("--demo", {"cluster": "lab"}),
+    "lsf": (f"--replay={FIXTURES}/lsf/cluster", {}),
+}
+USABLE = "(?!unavailable).*"
+NEED_DCGM = {"Real utilization of allocated GPUs", "Least busy nodes with allocated GPUs"}
+# Three of this node's GPUs are allocated.
+DCGM = "".join(
+    f'DCGM_FI_DEV_GPU_UTIL{{Hostname="a100-1.example.org",gpu="{gpu}"}} {percent}\n'
+    for gpu, percent in enumerate((90, 60, 0, 0))
+)
+
+
+def scrape_config(job, address, labels):
+    return {"job_name": job, "static_configs": [{"targets": [address], "labels": labels}]}
+
+
+class OnPrometheus3(unittest.TestCase):
+    program = "prometheus"
+
+    @classmethod
+    def setUpClass(cls):
+        cleanup = cls.addClassCleanup
+        folder = scratch_folder(cleanup)
+        (folder / "dcgm.txt").write_text(DCGM)
+        dcgm = free_address()
+        host, port = dcgm.split(":")
+        start(cleanup, sys.executable, "-m", "http.server", f"--bind={host}", f"--directory={folder}", port)
+        scrapes = [scrape_config("dcgm", dcgm, {}) | {"metrics_path": "/dcgm.txt"}]
+        for job, (flag, labels) in TARGETS.items():
+            address = free_address()
+            start(cleanup, EXPORTER, flag, "--interval=1s", f"--web.listen-address={address}")
+            scrapes.append(scrape_config(job, address, labels))
+        config = {"scrape_configs": scrapes, "rule_files": [str(RULES)]}
+        cls.prometheus = Prometheus(free_address())
+        start(cleanup, *prometheus_command(folder, cls.prometheus.address, config, cls.program))
+        for job in TARGETS:
+            cls.prometheus.await_result(
+                f'increase(hpc_gpu_finished_device_seconds_total{{job="{job}"}}[1h]) > 0'
+            )
+        cls.prometheus.await_result("DCGM_FI_DEV_GPU_UTIL")
+
+    def board(self, name, devices="GPUs", **chosen):
+        return Dashboard(name, self.prometheus, devices, **chosen)
+
+    def lab(self, name, devices="GPUs", **chosen):
+        return self.board(name, devices, cluster="lab", **chosen)
+
+    def assert_shows(self, board, figures):
+        for title, expected in figures.items():
+            with self.subTest(title):
+                self.assertAlmostEqual(board.figure(title), expected)
+
+    def empty_panels(self, every=all, **chosen):
+        return {
+            title
+            for board in (self.board(name, **chosen) for name in BOARDS)
+            for title, panel in board.panels.items()
+            if not every(board.series(target) for target in panel["targets"])
+        }
+
+    def test_every_query_of_every_panel_returns_series(self):
+        self.assertEqual(self.empty_panels(), set())
+        self.assertEqual(self.empty_panels(cluster="lab"), set())
+
+    def test_on_lsf_only_the_panels_about_what_its_recording_lacks_are_empty(self):
+        lacking = {"Nodes with stranded GPUs", "Shards and MPS units"}
+        self.assertEqual(self.empty_panels(any, job="lsf"), lacking | NEED_DCGM)
+
+    def test_variables_offer_what_the_clusters_have(self):
+        for board in map(self.board, BOARDS):
+            for name, variable in board.variables.items():
+                self.assertTrue(variable["type"] != "query" or board.choices(name), name)
+        self.assertEqual(self.board("nodes").choices("job"), set(TARGETS))
+        nodes = self.lab("nodes")
+        self.assertEqual(nodes.choices("job"), {"slurm"})
+        self.assertEqual(nodes.choices("gpu_type"), set(truth.by("gpu_type", ".*")))
+        self.assertEqual(nodes.choices("partition"), {p for each in truth.DEVICES for p in each.partitions})
+        mig_types = set(truth.by("gpu_type", ".*", mig=True))
+        self.assertEqual(self.lab("nodes", "MIG instances").choices("gpu_type"), mig_types)
+
+    def test_overview_shows_the_truth(self):
+        board = self.lab("overview")
+        figures = {
+            "Free GPUs": truth.count("free"),
+            "Free MIG instances": truth.count("free", mig=True),
+            "Utilization": truth.count("allocated") / truth.count(USABLE),
+            "GPUs waited for": truth.pending(runnable=True),
+            "Unavailable GPUs": truth.count("unavailable"),
+        }
+        self.assert_shows(board, figures)
+        self.assertEqual(board.figures("Free GPUs by type", "gpu_type"), truth.by("gpu_type", "free"))
+        usable = truth.by("gpu_type", USABLE)
+        shares = {name: count / usable[name] for name, count in truth.by("gpu_type", "allocated").items()}
+        self.assertEqual(board.figures("Utilization by type", "gpu_type"), shares)
+        for state in truth.by("state", ".*"):
+            shown = board.figures("GPUs by type and state", "gpu_type", state.replace("_", " ").capitalize())
+            self.assertEqual(shown, truth.by("gpu_type", state), state)
+        least_busy = board.figures("Least busy nodes with allocated GPUs", "host", "Real utilization")
+        self.assertEqual(least_busy, {"a100-1": 0.5})
+
+    def test_clusters_with_and_without_a_label_add_up(self):
+        each = [self.board("overview", job=job).figure("Free GPUs") for job in TARGETS]
+        self.assertTrue(all(each))
+        self.assertEqual(self.board("overview").figure("Free GPUs"), sum(each))
+
+    def test_nodes_shows_the_truth(self):
+        board = self.lab("nodes")
+        free, unavailable = truth.by("node", "free"), truth.by("node", "unavailable")
+        figures = {
+            "Free GPUs": truth.count("free"),
+            "Nodes with some free": len(free),
+            "Most free on one node": max(free.values()),
+            "Stranded GPUs": truth.count("stranded"),
+            "Unavailable GPUs": truth.count("unavailable"),
+            "Unavailable nodes": len(unavailable),
+        }
+        self.assert_shows(board, figures)
+        self.assertEqual(board.figures("Nodes with free GPUs", "node"), free)
+        self.assertEqual(board.figures("Nodes with stranded GPUs", "node"), truth.by("node", "stranded"))
+        self.assertEqual(board.figures("Unavailable nodes, and why", "node"), unavailable)
+        reasons = self.lab("nodes", node="down").figures("Unavailable nodes, and why", "scheduler_reason")
+        self.assertEqual(reasons, {"power supply": 4})
+
+    def test_filters_narrow_the_nodes(self):
+        def nodes(state, devices="GPUs", **chosen):
+            title = f"{devices} by node and state"
+            return set(self.lab("nodes", devices, **chosen).figures(title, "node", state))
+
+        self.assertEqual(nodes("Free", partition="short"), {"a100-1", "a100-2"})
+        self.assertEqual(nodes("Free", gpu_type="h100"), {"h100-1", "h100-2"})
+        self.assertEqual(nodes("Allocated", node="excl|plan"), {"excl1", "excl2", "plan1"})
+        self.assertEqual(nodes("Allocated", "MIG instances"), {"mig1", "mig2"})
+        # orphan1 is in no partition.
+        self.assertIn("orphan1", nodes("Unavailable"))
+        self.assertEqual(nodes("Unavailable", partition="short"), set())
+
+    def test_mig_shows_the_truth(self):
+        board = self.lab("mig")
+        figures = {
+            "Free instances": truth.count("free", mig=True),
+            "Free slices": truth.slices("free"),
+            "Slice utilization": truth.slices("allocated") / truth.slices(USABLE),
+            "Instances waited for": truth.pending(runnable=True, mig=True),
+            "Uncut slices": 0,
+        }
+        self.assert_shows(board, figures)
+        allocated = board.figures(
+            "Instances by profile and state, against demand", "mig_profile", "Allocated"
+        )
+        self.assertEqual(allocated, truth.by("mig_profile", "allocated", mig=True))
+
+    def test_demand_shows_the_truth(self):
+        for devices, mig in (("GPUs", False), ("MIG instances", True)):
+            figures = {
+                f"{devices} waited for": truth.pending(runnable=True, mig=mig),
+                f"{devices} held back": truth.pending(runnable=False, mig=mig),
+                "Demand against capacity": truth.pending(runnable=True, mig=mig) / truth.count(USABLE, mig),
+            }
+            self.assert_shows(self.lab("demand", devices), figures)
+        idle = self.lab("demand").figures("Reservations", "reservation", "Idle share")
+        self.assertEqual(idle, {"whole": 3 / 4, "two-gpus": 1})
+
+    def test_accounting_shows_the_hours_that_lsfs_log_was_made_from(self):
+        runs = json.loads((FIXTURES / "lsf/accounting-expected.json").read_text())
+        for devices, field in (("GPUs", "gpu_seconds"), ("MIG instances", "mig_instance_seconds")):
+            board = self.board("accounting", devices, job="lsf")
+            hours = sum(run[field] for run in runs) / 3600
+            self.assert_shows(board, {"Hours of finished runs": hours, "Hours on failed runs": 0})
+            self.assertAlmostEqual(board.figures("Hours by account", "account")["default"], hours)
+
+    def test_accounting_of_observed_time_agrees_with_the_truth(self):
+        board = self.lab("accounting")
+        self.assert_shows(board, {"Utilization": truth.count("allocated") / truth.count(USABLE)})
+        self.assertEqual(set(board.figures("Hours by state", "state")), set(truth.by("state", ".*")))
+
+    def test_rules_find_the_trouble_in_the_recordings(self):
+        for alert in (
+            'alertname="HpcGpuManyUnavailable", job="slurm", gpu_type="a100"',
+            'alertname="HpcGpuAllocatedButIdle", job="slurm", node="a100-1"',
+            'alertname="HpcGpuNodeOversubscribed", job="lsf"',
+        ):
+            self.prometheus.await_result(f"ALERTS{{{alert}}}")
+        for rule in re.findall(r"- record: (\S+)", RULES.read_text()):
+            # That one depends on how long ago the demo was recorded.
+            if rule != "instance:hpc_gpu_maintenance:present":
+                self.prometheus.await_result(rule)
+
+
+class OnPrometheus2(OnPrometheus3):
+    program = "prometheus2"
