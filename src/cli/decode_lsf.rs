@@ -28,6 +28,7 @@ pub fn run(args: &DecodeLsfArgs) -> anyhow::Result<()> {
     };
     // The string has no blanks of its own, so these come from wrapping in a terminal or a mail.
     let pasted: String = pasted.split_whitespace().collect();
+    ensure!(!pasted.is_empty(), "the input is empty; give a GPU_ALLOC_COMPAT string");
     let decoded = decode_compat(&pasted).map_err(|cause| {
         anyhow!("cannot decode GPU_ALLOC_COMPAT: {cause}; give one whole string as UTF-8 text, from its first number to its last comma")
     })?;

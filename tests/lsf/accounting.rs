@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::record::{Record, compat, job};
-use crate::support::{A100, Site, exporter, gzip, jobs, run_on};
+use crate::site::{A100, Site, jobs};
+use crate::support::{exporter, gzip, run_on};
 
 #[test]
 fn mig_job_has_its_device_and_is_not_billed_as_a_card() {
@@ -50,6 +51,15 @@ fn bad_line_is_named_and_the_rest_is_read() {
         .concat();
     let printed = jobs(log).failed().saying("lsb.acct:2: cannot read eventTime").saying("lsb.acct:4: ");
     assert_eq!(printed.saying("2 of the records").column("job_id"), json!(["1", "4", "5"]));
+}
+
+#[test]
+fn records_that_share_a_line_do_not_vanish_in_silence() {
+    let log = [1, 2, 3].map(|id| job(id).line()).concat();
+    for ending in ["\r", " ", ""] {
+        let printed = jobs(log.replace('\n', ending)).failed().saying("lsb.acct:1: another record follows");
+        assert_eq!(printed.column("gpu_seconds"), json!([100, 100, 100]));
+    }
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use crate::record::{Record, compat, job};
-use crate::support::{Printed, Site, exporter, fixture, read, run};
+use crate::site::{Site, fixture};
+use crate::support::{Printed, exporter, read, run};
 
 fn replay(folder: &std::path::Path, args: &[&str]) -> Printed {
     run(exporter().args(args).arg("--replay").arg(folder)).ok()

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Printed, exporter, fixture, read, run, run_on};
+use crate::site::fixture;
+use crate::support::{Printed, exporter, read, run, run_on};
 
 pub fn decode(text: &str) -> Printed {
     let mut command = exporter();
@@ -49,7 +50,7 @@ fn every_field_is_printed_under_its_name() {
 fn what_is_not_one_whole_string_is_refused_with_the_place() {
     let text = read(fixture("compat/whole_gpu.txt"));
     decode(&text[..200]).failed().saying("cut off");
-    decode("").failed().saying("cut off");
+    decode("").failed().saying("the input is empty");
     decode(&text.replacen(",4,0,4,", ",4,x,4,", 1)).failed().saying("expected a number at byte 29");
     decode(&text.repeat(2)).failed().saying("expected the end at byte 459");
     decode(&format!("GPU_ALLOC_COMPAT:{text}").repeat(2)).failed().saying("expected the end");

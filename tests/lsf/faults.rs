@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::server::Server;
-use crate::support::{A100, Site, sum, waiting};
+use crate::site::{A100, Site, waiting};
 
 #[test]
 fn pleas_for_patience_before_an_answer_are_skipped() {
@@ -116,12 +115,12 @@ fn malformed_records_are_counted_and_the_rest_stands() {
 fn hung_command_holds_up_no_other_and_needs_no_restart() {
     let site = Site::new();
     site.script("bjobs", "echo \"LSF is down. Please wait... ($LSB_NTRIES)\"; exec sleep 600");
-    let server = Server::start(&site, &["--timeout=1s"]);
-    server.wait(|_| server.log().contains("bjobs gave no answer within 1s"));
-    let scrape = server.wait_for_source("nodes", true);
-    assert_eq!(sum(&scrape, "pending_devices", &[]), None);
+    let server = site.serve(&["--timeout=1s"]);
+    server.scrape_until("the log line", |_| server.log().contains("bjobs gave no answer within 1s"));
+    let scrape = server.scrape_until("nodes to be up", |scrape| scrape.is_up("nodes"));
+    assert_eq!(scrape.sum("pending_devices", &[]), None);
     site.script("bjobs", "[ \"$LSB_NTRIES\" -le 3 ] && cat bjobs.txt");
-    server.wait(|scrape| sum(scrape, "pending_devices", &[]) == Some(19));
+    server.scrape_until("the demand", |scrape| scrape.sum("pending_devices", &[]) == Some(19));
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::record::{Record, compat, job};
-use crate::server::Server;
-use crate::support::{A100, Site, gzip, sum};
+use crate::site::{A100, Site};
+use crate::support::{Exposition, Server, gzip};
 
 const SECONDS: &str = "account_finished_device_seconds_total";
 
@@ -68,22 +68,20 @@ impl Log {
     }
 
     #[track_caller]
-    fn is_counted_by(&self, server: &Server) -> String {
-        let scrape = server.wait(|scrape| sum(scrape, "finished_jobs_total", &[]) >= Some(self.jobs));
-        let counted = (sum(&scrape, "finished_jobs_total", &[]), sum(&scrape, SECONDS, &[]));
+    fn is_counted_by(&self, server: &Server) -> Exposition {
+        let scrape = server.scrape_until("the jobs to be counted", |scrape| {
+            scrape.sum("finished_jobs_total", &[]) >= Some(self.jobs)
+        });
+        let counted = (scrape.sum("finished_jobs_total", &[]), scrape.sum(SECONDS, &[]));
         assert_eq!(counted, (Some(self.jobs), Some(self.seconds)), "{}", server.log());
         scrape
     }
 }
 
 fn started(site: &Site) -> Server {
-    let server = Server::start(site, &[]);
-    server.wait_for_source("accounting", true);
+    let server = site.serve(&[]);
+    server.scrape_until("accounting to be up", |scrape| scrape.is_up("accounting"));
     server
-}
-
-fn rejected(scrape: &str) -> Option<u64> {
-    sum(scrape, "source_rejected_records_total", &[("source", "accounting")])
 }
 
 #[test]
@@ -94,7 +92,7 @@ fn log_that_grows_and_rotates_is_counted_once_across_kills() {
     let server = started(&site);
     log.finish_job();
     let scrape = log.is_counted_by(&server);
-    assert_eq!(sum(&scrape, "devices", &[("state", "free")]), Some(5));
+    assert_eq!(scrape.sum("devices", &[("state", "free")]), Some(5));
 
     log.finish_job();
     log.rotate();
@@ -115,7 +113,7 @@ fn log_that_grows_and_rotates_is_counted_once_across_kills() {
     // The whole record before the half shows that the half has been seen.
     let (whole, split) = (log.next_line(), Record { seconds: 7, ..job(901) }.line());
     log.append(whole + &split[..300]);
-    assert_eq!(rejected(&log.is_counted_by(&server)), Some(0));
+    assert_eq!(log.is_counted_by(&server).rejected("accounting"), 0);
     drop(server);
     log.append(&split[300..]);
     (log.jobs, log.seconds) = (log.jobs + 1, log.seconds + 7);
@@ -125,7 +123,7 @@ fn log_that_grows_and_rotates_is_counted_once_across_kills() {
     fs::copy(&log.path, log.archive(0)).unwrap();
     fs::write(&log.path, "").unwrap();
     log.finish_job();
-    assert_eq!(rejected(&log.is_counted_by(&server)), Some(0));
+    assert_eq!(log.is_counted_by(&server).rejected("accounting"), 0);
 }
 
 #[test]
@@ -135,7 +133,7 @@ fn kills_at_any_moment_lose_and_repeat_nothing() {
     drop(started(&site));
     let mut chance = fastrand::Rng::with_seed(4);
     for _ in 0..15 {
-        let _server = Server::start(&site, &[]);
+        let _server = site.serve(&[]);
         for _ in 0..chance.u8(1..30) {
             log.finish_job();
             if chance.u8(..16) == 0 {
@@ -166,9 +164,9 @@ fn log_that_is_out_of_reach_for_a_while_is_caught_up_with() {
     log.finish_job();
     log.is_counted_by(&server);
     fs::rename(site.path("work"), site.path("unmounted")).unwrap();
-    let scrape = server.wait_for_source("accounting", false);
+    let scrape = server.scrape_until("accounting to be down", |scrape| !scrape.is_up("accounting"));
     assert_eq!(
-        (sum(&scrape, SECONDS, &[]), sum(&scrape, "source_up", &[("source", "nodes")])),
+        (scrape.sum(SECONDS, &[]), scrape.sum("source_up", &[("source", "nodes")])),
         (Some(1), Some(1))
     );
     fs::rename(site.path("unmounted"), site.path("work")).unwrap();
@@ -190,9 +188,9 @@ fn bad_lines_are_counted_and_named_and_the_rest_is_read() {
     (log.jobs, log.seconds) = (log.jobs + 2, log.seconds + 120);
 
     let scrape = log.is_counted_by(&server);
-    assert_eq!(rejected(&scrape), Some(2));
-    assert_eq!(sum(&scrape, SECONDS, &[("gpu_type", "unknown"), ("account", "optics")]), Some(50));
-    assert_eq!(sum(&scrape, SECONDS, &[("gpu_type", A100), ("mig_profile", "1g.5gb")]), Some(70));
+    assert_eq!(scrape.rejected("accounting"), 2);
+    assert_eq!(scrape.sum(SECONDS, &[("gpu_type", "unknown"), ("account", "optics")]), Some(50));
+    assert_eq!(scrape.sum(SECONDS, &[("gpu_type", A100), ("mig_profile", "1g.5gb")]), Some(70));
     for words in ["lsb.acct:2: ", "lsb.acct:3: cannot decode GPU_ALLOC_COMPAT"] {
         assert!(server.log().contains(words), "{}", server.log());
     }
@@ -206,5 +204,5 @@ fn named_file_and_start_date_outrank_the_configuration() {
     site.run(&["metrics"]).ok().saying("set LSF_ENVDIR to its folder, or give --accounting.file");
     log.finish_job();
     let file = format!("--accounting.file={}", log.path.display());
-    log.is_counted_by(&Server::start(&site, &[&file, "--accounting.since=2025-01-01"]));
+    log.is_counted_by(&site.serve(&[&file, "--accounting.since=2025-01-01"]));
 }

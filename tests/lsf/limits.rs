@@ -8,8 +8,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::record::{Record, job};
-use crate::server::Server;
-use crate::support::{Printed, Site, exporter, gzip, run, sum};
+use crate::site::Site;
+use crate::support::{Printed, exporter, gzip, run};
 
 /// `jobs` with 64 MB of data at most, past which it would abort.
 fn jobs_in_little_memory(log: &[u8]) -> Printed {
@@ -95,10 +95,12 @@ fn file_that_stops_answering_is_given_up_on() {
 fn server_recovers_once_the_pipe_is_replaced_by_the_log() {
     let site = Site::new();
     make_pipe(&site.log());
-    let server = Server::start(&site, &["--accounting.since=2025-01-01"]);
-    server.wait(|_| server.log().contains("is not a regular file"));
-    server.wait_for_source("nodes", true);
+    let server = site.serve(&["--accounting.since=2025-01-01"]);
+    server.scrape_until("the log line", |_| server.log().contains("is not a regular file"));
+    server.scrape_until("nodes to be up", |scrape| scrape.is_up("nodes"));
     fs::write(site.path("real"), job(1).line()).unwrap();
     fs::rename(site.path("real"), site.log()).unwrap();
-    server.wait(|scrape| sum(scrape, "finished_device_seconds_total", &[]) == Some(100));
+    server.scrape_until("the jobs to be counted", |scrape| {
+        scrape.sum("finished_device_seconds_total", &[]) == Some(100)
+    });
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::server::Server;
-use crate::support::{A100, H100, Site, read, running, sum, waiting};
+use crate::site::{A100, H100, Site, running, waiting};
+use crate::support::{Exposition, read};
 
 const IDLE: &str = "0 0 0 0";
 
@@ -38,10 +38,11 @@ fn running_jobs_name_each_device_once() {
 fn later_polls_make_five_calls_whatever_the_size() {
     let site = Site::new();
     let calls = |query: &str| read(site.path("calls")).lines().filter(|line| *line == query).count();
-    let server = Server::start(&site, &[]);
-    server.wait_for_source("nodes", true);
-    server
-        .wait(|_| ["bhosts-gpu", "bhosts-status", "bjobs", "bqueues", "brsvs"].iter().all(|q| calls(q) >= 3));
+    let server = site.serve(&[]);
+    server.scrape_until("nodes to be up", |scrape| scrape.is_up("nodes"));
+    server.scrape_until("three polls", |_| {
+        ["bhosts-gpu", "bhosts-status", "bjobs", "bqueues", "brsvs"].iter().all(|q| calls(q) >= 3)
+    });
     assert_eq!(["lsid", "lshosts-gpu", "lshosts-mig", "bmgroup", "bparams"].map(calls), [1; 5]);
 }
 
@@ -204,9 +205,9 @@ fn active_reservation_holds_gpus_only_with_every_slot_of_a_host() {
 #[test]
 fn serving_exporter_follows_the_cluster() {
     let site = Site::new();
-    let server = Server::start(&site, &[]);
-    let free = |scrape: &str| sum(scrape, "node_devices", &[("node", "gpu03"), ("state", "free")]);
-    server.wait(|scrape| free(scrape) == Some(0));
+    let server = site.serve(&[]);
+    let free = |scrape: &Exposition| scrape.sum("node_devices", &[("node", "gpu03"), ("state", "free")]);
+    server.scrape_until("the status to show", |scrape| free(scrape) == Some(0));
     site.script("bhosts-status", "sed s/closed_Adm/ok/ bhosts-status.txt");
-    server.wait(|scrape| free(scrape) == Some(2));
+    server.scrape_until("the status to show", |scrape| free(scrape) == Some(2));
 }

@@ -9,5 +9,6 @@ mod limits;
 mod live;
 mod record;
 mod samples;
-mod server;
+mod site;
+#[path = "../support/mod.rs"]
 mod support;

@@ -1,6 +1,7 @@
 //! Writes records of `lsb.acct`.
 
-use crate::support::{fixture, read};
+use crate::site::fixture;
+use crate::support::read;
 
 pub const START: u64 = 1_750_000_000;
 

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use crate::decode::decode;
 use crate::record::{Record, job};
-use crate::support::{Site, fixture, jobs, read, running, waiting};
+use crate::site::{Site, fixture, jobs, running, waiting};
+use crate::support::{in_repository, read};
 
 fn public(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/captures/lsf").join(name)
+    in_repository("../shared/captures/lsf").join(name)
 }
 
 fn json_in(path: PathBuf) -> Value {

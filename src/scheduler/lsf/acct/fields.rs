@@ -46,6 +46,10 @@ impl<'a> Fields<'a> {
         self.rest.is_empty()
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
     /// Whether the next field has quotes.
     pub fn at_quote(&self) -> bool {
         self.rest.starts_with(b"\"")

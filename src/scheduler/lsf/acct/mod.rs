@@ -39,10 +39,14 @@ impl LogParser for AcctParser {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
         let Err(cause) = self.parse_record(line, runs) else { return Ok(()) };
         // When the disk has been full, a whole record can follow the stump of another.
-        if let Some(start) = memchr::memmem::rfind(line, b"\"JOB_FINISH\" \"").filter(|start| *start > 0) {
-            self.parse_record(&line[start..], runs).ok();
+        let mut starts = memchr::memmem::find_iter(line, record::START).filter(|start| *start > 0).peekable();
+        if starts.peek().is_none() {
+            return Err(cause);
         }
-        Err(cause)
+        while let Some(start) = starts.next() {
+            self.parse_record(&line[start..*starts.peek().unwrap_or(&line.len())], runs).ok();
+        }
+        Err(BadRecord::new(record::RUN_TOGETHER))
     }
 
     fn advice(&self) -> Vec<String> {

@@ -7,6 +7,11 @@ use crate::scheduler::lsf::compat;
 /// The key under which `submitExt` has the argument of `bsub -gpu`.
 const GPU_OPTION_KEY: &[u8] = b"1042";
 
+pub const START: &[u8] = b"\"JOB_FINISH\" \"";
+
+pub const RUN_TOGETHER: &str =
+    "another record follows on the same line; each needs a line that ends in LF or CRLF";
+
 pub const OLD_STYLE_PREFIX: &[u8] = b"GPU_ALLOC=";
 
 /// The fields that matter here. Times are 0 where there is none.
@@ -52,6 +57,10 @@ impl<'a> Record<'a> {
             Err(cause) => return Err(cause),
             Ok(()) if has_gpu_fields => record.damage = record.read_lsf_10(&mut fields).err(),
             Ok(()) => {}
+        }
+        // Fields that a later fix pack adds are ignored, but a whole record must not be.
+        if fields.rest().windows(START.len()).any(|bytes| bytes == START) {
+            record.damage = Some(BadRecord::new(RUN_TOGETHER));
         }
         Ok(record)
     }
