@@ -34,7 +34,7 @@ pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, w
         columns.iter().map(|(Column::Text(name) | Column::Number(name) | Column::Prose(name))| name),
     );
     for row in rows {
-        table.add_row(row.iter().map(|cell| terminal_text(cell)));
+        table.add_row(row.iter().map(|cell| harmless(cell)));
     }
     let widths = table.column_max_content_widths();
     let fixed = columns.iter().zip(&widths).filter(|(column, _)| !matches!(column, Column::Prose(_)));
@@ -66,9 +66,13 @@ pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, w
 /// Sentences, each wrapped on lines of its own.
 pub fn paragraphs(sentences: &[String], width: u16) -> String {
     let mut table = borderless(width);
-    table.add_rows(sentences.iter().map(|sentence| [terminal_text(sentence)]));
+    table.add_rows(sentences.iter().map(|sentence| [harmless(sentence)]));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
     lines(&table)
+}
+
+fn harmless(text: &str) -> String {
+    text.split(GLUE).map(terminal_text).collect::<Vec<_>>().join(GLUE)
 }
 
 fn borderless(width: u16) -> Table {

@@ -6,6 +6,7 @@ mod demand;
 mod holdings;
 mod idle_wanted;
 mod node_states;
+pub mod period;
 mod placement;
 mod reserved;
 mod supply;

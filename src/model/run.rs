@@ -28,6 +28,8 @@ pub struct Run {
     pub continuation: bool,
     /// What the scheduler recorded as the cause of the wait.
     pub wait_reason: Option<Reason>,
+    /// What it waited for, where that is recorded apart from `gpus` and `partition`.
+    pub wanted: Option<Box<Wanted>>,
     pub node_count: NodeCount,
     /// Those of its nodes that are known, each once.
     pub hosts: Vec<Name>,
@@ -74,6 +76,14 @@ impl Run {
             None => self.job_id.clone(),
         }
     }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wanted {
+    /// An `unknown` type stands for any.
+    pub gpus: Vec<GpuCount>,
+    /// As in `gpu,short`.
+    pub partitions: Name,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

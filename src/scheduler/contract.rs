@@ -84,6 +84,11 @@ pub trait History: Send + Sync {
     /// Streams at least the runs that `selection` asks for; the caller drops the others.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError>;
 
+    /// Whether `runs` gives the jobs that are still running or waiting, which an accounting file lacks.
+    fn has_unfinished_runs(&self) -> bool {
+        false
+    }
+
     /// Puts recent accounting records into the capture that the host is recording.
     fn record_history(&self) -> Result<(), SourceError>;
 

@@ -169,6 +169,10 @@ impl<T: Transport> History for Slurm<T> {
         Ok(())
     }
 
+    fn has_unfinished_runs(&self) -> bool {
+        true
+    }
+
     fn record_history(&self) -> Result<(), SourceError> {
         let site = self.accounted_site()?;
         self.known_accounts(&site)?;

@@ -6,7 +6,7 @@ use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist, list};
 use super::{reason, request};
-use crate::model::{NodeCount, Outcome, Run, TypeNames};
+use crate::model::{GpuCount, NodeCount, Outcome, Reason, Run, TypeNames, Wanted};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
@@ -52,7 +52,25 @@ pub fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
     (end.as_second() - start.as_second()).max(0).unsigned_abs()
 }
 
+pub fn gpus_in(tres: &Tres<'_>, names: &TypeNames) -> Result<Vec<GpuCount>, BadRecord> {
+    let named: Vec<_> = tres.typed_gpus.iter().copied().chain([("", tres.other_gpus())]).collect();
+    request::gpu_counts(&named, names)
+}
+
+/// The database keeps only the code of `ReqNodeNotAvail`, which healthy full clusters give too.
+fn recorded_reason(text: &str) -> Reason {
+    if text == "ReqNodeNotAvail" { Reason::Other } else { reason::classify(text) }
+}
+
 impl RunRow<'_> {
+    /// A request for any type stays one, whatever the job got. An exclusive job gets more than it asks for, and waits for that.
+    fn wanted(&self, tres: &Tres<'_>, gpus: &[GpuCount], names: &TypeNames) -> Option<Box<Wanted>> {
+        let asked = Tres::parse(self.requested_tres).ok()?;
+        let got_another = asked.gpus == tres.gpus && asked.typed_gpus != tres.typed_gpus;
+        let gpus = if got_another { gpus_in(&asked, names).ok()? } else { gpus.to_vec() };
+        (!gpus.is_empty()).then(|| Box::new(Wanted { gpus, partitions: self.partition.into() }))
+    }
+
     pub fn to_run(&self, names: &TypeNames, now: Timestamp) -> Result<Run, BadRecord> {
         // 22.05 gives a job that was cancelled before it started a start, but no allocation.
         let start = self.start.filter(|_| given(self.allocated_tres).is_some());
@@ -64,8 +82,7 @@ impl RunRow<'_> {
         let (job_id, tasks) = self.id.split_once('_').unwrap_or((self.id, ""));
         let waiting = tasks.strip_prefix('[').and_then(|tasks| Tasks::parse(tasks.strip_suffix(']')?));
         let at_once = waiting.map_or(1, |tasks| tasks.count.min(tasks.throttle.unwrap_or(u64::MAX)));
-        let named: Vec<_> = tres.typed_gpus.iter().copied().chain([("", tres.other_gpus())]).collect();
-        let mut gpus = match request::gpu_counts(&named, names) {
+        let mut gpus = match gpus_in(&tres, names) {
             // An absurd request that never started held nothing, and must not spoil a month's bill.
             Err(_) if start.is_none() => Vec::new(),
             gpus => gpus?,
@@ -91,7 +108,8 @@ impl RunRow<'_> {
             // Not Slurm's `Elapsed`, which leaves out suspension although the GPUs stay held.
             seconds: start.map_or(0, |start| seconds_between(start, self.end.unwrap_or(now))),
             continuation,
-            wait_reason: given(self.reason).map(reason::classify),
+            wait_reason: given(self.reason).map(recorded_reason),
+            wanted: self.wanted(&tres, &gpus, names),
             node_count: node_count.filter(|_| start.is_some()).map_or(NodeCount::Unknown, NodeCount::Exact),
             hosts,
             cpus: tres.cpus,

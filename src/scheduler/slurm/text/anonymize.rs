@@ -1,6 +1,6 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
-use super::{config, records, sacct, scontrol, squeue};
+use super::{config, events, records, sacct, scontrol, squeue};
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::{given, hostlist};
 use crate::scheduler::{Aliases, Private};
@@ -55,6 +55,8 @@ pub fn anonymize(
         "accounts" => by_line(&mut |account| Some(aliases.of(Private::Account, account).into())),
         "jobs" => columns(answer, squeue::FIELDS, host, aliases)?,
         "runs" => columns(answer, sacct::FIELDS, host, aliases)?,
+        "events" => by_line(&mut |line| piped(line, &events::EVENT_FIELDS, aliases)),
+        "past-reservations" => by_line(&mut |line| piped(line, &events::RESERVATION_FIELDS, aliases)),
         "uid" => text.into_owned(),
         "users" => {
             let uid = config::own_uid(host)?;
@@ -107,6 +109,13 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
         Some(format!("{key}={value}"))
     });
     Some(words.collect::<Vec<_>>().join(" "))
+}
+
+fn piped(line: &str, names: &[&str], aliases: &mut Aliases) -> Option<String> {
+    let fields = names.iter().zip(line.split('|'));
+    let fields = fields
+        .map(|(name, value)| if name.contains("Node") { hosts(value, aliases) } else { value.to_owned() });
+    (line.split('|').count() == names.len()).then(|| fields.collect::<Vec<_>>().join("|"))
 }
 
 fn setting(line: &str) -> Option<String> {

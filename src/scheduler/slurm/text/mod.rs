@@ -3,6 +3,7 @@
 mod anonymize;
 mod config;
 mod dump;
+mod events;
 mod records;
 mod sacct;
 mod scontrol;
@@ -10,6 +11,8 @@ mod squeue;
 mod values;
 
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 pub use anonymize::anonymize;
 pub use dump::Dump;
@@ -20,12 +23,13 @@ use super::partition::PartitionRow;
 use super::reservation::ReservationRow;
 use super::run::RunRow;
 use super::transport::{Backlog, Site, Taken, Transport, Window};
-use crate::model::Name;
+use crate::model::{CapacityHistory, Name, TypeNames};
 use crate::scheduler::{Context, Rejects};
 use crate::source::{Host, Query, SourceError};
 
 pub struct Commands {
     host: Arc<Host>,
+    type_names: TypeNames,
 }
 
 /// `name` is what captures file the answer under, so it never changes.
@@ -50,7 +54,7 @@ fn ask(host: &Host, query: &Query) -> Result<String, SourceError> {
 
 impl Commands {
     pub fn new(context: &Context) -> Self {
-        Self { host: Arc::clone(&context.host) }
+        Self { host: Arc::clone(&context.host), type_names: context.type_names.clone() }
     }
 }
 
@@ -129,5 +133,9 @@ impl Transport for Commands {
     fn job_gres(&self, job_id: &str) -> Option<String> {
         let query = query("job", "scontrol", &["--local", "-a", "-d", "show", "job", job_id]);
         scontrol::job_gres(&ask(&self.host, &query).ok()?).map(str::to_owned)
+    }
+
+    fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
+        events::capacity(&self.host, &self.site()?.cluster, &self.type_names, since, until).map(Some)
     }
 }

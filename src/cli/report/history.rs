@@ -1,0 +1,130 @@
+//! Gathers every run that waited or held devices in a period, be it over or not.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::Bounds;
+use crate::cli::flags::Flags;
+use crate::cli::runs::{self, BadRecords, Origin};
+use crate::ledger::Ledger;
+use crate::ledger::period::still_waiting;
+use crate::model::{CapacityHistory, Inventory, Run, Source};
+use crate::poller::{Settings, poll_once};
+use crate::scheduler::{Context, Selection};
+use crate::source::SourceError;
+
+pub struct Records<'a> {
+    paths: &'a [PathBuf],
+    flags: &'a Flags,
+    context: &'a Context,
+    bounds: Bounds,
+    settings: Option<Settings>,
+    today: Arc<Ledger>,
+    /// Whether the jobs that are not over have to come from today's queue.
+    needs_queue: bool,
+    queue_is_whole: bool,
+}
+
+/// What could not be read.
+#[must_use]
+pub struct Shortfall {
+    bad_records: BadRecords,
+    lacks_queue: bool,
+}
+
+impl Shortfall {
+    pub fn into_result(self) -> anyhow::Result<()> {
+        ensure!(
+            !self.lacks_queue,
+            "the output is incomplete, as the running and waiting jobs could not all be read"
+        );
+        self.bad_records.into_result()
+    }
+}
+
+impl<'a> Records<'a> {
+    /// Files may come from any cluster, so a scheduler is asked beside them only if it was named.
+    pub(super) fn open(
+        paths: &'a [PathBuf],
+        flags: &'a Flags,
+        context: &'a Context,
+        bounds: Bounds,
+    ) -> anyhow::Result<Self> {
+        let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || !context.host.is_live();
+        let settings = has_scheduler.then(|| flags.settings(context)).transpose()?;
+        let needs_queue = paths.is_empty()
+            && settings.as_ref().is_some_and(|settings| !settings.cluster.history().has_unfinished_runs());
+        let sources: &[Source] = if needs_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
+        let figures = settings.as_ref().map(|settings| poll_once(settings, sources)).unwrap_or_default();
+        let queue_is_whole = figures.ledger.holdings.is_some()
+            && figures
+                .health
+                .iter()
+                .all(|health| health.source != Source::Jobs || health.rejected_records == 0);
+        Ok(Self {
+            paths,
+            flags,
+            context,
+            bounds,
+            settings,
+            today: figures.ledger,
+            needs_queue,
+            queue_is_whole,
+        })
+    }
+
+    pub fn inventory(&self) -> Option<&Inventory> {
+        self.today.snapshot.inventory.as_deref()
+    }
+
+    pub fn capacity_history(&self, now: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
+        let Some(settings) = &self.settings else { return Ok(None) };
+        let Bounds { since, until, .. } = self.bounds;
+        settings.cluster.history().capacity(since.unwrap_or(Timestamp::UNIX_EPOCH), until.unwrap_or(now))
+    }
+
+    pub fn read(&self, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Shortfall> {
+        let Bounds { since, until, .. } = self.bounds;
+        let origin = match self.settings.as_ref().filter(|_| self.paths.is_empty()) {
+            Some(settings) => {
+                Origin::Scheduler(settings.cluster.history(), Selection { since, until, overlapping: true })
+            }
+            None => Origin::Files { paths: self.paths, flags: self.flags, context: self.context },
+        };
+        let queue = self
+            .today
+            .snapshot
+            .queue
+            .as_deref()
+            .zip(self.today.holdings.as_ref())
+            .filter(|_| self.needs_queue);
+        let running = queue.iter().flat_map(|(queue, holdings)| queue.running.iter().zip(&holdings.by_job));
+        let mut running: HashMap<_, _> = running.map(|(run, held)| (run.full_id(), (run, held))).collect();
+
+        let bad_records = runs::read(origin, self.inventory(), false, &mut |run| {
+            if self.needs_queue {
+                if run.end.is_none() {
+                    return Ok(());
+                }
+                // A job that has ended since the queue was read is in both.
+                let start = |run: &Run| run.start.map(Timestamp::as_second);
+                if running.get(&run.full_id()).is_some_and(|(seen, _)| start(&run) >= start(seen)) {
+                    running.remove(&run.full_id());
+                }
+            }
+            take(&run);
+            Ok(())
+        })?;
+        running.into_values().for_each(|(run, held)| take(&Run { gpus: held.clone(), ..run.clone() }));
+        queue
+            .iter()
+            .flat_map(|(queue, _)| &queue.pending)
+            .filter_map(still_waiting)
+            .for_each(|run| take(&run));
+        Ok(Shortfall { bad_records, lacks_queue: self.needs_queue && !self.queue_is_whole })
+    }
+}

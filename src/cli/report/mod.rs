@@ -1,0 +1,234 @@
+//! `report`: GPU time within a period, by state or by who used it.
+
+mod history;
+mod notes;
+mod sheet;
+mod sheets;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
+use super::dates::{self, When};
+use super::flags::Flags;
+use super::output::Format;
+use super::{config, table};
+use crate::ledger::period::{ALWAYS, Activity, Bill, Capacity, Key, Period, Tally};
+use crate::model::{GpuCount, GpuKind, MAX_DEVICES, MigProfile, Name, Run, TypeNames};
+use history::Records;
+use notes::Basis;
+
+const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hpc-gpu-exporter report
+  hpc-gpu-exporter report --since 2026-03 --until 2026-04
+  hpc-gpu-exporter report --since \"last month\" --until \"this month\" --by account,type --format csv
+  hpc-gpu-exporter report --capacity a100=64,h100=32 lsb.acct lsb.acct.1.gz")]
+pub struct ReportArgs {
+    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The start of the period [default: 7 days before --until; all of a file or a recording]
+    #[arg(long, value_name = "DATE")]
+    since: Option<When>,
+
+    /// The first moment after the period [default: now; the end of a file]
+    #[arg(long, value_name = "DATE")]
+    until: Option<When>,
+
+    /// Give the hours that each of these used, in place of the states
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
+    by: Vec<By>,
+
+    /// With --by: only the jobs of these accounts or projects
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "by")]
+    account: Vec<String>,
+
+    /// With --by: only the jobs of these users
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "by")]
+    user: Vec<String>,
+
+    /// How many GPUs there were, as in a100=64,A100/3g=8, or one number for all whole GPUs [default: from the scheduler]
+    #[arg(long, value_name = "[TYPE=]N", value_delimiter = ',', conflicts_with = "by", value_parser = declared)]
+    capacity: Vec<Declared>,
+
+    /// With csv, the notes go to standard error
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum By {
+    #[value(alias = "project")]
+    Account,
+    User,
+    #[value(alias = "queue")]
+    Partition,
+    Qos,
+    #[value(alias = "gpu_type")]
+    Type,
+}
+
+#[derive(Debug, Clone)]
+struct Declared {
+    gpu_type: Name,
+    count: u64,
+}
+
+fn declared(text: &str) -> Result<Declared, &'static str> {
+    let (gpu_type, count) = text.rsplit_once(['=', ':']).unwrap_or((GpuKind::ANY, text));
+    let count =
+        count.trim().parse().ok().filter(|&count| count <= MAX_DEVICES && !gpu_type.trim().is_empty());
+    Ok(Declared {
+        gpu_type: gpu_type.trim().into(),
+        count: count.ok_or("write a type and a count of up to a million, as in a100=64")?,
+    })
+}
+
+impl ReportArgs {
+    fn keys(&self) -> Vec<Key> {
+        let each_once = (0..self.by.len()).filter(|&index| !self.by[..index].contains(&self.by[index]));
+        let keys = each_once.flat_map(|index| match self.by[index] {
+            By::Account => &[Key::Account][..],
+            By::User => &[Key::User],
+            By::Partition => &[Key::Partition],
+            By::Qos => &[Key::Qos],
+            By::Type => &[Key::GpuType, Key::MigProfile],
+        });
+        keys.copied().collect()
+    }
+
+    fn declared_gpus(&self, names: &TypeNames) -> Vec<GpuCount> {
+        let kind = |typed: &str| match typed.split_once('/') {
+            Some((gpu_type, profile)) => {
+                GpuKind { gpu_type: gpu_type.into(), mig: MigProfile::within(profile) }
+            }
+            None => names.kind(typed),
+        };
+        self.capacity
+            .iter()
+            .map(|declared| GpuCount { kind: kind(&declared.gpu_type), count: declared.count })
+            .collect()
+    }
+
+    fn wants(&self, run: &Run) -> bool {
+        let among =
+            |names: &[String], name: &str| names.is_empty() || names.iter().any(|listed| listed == name);
+        among(&self.user, &run.user) && among(&self.account, &run.account)
+    }
+}
+
+/// The period as far as it is known before the runs are read. An open end is settled by them.
+#[derive(Clone, Copy)]
+struct Bounds {
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    was_cut_to_now: bool,
+}
+
+impl Bounds {
+    fn new(args: &ReportArgs, now: &ZonedDateTime, is_live: bool) -> anyhow::Result<Self> {
+        let (since, asked_until) = dates::period(args.since.as_ref(), args.until.as_ref(), now)?;
+        let now = now.timestamp();
+        ensure!(
+            since.is_none_or(|since| since.as_second() < now.as_second()),
+            "--since is not before the present, {now:.0}; give an earlier date"
+        );
+        let from_scheduler = args.files.is_empty();
+        let until = asked_until.map(|until| until.min(now)).or(from_scheduler.then_some(now));
+        let default_since = || until.filter(|_| from_scheduler && is_live)?.checked_sub(DEFAULT_PERIOD).ok();
+        Ok(Self {
+            since: since.or_else(default_since),
+            until,
+            was_cut_to_now: asked_until.is_some_and(|until| until > now),
+        })
+    }
+
+    fn or(&self, open: &Period) -> Period {
+        self.since.map_or(open.start, Timestamp::as_second)..self.until.map_or(open.end, Timestamp::as_second)
+    }
+
+    fn settled(&self, activity: &Activity) -> anyhow::Result<Period> {
+        let period = self.or(activity.0.as_ref().unwrap_or(&ALWAYS));
+        let is_closed = period.start != ALWAYS.start && period.end != ALWAYS.end;
+        ensure!(
+            is_closed && !period.is_empty(),
+            "no job ran or waited in that time; check the input, or give both --since and --until"
+        );
+        Ok(period)
+    }
+}
+
+pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
+    let context = flags.context()?;
+    let now = config::now(&context);
+    let bounds = Bounds::new(args, &now, context.host.is_live())?;
+    let records = Records::open(&args.files, flags, &context, bounds)?;
+    let zone = now.time_zone();
+    let mut activity = Activity::default();
+
+    let (mut sheet, shortfall) = if args.by.is_empty() {
+        let (capacity, basis) = capacity(&records, &args.declared_gpus(&context.type_names), &now);
+        let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
+        let shortfall = records.read(&mut |run| {
+            activity.add(run);
+            tally.add(run);
+        })?;
+        let period = bounds.settled(&activity)?;
+        let utilization = tally.finish(&period);
+        (sheets::states(&utilization, &basis, &period, zone), shortfall)
+    } else {
+        let mut bill = Bill::new(bounds.or(&ALWAYS), args.keys());
+        let shortfall = records.read(&mut |run| {
+            activity.add(run);
+            if args.wants(run) {
+                bill.add(run);
+            }
+        })?;
+        (sheets::bill(&bill, &bounds.settled(&activity)?, zone), shortfall)
+    };
+    let caveats = [
+        (bounds.was_cut_to_now, "The period is not over, so it ends at the present."),
+        (
+            !args.files.is_empty(),
+            "Only the jobs in the files count, so any that had not ended may be missing.",
+        ),
+        (
+            args.files.is_empty() && !context.host.is_live(),
+            "A recording holds only the jobs of its last hours.",
+        ),
+    ];
+    sheet.notes.extend(caveats.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()));
+    sheet.print(args.format, table::width())?;
+    shortfall.into_result()
+}
+
+/// From the scheduler's events if it keeps them, and else as the user or today's nodes have it.
+fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, Basis) {
+    let inventory = records.inventory();
+    let mut events_problem = None;
+    if let Some(inventory) = inventory.filter(|_| declared.is_empty()) {
+        match records.capacity_history(now.timestamp()) {
+            Ok(Some(history)) => {
+                let basis =
+                    Basis::Events { has_rosters: !history.rosters.is_empty(), gaps: history.gaps.clone() };
+                return (Capacity::recorded(inventory, &history), basis);
+            }
+            Ok(None) => {}
+            Err(error) => events_problem = Some(error.to_string()),
+        }
+    }
+    let capacity = Capacity::constant(inventory, declared);
+    let basis = match (capacity.is_unknown(), declared.is_empty()) {
+        (true, _) => Basis::Unknown,
+        (false, true) => Basis::Inventory { events_problem },
+        (false, false) => Basis::Declared { with_inventory: inventory.is_some() },
+    };
+    (capacity, basis)
+}

@@ -1,0 +1,139 @@
+//! What a reader has to know about the figures: what the words mean, and what was assumed.
+
+use jiff::tz::TimeZone;
+
+use super::sheet::{kind_name, local_time};
+use crate::ledger::period::{Bill, Utilization};
+
+/// Where the capacity came from.
+pub enum Basis {
+    Events { has_rosters: bool, gaps: Vec<String> },
+    Inventory { events_problem: Option<String> },
+    Declared { with_inventory: bool },
+    Unknown,
+}
+
+const IDLE_WANTED: &str = "Idle wanted is what sreport calls Planned, and once called Reserved: idle while eligible \
+    jobs waited for GPUs. It is an upper bound on the live metric, hpc_gpu_idle_wanted_devices.";
+const NO_DOWN_TIME: &str = "Down time is not known, so it counts as Idle or Idle wanted.";
+
+impl Basis {
+    pub fn word(&self) -> Option<&'static str> {
+        match self {
+            Self::Events { .. } => Some("events"),
+            Self::Inventory { .. } => Some("inventory"),
+            Self::Declared { .. } => Some("declared"),
+            Self::Unknown => None,
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let note = match self {
+            Self::Events { has_rosters: true, .. } => {
+                "Capacity and down time are from the scheduler's events and maintenance reservations."
+                    .to_owned()
+            }
+            Self::Events { has_rosters: false, .. } => {
+                "The scheduler has no record of its nodes in this period. \
+                Capacity is assumed to be today's nodes."
+                    .to_owned()
+            }
+            Self::Inventory { .. } => {
+                format!("Capacity is assumed to be today's nodes throughout. {NO_DOWN_TIME}")
+            }
+            Self::Declared { with_inventory } => {
+                let others = if *with_inventory { ", and today's nodes for other types" } else { "" };
+                format!("Capacity is assumed to be what --capacity says{others}. {NO_DOWN_TIME}")
+            }
+            Self::Unknown => {
+                "Capacity is not known. Give --capacity, as in a100=64, or take today's nodes by \
+                naming the cluster's --scheduler."
+                    .to_owned()
+            }
+        };
+        let problems = match self {
+            Self::Events { gaps, .. } => {
+                gaps.iter().map(|gap| format!("Some down time may be missing: {gap}.")).collect()
+            }
+            Self::Inventory { events_problem: Some(problem) } => {
+                vec![format!("The events cannot be read: {problem}.")]
+            }
+            _ => Vec::new(),
+        };
+        [vec![note], problems].concat()
+    }
+}
+
+pub fn on_states(utilization: &Utilization, basis: &Basis, zone: &TimeZone) -> Vec<String> {
+    let mut notes = vec![IDLE_WANTED.to_owned()];
+    notes.extend(basis.notes());
+    if let Some(since) = utilization.recorded_since.map(|since| local_time(since, zone)) {
+        notes.push(match utilization.was_purged {
+            true => {
+                format!("The events begin at {since}. Before that, the nodes of then are assumed, and up.")
+            }
+            false => {
+                format!("The events begin at {since}, and no job ran before, so no earlier capacity counts.")
+            }
+        });
+    }
+    let kinds = || utilization.rows.keys();
+    let lacking = utilization.rows.iter().filter(|(_, times)| times.capacity.is_none());
+    let lacking: Vec<_> = lacking.map(|(kind, _)| kind_name(kind)).collect();
+    if !lacking.is_empty() && !matches!(basis, Basis::Unknown) {
+        notes.push(format!("No capacity is known for {}; give it with --capacity.", lacking.join(", ")));
+    }
+    for (kind, seconds) in &utilization.excess {
+        let (name, hours) = (kind_name(kind), *seconds as f64 / 3600.0);
+        notes.push(format!(
+            "Jobs held more {name} than there were, so its capacity is raised by {hours:.2} hours."
+        ));
+    }
+    if kinds().any(|kind| kind.has_unknown_type()) {
+        notes.push(
+            "The type of the unknown devices was not recorded. Their time is taken out of the types that they may \
+            have been."
+                .to_owned(),
+        );
+    }
+    if kinds().any(|kind| kind.has_unknown_size()) {
+        notes.push(
+            "Those of unknown size may be whole GPUs or MIG instances, so they are in neither total."
+                .to_owned(),
+        );
+    }
+    if kinds().any(|kind| kind.mig.is_some() && !kind.has_unknown_size()) {
+        notes.push(
+            "A MIG type counts instances. The MIG total counts slices, of which a 3g instance has 3."
+                .to_owned(),
+        );
+    }
+    if utilization.has_shares {
+        notes.push(
+            "As in sreport, a GPU that serves only shards or MPS is not Allocated; see --by.".to_owned(),
+        );
+    }
+    notes
+}
+
+pub fn on_bill(bill: &Bill) -> Vec<String> {
+    let total = bill.total();
+    let mut notes = Vec::new();
+    if bill.rows.is_empty() {
+        notes.push("No job that was asked for held a GPU in this period.".to_owned());
+    }
+    if total.unknown_size > 0 {
+        notes.push(
+            "Devices of unknown size may be whole GPUs or MIG instances, so they count as neither. On Slurm, add \
+            every type to AccountingStorageTRES."
+                .to_owned(),
+        );
+    }
+    if total.billing.is_some() {
+        notes.push("Billing is Slurm's billing weight times the hours, of jobs with GPUs only.".to_owned());
+        if bill.runs_without_billing > 0 {
+            notes.push(format!("It lacks the runs that have no weight: {}.", bill.runs_without_billing));
+        }
+    }
+    notes
+}

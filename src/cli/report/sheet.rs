@@ -1,0 +1,196 @@
+//! Rows of names and times, written as tables, JSON or CSV. The names of the fields are a public interface.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::cli::output::{Format, csv_text, terminal_text};
+use crate::cli::table::{self, Column};
+use crate::ledger::period::Period;
+use crate::model::GpuKind;
+use crate::view::Item;
+
+/// Larger figures than this are shown in whole hours.
+const MOST_HOURS_WITH_DECIMALS: u64 = 10_000;
+
+pub struct Measure {
+    pub field: &'static str,
+    pub heading: &'static str,
+    /// Whether tables show it. JSON and CSV always have the same fields.
+    pub shown: bool,
+}
+
+pub struct Line {
+    /// What a table calls it.
+    pub labels: Vec<String>,
+    /// The value of each of the sheet's `fields`; empty for none.
+    pub names: Vec<String>,
+    /// For each measure.
+    pub seconds: Vec<Option<u64>>,
+}
+
+pub struct Sheet {
+    pub title: &'static str,
+    pub period: Period,
+    pub zone: TimeZone,
+    pub headings: Vec<&'static str>,
+    pub fields: Vec<&'static str>,
+    pub measures: Vec<Measure>,
+    /// Whether the first measure is the whole of which the others are parts.
+    pub has_percentages: bool,
+    pub capacity_basis: Option<&'static str>,
+    pub rows: Vec<Line>,
+    pub totals: Vec<Line>,
+    pub notes: Vec<String>,
+}
+
+pub fn kind_name(kind: &GpuKind) -> String {
+    if kind.has_unknown_size() { "unknown size".to_owned() } else { Item::device(kind).to_string() }
+}
+
+fn timestamp(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap_or(Timestamp::MAX)
+}
+
+pub fn local_time(second: i64, zone: &TimeZone) -> String {
+    let format = if second % 60 == 0 { "%Y-%m-%d %H:%M %Z" } else { "%Y-%m-%d %H:%M:%S %Z" };
+    timestamp(second).to_zoned_datetime(zone.clone()).strftime(format).to_string()
+}
+
+impl Line {
+    /// With six decimals, the seconds can be had back.
+    fn hours(&self) -> impl Iterator<Item = Option<f64>> {
+        self.seconds
+            .iter()
+            .map(|seconds| seconds.map(|seconds| (seconds as f64 / 3600.0 * 1e6).round() / 1e6))
+    }
+
+    /// Of each measure but the first.
+    fn percentages(&self) -> impl Iterator<Item = Option<f64>> {
+        let whole = self.seconds[0].filter(|&whole| whole > 0);
+        self.seconds[1..].iter().map(move |&part| Some((part? as f64 / whole? as f64 * 1e6).round() / 1e4))
+    }
+}
+
+impl Sheet {
+    pub fn print(&self, format: Format, width: u16) -> anyhow::Result<()> {
+        let mut stdout = io::stdout().lock();
+        match format {
+            Format::Table => stdout.write_all(self.tables(width).as_bytes())?,
+            Format::Json => writeln!(stdout, "{}", serde_json::to_string(self)?)?,
+            Format::Csv => {
+                self.write_csv(&mut stdout)?;
+                for note in &self.notes {
+                    writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(note))?;
+                }
+            }
+        }
+        Ok(stdout.flush()?)
+    }
+
+    pub fn tables(&self, width: u16) -> String {
+        let (since, until) =
+            (local_time(self.period.start, &self.zone), local_time(self.period.end, &self.zone));
+        let largest =
+            self.totals.iter().chain(&self.rows).flat_map(|line| line.seconds.iter().flatten()).max();
+        let decimals =
+            if largest.is_some_and(|seconds| seconds / 3600 >= MOST_HOURS_WITH_DECIMALS) { 0 } else { 2 };
+        let mut text = format!("{} from {since} to {until}\n\n", self.title);
+        text += &self.table(&self.measures, width, |line| {
+            line.hours().map(|hours| Some(format!("{:.decimals$}", hours?))).collect()
+        });
+        if self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some()) {
+            let cells =
+                |line: &Line| line.percentages().map(|share| Some(format!("{:.1}%", share?))).collect();
+            text += &format!("\n{}", self.table(&self.measures[1..], width, cells));
+        }
+        if !self.notes.is_empty() {
+            text += &format!("\n{}", table::paragraphs(&self.notes, width));
+        }
+        text
+    }
+
+    fn table(
+        &self,
+        measures: &[Measure],
+        width: u16,
+        cells: impl Fn(&Line) -> Vec<Option<String>>,
+    ) -> String {
+        let figures =
+            measures.iter().filter(|measure| measure.shown).map(|measure| Column::Number(measure.heading));
+        let columns: Vec<_> =
+            self.headings.iter().map(|heading| Column::Text(heading)).chain(figures).collect();
+        let row = |line: &Line| {
+            let shown = cells(line).into_iter().zip(measures).filter(|(_, measure)| measure.shown);
+            line.labels
+                .iter()
+                .cloned()
+                .chain(shown.map(|(cell, _)| cell.unwrap_or_else(|| "?".to_owned())))
+                .collect()
+        };
+        table::render(&columns, self.rows.iter().chain(&self.totals).map(row), width)
+    }
+
+    /// It has no totals, which a spreadsheet would add to the rest.
+    pub fn write_csv(&self, out: impl Write) -> csv::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        let parts = if self.has_percentages { &self.measures[1..] } else { &[] };
+        let header = (["since", "until"].iter().chain(&self.fields).map(|&field| field.to_owned()))
+            .chain(self.measures.iter().map(|measure| format!("{}_hours", measure.field)))
+            .chain(parts.iter().map(|measure| format!("{}_percent", measure.field)));
+        csv.write_record(header)?;
+        for line in &self.rows {
+            let period = [self.period.start, self.period.end].map(|second| timestamp(second).to_string());
+            let names = line.names.iter().map(|name| csv_text(name).into_owned());
+            let figures = line.hours().chain(line.percentages().take(parts.len()));
+            let figures = figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
+            csv.write_record(period.into_iter().chain(names).chain(figures))?;
+        }
+        Ok(csv.flush()?)
+    }
+}
+
+impl Serialize for Sheet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("since", &timestamp(self.period.start))?;
+        map.serialize_entry("until", &timestamp(self.period.end))?;
+        if self.has_percentages {
+            map.serialize_entry("capacity_basis", &self.capacity_basis)?;
+        }
+        for (name, lines) in [("rows", &self.rows), ("totals", &self.totals)] {
+            map.serialize_entry(name, &Vec::from_iter(lines.iter().map(|line| JsonLine(self, line))))?;
+        }
+        map.serialize_entry("notes", &self.notes)?;
+        map.end()
+    }
+}
+
+struct JsonLine<'a>(&'a Sheet, &'a Line);
+
+impl Serialize for JsonLine<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self(sheet, line) = self;
+        let mut map = serializer.serialize_map(None)?;
+        for (field, name) in sheet.fields.iter().zip(&line.names) {
+            map.serialize_entry(field, &Some(name).filter(|name| !name.is_empty()))?;
+        }
+        map.serialize_entry("seconds", &Figures(&sheet.measures, line.seconds.clone()))?;
+        map.serialize_entry("hours", &Figures(&sheet.measures, line.hours().collect()))?;
+        if sheet.has_percentages {
+            map.serialize_entry("percent", &Figures(&sheet.measures[1..], line.percentages().collect()))?;
+        }
+        map.end()
+    }
+}
+
+/// An object with a figure for each measure, in their order.
+struct Figures<'a, T>(&'a [Measure], Vec<T>);
+
+impl<T: Serialize> Serialize for Figures<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|measure| measure.field).zip(&self.1))
+    }
+}

@@ -1,0 +1,82 @@
+use jiff::tz::TimeZone;
+
+use super::sheet::Sheet;
+use super::*;
+use crate::ledger::period::tests::{event, gpus, hours, inventory, run, utilization, with_events};
+use crate::model::{Outage, ShareCount, ShareKind};
+
+fn runs() -> Vec<Run> {
+    let of = |account: &str, run: Run| Run { account: account.into(), billing: Some(2), ..run };
+    let shards = vec![ShareCount { kind: ShareKind::Shard, count: 3 }];
+    vec![
+        of("physics", run("a1", "a100", 4, [0, 0, 400])),
+        of("chem", run("a2", "a100", 3, [100, 200, 900])),
+        of("chem", run("m1", "nvidia_a100_3g.20gb", 1, [0, 0, 10])),
+        of("=cmd()\n", Run { gpus: Vec::new(), shares: shards, ..run("a1", "", 0, [500, 500, 502]) }),
+    ]
+}
+
+fn states(capacity: Capacity, basis: Basis) -> Sheet {
+    let period = hours(0, 720);
+    sheets::states(&utilization(capacity, &runs(), period.clone()), &basis, &period, &TimeZone::UTC)
+}
+
+fn states_from_events() -> Sheet {
+    let nodes = inventory(&[
+        ("a1", "gpu", "a100", 4),
+        ("a2", "gpu", "a100", 4),
+        ("m1", "mig", "nvidia_a100_3g.20gb", 2),
+    ]);
+    let events = vec![event("a1", Outage::Unavailable, 400, 424), event("m1", Outage::PoweredDown, 20, 720)];
+    states(with_events(&nodes, events), Basis::Events { has_rosters: true, gaps: Vec::new() })
+}
+
+fn bill() -> Sheet {
+    let mut bill = Bill::new(hours(0, 720), vec![Key::Account, Key::GpuType, Key::MigProfile]);
+    runs().iter().for_each(|run| bill.add(run));
+    sheets::bill(&bill, &hours(0, 720), &TimeZone::UTC)
+}
+
+fn tables(sheet: &Sheet) -> String {
+    let text = sheet.tables(80);
+    assert!(text.lines().all(|line| line.chars().count() <= 80), "too wide:\n{text}");
+    text
+}
+
+fn csv(sheet: &Sheet) -> String {
+    let mut bytes = Vec::new();
+    sheet.write_csv(&mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn state_tables() {
+    insta::assert_snapshot!(tables(&states_from_events()));
+}
+
+#[test]
+fn state_tables_with_part_of_the_capacity() {
+    let declared = Capacity::constant(None, &gpus("a100", 64));
+    insta::assert_snapshot!(tables(&states(declared, Basis::Declared { with_inventory: false })));
+}
+
+#[test]
+fn bill_table() {
+    insta::assert_snapshot!(tables(&bill()));
+}
+
+#[test]
+fn csv_and_json_keep_their_fields() {
+    let both = |sheet: Sheet| format!("{}\n{}\n", csv(&sheet), serde_json::to_string(&sheet).unwrap());
+    insta::assert_snapshot!([states_from_events(), bill()].map(both).join("\n"));
+}
+
+#[test]
+fn capacity_is_a_type_and_a_sane_count() {
+    let read = |text| declared(text).map(|declared| format!("{} {}", declared.gpu_type, declared.count)).ok();
+    assert_eq!(
+        ["a100=64", " a100 : 8", "12"].map(read),
+        ["a100 64", "a100 8", "any 12"].map(|text| Some(text.into()))
+    );
+    assert_eq!(["a100", "a100=-1", "=4", "a100=99999999"].map(read), [None, None, None, None]);
+}

@@ -1,0 +1,86 @@
+//! GPU time within a period: by state, and by who used it.
+
+mod bill;
+mod capacity;
+mod pools;
+mod steps;
+mod sweep;
+#[cfg(test)]
+pub mod tests;
+mod utilization;
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+pub use bill::{Bill, Charges, Key};
+pub use capacity::Capacity;
+pub use sweep::{Times, Utilization};
+pub use utilization::Tally;
+
+use crate::model::{GpuCount, GpuKind, MigProfile, Pending, Reason, Run, Size};
+
+/// Seconds since the epoch. The start belongs to it and the end does not, so that periods can be joined.
+pub type Period = Range<i64>;
+
+pub const ALWAYS: Period = i64::MIN..i64::MAX;
+
+fn overlap(a: &Period, b: &Period) -> Period {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+fn length(period: &Period) -> u64 {
+    if period.is_empty() { 0 } else { period.end.abs_diff(period.start) }
+}
+
+fn between(start: Timestamp, end: Option<Timestamp>) -> Period {
+    start.as_second()..end.map_or(ALWAYS.end, Timestamp::as_second)
+}
+
+/// It is as long as the run's `seconds`, so that its parts add up to the record in `jobs`.
+fn held(run: &Run) -> Option<Period> {
+    let start = run.start?.as_second();
+    Some(start..start.saturating_add_unsigned(run.seconds))
+}
+
+/// While the job was eligible, unless something other than a lack of room is known to have kept it.
+fn waited(run: &Run) -> Option<Period> {
+    if run.continuation || matches!(run.wait_reason, Some(Reason::Limit | Reason::Unavailable)) {
+        return None;
+    }
+    // A job that never started and has no eligible time was held, or waited for another.
+    let eligible = run.eligible.or(run.start.and(run.submit))?;
+    Some(between(eligible, run.start.or(run.end)))
+}
+
+/// From the first moment at which a run waited or held devices, to the last that is recorded.
+#[derive(Debug, Default)]
+pub struct Activity(pub Option<Period>);
+
+impl Activity {
+    pub fn add(&mut self, run: &Run) {
+        let wait =
+            waited(run).map(|wait| wait.start..if wait.end == ALWAYS.end { wait.start } else { wait.end });
+        for part in held(run).into_iter().chain(wait) {
+            let so_far = self.0.get_or_insert(part.clone());
+            *so_far = so_far.start.min(part.start)..so_far.end.max(part.end);
+        }
+    }
+}
+
+/// A job of today's queue as accounting would show it, if it could start given the room.
+pub fn still_waiting(job: &Pending) -> Option<Run> {
+    let asked = job.request.gpus.iter().map(|ask| GpuCount {
+        kind: GpuKind {
+            gpu_type: ask.gpu_type.clone().unwrap_or(GpuKind::UNKNOWN.into()),
+            mig: if let Size::MigSlices(slices) = ask.size { MigProfile::of_size(slices) } else { None },
+        },
+        count: ask.count.saturating_mul(job.tasks),
+    });
+    job.reason.is_runnable().then(|| Run {
+        partition: job.request.placement.partitions.join(",").into(),
+        eligible: job.eligible,
+        gpus: asked.collect(),
+        ..Run::default()
+    })
+}

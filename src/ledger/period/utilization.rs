@@ -1,0 +1,165 @@
+//! Notes, as runs stream by, which pools each held devices of or waited for.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::capacity::Capacity;
+use super::steps::Series;
+use super::sweep::{Utilization, sweep};
+use super::{Period, held, overlap, waited};
+use crate::model::{GpuCount, GpuKind, Name, NodeCount, Outage, Run};
+
+/// By the row that they are shown in, and the pools that they may be in.
+pub(super) type Claims = BTreeMap<(GpuKind, Vec<usize>), Series>;
+/// By the pools that would do.
+pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
+
+pub struct Tally {
+    period: Period,
+    capacity: Capacity,
+    claims: Claims,
+    wants: Wants,
+    /// These two remember answers, as a long history has few distinct kinds and partitions.
+    places: HashMap<GpuKind, (GpuKind, Vec<usize>)>,
+    requests: HashMap<(GpuKind, Name), Series>,
+    first_start: Option<i64>,
+    has_shares: bool,
+}
+
+impl Tally {
+    /// Either end of `period` may stay open until `finish`.
+    pub fn new(period: Period, capacity: Capacity) -> Self {
+        Self {
+            period,
+            capacity,
+            claims: Claims::new(),
+            wants: Wants::new(),
+            places: HashMap::default(),
+            requests: HashMap::default(),
+            first_start: None,
+            has_shares: false,
+        }
+    }
+
+    pub fn add(&mut self, run: &Run) {
+        let within = |part: Option<Period>| {
+            part.map(|part| overlap(&part, &self.period)).filter(|part| !part.is_empty())
+        };
+        let (held, waited) = (within(held(run)), within(waited(run)));
+        if let Some(during) = held {
+            self.first_start = Some(self.first_start.map_or(during.start, |first| first.min(during.start)));
+            self.has_shares |= !run.shares.is_empty();
+            run.gpus.iter().for_each(|gpus| self.hold(run, gpus, &during));
+        }
+        if let Some(during) = waited {
+            let (gpus, partitions) = match &run.wanted {
+                Some(wanted) => (&wanted.gpus, &wanted.partitions),
+                None => (&run.gpus, &run.partition),
+            };
+            gpus.iter().for_each(|gpus| self.want(gpus, partitions, &during));
+        }
+    }
+
+    fn want(&mut self, gpus: &GpuCount, partitions: &Name, during: &Period) {
+        let Capacity { pools, steps, .. } = &mut self.capacity;
+        let series = *self.requests.entry((gpus.kind.clone(), partitions.clone())).or_insert_with(|| {
+            let usable = pools.reached(&pools.satisfying(&gpus.kind), partitions);
+            *self.wants.entry(usable).or_insert_with(|| steps.new_series())
+        });
+        steps.raise(series, during, gpus.count);
+    }
+
+    fn hold(&mut self, run: &Run, gpus: &GpuCount, during: &Period) {
+        let pools = &self.capacity.pools;
+        let (row, possible) = (self.places.entry(gpus.kind.clone()))
+            .or_insert_with(|| {
+                let holding = pools.holding(&gpus.kind);
+                (pools.row_for(&gpus.kind, &holding), holding)
+            })
+            .clone();
+        match self.even_split(run, gpus.count, &possible) {
+            Some(parts) => {
+                let each = gpus.count / parts.len() as u64;
+                let mut by_pool = BTreeMap::<usize, u64>::new();
+                for (host, pool) in run.hosts.iter().zip(parts) {
+                    *by_pool.entry(pool).or_default() += each;
+                    self.outrank_outages(host, pool, each, during);
+                }
+                by_pool
+                    .into_iter()
+                    .for_each(|(pool, count)| self.claim(row.clone(), vec![pool], count, during));
+            }
+            None => self.claim(row, self.narrowed(run, possible), gpus.count, during),
+        }
+    }
+
+    fn claim(&mut self, row: GpuKind, pools: Vec<usize>, count: u64, during: &Period) {
+        let steps = &mut self.capacity.steps;
+        let series = *self.claims.entry((row, pools)).or_insert_with(|| steps.new_series());
+        steps.raise(series, during, count);
+    }
+
+    /// The pool on each of the run's nodes, if all can have given the same number. Accounting has only the total.
+    fn even_split(&self, run: &Run, count: u64, possible: &[usize]) -> Option<Vec<usize>> {
+        let hosts = run.hosts.len() as u64;
+        if run.node_count != NodeCount::Exact(hosts) || count.checked_rem(hosts) != Some(0) {
+            return None;
+        }
+        let only_pool = |host| {
+            let mut own =
+                self.capacity.members.get(host)?.devices.iter().filter(|(pool, _)| possible.contains(pool));
+            own.next()
+                .filter(|&&(_, total)| total >= count / hosts && own.next().is_none())
+                .map(|&(pool, _)| pool)
+        };
+        run.hosts.iter().map(only_pool).collect()
+    }
+
+    /// Those of `possible` that the run's nodes, or else its partition, leave.
+    fn narrowed(&self, run: &Run, possible: Vec<usize>) -> Vec<usize> {
+        let Capacity { pools, members, .. } = &self.capacity;
+        let on_host = |pool: usize, host| {
+            members.get(host).is_some_and(|member| member.devices.iter().any(|&(own, _)| own == pool))
+                || pools.all[pool].partitions.is_none() && self.capacity.is_gone(host)
+        };
+        let narrowed = if run.node_count == NodeCount::Exact(run.hosts.len() as u64) {
+            possible
+                .iter()
+                .copied()
+                .filter(|&pool| run.hosts.iter().any(|host| on_host(pool, host)))
+                .collect()
+        } else {
+            pools.reached(&possible, &run.partition)
+        };
+        if narrowed.is_empty() { possible } else { narrowed }
+    }
+
+    /// A device that a job holds is allocated, also in a maintenance or on a node that is still waking.
+    fn outrank_outages(&mut self, host: &Name, pool: usize, count: u64, held: &Period) {
+        let Capacity { pools, members, steps, .. } = &mut self.capacity;
+        let outages = members.get(host).map_or(&[][..], |member| &member.outages);
+        let first = outages.partition_point(|(during, _)| during.end <= held.start);
+        for (during, outage) in outages[first..].iter().take_while(|(during, _)| during.start < held.end) {
+            let series = match outage {
+                Outage::Absent => continue,
+                Outage::Unavailable => pools.all[pool].unavailable,
+                Outage::PoweredDown => pools.all[pool].powered_down,
+            };
+            steps.lower(series, &overlap(during, held), count);
+        }
+    }
+
+    pub fn finish(self, period: &Period) -> Utilization {
+        // Before its record of the nodes begins the cluster did not exist, unless jobs show that the record was purged.
+        let recorded_since = self.capacity.recorded_since.filter(|&since| since > period.start);
+        let was_purged = recorded_since.zip(self.first_start).is_some_and(|(since, first)| first < since);
+        let start = recorded_since.filter(|_| !was_purged).unwrap_or(period.start);
+        Utilization {
+            recorded_since,
+            was_purged,
+            has_shares: self.has_shares,
+            ..sweep(self.capacity, &self.claims, &self.wants, &(start..period.end))
+        }
+    }
+}
