@@ -1,35 +1,85 @@
-//! Grid Engine.
+//! Grid Engine: Son of Grid Engine, Univa or Altair Grid Engine, and Open Cluster Scheduler.
+
+mod accounting;
+mod anonymize;
+mod answers;
+mod client;
+mod connection;
+mod environment;
+#[cfg(any(test, fuzzing))]
+mod fuzzing;
+mod live;
+mod memory;
+mod options;
+mod pattern;
+mod resource;
+mod site;
+#[cfg(test)]
+mod tests;
+mod values;
+
+#[cfg(any(test, fuzzing))]
+pub use fuzzing::fuzz;
+pub use options::GridEngineOptions;
+
+use std::sync::Arc;
 
 use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};
-
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct GridEngineOptions {}
+use accounting::{Doubts, Parser};
+use client::Client;
+use connection::Connection;
+use site::Site;
 
 impl Driver for GridEngineOptions {
     fn name(&self) -> &'static str {
         "gridengine"
     }
 
-    fn is_installed(&self, _host: &Host) -> bool {
-        false
+    /// PBS and Slurm's wrappers have a `qstat` too, but no `qhost`.
+    fn is_installed(&self, host: &Host) -> bool {
+        host.has_program("qhost") && host.has_program("qstat")
     }
 
-    fn connect(&self, _context: &Context) -> Result<Cluster, SourceError> {
-        Err(SourceError::unusable("Grid Engine is not supported yet", "use a later version"))
+    fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
+        Ok(Cluster::new(Connection::new(self, context)))
     }
 
-    fn log_parser(&self, _line: &[u8], _context: &Context) -> Option<Box<dyn LogParser>> {
-        None
+    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>> {
+        if !accounting::is_record(line) {
+            return None;
+        }
+        let site = self.site_for_files.get_or_init(|| Arc::new(self.local_site(context)));
+        Some(Box::new(Parser::new(site.clone(), Doubts::Advise)))
     }
 
     fn anonymize(
         &self,
-        _query: &str,
-        _answer: &[u8],
-        _context: &Context,
-        _aliases: &mut Aliases,
+        query: &str,
+        answer: &[u8],
+        context: &Context,
+        aliases: &mut Aliases,
     ) -> Result<Vec<u8>, SourceError> {
-        Err(SourceError::unusable("Grid Engine is not supported yet", "use a later version"))
+        let client = Client::new(self, context);
+        anonymize::answer(query, answer, &self.local_site(context), client.hosts().ok().as_ref(), aliases)
+    }
+
+    fn anonymize_complaint(&self, stderr: &str) -> String {
+        if client::is_denial(stderr) { "denied".into() } else { String::new() }
+    }
+}
+
+impl GridEngineOptions {
+    /// With what this machine's cluster says, if it has one that answers.
+    fn local_site(&self, context: &Context) -> Site {
+        let client = Client::new(self, context);
+        let is_recorded = context.host.replayed().is_some_and(|capture| capture.scheduler == self.name());
+        if is_recorded || self.is_installed(&context.host) {
+            match client.read_site() {
+                Ok(site) => return site,
+                Err(error) => tracing::warn!("going on without the cluster's configuration: {error}"),
+            }
+        }
+        client.site_from_flags()
     }
 }

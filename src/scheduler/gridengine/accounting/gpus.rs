@@ -1,0 +1,112 @@
+//! The GPUs of a finished run: its request, multiplied as the resource's scope says.
+
+use super::category;
+use super::record::Record;
+use crate::model::{GpuKind, MAX_DEVICES, Name, NodeCount, Run};
+use crate::scheduler::BadRecord;
+use crate::scheduler::gridengine::environment::{Environment, SlavesOnMaster};
+use crate::scheduler::gridengine::memory::Spread;
+use crate::scheduler::gridengine::pattern::Pattern;
+use crate::scheduler::gridengine::resource::{Held, Resource, Scope, Wanted};
+use crate::scheduler::gridengine::site::{Site, too_many};
+
+/// Why a run's count of GPUs is only the least that it can have been.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// The scope of this resource.
+    Scope(Name),
+    /// The settings of this parallel environment.
+    Environment(Name),
+    /// The number of nodes, which no setting would tell.
+    Nodes,
+}
+
+pub struct Evidence<'a> {
+    pub site: &'a Site,
+    pub record: &'a Record<'a>,
+    pub environment: Environment,
+    /// Where a poll saw the run.
+    pub spread: Option<Spread>,
+}
+
+impl Evidence<'_> {
+    /// Fills in the GPUs of a run that has its nodes. Those in a doubt that `hides` are left without a kind.
+    pub fn add_gpus(
+        &self,
+        run: &mut Run,
+        hides: impl Fn(&Doubt) -> bool,
+    ) -> Result<Option<Doubt>, BadRecord> {
+        let (site, record) = (self.site, self.record);
+        let mut all_wanted = site.wanted(category::requests(&record.category))?;
+        for resource in
+            site.defaults().filter(|resource| site.kind_today(&record.hostname, resource).is_some())
+        {
+            if all_wanted.iter().all(|wanted| wanted.resource.name != resource.name) {
+                all_wanted.push(Wanted::by_default(resource));
+            }
+        }
+        let (mut held, mut first_doubt) = (Held::default(), None);
+        let slaves = self.environment.slaves_on_master;
+        let nodes = match run.node_count {
+            NodeCount::Exact(nodes) | NodeCount::AtLeast(nodes) => nodes,
+            NodeCount::Unknown => 1,
+        };
+        for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
+            let doubt = self.doubt(wanted, run);
+            let total = wanted.total(record.slots.max(1), nodes, slaves);
+            match &self.spread {
+                _ if doubt.as_ref().is_some_and(&hides) => held.add(GpuKind::unrecorded(), total),
+                Some(spread) => spread.iter().for_each(|(host, slots)| {
+                    let amount = wanted.on_host(*slots as f64, *host == record.hostname, slaves);
+                    held.add(self.kind(&wanted.resource, Some(std::slice::from_ref(host))), amount);
+                }),
+                None => held.add(self.kind(&wanted.resource, charged_hosts(wanted, run)), total),
+            }
+            first_doubt = first_doubt.or(doubt);
+        }
+        if held.sum() > MAX_DEVICES as f64 {
+            return Err(too_many());
+        }
+        held.write_to(run);
+        Ok(first_doubt)
+    }
+
+    fn doubt(&self, wanted: &Wanted, run: &Run) -> Option<Doubt> {
+        let slaves = self.environment.slaves_on_master;
+        let environment = || Doubt::Environment(self.record.granted_pe.as_ref().into());
+        let needs_nodes = wanted.resource.scope == Some(Scope::Host)
+            || (wanted.is_for_slaves() && slaves == Some(SlavesOnMaster::None));
+        match wanted.resource.scope {
+            _ if self.record.slots <= 1 || run.start.is_none() => None,
+            None => Some(Doubt::Scope(wanted.resource.name.clone())),
+            _ if needs_nodes && !matches!(run.node_count, NodeCount::Exact(_)) => {
+                Some(if self.environment.rule.is_none() { environment() } else { Doubt::Nodes })
+            }
+            _ => (wanted.is_for_slaves() && slaves.is_none()).then_some(Doubt::Nodes),
+        }
+    }
+
+    /// The model that the job asked for is surer than what its hosts have today.
+    fn kind(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
+        let site = self.site;
+        let asked = category::requests(&self.record.category).find(|(_, name, value)| {
+            self.record.start_time > 0
+                && site.type_resources().any(|known| known == *name)
+                && Pattern::is_literal(value)
+        });
+        if let Some((.., model)) = asked {
+            return site.kind_of_model(resource, model);
+        }
+        let mut kinds = hosts.unwrap_or_default().iter().map(|host| site.kind_today(host, resource));
+        let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
+        common.unwrap_or_else(|| site.kind_anywhere(resource))
+    }
+}
+
+/// `None` unless they are all known.
+fn charged_hosts<'a>(wanted: &Wanted, run: &'a Run) -> Option<&'a [Name]> {
+    if wanted.resource.scope == Some(Scope::Job) {
+        return run.hosts.get(..1);
+    }
+    (run.node_count == NodeCount::Exact(run.hosts.len() as u64)).then_some(&run.hosts)
+}

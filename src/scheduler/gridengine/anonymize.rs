@@ -1,0 +1,257 @@
+//! Rewrites recorded answers with only what the parsers read, and with aliases for private names.
+
+use std::fmt::Write;
+
+use compact_str::format_compact;
+use quick_xml::escape::escape;
+
+use super::accounting::category;
+use super::accounting::record::{Record, given};
+use super::answers::qconf;
+use super::answers::qhost::{Dominance, Hosts};
+use super::answers::qstat::split_instance;
+use super::answers::xml::{self, Element};
+use super::client;
+use super::pattern::Pattern;
+use super::resource::Role;
+use super::site::Site;
+use super::values;
+use crate::model::Name;
+use crate::scheduler::log_files::AccountingLog;
+use crate::scheduler::{Aliases, Private};
+use crate::source::SourceError;
+
+/// Elements that hold only numbers, times or the scheduler's own words.
+const HARMLESS: &[&str] = &[
+    "CE_consumable",
+    "CE_name",
+    "JAT_start_time",
+    "JAT_submission_time",
+    "JB_ar",
+    "JB_execution_time",
+    "JB_ja_task_concurrency",
+    "JB_job_number",
+    "JB_submission_time",
+    "ad_predecessor_jobs",
+    "end_time",
+    "granted_pe",
+    "id",
+    "predecessor_jobs",
+    "queuevalue",
+    "requested_pe",
+    "slots",
+    "slots_resv",
+    "start_time",
+    "state",
+    "tasks",
+];
+
+const ENVIRONMENT_KEYS: [&str; 4] = ["pe_name", "allocation_rule", "job_is_first_task", "ign_sreq_on_mhost"];
+
+/// The attributes and text that an element keeps.
+type Kept = (Vec<(&'static str, Name)>, Name);
+
+pub fn answer(
+    query: &str,
+    answer: &[u8],
+    site: &Site,
+    hosts: Option<&Hosts>,
+    aliases: &mut Aliases,
+) -> Result<Vec<u8>, SourceError> {
+    let text = String::from_utf8_lossy(answer);
+    let mut masks = Masks { site, hosts, aliases };
+    let lines: Vec<String> = match query {
+        _ if answer.is_empty() => Vec::new(),
+        client::VERSION => text.lines().take(1).map(str::to_owned).collect(),
+        client::COMPLEXES | client::ENVIRONMENT_NAMES => text.lines().map(str::to_owned).collect(),
+        client::TOTALS => {
+            qconf::settings(&text).iter().filter_map(|(key, value)| masks.host_setting(key, value)).collect()
+        }
+        client::ENVIRONMENTS => (qconf::settings(&text).iter())
+            .filter(|(key, _)| ENVIRONMENT_KEYS.contains(&key.as_str()))
+            .map(|(key, value)| format!("{key} {value}"))
+            .collect(),
+        AccountingLog::QUERY => text.lines().map(|line| masks.record(line)).collect(),
+        _ => return rewrite(answer, |element| masks.element(element)),
+    };
+    Ok(lines.iter().flat_map(|line| [line, "\n"]).collect::<String>().into_bytes())
+}
+
+/// `qstat -j` without environments, paths and commands. Nothing is kept of an answer that cannot be read.
+pub fn bare_details(answer: &[u8]) -> Vec<u8> {
+    let keep = |element: &Element<'_>| {
+        (HARMLESS.contains(&element.name()) || element.name() == "JB_project")
+            .then(|| (Vec::new(), element.text.into()))
+    };
+    rewrite(answer, keep).unwrap_or_default()
+}
+
+/// Keeps the root, the elements that `keep` chooses, and those around them.
+fn rewrite(
+    mut answer: &[u8],
+    mut keep: impl FnMut(&Element<'_>) -> Option<Kept>,
+) -> Result<Vec<u8>, SourceError> {
+    let mut levels = Vec::<String>::new();
+    xml::read(&mut answer, "a recorded command", &[], |element| {
+        let (name, depth) = (element.name(), element.ancestors.len());
+        levels.resize(levels.len().max(depth + 2), String::new());
+        let children = std::mem::take(&mut levels[depth + 1]);
+        let is_needed = depth == 0 || !children.is_empty();
+        let Some((attributes, text)) = keep(element).or(is_needed.then(Kept::default)) else { return };
+        let (out, indent) = (&mut levels[depth], " ".repeat(depth));
+        _ = write!(out, "{indent}<{name}");
+        attributes.iter().for_each(|(key, value)| _ = write!(out, " {key}=\"{}\"", escape(value.as_str())));
+        _ = match children.as_str() {
+            "" => writeln!(out, ">{}</{name}>", escape(text.as_str())),
+            _ => writeln!(out, ">\n{children}{indent}</{name}>"),
+        };
+    })?;
+    Ok(levels.into_iter().next().unwrap_or_default().into_bytes())
+}
+
+struct Masks<'a> {
+    site: &'a Site,
+    hosts: Option<&'a Hosts>,
+    aliases: &'a mut Aliases,
+}
+
+impl Masks<'_> {
+    fn host(&mut self, name: &str) -> Name {
+        if name == "global" { name.into() } else { self.aliases.of(Private::Node, name) }
+    }
+
+    /// Spells out the hosts that a pattern matches, as no pattern would match their aliases.
+    fn host_pattern(&mut self, text: &str) -> Name {
+        if text == "*" || text.contains('@') {
+            return "*".into();
+        }
+        let pattern = Pattern::new(text);
+        let matching =
+            self.hosts.iter().flat_map(|known| &known.hosts).filter(|host| pattern.matches_host(&host.name));
+        let aliases: Vec<_> = matching.map(|host| self.aliases.of(Private::Node, &host.name)).collect();
+        if aliases.is_empty() { "none".into() } else { aliases.join("|").into() }
+    }
+
+    fn instance(&mut self, text: &str, mask: fn(&mut Self, &str) -> Name) -> Name {
+        match split_instance(text) {
+            (queue, host) if host.is_empty() => queue,
+            (queue, host) => format_compact!("{queue}@{}", mask(self, &host)),
+        }
+    }
+
+    /// Numbers and GPU models stay. Other text gets an alias wherever it matches a host's value.
+    fn value(&mut self, name: &str, text: &str) -> Name {
+        if name == "hostname" {
+            return self.host_pattern(text);
+        }
+        if name == "qname" {
+            return split_instance(text).0;
+        }
+        if values::amount(text).is_some() {
+            return text.into();
+        }
+        let pattern = Pattern::new(text);
+        let offered = self.hosts.iter().flat_map(|known| &known.hosts).filter_map(|host| host.value(name));
+        let mut matching: Vec<_> = offered
+            .map(|value| &value.text)
+            .filter(|value| *value == text || pattern.matches(value))
+            .collect();
+        matching.sort_unstable();
+        matching.dedup();
+        let is_model = self.site.type_resources().any(|known| known == name);
+        let masked = |value: &Name| {
+            if is_model {
+                value.clone()
+            } else {
+                self.aliases.of(Private::Reservation, value).replace("reservation", "value").into()
+            }
+        };
+        let masked: Vec<Name> = matching.into_iter().map(masked).collect();
+        if masked.is_empty() { "none".into() } else { masked.join("|").into() }
+    }
+
+    fn element(&mut self, element: &Element<'_>) -> Option<Kept> {
+        let (name, text) = (element.attribute("name"), element.text);
+        let named = |more: &[&'static str]| {
+            let keys = ["name"].iter().chain(more).filter(|key| element.tag.attribute(key).is_some());
+            keys.map(|&key| (key, element.attribute(key))).collect()
+        };
+        Some(match (element.parent(), element.name()) {
+            (_, "host") => (vec![("name", self.host(&name))], Name::default()),
+            (_, "queue") => (named(&[]), Name::default()),
+            (_, "resourcevalue") => {
+                let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
+                let matters = self.site.resource(&name).is_some()
+                    || self.site.type_resources().any(|known| known == name);
+                (!is_sensor || matters).then(|| (named(&["dominance"]), self.value(&name, text)))?
+            }
+            ("Queue-List", "resource") => {
+                self.site.resource(&name).map(|_| (named(&["type"]), text.into()))?
+            }
+            (_, "resource") => {
+                let amount = self.value(&name, &element.attribute("type"));
+                (vec![("name", name), ("type", amount)], Name::default())
+            }
+            (_, "granted_slots") => {
+                let instance = self.instance(&element.attribute("queue_instance"), Self::host);
+                (vec![("queue_instance", instance), ("slots", element.attribute("slots"))], Name::default())
+            }
+            ("Queue-List", "name") | (_, "queue_name" | "queue_instance") => {
+                (Vec::new(), self.instance(text, Self::host))
+            }
+            (_, "hard_req_queue") => (Vec::new(), self.instance(text, Self::host_pattern)),
+            (_, "JB_owner") => (Vec::new(), self.aliases.of(Private::User, text)),
+            (_, "JB_project") => (Vec::new(), self.aliases.of(Private::Account, text)),
+            (_, request) if request.ends_with("hard_request") => (named(&[]), self.value(&name, text)),
+            (_, other) => HARMLESS.contains(&other).then(|| (named(&[]), text.into()))?,
+        })
+    }
+
+    fn host_setting(&mut self, key: &str, value: &str) -> Option<String> {
+        let value = match key {
+            "hostname" => self.host(value).into(),
+            "complex_values" => {
+                let counts =
+                    qconf::complex_values(value).filter(|(name, _)| self.site.resource(name).is_some());
+                counts.map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(",")
+            }
+            _ => return None,
+        };
+        Some(format!("{key} {value}"))
+    }
+
+    /// Every layout becomes JSON, which needs no filler for the fields that are dropped.
+    fn record(&mut self, line: &str) -> String {
+        let Ok(record) = Record::parse(line) else {
+            return if line.trim().is_empty() || line.starts_with('#') { "#" } else { "unreadable" }
+                .to_owned();
+        };
+        let mut category = String::new();
+        for (role, name, value) in category::requests(&record.category) {
+            let is_model =
+                self.site.type_resources().any(|known| known == name) && Pattern::is_literal(value);
+            if is_model || values::amount(value).is_some() {
+                let role = match role {
+                    Role::All => "global",
+                    Role::Master => "master",
+                    Role::Slave => "slave",
+                };
+                _ = write!(category, "-scope {role} -l {name}={value} ");
+            }
+        }
+        category.extend(category::option(&record.category, "-par").map(|rule| format!("-par {rule}")));
+        let mut alias =
+            |kind, name: &str| String::from(self.aliases.of(kind, given(name).unwrap_or_default()));
+        let deleted_by = |who: &str| if who.starts_with("execd@") { "execd@host" } else { "user@host" };
+        let masked = Record {
+            owner: alias(Private::User, &record.owner).into(),
+            project: alias(Private::Account, &record.project).into(),
+            hostname: alias(Private::Node, &record.hostname).into(),
+            pe_taskid: given(&record.pe_taskid).map_or("", |_| "1.host").into(),
+            deleted_by: given(&record.deleted_by).map_or("", deleted_by).into(),
+            category: category.trim_end().into(),
+            ..record
+        };
+        serde_json::to_string(&masked).unwrap_or_default()
+    }
+}

@@ -1,0 +1,60 @@
+//! `qstat -j -xml`: the few facts about a job that the listing lacks.
+
+use std::io::BufRead;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::xml;
+use crate::model::Name;
+use crate::scheduler::gridengine::resource::Scope;
+use crate::scheduler::gridengine::values;
+use crate::source::SourceError;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct JobDetails {
+    pub project: Name,
+    pub reservation: Option<Name>,
+    pub submit: Option<Timestamp>,
+    /// From `qsub -a`.
+    pub not_before: Option<Timestamp>,
+    /// From `qsub -tc`.
+    pub most_running_tasks: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Details {
+    pub jobs: Vec<(u64, JobDetails)>,
+    /// Each request carries its resource's scope, which is the only way to learn it without `qconf`.
+    pub scopes: HashMap<Name, Scope>,
+}
+
+/// Reads `<JB_job_number>40</JB_job_number><JB_ar>0</JB_ar>…`. Univa has no element around each
+/// job, so a job is taken to begin at its number.
+pub fn parse(input: &mut dyn BufRead) -> Result<Details, SourceError> {
+    let (mut details, mut resource) = (Details::default(), Name::default());
+    xml::read(input, "qstat", &["detailed_job_info", "unknown_jobs"], |element| {
+        let (name, text) = (element.name(), element.text);
+        if name == "JB_job_number" {
+            details.jobs.push((text.parse().unwrap_or(0), JobDetails::default()));
+        }
+        let Some((_, job)) = details.jobs.last_mut() else { return };
+        let positive = || text.parse::<u64>().ok().filter(|&number| number > 0);
+        match name {
+            "JB_project" => job.project = text.into(),
+            "JB_ar" => job.reservation = positive().map(|_| text.into()),
+            "JB_submission_time" => job.submit = values::time(name, text).ok().flatten(),
+            "JB_execution_time" => job.not_before = values::time(name, text).ok().flatten(),
+            "JB_ja_task_concurrency" => job.most_running_tasks = positive(),
+            "CE_name" => resource = text.into(),
+            "CE_consumable" => {
+                let scope = [("1", Scope::Slot), ("2", Scope::Job), ("3", Scope::Host)]
+                    .into_iter()
+                    .find_map(|(code, scope)| (code == text).then_some(scope));
+                details.scopes.extend(scope.map(|scope| (resource.clone(), scope)));
+            }
+            _ => {}
+        }
+    })?;
+    Ok(details)
+}

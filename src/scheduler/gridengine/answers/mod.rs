@@ -1,0 +1,8 @@
+//! Pure parsers of what the commands print.
+
+pub mod details;
+pub mod qconf;
+pub mod qhost;
+pub mod qrstat;
+pub mod qstat;
+pub mod xml;

@@ -1,0 +1,108 @@
+//! `qhost -F -q -xml`: what is left on each host, and the state of its queues.
+
+use std::io::BufRead;
+use std::mem::take;
+
+use foldhash::HashSet;
+
+use super::xml;
+use crate::model::Name;
+use crate::source::SourceError;
+
+/// The level whose figure is the tightest, and so the only one shown.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Dominance {
+    HostConsumable,
+    HostFixed,
+    HostSensor,
+    QueueConsumable,
+    ClusterConsumable,
+    Other,
+}
+
+impl Dominance {
+    pub fn parse(code: &str) -> Self {
+        match code {
+            "hc" => Self::HostConsumable,
+            "hf" | "hv" => Self::HostFixed,
+            "hl" | "hL" => Self::HostSensor,
+            "qc" => Self::QueueConsumable,
+            "gc" => Self::ClusterConsumable,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Value {
+    pub name: Name,
+    pub dominance: Dominance,
+    pub text: Name,
+}
+
+#[derive(Debug, Default)]
+pub struct HostQueue {
+    pub name: Name,
+    /// Letters such as `d` or `au`; empty while it takes jobs.
+    pub state: Name,
+    pub slots: Option<u64>,
+    pub slots_used: u64,
+    /// By advance reservations, future ones included.
+    pub slots_reserved: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct ExecHost {
+    pub name: Name,
+    pub values: Vec<Value>,
+    pub queues: Vec<HostQueue>,
+}
+
+impl ExecHost {
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        self.values.iter().find(|value| value.name == name)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Hosts {
+    pub hosts: Vec<ExecHost>,
+    /// The consumables of the pseudo-host `global`.
+    pub cluster_pools: Vec<Name>,
+}
+
+/// Reads `<resourcevalue name='gpu' dominance='hc'>3.000000</resourcevalue>`. Of the many load
+/// values, only those that `keeps_sensor` chooses are kept.
+pub fn parse(input: &mut dyn BufRead, keeps_sensor: impl Fn(&str) -> bool) -> Result<Hosts, SourceError> {
+    let (mut found, mut host, mut queue) = (Hosts::default(), ExecHost::default(), HostQueue::default());
+    let mut names = HashSet::default();
+    xml::read(input, "qhost", &["qhost"], |element| match element.name() {
+        "resourcevalue" => {
+            let (name, dominance) =
+                (element.attribute("name"), Dominance::parse(&element.attribute("dominance")));
+            if dominance != Dominance::HostSensor || keeps_sensor(&name) {
+                host.values.push(Value { name, dominance, text: element.text.into() });
+            }
+        }
+        "queuevalue" => match element.attribute("name").as_str() {
+            "state_string" => queue.state = element.text.into(),
+            "slots" => queue.slots = element.text.parse().ok(),
+            "slots_used" => queue.slots_used = element.text.parse().unwrap_or(0),
+            "slots_resv" => queue.slots_reserved = element.text.parse().unwrap_or(0),
+            _ => {}
+        },
+        "queue" => host.queues.push(HostQueue { name: element.attribute("name"), ..take(&mut queue) }),
+        "host" => {
+            let host = ExecHost { name: element.attribute("name"), ..take(&mut host) };
+            if host.name == "global" {
+                let pools =
+                    host.values.into_iter().filter(|value| value.dominance == Dominance::ClusterConsumable);
+                found.cluster_pools.extend(pools.map(|value| value.name));
+            } else if names.insert(host.name.clone()) {
+                found.hosts.push(host);
+            }
+        }
+        _ => {}
+    })?;
+    Ok(found)
+}

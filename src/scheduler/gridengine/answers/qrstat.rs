@@ -1,0 +1,70 @@
+//! `qrstat -xml`: advance reservations. Only with `-ar` does it give their resources and hosts.
+
+use std::io::BufRead;
+use std::mem::take;
+
+use jiff::Timestamp;
+
+use super::qstat::{Wish, split_instance};
+use super::xml::{self, Element};
+use crate::model::Name;
+use crate::scheduler::gridengine::resource::Role;
+use crate::scheduler::gridengine::values;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+#[derive(Debug, Default)]
+pub struct Booking {
+    pub id: u64,
+    pub state: Name,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub wish: Wish,
+    /// Hosts with their slots, the master first. A host appears for each of its queues.
+    pub slots: Vec<(Name, u64)>,
+}
+
+impl Booking {
+    fn take_field(&mut self, element: &Element<'_>) -> Result<(), BadRecord> {
+        let (name, text) = (element.name(), element.text);
+        match (element.parent(), name) {
+            ("ar_summary", "id") => self.id = values::number(name, text)?,
+            ("ar_summary", "state") => self.state = text.into(),
+            ("ar_summary", "start_time") => self.start = values::time(name, text)?,
+            ("ar_summary", "end_time") => self.end = values::time(name, text)?,
+            // The amount really is in the attribute `type`.
+            (_, "resource") => {
+                self.wish.requests.push((Role::All, element.attribute("name"), element.attribute("type")))
+            }
+            (_, "granted_slots") => {
+                let (_, host) = split_instance(&element.attribute("queue_instance"));
+                self.slots.push((host, values::number("slots", &element.attribute("slots"))?));
+            }
+            ("exec_queue", "queue_instance") => self.slots.push((split_instance(text).1, 0)),
+            ("exec_queue", "slots") => {
+                if let Some((_, slots)) = self.slots.last_mut() {
+                    *slots = values::number(name, text)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Reads `<ar_summary><id>2</id>…<resource name="gpu" type="1"/>…`.
+pub fn parse(input: &mut dyn BufRead, rejects: &mut Rejects) -> Result<Vec<Booking>, SourceError> {
+    let (mut found, mut booking, mut fault) = (Vec::new(), Booking::default(), None);
+    xml::read(input, "qrstat", &["qrstat"], |element| {
+        if let Err(cause) = booking.take_field(element) {
+            fault = Some(cause);
+        }
+        if element.name() == "ar_summary" {
+            match (take(&mut booking), fault.take()) {
+                (booking, Some(cause)) => rejects.add(format!("reservation {}", booking.id), cause),
+                (booking, None) => found.push(booking),
+            }
+        }
+    })?;
+    Ok(found)
+}

@@ -1,0 +1,183 @@
+//! `qstat -f -F -r -xml`: the jobs, and what was left in each queue instance at the same moment.
+
+use std::io::BufRead;
+use std::mem::take;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
+
+use super::qhost::{Dominance, Value};
+use super::xml::{self, Element};
+use crate::model::Name;
+use crate::scheduler::gridengine::memory::RunId;
+use crate::scheduler::gridengine::resource::Role;
+use crate::scheduler::gridengine::values;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+/// What a job asks for. Shared, because a long queue has few distinct ones.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wish {
+    /// The hard ones, with names and values.
+    pub requests: Vec<(Role, Name, Name)>,
+    /// Patterns such as `gpu.q`, `*@gpu01` or `gpu.q@@group`.
+    pub queues: Vec<Name>,
+    /// The granted one or, while the job waits, a pattern.
+    pub environment: Option<Name>,
+    /// The lower end of a parallel job's range.
+    pub least_slots: Option<u64>,
+}
+
+impl Wish {
+    pub fn requests(&self) -> impl Iterator<Item = (Role, &str, &str)> {
+        self.requests.iter().map(|(role, name, value)| (*role, name.as_str(), value.as_str()))
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.requests().any(|(_, name, value)| {
+            ["exclusive", "excl"].contains(&name) && values::amount(value) == Some(1.0)
+        })
+    }
+}
+
+/// A waiting job's tasks in one state, or a running job's slots in one queue instance.
+#[derive(Debug, Default)]
+pub struct Row {
+    pub job: u64,
+    pub user: Name,
+    /// Letters such as `r`, `hqw` or `Eqw`.
+    pub state: Name,
+    pub submit: Option<Timestamp>,
+    pub start: Option<Timestamp>,
+    pub slots: u64,
+    pub task: Option<u64>,
+    pub task_count: u64,
+    pub has_predecessors: bool,
+    pub wish: Arc<Wish>,
+}
+
+#[derive(Debug, Default)]
+pub struct Instance {
+    pub queue: Name,
+    pub host: Name,
+    pub has_reservations: bool,
+    pub values: Vec<Value>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub instances: Vec<Instance>,
+    pub pending: Vec<Row>,
+    pub rejects: Rejects,
+}
+
+#[derive(Default)]
+struct Draft {
+    job: Option<u64>,
+    slots: Option<u64>,
+    task_count: Option<u64>,
+    row: Row,
+    wish: Wish,
+    fault: Option<BadRecord>,
+}
+
+impl Draft {
+    fn take_field(&mut self, element: &Element<'_>) -> Result<(), BadRecord> {
+        let (name, text) = (element.name(), element.text);
+        let mut request = |role| self.wish.requests.push((role, element.attribute("name"), text.into()));
+        match name {
+            "hard_request" | "def_hard_request" | "global_hard_request" => request(Role::All),
+            "master_hard_request" => request(Role::Master),
+            "slave_hard_request" => request(Role::Slave),
+            "JB_job_number" => self.job = Some(values::number(name, text)?),
+            "JB_owner" => self.row.user = text.into(),
+            "state" => self.row.state = text.into(),
+            "JB_submission_time" | "JAT_submission_time" => self.row.submit = values::time(name, text)?,
+            "JAT_start_time" => self.row.start = values::time(name, text)?,
+            "slots" => self.slots = Some(values::number(name, text)?),
+            "tasks" => {
+                (self.row.task, self.task_count) = (text.parse().ok(), Some(values::task_count(text)?))
+            }
+            "predecessor_jobs" | "ad_predecessor_jobs" => self.row.has_predecessors = true,
+            "hard_req_queue" => self.wish.queues.push(text.into()),
+            "granted_pe" => self.wish.environment = Some(element.attribute("name")),
+            "requested_pe" => {
+                self.wish.environment.get_or_insert_with(|| element.attribute("name"));
+                let lower_ends = text.split(',').map(|range| range.split('-').next()?.parse().ok());
+                self.wish.least_slots = lower_ends.min().flatten();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self, wishes: &mut HashSet<Arc<Wish>>) -> Result<Row, BadRecord> {
+        self.fault.map_or(Ok(()), Err)?;
+        let (job, slots) = self.job.zip(self.slots).ok_or(BadRecord::new("it has no number or no slots"))?;
+        let wish = wishes.get(&self.wish).cloned().unwrap_or_else(|| Arc::new(self.wish));
+        wishes.insert(wish.clone());
+        Ok(Row { job, slots, wish, task_count: self.task_count.unwrap_or(1), ..self.row })
+    }
+}
+
+/// Reads `<job_list state="running"><JB_job_number>29</JB_job_number>…`. A row is rejected or left out as `keeps` says.
+pub fn parse(
+    input: &mut dyn BufRead,
+    mut keeps: impl FnMut(&Row, bool) -> Result<bool, BadRecord>,
+) -> Result<Listing, SourceError> {
+    let (mut listing, mut instance, mut draft) = (Listing::default(), Instance::default(), Draft::default());
+    let mut wishes = HashSet::default();
+    xml::read(input, "qstat", &["job_info"], |element| match (element.parent(), element.name()) {
+        ("job_list", _) => {
+            if let Err(fault) = draft.take_field(element) {
+                draft.fault = Some(fault);
+            }
+        }
+        (parent, "job_list") => {
+            let (job, is_running) = (draft.job, parent == "Queue-List");
+            match take(&mut draft).finish(&mut wishes).and_then(|row| Ok((keeps(&row, is_running)?, row))) {
+                Ok((true, row)) if is_running => instance.rows.push(row),
+                Ok((true, row)) => listing.pending.push(row),
+                Ok((false, _)) => {}
+                Err(cause) => {
+                    listing.rejects.add(job.map_or("a job".into(), |job| format!("job {job}")), cause)
+                }
+            }
+        }
+        ("Queue-List", "name") => (instance.queue, instance.host) = split_instance(element.text),
+        ("Queue-List", "slots_resv") => instance.has_reservations = element.text != "0",
+        ("Queue-List", "resource") => instance.values.push(Value {
+            name: element.attribute("name"),
+            dominance: Dominance::parse(&element.attribute("type")),
+            text: element.text.into(),
+        }),
+        (_, "Queue-List") => listing.instances.push(take(&mut instance)),
+        _ => {}
+    })?;
+    Ok(listing)
+}
+
+/// Parts `gpu.q@gpu01` into its queue and its host.
+pub fn split_instance(instance: &str) -> (Name, Name) {
+    let (queue, host) = instance.split_once('@').unwrap_or((instance, ""));
+    (queue.into(), host.into())
+}
+
+/// Reads each running job's `<queue_name>` from `qstat -xml`, which is its master's queue and host.
+pub fn masters(input: &mut dyn BufRead) -> Result<HashMap<RunId, (Name, Name)>, SourceError> {
+    let mut found = HashMap::default();
+    let (mut job, mut task, mut instance) = (None, None, None);
+    xml::read(input, "qstat", &["job_info"], |element| match element.name() {
+        "JB_job_number" => job = element.text.parse().ok(),
+        "tasks" => task = element.text.parse().ok(),
+        "queue_name" => instance = Some(split_instance(element.text)),
+        "job_list" => {
+            let task = task.take();
+            found.extend(job.take().map(|job| (job, task)).zip(instance.take()));
+        }
+        _ => {}
+    })?;
+    Ok(found)
+}

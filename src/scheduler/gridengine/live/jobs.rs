@@ -1,0 +1,231 @@
+//! The jobs of one poll: the listing, joined with their details and their master hosts.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use compact_str::ToCompactString;
+use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
+
+use super::Nodes;
+use crate::model::{Detail, MAX_DEVICES, Name, NodeCount, Run};
+use crate::scheduler::gridengine::answers::details::JobDetails;
+use crate::scheduler::gridengine::answers::qstat::{Instance, Row, Wish};
+use crate::scheduler::gridengine::client::Client;
+use crate::scheduler::gridengine::memory::RunId;
+use crate::scheduler::gridengine::resource::{Held, Resource, Wanted};
+use crate::scheduler::gridengine::site::{Site, scope_remedy, too_many};
+use crate::scheduler::gridengine::values;
+use crate::scheduler::{BadRecord, Rejects};
+use crate::source::SourceError;
+
+/// Details are costly to ask for, and only `qalter` changes them.
+const KEEP_DETAILS_FOR: Duration = Duration::from_secs(300);
+
+/// A running job's slots on one host.
+pub struct Part {
+    pub queue: Name,
+    pub host: Name,
+    slots: u64,
+    /// It differs between hosts, as a default request applies only where the resource is.
+    pub wish: Arc<Wish>,
+}
+
+pub struct Running {
+    pub id: RunId,
+    user: Name,
+    start: Option<Timestamp>,
+    /// Never empty. The master comes first wherever that matters.
+    pub parts: Vec<Part>,
+    beside_reservation: bool,
+}
+
+impl Running {
+    pub fn slots(&self) -> u64 {
+        self.parts.iter().map(|part| part.slots).fold(0, u64::saturating_add)
+    }
+
+    fn wanted(&self, site: &Site) -> impl Iterator<Item = (usize, &Part, Wanted)> {
+        self.parts.iter().enumerate().flat_map(|(position, part)| {
+            gpus_wanted(site, &part.wish).into_iter().map(move |wanted| (position, part, wanted))
+        })
+    }
+
+    /// What it takes of each resource on each host.
+    pub fn charges(&self, site: &Site) -> impl Iterator<Item = (&Part, Resource, f64)> {
+        let slaves = site.environment(self.parts[0].wish.environment.as_deref()).slaves_on_master;
+        self.wanted(site).map(move |(position, part, wanted)| {
+            let amount = wanted.on_host(part.slots as f64, position == 0, slaves);
+            (part, wanted.resource, amount)
+        })
+    }
+}
+
+/// The rows have been checked, so that their requests can be read.
+pub fn gpus_wanted(site: &Site, wish: &Wish) -> Vec<Wanted> {
+    let mut wanted = site.wanted(wish.requests()).unwrap_or_default();
+    wanted.retain(|wanted| wanted.amounts != [0.0; 3]);
+    wanted
+}
+
+pub fn unknown_scope(owner: String, resource: &str) -> SourceError {
+    let cause = format!("{owner} has several slots, and qconf does not say here how {resource} is charged");
+    SourceError::unusable(cause, scope_remedy(resource))
+}
+
+#[derive(Default)]
+pub struct DetailCache(HashMap<u64, (Instant, JobDetails)>);
+
+impl DetailCache {
+    fn update(&mut self, client: &Client, site: &Site, jobs: &HashSet<u64>) -> Result<(), SourceError> {
+        self.0.retain(|job, _| jobs.contains(job));
+        let is_due = |job: &u64| self.0.get(job).is_none_or(|(at, _)| at.elapsed() > KEEP_DETAILS_FOR);
+        let mut due: Vec<_> = jobs.iter().copied().filter(is_due).collect();
+        if due.is_empty() || client.options.no_job_details {
+            return Ok(());
+        }
+        due.sort_unstable();
+        let details = client.details(&due).map_err(|error| {
+            SourceError::unusable(format!("qstat -j: {error}"), "or set --gridengine.no-job-details")
+        })?;
+        site.memory.note_scopes(details.scopes);
+        let wanted = details.jobs.into_iter().filter(|(job, _)| jobs.contains(job));
+        self.0.extend(wanted.map(|(job, details)| (job, (Instant::now(), details))));
+        Ok(())
+    }
+}
+
+pub struct Jobs {
+    pub site: Arc<Site>,
+    /// Without their rows.
+    pub instances: Vec<Instance>,
+    pub running: Vec<Running>,
+    pub pending: Vec<Row>,
+    details: HashMap<u64, JobDetails>,
+    pub now: Timestamp,
+    pub read_at: Instant,
+    pub rejects: Rejects,
+    /// What keeps the jobs from being counted, though the nodes may still be.
+    pub problem: Option<Arc<SourceError>>,
+}
+
+impl Jobs {
+    pub fn read(client: &Client, site: Arc<Site>, cache: &mut DetailCache) -> Result<Self, SourceError> {
+        let mut listing = client.listing(&site, |row, is_running| is_of_interest(&site, row, is_running))?;
+        let now = client.host.now();
+        let mut running = gather(&mut listing.instances);
+
+        let has_gpus = |run: &&Running| run.wanted(&site).next().is_some();
+        let detailed = running.iter().filter(|run| run.beside_reservation || has_gpus(run));
+        let detailed = detailed.map(|run| run.id.0).chain(listing.pending.iter().map(|row| row.job));
+        let problem = cache.update(client, &site, &detailed.collect()).err();
+
+        let needs_master = |run: &Running| {
+            run.parts.len() > 1 && run.wanted(&site).any(|(.., wanted)| wanted.depends_on_master())
+        };
+        let masters = if running.iter().any(needs_master) { client.masters()? } else { HashMap::default() };
+        for run in &mut running {
+            if let Some((_, master)) = masters.get(&run.id) {
+                run.parts.sort_by_key(|part| part.host != *master);
+            }
+        }
+        let spread = |run: &Running| run.parts.iter().map(|part| (part.host.clone(), part.slots)).collect();
+        let parallel = running.iter().filter(|run| run.slots() > 1).filter(has_gpus);
+        site.memory.note_running(now, parallel.map(|run| (run.id, spread(run))));
+
+        let mut jobs = Self {
+            site,
+            instances: listing.instances,
+            running,
+            pending: listing.pending,
+            details: cache.0.iter().map(|(job, (_, details))| (*job, details.clone())).collect(),
+            now,
+            read_at: Instant::now(),
+            rejects: listing.rejects,
+            problem: None,
+        };
+        jobs.problem = problem.or_else(|| jobs.scope_problem()).map(Arc::new);
+        Ok(jobs)
+    }
+
+    fn scope_problem(&self) -> Option<SourceError> {
+        let running = self.running.iter().map(|run| (run.id.0, run.slots(), &run.parts[0].wish));
+        let pending = self.pending.iter().map(|row| (row.job, row.slots, &row.wish));
+        running.chain(pending).filter(|&(_, slots, _)| slots > 1).find_map(|(job, _, wish)| {
+            let wanted = gpus_wanted(&self.site, wish);
+            let unknown = wanted.iter().find(|wanted| wanted.resource.scope.is_none())?;
+            Some(unknown_scope(format!("job {job}"), &unknown.resource.name))
+        })
+    }
+
+    /// A job that ended before it could be asked about has none.
+    pub fn details(&self, job: u64) -> JobDetails {
+        self.details.get(&job).cloned().unwrap_or_default()
+    }
+
+    pub fn run(&self, running: &Running, nodes: &Nodes) -> Run {
+        let ((job, task), master) = (running.id, &running.parts[0]);
+        let details = self.details(job);
+        let mut run = Run {
+            job_id: job.to_compact_string(),
+            task,
+            user: running.user.clone(),
+            account: details.project,
+            partition: master.queue.clone(),
+            reservation: details.reservation,
+            submit: details.submit,
+            eligible: details.submit.max(details.not_before),
+            start: running.start,
+            seconds: running.start.map_or(0, |start| values::seconds_between(start, self.now)),
+            node_count: NodeCount::Exact(running.parts.len() as u64),
+            hosts: running.parts.iter().map(|part| part.host.clone()).collect(),
+            cpus: Some(running.slots()),
+            detail: Detail::Slots {
+                slots: running.slots(),
+                parallel_environment: master.wish.environment.clone(),
+            },
+            ..Run::default()
+        };
+        let mut held = Held::default();
+        for (part, resource, amount) in running.charges(&self.site) {
+            let kind = nodes.kind(&part.host, &resource.name);
+            held.add(kind.unwrap_or_else(|| self.site.kind_anywhere(&resource)), amount);
+        }
+        held.write_to(&mut run);
+        run
+    }
+}
+
+/// Every running job is, and a waiting one that wants GPUs or may get them by default.
+fn is_of_interest(site: &Site, row: &Row, is_running: bool) -> Result<bool, BadRecord> {
+    let wanted = site.wanted(row.wish.requests())?;
+    if wanted.iter().map(|wanted| wanted.total(row.slots, 1, None)).sum::<f64>() > MAX_DEVICES as f64 {
+        return Err(too_many());
+    }
+    Ok(is_running || !wanted.is_empty() || site.defaults().next().is_some())
+}
+
+/// Joins the rows that a parallel job has in each queue instance.
+fn gather(instances: &mut [Instance]) -> Vec<Running> {
+    let mut running = Vec::<Running>::new();
+    let (mut runs, mut parts) = (HashMap::default(), HashMap::default());
+    for instance in instances {
+        for row in std::mem::take(&mut instance.rows) {
+            let id = (row.job, row.task);
+            let position = *runs.entry(id).or_insert_with(|| {
+                let (user, start) = (row.user, row.start);
+                running.push(Running { id, user, start, parts: Vec::new(), beside_reservation: false });
+                running.len() - 1
+            });
+            let run = &mut running[position];
+            run.beside_reservation |= instance.has_reservations;
+            let position = *parts.entry((id, instance.host.clone())).or_insert_with(|| {
+                let (queue, host) = (instance.queue.clone(), instance.host.clone());
+                run.parts.push(Part { queue, host, slots: 0, wish: row.wish });
+                run.parts.len() - 1
+            });
+            run.parts[position].slots = run.parts[position].slots.saturating_add(row.slots);
+        }
+    }
+    running
+}

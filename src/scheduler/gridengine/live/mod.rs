@@ -1,0 +1,21 @@
+//! Turns the answers about a cluster's present state into the model.
+
+mod jobs;
+mod nodes;
+mod pending;
+mod placement;
+mod pools;
+mod reservations;
+
+pub use jobs::{DetailCache, Jobs};
+pub use nodes::Nodes;
+pub use reservations::reservations;
+
+use crate::model::{Queue, Reservation};
+
+pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Queue {
+    Queue {
+        running: jobs.running.iter().map(|running| jobs.run(running, nodes)).collect(),
+        pending: pending::pending(jobs, nodes, reservations),
+    }
+}

@@ -1,0 +1,167 @@
+//! Hosts as nodes: their devices, and whether a job can reach them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Jobs;
+use super::placement::Offers;
+use super::pools::{self, HostUse, Pool, SLACK};
+use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
+use crate::scheduler::Rejects;
+use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
+use crate::scheduler::gridengine::resource::{Resource, Scope};
+use crate::scheduler::gridengine::site::Site;
+use crate::scheduler::gridengine::values;
+use crate::source::SourceError;
+
+/// The resources through which sites hand out memory.
+const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_free", "h_data"];
+
+/// Queue states in which a host is out of service. In the others (`a`, `A`, `S`) it is only too busy.
+const OUT_OF_SERVICE: [(char, &str); 8] = [
+    ('u', "unreachable"),
+    ('E', "error"),
+    ('d', "disabled"),
+    ('D', "disabled by calendar"),
+    ('s', "suspended"),
+    ('C', "suspended by calendar"),
+    ('c', "configuration ambiguous"),
+    ('o', "orphaned"),
+];
+
+pub struct Nodes {
+    pub inventory: Arc<Inventory>,
+    pub(super) offers: Offers,
+    /// By host and resource.
+    kinds: HashMap<(Name, Name), GpuKind>,
+    pub disagreements: HashSet<(Name, Name)>,
+    /// What the administrator should know about the choice of resources.
+    pub notices: Vec<String>,
+    pub rejects: Rejects,
+}
+
+impl Nodes {
+    pub fn new(site: &Site, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
+        let (uses, idle) = (pools::by_host(site, jobs), HostUse::default());
+        let (mut nodes, mut offers, mut rejects) = (Vec::new(), Offers::default(), Rejects::default());
+        let (mut kinds, mut disagreements) = (HashMap::default(), HashSet::default());
+        let (mut counted, mut overlap) = (BTreeMap::new(), None);
+        for host in &hosts.hosts {
+            let host_use = uses.get(&host.name).unwrap_or(&idle);
+            let mut pools = host_use.pools(site, host)?;
+            if pools.iter().any(|pool| pool.total.max(pool.used) > MAX_DEVICES as f64) {
+                rejects.add(format!("host {}", host.name), format!("it has over {MAX_DEVICES} GPUs"));
+                pools.clear();
+            }
+            let mut node = Node { closed: host_use.is_held_exclusively, ..bare_node(host) };
+            let mut offered = Vec::new();
+            for pool in &pools {
+                let (key, kind) =
+                    ((host.name.clone(), pool.resource.name.clone()), site.kind_on(host, &pool.resource));
+                disagreements.extend(pool.disagrees.then(|| key.clone()));
+                kinds.insert(key, kind.clone());
+                counted.entry(pool.resource.name.clone()).or_insert_with(|| describe(&pool.resource));
+                if add_devices(&mut node, &kind, pool) {
+                    offered.push((pool.resource.name.clone(), kind));
+                }
+            }
+            if let [first, second, ..] =
+                offered.iter().filter(|(_, kind)| kind.mig.is_none()).collect::<Vec<_>>()[..]
+            {
+                overlap.get_or_insert_with(|| overlap_notice(&host.name, &first.0, &second.0));
+            }
+            apply_queues(&mut node, host);
+            node.features = offers.add(host, &offered);
+            nodes.extend((!node.devices.is_empty()).then_some(node));
+        }
+        if counted.is_empty() {
+            return Err(SourceError::unusable(
+                "no host has a consumable that counts GPUs",
+                "find it with `qhost -F`, and name it with --gridengine.resource",
+            ));
+        }
+        let counted = format!("counting as GPUs: {}", Vec::from_iter(counted.into_values()).join(", "));
+        let inventory = Inventory { nodes, partitions: Vec::new(), scheduler_version: site.version.clone() };
+        let notices = [counted].into_iter().chain(overlap).collect();
+        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, rejects })
+    }
+
+    pub fn kind(&self, host: &Name, resource: &Name) -> Option<GpuKind> {
+        self.kinds.get(&(host.clone(), resource.clone())).cloned()
+    }
+}
+
+fn describe(resource: &Resource) -> String {
+    let scope = match resource.scope {
+        Some(Scope::Slot) => "for each slot",
+        Some(Scope::Job) => "for each job",
+        Some(Scope::Host) => "for each host",
+        None => "scope not known yet",
+    };
+    format!("{} ({scope})", resource.name)
+}
+
+fn overlap_notice(host: &str, first: &str, second: &str) -> String {
+    format!(
+        "{host} has both {first} and {second}, which are added up; \
+         if they count the same cards, choose one with --gridengine.resource"
+    )
+}
+
+fn bare_node(host: &ExecHost) -> Node {
+    let left = |name: &str| {
+        let value = host.value(name).filter(|value| value.dominance == Dominance::HostConsumable)?;
+        Some(values::amount(&value.text)? as u64)
+    };
+    Node {
+        name: host.name.clone(),
+        cpus_left: left("slots"),
+        memory_left_mib: MEMORY_NAMES.into_iter().filter_map(left).min().map(|bytes| bytes >> 20),
+        ..Node::default()
+    }
+}
+
+/// A device of which a job holds a part is allocated. Says whether the pool has anything.
+fn add_devices(node: &mut Node, kind: &GpuKind, pool: &Pool) -> bool {
+    let (total, allocated) = ((pool.total + SLACK) as u64, (pool.used - SLACK).ceil() as u64);
+    if total == 0 && allocated == 0 {
+        return false;
+    }
+    let position = node.devices.iter().position(|devices| devices.kind == *kind).unwrap_or_else(|| {
+        node.devices.push(Devices::new(kind.clone(), 0, 0));
+        node.devices.len() - 1
+    });
+    let devices = &mut node.devices[position];
+    devices.total += total;
+    devices.allocated += allocated.min(total);
+    devices.extra_claims += allocated.saturating_sub(total);
+    devices.faulty +=
+        pool.sensed.map_or(0, |left| total.saturating_sub(allocated).saturating_sub(left as u64));
+    true
+}
+
+fn outage(queue: &HostQueue) -> Option<&'static str> {
+    OUT_OF_SERVICE.into_iter().find_map(|(letter, cause)| queue.state.contains(letter).then_some(cause))
+}
+
+pub fn is_in_service(queue: &HostQueue) -> bool {
+    outage(queue).is_none()
+}
+
+/// A host takes jobs while one of its queues does.
+fn apply_queues(node: &mut Node, host: &ExecHost) {
+    let queues = || host.queues.iter();
+    node.partitions = Some(queues().map(|queue| queue.name.clone()).collect());
+    node.flagged_reserved = queues().any(|queue| queue.slots_reserved > 0);
+    if !queues().any(is_in_service) {
+        node.condition = Condition::Unavailable;
+        node.scheduler_state = queues().next().map(|queue| queue.state.clone()).unwrap_or_default();
+        node.scheduler_reason = queues().find_map(outage).unwrap_or("in no queue").into();
+    }
+    let room =
+        |queue: &HostQueue| queue.slots.map_or(u64::MAX, |slots| slots.saturating_sub(queue.slots_used));
+    let in_queues = queues().filter(|queue| queue.state.is_empty()).map(room).fold(0, u64::saturating_add);
+    node.cpus_left = node.cpus_left.into_iter().chain((in_queues < u64::MAX).then_some(in_queues)).min();
+}

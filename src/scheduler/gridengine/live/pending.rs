@@ -1,0 +1,152 @@
+//! What waiting jobs want, and why they wait.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::placement::{Fit, Limits};
+use super::{Jobs, Nodes};
+use crate::model::{
+    Ask, Features, GpuKind, Name, Pending, Placement, Reason, Request, Reservation, ShareKind, Size,
+};
+use crate::scheduler::gridengine::answers::details::JobDetails;
+use crate::scheduler::gridengine::answers::qstat::{Row, Wish};
+use crate::scheduler::gridengine::environment::Environment;
+use crate::scheduler::gridengine::pattern::Pattern;
+use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
+use crate::scheduler::gridengine::site::Site;
+
+pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<Pending> {
+    let mut requests = Requests { site: &jobs.site, nodes, fits: HashMap::default() };
+    let mut known = HashMap::default();
+    let mut started = HashMap::<u64, u64>::default();
+    jobs.running.iter().for_each(|run| *started.entry(run.id.0).or_default() += 1);
+    let is_active = |name: &Name| reservations.iter().any(|known| known.active && known.name == *name);
+
+    let mut found = Vec::new();
+    for row in &jobs.pending {
+        let details = jobs.details(row.job);
+        let reservation = details.reservation.clone();
+        let request = known.entry((Arc::as_ptr(&row.wish), row.slots, reservation.clone()));
+        let Some((request, is_reachable)) = request.or_insert_with(|| requests.of(row, reservation)) else {
+            continue;
+        };
+        let reason = match reason_by_state(row) {
+            Some(reason) => reason,
+            None if details.not_before > Some(jobs.now) => Reason::BeginTime,
+            None if details.reservation.as_ref().is_some_and(|name| !is_active(name)) => Reason::Reservation,
+            None if !*is_reachable => Reason::Unavailable,
+            None => Reason::Resources,
+        };
+        let allowed = match reason {
+            Reason::Resources => within_throttle(row, &details, started.entry(row.job).or_default()),
+            _ => row.task_count,
+        };
+        let parts = [(reason, allowed), (Reason::Limit, row.task_count - allowed)];
+        found.extend(parts.into_iter().filter(|&(_, tasks)| tasks > 0).map(|(reason, tasks)| Pending {
+            user: row.user.clone(),
+            account: details.project.clone(),
+            reason,
+            tasks,
+            eligible: row.submit.or(details.submit).max(details.not_before),
+            request: request.clone(),
+        }));
+    }
+    found
+}
+
+fn reason_by_state(row: &Row) -> Option<Reason> {
+    if row.state.contains(['E', 'd']) {
+        return Some(Reason::Other);
+    }
+    row.state.contains('h').then_some(if row.has_predecessors { Reason::Dependency } else { Reason::Held })
+}
+
+/// How many of the row's tasks `qsub -tc` lets start, beside those `counted` already.
+fn within_throttle(row: &Row, details: &JobDetails, counted: &mut u64) -> u64 {
+    let room = details.most_running_tasks.map_or(u64::MAX, |most| most.saturating_sub(*counted));
+    let allowed = row.task_count.min(room);
+    *counted = counted.saturating_add(allowed);
+    allowed
+}
+
+struct Requests<'a> {
+    site: &'a Site,
+    nodes: &'a Nodes,
+    fits: HashMap<(Limits, Name), Fit>,
+}
+
+impl Requests<'_> {
+    fn fit(&mut self, limits: &Limits, resource: &Resource) -> &Fit {
+        let entry = self.fits.entry((limits.clone(), resource.name.clone()));
+        entry.or_insert_with(|| self.nodes.offers.fit(limits, &resource.name))
+    }
+
+    /// The request, if it has GPUs, and whether a queue that would take it is in service.
+    fn of(&mut self, row: &Row, reservation: Option<Name>) -> Option<(Arc<Request>, bool)> {
+        let (site, limits) = (self.site, self.nodes.offers.limits(&row.wish));
+        let mut all_wanted = site.wanted(row.wish.requests()).ok()?;
+        for resource in site.defaults() {
+            let is_asked = all_wanted.iter().any(|wanted| wanted.resource.name == resource.name);
+            let fit = self.fit(&limits, resource);
+            if !is_asked && !fit.is_avoidable && !fit.kinds.is_empty() {
+                all_wanted.push(Wanted::by_default(resource));
+            }
+        }
+        let (slots, hosts, environment) = least_size(site, &row.wish, row.slots);
+        let mut request =
+            Request { whole_nodes: row.wish.is_exclusive().then_some(hosts), ..Request::default() };
+        let (mut placement, mut is_reachable) = (None, true);
+        for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
+            let (count, hundredths) =
+                whole_and_hundredths(wanted.total(slots, hosts, environment.slaves_on_master));
+            let (any_host, fit) =
+                (self.nodes.offers.limits(&Wish::default()), self.fit(&limits, &wanted.resource).clone());
+            let is_met_elsewhere =
+                fit.kinds.is_empty() && !self.fit(&any_host, &wanted.resource).kinds.is_empty();
+            let names_a_type =
+                row.wish.requests().any(|(_, name, _)| site.type_resources().any(|known| known == name));
+            request.gpus.extend(
+                (count > 0).then(|| ask(&fit, &wanted.resource, count, is_met_elsewhere && names_a_type)),
+            );
+            request.shares.extend((hundredths > 0).then_some((ShareKind::Shard, hundredths)));
+            is_reachable &= fit.is_reachable;
+            placement = Some(both(placement, fit.placement));
+        }
+        request.placement = Placement { reservation, ..placement? };
+        Some((Arc::new(request), is_reachable))
+    }
+}
+
+fn both(first: Option<Placement>, second: Placement) -> Placement {
+    let Some(mut first) = first else { return second };
+    first.partitions.retain(|queue| second.partitions.contains(queue));
+    first.features = Some(Features::All(first.features.into_iter().chain(second.features).collect()));
+    first
+}
+
+fn ask(fit: &Fit, resource: &Resource, count: u64, wants_absent_type: bool) -> Ask {
+    let gpu_type = match Vec::from_iter(&fit.kinds)[..] {
+        [only] => Some(only.gpu_type.clone()),
+        [] if resource.mig.is_some() => Some(resource.name.clone()),
+        [] if wants_absent_type => Some(GpuKind::UNKNOWN.into()),
+        _ => None,
+    };
+    let is_whole = resource.mig.is_none() && fit.kinds.iter().all(|kind| kind.mig.is_none());
+    Ask { gpu_type, size: if is_whole { Size::WholeGpu } else { Size::Any }, count }
+}
+
+/// The fewest slots and hosts that any of the matching environments would start the job with.
+fn least_size(site: &Site, wish: &Wish, listed_slots: u64) -> (u64, u64, Environment) {
+    let slots = wish.least_slots.unwrap_or(listed_slots).max(1);
+    let pattern = wish.environment.as_deref().map(Pattern::new);
+    let matching = (site.environments.iter())
+        .filter(|(name, _)| pattern.as_ref().is_some_and(|pattern| pattern.matches(name)))
+        .map(|(name, environment)| {
+            (environment.rule.map_or((slots, 1), |rule| rule.least(slots)), name, *environment)
+        });
+    let least = matching.min_by_key(|&(size, name, _)| (size, name));
+    least.map_or((slots, 1, Environment::default()), |((slots, hosts), _, environment)| {
+        (slots, hosts, environment)
+    })
+}

@@ -1,0 +1,187 @@
+//! Where a waiting job may run, from the queues, hosts and host values that it names.
+//!
+//! A node's features are its GPU resources (`gpu`), its fixed values (`gpu_type=a100`), and its
+//! queues that are in service (`queue=gpu.q`).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use compact_str::format_compact;
+
+use super::nodes::is_in_service;
+use crate::model::{Features, GpuKind, Name, Placement};
+use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost};
+use crate::scheduler::gridengine::answers::qstat::{Wish, split_instance};
+use crate::scheduler::gridengine::pattern::Pattern;
+use crate::scheduler::gridengine::values;
+
+const QUEUE: &str = "queue";
+const SET: &str = "true";
+
+/// Hosts that are alike in all that a job can ask for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    resources: Vec<(Name, GpuKind)>,
+    values: Vec<(Name, Name)>,
+    /// With whether each is in service.
+    queues: Vec<(Name, bool)>,
+}
+
+/// What the hosts offer, those without GPUs too.
+#[derive(Default)]
+pub struct Offers {
+    classes: BTreeMap<Class, Vec<Name>>,
+    texts: BTreeSet<Name>,
+    flags: BTreeSet<Name>,
+}
+
+/// The part of a wish that narrows the hosts.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Limits {
+    queues: Vec<Name>,
+    values: Vec<(Name, Name)>,
+}
+
+/// Where a job can have one resource.
+#[derive(Clone, Default)]
+pub struct Fit {
+    pub placement: Placement,
+    pub kinds: BTreeSet<GpuKind>,
+    /// Some queue that would do is in service.
+    pub is_reachable: bool,
+    /// The job could also run on a host that lacks the resource.
+    pub is_avoidable: bool,
+}
+
+fn feature(name: &str, value: &str) -> Name {
+    format_compact!("{name}={value}")
+}
+
+impl Offers {
+    /// Returns the node's features.
+    pub fn add(&mut self, host: &ExecHost, resources: &[(Name, GpuKind)]) -> Vec<Name> {
+        let mut values = Vec::new();
+        for value in host.values.iter().filter(|value| value.dominance == Dominance::HostFixed) {
+            // Other numbers are compared with an operator that only `qconf` knows, so they narrow nothing.
+            if values::amount(&value.text) == Some(1.0) {
+                self.flags.insert(value.name.clone());
+                values.push((value.name.clone(), SET.into()));
+            } else if values::amount(&value.text).is_none() || is_model_number(&value.name) {
+                self.texts.insert(value.name.clone());
+                values.push((value.name.clone(), value.text.clone()));
+            }
+        }
+        let queues: Vec<_> =
+            host.queues.iter().map(|queue| (queue.name.clone(), is_in_service(queue))).collect();
+        let features = (resources.iter().map(|(name, _)| name.clone()))
+            .chain(values.iter().map(|(name, value)| feature(name, value)))
+            .chain(queues.iter().filter(|(_, serves)| *serves).map(|(name, _)| feature(QUEUE, name)))
+            .collect();
+        let class = Class { resources: resources.to_vec(), values, queues };
+        self.classes.entry(class).or_default().push(host.name.clone());
+        features
+    }
+
+    pub fn limits(&self, wish: &Wish) -> Limits {
+        let values = wish.requests.iter().filter_map(|(_, name, value)| {
+            if self.texts.contains(name) || name == "hostname" || name == "qname" {
+                return Some((name.clone(), value.clone()));
+            }
+            (self.flags.contains(name) && values::flag(value) == Some(true))
+                .then(|| (name.clone(), SET.into()))
+        });
+        Limits { queues: wish.queues.clone(), values: values.collect() }
+    }
+
+    pub fn fit(&self, limits: &Limits, resource: &Name) -> Fit {
+        let wanted = Wanted::new(limits);
+        let mut fit = Fit::default();
+        let (mut queues, mut values) = (BTreeSet::new(), vec![BTreeSet::new(); wanted.values.len()]);
+        let mut hosts = Vec::new();
+        for (class, members) in &self.classes {
+            let Some(offered) = wanted.values_of(class) else { continue };
+            let kind = class.resources.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind);
+            // Unless the job names hosts, one of a class stands for all.
+            for host in members.iter().take(if wanted.names_hosts() { usize::MAX } else { 1 }) {
+                let usable: Vec<_> =
+                    class.queues.iter().filter(|(queue, _)| wanted.allows(queue, host)).collect();
+                let Some(kind) = kind.filter(|_| !usable.is_empty()) else {
+                    fit.is_avoidable |= !usable.is_empty();
+                    continue;
+                };
+                fit.kinds.insert(kind.clone());
+                fit.is_reachable |= usable.iter().any(|(_, serves)| *serves);
+                queues.extend(usable.iter().map(|(queue, _)| queue));
+                for (seen, (name, value)) in values.iter_mut().zip(&offered) {
+                    seen.insert(feature(name, value));
+                }
+                hosts.push(host.clone());
+            }
+        }
+        // A job with nowhere to go now is still shown under the type of the hosts that it waits for.
+        let serving = fit.is_reachable.then(|| queues.iter().map(|queue| feature(QUEUE, queue)).collect());
+        let choices = values.into_iter().chain(serving).chain([BTreeSet::from([resource.clone()])]);
+        let either = |names: BTreeSet<Name>| Features::Either(names.into_iter().map(Features::Has).collect());
+        fit.placement = Placement {
+            features: Some(Features::All(choices.map(either).collect())),
+            only_nodes: (wanted.names_hosts() || hosts.is_empty()).then_some(hosts),
+            partitions: queues.into_iter().cloned().collect(),
+            ..Placement::default()
+        };
+        fit
+    }
+}
+
+/// A model such as `2080` looks like a number.
+fn is_model_number(name: &str) -> bool {
+    crate::scheduler::gridengine::resource::TYPE_NAMES.contains(&name)
+}
+
+/// `Limits` with their patterns compiled.
+#[derive(Default)]
+struct Wanted<'a> {
+    /// From `-q`, of which any will do.
+    instances: Vec<(Pattern, Option<Pattern>)>,
+    queue: Option<Pattern>,
+    host: Option<Pattern>,
+    values: Vec<(&'a Name, Pattern)>,
+}
+
+impl<'a> Wanted<'a> {
+    fn new(limits: &'a Limits) -> Self {
+        // The members of a host group (`@name`) are not known, so it narrows nothing.
+        let hosts =
+            |text: &str| (!["", "*"].contains(&text) && !text.contains('@')).then(|| Pattern::new(text));
+        let instances = limits.queues.iter().map(|instance| split_instance(instance));
+        let instances = instances.map(|(queue, host)| (Pattern::new(&queue), hosts(&host))).collect();
+        let mut wanted = Self { instances, ..Self::default() };
+        for (name, value) in &limits.values {
+            match name.as_str() {
+                "hostname" => wanted.host = hosts(value),
+                "qname" => wanted.queue = Some(Pattern::new(&split_instance(value).0)),
+                _ => wanted.values.push((name, Pattern::new(value))),
+            }
+        }
+        wanted
+    }
+
+    fn names_hosts(&self) -> bool {
+        self.host.is_some() || self.instances.iter().any(|(_, host)| host.is_some())
+    }
+
+    /// The class's value for each one that is asked for, if they all match.
+    fn values_of<'c>(&self, class: &'c Class) -> Option<Vec<&'c (Name, Name)>> {
+        let offered = |(wanted, pattern): &(&Name, Pattern)| {
+            class.values.iter().find(|(name, value)| name == *wanted && pattern.matches(value))
+        };
+        self.values.iter().map(offered).collect()
+    }
+
+    fn allows(&self, queue: &str, host: &str) -> bool {
+        let on_host =
+            |pattern: &Option<Pattern>| pattern.as_ref().is_none_or(|pattern| pattern.matches_host(host));
+        let is_listed = self.instances.iter().any(|(queues, hosts)| queues.matches(queue) && on_host(hosts));
+        (is_listed || self.instances.is_empty())
+            && on_host(&self.host)
+            && self.queue.as_ref().is_none_or(|pattern| pattern.matches(queue))
+    }
+}

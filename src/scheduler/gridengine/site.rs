@@ -1,0 +1,228 @@
+//! How one cluster is set up, as far as the flags, `qconf` and `qhost` tell.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::answers::qconf::Complex;
+use super::answers::qhost::{Dominance, ExecHost, Hosts};
+use super::environment::Environment;
+use super::memory::Memory;
+use super::options::GridEngineOptions;
+use super::resource::{self, Resource, Role, TYPE_NAMES, Wanted};
+use super::values;
+use crate::model::{GpuKind, MAX_DEVICES, Name, TypeNames};
+use crate::scheduler::BadRecord;
+
+/// Configured amounts, by host and resource.
+pub type Totals = HashMap<(Name, Name), f64>;
+
+#[derive(Debug)]
+pub struct Site {
+    /// Those known to count GPUs.
+    pub resources: Vec<Resource>,
+    /// Those known not to. `None` where the flags name the resources, so that no other counts.
+    others: Option<HashSet<Name>>,
+    type_resource: Option<Name>,
+    type_names: TypeNames,
+    /// The kind of device behind each resource on each host, and on all hosts where they agree.
+    kinds: HashMap<(Name, Name), GpuKind>,
+    sole_kinds: HashMap<Name, Option<GpuKind>>,
+    pub totals: Totals,
+    pub environments: HashMap<Name, Environment>,
+    pub slots_per_node: Option<NonZeroU64>,
+    pub version: Option<Name>,
+    pub memory: Arc<Memory>,
+}
+
+impl Site {
+    pub fn from_flags(options: &GridEngineOptions, type_names: TypeNames, memory: Arc<Memory>) -> Self {
+        let rules = options.allocation_rules.iter();
+        let mut site = Self {
+            resources: Vec::new(),
+            others: options.resources.is_empty().then(HashSet::default),
+            type_resource: options.type_resource.clone(),
+            type_names,
+            kinds: HashMap::default(),
+            sole_kinds: HashMap::default(),
+            totals: Totals::default(),
+            environments: rules
+                .map(|(name, rule)| {
+                    (name.clone(), Environment { rule: Some(*rule), ..Environment::default() })
+                })
+                .collect(),
+            slots_per_node: options.slots_per_node,
+            version: None,
+            memory,
+        };
+        for named in &options.resources {
+            let plain = site.new_resource(&named.name, true);
+            site.resources.retain(|earlier| earlier.name != named.name);
+            site.resources.push(Resource {
+                scope: named.scope,
+                mig: named.mig.clone().or(plain.mig),
+                ..plain
+            });
+        }
+        site
+    }
+
+    fn new_resource(&self, name: &str, confirmed: bool) -> Resource {
+        let mig = self.type_names.kind(name).mig.or_else(|| resource::profile_of_unsized(name));
+        Resource { name: name.into(), scope: None, default: 0.0, mig, confirmed }
+    }
+
+    /// A flag outranks the configuration, which may have changed since the jobs ran.
+    pub fn add_complexes(&mut self, complexes: Vec<Complex>) {
+        for complex in complexes {
+            let counts = complex.is_number && complex.scope.is_some();
+            if let Some(found) = self.resource(&complex.name).filter(|found| counts && !found.confirmed) {
+                self.resources.push(Resource { confirmed: true, ..found });
+            }
+            let is_meant = |known: &&mut Resource| [&complex.name, &complex.shortcut].contains(&&known.name);
+            if let Some(known) = self.resources.iter_mut().find(is_meant) {
+                known.scope = known.scope.or(complex.scope);
+                known.default = if counts { complex.default } else { 0.0 };
+                known.name = complex.name;
+            } else if let Some(others) = &mut self.others {
+                others.insert(complex.name);
+            }
+        }
+    }
+
+    pub fn add_environments(&mut self, environments: Vec<(Name, Environment)>) {
+        for (name, configured) in environments {
+            let known = self.environments.entry(name).or_default();
+            *known = Environment { rule: known.rule.or(configured.rule), ..configured };
+        }
+    }
+
+    /// To be called after the totals are in.
+    pub fn add_hosts(&mut self, hosts: &Hosts) {
+        let values = || hosts.hosts.iter().flat_map(|host| &host.values);
+        for value in values().filter(|value| value.dominance == Dominance::HostConsumable) {
+            if let Some(found) = self.resource(&value.name).filter(|found| !found.confirmed) {
+                self.resources.push(Resource { confirmed: true, ..found });
+            }
+        }
+        // A pool of the whole cluster is a limit, like a licence, and no host's devices.
+        let on_hosts: HashSet<_> = (self.totals.keys().map(|(_, name)| name))
+            .chain(
+                values()
+                    .filter(|value| value.dominance == Dominance::HostConsumable)
+                    .map(|value| &value.name),
+            )
+            .collect();
+        if let Some(others) = &mut self.others {
+            let pools = || hosts.cluster_pools.iter().filter(|name| !on_hosts.contains(name));
+            self.resources.retain(|resource| pools().all(|name| *name != resource.name));
+            others.extend(pools().cloned());
+            let fixed = values().filter(|value| value.dominance == Dominance::HostFixed);
+            others.extend(fixed.map(|value| value.name.clone()));
+        }
+        for host in &hosts.hosts {
+            for resource in self.resources.iter().filter(|resource| host.value(&resource.name).is_some()) {
+                let kind = self.kind_on(host, resource);
+                let sole = self.sole_kinds.entry(resource.name.clone()).or_insert_with(|| Some(kind.clone()));
+                sole.take_if(|sole| *sole != kind);
+                self.kinds.insert((host.name.clone(), resource.name.clone()), kind);
+            }
+        }
+    }
+
+    /// A name that the cluster does not know, as in old records, is judged by its looks.
+    pub fn resource(&self, name: &str) -> Option<Resource> {
+        let mut found = match self.resources.iter().find(|known| known.name == name) {
+            Some(known) => known.clone(),
+            None => {
+                let is_declared =
+                    || self.type_names.mig_types.iter().any(|(mig, _)| mig.eq_ignore_ascii_case(name));
+                let is_open = !self.others.as_ref()?.contains(name);
+                (is_open && (resource::has_usual_name(name) || is_declared()))
+                    .then(|| self.new_resource(name, false))?
+            }
+        };
+        found.scope = found.scope.or_else(|| self.memory.scope(name));
+        Some(found)
+    }
+
+    /// Picks the GPUs from a job's hard requests. A request for none is kept, as it overrides a default.
+    pub fn wanted<'a>(
+        &self,
+        requests: impl Iterator<Item = (Role, &'a str, &'a str)>,
+    ) -> Result<Vec<Wanted>, BadRecord> {
+        let mut wanted = Vec::<Wanted>::new();
+        let mut maybe_flag = None;
+        for (role, name, text) in requests {
+            let Some(resource) = self.resource(name) else { continue };
+            let amount = match values::amount(text).filter(|amount| *amount >= 0.0) {
+                Some(amount) if amount <= MAX_DEVICES as f64 => amount,
+                _ if !resource.confirmed => continue,
+                Some(_) => return Err(too_many()),
+                None => return Err(BadRecord::field(name, text)),
+            };
+            let mut amounts = [0.0; 3];
+            amounts[role as usize] = amount;
+            match wanted.iter_mut().find(|earlier| earlier.resource.name == name) {
+                Some(earlier) => earlier.amounts[role as usize] = amount,
+                // In `-l gpu,cuda=1` the first is a flag. In `-l gpu` it is taken for a count of 1.
+                None if !resource.confirmed && values::flag(text).is_some() => {
+                    let is_count = amount > 0.0 && resource.own_type().is_empty();
+                    maybe_flag = maybe_flag.or(is_count.then_some(Wanted { resource, amounts }));
+                }
+                None => wanted.push(Wanted { resource, amounts }),
+            }
+        }
+        wanted.extend(maybe_flag.filter(|_| wanted.is_empty()));
+        Ok(wanted)
+    }
+
+    pub fn defaults(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| resource.default > 0.0)
+    }
+
+    pub fn environment(&self, name: Option<&str>) -> Environment {
+        name.and_then(|name| self.environments.get(name)).copied().unwrap_or_default()
+    }
+
+    pub fn type_resources(&self) -> impl Iterator<Item = &str> {
+        let usual = TYPE_NAMES.into_iter().filter(|_| self.type_resource.is_none());
+        self.type_resource.as_deref().into_iter().chain(usual)
+    }
+
+    pub fn kind_on(&self, host: &ExecHost, resource: &Resource) -> GpuKind {
+        let model = self.type_resources().find_map(|name| host.value(name)).map(|value| value.text.as_str());
+        self.kind_of_model(resource, model.unwrap_or(resource.own_type()))
+    }
+
+    pub fn kind_of_model(&self, resource: &Resource, model: &str) -> GpuKind {
+        resource.mig_kind().unwrap_or_else(|| self.type_names.kind(model))
+    }
+
+    /// `None` unless the host has the resource today.
+    pub fn kind_today(&self, host: &str, resource: &Resource) -> Option<GpuKind> {
+        self.kinds.get(&(host.into(), resource.name.clone())).cloned()
+    }
+
+    /// The kind of a device on a host that is not known.
+    pub fn kind_anywhere(&self, resource: &Resource) -> GpuKind {
+        let known = match self.sole_kinds.get(&resource.name) {
+            Some(sole) => sole.clone(),
+            None => resource.mig_kind(),
+        };
+        known.unwrap_or(GpuKind::whole(GpuKind::UNKNOWN))
+    }
+}
+
+pub fn too_many() -> BadRecord {
+    BadRecord::new(format!("it asks for more than the limit of {MAX_DEVICES} GPUs"))
+}
+
+/// What to set so that a request for several slots can be counted.
+pub fn scope_remedy(resource: &str) -> String {
+    format!(
+        "set --gridengine.resource {resource}:slot, {resource}:job or {resource}:host, \
+         where `qconf -sc` says YES, JOB or HOST"
+    )
+}
