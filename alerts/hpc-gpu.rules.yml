@@ -181,13 +181,17 @@ groups:
             has waited {{ $value | humanizeDuration }}.
           runbook: docs/alerts.md#hpcgpujobwaitingtoolong
 
+      # Slurm plans whole nodes, so the idle instances beside an awaited one are often `planned`.
       - alert: HpcGpuMigProfileImbalance
         expr: |
           sum without (gpu_type) (kind:hpc_gpu_runnable_devices:sum{mig_profile!=""}) > 0
           unless ignoring (gpu_type, state) hpc_gpu_devices{state=~"free|planned"} > 0
           and ignoring (mig_profile)
-          sum without (gpu_type, mig_profile, state) (hpc_gpu_mig_slices{state="free", mig_profile!="unassigned"})
-            >= 7  # THRESHOLD: free slices in other profiles; an A100 or H100 has 7
+          sum without (gpu_type, mig_profile, state) (
+            hpc_gpu_mig_slices{state=~"free|planned", mig_profile!="unassigned"}
+            unless ignoring (gpu_type, state) kind:hpc_gpu_runnable_devices:sum > 0
+          )
+            >= 7  # THRESHOLD: idle slices in profiles that nobody waits for; an A100 or H100 has 7
           unless ignoring (mig_profile) instance:hpc_gpu_maintenance:present
         for: 2h
         labels:
@@ -196,7 +200,7 @@ groups:
           summary: Jobs queue for one MIG profile while others stand idle.
           description: >-
             Jobs on {{ or $labels.cluster $labels.instance }} wait for {{ $value }} {{ $labels.mig_profile }}
-            instances and none is free, while instances of other profiles are.
+            instances and none is free, while other profiles stand idle.
           runbook: docs/alerts.md#hpcgpumigprofileimbalance
 
       # Health of the cluster

@@ -26,8 +26,8 @@ def or_none_finished(expression: str) -> str:
 
 
 def hours_by(label: str, title: str, name: str = BY_OUTCOME) -> Json:
-    about = f"Device-hours of finished runs, for the 15 largest. {AT_END}"
-    return ranking(f"Hours by {title}", about, label, f"topk(15, {hours(name, by=label)})", HOURS)
+    about = f"Device-hours of finished runs, for the 10 largest. {AT_END}"
+    return ranking(f"Hours by {title}", about, label, f"topk(10, {hours(name, by=label)})", HOURS)
 
 
 HEADLINES = [

@@ -38,7 +38,7 @@ ROW = Folded(
                     Column("Real utilization", LEAST_BUSY, RATIO),
                     Column("Allocated", f"{ALLOCATED} and {LEAST_BUSY}"),
                 ],
-                ascending=True,
+                rising="Real utilization",
             ),
         ],
     ),

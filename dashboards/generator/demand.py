@@ -1,7 +1,7 @@
 """What waits, why, and for how long."""
 
 from board import DEVICES, Line, board
-from panels import DATE, RATIO, SECONDS, STATE_COLOURS, Column, bars, graph, ranking, stat, steps, table
+from panels import ALL_TYPES, DATE, RATIO, SECONDS, Column, bars, graph, if_any, ranking, stat, steps, table
 from promql import (
     BLOCKED,
     CHOSEN,
@@ -21,7 +21,7 @@ PARTITION = f"{TARGET}, partition"
 RESERVATION = f"{TARGET}, reservation"
 LONGEST_WAITS = since(metric("partition_oldest_runnable_timestamp_seconds"))
 JOB_SIZES = ("1", "2-4", "5-8", "9-64", "65+")
-QUANTILES = {"Median": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
+QUANTILES = {"Median wait": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 
 
 def pending(*matchers: str, by: str = "") -> str:
@@ -72,7 +72,7 @@ HEADLINES = [
         "Free while wanted",
         "Free devices that runnable jobs may use. A few come and go; a lasting number is waste.",
         or_zero(total("idle_wanted_devices", CHOSEN, state("free")), "idle_wanted_devices"),
-        **steps("text", (1, STATE_COLOURS["free"])),
+        **if_any("free"),
     ),
     stat(
         "Longest wait now",
@@ -97,7 +97,7 @@ BREAKDOWNS = [
     bars(
         "Waited for by job size",
         "Runnable demand in devices, by the number that each job needs.",
-        {f"{size} a job": total("runnable_devices", CHOSEN, f'job_size="{size}"') for size in JOB_SIZES},
+        {f"jobs of {size}": total("runnable_devices", CHOSEN, f'job_size="{size}"') for size in JOB_SIZES},
     ),
 ]
 QUEUE = [
@@ -110,7 +110,7 @@ QUEUE = [
     graph(
         "Demand against capacity by type",
         "Runnable demand over usable devices. Requests that name no type count only in `all types`.",
-        {"all types": against_capacity(), "{{gpu_type}}": against_capacity("gpu_type")},
+        {"{{gpu_type}}": against_capacity("gpu_type"), ALL_TYPES: against_capacity()},
         RATIO,
     ),
 ]
@@ -131,7 +131,7 @@ COST = [
 ]
 PARTITIONS = table(
     "Partitions",
-    "Partitions share nodes and jobs, so do not add up the rows. Median and 90th percentile are the"
+    "Partitions share nodes and jobs, so do not add up the rows. The median and 90th percentile are the"
     " waits of runs that finished in the chosen range.",
     PARTITION,
     [
@@ -142,7 +142,7 @@ PARTITIONS = table(
         Column("Longest wait now", f"max by ({PARTITION}) ({LONGEST_WAITS})", SECONDS),
         *(
             Column(name, wait(QUANTILES[name], f"{PARTITION}, le"), SECONDS)
-            for name in ("Median", "90th percentile")
+            for name in ("Median wait", "90th percentile")
         ),
     ],
 )

@@ -1,7 +1,7 @@
 """Where the GPUs are. Nodes appear only in instant tables, never as a line each, to suit 5,000 of them."""
 
 from board import DEVICES, GPU_TYPE, Folded, Line, board, label_variable
-from panels import Column, Json, graph, stat, state_columns, table
+from panels import Column, Json, graph, if_any, stat, state_columns, table
 from promql import CHOSEN, TARGET, metric, or_zero, state, summed, total
 
 NODE = f"{TARGET}, node"
@@ -27,7 +27,7 @@ def in_state(name: str) -> str:
 
 def headline(name: str, about: str) -> Json:
     expr = or_zero(summed(in_state(name)), "node_devices")
-    return stat(f"{name.capitalize()} ${{devices:text}}", about, expr, state=name)
+    return stat(f"{name.capitalize()} ${{devices:text}}", about, expr, **if_any(name))
 
 
 def nodes_with(name: str, about: str) -> Json:
@@ -59,7 +59,7 @@ HEADLINES = [
         "Unavailable nodes",
         "Nodes with unavailable devices.",
         or_zero(f"count({DOWN_BY_NODE})", "node_devices"),
-        state="unavailable",
+        **if_any("unavailable"),
     ),
 ]
 UNAVAILABLE = table(
@@ -89,6 +89,7 @@ EVERY_NODE = table(
     "A row for each node and type. Narrow it with the filters above.",
     NODE_AND_KIND,
     state_columns(summed(in_state("STATE"), NODE_AND_KIND)),
+    rising="Node",
 )
 
 BOARD = board(

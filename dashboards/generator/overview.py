@@ -2,7 +2,7 @@
 
 import dcgm
 from board import Line, board
-from panels import RATIO, SECONDS, STATE_COLOURS, graph, ranking, stat, state_columns, steps, table
+from panels import ALL_TYPES, RATIO, SECONDS, graph, if_any, ranking, stat, state_columns, steps, table
 from promql import MIG, RUNNABLE, TARGET, WHOLE, metric, or_zero, state, total, utilization
 
 FREE = state("free")
@@ -44,7 +44,7 @@ HEADLINES = [
         "Unavailable GPUs",
         "Whole GPUs on nodes that take no job. The Nodes dashboard says why.",
         or_zero(total("devices", WHOLE, state("unavailable"))),
-        **steps("text", (1, STATE_COLOURS["unavailable"])),
+        **if_any("unavailable"),
     ),
     stat(
         "Age of data",
@@ -89,7 +89,10 @@ OVER_TIME = [
     graph(
         "Utilization by type over time",
         "The allocated share of each type's usable whole GPUs.",
-        {"{{gpu_type}}": utilization("devices", WHOLE, by="gpu_type")},
+        {
+            "{{gpu_type}}": utilization("devices", WHOLE, by="gpu_type"),
+            ALL_TYPES: utilization("devices", WHOLE),
+        },
         RATIO,
     ),
 ]

@@ -9,7 +9,7 @@ Json = dict[str, Any]
 Series = Mapping[str, str]
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
-COUNT, HOURS, RATIO, SECONDS, DATE = "none", "suffix: h", "percentunit", "s", "dateTimeAsIso"
+COUNT, HOURS, RATIO, SECONDS, DATE = "none", "locale", "percentunit", "s", "dateTimeAsIso"
 NEUTRAL = "#8f9bd6"
 STATE_COLOURS = {
     "allocated": "#3d85e0",
@@ -20,6 +20,21 @@ STATE_COLOURS = {
     "powered_down": "#8e8e8e",
     "unavailable": "#e0434f",
 }
+# Runnable demand is warm, and the rest is muted.
+REASON_COLOURS = {
+    "resources": "#e5652e",
+    "priority": "#f5d04c",
+    "limit": "#7a86c9",
+    "dependency": "#4f9a94",
+    "held": "#b0b6c3",
+    "begin_time": "#a58a6a",
+    "reservation": STATE_COLOURS["reserved"],
+    "unavailable": STATE_COLOURS["unavailable"],
+    "other": "#5f6673",
+}
+ALL_TYPES = "all types"
+# For each legend, the colours of the series that it can name.
+LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS, ALL_TYPES: {ALL_TYPES: "text"}}
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LABEL_HEADINGS = {
     "gpu_type": "Type",
@@ -29,6 +44,8 @@ LABEL_HEADINGS = {
     "host": "Node",
     "instance": "Exporter",
 }
+# In pixels, for the columns that an equal share would cut short.
+WIDTHS = {"Scheduler's state": 260, "Reason": 520, "Start": 170, "End": 170}
 
 
 def fixed(colour: str) -> Json:
@@ -53,15 +70,18 @@ def targets(series: Series, instant: bool, **extra: str) -> list[Json]:
 
 
 def panel(kind: str, title: str, about: str, queries: list[Json], defaults: Json, options: Json) -> Json:
-    by_state = any(query["legendFormat"] == "{{state}}" for query in queries)
-    colours = [override(name, {"color": fixed(colour)}) for name, colour in STATE_COLOURS.items()]
+    colours = [
+        override(name, {"color": fixed(colour)})
+        for query in queries
+        for name, colour in LEGEND_COLOURS.get(query["legendFormat"], {}).items()
+    ]
     return {
         "type": kind,
         "title": title,
         "description": about,
         "datasource": DATASOURCE,
         "targets": queries,
-        "fieldConfig": {"defaults": defaults, "overrides": colours if by_state else []},
+        "fieldConfig": {"defaults": defaults, "overrides": colours},
         "options": options,
     }
 
@@ -70,6 +90,11 @@ def steps(base: str, *above: tuple[float, str]) -> Json:
     """Field settings that colour a value by the last step that it reaches."""
     levels = [{"value": value, "color": colour} for value, colour in ((None, base), *above)]
     return {"color": {"mode": "thresholds"}, "thresholds": {"mode": "absolute", "steps": levels}}
+
+
+def if_any(state: str) -> Json:
+    """Field settings that give a count its state's colour, and leave a zero plain."""
+    return steps("text", (1, STATE_COLOURS[state]))
 
 
 def stat(
@@ -104,7 +129,8 @@ def bars(title: str, about: str, series: Series, unit: str = COUNT, state: str =
         "sizing": "manual",
         "minVizHeight": 16,
         "maxVizHeight": 32,
-        "text": {"titleSize": 13, "valueSize": 15},
+        # Grafana leaves room for a name at 12 pixels, and cuts a larger one short.
+        "text": {"titleSize": 12, "valueSize": 15},
     }
     return panel("bargauge", title, about, targets(series, instant=True), defaults | field, options)
 
@@ -128,6 +154,8 @@ def graph(
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
     }
     defaults = {"unit": unit, "color": {"mode": "palette-classic"}, "min": 0, "custom": custom}
+    if unit == COUNT:
+        defaults["decimals"] = 0
     options = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
@@ -143,8 +171,11 @@ class Column:
     unit: str = COUNT
 
 
-def table(title: str, about: str, labels: str, columns: Sequence[Column], ascending: bool = False) -> Json:
-    """A row for each set of `labels`, sorted by the first column. A column named for a state has its colour."""
+def table(title: str, about: str, labels: str, columns: Sequence[Column], rising: str = "") -> Json:
+    """A row for each set of `labels`. A column named for a state has its colour.
+
+    The rows fall by the first column, unless a `rising` one is named.
+    """
     queries = targets({column.heading: column.expr for column in columns}, instant=True, format="table")
     # Grafana calls the column of a lone query just "Value".
     values = {
@@ -162,7 +193,7 @@ def table(title: str, about: str, labels: str, columns: Sequence[Column], ascend
     options = {
         "showHeader": True,
         "cellHeight": "sm",
-        "sortBy": [{"displayName": columns[0].heading, "desc": not ascending}],
+        "sortBy": [{"displayName": rising or columns[0].heading, "desc": not rising}],
     }
     custom = {"align": "auto", "cellOptions": {"type": "auto"}, "filterable": False, "minWidth": 80}
     built = panel("table", title, about, queries, {"custom": custom}, options)
@@ -171,6 +202,11 @@ def table(title: str, about: str, labels: str, columns: Sequence[Column], ascend
         if colour := STATE_COLOURS.get(column.heading.lower().replace(" ", "_")):
             settings |= steps("#80808080", (1, colour)) | {"custom.cellOptions": {"type": "color-text"}}
         built["fieldConfig"]["overrides"].append(override(column.heading, settings))
+    built["fieldConfig"]["overrides"] += [
+        override(heading, {"custom.width": WIDTHS[heading]})
+        for heading in headings.values()
+        if heading in WIDTHS
+    ]
     merge = [{"id": "merge", "options": {}}] if len(columns) > 1 else []
     return built | {"transformations": [*merge, {"id": "organize", "options": organize}]}
 

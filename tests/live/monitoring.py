@@ -69,8 +69,8 @@ class Prometheus:
 class Dashboard:
     """A dashboard as of the last scrape. Its variables are at their defaults, apart from those `chosen`."""
 
-    def __init__(self, name, prometheus, devices, **chosen):
-        text = (ROOT / f"dashboards/hpc-gpu-{name}.json").read_text()
+    def __init__(self, slug, prometheus, devices, **chosen):
+        text = (ROOT / f"dashboards/hpc-gpu-{slug}.json").read_text()
         board = json.loads(text.replace("${devices:text}", devices))
         self.prometheus = prometheus
         self.panels = {p["title"]: p for entry in board["panels"] for p in entry.get("panels", [entry])}

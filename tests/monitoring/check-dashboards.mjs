@@ -16,7 +16,7 @@ const units = getValueFormats().flatMap((/** @type {{submenu: {value: string}[]}
 /** @type {(key: string, value: any) => unknown} */
 function checkNames(key, value) {
   const unit = key === "unit" ? value : value?.id === "unit" && value.value;
-  if (unit) assert(units.includes(unit) || unit.startsWith("suffix:"), `Grafana has no unit ${unit}`);
+  if (unit) assert(units.includes(unit), `Grafana has no unit ${unit}`);
   for (const { id } of key === "transformations" ? value : []) {
     assert(Object.values(DataTransformerID).includes(id), `Grafana has no transformation ${id}`);
   }

@@ -219,12 +219,11 @@ class Oversubscribed(RuleTest):
     def test_mig_profile_queues_while_others_are_idle(self):
         cluster = Cluster().mig("3g.20gb", allocated=4).demand(6, **MIG_3G)
         self.quiet(cluster.mig("1g.5gb", allocated=13, free=1))
-        text = (
-            "Jobs on alpha wait for 6 3g.20gb instances and none is free, "
-            "while instances of other profiles are."
-        )
+        text = "Jobs on alpha wait for 6 3g.20gb instances and none is free, while other profiles stand idle."
         expected = alert("HpcGpuMigProfileImbalance", text, mig_profile="3g.20gb")
         self.fires(cluster.mig("1g.5gb", allocated=4, free=10), expected)
+        self.fires(cluster.mig("1g.5gb", allocated=4, planned=10), expected)
+        self.quiet(cluster.demand(14, size="9-64", gpu_type="a100_1g.5gb", mig_profile="1g.5gb"))
 
 
 class Health(RuleTest):

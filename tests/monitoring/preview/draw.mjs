@@ -4,6 +4,7 @@
 //
 // FROM and TO are Unix times. CHROMIUM names the browser, if it is not /usr/bin/chromium.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -14,12 +15,23 @@ const [prometheus, from, to, folder, ...chosen] = process.argv.slice(2);
 if (!folder) throw new Error("usage: draw.mjs PROMETHEUS_URL FROM TO FOLDER [NAME...]");
 const names = chosen.length ? chosen : ["overview", "nodes", "mig", "demand", "accounting"];
 
+// The ES modules of Grafana's packages misread the default exports of their CommonJS dependencies.
+/** @type {import("esbuild").Plugin} */
+const asCommonJs = {
+  name: "as-commonjs",
+  setup: (build) =>
+    build.onResolve({ filter: /^@grafana\/(ui|data)$/ }, ({ path }) => ({
+      path: createRequire(import.meta.url).resolve(path),
+    })),
+};
+
 const work = mkdtempSync(join(tmpdir(), "preview-"));
 await build({
   entryPoints: [fileURLToPath(new URL("page.tsx", import.meta.url))],
   outdir: work,
   bundle: true,
-  loader: { ".woff": "dataurl", ".woff2": "dataurl" },
+  plugins: [asCommonJs],
+  loader: { ".woff": "dataurl", ".woff2": "dataurl", ".ttf": "empty" },
   define: { "process.env.NODE_ENV": '"production"', global: "window" },
   banner: { js: "var process = { env: {} };" },
 });
