@@ -29,7 +29,9 @@ ROW = Folded(
                 " Nodes that dcgm-exporter does not cover are left out.",
                 {"busy": f"sum({BUSY} and {ALLOCATED}) / sum({ALLOCATED} and {BUSY})"},
                 RATIO,
-            ),
+            )
+            # Each point reads a series for every GPU, and Prometheus limits the samples of one query.
+            | {"maxDataPoints": 200},
             table(
                 "Least busy nodes with allocated GPUs",
                 "The 50 nodes whose allocated whole GPUs do least now. Needs dcgm-exporter.",

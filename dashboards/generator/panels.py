@@ -45,7 +45,7 @@ LABEL_HEADINGS = {
     "instance": "Exporter",
 }
 # In pixels, for the columns that an equal share would cut short.
-WIDTHS = {"Scheduler's state": 260, "Reason": 520, "Start": 170, "End": 170}
+WIDTHS = {"Type": 220, "Scheduler's state": 260, "Reason": 520, "Start": 170, "End": 170}
 
 
 def fixed(colour: str) -> Json:
