@@ -13,9 +13,11 @@ const FILES: &[(&str, &[u8])] = built_in![
     "capture.json",
     "config.txt",
     "database-config.txt",
+    "events.txt",
     "jobs.txt",
     "nodes.txt",
     "partitions.txt",
+    "past-reservations.txt",
     "reservations.txt",
     "runs.txt"
 ];

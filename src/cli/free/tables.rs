@@ -94,7 +94,8 @@ impl Screen<'_> {
             .iter()
             .flat_map(|node| node.partitions.iter().flatten())
             .any(|name| restricted.contains(&name));
-        self.with_notes(table::render(&columns, rows, self.width), Vec::from_iter(restricted_note(marked)))
+        let notes = reasons(nodes).chain(restricted_note(marked)).collect();
+        self.with_notes(table::render(&columns, rows, self.width), notes)
     }
 
     pub fn nothing_fits(&self) -> String {
@@ -134,12 +135,10 @@ impl Screen<'_> {
         let room = |text: Option<String>| {
             text.filter(|_| node.unavailable.is_none()).unwrap_or_else(|| "-".to_owned())
         };
-        let mut rest = table::phrases(the_rest(stock));
         let until = node.free_until.filter(|_| stock.free() > 0);
-        let remark = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
-        if let Some(remark) = node.unavailable.as_ref().or(remark.as_ref()) {
-            rest = if rest.is_empty() { remark.clone() } else { format!("{rest}; {remark}") };
-        }
+        let until = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
+        let rest = [table::phrases(the_rest(stock)), until.unwrap_or_default()];
+        let rest = rest.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
         vec![
             node.name.to_string(),
             partitions,
@@ -218,6 +217,17 @@ fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
             partition.down.then(|| "PARTITION DOWN".to_owned()).into_iter().chain(the_rest(stock)),
         ),
     ]
+}
+
+/// Why nodes are unavailable, once for all that share a reason.
+fn reasons(nodes: &[NodeView]) -> impl Iterator<Item = String> {
+    let mut names = BTreeMap::<&str, Vec<&str>>::new();
+    for node in nodes {
+        if let Some(reason) = &node.unavailable {
+            names.entry(reason).or_default().push(&node.name);
+        }
+    }
+    names.into_iter().map(|(reason, names)| format!("{}: {reason}", names.join(", ")))
 }
 
 fn restricted_note(any_is_restricted: bool) -> Option<String> {

@@ -40,7 +40,7 @@ impl Shortfall {
     pub fn into_result(self) -> anyhow::Result<()> {
         ensure!(
             !self.lacks_queue,
-            "the output is incomplete, as the running and waiting jobs could not all be read"
+            "the output is incomplete, as some running or waiting jobs, or their start times, could not be read"
         );
         self.bad_records.into_result()
     }
@@ -61,6 +61,8 @@ impl<'a> Records<'a> {
         let sources: &[Source] = if needs_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
         let figures = settings.as_ref().map(|settings| poll_once(settings, sources)).unwrap_or_default();
         let queue_is_whole = figures.ledger.holdings.is_some()
+            && (figures.ledger.snapshot.queue.iter().flat_map(|queue| &queue.running))
+                .all(|run| run.start.is_some() || !run.uses_gpus())
             && figures
                 .health
                 .iter()

@@ -130,7 +130,7 @@ pub fn on_bill(bill: &Bill) -> Vec<String> {
         );
     }
     if total.billing.is_some() {
-        notes.push("Billing is Slurm's billing weight times the hours, of jobs with GPUs only.".to_owned());
+        notes.push("Billing is Slurm's billing weight times the time, of jobs with GPUs only.".to_owned());
         if bill.runs_without_billing > 0 {
             notes.push(format!("It lacks the runs that have no weight: {}.", bill.runs_without_billing));
         }

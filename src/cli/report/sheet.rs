@@ -12,7 +12,8 @@ use crate::ledger::period::Period;
 use crate::model::GpuKind;
 use crate::view::Item;
 
-/// Larger figures than this are shown in whole hours.
+/// A table whose largest figure is below the first is in minutes, and from the second on in whole hours.
+const FEWEST_HOURS: u64 = 2;
 const MOST_HOURS_WITH_DECIMALS: u64 = 10_000;
 
 pub struct Measure {
@@ -95,11 +96,15 @@ impl Sheet {
             (local_time(self.period.start, &self.zone), local_time(self.period.end, &self.zone));
         let largest =
             self.totals.iter().chain(&self.rows).flat_map(|line| line.seconds.iter().flatten()).max();
-        let decimals =
-            if largest.is_some_and(|seconds| seconds / 3600 >= MOST_HOURS_WITH_DECIMALS) { 0 } else { 2 };
-        let mut text = format!("{} from {since} to {until}\n\n", self.title);
+        let (unit, seconds_each, decimals) = match largest.map_or(0, |seconds| seconds / 3600) {
+            ..FEWEST_HOURS => ("minutes", 60.0, 2),
+            FEWEST_HOURS..MOST_HOURS_WITH_DECIMALS => ("hours", 3600.0, 2),
+            _ => ("hours", 3600.0, 0),
+        };
+        let mut text = format!("{} in {unit}, {since} to {until}\n\n", self.title);
         text += &self.table(&self.measures, width, |line| {
-            line.hours().map(|hours| Some(format!("{:.decimals$}", hours?))).collect()
+            let figure = |seconds: u64| format!("{:.decimals$}", seconds as f64 / seconds_each);
+            line.seconds.iter().map(|seconds| seconds.map(figure)).collect()
         });
         if self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some()) {
             let cells =

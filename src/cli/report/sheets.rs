@@ -41,7 +41,7 @@ pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &
         ("idle", "\nIDLE"),
     ];
     Sheet {
-        title: "GPU-hours",
+        title: "GPU time",
         period: period.clone(),
         zone: zone.clone(),
         headings: vec!["\nTYPE"],
@@ -96,7 +96,7 @@ pub fn bill(bill: &Bill, period: &Period, zone: &TimeZone) -> Sheet {
         seconds: seconds(charges),
     };
     Sheet {
-        title: "Hours used",
+        title: "Use",
         period: period.clone(),
         zone: zone.clone(),
         headings,

@@ -29,6 +29,8 @@ pub struct Capacity {
     /// When the scheduler's own record of its nodes begins.
     pub(super) recorded_since: Option<i64>,
     pub(super) knows_outages: bool,
+    /// The kinds that accounting names, so that a device whose type it left out is hardly one of them.
+    pub(super) named_kinds: Vec<GpuKind>,
     /// What a device of no recorded type is shown as.
     nameless: GpuKind,
 }
@@ -72,6 +74,7 @@ impl Capacity {
             members,
             recorded_since: None,
             knows_outages: false,
+            named_kinds: Vec::new(),
             nameless: if has_mig { GpuKind::unrecorded() } else { GpuKind::whole(GpuKind::UNKNOWN) },
         }
     }
@@ -79,6 +82,9 @@ impl Capacity {
     pub fn recorded(inventory: &Inventory, history: &CapacityHistory) -> Self {
         let mut capacity = Self { knows_outages: true, ..Self::constant(Some(inventory), &[]) };
         capacity.recorded_since = history.rosters.first().map(|roster| roster.start.as_second());
+        let counted = history.rosters.last().into_iter().flat_map(|roster| &roster.gpus);
+        capacity.named_kinds =
+            counted.map(|gpus| gpus.kind.clone()).filter(|kind| !kind.has_unknown_type()).collect();
         let mut outages = capacity.follow_rosters(&history.rosters, inventory);
         for event in &history.events {
             for name in &event.nodes {

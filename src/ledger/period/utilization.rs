@@ -71,10 +71,11 @@ impl Tally {
     }
 
     fn hold(&mut self, run: &Run, gpus: &GpuCount, during: &Period) {
-        let pools = &self.capacity.pools;
+        let Capacity { pools, named_kinds, .. } = &self.capacity;
         let (row, possible) = (self.places.entry(gpus.kind.clone()))
             .or_insert_with(|| {
-                let holding = pools.holding(&gpus.kind);
+                let mut holding = pools.holding(&gpus.kind);
+                holding.sort_by_key(|&pool| named_kinds.contains(&pools.all[pool].kind));
                 (pools.row_for(&gpus.kind, &holding), holding)
             })
             .clone();

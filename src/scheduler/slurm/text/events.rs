@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::values::{number, time};
+use super::values::{number, time, time_argument};
 use super::{ask, query};
 use crate::model::{CapacityHistory, GpuCount, Name, NodeEvent, Outage, Roster, TypeNames};
 use crate::scheduler::slurm::run::gpus_in;
@@ -37,8 +37,8 @@ pub fn capacity(
         let conditions = [
             // Reservations would otherwise be those of every cluster in the database.
             format!("Clusters={cluster}"),
-            format!("Start=uts{}", since.as_second().max(1)),
-            format!("End=uts{}", until.as_second().max(2)),
+            format!("Start={}", time_argument(since)),
+            format!("End={}", time_argument(until)),
             format!("Format={}", fields.join(",")),
         ];
         let mut query = query(name, "sacctmgr", &["-n", "-P", "show", entity]);

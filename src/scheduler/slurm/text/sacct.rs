@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use super::records;
-use super::values::{number, time};
+use super::values::{number, time, time_argument};
 use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::transport::{Backlog, Taken, Window};
 use crate::scheduler::{BadRecord, Rejects};
@@ -39,9 +39,8 @@ pub fn args(window: Window, separator: &str) -> Vec<String> {
     let particular = [
         format!("--delimiter={separator}"),
         format!("--format={}", FIELDS.join(",")),
-        // `uts0` would mean that no start was given.
-        format!("--starttime=uts{}", window.from.as_second().max(1)),
-        format!("--endtime=uts{}", window.to.as_second().max(2)),
+        format!("--starttime={}", time_argument(window.from)),
+        format!("--endtime={}", time_argument(window.to)),
     ];
     fixed.into_iter().chain(particular).chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
 }

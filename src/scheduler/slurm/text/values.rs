@@ -15,6 +15,11 @@ pub fn time(text: &str) -> Result<Option<Timestamp>, BadRecord> {
     given(text).map(|text| read(text).ok_or_else(|| BadRecord::field("a time", text))).transpose()
 }
 
+/// A time as the commands take it. They refuse one in the first days of 1970.
+pub fn time_argument(time: Timestamp) -> String {
+    format!("uts{}", time.as_second().max(1_000_000))
+}
+
 /// Reads `2-06:00:00` or `30:00`, and gives `None` for `UNLIMITED`.
 pub fn seconds(text: &str) -> Option<u64> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
