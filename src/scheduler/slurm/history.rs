@@ -116,7 +116,7 @@ impl<T: Transport> Slurm<T> {
 
 impl<T: Transport> History for Slurm<T> {
     fn cluster_name(&self) -> Result<Name, SourceError> {
-        Ok(self.site()?.cluster.clone())
+        self.transport.cluster_name(&*self.site()?)
     }
 
     fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError> {

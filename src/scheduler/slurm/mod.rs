@@ -13,6 +13,7 @@ mod partition;
 mod reason;
 mod request;
 mod reservation;
+mod rest;
 mod run;
 mod syntax;
 mod text;
@@ -23,7 +24,10 @@ use crate::source::{Host, SourceError};
 use client::Slurm;
 
 #[derive(Debug, Clone, Default, clap::Args)]
-pub struct SlurmOptions {}
+pub struct SlurmOptions {
+    #[command(flatten)]
+    rest: rest::RestOptions,
+}
 
 impl Driver for SlurmOptions {
     fn name(&self) -> &'static str {
@@ -31,11 +35,14 @@ impl Driver for SlurmOptions {
     }
 
     fn is_installed(&self, host: &Host) -> bool {
-        host.has_program("scontrol")
+        self.rest.url.is_some() || host.has_program("scontrol")
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
-        Ok(Cluster::new(Slurm::new(text::Commands::new(context), context)))
+        Ok(match rest::Rest::connect(&self.rest, context)? {
+            Some(rest) => Cluster::new(Slurm::new(rest, context)),
+            None => Cluster::new(Slurm::new(text::Commands::new(context), context)),
+        })
     }
 
     fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>> {
@@ -49,6 +56,9 @@ impl Driver for SlurmOptions {
         context: &Context,
         aliases: &mut Aliases,
     ) -> Result<Vec<u8>, SourceError> {
+        if rest::is_query(query) {
+            return rest::anonymize(query, answer, aliases);
+        }
         text::anonymize(query, answer, &context.host, aliases)
     }
 }

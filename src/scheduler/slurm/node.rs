@@ -67,6 +67,8 @@ impl NodeRow<'_> {
             devices.iter_mut().for_each(|devices| devices.planned = devices.total);
         }
 
+        // Older REST servers tell it only this way, which they cannot while the cluster is idle.
+        let allocates_memory = site.allocates_memory || self.allocated_memory_mib > 0;
         let memory_taken = self.specialised_memory_mib.saturating_add(self.allocated_memory_mib);
         Ok(Some(Node {
             name: self.name.into(),
@@ -79,7 +81,7 @@ impl NodeRow<'_> {
             uncut: Vec::new(),
             shares,
             cpus_left: Some(self.effective_cpus.saturating_sub(self.allocated_cpus)),
-            memory_left_mib: site.allocates_memory.then(|| self.memory_mib.saturating_sub(memory_taken)),
+            memory_left_mib: allocates_memory.then(|| self.memory_mib.saturating_sub(memory_taken)),
             cpu_step: self.cpus.checked_div(self.cores).unwrap_or(1),
             closed: self.owned || state.has("BLOCKED"),
             flagged_reserved: state.has("RESERVED"),

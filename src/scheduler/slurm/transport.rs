@@ -18,6 +18,11 @@ pub trait Transport: Send + Sync + 'static {
     /// Asked every ten minutes.
     fn site(&self) -> Result<Site, SourceError>;
 
+    /// Apart from `site` where finding it takes slurmdbd, whose outage must not hide the nodes.
+    fn cluster_name(&self, site: &Site) -> Result<Name, SourceError> {
+        Ok(site.cluster.clone())
+    }
+
     fn partitions(
         &self,
         rejects: &mut Rejects,

@@ -1,0 +1,133 @@
+//! Whether the token's user sees everything.
+//!
+//! What `PrivateData` hides looks like nothing at all. Only v0.0.45 tells the controller's setting, and no
+//! version tells slurmdbd's. So an answer counts only if its user is known to be exempt, or is vouched for.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::endpoint::USER;
+use super::server::Server;
+use super::values::Text;
+use crate::scheduler::slurm::client::hidden;
+use crate::source::SourceError;
+
+const TRUST_FOR: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Records {
+    Jobs,
+    Reservations,
+    Runs,
+}
+
+/// From slurm.conf.
+#[derive(Debug, Clone)]
+pub struct Privacy {
+    pub jobs: bool,
+    pub reservations: bool,
+    pub slurm_user: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct User {
+    pub name: Text,
+    administrator_level: Text,
+}
+
+#[derive(Default)]
+pub struct Access(Mutex<Known>);
+
+#[derive(Default, Clone)]
+struct Known {
+    privacy: Option<Privacy>,
+    /// Who was last found to be an operator, and when.
+    operator: Option<(String, Instant)>,
+    /// The queue was empty while jobs ran.
+    misses_jobs: bool,
+}
+
+impl Access {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set_privacy(&self, privacy: Option<Privacy>) {
+        self.known().privacy = privacy;
+    }
+
+    pub fn misses_jobs(&self) -> bool {
+        self.known().misses_jobs
+    }
+
+    pub fn set_misses_jobs(&self, misses_jobs: bool) {
+        self.known().misses_jobs = misses_jobs;
+    }
+
+    pub fn require(&self, server: &Server, records: Records) -> Result<(), SourceError> {
+        self.check(server, records, TRUST_FOR)
+    }
+
+    /// For an empty answer, which may be the first since the user ceased to be an operator.
+    pub fn require_afresh(&self, server: &Server, records: Records) -> Result<(), SourceError> {
+        self.check(server, records, Duration::ZERO)
+    }
+
+    fn check(&self, server: &Server, records: Records, trust_for: Duration) -> Result<(), SourceError> {
+        let Known { privacy, operator, misses_jobs } = self.known().clone();
+        let hides_jobs = privacy.as_ref().map(|privacy| privacy.jobs);
+        let (what, file, is_private) = match records {
+            Records::Jobs => ("jobs", "slurm.conf", if misses_jobs { Some(true) } else { hides_jobs }),
+            Records::Reservations => {
+                ("reservations", "slurm.conf", privacy.as_ref().map(|privacy| privacy.reservations))
+            }
+            Records::Runs => ("finished jobs", "slurmdbd.conf", None),
+        };
+        // A word that is wrong about the controller is not taken for the rest.
+        let is_vouched_for = server.caller().sees_all && !misses_jobs && hides_jobs != Some(true);
+        if is_private.map_or(is_vouched_for, |is_private| !is_private) {
+            return Ok(());
+        }
+
+        let user = server.user()?.ok_or_else(|| {
+            SourceError::unusable("the token does not name its user", "name the user with --slurm.rest-user")
+        })?;
+        let checked = operator.filter(|(name, _)| *name == user).map(|(_, at)| at);
+        if user == "root"
+            || privacy.is_some_and(|privacy| privacy.slurm_user == user)
+            || checked.is_some_and(|at| at.elapsed() < trust_for)
+        {
+            return Ok(());
+        }
+        let is_operator = match is_operator(server, &user) {
+            // An outage of slurmdbd must not hide the queue, and nobody's level changes during one.
+            Err(_) if checked.is_some() && records != Records::Runs => true,
+            found => found?,
+        };
+        self.known().operator = is_operator.then(|| (user.clone(), Instant::now()));
+        match (is_operator, is_private) {
+            (true, _) => Ok(()),
+            (false, Some(_)) => Err(hidden(what, file)),
+            (false, None) => Err(SourceError::unusable(
+                format!(
+                    "slurmrestd does not tell whether PrivateData in {file} hides other users' {what} from {user:?}"
+                ),
+                "make that user an operator (sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator), or give --slurm.rest-sees-all if PrivateData is set nowhere",
+            )),
+        }
+    }
+}
+
+fn is_operator(server: &Server, name: &str) -> Result<bool, SourceError> {
+    let escape = |byte: u8| match byte {
+        b'-' | b'_' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let users: Vec<User> = server.all(USER, &|_| name.bytes().map(escape).collect())?;
+    // slurmdbd keeps names in lower case.
+    Ok(users.iter().filter(|user| user.name.eq_ignore_ascii_case(name)).any(|user| {
+        user.administrator_level.lists("Operator") || user.administrator_level.lists("Administrator")
+    }))
+}

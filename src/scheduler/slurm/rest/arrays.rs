@@ -1,0 +1,97 @@
+//! Job arrays whose list of waiting tasks slurmrestd has cut short, as in `1,4,7,12,1...`.
+//!
+//! It does that after 64 characters, unless it runs with `SLURM_BITSTR_LEN=0`.
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::endpoint::TASKS;
+use super::jobs::Job;
+use super::reply;
+use super::server::Server;
+use super::values::Text;
+use crate::scheduler::Rejects;
+use crate::scheduler::slurm::job::JobRow;
+use crate::scheduler::slurm::transport::Taken;
+use crate::source::SourceError;
+
+/// For more arrays than this, the tasks of all are asked for, which keeps the URL short.
+const MAX_NAMED: usize = 100;
+
+/// A record of `/slurm/…/jobs/state`, which has one for each task.
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    /// Such as `62_364`.
+    job_id: String,
+    state: Text,
+}
+
+#[derive(Default)]
+pub struct CutArrays {
+    cut: Vec<Job>,
+    /// The arrays and tasks that have a record of their own in the queue.
+    apart: HashSet<(u64, u64)>,
+}
+
+impl CutArrays {
+    /// Gives the job back, unless it has to wait for `finish`.
+    pub fn sift(&mut self, job: Job) -> Option<Job> {
+        self.apart.extend(job.array_job_id.positive().zip(job.array_task_id.0));
+        if !job.array_task_string.contains("...") {
+            return Some(job);
+        }
+        self.cut.push(job);
+        None
+    }
+
+    pub fn finish(
+        self,
+        server: &Server,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        let waiting = self.count_waiting(server)?;
+        for mut job in self.cut {
+            let mut tasks = match waiting.get(&array_of(&job)) {
+                // Only their number matters.
+                Some(count) => format!("1-{count}"),
+                None => {
+                    let cause = "only its first tasks are listed and counted; start slurmrestd with SLURM_BITSTR_LEN=0";
+                    rejects.add(format_args!("job {}", job.job_id), cause);
+                    job.array_task_string.rsplit_once(',').map_or("0", |(whole, _)| whole).to_owned()
+                }
+            };
+            tasks.extend(job.array_max_tasks.positive().map(|throttle| format!("%{throttle}")));
+            job.array_task_string = Text(tasks);
+            if let Err(cause) = job.give(take) {
+                rejects.add(format_args!("job {}", job.job_id), cause);
+            }
+        }
+        Ok(())
+    }
+
+    /// Empty before Slurm 24.05 and the later releases of 23.11, which have no such endpoint.
+    fn count_waiting(&self, server: &Server) -> Result<HashMap<u64, u64>, SourceError> {
+        let mut waiting = HashMap::default();
+        if self.cut.is_empty() || server.found()?.version < 40 {
+            return Ok(waiting);
+        }
+        let named: Vec<_> = self.cut.iter().map(|job| format!("job_id={}", array_of(job))).collect();
+        let query = if named.len() > MAX_NAMED { String::new() } else { format!("?{}", named.join("&")) };
+        let waiting_task = |json: &str| {
+            let task = reply::record::<Task>(json).ok().filter(|task| task.state.lists("PENDING"))?;
+            let (array, index) = task.job_id.split_once('_')?;
+            array.parse().ok().zip(index.parse().ok())
+        };
+        server.get_if_served(TASKS, &|_| query.clone(), &mut |json| {
+            if let Some((array, _)) = waiting_task(json).filter(|task| !self.apart.contains(task)) {
+                *waiting.entry(array).or_default() += 1;
+            }
+        })?;
+        Ok(waiting)
+    }
+}
+
+fn array_of(job: &Job) -> u64 {
+    job.array_job_id.positive().unwrap_or(job.job_id)
+}

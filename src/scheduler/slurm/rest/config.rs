@@ -1,0 +1,75 @@
+//! The controller's configuration and statistics.
+
+use serde::{Deserialize, Serialize};
+
+use super::access::Privacy;
+use super::values::{Number, Text};
+use crate::scheduler::slurm::partition::Defaults;
+use crate::scheduler::slurm::transport::{Backlog, Site};
+
+/// Only v0.0.45 has it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Config {
+    accounting_storage_enforce: Text,
+    #[serde(rename = "AccountingStorageTRES")]
+    accounting_storage_tres: Text,
+    accounting_storage_type: Text,
+    #[serde(rename = "DefMemPerCPU", default)]
+    memory_per_cpu: Number,
+    #[serde(default)]
+    job_defaults: Vec<JobDefault>,
+    private_data: Text,
+    select_type_parameters: Text,
+    pub slurm_user: Text,
+}
+
+#[derive(Serialize, Deserialize)]
+struct JobDefault {
+    r#type: Text,
+    value: Number,
+}
+
+impl Config {
+    pub fn site(&self) -> Site {
+        let default = |name| self.job_defaults.iter().find(|default| default.r#type.lists(name))?.value.0;
+        Site {
+            defaults: Defaults {
+                cpus_per_gpu: default("DefCpuPerGPU"),
+                memory_per_gpu_mib: default("DefMemPerGPU"),
+                memory_per_cpu_mib: self.memory_per_cpu.positive(),
+            },
+            allocates_memory: self.select_type_parameters.to_ascii_uppercase().contains("MEMORY"),
+            has_database: self.accounting_storage_type.contains("slurmdbd"),
+            accounts_gpus: self.accounting_storage_tres.lists("gres/gpu"),
+            checks_accounts: self.accounting_storage_enforce.lists("associations"),
+            ..Site::default()
+        }
+    }
+
+    pub fn privacy(&self) -> Privacy {
+        Privacy {
+            jobs: self.private_data.lists("jobs"),
+            reservations: self.private_data.lists("reservations"),
+            slurm_user: self.slurm_user.to_string(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Statistics {
+    req_time: Number,
+    dbd_agent_queue_size: u64,
+}
+
+impl Statistics {
+    pub fn backlog(&self) -> Option<Backlog> {
+        Some(Backlog { clock: self.req_time.time()?, records: self.dbd_agent_queue_size })
+    }
+}
+
+/// An account or a cluster of slurmdbd.
+#[derive(Serialize, Deserialize)]
+pub struct Named {
+    pub name: Text,
+}

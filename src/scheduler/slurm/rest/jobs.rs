@@ -1,0 +1,122 @@
+//! A record of `/slurm/…/jobs`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::values::{Number, Text, job_state};
+use crate::scheduler::slurm::job::JobRow;
+use crate::scheduler::slurm::request::RequestRow;
+use crate::scheduler::slurm::syntax::gres::{self, Resource};
+use crate::scheduler::slurm::syntax::tres::Tres;
+use crate::scheduler::slurm::syntax::{given, list};
+use crate::scheduler::slurm::transport::Taken;
+
+/// Slurm's `NO_VAL16`.
+const UNSET_SOCKETS: u64 = 0xfffe;
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub job_id: u64,
+    pub array_job_id: Number,
+    pub array_task_id: Number,
+    pub array_task_string: Text,
+    #[serde(default)]
+    pub array_max_tasks: Number,
+    job_state: Text,
+    pub state_reason: Text,
+    #[serde(default)]
+    pub state_description: Text,
+    pub user_id: u64,
+    pub user_name: Text,
+    pub account: Text,
+    qos: Text,
+    submit_time: Number,
+    eligible_time: Number,
+    start_time: Number,
+    pub nodes: Text,
+    partition: Text,
+    pub resv_name: Text,
+    node_count: Number,
+    max_nodes: Number,
+    tasks: Number,
+    sockets_per_node: Number,
+    /// `none` for an exclusive job, up to v0.0.44.
+    #[serde(default)]
+    shared: Text,
+    tres_alloc_str: Text,
+    tres_req_str: Text,
+    tres_per_job: Text,
+    tres_per_node: Text,
+    tres_per_socket: Text,
+    tres_per_task: Text,
+    /// For each node, as in `gpu:a100:2(IDX:0-1)`.
+    #[serde(default)]
+    gres_detail: Text,
+    features: Text,
+    pub required_nodes: Text,
+    pub excluded_nodes: Text,
+}
+
+impl Job {
+    pub fn give(&self, take: &mut dyn FnMut(&JobRow<'_>) -> Taken) -> Taken {
+        let request = RequestRow {
+            tres: &self.tres(),
+            per_job: &self.tres_per_job,
+            per_node: &self.tres_per_node,
+            per_socket: &self.tres_per_socket,
+            per_task: &self.tres_per_task,
+            nodes: self.node_count.positive().unwrap_or(0),
+            max_nodes: self.max_nodes.positive(),
+            tasks: self.tasks.positive(),
+            sockets_per_node: self.sockets_per_node.positive().filter(|&sockets| sockets < UNSET_SOCKETS),
+            exclusive: self.shared.lists("none"),
+            partitions: &self.partition,
+            features: &self.features,
+            required_nodes: &self.required_nodes,
+            excluded_nodes: &self.excluded_nodes,
+            reservation: &self.resv_name,
+        };
+        let task = self.array_task_id.0.map(|task| task.to_string());
+        take(&JobRow {
+            id: &self.array_job_id.positive().unwrap_or(self.job_id).to_string(),
+            array_tasks: given(&self.array_task_string).or(task.as_deref()).unwrap_or_default(),
+            state: job_state(&self.job_state),
+            reason: given(&self.state_description).unwrap_or(&self.state_reason),
+            // The server's host may not know the user.
+            user: &if self.user_name.is_empty() {
+                self.user_id.to_string()
+            } else {
+                self.user_name.to_string()
+            },
+            account: &self.account,
+            qos: &self.qos,
+            submit: self.submit_time.time(),
+            eligible: self.eligible_time.time(),
+            start: self.start_time.time(),
+            node_list: &self.nodes,
+            request_key: &format!("{request:?}"),
+            request,
+        })
+    }
+
+    /// The allocation, or else the request. The details of a running job name each GPU's type, accounted or not.
+    fn tres(&self) -> Cow<'_, str> {
+        let Some(allocated) = given(&self.tres_alloc_str) else { return Cow::Borrowed(&self.tres_req_str) };
+        let mut held = BTreeMap::<&str, u64>::new();
+        for gres in gres::parse(&self.gres_detail).filter(|gres| gres.resource == Resource::Gpu) {
+            let count = held.entry(gres.type_name).or_default();
+            *count = count.saturating_add(gres.count);
+        }
+        let total = held.values().copied().fold(0, u64::saturating_add);
+        let adds_to = |tres: Tres<'_>| tres.gpus.is_none_or(|gpus| gpus == total && !held.contains_key(""));
+        if total == 0 || !Tres::parse(allocated).is_ok_and(adds_to) {
+            return allocated.into();
+        }
+        let others = list(allocated).filter(|item| !item.starts_with("gres/gpu")).map(str::to_owned);
+        let typed = held.iter().filter(|(name, _)| !name.is_empty());
+        let typed = typed.map(|(name, count)| format!("gres/gpu:{name}={count}"));
+        others.chain([format!("gres/gpu={total}")]).chain(typed).collect::<Vec<_>>().join(",").into()
+    }
+}

@@ -1,0 +1,233 @@
+//! The transport through slurmrestd, for a host that has neither Slurm's commands nor munge.
+
+mod access;
+mod anonymize;
+mod arrays;
+mod config;
+mod endpoint;
+mod failure;
+mod jobs;
+mod nodes;
+mod options;
+mod partitions;
+mod reply;
+mod reservations;
+mod runs;
+mod server;
+mod token;
+mod values;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use anonymize::anonymize;
+pub use options::RestOptions;
+use serde::de::DeserializeOwned;
+
+use super::job::JobRow;
+use super::node::NodeRow;
+use super::partition::PartitionRow;
+use super::reservation::ReservationRow;
+use super::run::RunRow;
+use super::syntax::given;
+use super::transport::{Backlog, Site, Taken, Transport, Window};
+use crate::model::Name;
+use crate::scheduler::{Context, Rejects};
+use crate::source::{Host, SourceError};
+use access::{Access, Records};
+use arrays::CutArrays;
+use config::{Config, Named, Statistics};
+use endpoint::Endpoint;
+use server::{Server, Tail, no_tail};
+
+pub struct Rest {
+    host: Arc<Host>,
+    server: Server,
+    access: Access,
+    /// When the nodes were last read.
+    ran_jobs: AtomicBool,
+}
+
+/// Whether a capture's answer came from slurmrestd.
+pub fn is_query(name: &str) -> bool {
+    name.starts_with("rest-")
+}
+
+impl Rest {
+    /// `None` where the commands are to be read. A capture replays the way that it was recorded.
+    pub fn connect(options: &RestOptions, context: &Context) -> Result<Option<Self>, SourceError> {
+        let host = Arc::clone(&context.host);
+        let server = match (host.replayed().map(|capture| capture.answer(server::CALLER)), &options.url) {
+            (Some(Ok((caller, _))), _) => Server::recorded(caller, options, &host)?,
+            (None, Some(url)) => Server::live(url, options, &host)?,
+            (Some(Err(_)), _) | (None, None) => return Ok(None),
+        };
+        Ok(Some(Self { host, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
+    }
+
+    /// Gives the number of records, bad ones included.
+    fn each<T: DeserializeOwned>(
+        &self,
+        (what, endpoint): (&str, Endpoint),
+        tail: Tail<'_>,
+        rejects: &mut Rejects,
+        mut take: impl FnMut(T) -> Taken,
+    ) -> Result<u64, SourceError> {
+        let mut count = 0;
+        self.server.get(endpoint, tail, &mut |json| {
+            count += 1;
+            if let Err(cause) = reply::record(json).and_then(&mut take) {
+                let record: serde_json::Value = reply::record(json).unwrap_or_default();
+                let name = record.get("job_id").or(record.get("name"));
+                let name = name.map_or(format!("in place {count}"), |name| name.to_string());
+                rejects.add(format_args!("{what} {name:.64}"), cause);
+            }
+        })?;
+        Ok(count)
+    }
+
+    fn each_node(
+        &self,
+        rejects: &mut Rejects,
+        mut take: impl FnMut(nodes::Node) -> Taken,
+    ) -> Result<(), SourceError> {
+        let mut runs_jobs = false;
+        self.each(("node", endpoint::NODES), &no_tail, rejects, |node: nodes::Node| {
+            runs_jobs |= node.runs_jobs();
+            take(node)
+        })?;
+        self.ran_jobs.store(runs_jobs, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// What the nodes give away of a configuration that the server does not tell. Accounts are checked
+    /// against slurmdbd's list, and a missing slurmdbd shows when it is asked.
+    fn inferred_site(&self) -> Result<Site, SourceError> {
+        let mut site = Site { has_database: true, ..Site::default() };
+        self.each_node(&mut Rejects::default(), |node| {
+            site.allocates_memory |= node.has_allocated_memory();
+            site.accounts_gpus |= node.accounts_gpus();
+            Ok(())
+        })?;
+        Ok(site)
+    }
+
+    /// A job stays listed for `MinJobAge` after its end. So with jobs on the nodes both before and
+    /// after, an empty queue is a hidden one.
+    fn still_runs_jobs(&self) -> Result<bool, SourceError> {
+        self.each_node(&mut Rejects::default(), |_| Ok(()))?;
+        Ok(self.ran_jobs.load(Ordering::Relaxed))
+    }
+}
+
+impl Transport for Rest {
+    /// It hides nothing, as `Access` has more to go by, and each source asks that itself.
+    fn site(&self) -> Result<Site, SourceError> {
+        let found = self.server.found()?;
+        let config =
+            (found.version >= 45).then(|| self.server.one::<Config>(endpoint::CONFIG)).transpose()?;
+        self.access.set_privacy(config.as_ref().map(Config::privacy));
+        Ok(Site {
+            cluster: (*found.meta.slurm.cluster).into(),
+            version: given(&found.meta.slurm.release).map(Into::into),
+            ..config.map_or_else(|| self.inferred_site(), |config| Ok(config.site()))?
+        })
+    }
+
+    fn cluster_name(&self, site: &Site) -> Result<Name, SourceError> {
+        if let Some(name) = given(&site.cluster).or(self.server.caller().cluster.as_deref()) {
+            // As Slurm reads `ClusterName`.
+            return Ok(name.to_ascii_lowercase().into());
+        }
+        let cause = match self.server.all::<Named>(endpoint::CLUSTERS, &no_tail).as_deref() {
+            Ok([only]) => return Ok((*only.name).into()),
+            Ok(clusters) => format!("slurmdbd knows {} clusters", clusters.len()),
+            Err(error) => format!("slurmdbd cannot be asked ({error})"),
+        };
+        Err(SourceError::unusable(
+            format!("this slurmrestd does not name its cluster, and {cause}"),
+            "give the ClusterName of slurm.conf as --slurm.rest-cluster",
+        ))
+    }
+
+    fn partitions(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        let give = |partition: partitions::Partition| partition.give(take);
+        self.each(("partition", endpoint::PARTITIONS), &partitions::query, rejects, give).map(drop)
+    }
+
+    fn nodes(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        self.each_node(rejects, |node| node.give(take))
+    }
+
+    fn jobs(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        // A queue that was found to be hidden is read anyway, as nothing else shows that it no longer is.
+        if !self.access.misses_jobs() {
+            self.access.require(&self.server, Records::Jobs)?;
+        }
+        let ran_jobs = self.ran_jobs.load(Ordering::Relaxed);
+        let mut arrays = CutArrays::default();
+        let give = |job| arrays.sift(job).map_or(Ok(()), |job| job.give(take));
+        let is_empty = self.each(("job", endpoint::JOBS), &no_tail, rejects, give)? == 0;
+        let misses_jobs = is_empty && ran_jobs && self.still_runs_jobs()?;
+        self.access.set_misses_jobs(misses_jobs);
+        if is_empty {
+            self.access.require_afresh(&self.server, Records::Jobs)?;
+        } else {
+            self.access.require(&self.server, Records::Jobs)?;
+        }
+        arrays.finish(&self.server, rejects, take)
+    }
+
+    fn reservations(
+        &self,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        self.access.require(&self.server, Records::Reservations)?;
+        // The clock is read after the request, or a reservation that was made meanwhile would not be active.
+        let give = |reservation: reservations::Reservation| reservation.give(self.host.now(), take);
+        if self.each(("reservation", endpoint::RESERVATIONS), &no_tail, rejects, give)? == 0 {
+            self.access.require_afresh(&self.server, Records::Reservations)?;
+        }
+        Ok(())
+    }
+
+    fn runs(
+        &self,
+        window: Window,
+        rejects: &mut Rejects,
+        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
+    ) -> Result<(), SourceError> {
+        let query = |version| runs::query(window, version);
+        self.each(("job", endpoint::RUNS), &query, rejects, |run: runs::Run| run.give(window, take))?;
+        // Always, since a run that is passed over now is never counted.
+        self.access.require_afresh(&self.server, Records::Runs)
+    }
+
+    fn hides_runs(&self) -> Result<bool, SourceError> {
+        self.access.require(&self.server, Records::Runs).map(|()| false)
+    }
+
+    fn accounts(&self) -> Result<Vec<Name>, SourceError> {
+        let query = |version| if version >= 41 { "?DELETED=true" } else { "?with_deleted=true" }.to_owned();
+        let accounts: Vec<Named> = self.server.all(endpoint::ACCOUNTS, &query)?;
+        Ok(accounts.iter().map(|account| (*account.name).into()).collect())
+    }
+
+    fn backlog(&self) -> Result<Backlog, SourceError> {
+        (self.server.one::<Statistics>(endpoint::DIAG)?.backlog())
+            .ok_or_else(|| server::unreadable(endpoint::DIAG, "it has no time"))
+    }
+}
