@@ -8,6 +8,8 @@ mod poller;
 mod scheduler;
 mod source;
 mod state;
+#[cfg(test)]
+mod testing;
 mod view;
 mod web;
 

@@ -56,7 +56,7 @@ fn local(text: &str) -> Option<DateTime> {
     let month = || ["%d %Y-%m", "%d %b %Y", "%d %B %Y"].iter().find_map(|format| date(format, &first_day));
     let unpadded = || strtime::parse("%Y-%m-%d %H:%M", &dashed).and_then(|parts| parts.to_datetime()).ok();
     (dashed.parse().ok().or_else(unpadded))
-        .or_else(|| in_words.or_else(|| date("%Y-%m-%d", &dashed)).or_else(month).map(Date::into))
+        .or_else(|| month().or(in_words).or_else(|| date("%Y-%m-%d", &dashed)).map(Date::into))
         .filter(|time: &DateTime| time.year() >= 1970)
 }
 

@@ -1,1 +1,84 @@
+use std::collections::HashSet;
+use std::fmt::Write;
 
+use proptest::prelude::*;
+
+use super::family::{Kind, Switch};
+use super::*;
+use crate::ledger::Rules;
+use crate::ledger::tests::snapshots;
+use crate::testing::seeded;
+
+const EVERYTHING: Collectors = Collectors { nodes: true, users: true, jobs: true, max_series: usize::MAX };
+
+fn classic(ledger: Ledger, collectors: Collectors) -> (String, Vec<&'static str>) {
+    let mut usage = Usage::default();
+    usage.add_devices(&ledger, std::time::Duration::from_secs(1));
+    let figures = Figures { ledger: Arc::new(ledger), usage: Some(Arc::new(usage)), ..Figures::default() };
+    let exposition = render(&Arc::new(figures), collectors);
+    (String::from_utf8(exposition.classic.concat()).unwrap(), exposition.refused)
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn no_series_repeats_or_is_negative_or_holds_a_users_text(snapshot in snapshots()) {
+        let (text, _) = classic(Ledger::new(snapshot, &Rules::default()), EVERYTHING);
+        let mut seen = HashSet::new();
+        for line in text.lines().filter(|line| !line.starts_with('#')) {
+            let (series, value) = line.rsplit_once(' ').unwrap();
+            prop_assert!(series.starts_with("hpc_gpu_") || series.starts_with("process_"), "{line}");
+            prop_assert!(seen.insert(series), "{series} is repeated");
+            prop_assert!(value.parse::<f64>().unwrap() >= 0.0, "{line}");
+            prop_assert!(!series.contains("typed by a user"), "{line}");
+        }
+    }
+
+    #[test]
+    fn family_past_the_limit_is_left_out_whole(snapshot in snapshots()) {
+        let (text, refused) = classic(Ledger::new(snapshot, &Rules::default()), Collectors { max_series: 6, ..EVERYTHING });
+        prop_assert!(refused.contains(&"hpc_gpu_node_devices") && !text.contains("hpc_gpu_node_devices"));
+        prop_assert!(text.contains("hpc_gpu_exporter_build_info"));
+    }
+}
+
+fn reference() -> String {
+    let mut page = String::new();
+    for (heading, families) in CATALOGUE {
+        write!(page, "\n## {heading}\n\n| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n").unwrap();
+        for family in families {
+            let kind = match family.kind {
+                Kind::Gauge => "gauge",
+                Kind::Counter => "counter",
+                Kind::Histogram => "histogram",
+            };
+            let switch = match family.switch {
+                Switch::Always => "",
+                Switch::Nodes => " Not with `--no-collector.nodes`.",
+                Switch::Users => " Only with `--collector.users`.",
+                Switch::Jobs => " Only with `--collector.jobs`.",
+            };
+            let labels = if family.labels.is_empty() {
+                String::new()
+            } else {
+                format!("`{}`", family.labels.join(", "))
+            };
+            writeln!(page, "| `{}` | {kind} | {labels} | {}{switch} |", family.name, family.help).unwrap();
+        }
+    }
+    page
+}
+
+#[test]
+fn reference_page_is_current() {
+    const MARK: &str =
+        "<!-- The rest comes from the catalogue: UPDATE_DOCS=1 cargo test reference_page -->\n";
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let current = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, reference());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return std::fs::write(path, current).unwrap();
+    }
+    assert!(page == current, "docs/metrics.md is stale; run UPDATE_DOCS=1 cargo test reference_page");
+}

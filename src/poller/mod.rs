@@ -6,8 +6,6 @@ mod document;
 mod once;
 mod published;
 mod rounds;
-#[cfg(test)]
-mod tests;
 mod watch;
 mod workers;
 

@@ -28,7 +28,7 @@ pub struct Slurm<T> {
 pub fn hidden(what: &str, file: &str) -> SourceError {
     SourceError::unusable(
         format!("PrivateData in {file} hides other users' {what} from this user"),
-        "make it an operator: sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator",
+        "make it an operator with `sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator`, which slurmdbd is asked about every ten minutes",
     )
 }
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::transport::{Backlog, Window};
 use crate::source::SourceError;
 
-/// Covers records that slurmdbd has taken and not yet committed, as with `CommitDelay`.
-const MARGIN: SignedDuration = SignedDuration::from_mins(2);
+/// How long the controller may take to queue a record, and slurmdbd to commit one, as with `CommitDelay`.
+const MARGIN: SignedDuration = SignedDuration::from_secs(90);
 
 /// The most that one reading covers, and the least that it shrinks to when slurmdbd is too slow for that.
 pub const LONGEST_SPAN: SignedDuration = SignedDuration::from_hours(6);
@@ -26,8 +26,10 @@ pub struct Watermark {
     from: Timestamp,
     /// The database has every run that ended earlier.
     settled: Timestamp,
+    /// When the controller had nothing left to send. What it had just sent may not be committed yet.
+    drained: Option<Timestamp>,
     /// The controller's clock when it was last read.
-    clock: Timestamp,
+    clock: Option<Timestamp>,
     /// The ends of the counted runs that `from` has not passed, by index.
     counted: BTreeMap<u64, Timestamp>,
 }
@@ -47,7 +49,7 @@ fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
 impl Watermark {
     pub fn starting(from: Timestamp) -> Self {
         let from = Timestamp::from_second(from.as_second().max(0)).unwrap_or(from);
-        Self { from, settled: Timestamp::UNIX_EPOCH, clock: Timestamp::UNIX_EPOCH, counted: BTreeMap::new() }
+        Self { from, settled: Timestamp::UNIX_EPOCH, drained: None, clock: None, counted: BTreeMap::new() }
     }
 
     /// While this holds, the next reading needs no word from the controller.
@@ -59,14 +61,21 @@ impl Watermark {
     pub fn read_on(mut self, backlog: Option<Backlog>, span: SignedDuration) -> Result<Reading, SourceError> {
         let counted_before = self.from;
         if let Some(Backlog { clock, records }) = backlog {
-            if clock < self.clock {
+            if self.clock.is_some_and(|earlier| clock < earlier) {
                 self.from = self.from.min(clock);
                 self.settled = self.settled.min(later(clock, -MARGIN));
+                self.drained = None;
             }
-            self.clock = clock;
-            if records == 0 {
-                self.settled = later(clock, -MARGIN);
-            } else if self.settled <= self.from && later(self.from, span) < clock {
+            self.drained = self.drained.or((records == 0).then_some(clock));
+            // A first start does not wait, or a single poll could not read the past.
+            let is_first = self.clock.replace(clock).is_none();
+            if let Some(drained) =
+                self.drained.take_if(|drained| is_first || later(*drained, MARGIN) <= clock)
+            {
+                self.settled = later(drained, -MARGIN);
+                self.drained = (records == 0).then_some(clock);
+            }
+            if self.drained.is_none() && self.settled <= self.from && later(self.from, span) < clock {
                 return Err(SourceError::unusable(
                     format!("slurmctld has {records} records that slurmdbd has not taken yet"),
                     "check slurmdbd and its database; the runs are counted once `sdiag` shows an empty DBD agent queue",

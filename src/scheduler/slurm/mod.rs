@@ -16,12 +16,16 @@ mod reservation;
 mod rest;
 mod run;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod text;
 mod transport;
 
 use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};
 use client::Slurm;
+#[cfg(fuzzing)]
+pub use text::fuzz::fuzz;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SlurmOptions {

@@ -80,8 +80,10 @@ impl RequestRow<'_> {
 
     /// The TRES say 1 for `-n32`, whatever it needs, and the estimate says 3 for `-N2-4`.
     fn least_nodes(&self, tres: &Tres<'_>) -> u64 {
-        let follows_from_tasks = self.max_nodes.is_none_or(|most| most <= self.nodes)
-            && self.tasks.is_some_and(|tasks| tasks >= self.nodes);
+        // Where no range was given, the most is the estimate itself or, in 26.05, the number of tasks.
+        let follows_from_tasks =
+            self.max_nodes.is_none_or(|most| most <= self.nodes || Some(most) == self.tasks)
+                && self.tasks.is_some_and(|tasks| tasks >= self.nodes);
         let named = tres.nodes.unwrap_or(self.nodes);
         if follows_from_tasks { self.nodes.max(named) } else { named }.max(1)
     }

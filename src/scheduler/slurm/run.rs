@@ -11,7 +11,7 @@ use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
 pub struct RunRow<'a> {
-    /// Tells the runs of one job apart.
+    /// From `run_index`.
     pub index: u64,
     /// `12`, `4_1`, or `4_[3-10%2]` for the tasks of an array that have not started.
     pub id: &'a str,
@@ -30,6 +30,12 @@ pub struct RunRow<'a> {
     pub node_list: &'a str,
     pub allocated_tres: &'a str,
     pub requested_tres: &'a str,
+}
+
+/// Names a run. The job table is as unique on these two as on `DBIndex`, which most REST versions lack, and a
+/// site that changes its transport keeps its state file.
+pub fn run_index(job_id: u64, submit: Option<Timestamp>) -> u64 {
+    job_id << 32 | submit.map_or(0, |submit| submit.as_second().unsigned_abs() & 0xffff_ffff)
 }
 
 /// `None` for a state in which a run has not ended.

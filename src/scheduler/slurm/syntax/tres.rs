@@ -25,7 +25,8 @@ impl<'a> Tres<'a> {
         for item in list(text) {
             let (name, value) = item.split_once('=').ok_or_else(bad)?;
             let total = match name {
-                "cpu" => &mut tres.cpus,
+                // In a list of what was used, this is a time.
+                "cpu" if !value.contains(':') => &mut tres.cpus,
                 "node" => &mut tres.nodes,
                 "billing" => &mut tres.billing,
                 "gres/gpu" => &mut tres.gpus,

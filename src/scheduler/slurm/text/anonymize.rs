@@ -57,13 +57,8 @@ pub fn anonymize(
         "runs" => columns(answer, sacct::FIELDS, host, aliases)?,
         "events" => by_line(&mut |line| piped(line, &events::EVENT_FIELDS, aliases)),
         "past-reservations" => by_line(&mut |line| piped(line, &events::RESERVATION_FIELDS, aliases)),
-        "uid" => text.into_owned(),
-        "users" => {
-            let uid = config::own_uid(host)?;
-            let own = config::own_record(&text, &uid).into_iter().flat_map(scontrol::pairs);
-            let level = own.filter(|&(key, _)| key == "AdminLevel");
-            level.map(|(_, level)| format!("UserName=exporter({uid}) AdminLevel={level}\n")).collect()
-        }
+        "admin-level" => text.into_owned(),
+        "identity" => by_line(&mut |line| Some(format!("uid={}(exporter) gid=", config::own_user(line)?.0))),
         _ => {
             let cause = format!("the names in the answer to `{query}` cannot be replaced");
             return Err(SourceError::unusable(cause, "record the capture with this version"));

@@ -1,10 +1,12 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::{ask, query};
 use crate::scheduler::slurm::partition::Defaults;
 use crate::scheduler::slurm::syntax::{given, list};
 use crate::scheduler::slurm::transport::Site;
-use crate::source::{Exit, Host, SourceError};
+use crate::source::{Host, SourceError};
 
 /// The settings that are read.
 pub const KEYS: [&str; 10] = [
@@ -48,46 +50,39 @@ impl Settings<'_> {
     }
 
     fn lets_see_everything(&self, host: &Host) -> Result<bool, SourceError> {
-        let uid = own_uid(host)?;
-        let is_own = |user: &str| user.ends_with(&format!("({uid})"));
-        if uid == "0" || self.get("SlurmUser").is_some_and(is_own) {
+        // By its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.
+        let identity = ask(host, &query("identity", "/usr/bin/id", &[]))?;
+        let (uid, name) = own_user(&identity).unwrap_or_default();
+        if uid == "0" || self.get("SlurmUser").is_some_and(|user| user.ends_with(&format!("({uid})"))) {
             return Ok(true);
         }
-        // The controller's list goes by uid, and answers while slurmdbd is down.
-        let users =
-            ask(host, &query("users", "scontrol", &["--local", "-o", "show", "assoc_mgr", "flags=users"]))?;
-        Ok(own_record(&users, &uid).is_some_and(|line| {
-            line.contains("AdminLevel=Operator") || line.contains("AdminLevel=Administrator")
-        }))
+        let user = format!("Name={name}");
+        let level = ask(
+            host,
+            &query("admin-level", "sacctmgr", &["-n", "-P", "show", "user", &user, "format=AdminLevel"]),
+        )?;
+        Ok(matches!(level.trim(), "Operator" | "Administrator"))
     }
 }
 
-/// Finds `UserName=monitor(1002) DefAccount=ops AdminLevel=Operator`.
-pub fn own_record<'a>(users: &'a str, uid: &str) -> Option<&'a str> {
-    users.lines().find(|line| line.starts_with("UserName=") && line.contains(&format!("({uid}) ")))
+/// Reads `uid=1002(monitor) gid=1002(monitor)`.
+pub fn own_user(identity: &str) -> Option<(&str, &str)> {
+    identity.strip_prefix("uid=")?.split_once(") gid=")?.0.split_once('(')
 }
 
-pub fn own_uid(host: &Host) -> Result<String, SourceError> {
-    if let Some(capture) = host.replayed() {
-        return Ok(String::from_utf8_lossy(capture.answer("uid")?.0).trim().to_owned());
-    }
-    let uid = rustix::process::geteuid().as_raw().to_string();
-    host.keep("uid", format!("{uid}\n").into_bytes(), Exit::SUCCESS);
-    Ok(uid)
-}
-
-pub fn site(host: &Host) -> Result<Site, SourceError> {
+/// `saw_everything` stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
+pub fn site(host: &Host, saw_everything: &AtomicBool) -> Result<Site, SourceError> {
     let text = ask(host, &query("config", "scontrol", &["--local", "show", "config"]))?;
     let settings = Settings(&text);
     settings.require("PrivateData", "scontrol")?;
     let has_database = settings.get("AccountingStorageType").is_some_and(|name| name.contains("slurmdbd"));
     let private = ["jobs", "reservations"].map(|what| settings.lists("PrivateData", what));
-    let sees_everything = private == [false; 2]
-        || match settings.lets_see_everything(host) {
-            // Without a database there are no operators, and no list of users.
-            Err(SourceError::Failed { .. }) if !has_database => false,
-            sees => sees?,
-        };
+    if private.contains(&true)
+        && let Ok(sees) = settings.lets_see_everything(host)
+    {
+        saw_everything.store(sees, Ordering::Relaxed);
+    }
+    let sees_everything = saw_everything.load(Ordering::Relaxed);
     let memory_per_cpu = settings.get("DefMemPerCPU").and_then(|memory| memory.parse().ok());
     Ok(Site {
         cluster: settings.require("ClusterName", "scontrol")?.into(),

@@ -4,6 +4,8 @@ mod anonymize;
 mod config;
 mod dump;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod records;
 mod sacct;
 mod scontrol;
@@ -11,6 +13,7 @@ mod squeue;
 mod values;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jiff::Timestamp;
 
@@ -30,6 +33,7 @@ use crate::source::{Host, Query, SourceError};
 pub struct Commands {
     host: Arc<Host>,
     type_names: TypeNames,
+    saw_everything: AtomicBool,
 }
 
 /// `name` is what captures file the answer under, so it never changes.
@@ -54,13 +58,17 @@ fn ask(host: &Host, query: &Query) -> Result<String, SourceError> {
 
 impl Commands {
     pub fn new(context: &Context) -> Self {
-        Self { host: Arc::clone(&context.host), type_names: context.type_names.clone() }
+        Self {
+            host: Arc::clone(&context.host),
+            type_names: context.type_names.clone(),
+            saw_everything: AtomicBool::new(false),
+        }
     }
 }
 
 impl Transport for Commands {
     fn site(&self) -> Result<Site, SourceError> {
-        config::site(&self.host)
+        config::site(&self.host, &self.saw_everything)
     }
 
     fn partitions(

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use super::records;
 use super::values::{number, time, time_argument};
-use crate::scheduler::slurm::run::RunRow;
+use crate::scheduler::slurm::run::{RunRow, run_index};
 use crate::scheduler::slurm::transport::{Backlog, Taken, Window};
 use crate::scheduler::{BadRecord, Rejects};
 use crate::source::SourceError;
@@ -60,10 +60,11 @@ pub fn runs(
 }
 
 fn row(fields: [&str; FIELDS.len()]) -> Result<RunRow<'_>, BadRecord> {
-    let [index, id, raw_id, user, account, partition, qos, reservation, state, reason, rest @ ..] = fields;
+    let [_, id, raw_id, user, account, partition, qos, reservation, state, reason, rest @ ..] = fields;
     let [submit, eligible, start, end, node_list, allocated_tres, requested_tres] = rest;
+    let submit = time(submit)?;
     Ok(RunRow {
-        index: number("DBIndex", index)?,
+        index: run_index(number("JobIDRaw", raw_id)?, submit),
         // A component of a heterogeneous job, `22+1`, goes by its own id, as it does in the queue.
         id: if id.contains('_') { id } else { raw_id },
         user,
@@ -73,7 +74,7 @@ fn row(fields: [&str; FIELDS.len()]) -> Result<RunRow<'_>, BadRecord> {
         reservation,
         state,
         reason,
-        submit: time(submit)?,
+        submit,
         eligible: time(eligible)?,
         start: time(start)?,
         end: time(end)?,

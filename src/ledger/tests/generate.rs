@@ -1,0 +1,182 @@
+//! Small clusters of every shape, with numbers that need not make sense together.
+
+use std::sync::Arc;
+
+use proptest::collection::vec;
+use proptest::option::{of, weighted};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+
+use crate::model::*;
+
+const TYPES: [&str; 4] = ["a100", "h100", "", "a100_3g.20gb"];
+const PARTITIONS: [&str; 3] = ["gpu", "short", "odd \"one\"\\\n"];
+
+fn name(names: &'static [&'static str]) -> impl Strategy<Value = Name> {
+    select(names).prop_map(Name::from)
+}
+
+fn names(names: &'static [&'static str]) -> impl Strategy<Value = Vec<Name>> {
+    vec(name(names), 0..3).prop_map(|mut names| {
+        names.sort();
+        names.dedup();
+        names
+    })
+}
+
+fn hosts() -> impl Strategy<Value = Vec<Name>> {
+    names(&["n0", "n1", "n2", "n3", "gone"])
+}
+
+fn kind(name: &str) -> GpuKind {
+    TypeNames::default().kind(name)
+}
+
+fn node() -> impl Strategy<Value = Node> {
+    let sometimes = || prop_oneof![3 => Just(0_u64), 1 => 0..10_u64];
+    let devices = (subsequence(&TYPES[..], 1..3), vec((1..9_u64, 0..10_u64, sometimes(), sometimes()), 2));
+    let condition = select(
+        &[Condition::Up, Condition::Up, Condition::Up, Condition::PoweredDown, Condition::Unavailable][..],
+    );
+    let room = (of(0..10_u64), of(0..9000_u64), 0..3_u64);
+    let flags = prop::array::uniform3(prop::bool::weighted(0.15));
+    let shares = of((1..20_u64, of(0..25_u64), 0..10_u64));
+    (devices, condition, room, flags, weighted(0.9, names(&PARTITIONS)), names(&["x", "y"]), shares).prop_map(
+        |(
+            (types, counts),
+            condition,
+            room,
+            [closed, flagged_reserved, flagged_maintenance],
+            partitions,
+            features,
+            shares,
+        )| {
+            let devices: Vec<_> = (types.into_iter().zip(counts))
+                .map(|(name, (total, allocated, planned, faulty))| Devices {
+                    planned,
+                    faulty,
+                    ..Devices::new(kind(name), total, allocated)
+                })
+                .collect();
+            let gpu_type = devices[0].kind.gpu_type.clone();
+            let shares = shares.map(|(total, allocated, blocked)| Shares {
+                gpu_type,
+                kind: ShareKind::Shard,
+                total,
+                allocated,
+                blocked,
+            });
+            let (cpus_left, memory_left_mib, cpu_step) = room;
+            Node {
+                condition,
+                partitions,
+                features,
+                devices,
+                cpus_left,
+                memory_left_mib,
+                cpu_step,
+                closed,
+                flagged_reserved,
+                flagged_maintenance,
+                shares: shares.into_iter().collect(),
+                ..Node::default()
+            }
+        },
+    )
+}
+
+fn typed() -> impl Strategy<Value = Option<Name>> {
+    of(name(&["a100", "A100", "h100", "a100_3g.20gb", "typed by a user"]))
+}
+
+fn pending() -> impl Strategy<Value = Pending> {
+    let size = select(&[Size::Any, Size::Any, Size::WholeGpu, Size::MigSlices(3)][..]);
+    let ask = (typed(), size, 0..9_u64).prop_map(|(gpu_type, size, count)| Ask { gpu_type, size, count });
+    let placement = (
+        names(&["gpu", "short", "typed by a user"]),
+        of(name(&["x", "y"])),
+        weighted(0.2, hosts()),
+        hosts(),
+        weighted(0.1, name(&["r0"])),
+    )
+        .prop_map(|(partitions, feature, only_nodes, excluded_nodes, reservation)| Placement {
+            partitions,
+            only_nodes,
+            excluded_nodes,
+            reservation,
+            features: feature.map(Features::Has),
+        });
+    let reason = prop_oneof![Just(Reason::Resources), select(&Reason::ALL[..])];
+    (vec(ask, 0..3), weighted(0.2, 1..3_u64), placement, reason, 1..5_u64, name(&["alice", "bob"])).prop_map(
+        |(gpus, whole_nodes, placement, reason, tasks, user)| Pending {
+            account: user.clone(),
+            user,
+            reason,
+            tasks,
+            eligible: Some(jiff::Timestamp::UNIX_EPOCH),
+            request: Arc::new(Request { gpus, whole_nodes, placement, ..Request::default() }),
+        },
+    )
+}
+
+fn running() -> impl Strategy<Value = Run> {
+    let held = (typed(), 1..9_u64).prop_map(|(name, count)| GpuCount {
+        kind: name.map_or(GpuKind::unrecorded(), |name| kind(&name)),
+        count,
+    });
+    (name(&["1", "2", "3"]), vec(held, 0..3), hosts(), of(name(&["r0", "r1"]))).prop_map(
+        |(job_id, gpus, hosts, reservation)| Run {
+            job_id,
+            gpus,
+            reservation,
+            qos: Some("normal".into()),
+            node_count: NodeCount::Exact(hosts.len() as u64),
+            hosts,
+            cpus: Some(2),
+            ..Run::default()
+        },
+    )
+}
+
+fn reservation() -> impl Strategy<Value = Reservation> {
+    let gpus =
+        (typed(), 0..12_u64).prop_map(|(gpu_type, count)| ReservedGpus { node: None, gpu_type, count });
+    let part = (vec(gpus, 0..3), vec((name(&["n0", "n1"]), 0..9_u64), 0..2))
+        .prop_map(|(gpus, cores)| Extent::Part { gpus, cores });
+    let kind = select(&[ReservationKind::Maintenance, ReservationKind::Other, ReservationKind::Other][..]);
+    (name(&["r0", "r1"]), kind, any::<bool>(), hosts(), prop_oneof![Just(Extent::WholeNodes), part]).prop_map(
+        |(name, kind, active, nodes, extent)| Reservation {
+            name,
+            kind,
+            start: Some(jiff::Timestamp::UNIX_EPOCH),
+            end: None,
+            active,
+            nodes,
+            extent,
+        },
+    )
+}
+
+pub fn snapshots() -> impl Strategy<Value = Snapshot> {
+    let queue = (vec(running(), 0..4), vec(pending(), 0..8))
+        .prop_map(|(running, pending)| Queue { running, pending });
+    let partitions = vec((prop::bool::weighted(0.2), of(0..4_u64)), PARTITIONS.len());
+    (vec(node(), 1..6), partitions, weighted(0.9, queue), weighted(0.8, vec(reservation(), 0..3))).prop_map(
+        |(mut nodes, partitions, queue, reservations)| {
+            nodes.iter_mut().enumerate().for_each(|(number, node)| node.name = format!("n{number}").into());
+            let partitions = (PARTITIONS.into_iter().zip(partitions))
+                .map(|(name, (down, cpus_per_gpu))| Partition {
+                    name: name.into(),
+                    down,
+                    cpus_per_gpu,
+                    ..Partition::default()
+                })
+                .collect();
+            Snapshot {
+                inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: None })),
+                queue: queue.map(Arc::new),
+                reservations: reservations.map(Arc::new),
+            }
+        },
+    )
+}

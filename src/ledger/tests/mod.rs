@@ -1,0 +1,5 @@
+mod cases;
+mod generate;
+mod properties;
+
+pub use generate::snapshots;

@@ -1,0 +1,59 @@
+use proptest::prelude::*;
+
+use super::snapshots;
+use crate::ledger::{Ledger, Rules};
+use crate::model::{Condition, GpuKind, State};
+use crate::testing::seeded;
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    /// Counts are unsigned and tests check for overflow, so one that went negative would panic here.
+    #[test]
+    fn states_add_up_to_the_inventory(snapshot in snapshots()) {
+        let ledger = Ledger::new(snapshot, &Rules::default());
+        let (nodes, supply) = (&ledger.snapshot.inventory.as_ref().unwrap().nodes, ledger.supply.as_ref().unwrap());
+        for (node, states) in nodes.iter().zip(&supply.nodes) {
+            for (devices, counts) in node.devices.iter().zip(&states.devices) {
+                prop_assert_eq!(counts.total(), devices.total);
+                prop_assert_eq!(counts[State::Allocated], devices.allocated.min(devices.total));
+                prop_assert!(counts[State::Free] == 0 || (node.condition == Condition::Up && !node.closed));
+            }
+            for (shares, counts) in node.shares.iter().zip(&states.shares) {
+                prop_assert_eq!(counts.map(|counts| counts.total()), shares.allocated.map(|_| shares.total));
+            }
+            let usable: u64 = states.devices.iter().map(|counts| counts[State::Free] + counts[State::Planned]).sum();
+            prop_assert!(usable <= node.cpus_left.filter(|_| ledger.snapshot.inventory.as_ref().unwrap().partitions.iter().all(|partition| partition.cpus_per_gpu != Some(0))).unwrap_or(u64::MAX));
+        }
+        let inventory: u64 = nodes.iter().flat_map(|node| &node.devices).map(|devices| devices.total).sum();
+        prop_assert_eq!(supply.cluster.values().map(|counts| counts.total()).sum::<u64>(), inventory);
+    }
+
+    #[test]
+    fn idle_and_wanted_exceeds_neither_side(snapshot in snapshots()) {
+        let ledger = Ledger::new(snapshot, &Rules::default());
+        let Some(demand) = &ledger.demand else { return Ok(()) };
+        let runnable = |fits: &dyn Fn(&GpuKind) -> bool| -> u64 {
+            demand.devices.iter().filter(|((kind, reason), _)| reason.is_runnable() && fits(kind)).map(|(_, count)| count).sum()
+        };
+        for (kind, wanted) in &demand.idle_wanted {
+            for (state, count) in wanted.iter() {
+                let idle = if State::IDLE.contains(&state) { ledger.supply.as_ref().unwrap().cluster[kind][state] } else { 0 };
+                prop_assert!(count <= idle);
+            }
+            let may_use = runnable(&|asked| asked.gpu_type == kind.gpu_type || asked.gpu_type == GpuKind::ANY);
+            prop_assert!(wanted.total() <= may_use);
+        }
+        prop_assert!(demand.idle_wanted.values().map(|wanted| wanted.total()).sum::<u64>() <= runnable(&|_| true));
+    }
+
+    #[test]
+    fn each_cut_of_the_demand_has_the_same_total(snapshot in snapshots()) {
+        let Some(demand) = Ledger::new(snapshot, &Rules::default()).demand else { return Ok(()) };
+        let total: u64 = demand.devices.values().sum();
+        prop_assert_eq!(demand.by_account.values().sum::<u64>(), total);
+        prop_assert_eq!(demand.by_user.values().sum::<u64>(), total);
+        let runnable = demand.devices.iter().filter(|((_, reason), _)| reason.is_runnable()).map(|(_, count)| count);
+        prop_assert_eq!(demand.runnable_by_size.values().sum::<u64>(), runnable.sum::<u64>());
+    }
+}

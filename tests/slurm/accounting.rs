@@ -1,0 +1,202 @@
+//! The counters of finished runs, and the state directory that keeps them.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::site::{Site, fixture};
+use crate::support::{Exposition, Server, read, run};
+
+const SECONDS: &str = "account_finished_device_seconds_total";
+
+/// Runs of two GPUs and 100 seconds, which ended a minute ago.
+fn end_runs(site: &Site, count: u64) {
+    let now = Timestamp::now().as_second();
+    let (start, end) = ((now - 160).to_string(), (now - 60).to_string());
+    let indices: Vec<_> = (0..count).map(|number| number.to_string()).collect();
+    let runs: Vec<_> =
+        indices.iter().map(|index| [("raw-id", index.as_str()), ("start", &start), ("end", &end)]).collect();
+    site.set_runs(&runs.iter().map(|run| &run[..]).collect::<Vec<_>>());
+}
+
+fn serve(site: &Site) -> Server {
+    site.serve(&["--accounting.since", "1h ago"])
+}
+
+fn counted(server: &Server, seconds: u64) -> Exposition {
+    server.scrape_until("the runs", |metrics| {
+        assert!(metrics.sum(SECONDS, &[]) <= Some(seconds));
+        metrics.sum(SECONDS, &[]) == Some(seconds)
+    })
+}
+
+fn state_file(site: &Site) -> PathBuf {
+    site.path("state/slurm-lab/state.json")
+}
+
+#[test]
+fn totals_survive_a_kill_and_no_run_counts_twice() {
+    let site = Site::new();
+    let mut observed = None;
+    for runs in 1..4 {
+        end_runs(&site, runs);
+        let metrics = counted(&serve(&site), runs * 200);
+        assert_eq!(metrics.sum("finished_jobs_total", &[]), Some(runs));
+        assert!(metrics.sum("device_seconds_total", &[]) >= observed);
+        observed = metrics.sum("device_seconds_total", &[]);
+    }
+    assert!(site.asked("runs").iter().all(|args| args.contains("--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS")));
+}
+
+#[test]
+fn first_start_counts_from_now() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    let metrics = site.serve(&[]).scrape_until("accounting", |metrics| metrics.is_up("accounting"));
+    assert_eq!(metrics.sum(SECONDS, &[]), None);
+}
+
+#[test]
+fn new_series_is_scraped_at_zero_first() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    let server = site.serve(&["--accounting.since", "1h ago", "--accounting.hold", "1ms"]);
+    let first = server.scrape_until("the series", |metrics| metrics.sum(SECONDS, &[]).is_some());
+    assert_eq!((first.sum(SECONDS, &[]), first.sum("job_wait_seconds_count", &[])), (Some(0), Some(0)));
+    counted(&server, 200);
+}
+
+#[test]
+fn long_downtime_is_caught_up_in_bounded_windows() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    counted(&site.serve(&["--accounting.since", "20h ago"]), 200);
+    let second = |args: &str, flag: &str| {
+        args.split_once(flag).unwrap().1.split(' ').next().unwrap().parse::<u64>().unwrap()
+    };
+    let spans: Vec<_> = site
+        .asked("runs")
+        .iter()
+        .map(|args| second(args, "--endtime=uts") - second(args, "--starttime=uts"))
+        .collect();
+    assert!(spans.len() >= 4 && spans.iter().all(|&span| span <= 6 * 3600), "{spans:?}");
+}
+
+#[test]
+fn full_disk_marks_accounting_down_and_loses_nothing() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    let server = serve(&site);
+    counted(&server, 200);
+    let draft = state_file(&site).with_extension("json.new");
+    // It can lose the race with a write that is under way.
+    server.scrape_until("the disk to fill", |metrics| {
+        _ = symlink("/dev/full", &draft);
+        !metrics.is_up("accounting")
+    });
+    let asked = site.asked("runs").len();
+    end_runs(&site, 2);
+    let metrics = server.scrape_until("more readings", |_| site.asked("runs").len() > asked + 3);
+    assert_eq!((metrics.sum(SECONDS, &[]), metrics.is_up("nodes")), (Some(200), true));
+    assert_eq!(server.log().matches("No space left").count(), 1);
+    fs::remove_file(draft).unwrap();
+    assert!(counted(&server, 400).is_up("accounting"));
+}
+
+#[test]
+fn second_exporter_is_refused() {
+    let site = Site::new();
+    let first = serve(&site);
+    first.scrape_until("the state", |metrics| metrics.is_up("accounting"));
+    run(site.live().args(["--web.listen-address", "127.0.0.1:0"]))
+        .failed()
+        .saying("another exporter is using");
+}
+
+#[test]
+fn damaged_or_newer_state_is_refused_and_left_as_it_is() {
+    let whole = read(fixture("state-1.json"));
+    for (text, complaint) in
+        [("", "is damaged"), (&whole[..200], "is damaged"), ("{\"format\": 2}", "has format 2")]
+    {
+        let site = Site::new();
+        fs::create_dir_all(state_file(&site).parent().unwrap()).unwrap();
+        fs::write(state_file(&site), text).unwrap();
+        run(site.live().args(["--web.listen-address", "127.0.0.1:0"])).failed().saying(complaint);
+        assert_eq!(read(state_file(&site)), text);
+    }
+}
+
+/// `state-1.json` is never changed. It counts one run of job 7, and its watermark is before that run.
+#[test]
+fn state_of_format_1_opens_whole() {
+    let site = Site::new();
+    fs::create_dir_all(state_file(&site).parent().unwrap()).unwrap();
+    fs::copy(fixture("state-1.json"), state_file(&site)).unwrap();
+    site.set_runs(&[&[("raw-id", "7")], &[("raw-id", "8"), ("account", "chem")]]);
+    let server = site.serve(&["--collector.users"]);
+    let metrics =
+        server.scrape_until("the new run", |metrics| metrics.sum(SECONDS, &[("account", "chem")]).is_some());
+    assert_eq!(
+        metrics.by("account", SECONDS, &[]),
+        [("chem".into(), 200), ("physics".into(), 200 + 300 + 40)].into()
+    );
+    assert_eq!(
+        metrics.by("mig_profile", SECONDS, &[]),
+        [("".into(), 400), ("3g.20gb".into(), 300), ("unknown".into(), 40)].into()
+    );
+    assert_eq!(metrics.sum("user_finished_device_seconds_total", &[("user", "alice")]), Some(400));
+    assert_eq!(metrics.sum("finished_device_seconds_total", &[("outcome", "out_of_memory")]), Some(300));
+    assert_eq!(metrics.sum("finished_jobs_total", &[]), Some(3));
+    assert_eq!(metrics.sum("job_wait_seconds_bucket", &[("le", "300")]), Some(2));
+    assert_eq!(
+        metrics.sum("device_seconds_total", &[("gpu_type", "retired"), ("state", "powered_down")]),
+        Some(86_400)
+    );
+    assert_eq!(metrics.sum("idle_wanted_device_seconds_total", &[("gpu_type", "retired")]), Some(60));
+}
+
+#[test]
+fn only_serving_a_real_cluster_touches_the_state() {
+    let site = Site::new();
+    run(site.live().arg("metrics")).ok();
+    Server::start(site.replay().arg("--state-dir").arg(site.path("state"))).scrape();
+    assert!(!site.path("state").exists());
+}
+
+#[test]
+fn state_goes_where_systemd_or_xdg_says() {
+    for (variable, below) in [
+        ("STATE_DIRECTORY", ""),
+        ("XDG_STATE_HOME", "hpc-gpu-exporter"),
+        ("HOME", ".local/state/hpc-gpu-exporter"),
+    ] {
+        let site = Site::new();
+        let mut command = crate::support::exporter();
+        command.arg("--bin-dir").arg(site.path("")).env(variable, site.path("here"));
+        Server::start(&mut command).scrape_until("the state", |metrics| metrics.is_up("accounting"));
+        assert!(site.path("here").join(below).join("slurm-lab/state.json").exists(), "{variable}");
+    }
+}
+
+#[test]
+fn without_a_database_everything_else_works() {
+    let site = Site::new();
+    site.configure("AccountingStorageType", "(null)");
+    let metrics = site.metrics().saying("AccountingStorageType=accounting_storage/slurmdbd");
+    assert_eq!((metrics.is_up("accounting"), metrics.sum("source_up", &[])), (false, Some(3)));
+    let quiet = run(site.replay().args(["metrics", "--no-accounting"])).ok();
+    assert!(quiet.sum("source_up", &[("source", "accounting")]).is_none() && !quiet.stderr.contains("down"));
+}
+
+#[test]
+fn bad_run_is_rejected_once_however_often_it_is_read() {
+    let site = Site::new();
+    let end = (Timestamp::now().as_second() + 60).to_string();
+    site.set_runs(&[&[("end", &end), ("hosts", "n[0-99999999999]")]]);
+    let server = site.serve(&[]);
+    let metrics = server.scrape_until("several readings", |_| site.asked("runs").len() > 4);
+    assert_eq!((metrics.rejected("accounting"), metrics.sum(SECONDS, &[])), (1, None));
+}

@@ -1,0 +1,13 @@
+//! The real binary against recordings of Slurm, and against stand-ins that fail.
+
+mod accounting;
+mod capture;
+mod dumps;
+mod faults;
+mod jobs;
+mod public;
+mod records;
+mod site;
+#[path = "../support/mod.rs"]
+mod support;
+mod truth;
