@@ -11,7 +11,7 @@ use super::Bounds;
 use crate::cli::flags::Flags;
 use crate::cli::runs::{self, BadRecords, Origin};
 use crate::ledger::Ledger;
-use crate::ledger::period::still_waiting;
+use crate::ledger::period::{QueueReasons, still_waiting};
 use crate::model::{CapacityHistory, Inventory, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -53,12 +53,14 @@ impl<'a> Records<'a> {
         flags: &'a Flags,
         context: &'a Context,
         bounds: Bounds,
+        counts_waits: bool,
     ) -> anyhow::Result<Self> {
         let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || !context.host.is_live();
         let settings = has_scheduler.then(|| flags.settings(context)).transpose()?;
         let needs_queue = paths.is_empty()
             && settings.as_ref().is_some_and(|settings| !settings.cluster.history().has_unfinished_runs());
-        let sources: &[Source] = if needs_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
+        let reads_queue = needs_queue || counts_waits && paths.is_empty();
+        let sources: &[Source] = if reads_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
         let figures = settings.as_ref().map(|settings| poll_once(settings, sources)).unwrap_or_default();
         let queue_is_whole = figures.ledger.holdings.is_some()
             && (figures.ledger.snapshot.queue.iter().flat_map(|queue| &queue.running))
@@ -106,8 +108,10 @@ impl<'a> Records<'a> {
             .filter(|_| self.needs_queue);
         let running = queue.iter().flat_map(|(queue, holdings)| queue.running.iter().zip(&holdings.by_job));
         let mut running: HashMap<_, _> = running.map(|(run, held)| (run.full_id(), (run, held))).collect();
+        let reasons = self.today.snapshot.queue.as_ref().map(|queue| QueueReasons::new(&queue.pending));
 
-        let bad_records = runs::read(origin, self.inventory(), false, &mut |run| {
+        let bad_records = runs::read(origin, self.inventory(), false, &mut |mut run| {
+            run.wait_reason = reasons.as_ref().and_then(|reasons| reasons.of(&run)).or(run.wait_reason);
             if self.needs_queue {
                 if run.end.is_none() {
                     return Ok(());

@@ -169,7 +169,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?;
     let now = config::now(&context);
     let bounds = Bounds::new(args, &now, context.host.is_live())?;
-    let records = Records::open(&args.files, flags, &context, bounds)?;
+    let records = Records::open(&args.files, flags, &context, bounds, args.by.is_empty())?;
     let zone = now.time_zone();
     let mut activity = Activity::default();
 

@@ -60,7 +60,7 @@ impl Bill {
         if seconds == 0 || !run.uses_gpus() {
             return;
         }
-        let none = Charges::default();
+        let none = Charges { billing: run.billing.map(|_| 0), ..Charges::default() };
         for gpus in &run.gpus {
             let amount = gpus.count.saturating_mul(seconds);
             let charges = match gpus.kind.slices() {

@@ -3,6 +3,7 @@
 mod bill;
 mod capacity;
 mod pools;
+mod queue;
 mod steps;
 mod sweep;
 #[cfg(test)]
@@ -15,10 +16,11 @@ use jiff::Timestamp;
 
 pub use bill::{Bill, Charges, Key};
 pub use capacity::Capacity;
+pub use queue::{QueueReasons, still_waiting};
 pub use sweep::{Times, Utilization};
 pub use utilization::Tally;
 
-use crate::model::{GpuCount, GpuKind, MigProfile, Pending, Reason, Run, Size};
+use crate::model::{Reason, Run};
 
 /// Seconds since the epoch. The start belongs to it and the end does not, so that periods can be joined.
 pub type Period = Range<i64>;
@@ -66,21 +68,4 @@ impl Activity {
             *so_far = so_far.start.min(part.start)..so_far.end.max(part.end);
         }
     }
-}
-
-/// A job of today's queue as accounting would show it, if it could start given the room.
-pub fn still_waiting(job: &Pending) -> Option<Run> {
-    let asked = job.request.gpus.iter().map(|ask| GpuCount {
-        kind: GpuKind {
-            gpu_type: ask.gpu_type.clone().unwrap_or(GpuKind::UNKNOWN.into()),
-            mig: if let Size::MigSlices(slices) = ask.size { MigProfile::of_size(slices) } else { None },
-        },
-        count: ask.count.saturating_mul(job.tasks),
-    });
-    job.reason.is_runnable().then(|| Run {
-        partition: job.request.placement.partitions.join(",").into(),
-        eligible: job.eligible,
-        gpus: asked.collect(),
-        ..Run::default()
-    })
 }

@@ -140,6 +140,28 @@ fn wait_counts_only_if_room_was_what_the_job_lacked() {
 }
 
 #[test]
+fn job_that_still_waits_takes_its_reason_from_the_queue() {
+    let queued = |user: &str, reason| Pending {
+        user: user.into(),
+        account: Name::default(),
+        reason,
+        tasks: 1,
+        eligible: Some(at(1)),
+        request: Default::default(),
+    };
+    let queue =
+        [queued("capped", Reason::Limit), queued("both", Reason::Limit), queued("both", Reason::Priority)];
+    let reasons = QueueReasons::new(&queue);
+    let of = |user: &str, run| reasons.of(&Run { user: user.into(), ..run });
+    assert_eq!(of("capped", waiting("a100", 1, 1)), Some(Reason::Limit));
+    assert_eq!(of("both", waiting("a100", 1, 1)), Some(Reason::Priority));
+    assert_eq!(
+        [of("capped", waiting("a100", 1, 2)), of("capped", run("a1", "a100", 1, [1, 2, 3]))],
+        [None, None]
+    );
+}
+
+#[test]
 fn job_wants_only_its_own_type_in_its_own_partitions() {
     let nodes = inventory(&[("a1", "gpu", "a100", 4), ("v1", "gpu", "v100", 4), ("a2", "lab", "a100", 4)]);
     let wanted = |job: Run| {
@@ -245,8 +267,8 @@ fn bill_keeps_each_unit_apart_and_a_weight_whole() {
     let none = Charges::default();
     let expected = [
         ("", Charges { shard: 3 * 3600, billing: Some(20 * 3600), ..none }),
-        ("3g.20gb", Charges { mig_slice: 6 * 3600, ..none }),
-        ("a100", Charges { gpu: 3600, ..none }),
+        ("3g.20gb", Charges { mig_slice: 6 * 3600, billing: Some(0), ..none }),
+        ("a100", Charges { gpu: 3600, billing: Some(0), ..none }),
         ("unknown", Charges { unknown_size: 5 * 3600, ..none }),
     ];
     assert_eq!(Vec::from_iter(bill.rows), expected.map(|(name, charges)| (vec![name.into()], charges)));

@@ -41,6 +41,11 @@ function readAddress() {
   filter();
 }
 
+function writeAddress() {
+  filter();
+  history.replaceState(null, "", `${location.href.split("#")[0]}#${new URLSearchParams(new FormData(form))}`);
+}
+
 async function refresh() {
   const lost = document.getElementById("lost");
   try {
@@ -58,10 +63,8 @@ async function refresh() {
 
 form.hidden = false;
 form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("input", () => {
-  filter();
-  history.replaceState(null, "", `${location.href.split("#")[0]}#${new URLSearchParams(new FormData(form))}`);
-});
+form.q.addEventListener("input", writeAddress);
+form.state.addEventListener("change", writeAddress);
 addEventListener("hashchange", readAddress);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(() => document.hidden || refresh(), REFRESH_MS);
