@@ -44,6 +44,11 @@ fn file_gives_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn empty_file_is_pointed_out() {
+    assert_eq!(jobs("").ok().saying("lsb.acct has no records").stdout, "");
+}
+
+#[test]
 fn bad_line_is_named_and_the_rest_is_read() {
     let resize = "\"JOB_RESIZE\" \"10.1\" 1750000000 5 0\n";
     let stump_and_record = job(3).line()[..90].to_owned() + &job(4).line();

@@ -126,6 +126,7 @@ fn read_stream(
             "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or gzipped",
         ));
     }
-    parser.iter().flat_map(|parser| parser.advice()).for_each(|advice| sink.advise(advice));
+    let advice = parser.map_or_else(|| vec![format!("{name} has no records")], |parser| parser.advice());
+    advice.into_iter().for_each(|advice| sink.advise(advice));
     Ok(ControlFlow::Continue(()))
 }
