@@ -80,7 +80,7 @@ impl Log {
 
 fn started(site: &Site) -> Server {
     let server = site.serve(&[]);
-    server.scrape_until("accounting to be up", |scrape| scrape.is_up("accounting"));
+    server.scrape_until("every source to be up", |scrape| scrape.sum("source_up", &[]) == Some(4));
     server
 }
 
