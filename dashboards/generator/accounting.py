@@ -88,10 +88,11 @@ HOW = [
     ),
     hours_by("outcome", "outcome"),
 ]
+LARGEST_ACCOUNTS = f"topk(10, sum by (account) (increase({metric(BY_ACCOUNT, *KIND)}[$__range] @ end())))"
 OVER_TIME = graph(
     "Hours by account over time",
-    f"Device-hours in each interval of at least six hours. {AT_END}",
-    {"{{account}}": hours(BY_ACCOUNT, by="account", window="$__interval")},
+    f"Device-hours in each interval of at least six hours, for the range's 10 largest accounts. {AT_END}",
+    {"{{account}}": hours(BY_ACCOUNT, by="account", window="$__interval") + f" and {LARGEST_ACCOUNTS}"},
     HOURS,
     stacked=True,
     step="6h",

@@ -34,7 +34,7 @@ REASON_COLOURS = {
 }
 ALL_TYPES = "all types"
 # For each legend, the colours of the series that it can name.
-LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS, ALL_TYPES: {ALL_TYPES: "text"}}
+LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS}
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LABEL_HEADINGS = {
     "gpu_type": "Type",
@@ -148,7 +148,8 @@ def graph(
     """With a `step`, each point sums up an interval of at least that length."""
     custom = {
         "drawStyle": "bars" if step and stacked else "line",
-        "lineWidth": 0 if stacked else 2,
+        # Types with few devices jump about, so they stay behind the line for all types.
+        "lineWidth": 0 if stacked else 1 if ALL_TYPES in series else 2,
         "fillOpacity": 80 if stacked else 0,
         "showPoints": "auto" if step and not stacked else "never",
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
@@ -161,6 +162,10 @@ def graph(
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     built = panel("timeseries", title, about, targets(series, instant=False), defaults, options)
+    if ALL_TYPES in series:
+        built["fieldConfig"]["overrides"] = [
+            override(ALL_TYPES, {"color": fixed("text"), "custom.lineWidth": 3})
+        ]
     return built | ({"interval": step} if step else {})
 
 
