@@ -1,12 +1,16 @@
 """A real Slurm cluster, and processes beside it. SLURM_SUITE chooses the version."""
 
+import collections
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tempfile
+import urllib.parse
 
+from monitoring import prometheus_command, scratch_folder
 from support import EXPORTER, ROOT, Metrics, wait_for
 
 SCRIPTS = ROOT / "tests/lab/slurm"
@@ -79,6 +83,61 @@ class Lab:
     def make_private(self):
         self.run("/opt/lab/make-private")
         wait_for("PrivateData", lambda: "jobs,reservations" in self.run("scontrol", "show", "config"))
+
+    def flood(self, nodes):
+        """Sends more five-minute one-GPU jobs than fit to each node, from a new user. Returns how many start."""
+        self.run("sacctmgr", "-i", "add", "user", "restd", "Account=chem")
+        wait_for(
+            "the new user",
+            lambda: self.attempt("sbatch", "--test-only", "--wrap=:", user="restd").returncode == 0,
+        )
+        sbatch = "sbatch -Q -o /dev/null -D /tmp -t 5 --gres=gpu:1 --array=1-9 --wrap 'sleep 300'"
+        commands = [
+            f"{sbatch} -w {name} -p {partitions[0]}" for name, partitions in nodes.items() if partitions
+        ]
+        # Slurm refuses some of them at once, which is an answer too.
+        self.attempt("sh", "-c", "\n".join(commands), user="restd")
+
+        def backfill_cycles():
+            return int(re.search(r"Backfilling stats.*?Total cycles: (\d+)", self.run("sdiag"), re.S)[1])
+
+        def started():
+            return collections.Counter(
+                self.run("squeue", "-ah", "-u", "restd", "-t", "R", "-o", "%N").split()
+            )
+
+        while True:
+            before, cycles = started(), backfill_cycles()
+            wait_for("backfill", lambda cycles=cycles: backfill_cycles() > cycles)
+            if before and started() == before:
+                return before
+
+    def stop_daemon(self, name):
+        pid = self.run("pgrep", "--oldest", "--exact", name).strip()
+        self.run("kill", pid)
+        wait_for(f"{name} to stop", lambda: self.attempt("kill", "-0", pid).returncode != 0)
+
+    def start_daemon(self, *command):
+        # Without pipes, which the daemon would keep open.
+        subprocess.run(
+            self.command(*command), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+
+    def start_prometheus(self, target):
+        """Returns a function that gives the labels and value of each series of a query."""
+        config = {"scrape_configs": [{"job_name": "gpus", "static_configs": [{"targets": [target]}]}]}
+        self.start_beside(*prometheus_command(scratch_folder(self.cleanup), "127.0.0.1:9090", config))
+
+        def query(text):
+            body = self.get(f"http://127.0.0.1:9090/api/v1/query?query={urllib.parse.quote(text)}")
+            found = json.loads(body)["data"]["result"] if body else []
+            return [(series["metric"], float(series["value"][1])) for series in found]
+
+        return query
+
+    def json_lines(self, *args):
+        lines = self.run("hpc-gpu-exporter", *args, "--format=json", user="monitor").splitlines()
+        return [json.loads(line) for line in lines]
 
     def metrics(self, *flags, user="monitor"):
         """One poll, by the `metrics` command."""
