@@ -97,7 +97,8 @@ fn dripping_body_does_not_extend_the_deadline() {
 fn https_trusts_the_ca_file_and_no_stranger() {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let config = rustls::ServerConfig::builder_with_provider(crypto_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap());
     let ca_file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&ca_file, format!("\u{feff}{}", identity.cert.pem())).unwrap();
