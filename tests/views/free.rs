@@ -1,0 +1,115 @@
+use std::collections::BTreeMap;
+
+use super::support::{Server, wait_for};
+use super::*;
+
+fn names(overview: &Value) -> Vec<&str> {
+    each(&overview["nodes"]).map(|node| node["name"].as_str().unwrap()).collect()
+}
+
+fn serve(recording: &str) -> Server {
+    let server = Server::start(exporter().arg(recording));
+    let has_all = |overview: Value| {
+        each(&overview["sources"]).all(|source| source["problem"] != "it has not answered yet")
+    };
+    wait_for("every source", || {
+        has_all(serde_json::from_str(&server.get("/api/v1/gpus")?).unwrap()).then_some(())
+    });
+    server
+}
+
+#[test]
+fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
+    let captures = ["demo", "tests/fixtures/lsf/cluster"];
+    for capture in captures {
+        let server = serve(&format!("--replay={}", in_repository(capture).display()));
+        let overview: Value = serde_json::from_str(&server.get("/api/v1/gpus").unwrap()).unwrap();
+        let mut shown = BTreeMap::new();
+        for node in each(&overview["nodes"]) {
+            for stock in
+                each(&node["types"]).filter(|stock| stock["unit"] == "gpu" || stock["unit"] == "mig_instance")
+            {
+                for (state, count) in stock["states"].as_object().unwrap() {
+                    let [node, gpu_type, profile] =
+                        [&node["name"], &stock["gpu_type"], &stock["mig_profile"]]
+                            .map(|name| name.as_str().unwrap_or(""));
+                    shown.insert([node, gpu_type, profile, state], count.as_f64().unwrap());
+                }
+            }
+        }
+        let metrics = server.scrape();
+        let series = metrics.series("node_devices", &[]).into_iter();
+        let measured = series.map(|(labels, count)| {
+            (["node", "gpu_type", "mig_profile", "state"].map(|name| labels[name]), count)
+        });
+        assert!(!shown.is_empty());
+        assert_eq!(shown, measured.collect(), "{capture}");
+    }
+}
+
+#[test]
+fn gpus_lists_the_nodes_that_fit_and_fails_if_there_is_none() {
+    // The demo's jobs hold 6 and 5 of the 8 GPUs of h100-1 and h100-2.
+    assert_eq!(names(&json(&["free", "--demo", "--gpus=2", "--type=h100"])), ["h100-1", "h100-2"]);
+    assert_eq!(names(&json(&["free", "--demo", "--gpus=3", "--type=h100"])), ["h100-2"]);
+    let none = command(&["free", "--demo", "--gpus=4", "--type=h100"]).failed();
+    assert!(none.stdout.contains("free is 3 h100"), "{}", none.stdout);
+    let none = command(&["free", "--demo", "--gpus=1", "--partition=busy", "--format=json"]).failed();
+    assert_eq!(names(&none.rows()[0]), [""; 0]);
+}
+
+#[test]
+fn time_is_measured_from_the_recordings_clock() {
+    // plain1 has a reservation two days later.
+    let lasting = |time| json(&["free", "--demo", "--type=untyped", "--time", time]);
+    assert_eq!(
+        [names(&lasting("47h")), names(&lasting("2-01:00:00"))],
+        [vec!["plain1", "plain2"], vec!["plain2"]]
+    );
+}
+
+#[test]
+fn misspelt_name_or_bad_number_is_refused_with_the_remedy() {
+    for (flag, remedy) in [
+        ("--type=h10", "a100, h100, l40s"),
+        ("--partition=GPU", "cloud, gpu, mig"),
+        ("--gpus=0", "1.."),
+        ("--time=90", "such as 90m"),
+        ("--memory=lots", "16G"),
+    ] {
+        assert_eq!(command(&["free", "--demo", flag]).failed().saying(remedy).stdout, "");
+    }
+}
+
+#[test]
+fn from_gives_what_the_scheduler_would() {
+    let server = serve("--demo");
+    for flags in [&[][..], &["--nodes"], &["--gpus=2", "--time=3d"]] {
+        let direct = command(&[&["free", "--demo"], flags].concat()).ok().stdout;
+        let remote = run(exporter().env("HPC_GPU_FROM", &server.address).arg("free").args(flags)).ok().stdout;
+        let extra = remote.strip_prefix(&direct).unwrap_or_else(|| panic!("{remote}\nis not\n{direct}"));
+        assert!(extra.trim().starts_with("The exporter serves a recording from"), "{extra}");
+    }
+}
+
+#[test]
+fn from_says_what_is_wrong_at_the_other_end() {
+    let (_folder, replay) = demo_where_it_fails("nodes");
+    let server = serve(&replay);
+    command(&["free", "--from", &server.address]).failed().saying("cannot read the nodes: scontrol failed");
+    command(&["free", "--from", &format!("{}/elsewhere", server.address)]).failed().saying("404");
+
+    let other = Server::start(exporter().args(["--demo", "--web.telemetry-path=/other/api/v1/gpus"]));
+    wait_for("the first poll", || other.get("/-/ready"));
+    command(&["free", "--from", &format!("{}/other", other.address)])
+        .failed()
+        .saying("does not answer as hpc-gpu-exporter");
+}
+
+#[test]
+fn without_the_queue_there_is_still_an_answer_but_not_without_the_nodes() {
+    let (_folder, replay) = demo_where_it_fails("jobs");
+    assert!(each(&json(&["free", &replay])["types"]).all(|row| row["waiting"].is_null()));
+    let (_folder, replay) = demo_where_it_fails("nodes");
+    assert_eq!(command(&["free", &replay]).failed().saying("no answer").stdout, "");
+}
