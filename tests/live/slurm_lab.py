@@ -99,7 +99,7 @@ class Lab:
         self.attempt("sh", "-c", "\n".join(commands), user="restd")
 
         def backfill_cycles():
-            return int(re.search(r"Backfilling stats.*?Total cycles: (\d+)", self.run("sdiag"), re.S)[1])
+            return int(re.search(r"Backfilling stats.*?Total cycles: (\d+)", self.run("sdiag"), re.DOTALL)[1])
 
         def started():
             return collections.Counter(
@@ -154,7 +154,7 @@ class Exporter:
         self.lab = lab
         self.address = f"127.0.0.1:{port}"
         self.pid_file = f"/lab/exporter-{port}.pid"
-        self.output = tempfile.NamedTemporaryFile()
+        self.output = tempfile.NamedTemporaryFile()  # noqa: SIM115, closed by the cleanup
         if not any(str(flag).startswith("--interval") for flag in flags):
             flags = [*flags, "--interval=1s"]
         (lab.root / self.pid_file[1:]).unlink(missing_ok=True)

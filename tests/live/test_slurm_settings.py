@@ -7,7 +7,7 @@ from slurm_lab import Lab
 from support import wait_for
 
 PARTITIONS = {"plan1": "plan", "susp1": "susp", "preempt1": "preempt"} | dict.fromkeys(
-    "cpufull1 memfull1 excl1 resv1 maint1 epilog1 resvgpu1 shrink1 shrink2".split(), "gpu"
+    ["cpufull1", "memfull1", "excl1", "resv1", "maint1", "epilog1", "resvgpu1", "shrink1", "shrink2"], "gpu"
 )
 
 
@@ -105,8 +105,10 @@ class Settings(unittest.TestCase):
     def test_reservation_of_gpus_on_two_nodes_is_right_in_total(self):
         if self.lab.version < 2302:
             self.skipTest("Slurm 22.05 cannot reserve GPUs")
+        # 24.11 takes every core of both nodes, whatever was asked for.
+        rest, starts = ("free", 3) if self.lab.version >= 2605 else ("stranded", 0)
         self.assertEqual(self.metrics.by("state", "hpc_gpu_node_devices", node="shrink1"), {"reserved": 4})
         self.assertEqual(
-            self.metrics.by("state", "hpc_gpu_node_devices", node="shrink2"), {"reserved": 1, "free": 3}
+            self.metrics.by("state", "hpc_gpu_node_devices", node="shrink2"), {"reserved": 1, rest: 3}
         )
-        self.assertEqual(self.started["shrink1"] + self.started["shrink2"], 3)
+        self.assertEqual(self.started["shrink1"] + self.started["shrink2"], starts)

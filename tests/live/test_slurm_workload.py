@@ -149,6 +149,9 @@ class Typed(Workload, unittest.TestCase):
         usable.update(metrics.by("node", "hpc_gpu_node_devices", state="planned"))
         if self.lab.version >= 2605:
             self.assertEqual(usable.total(), 30)
+        elif self.lab.version == 2411:
+            # It lets other users' jobs take reserved GPUs, as long as the node has cores left.
+            usable["resvgpu1"] += 2
         self.assertEqual(
             self.lab.flood({name: node["partitions"] for name, node in self.truth["nodes"].items()}), usable
         )
