@@ -50,10 +50,10 @@ class Service(unittest.TestCase):
         for line in ("NoNewPrivs:\t1", "Seccomp:\t2", "CapBnd:\t0000000000000000"):
             self.assertIn(line, self.seen["status"].splitlines())
 
-    def test_it_reads_a_group_s_log_under_home_and_counts_nothing_twice_after_a_restart(self):
-        first, second = (Metrics(self.seen[name]) for name in ("lsf.prom", "restarted.prom"))
-        self.assertEqual(first.sum("hpc_gpu_source_up", source="accounting"), 1)
-        self.assertEqual(*(each.sum("hpc_gpu_finished_jobs_total") for each in (first, second)))
+    def test_it_reads_a_log_under_home_by_its_group_and_keeps_the_count_over_a_restart(self):
+        jobs = len(ACCOUNTING_LOG.read_text().splitlines())
+        for name in ("lsf.prom", "restarted.prom"):
+            self.assertEqual(Metrics(self.seen[name]).sum("hpc_gpu_finished_jobs_total"), jobs, name)
 
     def test_setuid_works_only_with_the_drop_in(self):
         self.assertEqual(self.seen["eauth"].split(), [NAME, "root"])
