@@ -25,6 +25,8 @@ use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};
 use client::Slurm;
 #[cfg(fuzzing)]
+pub use rest::fuzz::fuzz as fuzz_rest;
+#[cfg(fuzzing)]
 pub use text::fuzz::fuzz;
 
 #[derive(Debug, Clone, Default, clap::Args)]

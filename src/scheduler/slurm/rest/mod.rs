@@ -6,6 +6,8 @@ mod arrays;
 mod config;
 mod endpoint;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod jobs;
 mod nodes;
 mod options;
@@ -14,6 +16,8 @@ mod reply;
 mod reservations;
 mod runs;
 mod server;
+#[cfg(test)]
+mod tests;
 mod token;
 mod values;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::endpoint::Version;
 use super::values::{Number, Text, job_state};
 use crate::scheduler::BadRecord;
-use crate::scheduler::slurm::run::RunRow;
+use crate::scheduler::slurm::run::{RunRow, run_index};
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::transport::{Taken, Window};
 
@@ -49,7 +49,7 @@ pub fn query(window: Window, version: Version) -> String {
 
 #[derive(Serialize, Deserialize)]
 pub struct Run {
-    job_id: u32,
+    job_id: u64,
     array: Array,
     pub user: Text,
     #[serde(default)]
@@ -97,7 +97,7 @@ struct State {
 
 #[derive(Serialize, Deserialize)]
 struct Times {
-    submission: u32,
+    submission: Number,
     eligible: Number,
     start: Number,
     end: Number,
@@ -119,14 +119,13 @@ struct Resource {
 impl Run {
     /// Passes over a run that the query brought only because it had to be wider than the window.
     pub fn give(&self, window: Window, take: &mut dyn FnMut(&RunRow<'_>) -> Taken) -> Taken {
-        let end = self.time.end.time();
+        let (submit, end) = (self.time.submission.time(), self.time.end.time());
         let seconds = window.from.as_second()..=window.to.as_second();
         if !window.overlapping && !end.is_some_and(|end| seconds.contains(&end.as_second())) {
             return Ok(());
         }
         take(&RunRow {
-            // The database has no two runs with the same id and time of submission.
-            index: u64::from(self.job_id) << 32 | u64::from(self.time.submission),
+            index: run_index(self.job_id, submit),
             id: &self.id(),
             // The server's host may not know the user.
             user: if self.user.is_empty() { &self.association.user } else { &self.user },
@@ -136,7 +135,7 @@ impl Run {
             reservation: &self.reservation.name,
             state: job_state(&self.state.current),
             reason: &self.state.reason,
-            submit: Number(Some(self.time.submission.into())).time(),
+            submit,
             eligible: self.time.eligible.time(),
             start: self.time.start.time(),
             end,

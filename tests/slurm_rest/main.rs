@@ -1,0 +1,11 @@
+//! The real binary against recorded replies of slurmrestd, served on loopback.
+
+mod access;
+mod capture;
+mod faults;
+mod figures;
+mod public;
+mod restd;
+#[path = "../support/mod.rs"]
+mod support;
+mod token;
