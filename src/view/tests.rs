@@ -199,11 +199,11 @@ fn misspelt_name_lists_the_real_ones() {
     };
     assert_eq!(
         complaint(Wish { types: vec!["a10".into()], ..Wish::default() }),
-        r#"there is no type "a10"; choose from a100, a100_3g.20gb, h100, l40s, l40s/shard"#
+        r#"there is no GPU type "a10"; choose from a100, a100_3g.20gb, h100, l40s, l40s/shard"#
     );
     assert_eq!(
         complaint(Wish { partitions: vec!["gpus".into()], ..Wish::default() }),
-        r#"there is no partition "gpus"; choose from gpu, lab, mig, old, shared, short"#
+        r#"there is no GPU partition "gpus"; choose from gpu, lab, mig, old, shared, short"#
     );
 }
 

@@ -27,7 +27,7 @@ pub struct Job {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Misspelt {
-    #[error("there is no {what} {typed:?}; choose from {}", .choices.join(", "))]
+    #[error("there is no GPU {what} {typed:?}; choose from {}", .choices.join(", "))]
     Name { what: &'static str, typed: String, choices: Vec<String> },
     #[error("this cluster has no GPU {0} to choose from; leave out --{0}")]
     NoChoice(&'static str),

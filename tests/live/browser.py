@@ -70,7 +70,7 @@ class Browser:
         return self.call("/execute/sync", script=f"return {expression}", args=args)
 
     def each(self, selector, expression="e.textContent"):
-        """Of the elements that the filter has not hidden."""
+        """Of the elements that are not hidden."""
         shown = "[...document.querySelectorAll(arguments[0])].filter((e) => !e.closest('[hidden]'))"
         return self.evaluate(f"{shown}.map((e) => {expression})", selector)
 

@@ -20,6 +20,9 @@ class FreeCommand(unittest.TestCase):
         cls.lab.load_workload()
         # Backfill moves its plans for these about, which would change what is free between two questions.
         cls.lab.run("scancel", "--state=PENDING", "--partition=gpu")
+        if cls.lab.version < 2300:
+            # It cannot reserve two GPUs, so a job takes them.
+            cls.lab.await_state(cls.lab.submit("-w", "resvgpu1", "--gres=gpu:2"), "RUNNING")
 
     def free(self, *flags):
         return self.lab.attempt("hpc-gpu-exporter", "free", *flags, user="bob")

@@ -40,8 +40,8 @@ impl Screen<'_> {
             ));
             rows = cluster.iter().map(|row| (&whole, row)).collect();
         }
-        if rows.is_empty() && cluster.iter().all(|row| row.stock.total == 0) {
-            return self.with_notes(String::new(), vec!["No node of this cluster has a GPU.".to_owned()]);
+        if rows.is_empty() {
+            return self.with_notes(String::new(), vec!["There are no such GPUs.".to_owned()]);
         }
 
         let columns = [

@@ -21,14 +21,18 @@ function index() {
 function filter() {
   const words = form.q.value.toLowerCase().split(/\s+/);
   const state = form.state.value;
-  const show = (entries) =>
-    entries.filter(({ element, text, states }) => {
-      const matches = states.includes(state) && words.every((word) => text.includes(word));
-      if (element.hidden === matches) element.hidden = !matches;
-      return matches;
-    });
-  show(rows);
-  const shown = show(nodes).length;
+  // Hiding thousands of elements one by one takes Chromium many seconds, so the list is refilled.
+  const show = (entries, selector) => {
+    const matching = entries.filter(({ text, states }) => states.includes(state) && words.every((word) => text.includes(word)));
+    const list = document.querySelector(selector);
+    if (list && (matching.length < entries.length || list.childElementCount < entries.length)) {
+      list.replaceChildren();
+      for (const { element } of matching) list.append(element);
+    }
+    return matching.length;
+  };
+  show(rows, "#summary tbody");
+  const shown = show(nodes, "#nodes");
   const counter = document.getElementById("shown");
   if (counter) counter.textContent = shown === nodes.length ? shown : `${shown} of ${nodes.length}`;
 }

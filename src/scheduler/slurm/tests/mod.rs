@@ -66,6 +66,8 @@ fn recorded_lines() -> Vec<String> {
         include_str!("../../../../demo/nodes.txt"),
         include_str!("../../../../demo/jobs.txt"),
         include_str!("../../../../demo/runs.txt"),
+        include_str!("../../../../demo/events.txt"),
+        &include_str!("../../../../demo/past-reservations.txt").repeat(10),
         &include_str!("../../../../demo/reservations.txt").repeat(10),
         include_str!("../../../../demo/partitions.txt"),
     ];

@@ -21,6 +21,9 @@ pub fn fuzz(data: &[u8]) {
     for query in ["nodes", "reservations", "jobs", "runs", "accounts", "identity", "admin-level"] {
         capture.insert(query, data.to_vec(), Exit::SUCCESS);
     }
+    for query in ["events", "past-reservations"] {
+        capture.insert(query, data.to_vec(), Exit::SUCCESS);
+    }
     for query in ["config", "database-config"] {
         capture.insert(query, [data, b"\n", CONFIG.as_bytes()].concat(), Exit::SUCCESS);
     }
@@ -41,6 +44,7 @@ pub fn fuzz(data: &[u8]) {
         .history()
         .finished_since(Position::Since(jiff::Timestamp::UNIX_EPOCH), &mut Rejects::default())
         .ok();
+    cluster.history().capacity(jiff::Timestamp::UNIX_EPOCH, jiff::Timestamp::MAX).ok();
     sacct::backlog(&String::from_utf8_lossy(data)).ok();
     for query in queries {
         anonymize(&query, data, &context.host, &mut Aliases::default()).ok();
