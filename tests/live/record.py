@@ -16,9 +16,9 @@ from slurm_lab import SCENARIOS, Lab
 scenario, folder = sys.argv[1], pathlib.Path(sys.argv[2])
 with contextlib.ExitStack() as stack:
     lab = Lab(stack.callback, SCENARIOS[scenario])
-    truth = lab.load_workload()
     if scenario == "private-data":
         lab.make_private()
+    truth = lab.load_workload()
     lab.run("hpc-gpu-exporter", "capture", "/lab/capture", user="monitor")
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(lab.root / "lab/capture", folder)

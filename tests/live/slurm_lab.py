@@ -38,7 +38,9 @@ class Lab:
         return [SCRIPTS / "run", SUITE, *become, *home, *map(str, args)]
 
     def attempt(self, *args, user=None, **options):
-        return subprocess.run(self.command(*args, user=user), capture_output=True, text=True, **options)
+        return subprocess.run(
+            self.command(*args, user=user), check=False, capture_output=True, text=True, **options
+        )
 
     def run(self, *args, user=None, **options):
         """Runs a command inside the cluster, as root by default, and returns its output."""

@@ -63,7 +63,11 @@ class Typed(Workload, unittest.TestCase):
 
     def test_promtool_is_silent(self):
         check = subprocess.run(
-            ["promtool", "check", "metrics"], input=self.metrics.text, capture_output=True, text=True
+            ["promtool", "check", "metrics"],
+            check=False,
+            input=self.metrics.text,
+            capture_output=True,
+            text=True,
         )
         self.assertEqual((check.returncode, check.stdout, check.stderr), (0, "", ""))
 

@@ -37,7 +37,7 @@ fn a_job_takes_whole_cores() {
 #[test]
 fn memory_counts_only_where_slurm_allocates_it() {
     let site = Site::new();
-    site.write("nodes.txt", node(&[("AllocMem", "63000")]));
+    site.write("nodes.txt", node(&[("RealMemory", "1000")]));
     assert_eq!(site.metrics().node("n1"), "stranded=3 free=1");
     assert_eq!(
         run(site.replay().args(["metrics", "--memory-per-gpu", "500M"])).node("n1"),
