@@ -25,11 +25,19 @@ def or_none_finished(expression: str) -> str:
     return f"{expression} or 0 * sum({READABLE})"
 
 
-def hours_by(label: str, title: str, name: str = BY_OUTCOME) -> Json:
+def named(expression: str) -> str:
+    """A job need have no account, as on Grid Engine without projects, and a blank name reads as a fault."""
+    return f'label_replace({expression}, "account", "(none)", "account", "")'
+
+
+def largest(label: str, title: str, expression: str = "") -> Json:
     about = f"Device-hours of finished runs, for the 10 largest. {AT_END}"
-    return ranking(f"Hours by {title}", about, label, f"topk(10, {hours(name, by=label)})", HOURS)
+    return ranking(
+        f"Hours by {title}", about, label, f"topk(10, {expression or hours(BY_OUTCOME, by=label)})", HOURS
+    )
 
 
+ACCOUNT_HOURS = named(hours(BY_ACCOUNT, by="account"))
 HEADLINES = [
     stat(
         "Hours of finished runs",
@@ -75,9 +83,9 @@ HEADLINES = [
     ),
 ]
 WHO = [
-    hours_by("account", "account", BY_ACCOUNT),
-    hours_by("partition", "partition"),
-    hours_by("gpu_type", "type"),
+    largest("account", "account", ACCOUNT_HOURS),
+    largest("partition", "partition"),
+    largest("gpu_type", "type"),
 ]
 HOW = [
     bars(
@@ -86,13 +94,17 @@ HOW = [
         {"{{state}}": f"sort_desc({hours(OBSERVED, by='state')})"},
         HOURS,
     ),
-    hours_by("outcome", "outcome"),
+    largest("outcome", "outcome"),
 ]
 LARGEST_ACCOUNTS = f"topk(10, sum by (account) (increase({metric(BY_ACCOUNT, *KIND)}[$__range] @ end())))"
 OVER_TIME = graph(
     "Hours by account over time",
     f"Device-hours in each interval of at least six hours, for the range's 10 largest accounts. {AT_END}",
-    {"{{account}}": hours(BY_ACCOUNT, by="account", window="$__interval") + f" and {LARGEST_ACCOUNTS}"},
+    {
+        "{{account}}": named(
+            hours(BY_ACCOUNT, by="account", window="$__interval") + f" and {LARGEST_ACCOUNTS}"
+        )
+    },
     HOURS,
     stacked=True,
     step="6h",
@@ -102,14 +114,14 @@ ACCOUNTS = table(
     "Hours are those of runs that finished in the chosen range; all time is since the exporter began counting.",
     "account",
     [
-        Column("Hours", hours(BY_ACCOUNT, by="account"), HOURS),
+        Column("Hours", ACCOUNT_HOURS, HOURS),
         Column(
             "Share",
-            f"{hours(BY_ACCOUNT, by='account')} / scalar({hours(BY_ACCOUNT)} > 0) >= 0",
+            f"{ACCOUNT_HOURS} / scalar({hours(BY_ACCOUNT)} > 0) >= 0",
             RATIO,
         ),
-        Column("Hours, all time", total(BY_ACCOUNT, *KIND, by="account") + " / 3600", HOURS),
-        Column("Allocated now", total("account_allocated_devices", *KIND, by="account")),
+        Column("Hours, all time", named(total(BY_ACCOUNT, *KIND, by="account")) + " / 3600", HOURS),
+        Column("Allocated now", named(total("account_allocated_devices", *KIND, by="account"))),
     ],
 )
 
