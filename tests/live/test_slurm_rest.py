@@ -73,7 +73,15 @@ class Rest(unittest.TestCase):
         outcomes = metrics.by("outcome", "hpc_gpu_finished_device_seconds_total")
         self.assertEqual(set(outcomes), {"completed", "preempted", "requeued", "other"})
 
+    def test_1_long_list_of_array_tasks_is_completed_or_complained_of(self):
+        metrics, log = self.rest(SEES_ALL, url=slurm_rest.LAB_URL)
+        is_cut = self.lab.version < 2405
+        self.assertEqual(metrics.sum("hpc_gpu_source_rejected_records_total"), int(is_cut))
+        self.assertEqual("SLURM_BITSTR_LEN=0" in log, is_cut)
+
     def test_2_each_older_api_gives_them_too(self):
+        if not OLDER_VERSIONS[self.lab.version]:
+            self.skipTest("the older APIs of this Slurm are not supported")
         for version in OLDER_VERSIONS[self.lab.version]:
             with self.subTest(version):
                 url = slurm_rest.start_server(self.lab, "-d", f"v0.0.{version}")
@@ -95,7 +103,10 @@ class Rest(unittest.TestCase):
             self.lab.run("rm", "-rf", "/lab/capture")
             self.lab.run("hpc-gpu-exporter", "capture", "/lab/capture", *slurm_rest.flags(self.url), SEES_ALL)
             replay = figures(self.lab.metrics("--replay=/lab/capture", *EVERYTHING))
-            self.assertLessEqual(figures(self.rest(SEES_ALL)[0]).items(), replay.items())
+            live = figures(self.rest(SEES_ALL)[0])
+            # A capture has the jobs that ran or were eligible, which one cancelled while held never was.
+            kept = {item for item in live.items() if ("outcome", "cancelled") not in item[0][1]}
+            self.assertEqual(kept - set(replay.items()), set())
             return True
 
         wait_for("equal figures", replayed, seconds=30)

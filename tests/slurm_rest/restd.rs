@@ -80,12 +80,12 @@ impl Restd {
     }
 
     pub fn serve(release: &str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
-        let mut state = State::default();
-        state.versions = match release {
+        let versions = match release {
             "22.05" => vec![36, 37, 38],
             "24.11" => vec![40, 41, 42],
             _ => vec![42, 43, 44, 45],
         };
+        let mut state = State { versions, ..State::default() };
         for file in unpack(release, "rest").path().read_dir().unwrap().map(|file| file.unwrap().path()) {
             if let Some(name) = file.file_stem().unwrap().to_str().unwrap().strip_prefix("rest-") {
                 state.replies.insert(name.to_owned(), ("200 OK".to_owned(), fs::read(&file).unwrap()));

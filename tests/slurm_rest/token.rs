@@ -53,6 +53,12 @@ fn token_in_place_of_a_path_or_none_at_all_stops_the_start() {
 }
 
 #[test]
+fn token_file_without_a_url_is_not_ignored() {
+    let flags = ["metrics", "--scheduler=slurm", "--slurm.rest-token-file=token"];
+    run(exporter().args(flags)).failed().saying("give --slurm.rest-url");
+}
+
+#[test]
 fn file_may_appear_late_and_change() {
     let (restd, folder) = (Restd::start("24.11"), TempDir::new().unwrap());
     let file = folder.path().join("token");

@@ -64,6 +64,12 @@ impl Rest {
         let server = match (host.replayed().map(|capture| capture.answer(server::CALLER)), &options.url) {
             (Some(Ok((caller, _))), _) => Server::recorded(caller, options, &host)?,
             (None, Some(url)) => Server::live(url, options, &host)?,
+            (None, None) if options.token_file.is_some() || options.ca_file.is_some() => {
+                return Err(SourceError::unusable(
+                    "a token file or CA file for slurmrestd is given, but no URL",
+                    "give --slurm.rest-url, or leave them out to read Slurm's commands",
+                ));
+            }
             (Some(Err(_)), _) | (None, None) => return Ok(None),
         };
         Ok(Some(Self { host, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
