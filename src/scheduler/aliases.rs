@@ -12,6 +12,8 @@ pub enum Private {
     Account,
     Node,
     Reservation,
+    /// Text that a site has attached to a node.
+    Value,
 }
 
 #[derive(Debug, Default)]
@@ -30,6 +32,7 @@ impl Aliases {
             Private::Account => format_compact!("account{number}"),
             Private::Node => format_compact!("node{number:05}"),
             Private::Reservation => format_compact!("reservation{number}"),
+            Private::Value => format_compact!("value{number}"),
         });
         alias.clone()
     }

@@ -158,13 +158,9 @@ impl Masks<'_> {
             .collect();
         matching.sort_unstable();
         matching.dedup();
-        let is_model = self.site.type_resources().any(|known| known == name);
+        let is_model = self.site.is_type_resource(name);
         let masked = |value: &Name| {
-            if is_model {
-                value.clone()
-            } else {
-                self.aliases.of(Private::Reservation, value).replace("reservation", "value").into()
-            }
+            if is_model { value.clone() } else { self.aliases.of(Private::Value, value) }
         };
         let masked: Vec<Name> = matching.into_iter().map(masked).collect();
         if masked.is_empty() { "none".into() } else { masked.join("|").into() }
@@ -181,8 +177,7 @@ impl Masks<'_> {
             (_, "queue") => (named(&[]), Name::default()),
             (_, "resourcevalue") => {
                 let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
-                let matters = self.site.resource(&name).is_some()
-                    || self.site.type_resources().any(|known| known == name);
+                let matters = self.site.resource(&name).is_some() || self.site.is_type_resource(&name);
                 (!is_sensor || matters).then(|| (named(&["dominance"]), self.value(&name, text)))?
             }
             ("Queue-List", "resource") => {
@@ -228,8 +223,7 @@ impl Masks<'_> {
         };
         let mut category = String::new();
         for (role, name, value) in category::requests(&record.category) {
-            let is_model =
-                self.site.type_resources().any(|known| known == name) && Pattern::is_literal(value);
+            let is_model = self.site.is_type_resource(name) && Pattern::is_literal(value);
             if is_model || values::amount(value).is_some() {
                 let role = match role {
                     Role::All => "global",

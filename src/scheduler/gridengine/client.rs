@@ -129,8 +129,7 @@ impl Client {
 
     pub fn hosts(&self) -> Result<Hosts, SourceError> {
         let site = self.site_from_flags();
-        let matters =
-            |name: &str| site.resource(name).is_some() || site.type_resources().any(|known| known == name);
+        let matters = |name: &str| site.resource(name).is_some() || site.is_type_resource(name);
         self.host.parse(&query(HOSTS, "qhost", ["-F", "-q", "-xml"]), |output| qhost::parse(output, matters))
     }
 

@@ -38,7 +38,7 @@ impl Memory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn note_scopes(&self, scopes: impl IntoIterator<Item = (Name, Scope)>) {
+    pub fn note_scopes(&self, scopes: HashMap<Name, Scope>) {
         self.facts().scopes.extend(scopes);
     }
 
@@ -46,7 +46,7 @@ impl Memory {
         self.facts().scopes.get(resource).copied()
     }
 
-    pub fn note_running(&self, now: Timestamp, runs: impl Iterator<Item = (RunId, Spread)>) {
+    pub fn note_running(&self, now: Timestamp, runs: Vec<(RunId, Spread)>) {
         let sightings = &mut self.facts().sightings;
         sightings.retain(|_, sighting| now.duration_since(sighting.last) < KEEP_FOR);
         for (id, spread) in runs {

@@ -94,6 +94,10 @@ impl Resource {
         self.mig.clone().map(|mig| GpuKind { gpu_type: self.name.clone(), mig: Some(mig) })
     }
 
+    pub fn kind_without_host(&self) -> GpuKind {
+        self.mig_kind().unwrap_or_else(|| GpuKind::whole(GpuKind::UNKNOWN))
+    }
+
     /// The type of its devices on a host that names no model.
     pub fn own_type(&self) -> &str {
         if PLAIN_NAMES.iter().any(|plain| plain.eq_ignore_ascii_case(&self.name)) { "" } else { &self.name }

@@ -186,9 +186,13 @@ impl Site {
         name.and_then(|name| self.environments.get(name)).copied().unwrap_or_default()
     }
 
-    pub fn type_resources(&self) -> impl Iterator<Item = &str> {
+    fn type_resources(&self) -> impl Iterator<Item = &str> {
         let usual = TYPE_NAMES.into_iter().filter(|_| self.type_resource.is_none());
         self.type_resource.as_deref().into_iter().chain(usual)
+    }
+
+    pub fn is_type_resource(&self, name: &str) -> bool {
+        self.type_resources().any(|known| known == name)
     }
 
     pub fn kind_on(&self, host: &ExecHost, resource: &Resource) -> GpuKind {
@@ -205,13 +209,9 @@ impl Site {
         self.kinds.get(&(host.into(), resource.name.clone())).cloned()
     }
 
-    /// The kind of a device on a host that is not known.
-    pub fn kind_anywhere(&self, resource: &Resource) -> GpuKind {
-        let known = match self.sole_kinds.get(&resource.name) {
-            Some(sole) => sole.clone(),
-            None => resource.mig_kind(),
-        };
-        known.unwrap_or(GpuKind::whole(GpuKind::UNKNOWN))
+    /// `None` unless all hosts that have the resource have the same kind.
+    pub fn sole_kind(&self, resource: &Resource) -> Option<GpuKind> {
+        self.sole_kinds.get(&resource.name)?.clone()
     }
 }
 

@@ -1,1 +1,74 @@
+use std::fs;
+use std::num::NonZeroU64;
 
+use jiff::Timestamp;
+
+use super::environment::SlavesOnMaster;
+use super::fuzzing::QUERIES;
+use super::memory::{Memory, Spread};
+use super::resource::{Resource, Scope, Wanted, has_usual_name};
+use super::{answers::qconf, environment::Rule, fuzz};
+
+const TROUBLE: [&str; 12] =
+    ["", "0", "-1", "18446744073709551615", "1e308", "NaN", "0.5", ":", "<", "(", "@", "é"];
+
+#[test]
+fn no_damage_to_real_answers_makes_anything_panic() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/gridengine/busy");
+    let answers = QUERIES.map(|query| fs::read_to_string(format!("{folder}/{query}.txt")).unwrap());
+    let words = regex::Regex::new(r"[0-9.]+|gpu[a-z_]*").unwrap();
+    let mut random = fastrand::Rng::with_seed(5);
+    for round in 0..60 {
+        let mut damaged = answers.clone();
+        let answer = &mut damaged[round % QUERIES.len()];
+        let trouble = TROUBLE[random.usize(..TROUBLE.len())];
+        let damage =
+            |word: &regex::Captures<'_>| if random.u8(..8) == 0 { trouble } else { &word[0] }.to_owned();
+        *answer = words.replace_all(answer, damage).into_owned();
+        fuzz(damaged.join("\0").as_bytes());
+    }
+}
+
+#[test]
+fn counts_are_told_from_other_facts_about_gpus() {
+    for name in ["gpu", "GPUs", "ngpus", "gpu_card", "cuda", "coproc_v100", "gpu-mig", "a100_1g.5gb"] {
+        assert!(has_usual_name(name), "{name}");
+    }
+    for name in ["gpu_type", "gpu_mem", "gpu_c", "r_gpu", "cuda.0.clock", "h_rt", "scratch_1g", "migrate"] {
+        assert!(!has_usual_name(name), "{name}");
+    }
+}
+
+#[test]
+fn master_and_slave_requests_are_charged_to_their_own_tasks() {
+    let resource =
+        Resource { name: "gpu".into(), scope: Some(Scope::Slot), default: 0.0, mig: None, confirmed: true };
+    let wanted = Wanted { resource, amounts: [0.0, 10.0, 1.0] };
+    let totals = [SlavesOnMaster::All, SlavesOnMaster::AllButOne, SlavesOnMaster::None]
+        .map(|slaves| wanted.total(6, 2, Some(slaves)));
+    assert_eq!(totals, [16.0, 15.0, 13.0]);
+}
+
+#[test]
+fn wrapped_id_lists_do_not_hide_a_total() {
+    let text = "hostname a\ncomplex_values slots=8,gpus=2(x \\\n   y), \\\n   mig=4(0-3),ram=1G\nload_values gpus=9\n";
+    let totals = qconf::totals(text, |name| ["gpus", "mig"].contains(&name));
+    assert_eq!(
+        [("a", "gpus"), ("a", "mig")].map(|(host, name)| totals[&(host.into(), name.into())]),
+        [2.0, 4.0]
+    );
+    assert_eq!(Rule::parse("24"), NonZeroU64::new(24).map(Rule::SlotsOnEachHost));
+}
+
+#[test]
+fn sighting_serves_only_the_run_that_was_seen() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let (memory, id) = (Memory::default(), (7, None));
+    let spread = Spread::from([("a".into(), 2)]);
+    memory.note_running(at(100), vec![(id, spread.clone())]);
+    assert_eq!(memory.spread(id, at(90), at(110)), Some(spread));
+    assert_eq!(memory.spread(id, at(10), at(80)), None);
+    assert_eq!(memory.spread(id, at(120), at(130)), None);
+    memory.note_running(at(5000), Vec::new());
+    assert_eq!(memory.spread(id, at(90), at(110)), None);
+}

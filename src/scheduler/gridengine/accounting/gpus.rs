@@ -90,16 +90,17 @@ impl Evidence<'_> {
     fn kind(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
         let site = self.site;
         let asked = category::requests(&self.record.category).find(|(_, name, value)| {
-            self.record.start_time > 0
-                && site.type_resources().any(|known| known == *name)
-                && Pattern::is_literal(value)
+            self.record.start_time > 0 && site.is_type_resource(name) && Pattern::is_literal(value)
         });
         if let Some((.., model)) = asked {
             return site.kind_of_model(resource, model);
         }
         let mut kinds = hosts.unwrap_or_default().iter().map(|host| site.kind_today(host, resource));
         let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
-        common.unwrap_or_else(|| site.kind_anywhere(resource))
+        // Today's hosts say nothing of a run on one that has been retired.
+        let is_current = site.kind_today(&self.record.hostname, resource).is_some();
+        let known = common.or_else(|| site.sole_kind(resource).filter(|_| is_current));
+        known.unwrap_or_else(|| resource.kind_without_host())
     }
 }
 

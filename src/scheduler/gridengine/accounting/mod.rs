@@ -102,6 +102,9 @@ fn bare_run(record: &Record<'_>, task: Option<u64>) -> Result<Run, BadRecord> {
     let submit = values::epoch("submission_time", record.submission_time)?;
     let start = values::epoch("start_time", record.start_time)?;
     let end = values::epoch("end_time", record.end_time)?;
+    if start.is_some() && end.is_none() {
+        return Err(BadRecord::new("it has a start but no end, so its time is unknown"));
+    }
     let seconds = start.zip(end).map_or(0, |(start, end)| values::seconds_between(start, end));
     Ok(Run {
         job_id: record.job_number.to_compact_string(),
@@ -113,8 +116,7 @@ fn bare_run(record: &Record<'_>, task: Option<u64>) -> Result<Run, BadRecord> {
         outcome: Some(outcome::outcome(record, seconds)),
         submit,
         start,
-        // A job that failed to start has no end either, and a run without one would pass for still going.
-        end: end.or(start).or(submit).or(Some(jiff::Timestamp::UNIX_EPOCH)),
+        end,
         seconds,
         cpus: Some(record.slots),
         detail: Detail::Slots {

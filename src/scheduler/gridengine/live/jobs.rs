@@ -131,7 +131,7 @@ impl Jobs {
         }
         let spread = |run: &Running| run.parts.iter().map(|part| (part.host.clone(), part.slots)).collect();
         let parallel = running.iter().filter(|run| run.slots() > 1).filter(has_gpus);
-        site.memory.note_running(now, parallel.map(|run| (run.id, spread(run))));
+        site.memory.note_running(now, parallel.map(|run| (run.id, spread(run))).collect());
 
         let mut jobs = Self {
             site,
@@ -189,7 +189,7 @@ impl Jobs {
         let mut held = Held::default();
         for (part, resource, amount) in running.charges(&self.site) {
             let kind = nodes.kind(&part.host, &resource.name);
-            held.add(kind.unwrap_or_else(|| self.site.kind_anywhere(&resource)), amount);
+            held.add(kind.unwrap_or_else(|| resource.kind_without_host()), amount);
         }
         held.write_to(&mut run);
         run

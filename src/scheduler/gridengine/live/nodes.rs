@@ -73,7 +73,7 @@ impl Nodes {
                 overlap.get_or_insert_with(|| overlap_notice(&host.name, &first.0, &second.0));
             }
             apply_queues(&mut node, host);
-            node.features = offers.add(host, &offered);
+            node.features = offers.add(site, host, &offered);
             nodes.extend((!node.devices.is_empty()).then_some(node));
         }
         if counted.is_empty() {

@@ -10,14 +10,19 @@ use crate::model::{
     Ask, Features, GpuKind, Name, Pending, Placement, Reason, Request, Reservation, ShareKind, Size,
 };
 use crate::scheduler::gridengine::answers::details::JobDetails;
-use crate::scheduler::gridengine::answers::qstat::{Row, Wish};
+use crate::scheduler::gridengine::answers::qstat::Row;
 use crate::scheduler::gridengine::environment::Environment;
 use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::site::Site;
 
 pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<Pending> {
-    let mut requests = Requests { site: &jobs.site, nodes, fits: HashMap::default() };
+    let mut requests = Requests {
+        site: &jobs.site,
+        nodes,
+        fits: HashMap::default(),
+        environment_patterns: HashMap::default(),
+    };
     let mut known = HashMap::default();
     let mut started = HashMap::<u64, u64>::default();
     jobs.running.iter().for_each(|run| *started.entry(run.id.0).or_default() += 1);
@@ -74,6 +79,7 @@ struct Requests<'a> {
     site: &'a Site,
     nodes: &'a Nodes,
     fits: HashMap<(Limits, Name), Fit>,
+    environment_patterns: HashMap<Name, Pattern>,
 }
 
 impl Requests<'_> {
@@ -93,22 +99,20 @@ impl Requests<'_> {
                 all_wanted.push(Wanted::by_default(resource));
             }
         }
-        let (slots, hosts, environment) = least_size(site, &row.wish, row.slots);
+        let pattern = (row.wish.environment.as_ref()).map(|name| {
+            &*self.environment_patterns.entry(name.clone()).or_insert_with(|| Pattern::new(name))
+        });
+        let (slots, hosts, environment) =
+            least_size(site, pattern, row.wish.least_slots.unwrap_or(row.slots).max(1));
         let mut request =
             Request { whole_nodes: row.wish.is_exclusive().then_some(hosts), ..Request::default() };
         let (mut placement, mut is_reachable) = (None, true);
         for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
             let (count, hundredths) =
                 whole_and_hundredths(wanted.total(slots, hosts, environment.slaves_on_master));
-            let (any_host, fit) =
-                (self.nodes.offers.limits(&Wish::default()), self.fit(&limits, &wanted.resource).clone());
-            let is_met_elsewhere =
-                fit.kinds.is_empty() && !self.fit(&any_host, &wanted.resource).kinds.is_empty();
-            let names_a_type =
-                row.wish.requests().any(|(_, name, _)| site.type_resources().any(|known| known == name));
-            request.gpus.extend(
-                (count > 0).then(|| ask(&fit, &wanted.resource, count, is_met_elsewhere && names_a_type)),
-            );
+            let fit = self.fit(&limits, &wanted.resource).clone();
+            let names_a_type = row.wish.requests().any(|(_, name, _)| site.is_type_resource(name));
+            request.gpus.extend((count > 0).then(|| ask(&fit, &wanted.resource, count, names_a_type)));
             request.shares.extend((hundredths > 0).then_some((ShareKind::Shard, hundredths)));
             is_reachable &= fit.is_reachable;
             placement = Some(both(placement, fit.placement));
@@ -125,11 +129,11 @@ fn both(first: Option<Placement>, second: Placement) -> Placement {
     first
 }
 
-fn ask(fit: &Fit, resource: &Resource, count: u64, wants_absent_type: bool) -> Ask {
+fn ask(fit: &Fit, resource: &Resource, count: u64, names_a_type: bool) -> Ask {
     let gpu_type = match Vec::from_iter(&fit.kinds)[..] {
         [only] => Some(only.gpu_type.clone()),
         [] if resource.mig.is_some() => Some(resource.name.clone()),
-        [] if wants_absent_type => Some(GpuKind::UNKNOWN.into()),
+        [] if names_a_type => Some(GpuKind::UNKNOWN.into()),
         _ => None,
     };
     let is_whole = resource.mig.is_none() && fit.kinds.iter().all(|kind| kind.mig.is_none());
@@ -137,11 +141,9 @@ fn ask(fit: &Fit, resource: &Resource, count: u64, wants_absent_type: bool) -> A
 }
 
 /// The fewest slots and hosts that any of the matching environments would start the job with.
-fn least_size(site: &Site, wish: &Wish, listed_slots: u64) -> (u64, u64, Environment) {
-    let slots = wish.least_slots.unwrap_or(listed_slots).max(1);
-    let pattern = wish.environment.as_deref().map(Pattern::new);
+fn least_size(site: &Site, pattern: Option<&Pattern>, slots: u64) -> (u64, u64, Environment) {
     let matching = (site.environments.iter())
-        .filter(|(name, _)| pattern.as_ref().is_some_and(|pattern| pattern.matches(name)))
+        .filter(|(name, _)| pattern.is_some_and(|pattern| pattern.matches(name)))
         .map(|(name, environment)| {
             (environment.rule.map_or((slots, 1), |rule| rule.least(slots)), name, *environment)
         });

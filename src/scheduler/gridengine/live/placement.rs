@@ -12,6 +12,7 @@ use crate::model::{Features, GpuKind, Name, Placement};
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost};
 use crate::scheduler::gridengine::answers::qstat::{Wish, split_instance};
 use crate::scheduler::gridengine::pattern::Pattern;
+use crate::scheduler::gridengine::site::Site;
 use crate::scheduler::gridengine::values;
 
 const QUEUE: &str = "queue";
@@ -35,7 +36,7 @@ pub struct Offers {
 }
 
 /// The part of a wish that narrows the hosts.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Limits {
     queues: Vec<Name>,
     values: Vec<(Name, Name)>,
@@ -58,16 +59,17 @@ fn feature(name: &str, value: &str) -> Name {
 
 impl Offers {
     /// Returns the node's features.
-    pub fn add(&mut self, host: &ExecHost, resources: &[(Name, GpuKind)]) -> Vec<Name> {
+    pub fn add(&mut self, site: &Site, host: &ExecHost, resources: &[(Name, GpuKind)]) -> Vec<Name> {
         let mut values = Vec::new();
-        for value in host.values.iter().filter(|value| value.dominance == Dominance::HostFixed) {
+        for value in &host.values {
+            let (amount, is_fixed) = (values::amount(&value.text), value.dominance == Dominance::HostFixed);
             // Other numbers are compared with an operator that only `qconf` knows, so they narrow nothing.
-            if values::amount(&value.text) == Some(1.0) {
-                self.flags.insert(value.name.clone());
-                values.push((value.name.clone(), SET.into()));
-            } else if values::amount(&value.text).is_none() || is_model_number(&value.name) {
+            if site.is_type_resource(&value.name) || (is_fixed && amount.is_none()) {
                 self.texts.insert(value.name.clone());
                 values.push((value.name.clone(), value.text.clone()));
+            } else if is_fixed && amount == Some(1.0) {
+                self.flags.insert(value.name.clone());
+                values.push((value.name.clone(), SET.into()));
             }
         }
         let queues: Vec<_> =
@@ -93,17 +95,17 @@ impl Offers {
     }
 
     pub fn fit(&self, limits: &Limits, resource: &Name) -> Fit {
-        let wanted = Wanted::new(limits);
+        let matcher = Matcher::new(limits);
         let mut fit = Fit::default();
-        let (mut queues, mut values) = (BTreeSet::new(), vec![BTreeSet::new(); wanted.values.len()]);
+        let (mut queues, mut values) = (BTreeSet::new(), vec![BTreeSet::new(); matcher.values.len()]);
         let mut hosts = Vec::new();
         for (class, members) in &self.classes {
-            let Some(offered) = wanted.values_of(class) else { continue };
+            let Some(offered) = matcher.values_of(class) else { continue };
             let kind = class.resources.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind);
             // Unless the job names hosts, one of a class stands for all.
-            for host in members.iter().take(if wanted.names_hosts() { usize::MAX } else { 1 }) {
+            for host in members.iter().take(if matcher.names_hosts() { usize::MAX } else { 1 }) {
                 let usable: Vec<_> =
-                    class.queues.iter().filter(|(queue, _)| wanted.allows(queue, host)).collect();
+                    class.queues.iter().filter(|(queue, _)| matcher.allows(queue, host)).collect();
                 let Some(kind) = kind.filter(|_| !usable.is_empty()) else {
                     fit.is_avoidable |= !usable.is_empty();
                     continue;
@@ -123,7 +125,7 @@ impl Offers {
         let either = |names: BTreeSet<Name>| Features::Either(names.into_iter().map(Features::Has).collect());
         fit.placement = Placement {
             features: Some(Features::All(choices.map(either).collect())),
-            only_nodes: (wanted.names_hosts() || hosts.is_empty()).then_some(hosts),
+            only_nodes: (matcher.names_hosts() || hosts.is_empty()).then_some(hosts),
             partitions: queues.into_iter().cloned().collect(),
             ..Placement::default()
         };
@@ -131,14 +133,9 @@ impl Offers {
     }
 }
 
-/// A model such as `2080` looks like a number.
-fn is_model_number(name: &str) -> bool {
-    crate::scheduler::gridengine::resource::TYPE_NAMES.contains(&name)
-}
-
 /// `Limits` with their patterns compiled.
 #[derive(Default)]
-struct Wanted<'a> {
+struct Matcher<'a> {
     /// From `-q`, of which any will do.
     instances: Vec<(Pattern, Option<Pattern>)>,
     queue: Option<Pattern>,
@@ -146,22 +143,22 @@ struct Wanted<'a> {
     values: Vec<(&'a Name, Pattern)>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> Matcher<'a> {
     fn new(limits: &'a Limits) -> Self {
         // The members of a host group (`@name`) are not known, so it narrows nothing.
         let hosts =
             |text: &str| (!["", "*"].contains(&text) && !text.contains('@')).then(|| Pattern::new(text));
         let instances = limits.queues.iter().map(|instance| split_instance(instance));
         let instances = instances.map(|(queue, host)| (Pattern::new(&queue), hosts(&host))).collect();
-        let mut wanted = Self { instances, ..Self::default() };
+        let mut matcher = Self { instances, ..Self::default() };
         for (name, value) in &limits.values {
             match name.as_str() {
-                "hostname" => wanted.host = hosts(value),
-                "qname" => wanted.queue = Some(Pattern::new(&split_instance(value).0)),
-                _ => wanted.values.push((name, Pattern::new(value))),
+                "hostname" => matcher.host = hosts(value),
+                "qname" => matcher.queue = Some(Pattern::new(&split_instance(value).0)),
+                _ => matcher.values.push((name, Pattern::new(value))),
             }
         }
-        wanted
+        matcher
     }
 
     fn names_hosts(&self) -> bool {

@@ -1,0 +1,84 @@
+//! The counters, as an accounting file grows. Scripts that print the lab's answers stand in for the commands.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+
+use tempfile::TempDir;
+
+use crate::record::{Record, SERIAL};
+use crate::support::{Exposition, Server, exporter, in_repository};
+
+const PARALLEL: Record = Record { job: 2, pe: "mpi2", slots: 4, ..SERIAL };
+
+/// A submit host of the idle cluster, which has no qconf.
+struct SubmitHost(TempDir);
+
+impl SubmitHost {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir_all(folder.path().join("cell/common")).unwrap();
+        for program in ["qhost", "qstat", "qrstat"] {
+            let answer = in_repository(&format!("tests/fixtures/gridengine/history/{program}.txt"));
+            let path = folder.path().join(program);
+            fs::write(&path, format!("#!/bin/sh\nexec cat '{}'\n", answer.display())).unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn append(&self, file: &str, text: &str) {
+        let path = self.0.path().join("cell/common").join(file);
+        File::options().append(true).create(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    fn serve(&self, flags: &[&str]) -> Server {
+        let mut command = exporter();
+        command.env("SGE_ROOT", self.0.path()).env("SGE_CELL", "cell");
+        command.arg("--bin-dir").arg(self.0.path()).arg("--state-dir").arg(self.0.path());
+        command.args(["--interval=1s", "--accounting.hold=0s", "--accounting.since=2020-01-01"]);
+        Server::start(command.args(flags))
+    }
+}
+
+fn seconds(metrics: &Exposition) -> Option<u64> {
+    metrics.sum("account_finished_device_seconds_total", &[("account", "vision")])
+}
+
+#[test]
+fn each_run_counts_once_across_restarts_and_tasks_add_nothing() {
+    let host = SubmitHost::new();
+    host.append(
+        "accounting",
+        &(SERIAL.line() + &Record { pe_task: "1.gpu02", host: "gpu02", ..PARALLEL }.line()),
+    );
+    let flags = ["--gridengine.resource=gpu:slot"];
+    host.serve(&flags).scrape_until("the first run", |metrics| seconds(metrics) == Some(100));
+    host.append("accounting", &format!("broken\n{}", PARALLEL.line()));
+    let metrics = host.serve(&flags).scrape_until("the second run", |metrics| seconds(metrics) > Some(100));
+    assert_eq!((seconds(&metrics), metrics.rejected("accounting")), (Some(500), 1));
+}
+
+#[test]
+fn log_waits_for_a_missing_scope_and_loses_nothing() {
+    let host = SubmitHost::new();
+    host.append("accounting", &(SERIAL.line() + &PARALLEL.line()));
+    let server = host.serve(&[]);
+    let metrics =
+        server.scrape_until("the complaint", |_| server.log().contains("set --gridengine.resource"));
+    assert_eq!((metrics.is_up("accounting"), seconds(&metrics)), (false, None));
+    drop(server);
+    host.serve(&["--gridengine.resource=gpu:job"])
+        .scrape_until("both runs", |metrics| seconds(metrics) == Some(200));
+}
+
+#[test]
+fn json_file_of_open_cluster_scheduler_is_found() {
+    let host = SubmitHost::new();
+    host.append("accounting", &SERIAL.line());
+    let record = r#"{"job_number":1,"owner":"a","project":"vision","hostname":"gpu03","slots":1,
+        "category":"-l gpu=2","start_time":1700000000000000,"end_time":1700000007400000}"#;
+    host.append("accounting.jsonl", &(record.replace('\n', "") + "\n"));
+    let metrics = host.serve(&[]).scrape_until("the run", |metrics| seconds(metrics) > Some(0));
+    assert_eq!(metrics.sum("finished_device_seconds_total", &[("gpu_type", "h100")]), Some(14));
+}

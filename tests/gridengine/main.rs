@@ -1,0 +1,13 @@
+//! The real binary on Grid Engine's recorded answers and accounting files.
+
+mod accounting;
+mod capture;
+mod faults;
+mod following;
+mod live;
+mod record;
+mod recording;
+mod samples;
+#[path = "../support/mod.rs"]
+mod support;
+mod truth;
