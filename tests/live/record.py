@@ -11,13 +11,11 @@ import pathlib
 import shutil
 import sys
 
-from slurm_lab import SCENARIOS, Lab
+from slurm_lab import Lab
 
 scenario, folder = sys.argv[1], pathlib.Path(sys.argv[2])
 with contextlib.ExitStack() as stack:
-    lab = Lab(stack.callback, SCENARIOS[scenario])
-    if scenario == "private-data":
-        lab.make_private()
+    lab = Lab.for_scenario(stack.callback, scenario)
     truth = lab.load_workload()
     lab.run("hpc-gpu-exporter", "capture", "/lab/capture", user="monitor")
     shutil.rmtree(folder, ignore_errors=True)

@@ -32,6 +32,13 @@ class Lab:
         self.version = int((self.root / "lab/version").read_text())  # such as 2411
         shutil.copy(exporter, self.root / "usr/local/bin/hpc-gpu-exporter")
 
+    @classmethod
+    def for_scenario(cls, cleanup, scenario):
+        lab = cls(cleanup, SCENARIOS[scenario])
+        if scenario == "private-data":
+            lab.make_private()
+        return lab
+
     def command(self, *args, user=None):
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"] if user else []
         home = ["env", f"HOME=/home/{user}"] if user else []

@@ -91,6 +91,8 @@ class Accounting(unittest.TestCase):
                 awkward = pool.submit(self.run_awkward_jobs)
                 for kill in range(20):
                     if kill == 8:
+                        # 22.05 itself loses a resize that happens during the outage.
+                        suspended = awkward.result()
                         lab.stop_daemon("slurmdbd")
                         wait_for(
                             "a backlog", lambda: not re.search(r"DBD Agent queue size: 0", lab.run("sdiag"))
@@ -101,7 +103,6 @@ class Accounting(unittest.TestCase):
                     time.sleep(chance.uniform(0, 1.5))
                     exporter.stop("KILL")
                     exporter = lab.serve(*flags)
-                suspended = awkward.result()
             finally:
                 done.set()
             submitting.result()
@@ -109,11 +110,29 @@ class Accounting(unittest.TestCase):
 
         wait_for("the jobs to end", lambda: not lab.run("squeue", "-ah"))
         wait_for("the backlog to drain", lambda: "DBD Agent queue size: 0" in lab.run("sdiag"))
-        expected = wait_for("the last records", lambda: seconds_by_sacct(lab))
+        known = set(lab.run("squeue", "-ah", "-t", "all", "-o", "%A").split())
+        recorded = (
+            "sacct",
+            "-anPX",
+            "-S",
+            "now-1hour",
+            "-E",
+            "now",
+            "-s",
+            "CD,CA,PR",
+            "-r",
+            "busy,gpu,preempt,susp",
+        )
+        wait_for("the last records", lambda: set(lab.run(*recorded, "-o", "JobIDRaw").split()) == known)
+        expected = seconds_by_sacct(lab)
         self.assertEqual(expected.keys(), {"physics", "chem"})
         wait_for(
             "the counters",
             lambda: self.assertEqual(exporter.scrape().by("account", SECONDS), expected) or True,
+        )
+
+        self.assertEqual(
+            exporter.scrape().by("partition", SECONDS).keys(), {"busy", "gpu", "preempt", "susp"}
         )
 
         runs = lab.json_lines("jobs")

@@ -6,7 +6,7 @@ import re
 import subprocess
 import unittest
 
-from slurm_lab import SCENARIOS, Lab
+from slurm_lab import Lab
 from support import wait_for
 
 
@@ -15,7 +15,7 @@ class Workload:
 
     @classmethod
     def setUpClass(cls):
-        cls.lab = Lab(cls.addClassCleanup, SCENARIOS[cls.scenario])
+        cls.lab = Lab.for_scenario(cls.addClassCleanup, cls.scenario)
         cls.truth = cls.lab.load_workload()
         cls.metrics = cls.lab.metrics("--collector.users", "--collector.jobs")
 
@@ -125,7 +125,7 @@ class Typed(Workload, unittest.TestCase):
                     expected[str(job["id"]), hold["type"] or "untyped"] += hold["count"] * job["tasks"]
         self.assertEqual(found, expected)
 
-    def test_y_private_data_hides_jobs_until_the_user_is_an_operator(self):
+    def test_y_running_exporter_notices_private_data(self):
         exporter = self.lab.serve("--max-age=0s", "--state-dir=/lab/state-private")
         self.addCleanup(exporter.stop)
         wait_for("every source", lambda: exporter.scrape().sum("hpc_gpu_source_up") == 4)
@@ -139,15 +139,8 @@ class Typed(Workload, unittest.TestCase):
             )
 
         wait_for("the running exporter to notice", jobs_are_down)
-        hidden = self.lab.metrics()
-        self.assertEqual(hidden.by("source", "hpc_gpu_source_up"), {"nodes": 1})
-        self.assert_nodes_are_true(hidden)
 
-        self.lab.run("sacctmgr", "-i", "add", "user", "monitor", "Account=physics", "AdminLevel=Operator")
-        wait_for("the operator's view", lambda: self.lab.metrics().sum("hpc_gpu_source_up") == 4)
-        self.assert_demand_is_true(self.lab.metrics("--collector.users"))
-
-    def test_z_flood_starts_on_exactly_the_free_and_planned_devices(self):
+    def test_x_flood_starts_on_exactly_the_free_and_planned_devices(self):
         metrics = self.lab.metrics()
         usable = collections.Counter(metrics.by("node", "hpc_gpu_node_devices", state="free"))
         usable.update(metrics.by("node", "hpc_gpu_node_devices", state="planned"))
@@ -167,3 +160,16 @@ class Untyped(Workload, unittest.TestCase):
 
 class NoGpus(Workload, unittest.TestCase):
     scenario = "no-gpu-tres"
+
+
+class Private(Workload, unittest.TestCase):
+    scenario = "private-data"
+
+    def test_nodes_and_demand_are_true(self):
+        """The demand shows only once the user is an operator."""
+        self.assertEqual(self.metrics.by("source", "hpc_gpu_source_up"), {"nodes": 1})
+        self.assert_nodes_are_true(self.metrics)
+
+        self.lab.run("sacctmgr", "-i", "add", "user", "monitor", "Account=physics", "AdminLevel=Operator")
+        wait_for("the operator's view", lambda: self.lab.metrics().sum("hpc_gpu_source_up") == 4)
+        self.assert_demand_is_true(self.lab.metrics("--collector.users"))

@@ -102,6 +102,10 @@ impl Reading {
         self.mark.settled.min(self.window.to).max(self.window.from)
     }
 
+    pub fn will_read_again(&self, end: Timestamp) -> bool {
+        end >= self.reach()
+    }
+
     /// How far `finish` would move the watermark.
     pub fn progress(&self) -> SignedDuration {
         self.reach().duration_since(self.window.from)

@@ -66,6 +66,10 @@ impl<T: Transport> Slurm<T> {
         self.transport.runs(reading.window, rejects, &mut |row| {
             rows += 1;
             let Some(end) = row.end.filter(|&end| reading.is_new(row.index, end)) else { return Ok(()) };
+            // 22.05 records a short job's end first, and its partition and the rest some seconds later.
+            if row.partition.is_empty() && reading.will_read_again(end) {
+                return Ok(());
+            }
             // A bad record is remembered too, so that it is rejected once.
             let run = row.to_run(&self.context.type_names, end);
             if run.as_ref().map_or(true, Run::uses_gpus) && reading.remember(row.index, end) {

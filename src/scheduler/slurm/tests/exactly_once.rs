@@ -37,7 +37,7 @@ struct World {
     clock: i64,
     /// Still in the controller's queue.
     unsent: Vec<Record>,
-    /// Taken by slurmdbd at this time, and visible a minute later.
+    /// Taken by slurmdbd at this time, visible 40 seconds later, and complete after 80.
     stored: Vec<(i64, Record)>,
     hidden: bool,
     widest_window: i64,
@@ -62,15 +62,14 @@ impl Transport for Shared {
     ) -> Result<(), SourceError> {
         let mut world = self.lock().unwrap();
         world.widest_window = world.widest_window.max(window.to.as_second() - window.from.as_second());
-        let visible = world
-            .stored
-            .iter()
-            .filter(|(at, _)| !world.hidden && at + 60 <= world.clock)
-            .map(|(_, record)| record);
-        for record in visible.filter(|record| (window.from..=window.to).contains(&time(record.end))) {
+        let visible = world.stored.iter().filter(|(at, _)| !world.hidden && at + 40 <= world.clock);
+        for (at, record) in
+            visible.filter(|(_, record)| (window.from..=window.to).contains(&time(record.end)))
+        {
             let row = RunRow {
                 index: record.index,
                 account: record.account,
+                partition: if at + 80 <= world.clock { "gpu" } else { "" },
                 state: "COMPLETED",
                 start: Some(time(record.end - record.seconds)),
                 end: Some(time(record.end)),
@@ -225,7 +224,10 @@ impl Scene {
         let mut usage: Usage = self.totals.usage.clone();
         usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
         for account in ["physics", "chem"] {
-            let series = usage.account_seconds.shown().filter(|((name, ..), _)| name == account);
+            let series = usage
+                .account_seconds
+                .shown()
+                .filter(|((name, partition, _), _)| name == account && partition == "gpu");
             let counted: u64 = series.map(|(_, seconds)| seconds.unwrap()).sum();
             let runs = self.ended.iter().filter(|record| record.account == account);
             assert_eq!(
