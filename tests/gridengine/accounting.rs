@@ -185,6 +185,7 @@ fn bad_line_is_reported_by_number_and_the_rest_is_read() {
     let good = SERIAL.line();
     for (bad, cause) in [
         (good[..60].to_owned() + "\n", "at least 43"),
+        (good.replace('\n', "\r") + &good, "several records"),
         (good.replace(":lab:", ":lab:a:b:c:"), "job_number"),
         (Record { category: "-l gpu=1000", slots: 2000, ..PARALLEL }.line(), "limit of 1000000 GPUs"),
         (Record { category: "-l gpu=2000000", ..SERIAL }.line(), "limit of 1000000 GPUs"),

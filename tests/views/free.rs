@@ -20,7 +20,7 @@ fn serve(recording: &str) -> Server {
 
 #[test]
 fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
-    let captures = ["demo", "tests/fixtures/lsf/cluster"];
+    let captures = ["demo", "tests/fixtures/lsf/cluster", "tests/fixtures/gridengine/busy"];
     for capture in captures {
         let server = serve(&format!("--replay={}", in_repository(capture).display()));
         let overview: Value = serde_json::from_str(&server.get("/api/v1/gpus").unwrap()).unwrap();

@@ -139,8 +139,14 @@ impl Masks<'_> {
         }
     }
 
-    /// Numbers and GPU models stay. Other text gets an alias wherever it matches a host's value.
-    fn value(&mut self, name: &str, text: &str) -> Name {
+    /// Numbers and GPU models stay.
+    fn host_value(&mut self, name: &str, text: &str) -> Name {
+        let stays = values::amount(text).is_some() || self.site.is_type_resource(name);
+        if stays { text.into() } else { self.aliases.of(Private::Value, text) }
+    }
+
+    /// Text becomes the list of the hosts' values that it matches.
+    fn request(&mut self, name: &str, text: &str) -> Name {
         if name == "hostname" {
             return self.host_pattern(text);
         }
@@ -158,11 +164,7 @@ impl Masks<'_> {
             .collect();
         matching.sort_unstable();
         matching.dedup();
-        let is_model = self.site.is_type_resource(name);
-        let masked = |value: &Name| {
-            if is_model { value.clone() } else { self.aliases.of(Private::Value, value) }
-        };
-        let masked: Vec<Name> = matching.into_iter().map(masked).collect();
+        let masked: Vec<_> = matching.into_iter().map(|value| self.host_value(name, value)).collect();
         if masked.is_empty() { "none".into() } else { masked.join("|").into() }
     }
 
@@ -178,13 +180,13 @@ impl Masks<'_> {
             (_, "resourcevalue") => {
                 let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
                 let matters = self.site.resource(&name).is_some() || self.site.is_type_resource(&name);
-                (!is_sensor || matters).then(|| (named(&["dominance"]), self.value(&name, text)))?
+                (!is_sensor || matters).then(|| (named(&["dominance"]), self.host_value(&name, text)))?
             }
             ("Queue-List", "resource") => {
                 self.site.resource(&name).map(|_| (named(&["type"]), text.into()))?
             }
             (_, "resource") => {
-                let amount = self.value(&name, &element.attribute("type"));
+                let amount = self.request(&name, &element.attribute("type"));
                 (vec![("name", name), ("type", amount)], Name::default())
             }
             (_, "granted_slots") => {
@@ -197,7 +199,7 @@ impl Masks<'_> {
             (_, "hard_req_queue") => (Vec::new(), self.instance(text, Self::host_pattern)),
             (_, "JB_owner") => (Vec::new(), self.aliases.of(Private::User, text)),
             (_, "JB_project") => (Vec::new(), self.aliases.of(Private::Account, text)),
-            (_, request) if request.ends_with("hard_request") => (named(&[]), self.value(&name, text)),
+            (_, request) if request.ends_with("hard_request") => (named(&[]), self.request(&name, text)),
             (_, other) => HARMLESS.contains(&other).then(|| (named(&[]), text.into()))?,
         })
     }

@@ -10,7 +10,9 @@ use crate::scheduler::BadRecord;
 const MAX_TASK_ID: u64 = u32::MAX as u64;
 
 /// Reads an amount as users may type it: `2`, `0.5`, `1k`, `8.000G`, `0x10`, `010` (octal) or `TRUE`.
+/// What follows the count of an RSMAP, as in `2(gpu0 gpu1)` or `1[affinity=true]`, is left out.
 pub fn amount(text: &str) -> Option<f64> {
+    let text = text.split(['(', '[']).next()?;
     if let Some(set) = flag(text) {
         return Some(f64::from(set));
     }
@@ -100,6 +102,8 @@ mod tests {
             ("0x1a", 26.0),
             ("010", 8.0),
             ("09", 9.0),
+            ("2(gpu0 gpu1)", 2.0),
+            ("1[affinity=true]", 1.0),
         ] {
             assert_eq!(amount(text), Some(value), "{text}");
         }

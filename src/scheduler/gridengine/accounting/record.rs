@@ -99,6 +99,9 @@ impl<'a> Record<'a> {
                 None => too_few(),
                 Some(_) => BadRecord::field("iow, pe_taskid and maxvmem after the category", rest),
             })?;
+        if memchr::memchr_iter(b':', category.as_bytes()).count() >= LEADING_FIELDS {
+            return Err(BadRecord::new("it holds several records; end each with a line feed"));
+        }
         let mut trailing = [""; DELETED_BY + 1];
         trailing.iter_mut().zip(after.split(':')).for_each(|(slot, field)| *slot = field);
         let [_iow, pe_taskid, maxvmem, arid, .., deleted_by] = trailing;
