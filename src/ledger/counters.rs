@@ -40,6 +40,15 @@ impl<K: Ord, V: Default> Counters<K, V> {
         &mut self.0.entry(key).or_default().total
     }
 
+    /// Notes that the series that `published` has are being served.
+    pub fn mark_shown(&mut self, published: &Self, now: Moment) {
+        for (_, series) in
+            self.0.iter_mut().filter(|(key, series)| !series.released && published.0.contains_key(key))
+        {
+            series.first_shown.get_or_insert(now);
+        }
+    }
+
     /// The total is `None` while the series is held at 0.
     pub fn shown(&self) -> impl Iterator<Item = (&K, Option<&V>)> {
         self.0.iter().map(|(key, series)| (key, series.released.then_some(&series.total)))
@@ -49,8 +58,6 @@ impl<K: Ord, V: Default> Counters<K, V> {
 /// What can be done to counters of any key and value.
 pub trait Holding {
     fn series_count(&self) -> usize;
-    /// Notes that every series has been published.
-    fn mark_shown(&mut self, now: Moment);
     /// Lets out the totals that have stood at 0 for `hold`, and been scraped.
     fn release(&mut self, now: Moment, hold: Duration);
 }
@@ -58,12 +65,6 @@ pub trait Holding {
 impl<K, V> Holding for Counters<K, V> {
     fn series_count(&self) -> usize {
         self.0.len()
-    }
-
-    fn mark_shown(&mut self, now: Moment) {
-        for series in self.0.values_mut() {
-            series.first_shown.get_or_insert(now);
-        }
     }
 
     fn release(&mut self, now: Moment, hold: Duration) {

@@ -101,8 +101,14 @@ impl Usage {
         self.families().iter().map(|family| family.series_count()).max().unwrap_or(0)
     }
 
-    pub fn mark_shown(&mut self, now: Moment) {
-        self.families().into_iter().for_each(|family| family.mark_shown(now));
+    pub fn mark_shown(&mut self, published: &Self, now: Moment) {
+        self.device_milliseconds.mark_shown(&published.device_milliseconds, now);
+        self.idle_wanted_milliseconds.mark_shown(&published.idle_wanted_milliseconds, now);
+        self.account_seconds.mark_shown(&published.account_seconds, now);
+        self.user_seconds.mark_shown(&published.user_seconds, now);
+        self.outcome_seconds.mark_shown(&published.outcome_seconds, now);
+        self.finished_jobs.mark_shown(&published.finished_jobs, now);
+        self.waits.mark_shown(&published.waits, now);
     }
 
     pub fn release(&mut self, now: Moment, hold: Duration) {

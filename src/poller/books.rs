@@ -1,7 +1,9 @@
 //! Keeps the counters: adds to a working copy, and shows only what has been saved.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
 
 use super::Settings;
 use super::workers::Task;
@@ -12,21 +14,31 @@ use crate::source::SourceError;
 use crate::state::{StateError, Store, Totals};
 
 pub struct Books {
-    store: Option<Store>,
+    store: Option<Arc<Store>>,
     working: Totals,
     saved: Arc<Usage>,
+    /// A write that is slow, or stuck on a dead mount.
+    writing: Option<Writing>,
 }
+
+struct Writing {
+    since: Instant,
+    written: Receiver<Result<Usage, StateError>>,
+}
+
+/// How long a write may hold up the gauges.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Books {
     pub fn in_memory() -> Self {
-        Self { store: None, working: Totals::default(), saved: Arc::default() }
+        Self { store: None, working: Totals::default(), saved: Arc::default(), writing: None }
     }
 
-    pub fn open(settings: &Settings, cluster: &str) -> Result<Self, StateError> {
-        let Some(state_dir) = &settings.state_dir else { return Ok(Self::in_memory()) };
-        let (store, totals) = Store::open(state_dir, settings.scheduler, cluster)?;
+    pub fn open(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Self, StateError> {
+        let (store, totals) = Store::open(state_dir, scheduler, cluster)?;
         tracing::info!(path = %store.path().display(), "keeping the counters");
-        Ok(Self { store: Some(store), saved: Arc::new(totals.usage.clone()), working: totals })
+        let saved = Arc::new(totals.usage.clone());
+        Ok(Self { store: Some(Arc::new(store)), saved, working: totals, writing: None })
     }
 
     pub fn next_reading(&self, settings: &Settings) -> Task {
@@ -73,18 +85,47 @@ impl Books {
     }
 
     /// If the write fails, the working copy waits for the next one, and nothing that is shown can fall after a restart.
-    pub fn save(&mut self, now: Moment, hold: Duration) -> Result<(), StateError> {
-        self.working.usage.release(now, hold);
-        if let Some(store) = &self.store {
-            store.save(&self.working)?;
+    pub fn save(&mut self, now: Moment, settings: &Settings) -> Result<(), StateError> {
+        self.working.usage.release(now, settings.hold);
+        let Some(store) = self.store.clone() else {
+            self.saved = Arc::new(self.working.usage.clone());
+            return Ok(());
+        };
+        self.finish_writing(Duration::ZERO)?;
+        match &self.writing {
+            Some(writing) if writing.since.elapsed() > settings.timeout => {
+                Err(StateError::Stuck(store.path()))
+            }
+            Some(_) => Ok(()),
+            None => {
+                let (done, written) = channel();
+                let totals = self.working.clone();
+                std::thread::spawn(move || done.send(store.save(&totals).map(|()| totals.usage)).ok());
+                self.writing = Some(Writing { since: Instant::now(), written });
+                self.finish_writing(PATIENCE)
+            }
         }
-        self.saved = Arc::new(self.working.usage.clone());
+    }
+
+    fn finish_writing(&mut self, patience: Duration) -> Result<(), StateError> {
+        if let Some(written) =
+            self.writing.as_ref().and_then(|writing| writing.written.recv_timeout(patience).ok())
+        {
+            self.writing = None;
+            self.saved = Arc::new(written?);
+        }
         Ok(())
     }
 
     /// To be called once what was saved has been published.
     pub fn mark_shown(&mut self, now: Moment) {
-        self.working.usage.mark_shown(now);
+        self.working.usage.mark_shown(&self.saved, now);
+    }
+
+    /// With nothing held at 0, for a single poll.
+    pub fn into_totals(mut self) -> Usage {
+        self.working.usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
+        self.working.usage
     }
 
     pub fn saved(&self) -> Arc<Usage> {

@@ -9,7 +9,7 @@ use super::Settings;
 use super::books::Books;
 use super::watch::Watch;
 use super::workers::{Finding, Report, Task, perform};
-use crate::ledger::{Ledger, Moment};
+use crate::ledger::Ledger;
 use crate::metrics::Figures;
 use crate::model::Source;
 use crate::scheduler::{Cluster, Rejects};
@@ -40,12 +40,11 @@ pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
     }
     books.observe(&ledger, Duration::ZERO, Duration::ZERO);
     let all_read = watches.iter().all(|watch| watch.is_up() || watch.health.source != Source::Accounting);
-    let saved = books.save(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO).is_ok();
     Figures {
         scheduler: settings.scheduler,
         ledger: Arc::new(ledger),
         // Part of a catch-up would pass for the whole.
-        usage: (all_read && saved).then(|| books.saved()),
+        usage: all_read.then(|| Arc::new(books.into_totals())),
         health: watches.into_iter().map(|watch| watch.health).collect(),
         published: Timestamp::now(),
         recorded: settings.recorded,

@@ -104,7 +104,7 @@ impl Poller<'_> {
 
     fn start_accounting(&mut self) {
         let task = match &self.books {
-            None => Task::NameCluster,
+            None => Task::OpenBooks(self.settings.state_dir.clone(), self.settings.scheduler),
             Some(books) if self.settings.accounting && self.unentered.is_none() => {
                 books.next_reading(&self.settings)
             }
@@ -120,8 +120,8 @@ impl Poller<'_> {
         match result {
             Ok(Finding::Refreshed) => self.watch(source).succeed(rejects),
             Ok(Finding::Batch(batch)) => self.unentered = Some((batch, rejects)),
-            Ok(Finding::ClusterName(name)) => {
-                self.books = Some(Books::open(&self.settings, &name)?);
+            Ok(Finding::Books(books)) => {
+                self.books = Some(*books?);
                 self.start_accounting();
             }
             Err(error) if source != Source::Accounting || self.settings.accounting => {
@@ -180,7 +180,7 @@ impl Poller<'_> {
         self.board.publish(Published::new(figures, exposition));
 
         let now = self.now();
-        if let Some(books) = self.books.as_mut().filter(|_| self.save_problem.is_none()) {
+        if let Some(books) = &mut self.books {
             books.mark_shown(now);
         }
     }
@@ -189,7 +189,7 @@ impl Poller<'_> {
         let limit = self.settings.timeout * TIMEOUTS_UNTIL_STUCK;
         for (worker, watch) in self.workers.iter().zip(&mut self.watches) {
             if worker.busy_since.is_some_and(|since| since.elapsed() > limit) {
-                watch.fail(format!("no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs"));
+                watch.fail(format!("no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs, and --state-dir"));
             }
         }
     }
@@ -216,7 +216,7 @@ impl Poller<'_> {
         let problem = self
             .books
             .as_mut()
-            .and_then(|books| books.save(now, self.settings.hold).err())
+            .and_then(|books| books.save(now, &self.settings).err())
             .map(|error| error.to_string());
         match (&self.save_problem, &problem) {
             (None, Some(problem)) => tracing::warn!(source = "accounting", "source is down: {problem}"),

@@ -1,25 +1,29 @@
 //! A thread for each source, so that one that is stuck holds up no other.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::model::{Name, Source};
+use super::books::Books;
+use crate::model::Source;
 use crate::scheduler::{Batch, Cluster, Cursor, Position, Rejects};
 use crate::source::SourceError;
+use crate::state::StateError;
 
 pub enum Task {
     Refresh,
-    NameCluster,
+    /// In this state directory, if any, for this scheduler.
+    OpenBooks(Option<PathBuf>, &'static str),
     /// From the cursor or, on a first start, from the time.
     ReadAccounting(Option<Cursor>, Option<Timestamp>),
 }
 
 pub enum Finding {
     Refreshed,
-    ClusterName(Name),
+    Books(Result<Box<Books>, StateError>),
     Batch(Batch),
 }
 
@@ -35,7 +39,12 @@ pub fn perform(cluster: &Cluster, source: Source, task: &Task) -> Report {
     let mut rejects = Rejects::default();
     let work = AssertUnwindSafe(|| match task {
         Task::Refresh => cluster.refresh(source, &mut rejects).map(|()| Finding::Refreshed),
-        Task::NameCluster => cluster.history().cluster_name().map(Finding::ClusterName),
+        Task::OpenBooks(state_dir, scheduler) => {
+            let name = cluster.history().cluster_name()?;
+            let books =
+                state_dir.as_ref().map_or(Ok(Books::in_memory()), |dir| Books::open(dir, scheduler, &name));
+            Ok(Finding::Books(books.map(Box::new)))
+        }
         Task::ReadAccounting(cursor, since) => {
             let position = cursor.as_ref().map(Position::After).or(since.map(Position::Since));
             cluster

@@ -33,6 +33,9 @@ pub enum StateError {
     #[error("cannot use {}: {cause}; free some space there, or set --state-dir to a folder that this user can write", path.display())]
     Io { path: PathBuf, cause: io::Error },
 
+    #[error("writing {} does not end; check its mount, or set --state-dir to a local disk", .0.display())]
+    Stuck(PathBuf),
+
     #[error("another exporter is using {}; stop it, or give this one its own --state-dir", .0.display())]
     Locked(PathBuf),
 

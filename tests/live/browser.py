@@ -10,21 +10,15 @@ import subprocess
 import tempfile
 import urllib.request
 
-from support import wait_for
+from support import apt_install, wait_for
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def install():
-    if shutil.which("chromium") and shutil.which("chromedriver"):
-        return
-    apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
-    packages = ["chromium", "chromium-driver", "fonts-dejavu-core"]
-    subprocess.run([*apt, "update"], check=True)
-    command = [*apt, "install", "-y", "--no-install-recommends", *packages]
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        apt_install("chromium", "chromium-driver", "fonts-dejavu-core")
 
 
 def start_logged(cleanup, command, pattern):

@@ -1,8 +1,10 @@
-"""What every live test needs: waiting for a condition, and reading an exposition."""
+"""What every live test needs: waiting for a condition, reading an exposition, and installing a package."""
 
+import fcntl
 import os
 import pathlib
 import re
+import subprocess
 import time
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
@@ -55,3 +57,15 @@ class Metrics:
         for labels, value in self.series(name, **wanted):
             sums[labels[label]] = sums.get(labels[label], 0) + value
         return {key: value for key, value in sums.items() if value}
+
+
+def apt_install(*packages):
+    """Tests that run side by side take turns, since `apt-get update` waits for no lock."""
+    with open("/var/lock/hpc-gpu-exporter-apt", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if subprocess.run(["dpkg", "-s", *packages], capture_output=True, check=False).returncode != 0:
+            apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"]
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run(
+                [*apt, "install", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL
+            )

@@ -85,6 +85,27 @@ fn long_downtime_is_caught_up_in_bounded_windows() {
 }
 
 #[test]
+fn controllers_clock_that_steps_back_repeats_and_skips_nothing() {
+    let site = Site::new();
+    let set_clock = |second: u64| {
+        site.write("backlog.sh", format!("date() {{ echo {second}; }}"));
+        let asked = site.asked("backlog").len();
+        crate::support::wait_for("the clock to be read", || {
+            (site.asked("backlog").len() > asked + 2).then_some(())
+        });
+    };
+    site.write("backlog.sh", "date() { echo 1700009000; }");
+    site.set_runs(&[&[]]);
+    let server = site.serve(&["--accounting.since", "@1700000000"]);
+    counted(&server, 200);
+    set_clock(1_700_000_150);
+    site.set_runs(&[&[], &[("raw-id", "2"), ("end", "1700000160")]]);
+    set_clock(1_700_000_400);
+    set_clock(1_700_000_900);
+    counted(&server, 200 + 120);
+}
+
+#[test]
 fn full_disk_marks_accounting_down_and_loses_nothing() {
     let site = Site::new();
     end_runs(&site, 1);

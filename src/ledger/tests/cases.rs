@@ -112,7 +112,7 @@ fn new_counter_stands_at_zero_until_it_has_been_held_and_scraped() {
     let shown_at = |moment| {
         let mut usage = Usage::default();
         usage.add_run(&finished(0), false);
-        usage.mark_shown(at(100, 5));
+        usage.mark_shown(&usage.clone(), at(100, 5));
         usage.release(moment, Duration::from_secs(60));
         usage.account_seconds.shown().map(|(_, total)| total.copied()).collect::<Vec<_>>()
     };
