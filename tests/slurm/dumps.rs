@@ -32,6 +32,9 @@ fn file_as_people_save_it_reads_the_same() {
         format!("\u{feff}{DUMP}\n\n"),
         DUMP.replace('\n', "|\n"),
         DUMP.trim_end().to_owned(),
+        DUMP.replace("JobID|User", "jobid | user").replace("01T", "01 ") + "|||||||\n",
+        DUMP.replace('|', "\t").replace("T10:00:00", "T09:00:00Z"),
+        DUMP.lines().map(|line| format!("\"{}\"\n", line.replace('|', "\",\""))).collect(),
     ] {
         assert_eq!(jobs(&saved).ok().stdout, jobs(DUMP).stdout, "{saved}");
     }

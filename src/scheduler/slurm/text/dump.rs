@@ -1,5 +1,7 @@
 //! A file that someone saved from `sacct -P`, with its header and any choice of columns.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -18,21 +20,31 @@ pub struct Dump {
     names: TypeNames,
     zone: TimeZone,
     now: Timestamp,
+    delimiter: char,
+    /// `sacct` itself never quotes, so there a `"` is a user's text.
+    may_be_quoted: bool,
     /// Empty after a header that lacks what is needed.
     columns: Vec<String>,
     met_unknown_types: bool,
 }
 
-fn is_header(line: &str) -> bool {
-    let names = || line.split('|');
-    names().count() > 1
-        && names().all(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic()))
-        && names().any(|name| matches!(name, "JobID" | "JobIDRaw"))
+/// `sacct`'s own, and those of its `--delimiter` and of spreadsheets.
+const DELIMITERS: [char; 4] = ['|', '\t', ';', ','];
+
+/// The delimiter, if the line is a header.
+fn header_delimiter(line: &str) -> Option<char> {
+    let delimiter = DELIMITERS.into_iter().find(|&delimiter| line.contains(delimiter))?;
+    let mut names = line.split(delimiter).map(|name| name.trim_matches([' ', '"']));
+    let is_id = |name: &str| ["JobID", "JobIDRaw"].iter().any(|id| id.eq_ignore_ascii_case(name));
+    (names.clone().all(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic())) && names.any(is_id))
+        .then_some(delimiter)
 }
 
 impl Dump {
     pub fn recognise(line: &[u8], context: &Context) -> Option<Self> {
-        is_header(String::from_utf8_lossy(line).trim()).then(|| Self {
+        header_delimiter(&String::from_utf8_lossy(line)).map(|delimiter| Self {
+            delimiter,
+            may_be_quoted: false,
             names: context.type_names.clone(),
             zone: context.host.time_zone(),
             now: context.host.now(),
@@ -41,8 +53,21 @@ impl Dump {
         })
     }
 
-    fn read_header(&mut self, line: &str) -> Result<(), BadRecord> {
-        self.columns = line.split('|').map(str::to_owned).collect();
+    fn split<'a>(&self, line: &'a str) -> Vec<Cow<'a, str>> {
+        if !(self.may_be_quoted && line.contains('"')) {
+            return line.split(self.delimiter).map(|field| field.trim().into()).collect();
+        }
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(self.delimiter as u8)
+            .has_headers(false)
+            .from_reader(line.as_bytes());
+        let record = reader.records().next().and_then(Result::ok).unwrap_or_default();
+        record.iter().map(|field| field.trim().to_owned().into()).collect()
+    }
+
+    fn read_header(&mut self, line: &str, delimiter: char) -> Result<(), BadRecord> {
+        (self.delimiter, self.may_be_quoted) = (delimiter, delimiter != '|' || line.contains('"'));
+        self.columns = self.split(line).into_iter().map(Cow::into_owned).collect();
         let missing: Vec<_> = REQUIRED.into_iter().filter(|name| !self.has(name)).collect();
         if missing.is_empty() {
             return Ok(());
@@ -55,7 +80,7 @@ impl Dump {
     }
 
     fn has(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| column == name)
+        self.columns.iter().any(|column| column.eq_ignore_ascii_case(name))
     }
 
     /// Both readings of a local time, which differ in the hour that autumn repeats.
@@ -64,15 +89,23 @@ impl Dump {
             let ambiguous = self.zone.to_ambiguous_timestamp(time);
             Some([ambiguous.earlier().ok()?, ambiguous.later().ok()?])
         };
-        match text.contains('T').then(|| text.parse().ok().and_then(local)).flatten() {
+        let with_offset = text.parse().ok().map(|time| [time; 2]);
+        match with_offset.or_else(|| text.contains(':').then(|| text.parse().ok().and_then(local))?) {
             Some(both) => Ok(Some(both)),
-            None => Ok(values::time(text)?.map(|time| [time; 2])),
+            None => match values::time(text) {
+                Ok(time) => Ok(time.map(|time| [time; 2])),
+                Err(cause) => Err(BadRecord::new(format!("{cause}; write it as 2026-03-01T14:00:00"))),
+            },
         }
     }
 
-    fn read_run(&self, fields: &[&str]) -> Result<Option<Run>, BadRecord> {
-        let field =
-            |name: &str| self.columns.iter().position(|column| column == name).map(|index| fields[index]);
+    fn read_run(&self, fields: &[Cow<'_, str>]) -> Result<Option<Run>, BadRecord> {
+        let field = |name: &str| {
+            self.columns
+                .iter()
+                .position(|column| column.eq_ignore_ascii_case(name))
+                .map(|index| &*fields[index])
+        };
         let text = |name: &str| field(name).unwrap_or_default();
         let id = field("JobID").filter(|id| !id.contains('+')).or(field("JobIDRaw")).unwrap_or(text("JobID"));
         if !id.starts_with(|c: char| c.is_ascii_digit()) {
@@ -119,14 +152,13 @@ impl Dump {
 impl LogParser for Dump {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
         let line = String::from_utf8_lossy(line);
-        let line = line.trim();
-        if is_header(line) {
-            return self.read_header(line);
+        if let Some(delimiter) = header_delimiter(&line) {
+            return self.read_header(&line, delimiter);
         }
-        if self.columns.is_empty() {
+        let fields = self.split(&line);
+        if self.columns.is_empty() || fields.iter().all(|field| field.is_empty()) {
             return Ok(());
         }
-        let fields: Vec<_> = line.split('|').collect();
         if fields.len() != self.columns.len() {
             return Err(BadRecord::new(format!(
                 "it has {} fields, and the header {}",
