@@ -16,6 +16,7 @@ FIXTURES = ROOT / "tests/fixtures"
 TARGETS = {
     "slurm": ("--demo", {"cluster": "lab"}),
     "lsf": (f"--replay={FIXTURES}/lsf/cluster", {}),
+    "gridengine": (f"--replay={FIXTURES}/gridengine/busy", {"cluster": "grid"}),
 }
 USABLE = "(?!unavailable).*"
 NEED_DCGM = {"Real utilization of allocated GPUs", "Least busy nodes with allocated GPUs"}
@@ -81,6 +82,15 @@ class OnPrometheus3(unittest.TestCase):
     def test_on_lsf_only_the_panels_about_what_its_recording_lacks_are_empty(self):
         lacking = {"Nodes with stranded GPUs", "Shards and MPS units"}
         self.assertEqual(self.empty_panels(any, job="lsf"), lacking | NEED_DCGM)
+
+    def test_on_grid_engine_every_headline_has_a_figure_and_hours_without_a_project_have_a_name(self):
+        for board in (self.board(name, cluster="grid") for name in BOARDS):
+            headlines = [title for title, panel in board.panels.items() if panel["gridPos"]["y"] == 0]
+            unknown = {title for title in headlines if board.figure(title) is None}
+            # It has no MIG slices of which to take a share.
+            self.assertEqual(unknown, {"Slice utilization"} & set(headlines))
+        accounts = self.board("accounting", cluster="grid").figures("Hours by account", "account")
+        self.assertEqual(set(accounts), {"(none)", "vision"})
 
     def test_variables_offer_what_the_clusters_have(self):
         for board in map(self.board, BOARDS):
