@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::idle_wanted::{self, Want};
-use super::placement::Places;
+use super::placement::{NodeSet, Places};
 use super::{ByState, Supply, Types, add};
 use crate::model::{
     Ask, GpuKind, Inventory, JobSize, MigProfile, Name, Pending, Reason, Request, Reservation, ShareKind,
@@ -55,7 +55,8 @@ impl Demand {
         let mut wants = Vec::new();
 
         for ((request, reason), crowd) in crowds(pending) {
-            let asks = resolve(request, &places);
+            let nodes = places.nodes_for(&request.placement);
+            let asks = resolve(request, &nodes, &places);
             if asks.is_empty() && request.shares.is_empty() {
                 continue;
             }
@@ -83,7 +84,8 @@ impl Demand {
                 owners.add(&crowd, &kind, reason, ask.count);
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
-                    wants.push(Want { placement: &request.placement, ask: Ask { count, ..ask } });
+                    let choices = places.choices(&ask, &nodes);
+                    wants.push(Want { placement: &request.placement, ask: Ask { count, ..ask }, choices });
                 }
             }
         }
@@ -117,12 +119,12 @@ impl Demand {
 
 /// In the order of the queue, so that equal input gives equal figures.
 fn crowds(pending: &[Pending]) -> Vec<((&Request, Reason), Crowd<'_>)> {
-    let mut positions = HashMap::default();
+    let mut positions = HashMap::with_capacity_and_hasher(pending.len(), Default::default());
     let mut crowds = Vec::<(_, Crowd<'_>)>::new();
     for job in pending {
         let key = (&*job.request, job.reason);
         let position = *positions.entry(key).or_insert_with(|| {
-            crowds.push((key, Crowd::default()));
+            crowds.push((key, Crowd { owners: Vec::with_capacity(1), ..Crowd::default() }));
             crowds.len() - 1
         });
         let crowd = &mut crowds[position].1;
@@ -168,19 +170,18 @@ impl<'a> Owners<'a> {
 }
 
 /// What one task counts for, each part with the kind that it is shown under.
-fn resolve(request: &Request, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
-    let nodes = places.nodes_for(&request.placement);
+fn resolve(request: &Request, nodes: &NodeSet, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
     let asks: Vec<_> = request
         .gpus
         .iter()
         .filter(|ask| ask.count > 0)
-        .map(|ask| (places.kinds_for(ask, &nodes), ask))
+        .map(|ask| (places.kinds_for(ask, nodes), ask))
         .collect();
 
     if let Some(node_count) = request.whole_nodes.filter(|_| asks.iter().all(|(kinds, _)| !kinds.is_empty()))
     {
         let kinds: Vec<_> = asks.iter().flat_map(|(kinds, _)| kinds).copied().collect();
-        if let Some(shape) = places.common_shape(&kinds, &nodes) {
+        if let Some(shape) = places.common_shape(&kinds, nodes) {
             let asked = asks.iter().map(|(_, ask)| ask.count).fold(0, u64::saturating_add);
             let on_a_node = shape.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
             let node_count = node_count.max(asked.div_ceil(on_a_node.max(1)));
@@ -202,11 +203,11 @@ fn resolve(request: &Request, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
 }
 
 /// The kind that a request is shown under. Only the inventory's names are used, never the user's.
-fn label(ask: &Ask, usable: Vec<(&GpuKind, usize)>, places: &Places<'_>) -> GpuKind {
+fn label(ask: &Ask, usable: Vec<&GpuKind>, places: &Places<'_>) -> GpuKind {
     let names_something = ask.gpu_type.is_some() || matches!(ask.size, Size::MigSlices(_));
     let kinds = if usable.is_empty() && names_something { places.kinds_anywhere(ask) } else { usable };
     let all_share = |same: &dyn Fn(&GpuKind, &GpuKind) -> bool| {
-        kinds.first().map(|&(first, _)| first).filter(|first| kinds.iter().all(|(kind, _)| same(first, kind)))
+        kinds.first().filter(|first| kinds.iter().all(|kind| same(first, kind)))
     };
     let gpu_type = match (all_share(&|a, b| a.gpu_type == b.gpu_type), &ask.gpu_type) {
         (Some(kind), _) => &kind.gpu_type,

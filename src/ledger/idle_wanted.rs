@@ -1,13 +1,14 @@
 //! Matches idle devices with runnable demand. Each device and each requested GPU is matched once.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::node_states::take;
-use super::placement::{NodeSet, Places};
+use super::placement::{NodeSet, Places, fits};
 use super::{ByState, Supply};
-use crate::model::{Ask, GpuKind, Node, Placement, State};
+use crate::model::{Ask, Devices, GpuKind, Node, Placement, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
@@ -15,85 +16,85 @@ const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 pub struct Want<'a> {
     pub placement: &'a Placement,
     pub ask: Ask,
+    /// The fewer, the earlier it is matched.
+    pub choices: usize,
 }
 
-/// The devices of one kind, in one state, that are not matched yet.
-struct Idle {
+/// The idle devices of one kind, in one state.
+struct Pool<'a> {
+    kind: &'a GpuKind,
+    state: State,
+    /// Those that have devices left to match, and how many each has.
     nodes: NodeSet,
     left: HashMap<usize, u64>,
+    matched: u64,
+}
+
+impl Pool<'_> {
+    /// Gives how many it could match on the `usable` nodes.
+    fn take(&mut self, most: u64, usable: &NodeSet) -> u64 {
+        if self.nodes.is_disjoint(usable) {
+            return 0;
+        }
+        let mut taken = 0;
+        for position in (&self.nodes & usable).ones() {
+            let left = self.left.entry(position).or_default();
+            taken += take(left, most - taken);
+            if *left > 0 {
+                break;
+            }
+            self.left.remove(&position);
+            self.nodes.remove(position);
+        }
+        self.matched = self.matched.saturating_add(taken);
+        taken
+    }
 }
 
 pub fn matched(
-    wants: Vec<Want<'_>>,
+    mut wants: Vec<Want<'_>>,
     places: &Places<'_>,
     nodes: &[Node],
     supply: &Supply,
 ) -> BTreeMap<GpuKind, ByState> {
-    let mut idle = idle_devices(nodes, supply);
+    let mut pools = pools(nodes, supply);
+    wants.sort_by_key(|want| want.choices);
+    for want in wants.iter().filter(|want| want.choices > 0) {
+        // It is made again, as keeping a set for each request takes too much memory.
+        let usable = LazyCell::new(|| places.nodes_for(want.placement));
+        let mut wanted = want.ask.count;
+        for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
+            wanted -= pool.take(wanted, &usable);
+            if wanted == 0 {
+                break;
+            }
+        }
+    }
     let mut matched: BTreeMap<_, _> =
         supply.cluster.keys().map(|kind| (kind.clone(), ByState::default())).collect();
-
-    // A set of nodes is made again when it is needed, as keeping one for each request takes too much memory.
-    let mut wants: Vec<_> = merged(wants)
-        .into_iter()
-        .map(|want| (places.kinds_for(&want.ask, &places.nodes_for(want.placement)), want))
-        .collect();
-    wants.sort_by_cached_key(|(kinds, _)| kinds.iter().map(|(_, nodes)| nodes).sum::<usize>());
-
-    for (kinds, want) in wants {
-        let usable = places.nodes_for(want.placement);
-        let mut wanted = want.ask.count;
-        for (state, &(kind, _)) in
-            ORDER.into_iter().flat_map(|state| kinds.iter().map(move |kind| (state, kind)))
-        {
-            let Some(pool) = idle.get_mut(&(kind, state)).filter(|pool| wanted > 0 && !pool.left.is_empty())
-            else {
-                continue;
-            };
-            let before = wanted;
-            for position in (&pool.nodes & &usable).ones() {
-                let left = pool.left.entry(position).or_default();
-                wanted -= take(left, wanted);
-                if *left > 0 {
-                    break;
-                }
-                pool.left.remove(&position);
-                pool.nodes.remove(position);
-            }
-            matched.entry(kind.clone()).or_default()[state] += before - wanted;
-        }
+    for pool in pools {
+        matched.entry(pool.kind.clone()).or_default()[pool.state] = pool.matched;
     }
     matched
 }
 
-fn merged(wants: Vec<Want<'_>>) -> Vec<Want<'_>> {
-    let mut positions = HashMap::default();
-    let mut merged = Vec::<Want<'_>>::new();
-    for want in wants {
-        let next = merged.len();
-        let position =
-            *positions.entry((want.placement, want.ask.gpu_type.clone(), want.ask.size)).or_insert(next);
-        match merged.get_mut(position) {
-            Some(earlier) => earlier.ask.count = earlier.ask.count.saturating_add(want.ask.count),
-            None => merged.push(want),
-        }
-    }
-    merged
-}
-
-fn idle_devices<'a>(nodes: &'a [Node], supply: &Supply) -> HashMap<(&'a GpuKind, State), Idle> {
-    let mut idle = HashMap::default();
+/// In the order in which they are matched.
+fn pools<'a>(nodes: &'a [Node], supply: &Supply) -> Vec<Pool<'a>> {
+    let mut pools = BTreeMap::new();
     for (position, (node, states)) in nodes.iter().zip(&supply.nodes).enumerate() {
-        for (devices, counts) in node.devices.iter().zip(&states.devices) {
-            for state in ORDER.into_iter().filter(|&state| counts[state] > 0) {
-                let pool = idle.entry((&devices.kind, state)).or_insert_with(|| Idle {
+        for (Devices { kind, .. }, counts) in node.devices.iter().zip(&states.devices) {
+            for (rank, state) in ORDER.into_iter().enumerate().filter(|&(_, state)| counts[state] > 0) {
+                let pool = pools.entry((rank, kind)).or_insert_with(|| Pool {
+                    kind,
+                    state,
                     nodes: NodeSet::with_capacity(nodes.len()),
                     left: HashMap::default(),
+                    matched: 0,
                 });
                 pool.nodes.insert(position);
                 pool.left.insert(position, counts[state]);
             }
         }
     }
-    idle
+    pools.into_values().collect()
 }

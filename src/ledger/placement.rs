@@ -24,6 +24,13 @@ impl Group {
         }
     }
 
+    fn meets(&self, set: &NodeSet) -> bool {
+        match self {
+            Self::Few(positions) => positions.iter().any(|&position| set.contains(position)),
+            Self::Many(nodes) => !nodes.is_disjoint(set),
+        }
+    }
+
     /// How many of its nodes are in `set`.
     fn count_in(&self, set: &NodeSet) -> usize {
         match self {
@@ -59,12 +66,24 @@ pub struct Places<'a> {
     by_partition: HashMap<Option<&'a str>, Group>,
     by_feature: HashMap<&'a str, Group>,
     by_reservation: HashMap<&'a str, Group>,
-    by_kind: HashMap<&'a GpuKind, Group>,
+    /// In the order of `Types::kinds`.
+    by_kind: Vec<(&'a GpuKind, Group)>,
+    /// The nodes that have a first kind, those that have a second, and so on.
+    by_kind_count: Vec<Group>,
     by_shape: HashMap<Shape<'a>, Group>,
 }
 
 fn shape(node: &Node) -> Shape<'_> {
     node.devices.iter().map(|devices| (&devices.kind, devices.total)).collect()
+}
+
+pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
+    let size_fits = match ask.size {
+        Size::Any => true,
+        Size::WholeGpu => kind.mig.is_none(),
+        Size::MigSlices(slices) => kind.slices() == Some(slices),
+    };
+    size_fits && ask.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&kind.gpu_type))
 }
 
 impl<'a> Places<'a> {
@@ -85,13 +104,18 @@ impl<'a> Places<'a> {
                 .iter()
                 .filter_map(|name| Some((reservation.name.as_str(), types.position(name)?)))
         });
+        let mut by_kind = Vec::from_iter(groups(count, kinds));
+        by_kind.sort_unstable_by_key(|&(kind, _)| kind);
+        let nth_kinds =
+            each().flat_map(|(position, node)| (0..node.devices.len()).map(move |nth| (nth, position)));
         Self {
             nodes,
             types,
             by_partition: groups(count, partitions),
             by_feature: groups(count, features),
             by_reservation: groups(count, reserved),
-            by_kind: groups(count, kinds),
+            by_kind,
+            by_kind_count: groups(count, nth_kinds).into_values().collect(),
             by_shape: groups(count, each().map(|(position, node)| (shape(node), position))),
         }
     }
@@ -116,13 +140,13 @@ impl<'a> Places<'a> {
             self.union(names.filter_map(|name| self.by_partition.get(&name)))
         };
         if let Some(features) = &placement.features {
-            set.intersect_with(&self.nodes_with(features));
+            self.keep_those_with(features, &mut set);
         }
         if let Some(reservation) = &placement.reservation {
-            set.intersect_with(&self.union(self.by_reservation.get(reservation.as_str())));
+            self.keep(self.by_reservation.get(reservation.as_str()), &mut set);
         }
         if let Some(names) = &placement.only_nodes {
-            set.intersect_with(&self.union([&Group::Few(self.positions(names).collect())]));
+            self.keep(Some(&Group::Few(self.positions(names).collect())), &mut set);
         }
         self.positions(&placement.excluded_nodes).for_each(|position| set.remove(position));
         set
@@ -132,40 +156,59 @@ impl<'a> Places<'a> {
         names.iter().filter_map(|name| self.types.position(name))
     }
 
-    fn nodes_with(&self, features: &Features) -> NodeSet {
+    fn keep(&self, group: Option<&Group>, set: &mut NodeSet) {
+        match group {
+            Some(Group::Many(nodes)) => set.intersect_with(nodes),
+            few => set.intersect_with(&self.union(few)),
+        }
+    }
+
+    fn keep_those_with(&self, features: &Features, set: &mut NodeSet) {
         match features {
-            Features::Has(name) => self.union(self.by_feature.get(name.as_str())),
-            Features::All(parts) => {
-                parts.iter().fold(self.every_node(), |set, part| &set & &self.nodes_with(part))
-            }
+            Features::Has(name) => self.keep(self.by_feature.get(name.as_str()), set),
+            Features::All(parts) => parts.iter().for_each(|part| self.keep_those_with(part, set)),
             Features::Either(parts) => {
-                parts.iter().fold(self.union([]), |set, part| &set | &self.nodes_with(part))
+                let mut either = self.union([]);
+                for part in parts {
+                    if let Features::Has(name) = part {
+                        self.by_feature.get(name.as_str()).inspect(|group| group.add_to(&mut either));
+                    } else {
+                        let mut these = set.clone();
+                        self.keep_those_with(part, &mut these);
+                        either.union_with(&these);
+                    }
+                }
+                set.intersect_with(&either);
             }
         }
     }
 
-    /// The kinds that would satisfy `ask` among these nodes, each with the number of nodes that have it.
-    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<(&'a GpuKind, usize)> {
-        let fits = |kind: &&GpuKind| {
-            let size_fits = match ask.size {
-                Size::Any => true,
-                Size::WholeGpu => kind.mig.is_none(),
-                Size::MigSlices(slices) => kind.slices() == Some(slices),
-            };
-            size_fits && ask.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&kind.gpu_type))
-        };
-        let counted =
-            |kind| Some((kind, self.by_kind.get(kind)?.count_in(nodes))).filter(|&(_, count)| count > 0);
-        self.types.kinds.iter().copied().filter(fits).filter_map(counted).collect()
+    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(&'a GpuKind, Group)> {
+        self.by_kind.iter().filter(|(kind, _)| fits(ask, kind))
     }
 
-    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<(&'a GpuKind, usize)> {
-        self.kinds_for(ask, &self.every_node())
+    /// The kinds that would satisfy `ask` among these nodes.
+    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<&'a GpuKind> {
+        self.fitting(ask).filter(|(_, group)| group.meets(nodes)).map(|&(kind, _)| kind).collect()
+    }
+
+    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<&'a GpuKind> {
+        self.fitting(ask).map(|&(kind, _)| kind).collect()
+    }
+
+    /// How many pairs of a node and a kind would satisfy `ask`.
+    pub fn choices(&self, ask: &Ask, nodes: &NodeSet) -> usize {
+        // The same sum, in fewer passes over the nodes.
+        if self.fitting(ask).count() == self.by_kind.len() {
+            return self.by_kind_count.iter().map(|group| group.count_in(nodes)).sum();
+        }
+        self.fitting(ask).map(|(_, group)| group.count_in(nodes)).sum()
     }
 
     /// The devices of each of those `nodes` that have one of `kinds`, if they are all alike.
-    pub fn common_shape(&self, kinds: &[(&GpuKind, usize)], nodes: &NodeSet) -> Option<Shape<'a>> {
-        let fitting = &self.union(kinds.iter().filter_map(|(kind, _)| self.by_kind.get(kind))) & nodes;
+    pub fn common_shape(&self, kinds: &[&GpuKind], nodes: &NodeSet) -> Option<Shape<'a>> {
+        let groups = self.by_kind.iter().filter(|(kind, _)| kinds.contains(kind)).map(|(_, group)| group);
+        let fitting = &self.union(groups) & nodes;
         let first = shape(&self.nodes[fitting.minimum()?]);
         (self.by_shape.get(&first)?.count_in(&fitting) == fitting.count_ones(..)).then_some(first)
     }

@@ -50,6 +50,12 @@ impl<'a> Types<'a> {
 
     /// The run's devices under the inventory's names, each kind once. What its nodes leave open stays unknown.
     pub fn settle(&self, run: &Run) -> Vec<GpuCount> {
+        // Nearly every run is of one known type.
+        if let [GpuCount { kind, count: count @ 1.. }] = &run.gpus[..]
+            && !kind.has_unknown_type()
+        {
+            return vec![GpuCount { kind: self.full_name(kind), count: *count }];
+        }
         let mut held = BTreeMap::new();
         let (unknown, known): (Vec<_>, Vec<_>) =
             run.gpus.iter().partition(|gpus| gpus.kind.has_unknown_type());
