@@ -18,7 +18,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let exposition = render(&figures, settings.collectors);
 
     let mut stdout = io::stdout().lock();
-    exposition.classic.iter().try_for_each(|piece| stdout.write_all(piece))?;
+    stdout.write_all(exposition.classic().as_bytes())?;
     stdout.flush()?;
     exposition.log_refusals();
     ensure!(figures.ledger.supply.is_some(), "the nodes could not be read");

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet,
@@ -16,15 +15,33 @@ use super::family::{Family, Kind, Value};
 use super::{CATALOGUE, Collectors, Figures};
 use crate::ledger::WAIT_BUCKETS;
 
-/// Each format is a list of pieces. Gauges, which are nearly all of it, read the same in both and are shared.
+const ENCODABLE: &str = "every value is encodable, and memory takes any text";
+
 pub struct Exposition {
-    pub classic: Vec<Bytes>,
-    pub open_metrics: Vec<Bytes>,
+    /// They are nearly all of it, and read the same in both formats.
+    gauges: Registry,
+    others: Registry,
     /// The families that were left out for having too many series.
     pub refused: Vec<&'static str>,
 }
 
 impl Exposition {
+    /// Encodes the gauges once for both.
+    pub fn write(&self, classic: &mut impl fmt::Write, open_metrics: &mut impl fmt::Write) {
+        text::encode_registry(&mut Both(classic, open_metrics), &self.gauges)
+            .and_then(|()| prometheus_text::encode(classic, &self.others))
+            .and_then(|()| text::encode(open_metrics, &self.others))
+            .expect(ENCODABLE);
+    }
+
+    pub fn classic(&self) -> String {
+        let mut page = String::new();
+        text::encode_registry(&mut page, &self.gauges)
+            .and_then(|()| prometheus_text::encode(&mut page, &self.others))
+            .expect(ENCODABLE);
+        page
+    }
+
     pub fn log_refusals(&self) {
         for name in &self.refused {
             tracing::error!(
@@ -53,19 +70,15 @@ pub fn render(figures: &Arc<Figures>, collectors: Collectors) -> Exposition {
         registry.register_collector(Box::new(Constant { figures: Arc::clone(figures), families }));
         registry
     };
-    let (gauges, others) = (registry(gauges), registry(others));
-    let shared = written(|page| text::encode_registry(page, &gauges));
-    Exposition {
-        classic: vec![shared.clone(), written(|page| prometheus_text::encode(page, &others))],
-        open_metrics: vec![shared, written(|page| text::encode(page, &others))],
-        refused,
-    }
+    Exposition { gauges: registry(gauges), others: registry(others), refused }
 }
 
-fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> Bytes {
-    let mut page = String::new();
-    write(&mut page).expect("every value is encodable, and a string takes any text");
-    page.into()
+struct Both<'a>(&'a mut dyn fmt::Write, &'a mut dyn fmt::Write);
+
+impl fmt::Write for Both<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.write_str(text).and_then(|()| self.1.write_str(text))
+    }
 }
 
 struct Constant {

@@ -16,7 +16,7 @@ fn classic(ledger: Ledger, collectors: Collectors) -> (String, Vec<&'static str>
     usage.add_devices(&ledger, std::time::Duration::from_secs(1));
     let figures = Figures { ledger: Arc::new(ledger), usage: Some(Arc::new(usage)), ..Figures::default() };
     let exposition = render(&Arc::new(figures), collectors);
-    (String::from_utf8(exposition.classic.concat()).unwrap(), exposition.refused)
+    (exposition.classic(), exposition.refused)
 }
 
 proptest! {

@@ -1,27 +1,68 @@
-//! A response body that is ready to send.
+//! A response body that is ready to send. It is kept gzipped, as scrapers ask for that and it takes a twentieth
+//! of the memory.
 
-use std::io::Write;
+use std::fmt;
+use std::io::{self, BufWriter, Read, Write};
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use flate2::Compression;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
-#[derive(Debug, Clone)]
+const IN_MEMORY: &str = "reading and writing in memory cannot fail";
+
+#[derive(Debug)]
 pub struct Document {
     pub content_type: &'static str,
-    /// In pieces, so that documents can share the part that they have in common.
-    pub plain: Vec<Bytes>,
     pub gzip: Bytes,
+    plain_length: usize,
+    plain: OnceLock<Bytes>,
 }
 
 impl Document {
-    pub fn new(content_type: &'static str, plain: Vec<Bytes>) -> Self {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let gzip = plain
-            .iter()
-            .try_for_each(|piece| encoder.write_all(piece))
-            .and_then(|()| encoder.finish())
-            .expect("writing to memory cannot fail");
-        Self { content_type, plain, gzip: gzip.into() }
+    /// Unpacked on first use, and then shared.
+    pub fn plain(&self) -> Bytes {
+        let unpack = || {
+            let mut plain = vec![0; self.plain_length];
+            GzDecoder::new(&self.gzip[..]).read_exact(&mut plain).expect(IN_MEMORY);
+            plain.into()
+        };
+        self.plain.get_or_init(unpack).clone()
+    }
+}
+
+/// A document that is being written.
+pub struct Draft(BufWriter<GzEncoder<Vec<u8>>>, usize);
+
+impl Draft {
+    pub fn new() -> Self {
+        Self(BufWriter::with_capacity(1 << 15, GzEncoder::new(Vec::new(), Compression::fast())), 0)
+    }
+
+    pub fn finish(self, content_type: &'static str) -> Document {
+        let gzip = self.0.into_inner().map_err(Into::into).and_then(GzEncoder::finish).expect(IN_MEMORY);
+        Document {
+            content_type,
+            gzip: gzip.into_boxed_slice().into(),
+            plain_length: self.1,
+            plain: OnceLock::new(),
+        }
+    }
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|length| self.1 += length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Write for Draft {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }
 }

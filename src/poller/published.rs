@@ -1,15 +1,11 @@
 //! Everything that is served, as of one poll.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
-
-use super::Document;
+use super::document::{Document, Draft};
 use crate::metrics::{Exposition, Figures};
 use crate::view::{Overview, write_page};
-
-const PIECE_BYTES: usize = 64 << 10;
 
 pub struct Published {
     pub classic_metrics: Document,
@@ -23,12 +19,11 @@ pub struct Published {
 
 impl Published {
     pub fn new(figures: Arc<Figures>, exposition: Exposition) -> Self {
+        let (mut classic, mut open_metrics) = (Draft::new(), Draft::new());
+        exposition.write(&mut classic, &mut open_metrics);
         Self {
-            classic_metrics: Document::new("text/plain; version=0.0.4; charset=utf-8", exposition.classic),
-            open_metrics: Document::new(
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                exposition.open_metrics,
-            ),
+            classic_metrics: classic.finish("text/plain; version=0.0.4; charset=utf-8"),
+            open_metrics: open_metrics.finish("application/openmetrics-text; version=1.0.0; charset=utf-8"),
             ready: figures.ledger.supply.is_some(),
             figures,
             status_page: OnceLock::new(),
@@ -54,24 +49,8 @@ impl Published {
     }
 }
 
-/// Collects in pieces, as one buffer that grows would need up to twice the memory.
 fn rendered(content_type: &'static str, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Document {
-    let mut pieces = Pieces(Vec::new());
-    let mut out = BufWriter::with_capacity(PIECE_BYTES, &mut pieces);
-    render(&mut out).and_then(|()| out.flush()).expect("writing to memory cannot fail");
-    drop(out);
-    Document::new(content_type, pieces.0)
-}
-
-struct Pieces(Vec<Bytes>);
-
-impl Write for Pieces {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.0.push(Bytes::copy_from_slice(piece));
-        Ok(piece.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    let mut draft = Draft::new();
+    render(&mut draft).expect("writing to memory cannot fail");
+    draft.finish(content_type)
 }

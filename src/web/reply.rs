@@ -15,12 +15,12 @@ use crate::poller::Document;
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; \
     script-src 'unsafe-inline'; img-src data:; connect-src 'self'; base-uri 'none'";
 
-pub type Reply = Response<Pieces>;
+pub type Reply = Response<Shared>;
 
 /// A body that shares its bytes with every other response.
-pub struct Pieces(std::vec::IntoIter<Bytes>);
+pub struct Shared(Option<Bytes>);
 
-impl Body for Pieces {
+impl Body for Shared {
     type Data = Bytes;
     type Error = Infallible;
 
@@ -28,22 +28,22 @@ impl Body for Pieces {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.next().map(|piece| Ok(Frame::data(piece))))
+        Poll::Ready(self.0.take().map(|bytes| Ok(Frame::data(bytes))))
     }
 }
 
 pub fn document(document: &Document, gzip: bool) -> Reply {
     let reply = if gzip {
-        let reply = new(StatusCode::OK, document.content_type, vec![document.gzip.clone()]);
+        let reply = new(StatusCode::OK, document.content_type, document.gzip.clone());
         with(reply, header::CONTENT_ENCODING, "gzip")
     } else {
-        new(StatusCode::OK, document.content_type, document.plain.clone())
+        new(StatusCode::OK, document.content_type, document.plain())
     };
     with(reply, header::VARY, "Accept, Accept-Encoding")
 }
 
 pub fn text(status: StatusCode, line: &str) -> Reply {
-    new(status, "text/plain; charset=utf-8", vec![format!("{line}\n").into()])
+    new(status, "text/plain; charset=utf-8", format!("{line}\n").into())
 }
 
 pub fn with(mut reply: Reply, name: HeaderName, value: &'static str) -> Reply {
@@ -52,9 +52,9 @@ pub fn with(mut reply: Reply, name: HeaderName, value: &'static str) -> Reply {
 }
 
 /// In answer to `HEAD`, hyper keeps the length and leaves out the body.
-fn new(status: StatusCode, content_type: &'static str, pieces: Vec<Bytes>) -> Reply {
-    let length: usize = pieces.iter().map(Bytes::len).sum();
-    let mut reply = Response::new(Pieces(pieces.into_iter()));
+fn new(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
+    let length = body.len();
+    let mut reply = Response::new(Shared(Some(body)));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_LENGTH, length.into());
     [
