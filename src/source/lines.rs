@@ -1,5 +1,6 @@
 //! Lines of bounded length.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
 use super::SourceError;
@@ -20,6 +21,11 @@ pub struct Line<'a> {
     pub number: u64,
     /// False for a last line that has no newline.
     pub complete: bool,
+}
+
+/// The same as `String::from_utf8_lossy`, which is ten times slower on valid text.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 impl<R: BufRead> Lines<R> {

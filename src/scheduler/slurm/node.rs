@@ -3,7 +3,7 @@
 use super::node_state::NodeState;
 use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
-use super::syntax::{given, list};
+use super::syntax::{self, given};
 use super::transport::Site;
 use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, TypeNames};
 use crate::scheduler::BadRecord;
@@ -44,7 +44,7 @@ impl NodeRow<'_> {
             return Err(BadRecord::field("a likely number of GPUs", self.gres));
         }
         let (configured, allocated) = (Tres::parse(self.configured_tres)?, Tres::parse(self.allocated_tres)?);
-        let mut devices = Vec::new();
+        let mut devices = Vec::with_capacity(1);
         for gres in gres::parse(self.gres).filter(|gres| gres.resource == Resource::Gpu) {
             of_type(&mut devices, gres.type_name, names).total += gres.count;
         }
@@ -75,8 +75,8 @@ impl NodeRow<'_> {
             condition: state.condition(),
             scheduler_state: self.state.into(),
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
-            partitions: Some(list(self.partitions).map(Into::into).collect()),
-            features: list(self.features).map(Into::into).collect(),
+            partitions: Some(syntax::names(self.partitions)),
+            features: syntax::names(self.features),
             devices,
             uncut: Vec::new(),
             shares,

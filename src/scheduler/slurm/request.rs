@@ -2,7 +2,7 @@
 
 use super::syntax::gres::{self, Resource};
 use super::syntax::tres::Tres;
-use super::syntax::{features, given, hostlist, list};
+use super::syntax::{self, features, given, hostlist};
 use crate::model::{Ask, GpuCount, GpuKind, MAX_DEVICES, Placement, Request, ShareCount, Size, TypeNames};
 use crate::scheduler::BadRecord;
 
@@ -68,7 +68,7 @@ impl RequestRow<'_> {
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             placement: Placement {
-                partitions: list(self.partitions).map(Into::into).collect(),
+                partitions: syntax::names(self.partitions),
                 features: given(self.features).and_then(features::parse),
                 // A job that names too few nodes takes the others from anywhere.
                 only_nodes: (required.len() as u64 >= nodes).then_some(required),
@@ -149,7 +149,9 @@ pub fn gpu_counts(named: &[(&str, u64)], names: &TypeNames) -> Result<Vec<GpuCou
         kind: if name.is_empty() { GpuKind::unrecorded() } else { names.kind(name) },
         count,
     };
-    Ok(named.iter().filter(|&&(_, count)| count > 0).map(held).collect())
+    let mut counts = Vec::with_capacity(1);
+    counts.extend(named.iter().filter(|&&(_, count)| count > 0).map(held));
+    Ok(counts)
 }
 
 pub fn shares(tres: &Tres<'_>, asked: &[(Resource, &str, u64)]) -> Vec<ShareCount> {

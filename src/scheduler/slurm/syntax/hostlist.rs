@@ -12,8 +12,13 @@ const MAX_NAME_BYTES: usize = 253;
 
 /// Expands `gpu[01-03,7],rack[1-2]n[1-4]`.
 pub fn expand(text: &str) -> Result<Vec<Name>, BadRecord> {
+    let Some(text) = given(text) else { return Ok(Vec::new()) };
+    // Most jobs have one node.
+    if text.len() <= MAX_NAME_BYTES && !text.contains(['[', ']', ',']) {
+        return Ok(vec![text.into()]);
+    }
     let mut hosts = Vec::new();
-    for pattern in given(text).into_iter().flat_map(|text| split_outside(text, b'[', b']')) {
+    for pattern in split_outside(text, b'[', b']') {
         let parts = parts(pattern).ok_or_else(|| BadRecord::field("a list of nodes", text))?;
         let count = parts.iter().map(Part::count).fold(1, u64::saturating_mul);
         if count.saturating_add(hosts.len() as u64) > MAX_HOSTS {

@@ -8,6 +8,8 @@ pub mod ranges;
 mod tests;
 pub mod tres;
 
+use crate::model::Name;
+
 /// A value that is set, or `None` for each of Slurm's ways to say that it is not.
 pub fn given(value: &str) -> Option<&str> {
     (!matches!(value, "" | "(null)" | "N/A" | "None" | "Unknown" | "None assigned")).then_some(value)
@@ -16,6 +18,15 @@ pub fn given(value: &str) -> Option<&str> {
 /// The items of a list such as `gpu,short`.
 pub fn list(value: &str) -> impl Iterator<Item = &str> {
     given(value).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
+}
+
+/// Takes no more memory than it needs, as each node and request keeps such lists.
+pub fn names(value: &str) -> Vec<Name> {
+    let mut names = Vec::with_capacity(
+        given(value).map_or(0, |list| 1 + list.bytes().filter(|&byte| byte == b',').count()),
+    );
+    names.extend(list(value).map(Name::from));
+    names
 }
 
 /// Splits at the commas that are in no brackets.

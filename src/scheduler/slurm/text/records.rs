@@ -2,9 +2,7 @@
 
 use std::io::BufRead;
 
-use memchr::memmem::Finder;
-
-use crate::source::{Lines, MAX_LINE_BYTES, SourceError};
+use crate::source::{Lines, MAX_LINE_BYTES, SourceError, lossy};
 
 /// Gives `take` each record's fields, and the whole text that they are in.
 pub fn each<const FIELDS: usize>(
@@ -13,14 +11,13 @@ pub fn each<const FIELDS: usize>(
     separator: &str,
     mut take: impl FnMut([&str; FIELDS], &str),
 ) -> Result<(), SourceError> {
-    let finder = Finder::new(separator);
     let mut lines = Lines::new(output);
     let mut record = String::new();
     let mut ends = Vec::with_capacity(FIELDS);
     while let Some(line) = lines.next_line()? {
         let start = record.len();
-        record += &String::from_utf8_lossy(line.bytes);
-        ends.extend(finder.find_iter(&record.as_bytes()[start..]).map(|end| start + end));
+        record += &lossy(line.bytes);
+        ends.extend(separators(&record.as_bytes()[start..], separator.as_bytes()).map(|end| start + end));
         // No first field has a newline in it.
         if ends.is_empty() || ends.len() > FIELDS {
             return Err(SourceError::unusable(
@@ -44,4 +41,16 @@ pub fn each<const FIELDS: usize>(
         ends.clear();
     }
     if record.is_empty() { Ok(()) } else { Err(SourceError::CutOff { what: program.to_owned() }) }
+}
+
+/// Where each begins. Fields are so short that a search for the whole separator costs more to set up than to run.
+fn separators(text: &[u8], separator: &[u8]) -> impl Iterator<Item = usize> {
+    let mut free_from = 0;
+    memchr::memchr_iter(separator[0], text).filter(move |&start| {
+        let is_one = start >= free_from && text[start..].starts_with(separator);
+        if is_one {
+            free_from = start + separator.len();
+        }
+        is_one
+    })
 }

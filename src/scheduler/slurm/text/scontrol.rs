@@ -9,7 +9,7 @@ use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::transport::Taken;
 use crate::scheduler::{BadRecord, Rejects};
-use crate::source::{Lines, SourceError};
+use crate::source::{Lines, SourceError, lossy};
 
 /// An administrator's text follows these keys as it was typed, so nothing after one is believed.
 const FREE_TEXT: [&str; 3] = ["Reason", "Comment", "Extra"];
@@ -46,7 +46,7 @@ fn each_record(
         if !line.complete {
             return Err(SourceError::CutOff { what: "scontrol".to_owned() });
         }
-        let line = String::from_utf8_lossy(line.bytes);
+        let line = lossy(line.bytes);
         if let Some(rest) = line.strip_prefix(first_key) {
             understood = true;
             if let Err(cause) = take(&line) {
