@@ -1,0 +1,89 @@
+"""The exporter on generated clusters, with stand-ins for Slurm's commands."""
+
+import gzip
+import socket
+import statistics
+import subprocess
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import slurm_cluster
+from measure import SCRAPE_HEADERS, Figure, Process, require, require_health, total, wait_for
+
+CHURN_POLLS = 1_000
+
+
+@dataclass(frozen=True)
+class Exporter(Process):
+    url: str
+    folder: Path
+
+    def scrape(self) -> bytes:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(urllib.request.Request(self.url, headers=SCRAPE_HEADERS)) as reply:
+            return bytes(reply.read())
+
+    def await_poll(self, number: int) -> None:
+        """Returns as that poll begins."""
+        tally = self.folder / "squeue.calls"
+        wait_for(f"poll {number}", lambda: tally.exists() and tally.stat().st_size >= number)
+
+
+@contextmanager
+def serving(binary: Path, folder: Path, scale: int, interval: str) -> Iterator[Exporter]:
+    slurm_cluster.write(folder, scale)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+    flags = [f"--bin-dir={folder}", f"--state-dir={folder}", f"--interval={interval}", "--timeout=5m"]
+    with subprocess.Popen([binary, *flags, f"--web.listen-address={address}", "--log.level=warn"]) as process:
+        try:
+            exporter = Exporter(process.pid, f"http://{address}/metrics", folder)
+            yield exporter
+            check(gzip.decompress(exporter.scrape()).decode(), scale)
+        finally:
+            process.terminate()
+
+
+def check(metrics: str, scale: int) -> None:
+    require_health(metrics)
+    devices = slurm_cluster.NODES * slurm_cluster.GPUS_A_NODE * scale
+    require("devices", total(metrics, "hpc_gpu_devices"), devices)
+    require("pending jobs", total(metrics, "hpc_gpu_pending_jobs"), slurm_cluster.PENDING_JOBS * scale)
+    require("whether idle devices are wanted", total(metrics, "hpc_gpu_idle_wanted_devices") > 0, True)
+
+
+def churn(binary: Path, folder: Path) -> Iterator[Figure]:
+    resident = []
+    with serving(binary, folder / "cluster", 1, "400ms") as exporter:
+        for poll in range(2, CHURN_POLLS + 2):
+            exporter.await_poll(poll)
+            exporter.scrape()
+            resident.append(exporter.resident_mb())
+        peak = exporter.peak_mb()
+    # The generated jobs come round every 200 polls, so these two stretches see the same ones.
+    early, late = statistics.mean(resident[200:400]), statistics.mean(resident[-200:])
+    detail = f"{early:.1f} MB in polls 201-400, {late:.1f} MB in the last 200"
+    yield Figure(f"memory after {CHURN_POLLS:,} polls / early on", late / early, "x", detail, at_most=1.05)
+    yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=40)
+
+
+def cost(binary: Path, folder: Path, scale: int, polls: int) -> tuple[float, float]:
+    """The exporter's own CPU seconds for a poll and a scrape, and its peak memory."""
+    with serving(binary, folder / f"scale{scale}", scale, f"{2 * scale}s") as exporter:
+        exporter.await_poll(2)
+        before, _ = exporter.cpu_seconds()
+        for poll in range(3, polls + 3):
+            exporter.scrape()
+            exporter.await_poll(poll)
+        return (exporter.cpu_seconds()[0] - before) / polls, exporter.peak_mb()
+
+
+def scale(binary: Path, folder: Path) -> Iterator[Figure]:
+    (seconds, memory), (more_seconds, more_memory) = cost(binary, folder, 1, 20), cost(binary, folder, 10, 4)
+    detail = f"{more_seconds:.2f} s; {seconds:.3f} s"
+    yield Figure("CPU of a poll, tenfold cluster / plain", more_seconds / seconds, "x", detail, at_most=12)
+    detail = f"{more_memory:.0f} MB; {memory:.1f} MB"
+    yield Figure("peak memory, tenfold cluster / plain", more_memory / memory, "x", detail, at_most=12)

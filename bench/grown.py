@@ -1,0 +1,198 @@
+"""The exporter on a real Slurm 26.05 with 5,000 more nodes and 30,000 pending jobs."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from measure import ROOT, SCRAPE_HEADERS, Figure, Process, found, require, require_health, total, wait_for
+
+SUITE = "forky"
+SCRIPTS = ROOT / "tests/lab/slurm"
+CHROOT = Path(os.environ.get("SLURM_LAB_DIR", "/var/tmp/slurm-lab")) / SUITE / "root"
+AS_MONITOR = ["setpriv", "--reuid=monitor", "--regid=monitor", "--init-groups"]
+ADDRESS = "127.0.0.1:10077"
+EXPORTER_URL = f"http://{ADDRESS}/metrics"
+SLURM_URL = "http://127.0.0.1:6817/metrics/nodes"
+CURL = ["curl", "--silent", "--show-error", "--fail"]
+LIKE_PROMETHEUS = [word for header in SCRAPE_HEADERS.items() for word in ("--header", ": ".join(header))]
+PROGRAMS = ["scontrol", "squeue", "sacct", "sacctmgr", "sdiag"]
+
+INTERVAL_SECONDS = 6
+POLLS = 20
+SCRAPES = 9
+SCRAPERS = 50
+
+
+def in_lab(*command: str) -> list[str]:
+    return [str(SCRIPTS / "run"), SUITE, *command]
+
+
+def run(*command: str) -> str:
+    return subprocess.check_output(in_lab(*command), text=True)
+
+
+@contextmanager
+def grown_lab() -> Iterator[None]:
+    """A lab that is up already has to be grown, and is left running."""
+    if subprocess.run(in_lab("true"), check=False, capture_output=True).returncode == 0:
+        yield
+        return
+    subprocess.run([SCRIPTS / "up", SUITE], check=True)
+    try:
+        subprocess.run(in_lab("/opt/lab/grow"), check=True)
+        yield
+    finally:
+        subprocess.run([SCRIPTS / "down", SUITE], check=True)
+
+
+class Exporter(Process):
+    def scrape(self) -> str:
+        return run(*CURL, *LIKE_PROMETHEUS, "--compressed", EXPORTER_URL)
+
+    def await_next_poll(self) -> None:
+        """Returns once it is over. The state is saved just before the metrics are rendered."""
+        state = CHROOT / "lab/bench-state/slurm-lab/state.json"
+
+        def saved_at() -> int:
+            return state.stat().st_mtime_ns if state.exists() else 0
+
+        def is_idle() -> bool:
+            before = self.cpu_seconds()
+            time.sleep(0.3)
+            has_children = any(file.read_text() for file in Path(f"/proc/{self.pid}/task").glob("*/children"))
+            return self.cpu_seconds() == before and not has_children
+
+        last = saved_at()
+        wait_for("a poll", lambda: saved_at() != last)
+        wait_for("the end of a poll", is_idle)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
+
+
+@contextmanager
+def serving(*flags: str) -> Iterator[Exporter]:
+    shutil.rmtree(CHROOT / "lab/bench-state", ignore_errors=True)
+    fixed = [f"--web.listen-address={ADDRESS}", f"--interval={INTERVAL_SECONDS}s", "--log.level=warn"]
+    command = [*AS_MONITOR, "hpc-gpu-exporter", *fixed, "--state-dir=/lab/bench-state", *flags]
+    with subprocess.Popen(in_lab(*command)) as entry:
+        # To enter the lab's namespace of processes, nsenter forks.
+        children = Path(f"/proc/{entry.pid}/task/{entry.pid}/children")
+        wait_for("nsenter", lambda: Path(f"/proc/{entry.pid}/comm").read_text() == "nsenter\n")
+        wait_for("the exporter", children.read_text)
+        exporter = Exporter(int(children.read_text()))
+        try:
+            exporter.await_next_poll()
+            yield exporter
+        finally:
+            os.kill(exporter.pid, signal.SIGTERM)
+
+
+def commands_of_a_poll() -> list[str]:
+    """Wrappers note what the second poll runs, as the first also reads the configuration."""
+    folder = CHROOT / "lab/bench-bin"
+    folder.mkdir(exist_ok=True)
+    for program in PROGRAMS:
+        wrapper = folder / program
+        note = f'echo $(env | grep ^SLURM_) {program} "$*" >>/lab/bench-bin/log'
+        wrapper.write_text(f'#!/bin/sh\n{note}\nexec {program} "$@"\n')
+        wrapper.chmod(0o755)
+    log = folder / "log"
+    log.touch()
+    log.chmod(0o666)
+    with serving("--bin-dir=/lab/bench-bin") as exporter:
+        log.write_text("")
+        exporter.await_next_poll()
+    return [shlex.join(["env", *line.split()]) for line in log.read_text().splitlines()]
+
+
+def bare_cpu_seconds(commands: list[str]) -> float:
+    script = "".join(f"{command} >/dev/null\n" for command in commands)
+    of_children = run(*AS_MONITOR, "env", "LC_ALL=C", "bash", "-ec", f"{script}times").splitlines()[1]
+    return sum(60 * int(m) + float(s) for m, s in re.findall(r"(\d+)m([\d.]+)s", of_children))
+
+
+def rpc_count(name: str) -> int:
+    """Of one kind of message, or of one user."""
+    return int(found(rf"^\s+{name}\s.*count:(\d+)", run("sdiag")))
+
+
+def poll_cost(exporter: Exporter, commands: list[str]) -> Figure:
+    """Each poll is followed by one scrape, and by the same commands bare."""
+    with exporter.paused():
+        before, queue_reads, bare = exporter.cpu_seconds(), rpc_count("REQUEST_JOB_INFO"), 0.0
+    for _ in range(POLLS):
+        exporter.await_next_poll()
+        scrape_seconds(EXPORTER_URL, *LIKE_PROMETHEUS)
+        with exporter.paused():
+            bare += bare_cpu_seconds(commands) / POLLS
+            # On a busy machine, polls follow each other with no gap for the bare commands.
+            after, polls = exporter.cpu_seconds(), rpc_count("REQUEST_JOB_INFO") - queue_reads - POLLS
+    own, children = ((now - then) / polls for now, then in zip(after, before, strict=True))
+    detail = f"{own:.3f} s own + {children:.3f} s in {len(commands)} commands; bare {bare:.3f} s"
+    return Figure("CPU of a poll / the commands bare", (own + children) / bare, "x", detail, at_most=1.25)
+
+
+def scrape_seconds(url: str, *options: str) -> float:
+    return float(run(*CURL, *options, "--output", "/dev/null", "--write-out", "%{time_total}", url))
+
+
+def scrape_speed(exporter: Exporter, how: str, *options: str) -> Figure:
+    """Each scrape is the first after a poll, so it finds nothing that an earlier one has prepared."""
+    pairs = []
+    for _ in range(SCRAPES):
+        exporter.await_next_poll()
+        pairs.append([scrape_seconds(url, *options) for url in (EXPORTER_URL, SLURM_URL)])
+    ours, slurms = map(statistics.median, zip(*pairs, strict=True))
+    detail = f"{ours * 1000:.1f} ms; Slurm {slurms * 1000:.0f} ms"
+    return Figure(f"Slurm's /metrics/nodes / a scrape, {how}", slurms / ours, "x", detail, at_least=20)
+
+
+def rpcs_under_scrapers(exporter: Exporter) -> Figure:
+    at_once = ["--parallel", "--parallel-immediate", f"--parallel-max={SCRAPERS}", "--output", "/dev/null"]
+    exporter.await_next_poll()
+    start, rpcs, queue_reads, scrapes = (
+        time.monotonic(),
+        rpc_count("monitor"),
+        rpc_count("REQUEST_JOB_INFO"),
+        0,
+    )
+    while time.monotonic() < start + 4.5 * INTERVAL_SECONDS:
+        run(*CURL, *LIKE_PROMETHEUS, *at_once, f"{EXPORTER_URL}?[1-{SCRAPERS * 10}]")
+        scrapes += SCRAPERS * 10
+    exporter.await_next_poll()
+    # A poll that a scrape had set off would not count as one.
+    intervals = round((time.monotonic() - start) / INTERVAL_SECONDS)
+    rpcs, polls = rpc_count("monitor") - rpcs, min(intervals, rpc_count("REQUEST_JOB_INFO") - queue_reads)
+    detail = f"{rpcs} RPCs in {polls} polls, with {scrapes:,} scrapes"
+    return Figure(f"RPCs a poll, with {SCRAPERS} scrapers", rpcs / polls, "", detail, at_most=7)
+
+
+def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
+    with grown_lab():
+        shutil.copy(binary, CHROOT / "usr/local/bin/hpc-gpu-exporter")
+        commands = commands_of_a_poll()
+        with serving() as exporter:
+            yield poll_cost(exporter, commands)
+            yield scrape_speed(exporter, "gzip", *LIKE_PROMETHEUS)
+            yield scrape_speed(exporter, "plain")
+            yield rpcs_under_scrapers(exporter)
+            metrics = exporter.scrape()
+            require_health(metrics)
+            require("pending jobs", total(metrics, "hpc_gpu_pending_jobs"), 30_000)
+            series = sum(not line.startswith("#") for line in metrics.splitlines())
+            detail = f"{total(metrics, 'hpc_gpu_devices'):,.0f} GPUs, {series:,} series"
+            yield Figure("peak memory", exporter.peak_mb(), "MB", detail, at_most=40)
