@@ -27,6 +27,10 @@ def sources_up(metrics):
     return set(metrics.by("source", "hpc_gpu_source_up"))
 
 
+def completed(exporter):
+    return exporter.scrape().sum("hpc_gpu_finished_jobs_total", outcome="completed") or 0
+
+
 class Rest(unittest.TestCase):
     maxDiff = None
 
@@ -46,6 +50,9 @@ class Rest(unittest.TestCase):
             "hpc-gpu-exporter", "metrics", *EVERYTHING, *slurm_rest.flags(url or self.url), *flags, user="bob"
         )
         return Metrics(result.stdout), result.stderr
+
+    def run_short_job(self):
+        self.lab.await_state(self.lab.submit("--gres=gpu:1", "-w", "shrink2", seconds=1), "COMPLETED")
 
     def assert_same_as_commands(self, *flags, url=None):
         def quiet_reading():
@@ -114,7 +121,8 @@ class Rest(unittest.TestCase):
             self.assertNotIn(self.token.encode(), file.read_bytes())
 
     def test_5_expired_token_marks_the_sources_down_and_a_new_one_heals_them(self):
-        exporter = self.lab.serve(*slurm_rest.flags(self.url), SEES_ALL, "--max-age=0s", "--log.level=debug")
+        flags = [SEES_ALL, "--max-age=0s", "--accounting.hold=0s", "--log.level=debug"]
+        exporter = self.lab.serve(*slurm_rest.flags(self.url), *flags, "--state-dir=/lab/renewal")
         self.addCleanup(exporter.stop)
         wait_for("all sources", lambda: sources_up(exporter.scrape()) == SOURCES)
         devices = exporter.scrape().sum("hpc_gpu_devices")
@@ -123,28 +131,27 @@ class Rest(unittest.TestCase):
         wait_for("no source", lambda: not sources_up(exporter.scrape()))
         self.assertIsNone(exporter.scrape().sum("hpc_gpu_devices"))
         wait_for("the cause", lambda: "the token expired at" in exporter.log())
+        self.run_short_job()
 
         renewed = slurm_rest.issue_token(self.lab)
         wait_for("all sources again", lambda: sources_up(exporter.scrape()) == SOURCES)
         self.assertEqual(exporter.scrape().sum("hpc_gpu_devices"), devices)
+        wait_for("the run that ended meanwhile", lambda: completed(exporter) == 1)
         for token in (self.token, expiring, renewed):
             self.assertNotIn(token.split(".")[2], exporter.log())
 
     def test_6_change_of_transport_counts_each_run_once(self):
-        def finished(exporter):
-            return exporter.scrape().sum("hpc_gpu_finished_jobs_total", outcome="completed")
-
         shared = ["--state-dir=/lab/switch", "--accounting.hold=0s"]
         transports = [[], [*slurm_rest.flags(self.url), SEES_ALL], []]
         for count, flags in enumerate(transports, start=1):
             exporter = self.lab.serve(*shared, *flags, port=10078)
             wait_for("accounting", lambda exporter=exporter: "accounting" in sources_up(exporter.scrape()))
-            self.lab.await_state(self.lab.submit("--gres=gpu:1", "-w", "shrink2", seconds=0), "COMPLETED")
-            wait_for("the run", lambda exporter=exporter, count=count: (finished(exporter) or 0) >= count)
-            self.assertEqual(finished(exporter), count)
+            self.run_short_job()
+            wait_for("the run", lambda exporter=exporter, count=count: completed(exporter) >= count)
+            self.assertEqual(completed(exporter), count)
             exporter.stop()
 
-    def test_7_user_who_may_not_see_everything_gets_no_zeros(self):
+    def test_7_hidden_data_is_never_zero_and_an_operator_outlasts_slurmdbd(self):
         metrics, log = self.rest()
         # Only the newest API tells that the controller hides nothing, and none tells it of slurmdbd.
         known_open = {"nodes", "jobs", "reservations"} if self.lab.version >= 2605 else {"nodes"}
@@ -161,3 +168,12 @@ class Rest(unittest.TestCase):
 
         slurm_rest.make_operator(self.lab)
         self.assert_same_as_commands()
+
+        exporter = self.lab.serve(*slurm_rest.flags(self.url), "--state-dir=/lab/outage", port=10079)
+        wait_for("all sources", lambda: sources_up(exporter.scrape()) == SOURCES)
+        self.lab.run("sh", "-c", "kill $(cat /lab/slurmdbd.pid)")
+        wait_for("the outage", lambda: "accounting" not in sources_up(exporter.scrape()))
+        waiting = exporter.scrape().sum("hpc_gpu_pending_jobs")
+        self.lab.submit("--hold", "--gres=gpu:1")
+        wait_for("a later poll", lambda: exporter.scrape().sum("hpc_gpu_pending_jobs") == waiting + 1)
+        self.assertEqual(sources_up(exporter.scrape()), SOURCES - {"accounting"})

@@ -36,6 +36,21 @@ fn oldest_apis_nothing_found_is_empty_only_for_the_list_that_was_asked_for() {
 }
 
 #[test]
+fn outage_of_slurmdbd_is_forgiven_only_in_partitions_that_came_with_it() {
+    let restd = Restd::start("24.11");
+    let fail = |reply: &str| {
+        restd.edit(reply, |json| {
+            json["errors"] = json!([{"error": "Connection refused", "source": "slurmdb_tres_get"}])
+        });
+        restd.set(reply, "500 INTERNAL ERROR", restd.body(reply)).metrics()
+    };
+    assert_eq!(sources_up(&fail("partitions")), ALL_UP);
+    assert_eq!(sources_up(&fail("runs")), "jobs nodes reservations");
+    restd.edit("partitions", |json| json["partitions"] = json!([]));
+    assert!(!fail("partitions").is_up("nodes"));
+}
+
+#[test]
 fn reply_that_is_no_queue_is_never_an_empty_one() {
     let restd = Restd::start("24.11");
     let whole = restd.body("jobs");

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, PARTITIONS};
 use super::reply::Fault;
 use super::token::Token;
 use crate::source::SourceError;
@@ -15,6 +15,12 @@ const QUOTED_CHARS: usize = 200;
 /// and then leaves out records that there are.
 pub fn means_empty(fault: &Fault, endpoint: Endpoint) -> bool {
     fault.error_number.0 == Some(NOTHING_FOUND) && *fault.source == *format!("slurmdb_{}_get", endpoint.key)
+}
+
+/// From v0.0.40 on, partitions come with this error while slurmdbd is down. They are whole all the same, as
+/// none of their fields needs what was asked of it.
+pub fn spares_records(fault: &Fault, endpoint: Endpoint) -> bool {
+    endpoint == PARTITIONS && matches!(&*fault.source, "slurmdb_tres_get" | "slurmdb_connection_get")
 }
 
 pub struct Failure<'a> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::{DIAG, Endpoint, VERSIONS, Version};
-use super::failure::{Failure, means_empty};
+use super::failure::{Failure, means_empty, spares_records};
 use super::options::RestOptions;
 use super::reply::{self, Meta};
 use super::token::{Token, TokenSource};
@@ -111,7 +111,7 @@ impl Server {
         })
     }
 
-    /// Gives `each` the JSON of every record.
+    /// Gives `each` the JSON of every record. What it makes of them counts only if this succeeds.
     pub fn get(
         &self,
         endpoint: Endpoint,
@@ -172,16 +172,19 @@ impl Server {
         let Opened { url, status, mut body, token } = self.open(endpoint, version, tail)?;
         let succeeded = (200..300).contains(&status);
         let failure = |fault| Failure { endpoint, url: &url, status, fault, token: token.as_ref() }.explain();
-        let envelope = match reply::read(&mut body, endpoint.key, &mut |json| {
-            if succeeded {
-                each(json)
-            }
-        }) {
+        let mut has_some = false;
+        let read = reply::read(&mut body, endpoint.key, &mut |json| {
+            has_some = true;
+            each(json);
+        });
+        let envelope = match read {
             // Some failures are told in plain text.
             Err(_) if !succeeded => reply::Envelope::default(),
             envelope => envelope?,
         };
-        match envelope.errors.iter().find(|fault| !means_empty(fault, endpoint)) {
+        let is_harmless =
+            |fault: &&_| means_empty(fault, endpoint) || (has_some && spares_records(fault, endpoint));
+        match envelope.errors.iter().find(|fault| !is_harmless(fault)) {
             Some(fault) => Err(failure(Some(fault))),
             None if !envelope.errors.is_empty() || (succeeded && envelope.has_records) => {
                 Ok(Some(envelope.meta))
