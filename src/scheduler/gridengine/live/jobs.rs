@@ -214,7 +214,13 @@ fn gather(instances: &mut [Instance]) -> Vec<Running> {
             let id = (row.job, row.task);
             let position = *runs.entry(id).or_insert_with(|| {
                 let (user, start) = (row.user, row.start);
-                running.push(Running { id, user, start, parts: Vec::new(), beside_reservation: false });
+                running.push(Running {
+                    id,
+                    user,
+                    start,
+                    parts: Vec::with_capacity(1),
+                    beside_reservation: false,
+                });
                 running.len() - 1
             });
             let run = &mut running[position];
