@@ -148,6 +148,10 @@ impl<'a> Places<'a> {
         if let Some(names) = &placement.only_nodes {
             self.keep(Some(&Group::Few(self.positions(names).collect())), &mut set);
         }
+        for name in &placement.types_together {
+            let of_type = self.by_kind.iter().filter(|(kind, _)| name.eq_ignore_ascii_case(&kind.gpu_type));
+            set.intersect_with(&self.union(of_type.map(|(_, group)| group)));
+        }
         self.positions(&placement.excluded_nodes).for_each(|position| set.remove(position));
         set
     }

@@ -54,6 +54,8 @@ pub struct Placement {
     pub only_nodes: Option<Vec<Name>>,
     pub excluded_nodes: Vec<Name>,
     pub reservation: Option<Name>,
+    /// For a job that wants several types side by side on each node. As the user typed them.
+    pub types_together: Vec<Name>,
 }
 
 /// A condition on a node's features.

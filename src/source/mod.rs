@@ -13,5 +13,5 @@ mod seldom;
 pub use command::{Exit, Query};
 pub use error::SourceError;
 pub use host::{Answer, Host};
-pub use lines::{Line, Lines, MAX_LINE_BYTES, lossy};
+pub use lines::{Lines, MAX_LINE_BYTES, lossy};
 pub use seldom::Seldom;

@@ -41,7 +41,7 @@ fn capture_replays_to_the_figures_of_the_cluster() {
 fn anonymized_capture_has_no_names_and_the_same_figures() {
     for name in ["22.05-no-gpu-tres", "24.11-untyped-tres", "26.05-typed-tres", "26.05-private-data"] {
         let folder = tempfile::tempdir().unwrap();
-        run(replay(name).args(["capture", "--anonymize"]).arg(&folder.path())).ok();
+        run(replay(name).args(["capture", "--anonymize"]).arg(folder.path())).ok();
         let everything: String =
             folder.path().read_dir().unwrap().map(|file| read(file.unwrap().path())).collect();
         for secret in [

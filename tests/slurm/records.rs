@@ -181,6 +181,13 @@ fn exclusive_job_counts_its_nodes_gpus_only_where_they_are_alike() {
 }
 
 #[test]
+fn job_that_wants_two_types_on_a_node_wants_no_node_with_one() {
+    let metrics = with_jobs(&[&[("per-node", "gres/gpu:a100:2,gres/gpu:v100:2")]]);
+    // Only mixed1 has both, and one of each is idle there.
+    assert_eq!(metrics.states("idle_wanted_devices", &[]), "planned=2");
+}
+
+#[test]
 fn empty_queue_is_zero_for_every_kind() {
     let metrics = with_jobs(&[]);
     for (labels, _) in metrics.series("devices", &[("state", "free")]) {

@@ -105,6 +105,7 @@ fn pending() -> impl Strategy<Value = Pending> {
             excluded_nodes,
             reservation,
             features: feature.map(Features::Has),
+            types_together: Vec::new(),
         });
     let reason = prop_oneof![Just(Reason::Resources), select(&Reason::ALL[..])];
     (vec(ask, 0..3), weighted(0.2, 1..3_u64), placement, reason, 1..5_u64, name(&["alice", "bob"])).prop_map(

@@ -57,6 +57,10 @@ impl RequestRow<'_> {
             return Ok(None);
         }
 
+        let on_each_node =
+            gres::parse(self.per_node).filter(|gres| gres.resource == Resource::Gpu && gres.count > 0);
+        let types_together = on_each_node.filter(|gres| gpus.len() > 1 && !gres.type_name.is_empty());
+        let types_together = types_together.take(MAX_KINDS).map(|gres| gres.type_name.into()).collect();
         let required = hostlist::expand(self.required_nodes)?;
         let ask = |(name, count): (&str, u64)| Ask {
             gpu_type: given(name).map(Into::into),
@@ -74,6 +78,7 @@ impl RequestRow<'_> {
                 only_nodes: (required.len() as u64 >= nodes).then_some(required),
                 excluded_nodes: hostlist::expand(self.excluded_nodes)?,
                 reservation: given(self.reservation).map(Into::into),
+                types_together,
             },
         }))
     }

@@ -139,7 +139,7 @@ enum Step {
     /// Loses what was not saved.
     Kill,
     /// The controller's clock, which the exporter sees at its next poll.
-    StepBack(i64),
+    Rewind(i64),
 }
 
 struct Scene {
@@ -189,7 +189,7 @@ impl Scene {
         let world = &mut *self.world.lock().unwrap();
         match step {
             Step::Wait(seconds) => world.clock += seconds,
-            Step::StepBack(seconds) => {
+            Step::Rewind(seconds) => {
                 world.clock -= seconds;
                 world.stored.iter_mut().for_each(|(at, _)| *at -= seconds);
             }
@@ -284,7 +284,7 @@ fn clock_that_steps_back_neither_repeats_nor_skips_runs() {
     let mut scene = Scene::new();
     let traffic = || [RUN, Step::SendAll, Step::Wait(300), Step::Poll];
     (0..30).for_each(|_| scene.play(traffic()));
-    scene.play([Step::StepBack(3600), Step::Poll]);
+    scene.play([Step::Rewind(3600), Step::Poll]);
     (0..30).for_each(|_| scene.play(traffic()));
     scene.assert_exact_once_all_is_well();
 }
