@@ -47,6 +47,11 @@ impl Run {
         !self.gpus.is_empty() || !self.shares.is_empty()
     }
 
+    /// When it was over. A run that failed to start may have no end, and at times no submission either.
+    pub fn over_at(&self) -> Option<Timestamp> {
+        self.end.or(self.outcome.map(|_| self.submit.unwrap_or_default()))
+    }
+
     /// Whether some devices may be whole GPUs or MIG instances, so that neither total below is complete.
     pub fn has_unknown_sizes(&self) -> bool {
         self.gpus.iter().any(|held| held.kind.has_unknown_size())

@@ -82,3 +82,12 @@ fn json_file_of_open_cluster_scheduler_is_found() {
     let metrics = host.serve(&[]).scrape_until("the run", |metrics| seconds(metrics) > Some(0));
     assert_eq!(metrics.sum("finished_device_seconds_total", &[("gpu_type", "h100")]), Some(14));
 }
+
+#[test]
+fn run_that_failed_to_start_counts_as_a_job_without_time() {
+    let host = SubmitHost::new();
+    let failed = Record { job: 2, start: 0, failed: 26, ..SERIAL }.line().replace(":0:100:26:", ":0:0:26:");
+    host.append("accounting", &(failed + &SERIAL.line()));
+    let metrics = host.serve(&[]).scrape_until("the runs", |metrics| seconds(metrics) > Some(0));
+    assert_eq!((metrics.sum("finished_jobs_total", &[]), seconds(&metrics)), (Some(2), Some(100)));
+}

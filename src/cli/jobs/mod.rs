@@ -90,9 +90,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         }
     };
     let in_period = |run: &Run| {
-        // Grid Engine records no end for a run that failed to start, and at times no submission either.
-        let failed_at = run.outcome.map(|_| run.submit.unwrap_or_default());
-        run.end.or(failed_at).is_some_and(|end| {
+        run.over_at().is_some_and(|end| {
             since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)
         })
     };

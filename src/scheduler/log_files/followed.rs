@@ -113,7 +113,7 @@ impl AccountingLog {
         let mut sink = Collected { runs: Vec::new(), rejects };
         if let Position::Since(since) = position {
             read_bytes(Self::QUERY, records, &|_| Some((self.new_parser)()), &mut sink);
-            sink.runs.retain(|run| run.end >= Some(since));
+            sink.runs.retain(|run| run.over_at() >= Some(since));
         }
         let cursor = if let Position::After(cursor) = position { cursor.clone() } else { Cursor::Null };
         Batch { runs: sink.runs, cursor, more: false }
@@ -197,7 +197,7 @@ impl Saved {
         let latest_end = runs.iter().filter_map(|run| run.end).max().map(|end| end.min(now));
         self.latest_end = self.latest_end.max(latest_end);
         self.log = step.position;
-        runs.retain(|run| run.uses_gpus() && run.end >= self.count_from);
+        runs.retain(|run| run.uses_gpus() && run.over_at() >= self.count_from);
         Ok((Batch { runs, cursor: serde_json::json!(self), more: step.more }, step.complaints))
     }
 }
