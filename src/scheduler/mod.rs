@@ -3,11 +3,11 @@
 mod aliases;
 mod cluster;
 mod contract;
-mod gridengine;
+pub mod gridengine;
 pub mod log_files;
 pub mod lsf;
 mod rejects;
-mod slurm;
+pub mod slurm;
 
 pub use aliases::{Aliases, Private};
 pub use cluster::Cluster;

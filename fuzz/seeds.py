@@ -1,0 +1,105 @@
+"""Fills a target's corpus from the demo and the tests' fixtures: seeds.py TARGET."""
+
+import gzip
+import hashlib
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests/fixtures"
+
+# A longer input slows the fuzzer more than it teaches it.
+LONGEST_BYTES = 16_000
+
+TYPED = {
+    "dates_and_units": [
+        "2026-03-01 14:30",
+        "2026-03-01T14:30:00-05:00[America/New_York]",
+        "March 1, 2026",
+        "last month",
+        "@1772323200",
+        "now-7days",
+        "1h30m",
+        "P1Y2M3DT4H",
+        "1.5GiB",
+        "a100_1c.3g.20gb+me",
+    ],
+    "negotiation": [
+        "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4,*/*;q=0.1",
+        'gzip;q="1.0", identity;q=0.5\n*',
+    ],
+}
+
+
+def files(*folders: Path) -> list[Path]:
+    return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+
+
+def text_of(path: Path) -> bytes:
+    """A capture's separator becomes `|`."""
+    manifest = path.with_name("capture.json")
+    separator = json.loads(manifest.read_bytes())["separator"] if manifest.exists() else "|"
+    return path.read_bytes().replace(separator.encode(), b"|")
+
+
+def some(items: T, start: int, count: int) -> T:
+    """Of a list; anything else stays whole."""
+    if isinstance(items, list) and items:
+        return cast(T, (items * 2)[start % len(items) :][: min(count, len(items))])
+    return items
+
+
+def excerpt(text: bytes, start: int, lines: int) -> bytes:
+    """Some records of a file of lines or a JSON reply, and the whole of any other."""
+    if text.startswith(b"{") and len(text) > 4_000 and b"}\n{" not in text:
+        cut = {key: some(value, start, lines) for key, value in json.loads(text).items()}
+        return json.dumps(cut, separators=(",", ":")).encode()
+    records = text.splitlines(keepends=True)
+    if len(text) < 100 * len(records) or text.lstrip().startswith((b"<", b"{")):
+        return text
+    return b"".join(some(records, start, lines))
+
+
+def answers(*folders: Path) -> Iterator[bytes]:
+    for text in map(text_of, files(*folders)):
+        yield text[:LONGEST_BYTES]
+        yield from (excerpt(text, start, 2)[:LONGEST_BYTES] for start in range(0, 80, 2))
+
+
+def captures() -> Iterator[bytes]:
+    for manifest in [ROOT / "demo/capture.json", *FIXTURES.rglob("capture.json")]:
+        texts = {path.name.encode(): text_of(path) for path in [manifest, *manifest.parent.glob("*.txt")]}
+        for start in range(0, 80, 8):
+            yield b"\0".join(name + b"\0" + excerpt(text, start, 8) for name, text in texts.items())
+
+
+def seeds(target: str) -> Iterator[bytes]:
+    match target:
+        case "slurm" | "lsf" | "gridengine":
+            yield from answers(FIXTURES / target)
+        case "slurm_rest":
+            for path in FIXTURES.glob("slurm-rest/*/rest/*.txt"):
+                yield from (excerpt(path.read_bytes(), start, 1) for start in range(0, 40, 4))
+        case "capture":
+            yield from captures()
+        case "accounting_file":
+            for text in answers(FIXTURES):
+                yield from (text, gzip.compress(text, mtime=0))
+        case "followed_log":
+            yield from (b"# header\none\n\0one\ntwo\nthr\0three\n", gzip.compress(b"one\ntwo\n", mtime=0))
+        case "state_file":
+            yield from (path.read_bytes() for path in FIXTURES.rglob("*.json") if "state" in str(path))
+        case _:
+            yield from (text.encode() for text in TYPED[target])
+
+
+if __name__ == "__main__":
+    corpus = ROOT / "fuzz/corpus" / sys.argv[1]
+    corpus.mkdir(parents=True, exist_ok=True)
+    for seed in seeds(sys.argv[1]):
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)

@@ -1,0 +1,34 @@
+//! The exporter's sources, built as a library for the fuzz targets.
+
+// Only the parsers and what follows from them are called.
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../src/cli/dates.rs"]
+mod dates;
+#[path = "../../src/ledger/mod.rs"]
+mod ledger;
+#[path = "../../src/metrics/mod.rs"]
+mod metrics;
+#[path = "../../src/model/mod.rs"]
+mod model;
+#[path = "../../src/web/negotiate.rs"]
+mod negotiate;
+#[path = "../../src/scheduler/mod.rs"]
+mod scheduler;
+#[path = "../../src/source/mod.rs"]
+mod source;
+#[path = "../../src/state/mod.rs"]
+mod state;
+#[path = "../../src/cli/units.rs"]
+mod units;
+
+mod files;
+mod replay;
+mod typed;
+
+pub use files::{accounting_file, followed_log, state_file};
+pub use replay::capture;
+pub use scheduler::gridengine::fuzz as gridengine;
+pub use scheduler::lsf::fuzz::fuzz as lsf;
+pub use scheduler::slurm::{fuzz as slurm, fuzz_rest as slurm_rest};
+pub use typed::{dates_and_units, negotiation};
