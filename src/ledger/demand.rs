@@ -52,7 +52,7 @@ impl Demand {
             .collect();
         let mut demand = Self::at_zero(inventory, supply);
         let mut owners = Owners::default();
-        let mut wants = Vec::new();
+        let mut wants = Vec::with_capacity(pending.len());
 
         for ((request, reason), crowd) in crowds(pending) {
             let nodes = places.nodes_for(&request.placement);
@@ -120,7 +120,7 @@ impl Demand {
 /// In the order of the queue, so that equal input gives equal figures.
 fn crowds(pending: &[Pending]) -> Vec<((&Request, Reason), Crowd<'_>)> {
     let mut positions = HashMap::with_capacity_and_hasher(pending.len(), Default::default());
-    let mut crowds = Vec::<(_, Crowd<'_>)>::new();
+    let mut crowds = Vec::<(_, Crowd<'_>)>::with_capacity(pending.len());
     for job in pending {
         let key = (&*job.request, job.reason);
         let position = *positions.entry(key).or_insert_with(|| {

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
+use fixedbitset::Block;
 use foldhash::HashMap;
 
 use super::node_states::take;
@@ -30,24 +31,30 @@ struct Pool<'a> {
     matched: u64,
 }
 
+/// The words of a set that have nodes in them, by index. A narrow request has few, however large the cluster.
+fn words(nodes: &NodeSet) -> Vec<(usize, Block)> {
+    nodes.as_slice().iter().copied().enumerate().filter(|&(_, word)| word != 0).collect()
+}
+
 impl Pool<'_> {
-    /// Gives how many it could match on the `usable` nodes.
-    fn take(&mut self, most: u64, usable: &NodeSet) -> u64 {
-        if self.nodes.is_disjoint(usable) {
-            return 0;
-        }
-        let mut taken = 0;
-        for position in (&self.nodes & usable).ones() {
-            let left = self.left.entry(position).or_default();
-            taken += take(left, most - taken);
-            if *left > 0 {
-                break;
+    /// Takes from `wanted` what it can match on the `usable` nodes.
+    fn serve(&mut self, wanted: &mut u64, usable: &[(usize, Block)]) {
+        let words = self.nodes.as_mut_slice();
+        for &(index, usable) in usable {
+            while words[index] & usable != 0 {
+                let bit = (words[index] & usable).trailing_zeros();
+                let position = index * Block::BITS as usize + bit as usize;
+                let left = self.left.entry(position).or_default();
+                let taken = take(wanted, *left);
+                *left -= taken;
+                self.matched = self.matched.saturating_add(taken);
+                if *left > 0 {
+                    return;
+                }
+                self.left.remove(&position);
+                words[index] &= !(1 << bit);
             }
-            self.left.remove(&position);
-            self.nodes.remove(position);
         }
-        self.matched = self.matched.saturating_add(taken);
-        taken
     }
 }
 
@@ -61,10 +68,10 @@ pub fn matched(
     wants.sort_by_key(|want| want.choices);
     for want in wants.iter().filter(|want| want.choices > 0) {
         // It is made again, as keeping a set for each request takes too much memory.
-        let usable = LazyCell::new(|| places.nodes_for(want.placement));
+        let usable = LazyCell::new(|| words(&places.nodes_for(want.placement)));
         let mut wanted = want.ask.count;
         for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
-            wanted -= pool.take(wanted, &usable);
+            pool.serve(&mut wanted, &usable);
             if wanted == 0 {
                 break;
             }

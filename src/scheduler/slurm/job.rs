@@ -53,11 +53,11 @@ pub struct QueueBuilder<'a> {
 }
 
 impl<'a> QueueBuilder<'a> {
-    pub fn new(names: &'a TypeNames, now: Timestamp) -> Self {
+    pub fn new(queue: Queue, names: &'a TypeNames, now: Timestamp) -> Self {
         Self {
             names,
             now,
-            queue: Queue::default(),
+            queue,
             exclusive: Vec::new(),
             requests: HashMap::default(),
             under_way: HashMap::default(),
@@ -175,8 +175,6 @@ impl<'a> QueueBuilder<'a> {
         }
         self.queue.running.iter_mut().for_each(|run| label(&mut run.account));
         self.queue.pending.iter_mut().for_each(|job| label(&mut job.account));
-        self.queue.running.shrink_to_fit();
-        self.queue.pending.shrink_to_fit();
         Jobs { queue: Arc::new(self.queue), exclusive: self.exclusive }
     }
 }

@@ -14,6 +14,7 @@ mod reason;
 mod request;
 mod reservation;
 mod rest;
+mod room;
 mod run;
 mod syntax;
 #[cfg(test)]
