@@ -40,11 +40,15 @@ def files(*folders: Path) -> list[Path]:
     return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
 
 
+def content(path: Path) -> bytes:
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
 def text_of(path: Path) -> bytes:
     """A capture's separator becomes `|`."""
-    manifest = path.with_name("capture.json")
-    separator = json.loads(manifest.read_bytes())["separator"] if manifest.exists() else "|"
-    return path.read_bytes().replace(separator.encode(), b"|")
+    manifest = next(path.parent.glob("capture.json*"), None)
+    separator = json.loads(content(manifest))["separator"] if manifest else "|"
+    return content(path).replace(separator.encode(), b"|")
 
 
 def some(items: T, start: int, count: int) -> T:
@@ -72,8 +76,9 @@ def answers(*folders: Path) -> Iterator[bytes]:
 
 
 def captures() -> Iterator[bytes]:
-    for manifest in [ROOT / "demo/capture.json", *FIXTURES.rglob("capture.json")]:
-        texts = {path.name.encode(): text_of(path) for path in [manifest, *manifest.parent.glob("*.txt")]}
+    for manifest in [ROOT / "demo/capture.json", *FIXTURES.rglob("capture.json*")]:
+        paths = [manifest, *manifest.parent.glob("*.txt*")]
+        texts = {path.name.removesuffix(".gz").encode(): text_of(path) for path in paths}
         for start in range(0, 80, 8):
             yield b"\0".join(name + b"\0" + excerpt(text, start, 8) for name, text in texts.items())
 
@@ -83,8 +88,8 @@ def seeds(target: str) -> Iterator[bytes]:
         case "slurm" | "lsf" | "gridengine":
             yield from answers(FIXTURES / target)
         case "slurm_rest":
-            for path in FIXTURES.glob("slurm-rest/*/rest/*.txt"):
-                yield from (excerpt(path.read_bytes(), start, 1) for start in range(0, 40, 4))
+            for path in FIXTURES.glob("slurm-rest/*/rest/*.txt.gz"):
+                yield from (excerpt(content(path), start, 1) for start in range(0, 40, 4))
         case "capture":
             yield from captures()
         case "accounting_file":

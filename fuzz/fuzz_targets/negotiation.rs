@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| hpc_gpu_exporter_fuzz::negotiation(data));
+hpc_gpu_exporter_fuzz::target!(negotiation);

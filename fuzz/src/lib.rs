@@ -23,12 +23,25 @@ mod state;
 mod units;
 
 mod files;
+mod mutate;
 mod replay;
 mod typed;
 
 pub use files::{accounting_file, followed_log, state_file};
+pub use mutate::mutate;
 pub use replay::capture;
 pub use scheduler::gridengine::fuzz as gridengine;
 pub use scheduler::lsf::fuzz::fuzz as lsf;
 pub use scheduler::slurm::{fuzz as slurm, fuzz_rest as slurm_rest};
 pub use typed::{dates_and_units, negotiation};
+
+/// Makes a fuzz target of one of the functions above.
+#[macro_export]
+macro_rules! target {
+    ($name:ident) => {
+        libfuzzer_sys::fuzz_target!(|data: &[u8]| $crate::$name(data));
+        libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], length: usize, longest: usize, seed: u32| {
+            $crate::mutate(data, length, longest, seed)
+        });
+    };
+}
