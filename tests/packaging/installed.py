@@ -40,6 +40,12 @@ def package(pattern):
     return path
 
 
+def unpack_tarball(prefix):
+    """As docs/deployment.md says."""
+    careful = ("--no-overwrite-dir", "--keep-directory-symlink")
+    run("tar", "-xf", package("*.tar.gz"), "-C", prefix, "--strip-components=1", *careful)
+
+
 @functools.cache
 def minimal_debian():
     mirror = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()[0]

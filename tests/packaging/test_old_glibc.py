@@ -2,7 +2,7 @@
 
 import unittest
 
-from installed import NAME, WORK, assert_serves_the_demo, package, run
+from installed import NAME, WORK, assert_serves_the_demo, run, unpack_tarball
 
 
 class OldGlibc(unittest.TestCase):
@@ -10,5 +10,5 @@ class OldGlibc(unittest.TestCase):
         run("micromamba", "create", "-y", "-p", WORK / "glibc", "-c", "conda-forge", "sysroot_linux-64=2.28")
         root = WORK / "glibc/x86_64-conda-linux-gnu/sysroot"
         self.assertIn("version 2.28", run("chroot", root, "/lib64/ld-linux-x86-64.so.2", "/lib64/libc.so.6"))
-        run("tar", "-xf", package("*.tar.gz"), "-C", root / "usr", "--strip-components=1")
+        unpack_tarball(root / "usr")
         assert_serves_the_demo("chroot", root, f"/usr/bin/{NAME}")

@@ -4,7 +4,7 @@ import os
 import shutil
 import unittest
 
-from installed import NAME, assert_serves_the_demo, dist, fresh_debian, package, run
+from installed import NAME, assert_serves_the_demo, dist, fresh_debian, package, run, unpack_tarball
 from support import ROOT
 
 SETTINGS = f"etc/{NAME}/environment"
@@ -60,9 +60,10 @@ class Packages(unittest.TestCase):
         rpm = ("rpm", "--root", self.root, "--nodeps")
         self.check_life_cycle((*rpm, "--upgrade", "--replacepkgs", package("*.rpm")), (*rpm, "--erase", NAME))
 
-    def test_tarball_unpacks_into_usr_local_and_serves(self):
+    def test_tarball_unpacks_into_usr_local_and_serves_without_a_time_zone_database(self):
         run("sha256sum", "--check", "SHA256SUMS", cwd=dist())
-        run("tar", "-xf", package("*.tar.gz"), "-C", self.root / "usr/local", "--strip-components=1")
+        unpack_tarball(self.root / "usr/local")
+        shutil.rmtree(self.root / "usr/share/zoneinfo")
         run("chroot", self.root, "useradd", "--system", "--user-group", NAME)
         self.check_installation("usr/local")
 
