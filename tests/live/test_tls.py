@@ -3,14 +3,13 @@
 import json
 import pathlib
 import re
-import shutil
 import subprocess
 import tempfile
 import unittest
 import urllib.parse
 import urllib.request
 
-from support import EXPORTER, Metrics, wait_for
+from support import EXPORTER, Metrics, apt_install, wait_for
 
 PASSWORD = "correct: horse é"
 SERVER = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
@@ -18,10 +17,7 @@ CLIENT = "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.c
 
 
 def setUpModule():
-    if not (shutil.which("htpasswd") and shutil.which("openssl")):
-        apt = ["apt-get", "-o", "DPkg::Lock::Timeout=300", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "--no-install-recommends", "apache2-utils", "openssl"], check=True)
+    apt_install("apache2-utils", "openssl")
 
 
 class Tls(unittest.TestCase):
