@@ -123,13 +123,10 @@ fn encode_value(encoder: &mut MetricEncoder<'_>, kind: Kind, value: &Value<'_>) 
     match (kind, value) {
         (_, Value::Waits(waits)) => {
             let bounds = WAIT_BUCKETS.iter().map(|&bound| bound as f64).chain([f64::INFINITY]);
-            let buckets: Vec<_> = bounds.zip(waits.runs).collect();
-            encoder.encode_histogram::<NoLabelSet>(
-                waits.seconds as f64,
-                waits.runs.iter().sum(),
-                &buckets,
-                None,
-            )
+            // The encoder adds the buckets up, and a state file can hold any numbers.
+            let runs = waits.runs.map(|runs| runs.min(u64::MAX / waits.runs.len() as u64));
+            let buckets: Vec<_> = bounds.zip(runs).collect();
+            encoder.encode_histogram::<NoLabelSet>(waits.seconds as f64, runs.iter().sum(), &buckets, None)
         }
         (Kind::Counter, Value::Whole(count)) => encoder.encode_counter::<NoLabelSet, _, u64>(count, None),
         (Kind::Counter, Value::Real(amount)) => encoder.encode_counter::<NoLabelSet, _, u64>(amount, None),

@@ -1,19 +1,21 @@
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use proptest::prelude::*;
 
 use super::family::{Kind, Switch};
 use super::*;
-use crate::ledger::Rules;
 use crate::ledger::tests::snapshots;
+use crate::ledger::{Moment, Rules, WAIT_BUCKETS};
+use crate::model::GpuKind;
 use crate::testing::seeded;
 
 const EVERYTHING: Collectors = Collectors { nodes: true, users: true, jobs: true, max_series: usize::MAX };
 
 fn classic(ledger: Ledger, collectors: Collectors) -> (String, Vec<&'static str>) {
     let mut usage = Usage::default();
-    usage.add_devices(&ledger, std::time::Duration::from_secs(1));
+    usage.add_devices(&ledger, Duration::from_secs(1));
     let figures = Figures { ledger: Arc::new(ledger), usage: Some(Arc::new(usage)), ..Figures::default() };
     let exposition = render(&Arc::new(figures), collectors);
     (exposition.classic(), exposition.refused)
@@ -41,6 +43,18 @@ proptest! {
         prop_assert!(refused.contains(&"hpc_gpu_node_devices") && !text.contains("hpc_gpu_node_devices"));
         prop_assert!(text.contains("hpc_gpu_exporter_build_info"));
     }
+}
+
+#[test]
+fn histogram_with_huge_buckets_still_rises_from_one_to_the_next() {
+    let mut usage = Usage::default();
+    usage.waits.total_mut(("gpu".into(), GpuKind::whole("a100"))).runs.fill(u64::MAX);
+    usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
+    let figures = Figures { usage: Some(Arc::new(usage)), ..Figures::default() };
+    let text = render(&Arc::new(figures), EVERYTHING).classic();
+    let buckets = text.lines().filter(|line| line.starts_with("hpc_gpu_job_wait_seconds_bucket"));
+    let counts: Vec<u64> = buckets.map(|line| line.rsplit_once(' ').unwrap().1.parse().unwrap()).collect();
+    assert!(counts.len() == WAIT_BUCKETS.len() + 1 && counts.is_sorted_by(|a, b| a < b), "{counts:?}");
 }
 
 fn reference() -> String {
