@@ -99,6 +99,8 @@ def serving(*flags: str) -> Iterator[Exporter]:
             yield exporter
         finally:
             os.kill(exporter.pid, signal.SIGTERM)
+            # nsenter stops itself when its child is paused, and would never see the child end.
+            entry.send_signal(signal.SIGCONT)
 
 
 def commands_of_a_poll() -> list[str]:
