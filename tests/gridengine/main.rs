@@ -11,3 +11,4 @@ mod samples;
 #[path = "../support/mod.rs"]
 mod support;
 mod truth;
+mod views;

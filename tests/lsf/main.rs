@@ -12,3 +12,4 @@ mod samples;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
+mod views;

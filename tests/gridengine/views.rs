@@ -1,0 +1,53 @@
+//! `free` and `report`.
+
+use serde_json::{Value, json};
+
+use crate::record::{Record, SERIAL, START};
+use crate::recording::Recording;
+use crate::support::{exporter, run_on};
+use crate::truth;
+
+fn document(recording: &Recording, args: &str) -> Value {
+    recording.run(&format!("{args} --format=json")).ok().rows().remove(0)
+}
+
+#[test]
+fn free_offers_only_the_host_that_is_not_full_reserved_or_closed() {
+    let busy = Recording::of("busy");
+    let nodes = &document(&busy, "free --gpus=2")["nodes"];
+    assert_eq!((&nodes[0]["name"], &nodes[1]), (&json!("gpu03"), &Value::Null));
+    assert_eq!(nodes[0]["types"][0]["states"]["free"], 2);
+    busy.run("free --gpus=3").failed();
+    // An advance reservation of that host starts in three days.
+    busy.run("free --gpus=2 --time=2-00:00:00").ok();
+    busy.run("free --gpus=2 --time=4-00:00:00").failed();
+}
+
+#[test]
+fn bill_adds_up_to_the_history_that_was_submitted() {
+    let history = Recording::of("history");
+    let runs = history.finished();
+    truth::check_history(&runs, &history.truth);
+    let seconds: u64 = runs.iter().map(|run| run["gpu_seconds"].as_u64().unwrap()).sum();
+    assert_eq!(document(&history, "report --by=account")["totals"][0]["seconds"]["gpu"], seconds);
+    assert_eq!(document(&history, "report")["totals"][0]["seconds"]["allocated"], seconds);
+}
+
+#[test]
+fn report_counts_the_jobs_that_still_run() {
+    let busy = Recording::of("busy");
+    let last_second = "report --since=2026-12-25T20:32:21Z --until=2026-12-25T20:32:22Z";
+    let seconds = &document(&busy, last_second)["totals"][0]["seconds"];
+    assert_eq!((&seconds["capacity"], &seconds["allocated"]), (&json!(24), &json!(4 + 3 + 6 + 3 + 1)));
+}
+
+#[test]
+fn wait_in_a_file_is_idle_wanted() {
+    let mut command = exporter();
+    command.args("report --capacity=2 --format=json --bin-dir=/nonexistent -".split(' '));
+    let waited_50_seconds = Record { start: START + 50, ..SERIAL };
+    let report = run_on(command, waited_50_seconds.line().as_bytes()).ok().rows().remove(0);
+    let expected = json!({ "capacity": 300, "allocated": 100, "unavailable": null, "powered_down": null,
+        "idle_wanted": 50, "idle": 150 });
+    assert_eq!(report["totals"][0]["seconds"], expected);
+}
