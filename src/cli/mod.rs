@@ -8,6 +8,7 @@ mod decode_lsf;
 mod demo;
 mod flags;
 mod free;
+mod heap;
 mod jobs;
 mod metrics;
 mod output;
@@ -62,6 +63,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    heap::return_large_blocks();
     let Cli { command, flags } = Cli::parse();
     start_log(&flags);
     match run(command.unwrap_or(Command::Serve), &flags) {

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
+use super::by_name::Tally;
 use super::idle_wanted::{self, Want};
 use super::placement::{NodeSet, Places};
-use super::{ByState, Supply, Types, add};
+use super::{ByName, ByState, Supply, Types, add};
 use crate::model::{
     Ask, GpuKind, Inventory, JobSize, MigProfile, Name, Pending, Reason, Request, Reservation, ShareKind,
     Size,
@@ -20,9 +21,9 @@ pub struct Demand {
     pub shares: BTreeMap<(ShareKind, Reason), u64>,
     pub runnable_users: BTreeMap<GpuKind, u64>,
     pub runnable_by_size: BTreeMap<(GpuKind, JobSize), u64>,
-    pub by_partition: BTreeMap<(Name, GpuKind, Reason), u64>,
-    pub by_account: BTreeMap<(Name, GpuKind, Reason), u64>,
-    pub by_user: BTreeMap<(Name, GpuKind, Reason), u64>,
+    pub by_partition: ByName<(GpuKind, Reason)>,
+    pub by_account: ByName<(GpuKind, Reason)>,
+    pub by_user: ByName<(GpuKind, Reason)>,
     /// By partition, when the job that has been runnable longest became eligible.
     pub oldest_runnable: BTreeMap<Name, Timestamp>,
     /// Only `free`, `planned` and `stranded` are ever above 0.
@@ -51,7 +52,13 @@ impl Demand {
             .chain(supply.by_partition.keys().map(|(name, _)| name))
             .collect();
         let mut demand = Self::at_zero(inventory, supply);
-        let mut owners = Owners::default();
+        let (mut by_partition, mut by_account, mut by_user) =
+            (Tally::default(), Tally::default(), Tally::default());
+        for (partition, kind) in supply.by_partition.keys() {
+            Reason::ALL
+                .into_iter()
+                .for_each(|reason| by_partition.add((kind.clone(), reason), [(partition, 0)]));
+        }
         let mut wants = Vec::with_capacity(pending.len());
 
         for ((request, reason), crowd) in crowds(pending) {
@@ -77,11 +84,15 @@ impl Demand {
             let job_size = JobSize::of(asks.iter().map(|(_, ask)| ask.count).fold(0, u64::saturating_add));
             for (kind, ask) in asks {
                 let count = ask.count.saturating_mul(crowd.tasks);
-                add(&mut demand.devices, (kind.clone(), reason), count);
-                for &partition in &partitions {
-                    add(&mut demand.by_partition, (partition.clone(), kind.clone(), reason), count);
-                }
-                owners.add(&crowd, &kind, reason, ask.count);
+                let key = || (kind.clone(), reason);
+                let owners = crowd
+                    .owners
+                    .iter()
+                    .map(|&(user, account, tasks)| (user, account, ask.count.saturating_mul(tasks)));
+                add(&mut demand.devices, key(), count);
+                by_partition.add(key(), partitions.iter().map(|&partition| (partition, count)));
+                by_account.add(key(), owners.clone().map(|(_, account, count)| (account, count)));
+                by_user.add(key(), owners.map(|(user, _, count)| (user, count)));
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
                     let choices = places.choices(&ask, &nodes);
@@ -89,7 +100,13 @@ impl Demand {
                 }
             }
         }
-        owners.write_to(&mut demand);
+        demand.by_partition = by_partition.finish();
+        demand.by_account = by_account.finish();
+        demand.by_user = by_user.finish();
+        let runnable: HashSet<_> = (demand.by_user.iter())
+            .filter_map(|(user, (kind, reason), _)| reason.is_runnable().then_some((user, kind)))
+            .collect();
+        runnable.into_iter().for_each(|(_, kind)| add(&mut demand.runnable_users, kind.clone(), 1));
         demand.idle_wanted = idle_wanted::matched(wants, &places, &inventory.nodes, supply);
         demand
     }
@@ -101,11 +118,6 @@ impl Demand {
             demand.devices.extend(Reason::ALL.map(|reason| ((kind.clone(), reason), 0)));
             demand.runnable_by_size.extend(JobSize::ALL.map(|size| ((kind.clone(), size), 0)));
             demand.runnable_users.insert(kind.clone(), 0);
-        }
-        for (partition, kind) in supply.by_partition.keys() {
-            demand
-                .by_partition
-                .extend(Reason::ALL.map(|reason| ((partition.clone(), kind.clone(), reason), 0)));
         }
         demand.jobs.extend(Reason::ALL.map(|reason| (reason, 0)));
         let share_kinds: BTreeSet<_> =
@@ -138,35 +150,6 @@ fn crowds(pending: &[Pending]) -> Vec<((&Request, Reason), Crowd<'_>)> {
         }
     }
     crowds
-}
-
-/// Demand by owner, kept in hash maps until the end because every job adds to it.
-#[derive(Default)]
-struct Owners<'a>(BTreeMap<(GpuKind, Reason), [HashMap<&'a Name, u64>; 2]>);
-
-impl<'a> Owners<'a> {
-    fn add(&mut self, crowd: &Crowd<'a>, kind: &GpuKind, reason: Reason, devices_a_task: u64) {
-        let [users, accounts] = self.0.entry((kind.clone(), reason)).or_default();
-        for &(user, account, tasks) in &crowd.owners {
-            for total in [users.entry(user).or_default(), accounts.entry(account).or_default()] {
-                *total = total.saturating_add(devices_a_task.saturating_mul(tasks));
-            }
-        }
-    }
-
-    fn write_to(&self, demand: &mut Demand) {
-        let totals = |owner: usize| {
-            let each = self.0.iter().flat_map(|((kind, reason), owners)| {
-                owners[owner].iter().map(|(&name, &count)| ((name.clone(), kind.clone(), *reason), count))
-            });
-            each.collect()
-        };
-        (demand.by_user, demand.by_account) = (totals(0), totals(1));
-        let runnable: HashSet<_> = (demand.by_user.keys())
-            .filter_map(|(user, kind, reason)| reason.is_runnable().then_some((user, kind)))
-            .collect();
-        runnable.into_iter().for_each(|(_, kind)| add(&mut demand.runnable_users, kind.clone(), 1));
-    }
 }
 
 /// What one task counts for, each part with the kind that it is shown under.

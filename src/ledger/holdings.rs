@@ -1,22 +1,21 @@
 //! What running jobs hold, by owner.
 
-use std::collections::BTreeMap;
-
-use super::{Types, add};
+use super::by_name::Tally;
+use super::{ByName, Types};
 use crate::model::{GpuCount, GpuKind, Name, Run};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Holdings {
     /// With their types settled, in the order of the running jobs.
     pub by_job: Vec<Vec<GpuCount>>,
-    pub by_qos: BTreeMap<(Name, GpuKind), u64>,
-    pub by_account: BTreeMap<(Name, GpuKind), u64>,
-    pub by_user: BTreeMap<(Name, GpuKind), u64>,
+    pub by_qos: ByName<GpuKind>,
+    pub by_account: ByName<GpuKind>,
+    pub by_user: ByName<GpuKind>,
 }
 
 impl Holdings {
     pub fn new(running: &[Run], types: &Types<'_>) -> Self {
-        let mut holdings = Self::default();
+        let mut by_job = Vec::with_capacity(running.len());
         for run in running {
             let mut held = types.settle(run);
             // A type may have come from the job's request, which a user typed.
@@ -31,15 +30,22 @@ impl Holdings {
                 kept.count = kept.count.saturating_add(if same { later.count } else { 0 });
                 same
             });
-            for GpuCount { kind, count } in &held {
-                add(&mut holdings.by_account, (run.account.clone(), kind.clone()), *count);
-                add(&mut holdings.by_user, (run.user.clone(), kind.clone()), *count);
-                if let Some(qos) = &run.qos {
-                    add(&mut holdings.by_qos, (qos.clone(), kind.clone()), *count);
+            by_job.push(held);
+        }
+        let by = |name: fn(&Run) -> Option<&Name>| {
+            let mut tally = Tally::default();
+            for (run, held) in running.iter().zip(&by_job) {
+                for GpuCount { kind, count } in held {
+                    tally.add(kind.clone(), name(run).map(|name| (name, *count)));
                 }
             }
-            holdings.by_job.push(held);
+            tally.finish()
+        };
+        Self {
+            by_qos: by(|run| run.qos.as_ref()),
+            by_account: by(|run| Some(&run.account)),
+            by_user: by(|run| Some(&run.user)),
+            by_job,
         }
-        holdings
     }
 }

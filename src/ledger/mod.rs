@@ -1,5 +1,6 @@
 //! Pure arithmetic on the model: what state each device is in, who waits for it, and who used it.
 
+mod by_name;
 mod by_state;
 mod counters;
 mod demand;
@@ -15,6 +16,7 @@ pub mod tests;
 mod types;
 mod usage;
 
+pub use by_name::ByName;
 pub use by_state::ByState;
 pub use counters::{Counters, Moment};
 pub use demand::Demand;

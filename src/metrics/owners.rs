@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::demand::by_name;
 use super::family::{Emit, Family, Switch, gauge};
-use crate::model::{GpuKind, Name};
+use crate::ledger::ByName;
+use crate::model::GpuKind;
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -81,9 +82,9 @@ pub const FAMILIES: &[Family] = &[
     .only_with(Switch::Jobs),
 ];
 
-fn held(emit: Emit<'_>, counts: &BTreeMap<(Name, GpuKind), u64>) -> Option<()> {
+fn held(emit: Emit<'_>, counts: &ByName<GpuKind>) -> Option<()> {
     counts
         .iter()
-        .for_each(|((name, kind), count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
+        .for_each(|(name, kind, count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
     Some(())
 }

@@ -70,7 +70,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
             cluster.add_demand(kind, *reason, count);
             groups.entry(None).and_modify(|untied| untied.add_demand(kind, *reason, count));
         }
-        for ((partition, kind, reason), &count) in &demand.by_partition {
+        for (partition, (kind, reason), count) in demand.by_partition.iter() {
             groups.entry(Some(partition.clone())).and_modify(|sums| sums.add_demand(kind, *reason, count));
         }
     }

@@ -8,7 +8,6 @@ use jiff::SignedDuration;
 
 use super::deltas::LONGEST_SPAN;
 use super::job::{Jobs, QueueBuilder};
-use super::room::Room;
 use super::transport::{Site, Transport};
 use crate::model::{GpuCount, GpuKind, Inventory, Name, Queue, Reservation, Snapshot};
 use crate::scheduler::{BadRecord, Context, Rejects, Scheduler};
@@ -24,9 +23,6 @@ pub struct Slurm<T> {
     pub(super) span: Mutex<SignedDuration>,
     had_jobs: AtomicBool,
     had_reservations: AtomicBool,
-    node_room: Room,
-    running_room: Room,
-    pending_room: Room,
 }
 
 pub fn hidden(what: &str, file: &str) -> SourceError {
@@ -47,9 +43,6 @@ impl<T: Transport> Slurm<T> {
             span: Mutex::new(LONGEST_SPAN),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
-            node_room: Room::default(),
-            running_room: Room::default(),
-            pending_room: Room::default(),
         }
     }
 
@@ -103,11 +96,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
 
     fn nodes(&self, rejects: &mut Rejects) -> Result<Self::Nodes, SourceError> {
         let site = self.site()?;
-        let mut inventory = Inventory {
-            nodes: self.node_room.list(),
-            partitions: Vec::new(),
-            scheduler_version: site.version.clone(),
-        };
+        let mut inventory = Inventory { scheduler_version: site.version.clone(), ..Inventory::default() };
         let mut names = HashSet::default();
         self.transport.nodes(rejects, &mut |row| {
             let node = row.to_node(&site, &self.context.type_names)?;
@@ -128,7 +117,6 @@ impl<T: Transport> Scheduler for Slurm<T> {
             inventory.partitions.push(row.to_partition(&site.defaults));
             Ok(())
         })?;
-        self.node_room.remember(&inventory.nodes);
         Ok(Arc::new(inventory))
     }
 
@@ -136,8 +124,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let check =
             |site: Arc<Site>| if site.hides_jobs { Err(hidden("jobs", "slurm.conf")) } else { Ok(site) };
         check(self.site()?)?;
-        let empty = Queue { running: self.running_room.list(), pending: self.pending_room.list() };
-        let mut queue = QueueBuilder::new(empty, &self.context.type_names, self.context.host.now());
+        let mut queue = QueueBuilder::new(&self.context.type_names, self.context.host.now());
         let mut rows = 0;
         self.transport.jobs(rejects, &mut |row| {
             rows += 1;
@@ -148,8 +135,6 @@ impl<T: Transport> Scheduler for Slurm<T> {
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
         let known = self.known_accounts(&site).unwrap_or_else(|_| Some(Arc::default()));
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
-        self.running_room.remember(&jobs.queue.running);
-        self.pending_room.remember(&jobs.queue.pending);
         if site.accounts_gpus {
             jobs.exclusive.clear();
         }

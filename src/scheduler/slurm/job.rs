@@ -53,11 +53,11 @@ pub struct QueueBuilder<'a> {
 }
 
 impl<'a> QueueBuilder<'a> {
-    pub fn new(queue: Queue, names: &'a TypeNames, now: Timestamp) -> Self {
+    pub fn new(names: &'a TypeNames, now: Timestamp) -> Self {
         Self {
             names,
             now,
-            queue,
+            queue: Queue::default(),
             exclusive: Vec::new(),
             requests: HashMap::default(),
             under_way: HashMap::default(),

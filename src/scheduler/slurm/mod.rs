@@ -14,7 +14,6 @@ mod reason;
 mod request;
 mod reservation;
 mod rest;
-mod room;
 mod run;
 mod syntax;
 #[cfg(test)]
