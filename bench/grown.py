@@ -153,7 +153,7 @@ def scrape_seconds(url: str, *options: str) -> float:
 
 
 def scrape_speed(exporter: Exporter, how: str, *options: str) -> Figure:
-    """Each scrape is the first after a poll, so it finds nothing that an earlier one has prepared."""
+    """Each scrape is the first after a poll."""
     pairs = []
     for _ in range(SCRAPES):
         exporter.await_next_poll()

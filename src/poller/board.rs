@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::Published;
+use super::document::Document;
 
 #[derive(Default)]
 pub struct Board {
@@ -18,7 +19,13 @@ impl Board {
     }
 
     pub fn publish(&self, published: Published) {
-        *self.latest.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(published));
+        let published = Arc::new(published);
+        let old = self.latest.write().unwrap_or_else(PoisonError::into_inner).replace(Arc::clone(&published));
+        // A scraper that takes no gzip will be back. The old text is freed first, so that the two never add up.
+        let asked_plain = old.map(|old| old.metrics().map(Document::was_asked_plain)).unwrap_or_default();
+        for (document, _) in published.metrics().into_iter().zip(asked_plain).filter(|&(_, asked)| asked) {
+            document.unpacked();
+        }
     }
 
     /// Called before a scrape takes `latest`, so that new counters are known to have been seen at 0.

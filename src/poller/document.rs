@@ -4,6 +4,7 @@
 use std::fmt;
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -18,17 +19,27 @@ pub struct Document {
     pub gzip: Bytes,
     plain_length: usize,
     plain: OnceLock<Bytes>,
+    asked_plain: AtomicBool,
 }
 
 impl Document {
-    /// Unpacked on first use, and then shared.
     pub fn plain(&self) -> Bytes {
+        self.asked_plain.store(true, Ordering::Relaxed);
+        self.unpacked().clone()
+    }
+
+    pub fn was_asked_plain(&self) -> bool {
+        self.asked_plain.load(Ordering::Relaxed)
+    }
+
+    /// Unpacked on first use, and then shared.
+    pub fn unpacked(&self) -> &Bytes {
         let unpack = || {
             let mut plain = vec![0; self.plain_length];
             GzDecoder::new(&self.gzip[..]).read_exact(&mut plain).expect(IN_MEMORY);
             plain.into()
         };
-        self.plain.get_or_init(unpack).clone()
+        self.plain.get_or_init(unpack)
     }
 }
 
@@ -47,6 +58,7 @@ impl Draft {
             gzip: gzip.into_boxed_slice().into(),
             plain_length: self.1,
             plain: OnceLock::new(),
+            asked_plain: AtomicBool::new(false),
         }
     }
 }

@@ -31,6 +31,10 @@ impl Published {
         }
     }
 
+    pub fn metrics(&self) -> [&Document; 2] {
+        [&self.classic_metrics, &self.open_metrics]
+    }
+
     /// Rendered on first use, which takes a while on a large cluster.
     pub fn status_page(&self, metrics_path: &str) -> &Document {
         self.status_page.get_or_init(|| {
