@@ -61,32 +61,31 @@ class Accounting(unittest.TestCase):
             gpus, user = f"--gres=gpu:{chance.randint(1, 4)}", chance.choice(["alice", "bob"])
             self.lab.submit("-p", "busy", gpus, user=user, seconds=chance.randint(0, 3))
 
-    def scrape_until(self, done):
-        """Returns how many scrapes had finished runs in them."""
-        highest, useful = {}, 0
+    def scrape_until(self, done, saw_finished_runs):
+        highest = {}
         while not done.wait(0.1):
             if not (text := self.lab.get("http://127.0.0.1:10077/metrics")):
                 continue
             metrics = Metrics(text)
-            useful += bool(metrics.sum(SECONDS))
             for name, labels, value in metrics.samples:
                 if re.fullmatch(r"hpc_gpu_(?!source_).*_(total|bucket|count|sum)", name):
                     series = name, tuple(labels.items())
                     self.assertGreaterEqual(value, highest.get(series, 0), series)
                     highest[series] = value
-        return useful
+            if metrics.sum(SECONDS):
+                saw_finished_runs.set()
 
     def test_twenty_kills_and_an_outage_of_slurmdbd_lose_nothing(self):
         lab, chance = self.lab, random.Random(2)
         flags = ["--state-dir=/lab/counters", "--accounting.hold=0s", "--interval=500ms"]
         exporter = lab.serve(*flags)
         wait_for("a first reading", lambda: exporter.scrape().sum("hpc_gpu_source_up") == 4)
-        done = threading.Event()
+        done, saw_finished_runs = threading.Event(), threading.Event()
         with concurrent.futures.ThreadPoolExecutor() as pool:
             try:
                 submitting, scraping = (
                     pool.submit(self.submit_until, done),
-                    pool.submit(self.scrape_until, done),
+                    pool.submit(self.scrape_until, done, saw_finished_runs),
                 )
                 awkward = pool.submit(self.run_awkward_jobs)
                 for kill in range(20):
@@ -100,13 +99,19 @@ class Accounting(unittest.TestCase):
                     if kill == 14:
                         self.assertEqual(exporter.scrape().sum("hpc_gpu_source_up", source="accounting"), 0)
                         lab.start_daemon("slurmdbd")
+                    if kill >= 8 and kill % 2 == 0:
+                        # On a busy machine, random kills alone leave few scrapes to compare.
+                        saw_finished_runs.clear()
+                        wait_for(
+                            "a scrape of finished runs", lambda: saw_finished_runs.is_set() or scraping.done()
+                        )
                     time.sleep(chance.uniform(0, 1.5))
                     exporter.stop("KILL")
                     exporter = lab.serve(*flags)
             finally:
                 done.set()
             submitting.result()
-            self.assertGreater(scraping.result(), 10)
+            scraping.result()
 
         wait_for("the jobs to end", lambda: not lab.run("squeue", "-ah"))
         wait_for("the backlog to drain", lambda: "DBD Agent queue size: 0" in lab.run("sdiag"))
