@@ -31,6 +31,7 @@ def seconds_by_sacct(lab):
 class Accounting(unittest.TestCase):
     def setUp(self):
         self.lab = Lab(self.addCleanup)
+        self.useful_scrapes = 0
 
     def run_awkward_jobs(self):
         """Requeued, preempted, suspended, resized, heterogeneous, an array, and one that never starts."""
@@ -61,7 +62,8 @@ class Accounting(unittest.TestCase):
             gpus, user = f"--gres=gpu:{chance.randint(1, 4)}", chance.choice(["alice", "bob"])
             self.lab.submit("-p", "busy", gpus, user=user, seconds=chance.randint(0, 3))
 
-    def scrape_until(self, done, saw_finished_runs):
+    def scrape_until(self, done):
+        """Counts the scrapes that had finished runs in them."""
         highest = {}
         while not done.wait(0.1):
             if not (text := self.lab.get("http://127.0.0.1:10077/metrics")):
@@ -72,20 +74,24 @@ class Accounting(unittest.TestCase):
                     series = name, tuple(labels.items())
                     self.assertGreaterEqual(value, highest.get(series, 0), series)
                     highest[series] = value
-            if metrics.sum(SECONDS):
-                saw_finished_runs.set()
+            self.useful_scrapes += bool(metrics.sum(SECONDS))
+
+    def await_useful_scrapes(self, count, scraping):
+        """Gives way if the scraper has failed, so that its failure is the one reported."""
+        enough = self.useful_scrapes + count
+        wait_for("scrapes of finished runs", lambda: self.useful_scrapes >= enough or scraping.done())
 
     def test_twenty_kills_and_an_outage_of_slurmdbd_lose_nothing(self):
         lab, chance = self.lab, random.Random(2)
         flags = ["--state-dir=/lab/counters", "--accounting.hold=0s", "--interval=500ms"]
         exporter = lab.serve(*flags)
         wait_for("a first reading", lambda: exporter.scrape().sum("hpc_gpu_source_up") == 4)
-        done, saw_finished_runs = threading.Event(), threading.Event()
+        done = threading.Event()
         with concurrent.futures.ThreadPoolExecutor() as pool:
             try:
                 submitting, scraping = (
                     pool.submit(self.submit_until, done),
-                    pool.submit(self.scrape_until, done, saw_finished_runs),
+                    pool.submit(self.scrape_until, done),
                 )
                 awkward = pool.submit(self.run_awkward_jobs)
                 for kill in range(20):
@@ -101,10 +107,7 @@ class Accounting(unittest.TestCase):
                         lab.start_daemon("slurmdbd")
                     if kill >= 8 and kill % 2 == 0:
                         # On a busy machine, random kills alone leave few scrapes to compare.
-                        saw_finished_runs.clear()
-                        wait_for(
-                            "a scrape of finished runs", lambda: saw_finished_runs.is_set() or scraping.done()
-                        )
+                        self.await_useful_scrapes(2, scraping)
                     time.sleep(chance.uniform(0, 1.5))
                     exporter.stop("KILL")
                     exporter = lab.serve(*flags)
@@ -112,6 +115,7 @@ class Accounting(unittest.TestCase):
                 done.set()
             submitting.result()
             scraping.result()
+            self.assertGreater(self.useful_scrapes, 10)
 
         wait_for("the jobs to end", lambda: not lab.run("squeue", "-ah"))
         wait_for("the backlog to drain", lambda: "DBD Agent queue size: 0" in lab.run("sdiag"))
