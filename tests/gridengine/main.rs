@@ -1,8 +1,8 @@
 //! The real binary on Grid Engine's recorded answers and accounting files.
 
 mod accounting;
+mod answers;
 mod capture;
-mod faults;
 mod following;
 mod live;
 mod record;

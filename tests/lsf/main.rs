@@ -1,9 +1,9 @@
 //! The real binary against LSF's files and stand-ins for its commands.
 
 mod accounting;
+mod answers;
 mod capture;
 mod decode;
-mod faults;
 mod following;
 mod limits;
 mod live;

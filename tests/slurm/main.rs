@@ -1,9 +1,9 @@
 //! The real binary against recordings of Slurm, and against stand-ins that fail.
 
 mod accounting;
+mod answers;
 mod capture;
 mod dumps;
-mod faults;
 mod jobs;
 mod public;
 mod records;

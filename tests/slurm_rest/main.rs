@@ -1,8 +1,8 @@
 //! The real binary against recorded replies of slurmrestd, served on loopback.
 
 mod access;
+mod answers;
 mod capture;
-mod faults;
 mod figures;
 mod public;
 mod restd;

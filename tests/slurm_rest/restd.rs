@@ -7,6 +7,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -65,6 +66,7 @@ pub struct State {
     pub versions: Vec<u8>,
     /// The status, with any headers after it, and the body. The names are those of a capture, without `rest-`.
     pub replies: BTreeMap<String, (String, Vec<u8>)>,
+    pub delays: BTreeMap<String, Duration>,
     /// Their heads.
     pub requests: Vec<String>,
 }
@@ -98,10 +100,13 @@ impl Restd {
         let state = Arc::clone(&restd.state);
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                match tls.clone().map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
-                    Some(tls) => answer(rustls::StreamOwned::new(tls, stream), &state),
-                    None => answer(stream, &state),
-                }
+                let (tls, state) = (tls.clone(), Arc::clone(&state));
+                std::thread::spawn(move || {
+                    match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
+                        Some(tls) => answer(rustls::StreamOwned::new(tls, stream), &state),
+                        None => answer(stream, &state),
+                    }
+                });
             }
         });
         restd
@@ -178,8 +183,10 @@ fn answer(mut stream: impl Read + Write, state: &Mutex<State>) {
     let has_version = state.versions.iter().any(|known| version == format!("v0.0.{known}"));
     let missing = ("404 NOT FOUND".to_owned(), b"Unable find requested URL.".to_vec());
     let (status, body) = state.replies.get(name).filter(|_| has_version).cloned().unwrap_or(missing);
+    let delay = state.delays.get(name).copied().filter(|_| has_version).unwrap_or_default();
     state.requests.push(head);
     drop(state);
+    std::thread::sleep(delay);
     let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
     _ = stream.write_all(&[head.into_bytes(), body].concat()).and_then(|()| stream.flush());
 }

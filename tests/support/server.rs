@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 use super::{Exposition, read, wait_for};
@@ -33,6 +34,15 @@ impl Server {
         server
     }
 
+    /// For a process whose log goes elsewhere. The caller sets the address.
+    pub fn adopt(child: Child) -> Self {
+        Self { child, address: String::new(), log: NamedTempFile::new().unwrap() }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn log(&self) -> String {
         read(self.log.path())
     }
@@ -55,6 +65,27 @@ impl Server {
     #[track_caller]
     pub fn scrape_until(&self, what: &str, mut holds: impl FnMut(&Exposition) -> bool) -> Exposition {
         wait_for(what, || self.get("/metrics").map(|text| Exposition { text }).filter(&mut holds))
+    }
+
+    #[track_caller]
+    pub fn all_up(&self) -> Exposition {
+        self.scrape_until("every source", |metrics| metrics.sum("source_up", &[]) == Some(4))
+    }
+
+    #[track_caller]
+    pub fn source_is(&self, source: &str, up: bool) -> Exposition {
+        self.scrape_until(&format!("{source} to change"), |metrics| metrics.is_up(source) == up)
+    }
+
+    /// Waits until every source has been read twice more, so that what was going to repeat has done so.
+    pub fn poll_again(&self) {
+        let durations = |metrics: &Exposition| {
+            Vec::from_iter(metrics.series("source_duration_seconds", &[]).iter().map(|(_, seconds)| *seconds))
+        };
+        for _ in 0..2 {
+            let before = durations(&self.scrape());
+            self.scrape_until("a poll", |metrics| durations(metrics).iter().all(|now| !before.contains(now)));
+        }
     }
 }
 

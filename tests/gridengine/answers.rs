@@ -1,15 +1,9 @@
-//! Answers that are missing, broken or past a limit.
+//! What only Grid Engine's commands say, and its limits. tests/contract has the other faults.
 
 use crate::recording::Recording;
 use crate::truth;
 
 const NO_MASTER: &str = "error: commlib error: got select error (Connection refused)";
-
-#[test]
-fn master_that_is_down_marks_every_source_down() {
-    let printed = Recording::of("busy").failing("qhost", NO_MASTER).run("metrics").failed().saying("refused");
-    assert_eq!((printed.sum("source_up", &[]), printed.sum("devices", &[])), (Some(0), None));
-}
 
 #[test]
 fn failure_of_qconf_is_not_taken_for_a_denial() {
@@ -80,13 +74,11 @@ fn largest_array_is_counted_without_being_listed() {
 }
 
 #[test]
-fn xml_past_a_limit_or_cut_off_is_refused() {
+fn xml_past_a_limit_is_refused() {
     let whole = Recording::of("busy").answer("qstat");
     for (answer, cause) in [
         (whole.replace("<job_info  ", "<!DOCTYPE job_info [<!ENTITY a \"aa\">]><job_info "), "XML entities"),
         (whole.replace("<queue_info>", &"<a>".repeat(100_000)), "limit of 32 levels"),
-        (whole[..whole.len() / 2].to_owned(), "cut off"),
-        ("Job ID  Name  User\n".to_owned(), "is not XML"),
     ] {
         let printed = Recording::of("busy").with("qstat", &answer).run("metrics").failed().saying(cause);
         assert_eq!(printed.sum("pending_devices", &[]), None);

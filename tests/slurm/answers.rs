@@ -1,9 +1,9 @@
-//! Commands that fail in each way, against the running exporter.
+//! How commands are started and ended, and what only Slurm's can say. tests/contract has the other faults.
 
 use std::fs;
 use std::path::Path;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::site::Site;
 use crate::support::{Server, exporter, read, run, wait_for};
@@ -12,10 +12,6 @@ use crate::support::{Server, exporter, read, run, wait_for};
 fn poll_again(site: &Site) {
     let before = site.asked("reservations").len();
     wait_for("more polls", || (site.asked("reservations").len() > before + 3).then_some(()));
-}
-
-fn source_is(server: &Server, source: &str, up: bool) -> crate::support::Exposition {
-    server.scrape_until(&format!("{source} to change"), |metrics| metrics.is_up(source) == up)
 }
 
 /// A zombie has ended, although this machine's init may be slow to reap it.
@@ -30,44 +26,19 @@ fn assert_all_ended(pids: &Path) {
 }
 
 #[test]
-fn each_fault_marks_its_source_down_once_and_heals_without_a_restart() {
-    let site = Site::new();
-    let server = site.serve(&["--max-age", "0s"]);
-    let pending = source_is(&server, "jobs", true).sum("pending_devices", &[]);
-    for (script, cause) in [
+fn answer_that_cannot_be_used_is_named() {
+    for (query, script, cause) in [
         (
-            "echo 'slurm_load_jobs error: Unable to contact slurm controller' >&2; exit 1",
-            "Unable to contact slurm controller); check",
+            "jobs",
+            "echo 'squeue: error: Invalid job format specification: tres-per-node' >&2",
+            "too old to print",
         ),
-        ("kill -SEGV $$", "ended by a signal"),
-        ("sed() { command sed \"$@\" | head -c 1000; }", "is cut off"),
-        ("echo 'please log in'; exit", "does not have the fields"),
-        ("echo 'squeue: error: Invalid job format specification: tres-per-node' >&2", "too old to print"),
-        ("exec cat /dev/zero", "longer than the limit"),
+        ("jobs", "exec cat /dev/zero", "longer than the limit"),
+        ("nodes", "exit", "scontrol gave no data"),
+        ("nodes", "echo 'No nodes in the system'; exit", "Slurm lists no nodes"),
     ] {
-        site.write("jobs.sh", script);
-        let metrics = source_is(&server, "jobs", false);
-        assert_eq!(metrics.sum("pending_devices", &[]), None, "{script}");
-        assert!(metrics.is_up("nodes") && metrics.sum("devices", &[]) > Some(0));
-        poll_again(&site);
-        assert_eq!(server.log().matches(cause).count(), 1, "{script}");
-        site.write("jobs.sh", "");
-        assert_eq!(source_is(&server, "jobs", true).sum("pending_devices", &[]), pending);
-    }
-}
-
-#[test]
-fn nodes_that_are_cut_off_or_absent_give_no_figures() {
-    for script in [
-        "head -c 5000 nodes.txt; exit",
-        "exit",
-        "echo 'No nodes in the system'; exit",
-        "cat nodes.txt; exit 1",
-    ] {
-        let metrics = run(Site::new().write("nodes.sh", script).live().arg("metrics"))
-            .failed()
-            .saying("source is down");
-        assert_eq!((metrics.is_up("nodes"), metrics.sum("devices", &[])), (false, None), "{script}");
+        let metrics = run(Site::new().write(&format!("{query}.sh"), script).live().arg("metrics"));
+        assert!(!metrics.saying(cause).is_up(query));
     }
 }
 
@@ -88,7 +59,7 @@ fn last_good_data_serves_until_it_is_too_old_and_counters_stay() {
         let counted = |metrics: &crate::support::Exposition| metrics.sum("device_seconds_total", &[]);
         server.scrape_until("time to be counted", |metrics| counted(metrics) > Some(0));
         site.write("nodes.sh", "exit 1");
-        source_is(&server, "nodes", false);
+        server.source_is("nodes", false);
         poll_again(&site);
         let before = server
             .scrape_until("the age to tell", |metrics| metrics.sum("devices", &[]).is_some() == is_served);
@@ -105,15 +76,28 @@ fn stuck_source_holds_up_no_other_and_is_not_asked_twice() {
     let site = Site::new();
     site.write("jobs.sh", "trap '' TERM; echo $$ >>pids; sleep 1000 & echo $! >>pids; wait");
     let mut server = site.serve(&["--timeout", "1h"]);
-    assert!(!source_is(&server, "nodes", true).is_up("jobs"));
+    assert!(!server.source_is("nodes", true).is_up("jobs"));
     wait_for("the stuck command", || {
         fs::read_to_string(site.path("pids")).ok().filter(|pids| pids.lines().count() == 2)
     });
     poll_again(&site);
     assert_eq!(site.asked("jobs").len(), 1);
 
-    kill_process(Pid::from_child(&server.child), Signal::TERM).unwrap();
+    server.signal(Signal::TERM);
     assert!(server.child.wait().unwrap().success());
+    assert_all_ended(&site.path("pids"));
+}
+
+#[test]
+fn hangup_ends_a_single_command_with_its_children() {
+    let site = Site::new();
+    site.write("jobs.sh", "echo $$ >pids; exec sleep 1000");
+    let mut command = Server::adopt(site.live().args(["metrics", "--timeout=1h"]).spawn().unwrap());
+    wait_for("the stuck command", || {
+        fs::read_to_string(site.path("pids")).ok().filter(|pid| !pid.is_empty())
+    });
+    command.signal(Signal::HUP);
+    assert!(!command.child.wait().unwrap().success());
     assert_all_ended(&site.path("pids"));
 }
 
@@ -162,7 +146,7 @@ fn variables_that_filter_are_not_passed_on() {
 fn scrapes_ask_the_scheduler_nothing() {
     let site = Site::new();
     let server = site.serve(&["--interval", "1h"]);
-    server.scrape_until("every source", |metrics| metrics.sum("source_up", &[]) == Some(4));
+    server.all_up();
     let asked = read(site.path("asked.log"));
     (0..20).for_each(|_| _ = server.scrape());
     assert_eq!(read(site.path("asked.log")), asked);

@@ -1,4 +1,4 @@
-//! The ways in which LSF's commands fail.
+//! What only LSF's commands say, and what is left without one. tests/contract has the other faults.
 
 use serde_json::json;
 
@@ -40,8 +40,7 @@ fn failed_bjobs_leaves_demand_unknown_and_the_hosts_standing() {
     for (script, words) in [
         ("exit 0", "bjobs gave no data (exit status 0)"),
         ("echo 'LSF is down. Please wait...'; exit 255", "LSF is down"),
-        ("head -n 40 bjobs.txt", "the output of bjobs is cut off"),
-        ("cat bjobs.txt; exit 255", "bjobs failed (exit status 255)"),
+        ("echo \"tries: $LSB_NTRIES\"", "tries: 2"),
         (
             r#"echo '{"RECORDS":[{"ERROR":"Failed in an LSF library call"}]}'"#,
             "no record of bjobs can be read",
@@ -67,7 +66,6 @@ fn failed_bhosts_is_not_a_cluster_without_gpus() {
             "echo 'bhosts: Waiting for mbatchd to update host GPU information'",
             "LSF_GPU_AUTOCONFIG",
         ),
-        ("bhosts-gpu", "head -c 300 bhosts-gpu.txt", "cut off"),
         ("bhosts-gpu", "head -c 350 bhosts-gpu.txt", "cut off"),
         ("bhosts-gpu", "head -n 1 bhosts-gpu.txt", "bhosts lists no GPU"),
         ("bhosts-status", "exit 0", "bhosts gave no data"),
@@ -109,18 +107,6 @@ fn malformed_records_are_counted_and_the_rest_stands() {
     assert_eq!((metrics.rejected("nodes"), metrics.rejected("jobs")), (1, 3));
     assert_eq!(metrics.node("gpu01"), "allocated=2 free=1");
     assert_eq!(metrics.sum("pending_devices", &[]), Some(8 + 1));
-}
-
-#[test]
-fn hung_command_holds_up_no_other_and_needs_no_restart() {
-    let site = Site::new();
-    site.script("bjobs", "echo \"LSF is down. Please wait... ($LSB_NTRIES)\"; exec sleep 600");
-    let server = site.serve(&["--timeout=1s"]);
-    server.scrape_until("the log line", |_| server.log().contains("bjobs gave no answer within 1s"));
-    let scrape = server.scrape_until("nodes to be up", |scrape| scrape.is_up("nodes"));
-    assert_eq!(scrape.sum("pending_devices", &[]), None);
-    site.script("bjobs", "[ \"$LSB_NTRIES\" -le 3 ] && cat bjobs.txt");
-    server.scrape_until("the demand", |scrape| scrape.sum("pending_devices", &[]) == Some(19));
 }
 
 #[test]

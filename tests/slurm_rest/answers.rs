@@ -1,4 +1,4 @@
-//! Servers that fail, and replies that are not what they should be.
+//! What only slurmrestd says, and HTTP. tests/contract has the other faults.
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -53,11 +53,8 @@ fn outage_of_slurmdbd_is_forgiven_only_in_partitions_that_came_with_it() {
 #[test]
 fn reply_that_is_no_queue_is_never_an_empty_one() {
     let restd = Restd::start("24.11");
-    let whole = restd.body("jobs");
     for (status, body, cause) in [
-        ("200 OK", &whole[..whole.len() / 2], "cut off"),
-        ("200 OK", b"", "cut off"),
-        ("200 OK", b"<html>Please log in</html>", "not slurmrestd's JSON"),
+        ("200 OK", &b""[..], "cut off"),
         ("200 OK", br#"{"errors": []}"#, "it has no `jobs`"),
         ("200 OK", br#"{"jobs": [{"job_id": 7}]}"#, "job 7: missing field"),
         ("511 NETWORK AUTHENTICATION REQUIRED", br#"{"jobs": [], "errors": []}"#, "check the token"),
@@ -67,16 +64,6 @@ fn reply_that_is_no_queue_is_never_an_empty_one() {
         let metrics = restd.set("jobs", status, body).metrics().ok().saying(cause);
         assert_eq!((metrics.is_up("jobs"), metrics.sum("pending_jobs", &[])), (false, None), "{cause}");
     }
-}
-
-#[test]
-fn bad_record_is_counted_and_the_rest_stands() {
-    let restd = Restd::start("24.11");
-    restd.edit_record("nodes", "a100-1", |node| drop(node.as_object_mut().unwrap().remove("alloc_cpus")));
-    restd.edit_record("runs", "done-typed", |run| run["tres"]["allocated"][0]["type"] = "".into());
-    let metrics = restd.metrics().saying("missing field `alloc_cpus`").saying("TRES has no name");
-    assert_eq!((metrics.rejected("nodes"), metrics.rejected("accounting")), (1, 1));
-    assert_eq!([metrics.node("a100-1"), metrics.node("a100-2")], ["", "allocated=3 free=1"]);
 }
 
 #[test]
