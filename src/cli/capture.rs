@@ -67,7 +67,7 @@ fn anonymize(capture: &mut Capture, driver: &dyn Driver, context: &Context) -> a
     for query in capture.query_names() {
         let (answer, exit) = capture.answer(&query)?;
         let answer = driver.anonymize(&query, answer, context, &mut aliases)?;
-        let exit = Exit { status: exit.status, stderr: driver.anonymize_complaint(&exit.stderr) };
+        let exit = Exit { status: exit.status, stderr: driver.anonymize_stderr(&exit.stderr) };
         capture.insert(&query, answer, exit);
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::model::{Inventory, Run};
 use crate::scheduler::{Context, History, RunSink, Selection, log_files};
 
 /// Enough to see what is wrong, without burying the output.
-const COMPLAINTS_SHOWN: u64 = 100;
+const ERRORS_SHOWN: u64 = 100;
 
 pub enum Origin<'a> {
     Files { paths: &'a [PathBuf], flags: &'a Flags, context: &'a Context },
@@ -98,10 +98,10 @@ impl RunSink for Sink<'_> {
         if self.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn reject(&mut self, complaint: String) {
+    fn reject(&mut self, problem: String) {
         self.bad_records += 1;
-        if self.bad_records <= COMPLAINTS_SHOWN {
-            self.say(&complaint);
+        if self.bad_records <= ERRORS_SHOWN {
+            self.say(&problem);
         }
     }
 

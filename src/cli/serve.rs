@@ -8,7 +8,7 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use super::flags::Flags;
 use super::signals;
-use crate::poller::{self, Board};
+use crate::poller::{self, LatestPoll};
 use crate::source::command::kill_all;
 use crate::web::{self, Server};
 
@@ -23,7 +23,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     signals::on_stop(move |_| _ = on_signal.send(()))?;
 
     let default_address = if flags.demo { "127.0.0.1:10077" } else { ":10077" };
-    let server = Server::bind(web::Settings {
+    let server = Server::bind(web::WebOptions {
         listen_addresses: if flags.listen_addresses.is_empty() {
             vec![default_address.to_owned()]
         } else {
@@ -34,12 +34,12 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), scheduler = settings.scheduler, "started");
 
-    let board = Arc::new(Board::default());
+    let latest_poll = Arc::new(LatestPoll::default());
     let (failure, failed) = std::sync::mpsc::channel();
-    let poller_board = Arc::clone(&board);
+    let published_to = Arc::clone(&latest_poll);
     std::thread::spawn(move || {
         // Without a poller the last figures would be served as current for ever, so its end is the program's.
-        let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, &poller_board))) {
+        let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, &published_to))) {
             Ok(Err(error)) => error.into(),
             Err(_) => anyhow!("the poller stopped on a bug; please report it, with the output of `capture`"),
         };
@@ -47,7 +47,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
         _ = stop.send(());
     });
 
-    let served = server.run(board, async move { _ = stopped.recv().await });
+    let served = server.run(latest_poll, async move { _ = stopped.recv().await });
     kill_all();
     served?;
     failed.try_recv().map_or(Ok(()), Err)

@@ -56,13 +56,13 @@ impl<K: Ord, V: Default> Counters<K, V> {
 }
 
 /// What can be done to counters of any key and value.
-pub trait Holding {
+pub trait CounterFamily {
     fn series_count(&self) -> usize;
     /// Lets out the totals that have stood at 0 for `hold`, and been scraped.
     fn release(&mut self, now: Moment, hold: Duration);
 }
 
-impl<K, V> Holding for Counters<K, V> {
+impl<K, V> CounterFamily for Counters<K, V> {
     fn series_count(&self) -> usize {
         self.0.len()
     }

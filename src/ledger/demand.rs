@@ -32,7 +32,7 @@ pub struct Demand {
 
 /// The jobs that make one request for one reason.
 #[derive(Default)]
-struct Crowd<'a> {
+struct JobGroup<'a> {
     tasks: u64,
     oldest: Option<Timestamp>,
     /// Tasks by user and account.
@@ -61,7 +61,7 @@ impl Demand {
         }
         let mut wants = Vec::with_capacity(pending.len());
 
-        for ((request, reason), crowd) in crowds(pending) {
+        for ((request, reason), job_group) in job_groups(pending) {
             let nodes = places.nodes_for(&request.placement);
             let asks = resolve(request, &nodes, &places);
             if asks.is_empty() && request.shares.is_empty() {
@@ -71,11 +71,11 @@ impl Demand {
             let partitions: BTreeSet<&Name> = (request.placement.partitions.iter())
                 .filter(|name| known_partitions.is_empty() || known_partitions.contains(name))
                 .collect();
-            add(&mut demand.jobs, reason, crowd.tasks);
+            add(&mut demand.jobs, reason, job_group.tasks);
             for &(kind, units) in &request.shares {
-                add(&mut demand.shares, (kind, reason), units.saturating_mul(crowd.tasks));
+                add(&mut demand.shares, (kind, reason), units.saturating_mul(job_group.tasks));
             }
-            if let Some(oldest) = crowd.oldest.filter(|_| reason.is_runnable()) {
+            if let Some(oldest) = job_group.oldest.filter(|_| reason.is_runnable()) {
                 for &partition in &partitions {
                     let earliest = demand.oldest_runnable.entry(partition.clone()).or_insert(oldest);
                     *earliest = oldest.min(*earliest);
@@ -83,9 +83,9 @@ impl Demand {
             }
             let job_size = JobSize::of(asks.iter().map(|(_, ask)| ask.count).fold(0, u64::saturating_add));
             for (kind, ask) in asks {
-                let count = ask.count.saturating_mul(crowd.tasks);
+                let count = ask.count.saturating_mul(job_group.tasks);
                 let key = || (kind.clone(), reason);
-                let owners = crowd
+                let owners = job_group
                     .owners
                     .iter()
                     .map(|&(user, account, tasks)| (user, account, ask.count.saturating_mul(tasks)));
@@ -130,26 +130,26 @@ impl Demand {
 }
 
 /// In the order of the queue, so that equal input gives equal figures.
-fn crowds(pending: &[Pending]) -> Vec<((&Request, Reason), Crowd<'_>)> {
+fn job_groups(pending: &[Pending]) -> Vec<((&Request, Reason), JobGroup<'_>)> {
     let mut positions = HashMap::with_capacity_and_hasher(pending.len(), Default::default());
-    let mut crowds = Vec::<(_, Crowd<'_>)>::with_capacity(pending.len());
+    let mut job_groups = Vec::<(_, JobGroup<'_>)>::with_capacity(pending.len());
     for job in pending {
         let key = (&*job.request, job.reason);
         let position = *positions.entry(key).or_insert_with(|| {
-            crowds.push((key, Crowd { owners: Vec::with_capacity(1), ..Crowd::default() }));
-            crowds.len() - 1
+            job_groups.push((key, JobGroup { owners: Vec::with_capacity(1), ..JobGroup::default() }));
+            job_groups.len() - 1
         });
-        let crowd = &mut crowds[position].1;
-        crowd.tasks = crowd.tasks.saturating_add(job.tasks);
-        crowd.oldest = crowd.oldest.into_iter().chain(job.eligible).min();
-        match crowd.owners.last_mut() {
+        let job_group = &mut job_groups[position].1;
+        job_group.tasks = job_group.tasks.saturating_add(job.tasks);
+        job_group.oldest = job_group.oldest.into_iter().chain(job.eligible).min();
+        match job_group.owners.last_mut() {
             Some((user, account, tasks)) if **user == job.user && **account == job.account => {
                 *tasks = tasks.saturating_add(job.tasks)
             }
-            _ => crowd.owners.push((&job.user, &job.account, job.tasks)),
+            _ => job_group.owners.push((&job.user, &job.account, job.tasks)),
         }
     }
-    crowds
+    job_groups
 }
 
 /// What one task counts for, each part with the kind that it is shown under.

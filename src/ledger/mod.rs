@@ -1,10 +1,10 @@
 //! Pure arithmetic on the model: what state each device is in, who waits for it, and who used it.
 
+mod allocations;
 mod by_name;
 mod by_state;
 mod counters;
 mod demand;
-mod holdings;
 mod idle_wanted;
 mod node_states;
 pub mod period;
@@ -16,11 +16,11 @@ pub mod tests;
 mod types;
 mod usage;
 
+pub use allocations::Allocations;
 pub use by_name::ByName;
 pub use by_state::ByState;
 pub use counters::{Counters, Moment};
 pub use demand::Demand;
-pub use holdings::Holdings;
 pub use node_states::{NodeStates, Rules};
 pub use supply::Supply;
 pub use types::Types;
@@ -34,7 +34,7 @@ pub struct Ledger {
     pub snapshot: Snapshot,
     pub supply: Option<Supply>,
     pub demand: Option<Demand>,
-    pub holdings: Option<Holdings>,
+    pub allocations: Option<Allocations>,
 }
 
 impl Ledger {
@@ -47,8 +47,8 @@ impl Ledger {
         let types = Types::new(inventory);
         let supply = Supply::new(inventory, &types, reservations, queue, rules);
         let demand = queue.map(|queue| Demand::new(&queue.pending, inventory, &types, reservations, &supply));
-        let holdings = queue.map(|queue| Holdings::new(&queue.running, &types));
-        Self { snapshot, supply: Some(supply), demand, holdings }
+        let allocations = queue.map(|queue| Allocations::new(&queue.running, &types));
+        Self { snapshot, supply: Some(supply), demand, allocations }
     }
 }
 

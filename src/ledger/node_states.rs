@@ -1,7 +1,7 @@
 //! Puts each device of one node in the first state that fits.
 
 use super::ByState;
-use super::reserved::Hold;
+use super::reserved::ReservedOnNode;
 use super::supply::Partitions;
 use crate::model::{Condition, Devices, Node, Partition, State};
 
@@ -27,14 +27,16 @@ pub struct NodeStates {
     pub cpus_left: Option<u64>,
 }
 
-pub fn is_unavailable(node: &Node, partitions: &Partitions<'_>, hold: &Hold) -> bool {
-    node.condition == Condition::Unavailable || hold.maintenance || partitions.open_on(node).next().is_none()
+pub fn is_unavailable(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode) -> bool {
+    node.condition == Condition::Unavailable
+        || on_node.maintenance
+        || partitions.open_on(node).next().is_none()
 }
 
 impl NodeStates {
-    pub fn new(node: &Node, partitions: &Partitions<'_>, hold: &Hold, rules: &Rules) -> Self {
-        let unavailable = is_unavailable(node, partitions, hold);
-        let cpus_left = node.cpus_left.map(|cpus| cpus.saturating_sub(hold.idle_cpus));
+    pub fn new(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode, rules: &Rules) -> Self {
+        let unavailable = is_unavailable(node, partitions, on_node);
+        let cpus_left = node.cpus_left.map(|cpus| cpus.saturating_sub(on_node.idle_cpus));
         let room = partitions
             .open_on(node)
             .map(|partition| room_for_jobs(node, cpus_left, partition, rules))
@@ -44,7 +46,7 @@ impl NodeStates {
         // The state of whatever is idle, where the node as a whole settles it.
         let shut = if unavailable {
             Some(State::Unavailable)
-        } else if hold.whole {
+        } else if on_node.whole {
             Some(State::Reserved)
         } else if node.condition == Condition::PoweredDown {
             Some(State::PoweredDown)
@@ -55,7 +57,7 @@ impl NodeStates {
         };
 
         let mut room_left = room;
-        let reserved = hold.devices.iter().copied().chain(std::iter::repeat(0));
+        let reserved = on_node.devices.iter().copied().chain(std::iter::repeat(0));
         let devices: Vec<_> = node
             .devices
             .iter()

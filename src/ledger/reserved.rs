@@ -13,7 +13,7 @@ use crate::model::{
 
 /// What reservations keep from other jobs on one node.
 #[derive(Debug, Clone, Default)]
-pub struct Hold {
+pub struct ReservedOnNode {
     pub maintenance: bool,
     pub whole: bool,
     /// Idle ones, in the order of `Node::devices`.
@@ -23,7 +23,7 @@ pub struct Hold {
 
 pub struct Reserved {
     /// In the order of the inventory.
-    pub holds: Vec<Hold>,
+    pub by_node: Vec<ReservedOnNode>,
     /// `None` while reservations are unknown.
     pub by_reservation: Option<BTreeMap<(Name, GpuKind), ByState>>,
 }
@@ -36,12 +36,12 @@ pub fn reserve(
     queue: Option<&Queue>,
 ) -> Reserved {
     let Some(reservations) = reservations else {
-        let holds = nodes.iter().map(|node| Hold {
+        let by_node = nodes.iter().map(|node| ReservedOnNode {
             whole: node.flagged_reserved,
             maintenance: node.flagged_maintenance,
-            ..Hold::default()
+            ..ReservedOnNode::default()
         });
-        return Reserved { holds: holds.collect(), by_reservation: None };
+        return Reserved { by_node: by_node.collect(), by_reservation: None };
     };
     let mut jobs: HashMap<&str, Vec<&Run>> = HashMap::default();
     for run in queue.iter().flat_map(|queue| &queue.running) {
@@ -49,8 +49,13 @@ pub fn reserve(
             jobs.entry(reservation).or_default().push(run);
         }
     }
-    let mut book =
-        Book { nodes, partitions, types, holds: vec![Hold::default(); nodes.len()], counts: BTreeMap::new() };
+    let mut builder = ReservedBuilder {
+        nodes,
+        partitions,
+        types,
+        by_node: vec![ReservedOnNode::default(); nodes.len()],
+        counts: BTreeMap::new(),
+    };
     let mut active: Vec<_> = reservations.iter().filter(|reservation| reservation.active).collect();
     // Maintenance comes first, as it makes the devices of an overlapping reservation unavailable.
     active.sort_by_key(|reservation| reservation.kind);
@@ -60,13 +65,13 @@ pub fn reserve(
         positions.sort_unstable();
         positions.dedup();
         match &reservation.extent {
-            Extent::WholeNodes => book.whole_nodes(reservation, &positions),
+            Extent::WholeNodes => builder.whole_nodes(reservation, &positions),
             Extent::Part { gpus, cores } => {
                 let mut own =
                     OwnUse::of(jobs.get(reservation.name.as_str()).map_or(&[], Vec::as_slice), types);
-                book.cores(cores, &own);
+                builder.cores(cores, &own);
                 for claim in gpus {
-                    book.gpus(&reservation.name, claim, &positions, &mut own);
+                    builder.gpus(&reservation.name, claim, &positions, &mut own);
                 }
             }
         }
@@ -75,9 +80,9 @@ pub fn reserve(
     for reservation in
         reservations.iter().filter(|reservation| queue.is_none() && reservation.extent != Extent::WholeNodes)
     {
-        book.counts.retain(|(name, _), _| *name != reservation.name);
+        builder.counts.retain(|(name, _), _| *name != reservation.name);
     }
-    Reserved { holds: book.holds, by_reservation: Some(book.counts) }
+    Reserved { by_node: builder.by_node, by_reservation: Some(builder.counts) }
 }
 
 /// What a reservation's own jobs use. A job's share of each of its nodes is taken to be even.
@@ -107,17 +112,17 @@ impl OwnUse {
     }
 }
 
-struct Book<'a> {
+struct ReservedBuilder<'a> {
     nodes: &'a [Node],
     partitions: &'a Partitions<'a>,
     types: &'a Types<'a>,
-    holds: Vec<Hold>,
+    by_node: Vec<ReservedOnNode>,
     counts: BTreeMap<(Name, GpuKind), ByState>,
 }
 
-impl Book<'_> {
+impl ReservedBuilder<'_> {
     fn idle_state(&self, position: usize) -> State {
-        let unavailable = is_unavailable(&self.nodes[position], self.partitions, &self.holds[position]);
+        let unavailable = is_unavailable(&self.nodes[position], self.partitions, &self.by_node[position]);
         if unavailable { State::Unavailable } else { State::Reserved }
     }
 
@@ -128,8 +133,8 @@ impl Book<'_> {
 
     fn whole_nodes(&mut self, reservation: &Reservation, positions: &[usize]) {
         for &position in positions {
-            self.holds[position].whole = true;
-            self.holds[position].maintenance |= reservation.kind == ReservationKind::Maintenance;
+            self.by_node[position].whole = true;
+            self.by_node[position].maintenance |= reservation.kind == ReservationKind::Maintenance;
             for devices in &self.nodes[position].devices {
                 let allocated = devices.allocated.min(devices.total);
                 let faulty = devices.faulty.min(devices.total - allocated);
@@ -150,7 +155,7 @@ impl Book<'_> {
             let Some(position) = self.types.position(name) else { continue };
             let cpus = cores.saturating_mul(self.nodes[position].cpu_step.max(1));
             let idle = cpus.saturating_sub(own.cpus.get(&position).copied().unwrap_or(0));
-            self.holds[position].idle_cpus = self.holds[position].idle_cpus.saturating_add(idle);
+            self.by_node[position].idle_cpus = self.by_node[position].idle_cpus.saturating_add(idle);
         }
     }
 
@@ -180,7 +185,7 @@ impl Book<'_> {
             }
         }
         for &(position, index, devices) in &pools {
-            let held = &mut self.holds[position].devices;
+            let held = &mut self.by_node[position].devices;
             held.resize(nodes[position].devices.len(), 0);
             let idle = devices.total.saturating_sub(devices.allocated).saturating_sub(devices.faulty);
             let taken = left.min(idle - held[index]);

@@ -30,8 +30,8 @@ impl Supply {
     ) -> Self {
         let partitions = Partitions::new(inventory);
         let reserved = reserved::reserve(&inventory.nodes, &partitions, types, reservations, queue);
-        let nodes: Vec<_> = (inventory.nodes.iter().zip(&reserved.holds))
-            .map(|(node, hold)| NodeStates::new(node, &partitions, hold, rules))
+        let nodes: Vec<_> = (inventory.nodes.iter().zip(&reserved.by_node))
+            .map(|(node, on_node)| NodeStates::new(node, &partitions, on_node, rules))
             .collect();
 
         let mut cluster = HashMap::<&GpuKind, ByState>::default();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::counters::{Counters, Holding};
+use super::counters::{CounterFamily, Counters};
 use super::{ByState, Ledger, Moment};
 use crate::model::{GpuKind, Name, Outcome, Run, State};
 
@@ -85,7 +85,7 @@ impl Usage {
         }
     }
 
-    fn families(&mut self) -> [&mut dyn Holding; 7] {
+    fn families(&mut self) -> [&mut dyn CounterFamily; 7] {
         [
             &mut self.device_milliseconds,
             &mut self.idle_wanted_milliseconds,

@@ -12,13 +12,13 @@ pub const FAMILIES: &[Family] = &[
         "hpc_gpu_qos_allocated_devices",
         &["qos", "gpu_type", "mig_profile"],
         "Devices that the running jobs of a QOS hold.",
-        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_qos),
+        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_qos),
     ),
     gauge(
         "hpc_gpu_account_allocated_devices",
         &["account", "gpu_type", "mig_profile"],
         "Devices that the running jobs of an account hold.",
-        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_account),
+        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_account),
     ),
     gauge(
         "hpc_gpu_account_pending_devices",
@@ -30,7 +30,7 @@ pub const FAMILIES: &[Family] = &[
         "hpc_gpu_user_allocated_devices",
         &["user", "gpu_type", "mig_profile"],
         "Devices that the running jobs of a user hold.",
-        |figures, emit| held(emit, &figures.ledger.holdings.as_ref()?.by_user),
+        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_user),
     )
     .only_with(Switch::Users),
     gauge(
@@ -47,7 +47,7 @@ pub const FAMILIES: &[Family] = &[
         |figures, emit| {
             let running = &figures.ledger.snapshot.queue.as_ref()?.running;
             // Keyed, so that a job that the scheduler lists twice cannot repeat a series.
-            let jobs: BTreeMap<_, _> = (running.iter().zip(&figures.ledger.holdings.as_ref()?.by_job))
+            let jobs: BTreeMap<_, _> = (running.iter().zip(&figures.ledger.allocations.as_ref()?.by_job))
                 .map(|(run, held)| ((run.full_id(), &run.user, &run.account), held))
                 .collect();
             for ((id, user, account), held) in jobs {

@@ -7,7 +7,7 @@ use super::{GpuCount, Name};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CapacityHistory {
     /// The oldest first. Each holds until the next.
-    pub rosters: Vec<Roster>,
+    pub memberships: Vec<Membership>,
     /// They may overlap.
     pub events: Vec<NodeEvent>,
     /// When the scheduler itself was down, and started no job.
@@ -18,7 +18,7 @@ pub struct CapacityHistory {
 
 /// A change in what the cluster is made of. The first names every node.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Roster {
+pub struct Membership {
     pub start: Timestamp,
     pub joined: Vec<Name>,
     pub left: Vec<Name>,

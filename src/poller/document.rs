@@ -44,9 +44,9 @@ impl Document {
 }
 
 /// A document that is being written.
-pub struct Draft(BufWriter<GzEncoder<Vec<u8>>>, usize);
+pub struct DocumentWriter(BufWriter<GzEncoder<Vec<u8>>>, usize);
 
-impl Draft {
+impl DocumentWriter {
     pub fn new() -> Self {
         Self(BufWriter::with_capacity(1 << 15, GzEncoder::new(Vec::new(), Compression::fast())), 0)
     }
@@ -63,7 +63,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for DocumentWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes).inspect(|length| self.1 += length)
     }
@@ -73,7 +73,7 @@ impl Write for Draft {
     }
 }
 
-impl fmt::Write for Draft {
+impl fmt::Write for DocumentWriter {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }

@@ -1,12 +1,12 @@
 //! Reads each source on a thread of its own, and publishes one immutable whole after each round.
 
-mod board;
-mod books;
+mod counter_store;
 mod document;
+mod latest_poll;
 mod once;
 mod published;
 mod rounds;
-mod watch;
+mod source_health;
 mod workers;
 
 use std::path::PathBuf;
@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use board::Board;
 pub use document::Document;
+pub use latest_poll::LatestPoll;
 pub use once::poll_once;
 pub use published::Published;
 pub use rounds::run;

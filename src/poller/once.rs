@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Settings;
-use super::books::Books;
-use super::watch::Watch;
-use super::workers::{Finding, Report, Task, perform};
+use super::counter_store::CounterStore;
+use super::source_health::SourceHealth;
+use super::workers::{Task, TaskOutput, TaskResult, perform};
 use crate::ledger::Ledger;
 use crate::metrics::Figures;
 use crate::model::Source;
@@ -19,61 +19,64 @@ use crate::source::SourceError;
 pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
     let cluster = &settings.cluster;
     let live = Cluster::LIVE_SOURCES.into_iter().filter(|source| sources.contains(source));
-    let mut watches: Vec<Watch> = std::thread::scope(|scope| {
+    let mut sources_health: Vec<SourceHealth> = std::thread::scope(|scope| {
         let threads: Vec<_> =
             live.map(|source| scope.spawn(move || perform(cluster, source, &Task::Refresh))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()).map(watched).collect()
+        threads.into_iter().filter_map(|thread| thread.join().ok()).map(health_after).collect()
     });
     let ledger = Ledger::new(cluster.snapshot(|_| true), &settings.rules);
 
-    let mut books = Books::in_memory();
+    let mut counter_store = CounterStore::in_memory();
     if sources.contains(&Source::Accounting) {
         let started = Instant::now();
         let mut rejects = Rejects::default();
-        let result = catch_up(&mut books, &ledger, settings, &mut rejects).map(|()| Finding::Refreshed);
-        watches.push(watched(Report {
+        let result =
+            catch_up(&mut counter_store, &ledger, settings, &mut rejects).map(|()| TaskOutput::Refreshed);
+        sources_health.push(health_after(TaskResult {
             source: Source::Accounting,
             result,
             rejects,
             duration: started.elapsed(),
         }));
     }
-    books.observe(&ledger, Duration::ZERO, Duration::ZERO);
-    let all_read = watches.iter().all(|watch| watch.is_up() || watch.health.source != Source::Accounting);
+    counter_store.observe(&ledger, Duration::ZERO, Duration::ZERO);
+    let all_read = sources_health
+        .iter()
+        .all(|source_health| source_health.is_up() || source_health.health.source != Source::Accounting);
     Figures {
         scheduler: settings.scheduler,
         ledger: Arc::new(ledger),
         // Part of a catch-up would pass for the whole.
-        usage: all_read.then(|| Arc::new(books.into_totals())),
-        health: watches.into_iter().map(|watch| watch.health).collect(),
+        usage: all_read.then(|| Arc::new(counter_store.into_totals())),
+        health: sources_health.into_iter().map(|source_health| source_health.health).collect(),
         published: Timestamp::now(),
         recorded: settings.recorded,
     }
 }
 
-fn watched(report: Report) -> Watch {
-    let mut watch = Watch::new(report.source);
-    watch.health.duration = Some(report.duration);
+fn health_after(report: TaskResult) -> SourceHealth {
+    let mut source_health = SourceHealth::new(report.source);
+    source_health.health.duration = Some(report.duration);
     match report.result {
-        Ok(_) => watch.succeed(report.rejects),
-        Err(error) => watch.fail(error.to_string()),
+        Ok(_) => source_health.succeed(report.rejects),
+        Err(error) => source_health.fail(error.to_string()),
     }
-    watch
+    source_health
 }
 
 fn catch_up(
-    books: &mut Books,
+    counter_store: &mut CounterStore,
     ledger: &Ledger,
     settings: &Settings,
     rejects: &mut Rejects,
 ) -> Result<(), SourceError> {
     loop {
-        let report = perform(&settings.cluster, Source::Accounting, &books.next_reading(settings));
-        let Finding::Batch(batch) = report.result? else { return Ok(()) };
+        let report = perform(&settings.cluster, Source::Accounting, &counter_store.next_reading(settings));
+        let TaskOutput::Batch(batch) = report.result? else { return Ok(()) };
         rejects.count += report.rejects.count;
         rejects.examples.extend(report.rejects.examples);
         let more = batch.more;
-        books.enter(batch, ledger.snapshot.inventory.as_deref(), settings)?;
+        counter_store.enter(batch, ledger.snapshot.inventory.as_deref(), settings)?;
         if !more {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, OnceLock};
 
-use super::document::{Document, Draft};
+use super::document::{Document, DocumentWriter};
 use crate::metrics::{Exposition, Figures};
 use crate::view::{Overview, write_page};
 
@@ -19,7 +19,7 @@ pub struct Published {
 
 impl Published {
     pub fn new(figures: Arc<Figures>, exposition: Exposition) -> Self {
-        let (mut classic, mut open_metrics) = (Draft::new(), Draft::new());
+        let (mut classic, mut open_metrics) = (DocumentWriter::new(), DocumentWriter::new());
         exposition.write(&mut classic, &mut open_metrics);
         Self {
             classic_metrics: classic.finish("text/plain; version=0.0.4; charset=utf-8"),
@@ -54,7 +54,7 @@ impl Published {
 }
 
 fn rendered(content_type: &'static str, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Document {
-    let mut draft = Draft::new();
-    render(&mut draft).expect("writing to memory cannot fail");
-    draft.finish(content_type)
+    let mut writer = DocumentWriter::new();
+    render(&mut writer).expect("writing to memory cannot fail");
+    writer.finish(content_type)
 }

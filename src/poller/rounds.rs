@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::books::Books;
-use super::watch::Watch;
-use super::workers::{Finding, Report, Task, Worker};
-use super::{Board, Published, Settings};
+use super::counter_store::CounterStore;
+use super::source_health::SourceHealth;
+use super::workers::{Task, TaskOutput, TaskResult, Worker};
+use super::{LatestPoll, Published, Settings};
 use crate::ledger::{Ledger, Moment};
 use crate::metrics::{Figures, render};
 use crate::model::Source;
@@ -18,7 +18,7 @@ use crate::scheduler::{Batch, Cluster, Rejects};
 use crate::state::StateError;
 
 /// How long a round waits for its slowest source. One that takes longer is published when it comes.
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WAIT: Duration = Duration::from_secs(3);
 
 /// Between the batches of a catch-up, to leave the accounting server room for others.
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(500);
@@ -27,15 +27,15 @@ const CATCH_UP_PAUSE: Duration = Duration::from_millis(500);
 const TIMEOUTS_UNTIL_STUCK: u32 = 4;
 
 /// Polls for ever, unless the saved state cannot be used.
-pub fn run(settings: Settings, board: &Board) -> Result<Infallible, StateError> {
+pub fn run(settings: Settings, latest_poll: &LatestPoll) -> Result<Infallible, StateError> {
     let (reports, inbox) = channel();
     let mut poller = Poller {
         workers: Source::ALL.map(|source| Worker::spawn(settings.cluster.clone(), source, reports.clone())),
-        watches: Source::ALL.map(Watch::new),
+        sources_health: Source::ALL.map(SourceHealth::new),
         settings,
-        board,
+        latest_poll,
         started: Instant::now(),
-        books: None,
+        counter_store: None,
         unentered: None,
         last: None,
         save_problem: None,
@@ -48,7 +48,7 @@ pub fn run(settings: Settings, board: &Board) -> Result<Infallible, StateError> 
         let now = Instant::now();
         if now >= next_round {
             next_round = now + poller.settings.interval;
-            publish_by = publish_by.or(Some(now + PATIENCE.min(poller.settings.interval * 3 / 4)));
+            publish_by = publish_by.or(Some(now + MAX_WAIT.min(poller.settings.interval * 3 / 4)));
             Cluster::LIVE_SOURCES
                 .into_iter()
                 .for_each(|source| poller.workers[source as usize].start(Task::Refresh));
@@ -75,13 +75,13 @@ pub fn run(settings: Settings, board: &Board) -> Result<Infallible, StateError> 
 
 struct Poller<'a> {
     settings: Settings,
-    board: &'a Board,
+    latest_poll: &'a LatestPoll,
     started: Instant,
     /// Both are in the order of `Source::ALL`.
     workers: [Worker; 4],
-    watches: [Watch; 4],
+    sources_health: [SourceHealth; 4],
     /// `None` until the scheduler has named its cluster.
-    books: Option<Books>,
+    counter_store: Option<CounterStore>,
     /// It waits for the end of the round, when the nodes are in.
     unentered: Option<(Batch, Rejects)>,
     last: Option<Seen>,
@@ -98,34 +98,34 @@ struct Seen {
 }
 
 impl Poller<'_> {
-    fn watch(&mut self, source: Source) -> &mut Watch {
-        &mut self.watches[source as usize]
+    fn source_health(&mut self, source: Source) -> &mut SourceHealth {
+        &mut self.sources_health[source as usize]
     }
 
     fn start_accounting(&mut self) {
-        let task = match &self.books {
-            None => Task::OpenBooks(self.settings.state_dir.clone(), self.settings.scheduler),
-            Some(books) if self.settings.accounting && self.unentered.is_none() => {
-                books.next_reading(&self.settings)
+        let task = match &self.counter_store {
+            None => Task::OpenCounters(self.settings.state_dir.clone(), self.settings.scheduler),
+            Some(counter_store) if self.settings.accounting && self.unentered.is_none() => {
+                counter_store.next_reading(&self.settings)
             }
             Some(_) => return,
         };
         self.workers[Source::Accounting as usize].start(task);
     }
 
-    fn take(&mut self, report: Report) -> Result<(), StateError> {
-        let Report { source, result, rejects, duration } = report;
+    fn take(&mut self, report: TaskResult) -> Result<(), StateError> {
+        let TaskResult { source, result, rejects, duration } = report;
         self.workers[source as usize].busy_since = None;
-        self.watch(source).health.duration = Some(duration);
+        self.source_health(source).health.duration = Some(duration);
         match result {
-            Ok(Finding::Refreshed) => self.watch(source).succeed(rejects),
-            Ok(Finding::Batch(batch)) => self.unentered = Some((batch, rejects)),
-            Ok(Finding::Books(books)) => {
-                self.books = Some(*books?);
+            Ok(TaskOutput::Refreshed) => self.source_health(source).succeed(rejects),
+            Ok(TaskOutput::Batch(batch)) => self.unentered = Some((batch, rejects)),
+            Ok(TaskOutput::CounterStore(counter_store)) => {
+                self.counter_store = Some(*counter_store?);
                 self.start_accounting();
             }
             Err(error) if source != Source::Accounting || self.settings.accounting => {
-                self.watch(source).fail(error.to_string())
+                self.source_health(source).fail(error.to_string())
             }
             Err(error) => tracing::debug!("the cluster's name is not known yet: {error}"),
         }
@@ -134,40 +134,42 @@ impl Poller<'_> {
 
     /// Says whether there is more to catch up with.
     fn enter_batch(&mut self) -> bool {
-        let (Some(books), Some((batch, rejects))) = (&mut self.books, self.unentered.take()) else {
+        let (Some(counter_store), Some((batch, rejects))) = (&mut self.counter_store, self.unentered.take())
+        else {
             return false;
         };
         let more = batch.more;
         // Any nodes that were ever read will do, as types seldom change.
         let inventory =
             if batch.runs.is_empty() { None } else { self.settings.cluster.snapshot(|_| true).inventory };
-        let entered = books.enter(batch, inventory.as_deref(), &self.settings);
+        let entered = counter_store.enter(batch, inventory.as_deref(), &self.settings);
         match &entered {
-            Ok(()) => self.watch(Source::Accounting).succeed(rejects),
-            Err(error) => self.watch(Source::Accounting).fail(error.to_string()),
+            Ok(()) => self.source_health(Source::Accounting).succeed(rejects),
+            Err(error) => self.source_health(Source::Accounting).fail(error.to_string()),
         }
         more && entered.is_ok()
     }
 
     fn now(&self) -> Moment {
-        Moment { uptime: self.started.elapsed(), scrapes: self.board.scrapes() }
+        Moment { uptime: self.started.elapsed(), scrapes: self.latest_poll.scrapes() }
     }
 
     fn publish(&mut self) {
         self.notice_stuck_sources();
-        let usable = |source: Source| self.watches[source as usize].is_usable(self.settings.max_age);
+        let usable = |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age);
         let ledger = Arc::new(Ledger::new(self.settings.cluster.snapshot(usable), &self.settings.rules));
         self.count_time(&ledger);
         self.save();
 
-        let mut health: Vec<_> = self.watches.iter().map(|watch| watch.health.clone()).collect();
+        let mut health: Vec<_> =
+            self.sources_health.iter().map(|source_health| source_health.health.clone()).collect();
         let accounting = &mut health[Source::Accounting as usize];
         accounting.problem = self.save_problem.clone().or(accounting.problem.take());
         health.retain(|health| health.source != Source::Accounting || self.settings.accounting);
         let figures = Arc::new(Figures {
             scheduler: self.settings.scheduler,
             ledger,
-            usage: self.books.as_ref().map(Books::saved),
+            usage: self.counter_store.as_ref().map(CounterStore::saved),
             health,
             published: Timestamp::now(),
             recorded: self.settings.recorded,
@@ -177,36 +179,37 @@ impl Poller<'_> {
             exposition.log_refusals();
             self.refused.clone_from(&exposition.refused);
         }
-        self.board.publish(Published::new(figures, exposition));
+        self.latest_poll.publish(Published::new(figures, exposition));
 
         let now = self.now();
-        if let Some(books) = &mut self.books {
-            books.mark_shown(now);
+        if let Some(counter_store) = &mut self.counter_store {
+            counter_store.mark_shown(now);
         }
     }
 
     fn notice_stuck_sources(&mut self) {
         let limit = self.settings.timeout * TIMEOUTS_UNTIL_STUCK;
-        for (worker, watch) in self.workers.iter().zip(&mut self.watches) {
+        for (worker, source_health) in self.workers.iter().zip(&mut self.sources_health) {
             if worker.busy_since.is_some_and(|since| since.elapsed() > limit) {
-                watch.fail(format!("no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs, and --state-dir"));
+                source_health.fail(format!("no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs, and --state-dir"));
             }
         }
     }
 
     /// Only time in which the figures were known counts: not an outage, nor a machine that slept.
     fn count_time(&mut self, ledger: &Arc<Ledger>) {
-        let (nodes_up, jobs_up) = (self.watch(Source::Nodes).is_up(), self.watch(Source::Jobs).is_up());
+        let (nodes_up, jobs_up) =
+            (self.source_health(Source::Nodes).is_up(), self.source_health(Source::Jobs).is_up());
         let seen = Seen { ledger: Arc::clone(ledger), at: Instant::now(), nodes_up, jobs_up };
-        if let Some(books) = &mut self.books {
+        if let Some(counter_store) = &mut self.counter_store {
             if let Some(last) = &self.last {
                 let elapsed = seen.at - last.at;
-                let watched = last.nodes_up && elapsed <= self.settings.interval + self.settings.max_age;
+                let is_known = last.nodes_up && elapsed <= self.settings.interval + self.settings.max_age;
                 let counted = |known: bool| if known { elapsed } else { Duration::ZERO };
-                books.observe(&last.ledger, counted(watched), counted(watched && last.jobs_up));
+                counter_store.observe(&last.ledger, counted(is_known), counted(is_known && last.jobs_up));
             }
             // This creates the series of a kind that is new.
-            books.observe(ledger, Duration::ZERO, Duration::ZERO);
+            counter_store.observe(ledger, Duration::ZERO, Duration::ZERO);
         }
         self.last = Some(seen);
     }
@@ -214,9 +217,9 @@ impl Poller<'_> {
     fn save(&mut self) {
         let now = self.now();
         let problem = self
-            .books
+            .counter_store
             .as_mut()
-            .and_then(|books| books.save(now, &self.settings).err())
+            .and_then(|counter_store| counter_store.save(now, &self.settings).err())
             .map(|error| error.to_string());
         match (&self.save_problem, &problem) {
             (None, Some(problem)) => tracing::warn!(source = "accounting", "source is down: {problem}"),

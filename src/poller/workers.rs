@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::books::Books;
+use super::counter_store::CounterStore;
 use crate::model::Source;
 use crate::scheduler::{Batch, Cluster, Cursor, Position, Rejects};
 use crate::source::SourceError;
@@ -16,47 +16,48 @@ use crate::state::StateError;
 pub enum Task {
     Refresh,
     /// In this state directory, if any, for this scheduler.
-    OpenBooks(Option<PathBuf>, &'static str),
+    OpenCounters(Option<PathBuf>, &'static str),
     /// From the cursor or, on a first start, from the time.
     ReadAccounting(Option<Cursor>, Option<Timestamp>),
 }
 
-pub enum Finding {
+pub enum TaskOutput {
     Refreshed,
-    Books(Result<Box<Books>, StateError>),
+    CounterStore(Result<Box<CounterStore>, StateError>),
     Batch(Batch),
 }
 
-pub struct Report {
+pub struct TaskResult {
     pub source: Source,
-    pub result: Result<Finding, SourceError>,
+    pub result: Result<TaskOutput, SourceError>,
     pub rejects: Rejects,
     pub duration: Duration,
 }
 
-pub fn perform(cluster: &Cluster, source: Source, task: &Task) -> Report {
+pub fn perform(cluster: &Cluster, source: Source, task: &Task) -> TaskResult {
     let started = Instant::now();
     let mut rejects = Rejects::default();
     let work = AssertUnwindSafe(|| match task {
-        Task::Refresh => cluster.refresh(source, &mut rejects).map(|()| Finding::Refreshed),
-        Task::OpenBooks(state_dir, scheduler) => {
+        Task::Refresh => cluster.refresh(source, &mut rejects).map(|()| TaskOutput::Refreshed),
+        Task::OpenCounters(state_dir, scheduler) => {
             let name = cluster.history().cluster_name()?;
-            let books =
-                state_dir.as_ref().map_or(Ok(Books::in_memory()), |dir| Books::open(dir, scheduler, &name));
-            Ok(Finding::Books(books.map(Box::new)))
+            let counter_store = state_dir
+                .as_ref()
+                .map_or(Ok(CounterStore::in_memory()), |dir| CounterStore::open(dir, scheduler, &name));
+            Ok(TaskOutput::CounterStore(counter_store.map(Box::new)))
         }
         Task::ReadAccounting(cursor, since) => {
             let position = cursor.as_ref().map(Position::After).or(since.map(Position::Since));
             cluster
                 .history()
                 .finished_since(position.unwrap_or(Position::Now), &mut rejects)
-                .map(Finding::Batch)
+                .map(TaskOutput::Batch)
         }
     });
     let result = catch_unwind(work).unwrap_or_else(|_| {
         Err(SourceError::unusable("the exporter has a bug", "please report it, with the output of `capture`"))
     });
-    Report { source, result, rejects, duration: started.elapsed() }
+    TaskResult { source, result, rejects, duration: started.elapsed() }
 }
 
 pub struct Worker {
@@ -65,7 +66,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn spawn(cluster: Cluster, source: Source, reports: Sender<Report>) -> Self {
+    pub fn spawn(cluster: Cluster, source: Source, reports: Sender<TaskResult>) -> Self {
         let (tasks, inbox) = channel();
         std::thread::spawn(move || {
             inbox.iter().try_for_each(|task| reports.send(perform(&cluster, source, &task)).ok())

@@ -14,7 +14,7 @@ impl Cluster {
     pub const LIVE_SOURCES: [Source; 3] = [Source::Nodes, Source::Jobs, Source::Reservations];
 
     pub fn new<S: Scheduler>(scheduler: S) -> Self {
-        Self(Arc::new(Remembering {
+        Self(Arc::new(LastAnswers {
             scheduler,
             nodes: Last::none(),
             jobs: Last::none(),
@@ -43,14 +43,14 @@ trait AnyScheduler: Send + Sync {
     fn history(&self) -> &dyn History;
 }
 
-struct Remembering<S: Scheduler> {
+struct LastAnswers<S: Scheduler> {
     scheduler: S,
     nodes: Last<S::Nodes>,
     jobs: Last<S::Jobs>,
     reservations: Last<S::Reservations>,
 }
 
-impl<S: Scheduler> AnyScheduler for Remembering<S> {
+impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
     fn refresh(&self, source: Source, rejects: &mut Rejects) -> Result<(), SourceError> {
         match source {
             Source::Nodes => self.nodes.set(self.scheduler.nodes(rejects)?),

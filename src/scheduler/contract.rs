@@ -44,7 +44,7 @@ pub trait Driver {
     ) -> Result<Vec<u8>, SourceError>;
 
     /// What to keep of a recorded standard error, which can name hosts and users.
-    fn anonymize_complaint(&self, _stderr: &str) -> String {
+    fn anonymize_stderr(&self, _stderr: &str) -> String {
         String::new()
     }
 }
@@ -136,7 +136,7 @@ pub struct Selection {
 pub trait RunSink {
     fn run(&mut self, run: Run) -> ControlFlow<()>;
     /// A record was skipped, or only partly understood. The text says where it is and why.
-    fn reject(&mut self, complaint: String);
+    fn reject(&mut self, problem: String);
     /// Something that the user should be told once.
     fn advise(&mut self, advice: String);
     /// In any unit.

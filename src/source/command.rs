@@ -131,7 +131,7 @@ impl Runner {
             stdout: child.stdout.take(),
             stderr: child.stderr.take(),
             child: Some(child),
-            complaint: Vec::new(),
+            stderr_text: Vec::new(),
             bytes_read: 0,
             started: Instant::now(),
             timeout: self.timeout,
@@ -164,7 +164,7 @@ struct Running {
     child: Option<Child>,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
-    complaint: Vec<u8>,
+    stderr_text: Vec<u8>,
     bytes_read: u64,
     started: Instant,
     timeout: Duration,
@@ -191,11 +191,11 @@ impl Running {
     }
 
     /// Says whether standard output, and standard error, can be read without waiting.
-    fn wait_for_output(&self, patience: &Timespec) -> io::Result<(bool, bool)> {
+    fn wait_for_output(&self, max_wait: &Timespec) -> io::Result<(bool, bool)> {
         let stdout = self.stdout.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN));
         let stderr = self.stderr.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN));
         let mut pipes: Vec<PollFd<'_>> = stdout.chain(stderr).collect();
-        rustix::io::retry_on_intr(|| poll(&mut pipes, Some(patience)))?;
+        rustix::io::retry_on_intr(|| poll(&mut pipes, Some(max_wait)))?;
         let ready = |pipe: Option<&PollFd<'_>>| pipe.is_some_and(|pipe| !pipe.revents().is_empty());
         Ok((self.stdout.is_some() && ready(pipes.first()), self.stderr.is_some() && ready(pipes.last())))
     }
@@ -206,8 +206,8 @@ impl Running {
         if length == 0 {
             self.stderr = None;
         }
-        let room = MAX_STDERR_BYTES - self.complaint.len();
-        self.complaint.extend_from_slice(&chunk[..length.min(room)]);
+        let room = MAX_STDERR_BYTES - self.stderr_text.len();
+        self.stderr_text.extend_from_slice(&chunk[..length.min(room)]);
         Ok(())
     }
 
@@ -219,7 +219,7 @@ impl Running {
         let status = self.end_group().map(|mut child| child.wait()).transpose()?;
         Ok(Exit {
             status: status.and_then(|status| status.code()),
-            stderr: String::from_utf8_lossy(&self.complaint).into_owned(),
+            stderr: String::from_utf8_lossy(&self.stderr_text).into_owned(),
         })
     }
 
@@ -238,8 +238,8 @@ impl Read for Running {
         let mut exited = false;
         while self.stdout.is_some() || self.stderr.is_some() {
             self.check_limits().map_err(io::Error::other)?;
-            let patience = if exited { Timespec::default() } else { EXIT_CHECK };
-            let (stdout_ready, stderr_ready) = self.wait_for_output(&patience)?;
+            let max_wait = if exited { Timespec::default() } else { EXIT_CHECK };
+            let (stdout_ready, stderr_ready) = self.wait_for_output(&max_wait)?;
             if stderr_ready {
                 self.read_stderr()?;
             }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::{Deadline, Item, NodeView, Stock, Unit};
+use super::{Availability, Deadline, Item, NodeView, Unit};
 use crate::ledger::{Ledger, NodeStates};
 use crate::model::{Condition, Name, Node, Reservation, ShareKind};
 
@@ -38,7 +38,7 @@ impl<'a> Nodes<'a> {
             cpus_free: states.cpus_left,
             memory_free_mib: node.memory_left_mib,
             free_until: self.deadlines.get(node.name.as_str()).copied(),
-            types: stocks(node, states),
+            types: availabilities(node, states),
         })
     }
 }
@@ -66,18 +66,18 @@ fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, Dead
     deadlines
 }
 
-fn stocks(node: &Node, states: &NodeStates) -> Vec<Stock> {
+fn availabilities(node: &Node, states: &NodeStates) -> Vec<Availability> {
     let part = |gpu_type: &Name, unit| Item { gpu_type: gpu_type.clone(), mig_profile: None, unit };
     let devices = (node.devices.iter().zip(&states.devices))
-        .map(|(devices, &counts)| Stock::new(Item::device(&devices.kind), counts));
+        .map(|(devices, &counts)| Availability::new(Item::device(&devices.kind), counts));
     let uncut = (node.uncut.iter().zip(&states.uncut))
-        .map(|(uncut, &counts)| Stock::new(part(&uncut.gpu_type, Unit::MigSlice), counts));
+        .map(|(uncut, &counts)| Availability::new(part(&uncut.gpu_type, Unit::MigSlice), counts));
     let shares = node.shares.iter().zip(&states.shares).filter_map(|(shares, counts)| {
         let unit = match shares.kind {
             ShareKind::Shard => Unit::Shard,
             ShareKind::Mps => Unit::Mps,
         };
-        Some(Stock::new(part(&shares.gpu_type, unit), (*counts)?))
+        Some(Availability::new(part(&shares.gpu_type, unit), (*counts)?))
     });
     devices.chain(uncut).chain(shares).collect()
 }

@@ -88,11 +88,11 @@ pub struct PartitionView {
     pub types: Vec<Row>,
 }
 
-/// The stock of one type over several nodes.
+/// The availability of one type over several nodes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     #[serde(flatten)]
-    pub stock: Stock,
+    pub availability: Availability,
     pub most_free_on_a_node: u64,
     /// What runnable jobs ask for; `None` where that is not known.
     pub waiting: Option<u64>,
@@ -125,11 +125,11 @@ pub struct NodeView {
     pub cpus_free: Option<u64>,
     pub memory_free_mib: Option<u64>,
     pub free_until: Option<Deadline>,
-    pub types: Vec<Stock>,
+    pub types: Vec<Availability>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stock {
+pub struct Availability {
     #[serde(flatten)]
     pub item: Item,
     pub total: u64,
@@ -137,7 +137,7 @@ pub struct Stock {
     pub states: ByState,
 }
 
-impl Stock {
+impl Availability {
     pub fn new(item: Item, states: ByState) -> Self {
         Self { item, total: states.total(), states }
     }

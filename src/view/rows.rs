@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Deadline, Expiring, Item, NodeView, Nodes, PartitionView, Row, Stock};
+use super::{Availability, Deadline, Expiring, Item, NodeView, Nodes, PartitionView, Row};
 use crate::ledger::{ByState, Ledger};
 use crate::model::{GpuKind, Name, Reason};
 
@@ -19,13 +19,13 @@ struct Sums(BTreeMap<Item, Sum>);
 
 impl Sums {
     fn add_node(&mut self, node: &NodeView) {
-        for stock in &node.types {
-            let sum = self.0.entry(stock.item.clone()).or_default();
-            sum.states += stock.states;
-            sum.most_free = sum.most_free.max(stock.free());
-            if let Some(deadline) = node.free_until.filter(|_| stock.free() > 0) {
+        for availability in &node.types {
+            let sum = self.0.entry(availability.item.clone()).or_default();
+            sum.states += availability.states;
+            sum.most_free = sum.most_free.max(availability.free());
+            if let Some(deadline) = node.free_until.filter(|_| availability.free() > 0) {
                 let free = sum.expiring.entry(deadline).or_default();
-                *free = free.saturating_add(stock.free());
+                *free = free.saturating_add(availability.free());
             }
         }
     }
@@ -41,7 +41,7 @@ impl Sums {
     fn into_rows(self, demand_known: bool) -> Vec<Row> {
         let row = |(item, sum): (Item, Sum)| Row {
             waiting: (demand_known && item.is_device()).then_some(sum.waiting),
-            stock: Stock::new(item, sum.states),
+            availability: Availability::new(item, sum.states),
             most_free_on_a_node: sum.most_free,
             free_until: sum
                 .expiring
@@ -50,7 +50,7 @@ impl Sums {
                 .collect(),
         };
         let mut rows: Vec<_> = self.0.into_iter().map(row).collect();
-        rows.sort_by_key(|row| row.stock.total == 0);
+        rows.sort_by_key(|row| row.availability.total == 0);
         rows
     }
 }

@@ -95,15 +95,15 @@ pub fn with_nodes(nodes: Vec<Node>) -> Snapshot {
 }
 
 /// Each as `node partition,partition`.
-fn places(snapshot: Snapshot, wish: &Wish) -> Vec<String> {
+fn places(snapshot: Snapshot, filter: &Filter) -> Vec<String> {
     let mut overview = Overview::new(&figures(snapshot)).listed();
-    wish.narrow(&mut overview, noon()).unwrap();
+    filter.narrow(&mut overview, noon()).unwrap();
     let place = |node: NodeView| format!("{} {}", node.name, node.partitions.unwrap_or_default().join(","));
     overview.nodes.unwrap().into_iter().map(place).collect()
 }
 
-fn job(job: Job) -> Wish {
-    Wish { job: Some(job), ..Wish::default() }
+fn job(job: Job) -> Filter {
+    Filter { job: Some(job), ..Filter::default() }
 }
 
 fn page(snapshot: Snapshot) -> String {
@@ -118,8 +118,8 @@ fn rows_are_the_figures_of_the_metrics() {
     let partitions = Overview::new(&figures).partitions.unwrap();
     for ((name, kind), states) in &figures.ledger.supply.as_ref().unwrap().by_partition {
         let partition = partitions.iter().find(|partition| partition.name.as_ref() == Some(name)).unwrap();
-        let row = partition.types.iter().find(|row| row.stock.item == Item::device(kind)).unwrap();
-        assert_eq!(row.stock.states, *states, "{name} {kind:?}");
+        let row = partition.types.iter().find(|row| row.availability.item == Item::device(kind)).unwrap();
+        assert_eq!(row.availability.states, *states, "{name} {kind:?}");
     }
 }
 
@@ -179,7 +179,7 @@ fn time_leaves_out_coming_reservations_and_short_partitions() {
 #[test]
 fn shards_pass_for_gpus_only_when_they_are_named() {
     let five =
-        |gpu_type: &str| Wish { types: vec![gpu_type.into()], ..job(Job { gpus: 5, ..Job::default() }) };
+        |gpu_type: &str| Filter { types: vec![gpu_type.into()], ..job(Job { gpus: 5, ..Job::default() }) };
     assert_eq!(places(cluster(), &five("l40s")), [""; 0]);
     assert_eq!(places(cluster(), &five("shard")), ["s1 shared"]);
     assert_eq!(places(cluster(), &five("l40s/shard")), ["s1 shared"]);
@@ -188,21 +188,21 @@ fn shards_pass_for_gpus_only_when_they_are_named() {
 #[test]
 fn type_matches_in_any_case_and_by_mig_profile() {
     for typed in ["A100_3G.20GB", "3g.20gb", "3g"] {
-        assert_eq!(places(cluster(), &Wish { types: vec![typed.into()], ..Wish::default() }), ["m1 mig"]);
+        assert_eq!(places(cluster(), &Filter { types: vec![typed.into()], ..Filter::default() }), ["m1 mig"]);
     }
 }
 
 #[test]
 fn misspelt_name_lists_the_real_ones() {
-    let complaint = |wish: Wish| {
-        wish.narrow(&mut Overview::new(&figures(cluster())).listed(), noon()).unwrap_err().to_string()
+    let problem = |filter: Filter| {
+        filter.narrow(&mut Overview::new(&figures(cluster())).listed(), noon()).unwrap_err().to_string()
     };
     assert_eq!(
-        complaint(Wish { types: vec!["a10".into()], ..Wish::default() }),
+        problem(Filter { types: vec!["a10".into()], ..Filter::default() }),
         r#"there is no GPU type "a10"; choose from a100, a100_3g.20gb, h100, l40s, l40s/shard"#
     );
     assert_eq!(
-        complaint(Wish { partitions: vec!["gpus".into()], ..Wish::default() }),
+        problem(Filter { partitions: vec!["gpus".into()], ..Filter::default() }),
         r#"there is no GPU partition "gpus"; choose from gpu, lab, mig, old, shared, short"#
     );
 }
@@ -214,7 +214,7 @@ fn node_that_is_tied_to_no_partition_is_reached_through_any_that_is_up() {
     let snapshot = Snapshot { inventory: Some(inventory.into()), ..cluster() };
     let through = |partitions: &[&str]| {
         let partitions = partitions.iter().map(|&name| name.to_owned()).collect();
-        places(snapshot.clone(), &Wish { partitions, ..job(Job { gpus: 4, ..Job::default() }) }).len()
+        places(snapshot.clone(), &Filter { partitions, ..job(Job { gpus: 4, ..Job::default() }) }).len()
     };
     assert_eq!([through(&[]), through(&["gpu"]), through(&["old"])], [1, 1, 0]);
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use super::{Deadline, Row, Stock, Unit};
+use super::{Availability, Deadline, Row, Unit};
 use crate::ledger::ByState;
 use crate::model::{ReservationKind, State};
 
@@ -10,15 +10,17 @@ use crate::model::{ReservationKind, State};
 pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
     let total = |(unit, name)| {
         let mut states = ByState::default();
-        rows.iter().filter(|row| row.stock.item.unit == unit).for_each(|row| states += row.stock.states);
+        rows.iter()
+            .filter(|row| row.availability.item.unit == unit)
+            .for_each(|row| states += row.availability.states);
         (states.total() > 0).then_some((name, states))
     };
     [(Unit::Gpu, "GPUs"), (Unit::MigInstance, "MIG instances")].into_iter().filter_map(total).collect()
 }
 
 /// Why the others are not free, as in `3 allocated` and `1 powered down`.
-pub fn the_rest(stock: &Stock) -> impl Iterator<Item = String> + use<> {
-    let others = stock.states.iter().filter(|&(state, count)| state != State::Free && count > 0);
+pub fn the_rest(availability: &Availability) -> impl Iterator<Item = String> + use<> {
+    let others = availability.states.iter().filter(|&(state, count)| state != State::Free && count > 0);
     others.map(|(state, count)| format!("{count} {}", state.word().replace('_', " ")))
 }
 

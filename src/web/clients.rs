@@ -1,6 +1,6 @@
 //! Who is connected, and who has to go.
 //!
-//! A full server never turns a newcomer away, or anybody could lock Prometheus out by holding every seat.
+//! A full server never turns a newcomer away, or anybody could lock Prometheus out by holding every permit.
 
 use std::cmp::Reverse;
 use std::net::IpAddr;
@@ -22,11 +22,11 @@ const NEXT_REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 
 pub struct Clients {
     vacancies: Arc<Semaphore>,
-    seats: Mutex<Vec<Weak<Seat>>>,
+    permits: Mutex<Vec<Weak<Permit>>>,
 }
 
 /// One connection's place, which is given up when it is dropped.
-pub struct Seat {
+pub struct Permit {
     pub host: IpAddr,
     lease: watch::Sender<Lease>,
     _vacancy: OwnedSemaphorePermit,
@@ -35,22 +35,22 @@ pub struct Seat {
 #[derive(Clone, Copy)]
 struct Lease {
     since: Instant,
-    /// `None` once the seat has been promised to a newcomer.
+    /// `None` once the permit has been promised to a newcomer.
     length: Option<Duration>,
 }
 
 impl Default for Clients {
     fn default() -> Self {
-        Self::with_seats(MAX_CONNECTIONS)
+        Self::with_permits(MAX_CONNECTIONS)
     }
 }
 
 impl Clients {
-    fn with_seats(count: usize) -> Self {
-        Self { vacancies: Arc::new(Semaphore::new(count)), seats: Mutex::default() }
+    fn with_permits(count: usize) -> Self {
+        Self { vacancies: Arc::new(Semaphore::new(count)), permits: Mutex::default() }
     }
 
-    pub async fn admit(&self, host: IpAddr) -> Arc<Seat> {
+    pub async fn admit(&self, host: IpAddr) -> Arc<Permit> {
         let vacancy = match self.vacancies.clone().try_acquire_owned() {
             Ok(vacancy) => vacancy,
             Err(_) => {
@@ -59,34 +59,34 @@ impl Clients {
             }
         };
         let lease = watch::Sender::new(Lease { since: Instant::now(), length: Some(FIRST_REQUEST_TIMEOUT) });
-        let seat = Arc::new(Seat { host, lease, _vacancy: vacancy });
-        let mut seats = self.seats.lock().unwrap_or_else(PoisonError::into_inner);
-        seats.retain(|seat| seat.strong_count() > 0);
-        seats.push(Arc::downgrade(&seat));
-        seat
+        let permit = Arc::new(Permit { host, lease, _vacancy: vacancy });
+        let mut permits = self.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        permits.retain(|permit| permit.strong_count() > 0);
+        permits.push(Arc::downgrade(&permit));
+        permit
     }
 
     /// Ends the stalest connection of the host that has the most, so that a flood displaces only itself.
     fn evict(&self) {
-        let seats = self.seats.lock().unwrap_or_else(PoisonError::into_inner);
-        let staying: Vec<Arc<Seat>> = seats
+        let permits = self.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        let staying: Vec<Arc<Permit>> = permits
             .iter()
             .filter_map(Weak::upgrade)
-            .filter(|seat| seat.lease.borrow().length.is_some())
+            .filter(|permit| permit.lease.borrow().length.is_some())
             .collect();
         let mut held = HashMap::<IpAddr, usize>::default();
-        for seat in &staying {
-            *held.entry(seat.host).or_default() += 1;
+        for permit in &staying {
+            *held.entry(permit.host).or_default() += 1;
         }
         let stalest =
-            staying.iter().min_by_key(|seat| (Reverse(held[&seat.host]), seat.lease.borrow().since));
-        if let Some(seat) = stalest {
-            seat.lease.send_modify(|lease| lease.length = None);
+            staying.iter().min_by_key(|permit| (Reverse(held[&permit.host]), permit.lease.borrow().since));
+        if let Some(permit) = stalest {
+            permit.lease.send_modify(|lease| lease.length = None);
         }
     }
 }
 
-impl Seat {
+impl Permit {
     /// Called for each request.
     pub fn renew(&self) {
         self.lease.send_modify(|lease| {

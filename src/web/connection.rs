@@ -14,10 +14,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::clients::Seat;
+use super::clients::Permit;
 use super::config::Config;
+use super::handler::Handler;
 use super::reply;
-use super::site::Site;
 
 /// The request line and headers. There is room for the cookies of a single sign-on proxy.
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -25,7 +25,7 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
-pub async fn accept(listener: TcpListener, site: Arc<Site>, mut stopping: watch::Receiver<()>) {
+pub async fn accept(listener: TcpListener, handler: Arc<Handler>, mut stopping: watch::Receiver<()>) {
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -39,23 +39,23 @@ pub async fn accept(listener: TcpListener, site: Arc<Site>, mut stopping: watch:
                 continue;
             }
         };
-        let seat = site.clients.admit(peer.ip().to_canonical()).await;
-        let connection = Connection { config: site.config(), site: site.clone(), seat };
+        let permit = handler.clients.admit(peer.ip().to_canonical()).await;
+        let connection = Connection { config: handler.config(), handler: handler.clone(), permit };
         let stopping = stopping.clone();
         tokio::spawn(async move {
             tokio::select! {
                 result = connection.open(stream, stopping) => if let Err(error) = result {
                     tracing::debug!(%peer, "a connection failed: {error}");
                 },
-                () = connection.seat.lost() => tracing::debug!(%peer, "closed a connection that was slow or idle"),
+                () = connection.permit.lost() => tracing::debug!(%peer, "closed a connection that was slow or idle"),
             }
         });
     }
 }
 
 struct Connection {
-    site: Arc<Site>,
-    seat: Arc<Seat>,
+    handler: Arc<Handler>,
+    permit: Arc<Permit>,
     /// As it was when the client connected.
     config: Arc<Config>,
 }
@@ -84,7 +84,8 @@ impl Connection {
             }
             Err(error) => {
                 let remedy = handshake_remedy(&error);
-                self.site.log_refusal(self.seat.host, format!("the TLS handshake failed: {error}; {remedy}"));
+                self.handler
+                    .log_refusal(self.permit.host, format!("the TLS handshake failed: {error}; {remedy}"));
                 Ok(())
             }
         }
@@ -99,7 +100,7 @@ impl Connection {
         let service =
             service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, refusal).await) });
         let connection = http1::Builder::new()
-            // The seat keeps the time, as it also covers the handshake and a client that stops reading.
+            // The permit keeps the time, as it also covers the handshake and a client that stops reading.
             .header_read_timeout(None)
             // `nc` and its like close their side once the request is sent.
             .half_close(true)
@@ -121,12 +122,12 @@ impl Connection {
 
     async fn answer(&self, request: Request<Incoming>, refusal: Option<Refusal>) -> reply::Reply {
         if let Some((status, line)) = refusal {
-            self.site.log_refusal(self.seat.host, line);
+            self.handler.log_refusal(self.permit.host, line);
             return reply::with(reply::text(status, line), header::CONNECTION, "close");
         }
-        self.seat.renew();
-        let config = self.site.config();
-        let reply = self.site.answer(&request.into_parts().0, self.seat.host, &config).await;
+        self.permit.renew();
+        let config = self.handler.config();
+        let reply = self.handler.answer(&request.into_parts().0, self.permit.host, &config).await;
         // Prometheus keeps a connection for ever, and would never meet new certificates or a new client CA.
         if Arc::ptr_eq(&config, &self.config) {
             reply

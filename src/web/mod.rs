@@ -3,12 +3,12 @@
 mod clients;
 mod config;
 mod connection;
+mod handler;
 mod listen;
 mod negotiate;
 mod passwords;
 mod reply;
 mod routes;
-mod site;
 
 use std::future::Future;
 use std::io;
@@ -19,15 +19,15 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::poller::Board;
-use config::{Mistake, Reloader};
+use crate::poller::LatestPoll;
+use config::{ConfigError, Reloader};
+use handler::Handler;
 use routes::Routes;
-use site::Site;
 
 /// How long the responses under way may hold up a stop.
 const STOP_GRACE: Duration = Duration::from_secs(5);
 
-pub struct Settings {
+pub struct WebOptions {
     /// As typed: `:10077`, `127.0.0.1:0`, `[::1]:10077` or `name:10077`.
     pub listen_addresses: Vec<String>,
     pub telemetry_path: String,
@@ -42,8 +42,8 @@ pub enum WebError {
     #[error("cannot serve the metrics at `{0}`; set --web.telemetry-path to an unused path such as /metrics")]
     TelemetryPath(String),
 
-    #[error("cannot use --web.config.file {}: {mistake}", path.display())]
-    Config { path: PathBuf, mistake: Mistake },
+    #[error("cannot use --web.config.file {}: {cause}", path.display())]
+    Config { path: PathBuf, cause: ConfigError },
 
     #[error("cannot start the web server: {0}; check this user's limits on threads and open files")]
     Start(io::Error),
@@ -57,11 +57,10 @@ pub struct Server {
 
 impl Server {
     /// Checks the settings and binds every address, so that a mistake stops the start.
-    pub fn bind(settings: Settings) -> Result<Self, WebError> {
+    pub fn bind(settings: WebOptions) -> Result<Self, WebError> {
         let routes = Routes::new(settings.telemetry_path)?;
-        let load = |path: PathBuf| {
-            Reloader::load(path.clone()).map_err(|mistake| WebError::Config { path, mistake })
-        };
+        let load =
+            |path: PathBuf| Reloader::load(path.clone()).map_err(|cause| WebError::Config { path, cause });
         let reloader = settings.config_file.map(load).transpose()?;
         let mut listeners = Vec::new();
         for address in settings.listen_addresses {
@@ -73,7 +72,7 @@ impl Server {
     /// Blocks until `stop` resolves and the responses under way are sent.
     pub fn run(
         self,
-        board: Arc<Board>,
+        latest_poll: Arc<LatestPoll>,
         stop: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), WebError> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -83,18 +82,18 @@ impl Server {
             .enable_all()
             .build()
             .map_err(WebError::Start)?;
-        let result = runtime.block_on(self.serve(board, stop));
+        let result = runtime.block_on(self.serve(latest_poll, stop));
         runtime.shutdown_background();
         result.map_err(WebError::Start)
     }
 
-    async fn serve(self, board: Arc<Board>, stop: impl Future<Output = ()>) -> io::Result<()> {
+    async fn serve(self, latest_poll: Arc<LatestPoll>, stop: impl Future<Output = ()>) -> io::Result<()> {
         let config =
             self.reloader.as_ref().map_or_else(|| watch::channel(Arc::default()).1, Reloader::subscribe);
         if let Some(reloader) = self.reloader {
             std::thread::Builder::new().name("web-config".into()).spawn(|| reloader.follow())?;
         }
-        let site = Arc::new(Site::new(board, self.routes, config));
+        let handler = Arc::new(Handler::new(latest_poll, self.routes, config));
         // Every task holds a receiver, so the channel closes when the last of them is done.
         let (stopping, _) = watch::channel(());
         for listener in self.listeners {
@@ -102,7 +101,7 @@ impl Server {
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let address = listener.local_addr()?;
             tracing::info!(%address, "listening");
-            tokio::spawn(connection::accept(listener, site.clone(), stopping.subscribe()));
+            tokio::spawn(connection::accept(listener, handler.clone(), stopping.subscribe()));
         }
         stop.await;
         stopping.send_replace(());

@@ -45,14 +45,14 @@ struct Known {
 type Queue = tokio::sync::Mutex<()>;
 
 #[derive(Default)]
-pub struct Doorkeeper {
+pub struct BasicAuth {
     known: Arc<Mutex<HashMap<String, Known>>>,
     /// Only the first of each host's queue may join `bcrypt_queue`.
     host_queues: Mutex<HashMap<IpAddr, Weak<Queue>>>,
     bcrypt_queue: Arc<Queue>,
 }
 
-impl Doorkeeper {
+impl BasicAuth {
     /// Without users, everybody is admitted.
     pub async fn admits(&self, users: &Users, headers: &HeaderMap, host: IpAddr) -> bool {
         let Some(highest_cost) = users.values().map(|hash| hash.cost).max() else { return true };

@@ -9,7 +9,7 @@ use hyper::{Method, StatusCode, header};
 
 use super::reply::{self, Reply};
 use super::{WebError, negotiate};
-use crate::poller::{Board, Document, Published};
+use crate::poller::{Document, LatestPoll, Published};
 
 /// Half of Prometheus's default scrape timeout.
 const FIRST_POLL_WAIT: Duration = Duration::from_secs(5);
@@ -52,7 +52,7 @@ impl Routes {
         }
     }
 
-    pub async fn answer(&self, request: &Parts, board: &Board) -> Reply {
+    pub async fn answer(&self, request: &Parts, latest_poll: &LatestPoll) -> Reply {
         let path = request.uri.path();
         let route = if *path == *self.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) };
         let Some(route) = route else {
@@ -66,12 +66,12 @@ impl Routes {
         let gzip = negotiate::wants_gzip(&request.headers);
         let reply = match route {
             Route::Healthy => Some(reply::text(StatusCode::OK, "Healthy.")),
-            Route::Ready => board.latest().map(|published| readiness(&published)),
-            Route::Metrics => metrics(request, board, gzip).await,
-            Route::Api => rendered(board, gzip, |published| published.api()).await,
+            Route::Ready => latest_poll.get().map(|published| readiness(&published)),
+            Route::Metrics => metrics(request, latest_poll, gzip).await,
+            Route::Api => rendered(latest_poll, gzip, |published| published.api()).await,
             Route::StatusPage => {
                 let metrics_path = self.metrics_path.clone();
-                rendered(board, gzip, move |published| published.status_page(&metrics_path)).await
+                rendered(latest_poll, gzip, move |published| published.status_page(&metrics_path)).await
             }
         };
         reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))
@@ -90,12 +90,12 @@ fn unavailable(line: &str) -> Reply {
     reply::with(reply::text(StatusCode::SERVICE_UNAVAILABLE, line), header::RETRY_AFTER, "5")
 }
 
-async fn metrics(request: &Parts, board: &Board, gzip: bool) -> Option<Reply> {
-    first_poll(board).await?;
+async fn metrics(request: &Parts, latest_poll: &LatestPoll, gzip: bool) -> Option<Reply> {
+    first_poll(latest_poll).await?;
     if request.method == Method::GET {
-        board.count_scrape();
+        latest_poll.count_scrape();
     }
-    let published = board.latest()?;
+    let published = latest_poll.get()?;
     let open_metrics = negotiate::wants_open_metrics(&request.headers);
     Some(reply::document(
         if open_metrics { &published.open_metrics } else { &published.classic_metrics },
@@ -105,21 +105,21 @@ async fn metrics(request: &Parts, board: &Board, gzip: bool) -> Option<Reply> {
 
 /// Renders away from the threads that answer scrapes.
 async fn rendered(
-    board: &Board,
+    latest_poll: &LatestPoll,
     gzip: bool,
     render: impl FnOnce(&Published) -> &Document + Send + 'static,
 ) -> Option<Reply> {
-    let published = first_poll(board).await?;
+    let published = first_poll(latest_poll).await?;
     let reply = tokio::task::spawn_blocking(move || reply::document(render(&published), gzip)).await;
     Some(reply.unwrap_or_else(|_| {
         reply::text(StatusCode::INTERNAL_SERVER_ERROR, "Rendering failed; please report the exporter's log.")
     }))
 }
 
-async fn first_poll(board: &Board) -> Option<Arc<Published>> {
+async fn first_poll(latest_poll: &LatestPoll) -> Option<Arc<Published>> {
     let wait = async {
         loop {
-            match board.latest() {
+            match latest_poll.get() {
                 Some(published) => return published,
                 None => tokio::time::sleep(Duration::from_millis(20)).await,
             }

@@ -30,8 +30,7 @@ pub fn cut_off_answer_is_saved_without_names_and_replays_as_down(cluster: Cluste
 }
 
 pub fn lines_that_are_not_understood_are_dropped(cluster: Cluster) {
-    let notices =
-        "hush1: hush2 on hush3 is not responding\n  hush4 hush5\n0 hush6 1 2 3 4 5 6 hush7\n";
+    let notices = "hush1: hush2 on hush3 is not responding\n  hush4 hush5\n0 hush6 1 2 3 4 5 6 hush7\n";
     cluster.set_runs("+");
     for query in cluster.queries() {
         let whole = cluster.answer(&query);

@@ -20,7 +20,7 @@ use super::{table, units};
 use crate::model::Source;
 use crate::poller::poll_once;
 use crate::scheduler::Cluster;
-use crate::view::{Clock, Job, Overview, Wish, age};
+use crate::view::{Clock, Filter, Job, Overview, age};
 use tables::Screen;
 
 #[derive(Debug, clap::Args)]
@@ -95,12 +95,16 @@ fn time_limit(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl FreeArgs {
-    fn wish(&self) -> Wish {
+    fn filter(&self) -> Filter {
         let is_job =
             self.gpus.is_some() || self.cpus.is_some() || self.memory.is_some() || self.time.is_some();
         let job =
             Job { gpus: self.gpus.unwrap_or(1), cpus: self.cpus, memory_mib: self.memory, time: self.time };
-        Wish { partitions: self.partition.clone(), types: self.gpu_type.clone(), job: is_job.then_some(job) }
+        Filter {
+            partitions: self.partition.clone(),
+            types: self.gpu_type.clone(),
+            job: is_job.then_some(job),
+        }
     }
 }
 
@@ -127,20 +131,20 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     }
 
     let now = overview.recorded.unwrap_or_else(Timestamp::now);
-    let wish = args.wish();
-    wish.narrow(&mut overview, now).map_err(|error| anyhow!("{}", terminal_text(&error.to_string())))?;
+    let filter = args.filter();
+    filter.narrow(&mut overview, now).map_err(|error| anyhow!("{}", terminal_text(&error.to_string())))?;
     let screen = Screen {
         overview: &overview,
         clock: Clock(now.to_zoned_datetime(TimeZone::system())),
         width: table::width(),
         age: overview.polled.filter(|_| from.is_some()).map(|polled| age(polled, Timestamp::now())),
     };
-    let nothing_fits = wish.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
+    let nothing_fits = filter.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
     let text = match args.format {
         Format::Json => serde_json::to_string(&overview)? + "\n",
         Format::Table if nothing_fits => screen.nothing_fits(),
-        Format::Table if args.nodes || wish.job.is_some() => screen.nodes(),
-        Format::Table => screen.summary(&wish, args.all),
+        Format::Table if args.nodes || filter.job.is_some() => screen.nodes(),
+        Format::Table => screen.summary(&filter, args.all),
     };
     // This stream drops the colours unless it leads to a terminal, and NO_COLOR is unset.
     let mut stdout = anstream::stdout().lock();

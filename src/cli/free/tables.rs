@@ -7,7 +7,9 @@ use anstyle::{AnsiColor, Style};
 use crate::cli::table::{self, Column};
 use crate::ledger::ByState;
 use crate::model::{Name, Source, State};
-use crate::view::{Clock, Deadline, NodeView, Overview, PartitionView, Row, Stock, Wish, the_rest, totals};
+use crate::view::{
+    Availability, Clock, Deadline, Filter, NodeView, Overview, PartitionView, Row, the_rest, totals,
+};
 
 /// With more rows than this, the summary is of the whole cluster.
 const SCREEN_ROWS: usize = 40;
@@ -28,12 +30,12 @@ pub struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    pub fn summary(&self, wish: &Wish, all: bool) -> String {
+    pub fn summary(&self, filter: &Filter, all: bool) -> String {
         let cluster = self.overview.types.as_deref().unwrap_or_default();
         let whole = PartitionView::default();
         let mut rows: Vec<_> = self.rows().collect();
         let mut notes = Vec::new();
-        if rows.len() > SCREEN_ROWS && !all && wish.partitions.is_empty() {
+        if rows.len() > SCREEN_ROWS && !all && filter.partitions.is_empty() {
             let count = self.partitions().iter().filter(|partition| !partition.types.is_empty()).count();
             notes.push(format!(
                 "This sums up {count} partitions. For each of them, give --partition or --all."
@@ -58,7 +60,7 @@ impl Screen<'_> {
             rows.iter().map(|&(partition, row)| summary_row(partition, row)),
             self.width,
         );
-        if wish.partitions.is_empty() && !totals(cluster).is_empty() {
+        if filter.partitions.is_empty() && !totals(cluster).is_empty() {
             let total = |(name, states): &(_, ByState)| {
                 format!("{} of {} {name}", states[State::Free], states.total())
             };
@@ -87,9 +89,9 @@ impl Screen<'_> {
             Column::Number("MEMORY"),
             Column::Prose("THE REST"),
         ];
-        let rows = nodes
-            .iter()
-            .flat_map(|node| node.types.iter().map(|stock| self.node_row(node, stock, &restricted)));
+        let rows = nodes.iter().flat_map(|node| {
+            node.types.iter().map(|availability| self.node_row(node, availability, &restricted))
+        });
         let marked = nodes
             .iter()
             .flat_map(|node| node.partitions.iter().flatten())
@@ -99,12 +101,13 @@ impl Screen<'_> {
     }
 
     pub fn nothing_fits(&self) -> String {
-        let open = self.rows().filter(|(partition, row)| !partition.down && row.stock.item.is_device());
+        let open =
+            self.rows().filter(|(partition, row)| !partition.down && row.availability.item.is_device());
         let best = open.map(|(_, row)| row).max_by_key(|row| row.most_free_on_a_node);
         let hint = match best.filter(|row| row.most_free_on_a_node > 0) {
             Some(row) => format!(
                 "The most that one node has free is {} {}; see --nodes for CPUs, memory and time.",
-                row.most_free_on_a_node, row.stock.item
+                row.most_free_on_a_node, row.availability.item
             ),
             None => "None of these GPUs is free.".to_owned(),
         };
@@ -119,7 +122,7 @@ impl Screen<'_> {
         self.partitions().iter().flat_map(|partition| partition.types.iter().map(move |row| (partition, row)))
     }
 
-    fn node_row(&self, node: &NodeView, stock: &Stock, restricted: &[&Name]) -> Vec<String> {
+    fn node_row(&self, node: &NodeView, availability: &Availability, restricted: &[&Name]) -> Vec<String> {
         let marked = |name: &Name| {
             if restricted.contains(&name) { format!("{name}{RESTRICTED}") } else { name.to_string() }
         };
@@ -135,15 +138,15 @@ impl Screen<'_> {
         let room = |text: Option<String>| {
             text.filter(|_| node.unavailable.is_none()).unwrap_or_else(|| "-".to_owned())
         };
-        let until = node.free_until.filter(|_| stock.free() > 0);
+        let until = node.free_until.filter(|_| availability.free() > 0);
         let until = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
-        let rest = [table::phrases(the_rest(stock)), until.unwrap_or_default()];
+        let rest = [table::phrases(the_rest(availability)), until.unwrap_or_default()];
         let rest = rest.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
         vec![
             node.name.to_string(),
             partitions,
-            stock.item.to_string(),
-            format!("{}/{}", stock.free(), stock.total),
+            availability.item.to_string(),
+            format!("{}/{}", availability.free(), availability.total),
             room(node.cpus_free.map(|cpus| cpus.to_string())),
             room(node.memory_free_mib.map(memory)),
             rest,
@@ -158,7 +161,7 @@ impl Screen<'_> {
                 places
                     .entry(expiring.deadline)
                     .or_default()
-                    .push(format!("{} {}{within}", expiring.free, row.stock.item));
+                    .push(format!("{} {}{within}", expiring.free, row.availability.item));
             }
         }
         let note = |(deadline, mut places): (Deadline, Vec<String>)| {
@@ -198,23 +201,23 @@ impl Screen<'_> {
 }
 
 fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
-    let stock = &row.stock;
+    let availability = &row.availability;
     let mark = if partition.restricted { RESTRICTED } else { "" };
-    let if_stocked = |text: String| if stock.total > 0 { text } else { String::new() };
+    let if_any = |text: String| if availability.total > 0 { text } else { String::new() };
     let waiting = match row.waiting {
         Some(count) => count.to_string(),
-        None if stock.item.is_device() => "?".to_owned(),
+        None if availability.item.is_device() => "?".to_owned(),
         None => "-".to_owned(),
     };
     vec![
         format!("{}{mark}", partition.name.as_deref().unwrap_or("(all)")),
-        stock.item.to_string(),
-        if_stocked(format!("{}/{}", stock.free(), stock.total)),
-        if_stocked(bar(stock.free(), stock.total)),
-        if_stocked(row.most_free_on_a_node.to_string()),
+        availability.item.to_string(),
+        if_any(format!("{}/{}", availability.free(), availability.total)),
+        if_any(bar(availability.free(), availability.total)),
+        if_any(row.most_free_on_a_node.to_string()),
         waiting,
         table::phrases(
-            partition.down.then(|| "PARTITION DOWN".to_owned()).into_iter().chain(the_rest(stock)),
+            partition.down.then(|| "PARTITION DOWN".to_owned()).into_iter().chain(the_rest(availability)),
         ),
     ]
 }

@@ -4,9 +4,9 @@ use super::*;
 use crate::model::Snapshot;
 use crate::view::tests::{cluster, figures, node, noon, with_nodes};
 
-fn shown(snapshot: Snapshot, wish: &Wish, print: impl Fn(&Screen<'_>) -> String) -> String {
+fn shown(snapshot: Snapshot, filter: &Filter, print: impl Fn(&Screen<'_>) -> String) -> String {
     let mut overview = Overview::new(&figures(snapshot)).listed();
-    wish.narrow(&mut overview, noon()).unwrap();
+    filter.narrow(&mut overview, noon()).unwrap();
     let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
     let text = print(&Screen { overview: &overview, clock, width: 80, age: None });
     let text = anstream::adapter::strip_str(&text).to_string();
@@ -15,7 +15,7 @@ fn shown(snapshot: Snapshot, wish: &Wish, print: impl Fn(&Screen<'_>) -> String)
 }
 
 fn summary(snapshot: Snapshot, all: bool) -> String {
-    shown(snapshot, &Wish::default(), |screen| screen.summary(&Wish::default(), all))
+    shown(snapshot, &Filter::default(), |screen| screen.summary(&Filter::default(), all))
 }
 
 #[test]
@@ -30,13 +30,13 @@ fn summary_without_jobs_and_reservations() {
 
 #[test]
 fn node_table() {
-    insta::assert_snapshot!(shown(cluster(), &Wish::default(), |screen| screen.nodes()));
+    insta::assert_snapshot!(shown(cluster(), &Filter::default(), |screen| screen.nodes()));
 }
 
 #[test]
 fn job_that_fits_nowhere_is_told_what_would() {
-    let wish = Wish { job: Some(Job { gpus: 9, ..Job::default() }), ..Wish::default() };
-    let text = shown(cluster(), &wish, |screen| screen.nothing_fits());
+    let filter = Filter { job: Some(Job { gpus: 9, ..Job::default() }), ..Filter::default() };
+    let text = shown(cluster(), &filter, |screen| screen.nothing_fits());
     assert!(text.contains("one node has free is 8 h100"), "{text}");
 }
 

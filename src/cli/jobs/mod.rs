@@ -104,13 +104,13 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
 fn list_running(args: &JobsArgs, settings: &Settings, mut writer: Writer) -> anyhow::Result<()> {
     let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
     let ledger = &figures.ledger;
-    let (queue, holdings) = ledger
+    let (queue, allocations) = ledger
         .snapshot
         .queue
         .as_ref()
-        .zip(ledger.holdings.as_ref())
+        .zip(ledger.allocations.as_ref())
         .context("the nodes and jobs could not both be read")?;
-    for (run, held) in queue.running.iter().zip(&holdings.by_job).filter(|(run, _)| args.wants(run)) {
+    for (run, held) in queue.running.iter().zip(&allocations.by_job).filter(|(run, _)| args.wants(run)) {
         let mut run = Run { gpus: held.clone(), ..run.clone() };
         if run.gpus.iter().any(|held| held.kind.has_unknown_type()) {
             run.gpus = settings.cluster.history().devices_held(&run).unwrap_or(run.gpus);

@@ -31,12 +31,12 @@ pub struct Records<'a> {
 
 /// What could not be read.
 #[must_use]
-pub struct Shortfall {
+pub struct Unread {
     bad_records: BadRecords,
     lacks_queue: bool,
 }
 
-impl Shortfall {
+impl Unread {
     pub fn into_result(self) -> anyhow::Result<()> {
         ensure!(
             !self.lacks_queue,
@@ -62,7 +62,7 @@ impl<'a> Records<'a> {
         let reads_queue = needs_queue || counts_waits && paths.is_empty();
         let sources: &[Source] = if reads_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
         let figures = settings.as_ref().map(|settings| poll_once(settings, sources)).unwrap_or_default();
-        let queue_is_whole = figures.ledger.holdings.is_some()
+        let queue_is_whole = figures.ledger.allocations.is_some()
             && (figures.ledger.snapshot.queue.iter().flat_map(|queue| &queue.running))
                 .all(|run| run.start.is_some() || !run.uses_gpus())
             && figures
@@ -91,7 +91,7 @@ impl<'a> Records<'a> {
         settings.cluster.history().capacity(since.unwrap_or(Timestamp::UNIX_EPOCH), until.unwrap_or(now))
     }
 
-    pub fn read(&self, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Shortfall> {
+    pub fn read(&self, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Unread> {
         let Bounds { since, until, .. } = self.bounds;
         let origin = match self.settings.as_ref().filter(|_| self.paths.is_empty()) {
             Some(settings) => {
@@ -104,9 +104,10 @@ impl<'a> Records<'a> {
             .snapshot
             .queue
             .as_deref()
-            .zip(self.today.holdings.as_ref())
+            .zip(self.today.allocations.as_ref())
             .filter(|_| self.needs_queue);
-        let running = queue.iter().flat_map(|(queue, holdings)| queue.running.iter().zip(&holdings.by_job));
+        let running =
+            queue.iter().flat_map(|(queue, allocations)| queue.running.iter().zip(&allocations.by_job));
         let mut running: HashMap<_, _> = running.map(|(run, held)| (run.full_id(), (run, held))).collect();
         let reasons = self.today.snapshot.queue.as_ref().map(|queue| QueueReasons::new(&queue.pending));
 
@@ -131,6 +132,6 @@ impl<'a> Records<'a> {
             .flat_map(|(queue, _)| &queue.pending)
             .filter_map(still_waiting)
             .for_each(|run| take(&run));
-        Ok(Shortfall { bad_records, lacks_queue: self.needs_queue && !self.queue_is_whole })
+        Ok(Unread { bad_records, lacks_queue: self.needs_queue && !self.queue_is_whole })
     }
 }

@@ -173,25 +173,25 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let zone = now.time_zone();
     let mut activity = Activity::default();
 
-    let (mut sheet, shortfall) = if args.by.is_empty() {
+    let (mut sheet, unread) = if args.by.is_empty() {
         let (capacity, basis) = capacity(&records, &args.declared_gpus(&context.type_names), &now);
         let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
-        let shortfall = records.read(&mut |run| {
+        let unread = records.read(&mut |run| {
             activity.add(run);
             tally.add(run);
         })?;
         let period = bounds.settled(&activity)?;
         let utilization = tally.finish(&period);
-        (sheets::states(&utilization, &basis, &period, zone), shortfall)
+        (sheets::states(&utilization, &basis, &period, zone), unread)
     } else {
         let mut bill = Bill::new(bounds.or(&ALWAYS), args.keys());
-        let shortfall = records.read(&mut |run| {
+        let unread = records.read(&mut |run| {
             activity.add(run);
             if args.wants(run) {
                 bill.add(run);
             }
         })?;
-        (sheets::bill(&bill, &bounds.settled(&activity)?, zone), shortfall)
+        (sheets::bill(&bill, &bounds.settled(&activity)?, zone), unread)
     };
     let caveats = [
         (bounds.was_cut_to_now, "The period is not over, so it ends at the present."),
@@ -206,7 +206,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     ];
     sheet.notes.extend(caveats.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()));
     sheet.print(args.format, table::width())?;
-    shortfall.into_result()
+    unread.into_result()
 }
 
 /// From the scheduler's events if it keeps them, and else as the user or today's nodes have it.
@@ -216,8 +216,10 @@ fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -
     if let Some(inventory) = inventory.filter(|_| declared.is_empty()) {
         match records.capacity_history(now.timestamp()) {
             Ok(Some(history)) => {
-                let basis =
-                    Basis::Events { has_rosters: !history.rosters.is_empty(), gaps: history.gaps.clone() };
+                let basis = Basis::Events {
+                    has_memberships: !history.memberships.is_empty(),
+                    gaps: history.gaps.clone(),
+                };
                 return (Capacity::recorded(inventory, &history), basis);
             }
             Ok(None) => {}

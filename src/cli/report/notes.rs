@@ -7,7 +7,7 @@ use crate::ledger::period::{Bill, Utilization};
 
 /// Where the capacity came from.
 pub enum Basis {
-    Events { has_rosters: bool, gaps: Vec<String> },
+    Events { has_memberships: bool, gaps: Vec<String> },
     Inventory { events_problem: Option<String> },
     Declared { with_inventory: bool },
     Unknown,
@@ -29,11 +29,11 @@ impl Basis {
 
     fn notes(&self) -> Vec<String> {
         let note = match self {
-            Self::Events { has_rosters: true, .. } => {
+            Self::Events { has_memberships: true, .. } => {
                 "Capacity and down time are from the scheduler's events and maintenance reservations."
                     .to_owned()
             }
-            Self::Events { has_rosters: false, .. } => {
+            Self::Events { has_memberships: false, .. } => {
                 "The scheduler has no record of its nodes in this period. \
                 Capacity is assumed to be today's nodes."
                     .to_owned()

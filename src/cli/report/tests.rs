@@ -28,7 +28,7 @@ fn states_from_events() -> Sheet {
         ("m1", "mig", "nvidia_a100_3g.20gb", 2),
     ]);
     let events = vec![event("a1", Outage::Unavailable, 400, 424), event("m1", Outage::PoweredDown, 20, 720)];
-    states(with_events(&nodes, events), Basis::Events { has_rosters: true, gaps: Vec::new() })
+    states(with_events(&nodes, events), Basis::Events { has_memberships: true, gaps: Vec::new() })
 }
 
 fn bill() -> Sheet {

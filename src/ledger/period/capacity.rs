@@ -9,7 +9,7 @@ use super::steps::{Series, Steps};
 use super::{ALWAYS, Period, between};
 use crate::ledger::add;
 use crate::ledger::node_states::take;
-use crate::model::{CapacityHistory, GpuCount, GpuKind, Inventory, Name, Outage, Roster};
+use crate::model::{CapacityHistory, GpuCount, GpuKind, Inventory, Membership, Name, Outage};
 
 #[derive(Default)]
 pub(super) struct Member {
@@ -81,11 +81,11 @@ impl Capacity {
 
     pub fn recorded(inventory: &Inventory, history: &CapacityHistory) -> Self {
         let mut capacity = Self { knows_outages: true, ..Self::constant(Some(inventory), &[]) };
-        capacity.recorded_since = history.rosters.first().map(|roster| roster.start.as_second());
-        let counted = history.rosters.last().into_iter().flat_map(|roster| &roster.gpus);
+        capacity.recorded_since = history.memberships.first().map(|membership| membership.start.as_second());
+        let counted = history.memberships.last().into_iter().flat_map(|membership| &membership.gpus);
         capacity.named_kinds =
             counted.map(|gpus| gpus.kind.clone()).filter(|kind| !kind.has_unknown_type()).collect();
-        let mut outages = capacity.follow_rosters(&history.rosters, inventory);
+        let mut outages = capacity.follow_memberships(&history.memberships, inventory);
         for event in &history.events {
             for name in &event.nodes {
                 if !capacity.members.contains_key(name) && !event.gpus.is_empty() {
@@ -120,31 +120,31 @@ impl Capacity {
         self.members.get(node).is_none_or(|member| !member.in_inventory)
     }
 
-    /// Returns when each of today's nodes was not in the cluster. The first roster reaches back for ever.
-    fn follow_rosters<'a>(
+    /// Returns when each of today's nodes was not in the cluster. The first membership reaches back for ever.
+    fn follow_memberships<'a>(
         &mut self,
-        rosters: &'a [Roster],
+        memberships: &'a [Membership],
         inventory: &'a Inventory,
     ) -> HashMap<&'a Name, Vec<(Period, Outage)>> {
         let mut absences = HashMap::<_, Vec<_>>::default();
-        let nodes = inventory.nodes.iter().filter(|_| !rosters.is_empty());
+        let nodes = inventory.nodes.iter().filter(|_| !memberships.is_empty());
         let mut away_since: HashMap<_, _> = nodes.map(|node| (&node.name, ALWAYS.start)).collect();
         let mut present = vec![0_u64; self.pools.all.len()];
-        for (index, roster) in rosters.iter().enumerate() {
-            let start = if index == 0 { ALWAYS.start } else { roster.start.as_second() };
-            for name in &roster.joined {
+        for (index, membership) in memberships.iter().enumerate() {
+            let start = if index == 0 { ALWAYS.start } else { membership.start.as_second() };
+            for name in &membership.joined {
                 if let Some(since) = away_since.remove(name) {
                     absences.entry(name).or_default().push((since..start, Outage::Absent));
                     self.members[name].devices.iter().for_each(|&(pool, count)| present[pool] += count);
                 }
             }
-            for name in roster.left.iter().filter(|name| !self.is_gone(name)) {
+            for name in membership.left.iter().filter(|name| !self.is_gone(name)) {
                 if away_since.insert(name, start).is_none() {
                     self.members[name].devices.iter().for_each(|&(pool, count)| present[pool] -= count);
                 }
             }
-            let end = rosters.get(index + 1).map_or(ALWAYS.end, |next| next.start.as_second());
-            self.reconcile(&roster.gpus, &present, &(start..end));
+            let end = memberships.get(index + 1).map_or(ALWAYS.end, |next| next.start.as_second());
+            self.reconcile(&membership.gpus, &present, &(start..end));
         }
         for (name, since) in away_since {
             absences.entry(name).or_default().push((since..ALWAYS.end, Outage::Absent));

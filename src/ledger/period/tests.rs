@@ -209,9 +209,9 @@ fn capacity_follows_nodes_that_came_and_went() {
     let counted = |a100, rest| [gpus("a100", a100), gpus("?", rest)].concat();
     let names = |names: &[&str]| names.iter().map(|&name| Name::from(name)).collect();
     let history = CapacityHistory {
-        rosters: vec![
-            Roster { start: at(1), joined: names(&["a1", "old"]), left: Vec::new(), gpus: counted(4, 2) },
-            Roster { start: at(5), joined: names(&["a2"]), left: names(&["old"]), gpus: counted(7, 0) },
+        memberships: vec![
+            Membership { start: at(1), joined: names(&["a1", "old"]), left: Vec::new(), gpus: counted(4, 2) },
+            Membership { start: at(5), joined: names(&["a2"]), left: names(&["old"]), gpus: counted(7, 0) },
         ],
         events: vec![NodeEvent { gpus: gpus("?", 2), ..event("old", Outage::Unavailable, 4, 5) }],
         stoppages: vec![(at(9), None)],

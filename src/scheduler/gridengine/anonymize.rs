@@ -12,9 +12,9 @@ use super::answers::qhost::{Dominance, Hosts};
 use super::answers::qstat::split_instance;
 use super::answers::xml::{self, Element};
 use super::client;
+use super::config::GridEngineConfig;
 use super::pattern::Pattern;
 use super::resource::Role;
-use super::site::Site;
 use super::values;
 use crate::model::Name;
 use crate::scheduler::log_files::AccountingLog;
@@ -54,25 +54,26 @@ type Kept = (Vec<(&'static str, Name)>, Name);
 pub fn answer(
     query: &str,
     answer: &[u8],
-    site: &Site,
+    config: &GridEngineConfig,
     hosts: Option<&Hosts>,
     aliases: &mut Aliases,
 ) -> Result<Vec<u8>, SourceError> {
     let text = String::from_utf8_lossy(answer);
-    let mut masks = Masks { site, hosts, aliases };
+    let mut anonymizer = Anonymizer { config, hosts, aliases };
     let lines: Vec<String> = match query {
         _ if answer.is_empty() => Vec::new(),
         client::VERSION => text.lines().take(1).map(str::to_owned).collect(),
         client::COMPLEXES | client::ENVIRONMENT_NAMES => text.lines().map(str::to_owned).collect(),
-        client::TOTALS => {
-            qconf::settings(&text).iter().filter_map(|(key, value)| masks.host_setting(key, value)).collect()
-        }
+        client::TOTALS => qconf::settings(&text)
+            .iter()
+            .filter_map(|(key, value)| anonymizer.host_setting(key, value))
+            .collect(),
         client::ENVIRONMENTS => (qconf::settings(&text).iter())
             .filter(|(key, _)| ENVIRONMENT_KEYS.contains(&key.as_str()))
             .map(|(key, value)| format!("{key} {value}"))
             .collect(),
-        AccountingLog::QUERY => text.lines().map(|line| masks.record(line)).collect(),
-        _ => return rewrite(answer, |element| masks.element(element)),
+        AccountingLog::QUERY => text.lines().map(|line| anonymizer.record(line)).collect(),
+        _ => return rewrite(answer, |element| anonymizer.element(element)),
     };
     Ok(lines.iter().flat_map(|line| [line, "\n"]).collect::<String>().into_bytes())
 }
@@ -109,13 +110,13 @@ fn rewrite(
     Ok(levels.into_iter().next().unwrap_or_default().into_bytes())
 }
 
-struct Masks<'a> {
-    site: &'a Site,
+struct Anonymizer<'a> {
+    config: &'a GridEngineConfig,
     hosts: Option<&'a Hosts>,
     aliases: &'a mut Aliases,
 }
 
-impl Masks<'_> {
+impl Anonymizer<'_> {
     fn host(&mut self, name: &str) -> Name {
         if name == "global" { name.into() } else { self.aliases.of(Private::Node, name) }
     }
@@ -141,7 +142,7 @@ impl Masks<'_> {
 
     /// Numbers and GPU models stay.
     fn host_value(&mut self, name: &str, text: &str) -> Name {
-        let stays = values::amount(text).is_some() || self.site.is_type_resource(name);
+        let stays = values::amount(text).is_some() || self.config.is_type_resource(name);
         if stays { text.into() } else { self.aliases.of(Private::Value, text) }
     }
 
@@ -179,11 +180,11 @@ impl Masks<'_> {
             (_, "queue") => (named(&[]), Name::default()),
             (_, "resourcevalue") => {
                 let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
-                let matters = self.site.resource(&name).is_some() || self.site.is_type_resource(&name);
+                let matters = self.config.resource(&name).is_some() || self.config.is_type_resource(&name);
                 (!is_sensor || matters).then(|| (named(&["dominance"]), self.host_value(&name, text)))?
             }
             ("Queue-List", "resource") => {
-                self.site.resource(&name).map(|_| (named(&["type"]), text.into()))?
+                self.config.resource(&name).map(|_| (named(&["type"]), text.into()))?
             }
             (_, "resource") => {
                 let amount = self.request(&name, &element.attribute("type"));
@@ -209,7 +210,7 @@ impl Masks<'_> {
             "hostname" => self.host(value).into(),
             "complex_values" => {
                 let counts =
-                    qconf::complex_values(value).filter(|(name, _)| self.site.resource(name).is_some());
+                    qconf::complex_values(value).filter(|(name, _)| self.config.resource(name).is_some());
                 counts.map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(",")
             }
             _ => return None,
@@ -225,7 +226,7 @@ impl Masks<'_> {
         };
         let mut category = String::new();
         for (role, name, value) in category::requests(&record.category) {
-            let is_model = self.site.is_type_resource(name) && Pattern::is_literal(value);
+            let is_model = self.config.is_type_resource(name) && Pattern::is_literal(value);
             if is_model || values::amount(value).is_some() {
                 let role = match role {
                     Role::All => "global",

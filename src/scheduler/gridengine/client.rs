@@ -9,12 +9,12 @@ use super::anonymize;
 use super::answers::details::{self, Details};
 use super::answers::qconf;
 use super::answers::qhost::{self, Hosts};
-use super::answers::qrstat::{self, Booking};
+use super::answers::qrstat::{self, ListedReservation};
 use super::answers::qstat::{self, Listing, Row};
-use super::memory::{Memory, RunId};
+use super::config::GridEngineConfig;
+use super::observations::{Observations, RunId};
 use super::options::GridEngineOptions;
 use super::resource::PLAIN_NAMES;
-use super::site::Site;
 use crate::model::{Name, TypeNames};
 use crate::scheduler::{BadRecord, Context, Rejects};
 use crate::source::{Answer, Host, Query, SourceError};
@@ -38,7 +38,7 @@ pub struct Client {
     pub host: Arc<Host>,
     pub options: GridEngineOptions,
     type_names: TypeNames,
-    memory: Arc<Memory>,
+    observations: Arc<Observations>,
 }
 
 fn query<'a>(name: &'static str, program: &'static str, args: impl IntoIterator<Item = &'a str>) -> Query {
@@ -66,32 +66,32 @@ impl Client {
             host: context.host.clone(),
             options: options.clone(),
             type_names: context.type_names.clone(),
-            memory: Arc::default(),
+            observations: Arc::default(),
         }
     }
 
-    pub fn site_from_flags(&self) -> Site {
-        Site::from_flags(&self.options, self.type_names.clone(), self.memory.clone())
+    pub fn config_from_flags(&self) -> GridEngineConfig {
+        GridEngineConfig::from_flags(&self.options, self.type_names.clone(), self.observations.clone())
     }
 
-    pub fn read_site(&self) -> Result<Site, SourceError> {
-        let mut site = self.site_from_flags();
+    pub fn read_config(&self) -> Result<GridEngineConfig, SourceError> {
+        let mut config = self.config_from_flags();
         let hosts = self.hosts()?;
         if let Some(complexes) = self.qconf(COMPLEXES, ["-sc"])? {
-            site.add_complexes(qconf::complexes(&complexes));
+            config.add_complexes(qconf::complexes(&complexes));
             let has_gpus =
-                |host: &&qhost::ExecHost| site.resources.iter().any(|gpu| host.value(&gpu.name).is_some());
+                |host: &&qhost::ExecHost| config.resources.iter().any(|gpu| host.value(&gpu.name).is_some());
             let names = hosts.hosts.iter().filter(has_gpus).flat_map(|host| ["-se", &host.name]);
             let totals = self.qconf(TOTALS, names)?.unwrap_or_default();
-            site.totals = qconf::totals(&totals, |name| site.resource(name).is_some());
+            config.totals = qconf::totals(&totals, |name| config.resource(name).is_some());
             let names = self.qconf(ENVIRONMENT_NAMES, ["-spl"])?.unwrap_or_default();
             let environments =
                 self.qconf(ENVIRONMENTS, names.split_whitespace().flat_map(|name| ["-sp", name]))?;
-            site.add_environments(qconf::environments(&environments.unwrap_or_default()));
+            config.add_environments(qconf::environments(&environments.unwrap_or_default()));
         }
-        site.add_hosts(&hosts);
-        site.version = self.version();
-        Ok(site)
+        config.add_hosts(&hosts);
+        config.version = self.version();
+        Ok(config)
     }
 
     /// `None` if there is nothing to ask, or this host may not ask.
@@ -128,19 +128,19 @@ impl Client {
     }
 
     pub fn hosts(&self) -> Result<Hosts, SourceError> {
-        let site = self.site_from_flags();
-        let matters = |name: &str| site.resource(name).is_some() || site.is_type_resource(name);
+        let config = self.config_from_flags();
+        let matters = |name: &str| config.resource(name).is_some() || config.is_type_resource(name);
         self.host.parse(&query(HOSTS, "qhost", ["-F", "-q", "-xml"]), |output| qhost::parse(output, matters))
     }
 
     pub fn listing(
         &self,
-        site: &Site,
+        config: &GridEngineConfig,
         keeps: impl FnMut(&Row, bool) -> Result<bool, BadRecord>,
     ) -> Result<Listing, SourceError> {
         // The plain names find a count that is set on queues, which `qhost` does not show.
         let mut names: Vec<_> =
-            site.resources.iter().map(|known| known.name.as_str()).chain(PLAIN_NAMES).collect();
+            config.resources.iter().map(|known| known.name.as_str()).chain(PLAIN_NAMES).collect();
         names.sort_unstable();
         names.dedup();
         let names = comma_list(names);
@@ -173,16 +173,16 @@ impl Client {
         }
     }
 
-    pub fn bookings(&self, rejects: &mut Rejects) -> Result<Vec<Booking>, SourceError> {
+    pub fn listed_reservations(&self, rejects: &mut Rejects) -> Result<Vec<ListedReservation>, SourceError> {
         let mut parse = |output: &mut dyn BufRead| qrstat::parse(output, rejects);
         let listed = self.host.parse(&query(RESERVATIONS, "qrstat", ["-u", "*", "-xml"]), &mut parse)?;
         if listed.is_empty() {
             return Ok(listed);
         }
-        let ids = comma_list(listed.iter().map(|booking| booking.id));
+        let ids = comma_list(listed.iter().map(|listed| listed.id));
         match self.host.stream(&query(RESERVATION_DETAILS, "qrstat", ["-xml", "-ar", &ids]), parse)? {
             // It fails, with a whole answer, when the reservations have just ended.
-            (Ok(bookings), _) => Ok(bookings),
+            (Ok(listed_reservations), _) => Ok(listed_reservations),
             (Err(error), exit) => exit.require_success("qrstat").and(Err(error)),
         }
     }

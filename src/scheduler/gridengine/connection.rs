@@ -8,14 +8,14 @@ use foldhash::HashSet;
 
 use super::accounting::{Doubts, Parser};
 use super::client::Client;
+use super::config::{GridEngineConfig, scope_remedy};
 use super::live::{self, DetailCache, Jobs, Nodes};
 use super::options::GridEngineOptions;
-use super::site::{Site, scope_remedy};
 use crate::model::{GpuKind, Name, Reservation, Run, Snapshot};
 use crate::scheduler::log_files::AccountingLog;
 use crate::scheduler::{Batch, Context, History, Position, Rejects, RunSink, Scheduler, Selection};
 use crate::source::follow::archives;
-use crate::source::{Seldom, SourceError};
+use crate::source::{Cache, SourceError};
 
 /// The sources of one poll start together, so a listing this young is from the same poll.
 const SAME_POLL: Duration = Duration::from_millis(200);
@@ -25,15 +25,15 @@ const PACKAGED_ROOT: &str = "/var/lib/gridengine";
 
 pub struct Connection {
     client: Client,
-    site: Seldom<Site>,
-    jobs: Seldom<Jobs>,
+    config: Cache<GridEngineConfig>,
+    jobs: Cache<Jobs>,
     details: Mutex<DetailCache>,
     /// Hosts and resources whose figures disagreed with the configuration when it was last read.
     disagreements: Mutex<HashSet<(Name, Name)>>,
     /// What was last logged about the resources.
     announced: Mutex<Vec<String>>,
     log: AccountingLog,
-    log_site: Arc<Mutex<Arc<Site>>>,
+    log_config: Arc<Mutex<Arc<GridEngineConfig>>>,
     accounting_file: Option<PathBuf>,
 }
 
@@ -48,32 +48,32 @@ fn variable(name: &str, default: &str) -> String {
 impl Connection {
     pub fn new(options: &GridEngineOptions, context: &Context) -> Self {
         let client = Client::new(options, context);
-        let log_site = Arc::new(Mutex::new(Arc::new(client.site_from_flags())));
-        let site = log_site.clone();
-        let new_parser = move || Box::new(Parser::new(lock(&site).clone(), Doubts::Reject)) as _;
+        let log_config = Arc::new(Mutex::new(Arc::new(client.config_from_flags())));
+        let config = log_config.clone();
+        let new_parser = move || Box::new(Parser::new(lock(&config).clone(), Doubts::Reject)) as _;
         Self {
             client,
-            site: Seldom::default(),
-            jobs: Seldom::default(),
+            config: Cache::default(),
+            jobs: Cache::default(),
             details: Mutex::default(),
             disagreements: Mutex::default(),
             announced: Mutex::default(),
             log: AccountingLog::new(context.host.clone(), new_parser),
-            log_site,
+            log_config,
             accounting_file: context.accounting_file.clone(),
         }
     }
 
-    fn site(&self) -> Result<Arc<Site>, SourceError> {
-        self.site.get(|| self.client.read_site())
+    fn config(&self) -> Result<Arc<GridEngineConfig>, SourceError> {
+        self.config.get(|| self.client.read_config())
     }
 
     /// The nodes need the jobs too, and the master is asked once for both.
-    fn shared_jobs(&self, site: &Arc<Site>) -> Result<Arc<Jobs>, SourceError> {
+    fn shared_jobs(&self, config: &Arc<GridEngineConfig>) -> Result<Arc<Jobs>, SourceError> {
         let is_new = std::cell::Cell::new(false);
         let read = || {
             is_new.set(true);
-            Jobs::read(&self.client, site.clone(), &mut lock(&self.details))
+            Jobs::read(&self.client, config.clone(), &mut lock(&self.details))
         };
         let jobs = self.jobs.get(read)?;
         if is_new.get() || jobs.read_at.elapsed() < SAME_POLL || !self.client.host.is_live() {
@@ -93,7 +93,7 @@ impl Connection {
 
     /// Gives the log's parser today's configuration, and returns what finds the log.
     fn prepare_log(&self) -> impl FnOnce() -> Result<PathBuf, SourceError> {
-        let prepared = self.site().map(|site| *lock(&self.log_site) = site);
+        let prepared = self.config().map(|config| *lock(&self.log_config) = config);
         || prepared.map(|()| self.accounting_path())
     }
 
@@ -114,16 +114,16 @@ impl Scheduler for Connection {
     type Reservations = Arc<Vec<Reservation>>;
 
     fn nodes(&self, rejects: &mut Rejects) -> Result<Nodes, SourceError> {
-        let site = self.site()?;
-        let jobs = self.shared_jobs(&site)?;
+        let config = self.config()?;
+        let jobs = self.shared_jobs(&config)?;
         let hosts = self.client.hosts()?;
-        let mut nodes = Nodes::new(&site, &hosts, &jobs);
+        let mut nodes = Nodes::new(&config, &hosts, &jobs);
         // An administrator has probably just changed a total or added a resource.
         let is_news =
             nodes.as_ref().map_or(true, |nodes| !nodes.disagreements.is_subset(&lock(&self.disagreements)));
         if is_news && self.client.host.is_live() {
-            self.site.forget();
-            nodes = Nodes::new(&*self.site()?, &hosts, &jobs);
+            self.config.forget();
+            nodes = Nodes::new(&*self.config()?, &hosts, &jobs);
         }
         let nodes = nodes?;
         lock(&self.disagreements).clone_from(&nodes.disagreements);
@@ -133,7 +133,7 @@ impl Scheduler for Connection {
     }
 
     fn jobs(&self, rejects: &mut Rejects) -> Result<Arc<Jobs>, SourceError> {
-        let jobs = self.shared_jobs(&self.site()?)?;
+        let jobs = self.shared_jobs(&self.config()?)?;
         if let Some(problem) = &jobs.problem {
             return Err(SourceError::Shared(problem.clone()));
         }
@@ -142,13 +142,14 @@ impl Scheduler for Connection {
     }
 
     fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError> {
-        let site = self.site()?;
-        let bookings = self.client.bookings(rejects)?;
-        if !bookings.is_empty() && site.resources.iter().any(|resource| resource.scope.is_none()) {
+        let config = self.config()?;
+        let listed_reservations = self.client.listed_reservations(rejects)?;
+        if !listed_reservations.is_empty() && config.resources.iter().any(|resource| resource.scope.is_none())
+        {
             // The jobs may tell the scopes. If they do not, the error comes below.
-            _ = self.shared_jobs(&site);
+            _ = self.shared_jobs(&config);
         }
-        live::reservations(&site, bookings, rejects).map(Arc::new)
+        live::reservations(&config, listed_reservations, rejects).map(Arc::new)
     }
 
     fn assemble(

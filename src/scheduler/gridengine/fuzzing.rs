@@ -54,12 +54,12 @@ pub fn fuzz(data: &[u8]) {
         cluster.snapshot(|_| true);
     }
     let client = Client::new(&options, &context);
-    let (site, hosts) =
-        (client.read_site().unwrap_or_else(|_| client.site_from_flags()), client.hosts().ok());
+    let (config, hosts) =
+        (client.read_config().unwrap_or_else(|_| client.config_from_flags()), client.hosts().ok());
     for (query, answer) in answers {
-        _ = anonymize::answer(query, answer, &site, hosts.as_ref(), &mut Aliases::default());
+        _ = anonymize::answer(query, answer, &config, hosts.as_ref(), &mut Aliases::default());
     }
-    let mut parser = Parser::new(Arc::new(site), Doubts::Advise);
+    let mut parser = Parser::new(Arc::new(config), Doubts::Advise);
     data.split(|byte| b"\n\0".contains(byte)).for_each(|line| _ = parser.parse(line, &mut Vec::new()));
     parser.advice();
 }

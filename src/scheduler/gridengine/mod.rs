@@ -4,16 +4,16 @@ mod accounting;
 mod anonymize;
 mod answers;
 mod client;
+mod config;
 mod connection;
 mod environment;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
 mod live;
-mod memory;
+mod observations;
 mod options;
 mod pattern;
 mod resource;
-mod site;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -28,8 +28,8 @@ use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};
 use accounting::{Doubts, Parser};
 use client::Client;
+use config::GridEngineConfig;
 use connection::Connection;
-use site::Site;
 
 impl Driver for GridEngineOptions {
     fn name(&self) -> &'static str {
@@ -49,8 +49,8 @@ impl Driver for GridEngineOptions {
         if !accounting::is_record(line) {
             return None;
         }
-        let site = self.site_for_files.get_or_init(|| Arc::new(self.local_site(context)));
-        Some(Box::new(Parser::new(site.clone(), Doubts::Advise)))
+        let config = self.config_for_files.get_or_init(|| Arc::new(self.local_config(context)));
+        Some(Box::new(Parser::new(config.clone(), Doubts::Advise)))
     }
 
     fn anonymize(
@@ -61,25 +61,25 @@ impl Driver for GridEngineOptions {
         aliases: &mut Aliases,
     ) -> Result<Vec<u8>, SourceError> {
         let client = Client::new(self, context);
-        anonymize::answer(query, answer, &self.local_site(context), client.hosts().ok().as_ref(), aliases)
+        anonymize::answer(query, answer, &self.local_config(context), client.hosts().ok().as_ref(), aliases)
     }
 
-    fn anonymize_complaint(&self, stderr: &str) -> String {
+    fn anonymize_stderr(&self, stderr: &str) -> String {
         if client::is_denial(stderr) { "denied".into() } else { String::new() }
     }
 }
 
 impl GridEngineOptions {
     /// With what this machine's cluster says, if it has one that answers.
-    fn local_site(&self, context: &Context) -> Site {
+    fn local_config(&self, context: &Context) -> GridEngineConfig {
         let client = Client::new(self, context);
         let is_recorded = context.host.replayed().is_some_and(|capture| capture.scheduler == self.name());
         if is_recorded || self.is_installed(&context.host) {
-            match client.read_site() {
-                Ok(site) => return site,
+            match client.read_config() {
+                Ok(config) => return config,
                 Err(error) => tracing::warn!("going on without the cluster's configuration: {error}"),
             }
         }
-        client.site_from_flags()
+        client.config_from_flags()
     }
 }

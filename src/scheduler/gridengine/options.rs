@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use clap::builder::BoolishValueParser;
 
+use super::config::GridEngineConfig;
 use super::environment::Rule;
 use super::resource::Scope;
-use super::site::Site;
 use crate::model::{MigProfile, Name};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -45,7 +45,7 @@ pub struct GridEngineOptions {
 
     /// Read once, however many files there are.
     #[arg(skip)]
-    pub(super) site_for_files: OnceLock<Arc<Site>>,
+    pub(super) config_for_files: OnceLock<Arc<GridEngineConfig>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

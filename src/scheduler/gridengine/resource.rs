@@ -184,9 +184,9 @@ pub fn whole_and_hundredths(amount: f64) -> (u64, u64) {
 
 /// What one run holds, by kind.
 #[derive(Default)]
-pub struct Held(BTreeMap<GpuKind, f64>);
+pub struct RunGpus(BTreeMap<GpuKind, f64>);
 
-impl Held {
+impl RunGpus {
     pub fn add(&mut self, kind: GpuKind, amount: f64) {
         *self.0.entry(kind).or_default() += amount;
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::environment::SlavesOnMaster;
 use super::fuzzing::QUERIES;
-use super::memory::{Memory, Spread};
+use super::observations::{Observations, Spread};
 use super::resource::{Resource, Scope, Wanted, has_usual_name};
 use super::{answers::qconf, environment::Rule, fuzz};
 
@@ -63,12 +63,12 @@ fn wrapped_id_lists_do_not_hide_a_total() {
 #[test]
 fn sighting_serves_only_the_run_that_was_seen() {
     let at = |second| Timestamp::from_second(second).unwrap();
-    let (memory, id) = (Memory::default(), (7, None));
+    let (observations, id) = (Observations::default(), (7, None));
     let spread = Spread::from([("a".into(), 2)]);
-    memory.note_running(at(100), vec![(id, spread.clone())]);
-    assert_eq!(memory.spread(id, at(90), at(110)), Some(spread));
-    assert_eq!(memory.spread(id, at(10), at(80)), None);
-    assert_eq!(memory.spread(id, at(120), at(130)), None);
-    memory.note_running(at(5000), Vec::new());
-    assert_eq!(memory.spread(id, at(90), at(110)), None);
+    observations.note_running(at(100), vec![(id, spread.clone())]);
+    assert_eq!(observations.spread(id, at(90), at(110)), Some(spread));
+    assert_eq!(observations.spread(id, at(10), at(80)), None);
+    assert_eq!(observations.spread(id, at(120), at(130)), None);
+    observations.note_running(at(5000), Vec::new());
+    assert_eq!(observations.spread(id, at(90), at(110)), None);
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::patient::{Patient, within};
+use super::timeout::{Timeout, within};
 use super::{read_bytes, read_files};
 use crate::model::Run;
 use crate::scheduler::{Batch, Cursor, LogParser, Position, Rejects, RunSink, Selection};
@@ -25,7 +25,7 @@ pub struct AccountingLog {
     host: Arc<Host>,
     new_parser: NewParser,
     follower: Arc<Mutex<Option<Follower>>>,
-    patient: Mutex<Patient<Option<Saved>, Outcome>>,
+    timeout_guard: Mutex<Timeout<Option<Saved>, Outcome>>,
     /// When a first start could not read the log. What has ended since then still counts.
     failed_start: OnceLock<Timestamp>,
 }
@@ -50,7 +50,7 @@ impl AccountingLog {
             host,
             new_parser: Arc::new(new_parser),
             follower: Arc::default(),
-            patient: Mutex::new(Patient::new()),
+            timeout_guard: Mutex::new(Timeout::new()),
             failed_start: OnceLock::new(),
         }
     }
@@ -76,12 +76,12 @@ impl AccountingLog {
             })?),
         };
         let is_first_start = saved.is_none();
-        let (batch, complaints) = log().and_then(|log| self.follow(log, saved, now)).inspect_err(|_| {
+        let (batch, rejected) = log().and_then(|log| self.follow(log, saved, now)).inspect_err(|_| {
             if is_first_start {
                 self.failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
             }
         })?;
-        complaints.into_iter().for_each(|(place, cause)| rejects.add(place, cause));
+        rejected.into_iter().for_each(|(place, cause)| rejects.add(place, cause));
         Ok(batch)
     }
 
@@ -89,8 +89,8 @@ impl AccountingLog {
         let timeout = self.host.timeout();
         let hung = SourceError::Hung { what: log.display().to_string(), timeout };
         let (follower, new_parser) = (self.follower.clone(), self.new_parser.clone());
-        let mut patient = self.patient.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = patient.ask(saved.clone(), timeout, move || {
+        let mut timeout_guard = self.timeout_guard.lock().unwrap_or_else(PoisonError::into_inner);
+        let answer = timeout_guard.ask(saved.clone(), timeout, move || {
             let mut kept = follower.lock().unwrap_or_else(PoisonError::into_inner);
             let same_log = kept.take().filter(|follower| follower.log() == log);
             let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(log)));
@@ -198,7 +198,7 @@ impl Saved {
         self.latest_end = self.latest_end.max(latest_end);
         self.log = step.position;
         runs.retain(|run| run.uses_gpus() && run.over_at() >= self.count_from);
-        Ok((Batch { runs, cursor: serde_json::json!(self), more: step.more }, step.complaints))
+        Ok((Batch { runs, cursor: serde_json::json!(self), more: step.more }, step.rejected))
     }
 }
 
@@ -213,8 +213,8 @@ impl RunSink for Collected<'_> {
         ControlFlow::Continue(())
     }
 
-    fn reject(&mut self, complaint: String) {
-        self.rejects.add("the capture", complaint);
+    fn reject(&mut self, problem: String) {
+        self.rejects.add("the capture", problem);
     }
 
     fn advise(&mut self, _advice: String) {}

@@ -1,10 +1,10 @@
 //! Accounting logs: read whole, or followed as they grow.
 
 mod followed;
-mod patient;
-mod patient_file;
 #[cfg(test)]
 mod tests;
+mod timeout;
+mod timeout_file;
 mod whole;
 
 pub use followed::AccountingLog;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::AccountingLog;
-use super::patient::Patient;
+use super::timeout::Timeout;
 use crate::model::{GpuCount, GpuKind, Run};
 use crate::scheduler::{BadRecord, Batch, Cursor, LogParser, Position, Rejects, RunSink, Selection};
 use crate::source::command::Runner;
@@ -30,8 +30,8 @@ impl RunSink for Vec<String> {
         self.push(run.job_id.into());
         ControlFlow::Continue(())
     }
-    fn reject(&mut self, complaint: String) {
-        self.push(complaint);
+    fn reject(&mut self, problem: String) {
+        self.push(problem);
     }
     fn advise(&mut self, _: String) {}
     fn progress(&mut self, _: u64, _: u64) {}
@@ -109,9 +109,9 @@ fn runs_come_from_the_archives_too_and_a_capture_has_the_newest() {
 #[test]
 fn hung_read_is_given_up_on_and_its_late_answer_is_used() {
     let (release, gate) = std::sync::mpsc::channel();
-    let mut patient = Patient::new();
-    assert_eq!(patient.ask("q", Duration::ZERO, move || gate.recv().unwrap()), None);
-    assert_eq!(patient.ask("other", Duration::ZERO, || 0), None);
+    let mut timeout_guard = Timeout::new();
+    assert_eq!(timeout_guard.ask("q", Duration::ZERO, move || gate.recv().unwrap()), None);
+    assert_eq!(timeout_guard.ask("other", Duration::ZERO, || 0), None);
     release.send(7).unwrap();
-    assert_eq!(patient.ask("q", Duration::from_secs(60), || 0), Some(7));
+    assert_eq!(timeout_guard.ask("q", Duration::from_secs(60), || 0), Some(7));
 }

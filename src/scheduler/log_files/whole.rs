@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::patient::within;
-use super::patient_file::PatientFile;
+use super::timeout::within;
+use super::timeout_file::TimeoutFile;
 use crate::scheduler::{LogParser, RunSink};
 use crate::source::{Lines, SourceError, gzip};
 
@@ -53,7 +53,7 @@ fn open(path: &Path, timeout: Duration) -> io::Result<Box<dyn Read>> {
     Ok(if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
-        Box::new(PatientFile::open(path, timeout)?)
+        Box::new(TimeoutFile::open(path, timeout)?)
     })
 }
 
@@ -84,8 +84,8 @@ fn read_stream(
     sink: &mut dyn RunSink,
 ) -> io::Result<ControlFlow<()>> {
     let mut raw = BufReader::with_capacity(1 << 16, Counting(stream, &progress.done));
-    let is_packed = raw.fill_buf()?.starts_with(gzip::MAGIC);
-    let text: Box<dyn BufRead + '_> = if is_packed { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
+    let is_gzipped = raw.fill_buf()?.starts_with(gzip::MAGIC);
+    let text: Box<dyn BufRead + '_> = if is_gzipped { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
 
     let mut lines = Lines::new(text);
     let mut parser = None;

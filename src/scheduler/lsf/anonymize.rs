@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use super::acct::fields::{Field, Fields};
 use super::acct::old_style;
 use super::acct::record::Record;
-use super::config::{self, Settings};
 use super::live::json::{self, Envelope};
 use super::live::{jobs, queues, reasons, reservations};
-use super::{ask, compat, request, site};
+use super::parameters::{self, Parameters};
+use super::{ask, compat, config, request};
 use crate::scheduler::log_files::AccountingLog;
 use crate::scheduler::{Aliases, Private, Rejects};
 use crate::source::SourceError;
@@ -27,14 +27,14 @@ pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<St
             let rows: Vec<_> = text.lines().filter_map(|row| row.split('(').next()).collect();
             table(&rows.join("\n"), "GROUP_NAME", |_, word| member(word, aliases))
         }
-        ask::RESERVATIONS if text.contains(ask::NO_RESERVATIONS) => complaint(&text),
+        ask::RESERVATIONS if text.contains(ask::NO_RESERVATIONS) => stderr_text(&text),
         ask::RESERVATIONS => table(&text, "RSVID", |at, word| reservation_word(at, word, aliases)),
         ask::STATUS | ask::JOBS | ask::QUEUES => records(query, answer, aliases)?,
-        ask::IDENTITY => config::identity(&text).map_or_else(String::new, |identity| {
+        ask::IDENTITY => parameters::identity(&text).map_or_else(String::new, |identity| {
             format!("LSF {}\nMy cluster name is cluster\n", identity.version.unwrap_or_default())
         }),
         ask::CONFIGURATION | ask::PARAMETERS => {
-            Settings::parse(&text).excerpt(&[site::MANAGE_MIG, site::PER_TASK, site::SECRECY])
+            Parameters::parse(&text).excerpt(&[config::MANAGE_MIG, config::PER_TASK, config::SECRECY])
         }
         AccountingLog::QUERY => text.lines().map(|line| log_line(line.as_bytes(), aliases) + "\n").collect(),
         _ => {
@@ -47,7 +47,7 @@ pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<St
 }
 
 /// Keeps only the words that mean an empty answer.
-pub fn complaint(text: &str) -> String {
+pub fn stderr_text(text: &str) -> String {
     let said = [ask::NO_JOBS, ask::NO_RESERVATIONS].into_iter().find(|words| text.contains(words));
     said.map_or_else(String::new, |words| format!("{words}\n"))
 }
@@ -84,7 +84,7 @@ fn table(text: &str, header: &str, mut rewrite: impl FnMut(Option<usize>, &str) 
 }
 
 fn reservation_word(at: Option<usize>, word: &str, aliases: &mut Aliases) -> String {
-    match (at, reservations::booked_host(word)) {
+    match (at, reservations::reserved_host(word)) {
         (Some(0), _) => aliases.of(Private::Reservation, word).into(),
         (Some(1), _) => word.to_owned(),
         (_, Some(host)) => format!("{}:{}/{}", node(&host.name, aliases), host.used, host.slots),
@@ -105,7 +105,7 @@ fn records(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, 
     })?;
     Ok(match envelope {
         Envelope::Read => format!("{:#}\n", serde_json::json!({ "RECORDS": records })),
-        Envelope::Missing(notice) => complaint(&notice),
+        Envelope::Missing(notice) => stderr_text(&notice),
     })
 }
 

@@ -8,13 +8,13 @@ use jiff::ZonedDateTime;
 
 use super::acct::AcctParser;
 use super::ask::{self, query};
+use super::config::{self, LsfConfig};
 use super::live::assemble::{self, GpuHost, Hosts};
 use super::live::hosts::{self, Card, Cards, Status};
 use super::live::jobs::JobReader;
 use super::live::mig::Layout;
 use super::live::queues::QueueHosts;
-use super::live::reservations::{self, Booking};
-use super::site::{self, Site};
+use super::live::reservations::{self, ListedReservation};
 use super::{LsfOptions, Mig};
 use crate::model::{Condition, Name, Partition, Queue, Snapshot};
 use crate::scheduler::log_files::AccountingLog;
@@ -25,7 +25,7 @@ pub struct Lsf {
     options: LsfOptions,
     host: Arc<Host>,
     accounting_file: Option<PathBuf>,
-    site: Site,
+    config: LsfConfig,
     log: AccountingLog,
     /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
     seen: Mutex<Cards>,
@@ -38,7 +38,7 @@ impl Lsf {
             options,
             host: context.host.clone(),
             accounting_file: context.accounting_file.clone(),
-            site: Site::new(context.host.clone()),
+            config: LsfConfig::new(context.host.clone()),
             log: AccountingLog::new(context.host.clone(), move || Box::new(AcctParser::new(per_task))),
             seen: Mutex::default(),
         }
@@ -49,7 +49,7 @@ impl Lsf {
     }
 
     fn log_path(&self) -> Result<PathBuf, SourceError> {
-        self.accounting_file.clone().map_or_else(|| self.site.log(), Ok)
+        self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)
     }
 
     fn cards(&self, rejects: &mut Rejects) -> Result<Cards, SourceError> {
@@ -80,11 +80,11 @@ impl Lsf {
             QueueHosts::parse(r).map(|q| queues.push(q))
         })?;
         let unclear = |cause: String| SourceError::unusable(cause, "please report this with a `capture`");
-        if let Some(complaint) = rejects.examples.pop() {
-            return Err(unclear(complaint));
+        if let Some(problem) = rejects.examples.pop() {
+            return Err(unclear(problem));
         }
         let has_groups = queues.iter().any(|queue| queue.names_more_than(every_host));
-        let groups = if has_groups { self.site.groups()? } else { Arc::default() };
+        let groups = if has_groups { self.config.groups()? } else { Arc::default() };
         let names: Vec<Name> = hosts.keys().cloned().collect();
         let all: BTreeSet<&str> = names.iter().map(Name::as_str).collect();
         let members: Option<Vec<_>> = queues.iter().map(|queue| queue.members(&all, &groups)).collect();
@@ -111,9 +111,9 @@ impl Lsf {
             return mig == Mig::Dynamic;
         }
         let has_mig = layout.values().flat_map(|cards| cards.values()).any(|card| card.in_mig_mode);
-        match self.site.configuration() {
-            Ok(configuration) => return configuration.is_on(site::MANAGE_MIG),
-            Err(cause) if has_mig => self.site.warn("MIG is taken to be static", &cause),
+        match self.config.configuration() {
+            Ok(configuration) => return configuration.is_on(config::MANAGE_MIG),
+            Err(cause) if has_mig => self.config.warn("MIG is taken to be static", &cause),
             Err(_) => {}
         }
         false
@@ -133,8 +133,10 @@ impl Lsf {
         if unexplained * 4 <= busy {
             return Ok(());
         }
-        let cause =
-            format!("bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set", site::SECRECY);
+        let cause = format!(
+            "bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set",
+            config::SECRECY
+        );
         Err(SourceError::unusable(cause, "run the exporter as an LSF administrator"))
     }
 }
@@ -142,7 +144,7 @@ impl Lsf {
 impl Scheduler for Lsf {
     type Nodes = Hosts;
     type Jobs = Arc<Queue>;
-    type Reservations = Vec<Booking>;
+    type Reservations = Vec<ListedReservation>;
 
     fn nodes(&self, rejects: &mut Rejects) -> Result<Hosts, SourceError> {
         let mut cards = self.cards(rejects)?;
@@ -150,7 +152,7 @@ impl Scheduler for Lsf {
         let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let is_new =
             |host| seen.get(host).is_none_or(|cards| cards.values().any(|card| card.holders.is_none()));
-        let layout = self.site.layout(cards.keys().any(is_new), rejects);
+        let layout = self.config.layout(cards.keys().any(is_new), rejects);
 
         let every_host = statuses.iter().map(|status| status.host_name.clone()).collect();
         let (mut hosts, mut some_are_missing) = (BTreeMap::new(), false);
@@ -180,17 +182,17 @@ impl Scheduler for Lsf {
         *seen = hosts.iter().map(|(name, host)| (name.clone(), host.cards.clone())).collect();
 
         let partitions = self.add_queues(&mut hosts, &every_host).unwrap_or_else(|cause| {
-            self.site.warn("every queue is taken to use every host", &cause);
+            self.config.warn("every queue is taken to use every host", &cause);
             Vec::new()
         });
-        let version = self.site.identity().ok().and_then(|identity| identity.version.clone());
+        let version = self.config.identity().ok().and_then(|identity| identity.version.clone());
         Ok(Hosts { hosts, cuts_on_demand: self.cuts_on_demand(&layout), layout, partitions, version })
     }
 
     fn jobs(&self, rejects: &mut Rejects) -> Result<Arc<Queue>, SourceError> {
-        let parameters = self.site.parameters();
+        let parameters = self.config.parameters();
         let mut reader =
-            JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(site::PER_TASK));
+            JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(config::PER_TASK));
         let query =
             query(ask::JOBS, "bjobs", &["-u", "all", "-X", "-o", &self.options.bjobs_fields, "-json"]);
         let mut understood = false;
@@ -202,22 +204,25 @@ impl Scheduler for Lsf {
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
         }
         let jobs = reader.finish();
-        if let (false, [], Some(complaint)) = (understood, &jobs.running[..], rejects.examples.first()) {
-            let cause = format!("no record of bjobs can be read ({complaint})");
+        if let (false, [], Some(problem)) = (understood, &jobs.running[..], rejects.examples.first()) {
+            let cause = format!("no record of bjobs can be read ({problem})");
             return Err(SourceError::unusable(cause, "check --lsf.bjobs-fields, and that LSF is up"));
         }
-        if parameters.get(site::SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0)) {
+        if parameters.get(config::SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0))
+        {
             self.require_all_visible(&jobs)?;
         }
         Ok(Arc::new(jobs))
     }
 
-    fn reservations(&self, rejects: &mut Rejects) -> Result<Vec<Booking>, SourceError> {
+    fn reservations(&self, rejects: &mut Rejects) -> Result<Vec<ListedReservation>, SourceError> {
         let query = query(ask::RESERVATIONS, "brsvs", &["-w"]);
         let answer = self.host.ask(&query)?;
         let text = String::from_utf8_lossy(&answer.stdout);
         match reservations::parse(&text, &self.now(), rejects) {
-            Some(bookings) => answer.exit.require_success(query.program).map(|()| bookings),
+            Some(listed_reservations) => {
+                answer.exit.require_success(query.program).map(|()| listed_reservations)
+            }
             None if [&*text, &answer.exit.stderr].iter().any(|said| said.contains(ask::NO_RESERVATIONS)) => {
                 Ok(Vec::new())
             }
@@ -229,9 +234,9 @@ impl Scheduler for Lsf {
         &self,
         hosts: Option<&Hosts>,
         jobs: Option<&Arc<Queue>>,
-        bookings: Option<&Vec<Booking>>,
+        listed_reservations: Option<&Vec<ListedReservation>>,
     ) -> Snapshot {
-        assemble::snapshot(hosts, jobs, bookings.map(Vec::as_slice))
+        assemble::snapshot(hosts, jobs, listed_reservations.map(Vec::as_slice))
     }
 }
 
@@ -247,7 +252,7 @@ fn silent_cards(host: &Name, seen: &Cards, layout: &Layout) -> Option<BTreeMap<u
 
 impl History for Lsf {
     fn cluster_name(&self) -> Result<Name, SourceError> {
-        match self.site.identity() {
+        match self.config.identity() {
             // The log can be followed on a machine that has no LSF commands.
             Err(_)
                 if !self.host.has_program("lsid")

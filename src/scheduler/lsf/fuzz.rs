@@ -12,7 +12,7 @@ use super::live::mig::{self, Layout};
 use super::live::queues::{self, QueueHosts};
 use super::live::{assemble, json, reservations, table};
 use super::request::{self, Spread};
-use super::{anonymize, ask, config, decode_compat};
+use super::{anonymize, ask, decode_compat, parameters};
 use crate::scheduler::log_files::AccountingLog;
 use crate::scheduler::{Aliases, LogParser, Rejects};
 
@@ -24,8 +24,8 @@ pub fn fuzz(data: &[u8]) {
     decode_compat(&text).ok();
     jobs::allocation(&text).ok();
     request::in_requirement(&text, Spread { slots: u64::MAX, hosts: None, per_task: false }).ok();
-    config::identity(&text);
-    config::Settings::parse(&text);
+    parameters::identity(&text);
+    parameters::Parameters::parse(&text);
     for line in data.split(|byte| *byte == b'\n') {
         AcctParser::default().parse(line, &mut Vec::new()).ok();
     }
@@ -44,8 +44,8 @@ pub fn fuzz(data: &[u8]) {
         reader.add(record)
     })
     .ok();
-    let bookings = reservations::parse(&text, &now, rejects);
-    assemble::snapshot(None, Some(&Arc::new(reader.finish())), bookings.as_deref());
+    let listed_reservations = reservations::parse(&text, &now, rejects);
+    assemble::snapshot(None, Some(&Arc::new(reader.finish())), listed_reservations.as_deref());
 
     for query in [ask::GPUS, ask::GROUPS, ask::RESERVATIONS, ask::JOBS, AccountingLog::QUERY] {
         anonymize::anonymize(query, data, &mut Aliases::default()).ok();

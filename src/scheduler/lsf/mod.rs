@@ -1,6 +1,7 @@
 //! IBM LSF.
 
 mod acct;
+mod allocation;
 mod anonymize;
 mod ask;
 mod client;
@@ -8,10 +9,9 @@ mod compat;
 mod config;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod held;
 mod live;
+mod parameters;
 mod request;
-mod site;
 #[cfg(test)]
 mod tests;
 
@@ -93,8 +93,8 @@ impl Driver for LsfOptions {
         anonymize::anonymize(query, answer, aliases).map(String::into_bytes)
     }
 
-    fn anonymize_complaint(&self, stderr: &str) -> String {
-        anonymize::complaint(stderr)
+    fn anonymize_stderr(&self, stderr: &str) -> String {
+        anonymize::stderr_text(stderr)
     }
 }
 
@@ -114,5 +114,5 @@ pub fn decode_compat(pasted: &str) -> Result<Decoded<'_>, BadRecord> {
     let value = value.trim_start_matches(|c| is_padding(c) || matches!(c, ':' | '='));
     let allocation = compat::decode(value.split('"').next().unwrap_or(value).trim_end_matches(is_padding))?;
     let devices = compat::devices(std::slice::from_ref(&allocation))?;
-    Ok(Decoded { gpus: held::by_kind(&devices), devices, allocation })
+    Ok(Decoded { gpus: allocation::by_kind(&devices), devices, allocation })
 }

@@ -6,19 +6,19 @@ use std::sync::{Arc, Mutex};
 use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
-use super::deltas::LONGEST_SPAN;
 use super::job::{Jobs, QueueBuilder};
-use super::transport::{Site, Transport};
+use super::transport::{SlurmConfig, Transport};
+use super::watermark::LONGEST_SPAN;
 use crate::model::{GpuCount, GpuKind, Inventory, Name, Queue, Reservation, Snapshot};
 use crate::scheduler::{BadRecord, Context, Rejects, Scheduler};
-use crate::source::{Seldom, SourceError};
+use crate::source::{Cache, SourceError};
 
 pub struct Slurm<T> {
     pub(super) transport: T,
     pub(super) context: Context,
-    site: Seldom<Site>,
-    pub(super) accounts: Seldom<HashSet<Name>>,
-    pub(super) hides_runs: Seldom<bool>,
+    config: Cache<SlurmConfig>,
+    pub(super) accounts: Cache<HashSet<Name>>,
+    pub(super) hides_runs: Cache<bool>,
     /// How much one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
     had_jobs: AtomicBool,
@@ -37,37 +37,40 @@ impl<T: Transport> Slurm<T> {
         Self {
             transport,
             context: context.clone(),
-            site: Seldom::default(),
-            accounts: Seldom::default(),
-            hides_runs: Seldom::default(),
+            config: Cache::default(),
+            accounts: Cache::default(),
+            hides_runs: Cache::default(),
             span: Mutex::new(LONGEST_SPAN),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
         }
     }
 
-    pub(super) fn site(&self) -> Result<Arc<Site>, SourceError> {
-        self.site.get(|| self.transport.site())
+    pub(super) fn config(&self) -> Result<Arc<SlurmConfig>, SourceError> {
+        self.config.get(|| self.transport.config())
     }
 
     /// Hidden records look like none at all, so when they vanish `PrivateData` is read again at once.
-    fn site_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<Site>, SourceError> {
+    fn config_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<SlurmConfig>, SourceError> {
         if had_some.swap(has_some, Ordering::Relaxed) && !has_some {
-            self.site.forget();
+            self.config.forget();
         }
-        self.site()
+        self.config()
     }
 
     /// `None` where Slurm refuses jobs with any other account.
-    pub(super) fn known_accounts(&self, site: &Site) -> Result<Option<Arc<HashSet<Name>>>, SourceError> {
+    pub(super) fn known_accounts(
+        &self,
+        config: &SlurmConfig,
+    ) -> Result<Option<Arc<HashSet<Name>>>, SourceError> {
         let read = || {
-            Ok(if site.has_database {
+            Ok(if config.has_database {
                 self.transport.accounts()?.into_iter().collect()
             } else {
                 HashSet::default()
             })
         };
-        (!site.checks_accounts).then(|| self.accounts.get(read)).transpose()
+        (!config.checks_accounts).then(|| self.accounts.get(read)).transpose()
     }
 }
 
@@ -95,11 +98,11 @@ impl<T: Transport> Scheduler for Slurm<T> {
     type Reservations = Arc<Vec<Reservation>>;
 
     fn nodes(&self, rejects: &mut Rejects) -> Result<Self::Nodes, SourceError> {
-        let site = self.site()?;
-        let mut inventory = Inventory { scheduler_version: site.version.clone(), ..Inventory::default() };
+        let config = self.config()?;
+        let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
         let mut names = HashSet::default();
         self.transport.nodes(rejects, &mut |row| {
-            let node = row.to_node(&site, &self.context.type_names)?;
+            let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
                 return Err(BadRecord::new("it is listed twice"));
             }
@@ -114,16 +117,17 @@ impl<T: Transport> Scheduler for Slurm<T> {
             ));
         }
         self.transport.partitions(rejects, &mut |row| {
-            inventory.partitions.push(row.to_partition(&site.defaults));
+            inventory.partitions.push(row.to_partition(&config.defaults));
             Ok(())
         })?;
         Ok(Arc::new(inventory))
     }
 
     fn jobs(&self, rejects: &mut Rejects) -> Result<Jobs, SourceError> {
-        let check =
-            |site: Arc<Site>| if site.hides_jobs { Err(hidden("jobs", "slurm.conf")) } else { Ok(site) };
-        check(self.site()?)?;
+        let check = |config: Arc<SlurmConfig>| {
+            if config.hides_jobs { Err(hidden("jobs", "slurm.conf")) } else { Ok(config) }
+        };
+        check(self.config()?)?;
         let mut queue = QueueBuilder::new(&self.context.type_names, self.context.host.now());
         let mut rows = 0;
         self.transport.jobs(rejects, &mut |row| {
@@ -131,28 +135,28 @@ impl<T: Transport> Scheduler for Slurm<T> {
             queue.add(row)
         })?;
         require_some("jobs", rows, rejects)?;
-        let site = check(self.site_after(&self.had_jobs, rows > 0)?)?;
+        let config = check(self.config_after(&self.had_jobs, rows > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
-        let known = self.known_accounts(&site).unwrap_or_else(|_| Some(Arc::default()));
+        let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
-        if site.accounts_gpus {
+        if config.accounts_gpus {
             jobs.exclusive.clear();
         }
         Ok(jobs)
     }
 
     fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError> {
-        let check = |site: Arc<Site>| {
-            if site.hides_reservations { Err(hidden("reservations", "slurm.conf")) } else { Ok(()) }
+        let check = |config: Arc<SlurmConfig>| {
+            if config.hides_reservations { Err(hidden("reservations", "slurm.conf")) } else { Ok(()) }
         };
-        check(self.site()?)?;
+        check(self.config()?)?;
         let mut reservations = Vec::new();
         self.transport.reservations(rejects, &mut |row| {
             reservations.push(row.to_reservation()?);
             Ok(())
         })?;
         require_some("reservations", reservations.len(), rejects)?;
-        check(self.site_after(&self.had_reservations, !reservations.is_empty())?)?;
+        check(self.config_after(&self.had_reservations, !reservations.is_empty())?)?;
         Ok(Arc::new(reservations))
     }
 

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::client::{Slurm, hidden, label_account};
-use super::deltas::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
 use super::run::outcome;
 use super::syntax::gres::{self, Resource};
-use super::transport::{Site, Transport, Window};
+use super::transport::{SlurmConfig, Transport, Window};
+use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
 use crate::model::{CapacityHistory, GpuCount, Name, Run};
 use crate::scheduler::{Batch, History, Position, Rejects, RunSink, Selection};
 use crate::source::SourceError;
@@ -18,15 +18,15 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
     /// An empty answer proves nothing, so what would cause one is ruled out first.
-    fn accounted_site(&self) -> Result<Arc<Site>, SourceError> {
-        let site = self.site()?;
-        if !site.has_database {
+    fn accounting_config(&self) -> Result<Arc<SlurmConfig>, SourceError> {
+        let config = self.config()?;
+        if !config.has_database {
             return Err(SourceError::unusable(
                 "Slurm keeps no accounting database",
                 "set AccountingStorageType=accounting_storage/slurmdbd and AccountingStorageTRES=gres/gpu in slurm.conf, or give --no-accounting",
             ));
         }
-        if !site.accounts_gpus {
+        if !config.accounts_gpus {
             return Err(SourceError::unusable(
                 "Slurm does not account for GPUs",
                 "add gres/gpu to AccountingStorageTRES in slurm.conf and restart slurmctld, or give --no-accounting",
@@ -35,7 +35,7 @@ impl<T: Transport> Slurm<T> {
         if *self.hides_runs.get(|| self.transport.hides_runs())? {
             return Err(hidden("jobs", "slurmdbd.conf"));
         }
-        Ok(site)
+        Ok(config)
     }
 
     fn read_on(
@@ -84,7 +84,7 @@ impl<T: Transport> Slurm<T> {
         let stays = rows == 0 && reading.progress() < SHORTEST_SPAN;
         if rows == 0 && !stays {
             self.hides_runs.forget();
-            self.accounted_site()?;
+            self.accounting_config()?;
         }
         let mark = if stays { reading.stay() } else { reading.finish() };
         let cursor = serde_json::to_value(mark).map_err(std::io::Error::from)?;
@@ -106,13 +106,13 @@ impl<T: Transport> Slurm<T> {
         Ok(Batch { runs, cursor: true.into(), more: false })
     }
 
-    fn label_accounts(&self, site: &Site, runs: &mut [Run]) -> Result<(), SourceError> {
-        let Some(known) = self.known_accounts(site)? else { return Ok(()) };
+    fn label_accounts(&self, config: &SlurmConfig, runs: &mut [Run]) -> Result<(), SourceError> {
+        let Some(known) = self.known_accounts(config)? else { return Ok(()) };
         // An account that was added a moment ago must not be billed as unknown.
         if runs.iter().any(|run| !run.account.is_empty() && !known.contains(&run.account)) {
             self.accounts.forget();
         }
-        let known = self.known_accounts(site)?;
+        let known = self.known_accounts(config)?;
         runs.iter_mut().for_each(|run| label_account(&mut run.account, known.as_deref()));
         Ok(())
     }
@@ -120,11 +120,11 @@ impl<T: Transport> Slurm<T> {
 
 impl<T: Transport> History for Slurm<T> {
     fn cluster_name(&self) -> Result<Name, SourceError> {
-        self.transport.cluster_name(&*self.site()?)
+        self.transport.cluster_name(&*self.config()?)
     }
 
     fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError> {
-        let site = self.accounted_site()?;
+        let config = self.accounting_config()?;
         let mut span = self.span.lock().unwrap_or_else(PoisonError::into_inner);
         let read = match self.context.host.replayed() {
             Some(_) => self.replay(position, rejects),
@@ -136,13 +136,13 @@ impl<T: Transport> History for Slurm<T> {
             Ok(_) | Err(_) => LONGEST_SPAN.min(*span * 2),
         };
         let mut batch = read?;
-        self.label_accounts(&site, &mut batch.runs)?;
+        self.label_accounts(&config, &mut batch.runs)?;
         Ok(batch)
     }
 
     /// Asks for a day at a time, which keeps both `sacct` and slurmdbd small.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.accounted_site()?;
+        self.accounting_config()?;
         let now = self.context.host.now();
         let until = selection.until.map_or(now, |until| until.min(now));
         let since =
@@ -162,7 +162,7 @@ impl<T: Transport> History for Slurm<T> {
                 }
                 Ok(())
             })?;
-            rejects.examples.into_iter().for_each(|complaint| sink.reject(complaint));
+            rejects.examples.into_iter().for_each(|problem| sink.reject(problem));
             // Only now, as a slow reader of the output would otherwise run into the command's deadline.
             if runs.into_iter().try_for_each(|run| sink.run(run)).is_break() || to == until {
                 break;
@@ -178,8 +178,8 @@ impl<T: Transport> History for Slurm<T> {
     }
 
     fn record_history(&self) -> Result<(), SourceError> {
-        let site = self.accounted_site()?;
-        self.known_accounts(&site)?;
+        let config = self.accounting_config()?;
+        self.known_accounts(&config)?;
         let to = self.context.host.now();
         let from = to.checked_sub(DAY).unwrap_or(to);
         self.transport

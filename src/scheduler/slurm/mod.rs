@@ -4,7 +4,6 @@
 //! of row turns it into the model.
 
 mod client;
-mod deltas;
 mod history;
 mod job;
 mod node;
@@ -20,6 +19,7 @@ mod syntax;
 mod tests;
 mod text;
 mod transport;
+mod watermark;
 
 use super::{Aliases, Cluster, Context, Driver, LogParser};
 use crate::source::{Host, SourceError};

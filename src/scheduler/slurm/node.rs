@@ -4,7 +4,7 @@ use super::node_state::NodeState;
 use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
-use super::transport::Site;
+use super::transport::SlurmConfig;
 use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, TypeNames};
 use crate::scheduler::BadRecord;
 
@@ -35,7 +35,7 @@ pub struct NodeRow<'a> {
 
 impl NodeRow<'_> {
     /// `None` for a node that is no part of the GPU inventory.
-    pub fn to_node(&self, site: &Site, names: &TypeNames) -> Result<Option<Node>, BadRecord> {
+    pub fn to_node(&self, config: &SlurmConfig, names: &TypeNames) -> Result<Option<Node>, BadRecord> {
         let state = NodeState(self.state);
         if !(self.gres.contains("gpu") || self.configured_tres.contains("gres/gpu")) || state.has("FUTURE") {
             return Ok(None);
@@ -68,7 +68,7 @@ impl NodeRow<'_> {
         }
 
         // Older REST servers tell it only this way, which they cannot while the cluster is idle.
-        let allocates_memory = site.allocates_memory || self.allocated_memory_mib > 0;
+        let allocates_memory = config.allocates_memory || self.allocated_memory_mib > 0;
         let memory_taken = self.specialised_memory_mib.saturating_add(self.allocated_memory_mib);
         Ok(Some(Node {
             name: self.name.into(),

@@ -16,11 +16,11 @@ pub type Taken = Result<(), BadRecord>;
 
 pub trait Transport: Send + Sync + 'static {
     /// Asked every ten minutes.
-    fn site(&self) -> Result<Site, SourceError>;
+    fn config(&self) -> Result<SlurmConfig, SourceError>;
 
-    /// Apart from `site` where finding it takes slurmdbd, whose outage must not hide the nodes.
-    fn cluster_name(&self, site: &Site) -> Result<Name, SourceError> {
-        Ok(site.cluster.clone())
+    /// Apart from `config` where finding it takes slurmdbd, whose outage must not hide the nodes.
+    fn cluster_name(&self, config: &SlurmConfig) -> Result<Name, SourceError> {
+        Ok(config.cluster.clone())
     }
 
     fn partitions(
@@ -70,7 +70,7 @@ pub trait Transport: Send + Sync + 'static {
 
 /// The controller's configuration, as far as it bears on the figures.
 #[derive(Debug, Clone, Default)]
-pub struct Site {
+pub struct SlurmConfig {
     pub cluster: Name,
     pub version: Option<Name>,
     pub defaults: Defaults,

@@ -61,18 +61,18 @@ pub struct Step {
     /// The position was lost, so these and later records may have been given before.
     pub may_repeat: bool,
     /// Each with its place, such as `lsb.acct:40`.
-    pub complaints: Vec<(String, String)>,
+    pub rejected: Vec<(String, String)>,
 }
 
 impl From<LogPosition> for Step {
     fn from(position: LogPosition) -> Self {
-        Self { position, more: false, may_repeat: false, complaints: Vec::new() }
+        Self { position, more: false, may_repeat: false, rejected: Vec::new() }
     }
 }
 
 impl Step {
-    pub(super) fn complain(&mut self, place: impl Display, cause: impl Display) {
-        self.complaints.push((place.to_string(), cause.to_string()));
+    pub(super) fn reject(&mut self, place: impl Display, cause: impl Display) {
+        self.rejected.push((place.to_string(), cause.to_string()));
     }
 
     pub(super) fn read(&mut self, file: &mut LogFile, take: Take<'_>) -> Result<(), SourceError> {
@@ -95,7 +95,7 @@ impl Step {
             };
             if let Err(cause) = taken {
                 let line = file.line_number()?;
-                self.complain(format_args!("{}:{line}", file.path.display()), cause);
+                self.reject(format_args!("{}:{line}", file.path.display()), cause);
             }
         }
         if records > 0 {

@@ -9,27 +9,27 @@ use super::step::STEP_RECORDS;
 use super::*;
 
 /// A log, and a reader of it that is restarted before every poll.
-struct Site {
+struct RotatedLog {
     folder: tempfile::TempDir,
     position: LogPosition,
-    complaints: Vec<String>,
+    rejected: Vec<String>,
     may_repeat: bool,
     /// Stands in for the time, as a file system's own clock is coarser than a test.
     clock: SystemTime,
 }
 
-impl Site {
+impl RotatedLog {
     fn with(text: &str) -> Self {
-        let mut site = Self {
+        let mut rotated = Self {
             folder: tempfile::tempdir().unwrap(),
             position: LogPosition::default(),
-            complaints: Vec::new(),
+            rejected: Vec::new(),
             may_repeat: false,
             clock: SystemTime::UNIX_EPOCH,
         };
-        site.append("log", text);
-        site.position = site.follower().end().unwrap();
-        site
+        rotated.append("log", text);
+        rotated.position = rotated.follower().end().unwrap();
+        rotated
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -89,8 +89,8 @@ impl Site {
             assert!(records.len() - before <= STEP_RECORDS);
             self.position = serde_json::from_value(serde_json::to_value(step.position).unwrap()).unwrap();
             self.may_repeat |= step.may_repeat;
-            for (place, cause) in step.complaints {
-                self.complaints.push(format!("{}: {cause}", place.rsplit('/').next().unwrap()));
+            for (place, cause) in step.rejected {
+                self.rejected.push(format!("{}: {cause}", place.rsplit('/').next().unwrap()));
             }
             if !step.more {
                 return records;
@@ -103,154 +103,155 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn half_written_line_waits_for_its_end() {
-    let mut site = Site::with("old\nha");
-    assert_eq!(site.poll(), NOTHING);
-    site.append("log", "lf\r\nnext");
-    assert_eq!(site.poll(), ["half"]);
-    assert_eq!(site.complaints, NOTHING);
+    let mut rotated = RotatedLog::with("old\nha");
+    assert_eq!(rotated.poll(), NOTHING);
+    rotated.append("log", "lf\r\nnext");
+    assert_eq!(rotated.poll(), ["half"]);
+    assert_eq!(rotated.rejected, NOTHING);
 }
 
 #[test]
 fn line_left_unfinished_in_an_archive_is_reported_once() {
     for gzipped in [false, true] {
-        let mut site = Site::with("a\n");
-        site.append("log", "b\nha");
-        site.rotate();
+        let mut rotated = RotatedLog::with("a\n");
+        rotated.append("log", "b\nha");
+        rotated.rotate();
         if gzipped {
-            site.gzip("log.1");
+            rotated.gzip("log.1");
         }
-        assert_eq!(site.poll(), ["b"]);
-        site.append("log", "c\n");
-        assert_eq!(site.poll(), ["c"]);
-        assert_eq!(site.complaints.len(), 1, "{:?}", site.complaints);
+        assert_eq!(rotated.poll(), ["b"]);
+        rotated.append("log", "c\n");
+        assert_eq!(rotated.poll(), ["c"]);
+        assert_eq!(rotated.rejected.len(), 1, "{:?}", rotated.rejected);
     }
 }
 
 #[test]
 fn files_with_the_same_comments_on_top_are_told_apart() {
-    let mut site = Site::with("# Version: 8.1.9\n");
-    site.append("log", "a\n");
-    site.rotate();
-    site.append("log", "# Version: 8.1.9\nb\n");
-    assert_eq!(site.poll(), ["a", "b"]);
+    let mut rotated = RotatedLog::with("# Version: 8.1.9\n");
+    rotated.append("log", "a\n");
+    rotated.rotate();
+    rotated.append("log", "# Version: 8.1.9\nb\n");
+    assert_eq!(rotated.poll(), ["a", "b"]);
 }
 
 #[test]
 fn dated_archives_are_read_oldest_first_and_backups_not_at_all() {
-    let mut site = Site::with("a\n");
-    fs::rename(site.path("log"), site.path("log-20251231")).unwrap();
-    site.append("log-20260101", "b\n");
-    site.gzip("log-20260101");
-    site.append("log-20260102", "c\n");
-    site.append("log-20260102.gz", "still being packed");
-    site.append("log.bak", "x\n");
-    assert_eq!(site.poll(), ["b", "c"]);
+    let mut rotated = RotatedLog::with("a\n");
+    fs::rename(rotated.path("log"), rotated.path("log-20251231")).unwrap();
+    rotated.append("log-20260101", "b\n");
+    rotated.gzip("log-20260101");
+    rotated.append("log-20260102", "c\n");
+    rotated.append("log-20260102.gz", "still being packed");
+    rotated.append("log.bak", "x\n");
+    assert_eq!(rotated.poll(), ["b", "c"]);
 }
 
 #[test]
 fn copy_that_awaits_its_truncation_is_read_once() {
-    let mut site = Site::with("a\n");
-    site.rotate();
-    site.append("log", "b\n");
-    fs::copy(site.path("log"), site.path("log.0")).unwrap();
-    assert_eq!(site.poll(), ["b"]);
-    site.replace("c\n");
-    assert_eq!((site.poll(), site.complaints.len()), (vec!["c".to_owned()], 0));
+    let mut rotated = RotatedLog::with("a\n");
+    rotated.rotate();
+    rotated.append("log", "b\n");
+    fs::copy(rotated.path("log"), rotated.path("log.0")).unwrap();
+    assert_eq!(rotated.poll(), ["b"]);
+    rotated.replace("c\n");
+    assert_eq!((rotated.poll(), rotated.rejected.len()), (vec!["c".to_owned()], 0));
 }
 
 #[test]
 fn emptied_log_is_read_from_its_start_even_if_it_has_outgrown_the_old_one() {
-    let mut site = Site::with("a\n");
-    site.rotate();
-    site.append("log", "b\n");
-    site.poll();
-    site.replace("c\nd\ne\n");
-    assert_eq!(site.poll(), ["c", "d", "e"]);
-    assert!(!site.may_repeat && site.complaints[0].contains("emptied or removed"));
+    let mut rotated = RotatedLog::with("a\n");
+    rotated.rotate();
+    rotated.append("log", "b\n");
+    rotated.poll();
+    rotated.replace("c\nd\ne\n");
+    assert_eq!(rotated.poll(), ["c", "d", "e"]);
+    assert!(!rotated.may_repeat && rotated.rejected[0].contains("emptied or removed"));
 }
 
 #[test]
 fn log_trimmed_at_its_beginning_is_not_read_again() {
-    let mut site = Site::with("a\nb\nc\n");
-    site.replace("b\nc\nd\n");
-    assert_eq!((site.poll(), site.complaints.len()), (vec!["d".to_owned()], 0));
+    let mut rotated = RotatedLog::with("a\nb\nc\n");
+    rotated.replace("b\nc\nd\n");
+    assert_eq!((rotated.poll(), rotated.rejected.len()), (vec!["d".to_owned()], 0));
 }
 
 #[test]
 fn log_cut_back_warns_of_repeats() {
-    let mut site = Site::with("a\nb\nc\n");
-    site.replace("a\nd\n");
-    assert_eq!(site.poll(), ["a", "d"]);
-    assert!(site.may_repeat);
+    let mut rotated = RotatedLog::with("a\nb\nc\n");
+    rotated.replace("a\nd\n");
+    assert_eq!(rotated.poll(), ["a", "d"]);
+    assert!(rotated.may_repeat);
 }
 
 #[test]
 fn archives_after_a_removed_one_are_still_read() {
-    let mut site = Site::with("a\n");
+    let mut rotated = RotatedLog::with("a\n");
     for record in ["b\n", "c\n"] {
-        site.rotate();
-        site.append("log", record);
+        rotated.rotate();
+        rotated.append("log", record);
     }
-    fs::remove_file(site.path("log.2")).unwrap();
-    assert_eq!(site.poll(), ["b", "c"]);
-    assert_eq!(site.complaints.len(), 1);
+    fs::remove_file(rotated.path("log.2")).unwrap();
+    assert_eq!(rotated.poll(), ["b", "c"]);
+    assert_eq!(rotated.rejected.len(), 1);
 }
 
 #[test]
 fn log_that_is_empty_or_gone_for_a_moment_keeps_its_position() {
-    let mut site = Site::with("a\nb\n");
-    site.replace("");
-    assert_eq!(site.poll(), NOTHING);
-    fs::remove_file(site.path("log")).unwrap();
-    assert!(site.follower().read(&site.position, &mut |_| Ok(())).is_err());
-    site.replace("a\nb\nc\n");
-    assert_eq!(site.poll(), ["c"]);
+    let mut rotated = RotatedLog::with("a\nb\n");
+    rotated.replace("");
+    assert_eq!(rotated.poll(), NOTHING);
+    fs::remove_file(rotated.path("log")).unwrap();
+    assert!(rotated.follower().read(&rotated.position, &mut |_| Ok(())).is_err());
+    rotated.replace("a\nb\nc\n");
+    assert_eq!(rotated.poll(), ["c"]);
 }
 
 #[test]
 fn zeros_get_one_poll_to_turn_into_a_record() {
-    let mut site = Site::with("a\n");
-    site.append("log", "\0\0c\n");
-    assert_eq!(site.poll(), NOTHING);
-    site.replace("a\nb\nc\n");
-    assert_eq!(site.poll(), ["b", "c"]);
-    site.append("log", "\0\0d\n");
-    assert_eq!(site.poll(), NOTHING);
-    assert_eq!(site.poll(), ["d"]);
+    let mut rotated = RotatedLog::with("a\n");
+    rotated.append("log", "\0\0c\n");
+    assert_eq!(rotated.poll(), NOTHING);
+    rotated.replace("a\nb\nc\n");
+    assert_eq!(rotated.poll(), ["b", "c"]);
+    rotated.append("log", "\0\0d\n");
+    assert_eq!(rotated.poll(), NOTHING);
+    assert_eq!(rotated.poll(), ["d"]);
 }
 
 #[test]
 fn bad_and_overlong_lines_are_numbered_after_a_start_near_the_end() {
-    let mut site = Site::with(&format!("{}\n", "x".repeat(999)).repeat(2000));
-    site.append("log", &format!("bad\n{}\ngood\n", "y".repeat(crate::source::MAX_LINE_BYTES as usize + 9)));
-    assert_eq!(site.poll(), ["good"]);
+    let mut rotated = RotatedLog::with(&format!("{}\n", "x".repeat(999)).repeat(2000));
+    rotated
+        .append("log", &format!("bad\n{}\ngood\n", "y".repeat(crate::source::MAX_LINE_BYTES as usize + 9)));
+    assert_eq!(rotated.poll(), ["good"]);
     assert_eq!(
-        site.complaints,
+        rotated.rejected,
         ["log:2001: it is bad", "log:2002: the line is longer than the limit of 16777216 bytes"]
     );
-    assert!(site.follower().tail().unwrap().ends_with(b"good\n"));
+    assert!(rotated.follower().tail().unwrap().ends_with(b"good\n"));
 }
 
 #[test]
 fn long_archive_comes_in_several_steps() {
-    let mut site = Site::with("");
+    let mut rotated = RotatedLog::with("");
     let records: Vec<String> = (0..STEP_RECORDS * 2 + 1).map(|number| number.to_string()).collect();
-    site.append("log", &(records.join("\n") + "\n"));
-    site.rotate();
-    site.gzip("log.1");
-    assert_eq!(site.poll(), records);
-    assert_eq!(site.poll(), NOTHING);
+    rotated.append("log", &(records.join("\n") + "\n"));
+    rotated.rotate();
+    rotated.gzip("log.1");
+    assert_eq!(rotated.poll(), records);
+    assert_eq!(rotated.poll(), NOTHING);
 }
 
 #[test]
 fn damaged_archive_is_an_error_that_names_it() {
-    let mut site = Site::with("a\n");
-    site.append("log", "b\n");
-    site.rotate();
-    site.gzip("log.1");
-    let packed = fs::read(site.path("log.1.gz")).unwrap();
-    fs::write(site.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
-    let error = site.follower().read(&site.position, &mut |_| Ok(())).unwrap_err();
+    let mut rotated = RotatedLog::with("a\n");
+    rotated.append("log", "b\n");
+    rotated.rotate();
+    rotated.gzip("log.1");
+    let packed = fs::read(rotated.path("log.1.gz")).unwrap();
+    fs::write(rotated.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
+    let error = rotated.follower().read(&rotated.position, &mut |_| Ok(())).unwrap_err();
     assert!(error.to_string().contains("log.1.gz: the gzip data is damaged"), "{error}");
 }
 
@@ -264,22 +265,22 @@ proptest! {
 
     #[test]
     fn every_record_comes_once_whatever_the_rotations(actions in prop::collection::vec(0..7u8, 0..28)) {
-        let mut site = Site::with("");
+        let mut rotated = RotatedLog::with("");
         let (mut written, mut read) = (Vec::new(), Vec::new());
         for (number, action) in actions.into_iter().enumerate() {
             match action {
-                0 => site.rotate(),
-                1 => site.gzip("log.1"),
-                2 => site.gzip("log.2"),
-                3 => read.extend(site.poll()),
+                0 => rotated.rotate(),
+                1 => rotated.gzip("log.1"),
+                2 => rotated.gzip("log.2"),
+                3 => read.extend(rotated.poll()),
                 _ => {
                     written.push(format!("record {number}"));
-                    site.append("log", &format!("record {number}\n"));
+                    rotated.append("log", &format!("record {number}\n"));
                 }
             }
         }
-        read.extend(site.poll());
+        read.extend(rotated.poll());
         prop_assert_eq!(read, written);
-        prop_assert_eq!(site.complaints, NOTHING);
+        prop_assert_eq!(rotated.rejected, NOTHING);
     }
 }

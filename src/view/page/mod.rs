@@ -5,7 +5,7 @@ use std::io;
 use askama::Template;
 use jiff::tz::TimeZone;
 
-use super::{Clock, NodeView, Nodes, Overview, PartitionView, Row, Stock, the_rest, totals};
+use super::{Availability, Clock, NodeView, Nodes, Overview, PartitionView, Row, the_rest, totals};
 use crate::ledger::ByState;
 use crate::metrics::Figures;
 use crate::model::State;
@@ -89,14 +89,14 @@ impl Page<'_> {
         states[State::Free]
     }
 
-    fn rest(&self, stock: &Stock) -> String {
-        the_rest(stock).collect::<Vec<_>>().join(", ")
+    fn rest(&self, availability: &Availability) -> String {
+        the_rest(availability).collect::<Vec<_>>().join(", ")
     }
 
     fn waiting(&self, row: &Row) -> String {
         match row.waiting {
             Some(count) => count.to_string(),
-            None if row.stock.item.is_device() => "?".to_owned(),
+            None if row.availability.item.is_device() => "?".to_owned(),
             None => String::new(),
         }
     }

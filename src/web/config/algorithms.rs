@@ -7,10 +7,12 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{ConfigBuilder, ServerConfig, SupportedCipherSuite, WantsVerifier};
 use serde_saphyr::Spanned;
 
-use super::schema::{Mistake, Text, TlsSection, given};
+use super::schema::{ConfigError, Text, TlsSection, given};
 use crate::source::http::crypto_provider;
 
-pub fn builder(section: &Spanned<TlsSection>) -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, Mistake> {
+pub fn builder(
+    section: &Spanned<TlsSection>,
+) -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, ConfigError> {
     let settings = &section.value;
     let mut provider = crypto_provider();
     provider.cipher_suites = cipher_suites(settings.cipher_suites.as_deref().unwrap_or_default())?;
@@ -29,17 +31,17 @@ pub fn builder(section: &Spanned<TlsSection>) -> Result<ConfigBuilder<ServerConf
     };
     let (least, most) = (position(&settings.min_version, 0)?, position(&settings.max_version, 1)?);
     if let Some(min_version) = given(&settings.min_version).filter(|_| least > most) {
-        return Err(Mistake::at(min_version, "min_version is above max_version; lower it"));
+        return Err(ConfigError::at(min_version, "min_version is above max_version; lower it"));
     }
     ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&TLS12, &TLS13][least..=most])
         .map_err(|error| {
-            Mistake::at(section, format!("{error}; allow more cipher_suites or curve_preferences"))
+            ConfigError::at(section, format!("{error}; allow more cipher_suites or curve_preferences"))
         })
 }
 
 /// A version for which no suite is named keeps all of its own.
-fn cipher_suites(names: &[Text]) -> Result<Vec<SupportedCipherSuite>, Mistake> {
+fn cipher_suites(names: &[Text]) -> Result<Vec<SupportedCipherSuite>, ConfigError> {
     let go_name = |suite: &SupportedCipherSuite| format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
     let known: Vec<_> = ring::DEFAULT_CIPHER_SUITES.iter().map(|suite| (go_name(suite), *suite)).collect();
     let named = names.iter().map(|name| choose(name, &known)).collect::<Result<Vec<_>, _>>()?;
@@ -49,9 +51,9 @@ fn cipher_suites(names: &[Text]) -> Result<Vec<SupportedCipherSuite>, Mistake> {
     Ok(named.iter().chain(others).copied().collect())
 }
 
-pub fn choose<T: Copy>(name: &Text, known: &[(impl AsRef<str>, T)]) -> Result<T, Mistake> {
+pub fn choose<T: Copy>(name: &Text, known: &[(impl AsRef<str>, T)]) -> Result<T, ConfigError> {
     known.iter().find(|(known, _)| known.as_ref() == name.value).map(|(_, choice)| *choice).ok_or_else(|| {
         let names: Vec<&str> = known.iter().map(|(name, _)| name.as_ref()).collect();
-        Mistake::at(name, format!("{:?} is not supported; use one of {}", name.value, names.join(", ")))
+        ConfigError::at(name, format!("{:?} is not supported; use one of {}", name.value, names.join(", ")))
     })
 }

@@ -6,14 +6,14 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use serde_saphyr::Spanned;
 use webpki::EndEntityCert;
 
-use super::schema::{Mistake, Text};
+use super::schema::{ConfigError, Text};
 
 pub struct ClientNames(Vec<String>);
 
 impl ClientNames {
-    pub fn new(names: &Spanned<Vec<Text>>) -> Result<Self, Mistake> {
+    pub fn new(names: &Spanned<Vec<Text>>) -> Result<Self, ConfigError> {
         if names.value.is_empty() {
-            return Err(Mistake::at(
+            return Err(ConfigError::at(
                 names,
                 "an empty client_allowed_sans admits nobody; add a name, or remove it",
             ));
@@ -22,7 +22,7 @@ impl ClientNames {
             names.value.iter().find(|name| name.value.contains('@') && !name.value.contains(':'))
         {
             let message = "e-mail addresses are not supported in client_allowed_sans; use a DNS name, IP address or URI";
-            return Err(Mistake::at(email, message));
+            return Err(ConfigError::at(email, message));
         }
         Ok(Self(names.value.iter().map(|name| name.value.clone()).collect()))
     }

@@ -16,7 +16,7 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use super::passwords::{COSTS, Users};
 use files::Files;
 pub use reload::Reloader;
-pub use schema::Mistake;
+pub use schema::ConfigError;
 use schema::{Text, TlsSection};
 pub use tls::Tls;
 
@@ -38,20 +38,20 @@ pub struct Config {
 }
 
 impl Config {
-    fn load(path: &Path, files: &mut Files) -> Result<Self, Mistake> {
-        let yaml = files
-            .read(path)
-            .map_err(|cause| Mistake(format!("{cause}; check the path, and that this user may read it")))?;
+    fn load(path: &Path, files: &mut Files) -> Result<Self, ConfigError> {
+        let yaml = files.read(path).map_err(|cause| {
+            ConfigError(format!("{cause}; check the path, and that this user may read it"))
+        })?;
         let file = schema::parse(&yaml)?;
         if let Some(limit) = &file.rate_limit {
-            return Err(Mistake::at(
+            return Err(ConfigError::at(
                 limit,
                 "rate_limit is not supported; remove it, as a scrape never reaches the scheduler",
             ));
         }
         let http = file.http_server_config.unwrap_or_default();
         if let Some(http2) = http.http2.filter(|http2| http2.value) {
-            return Err(Mistake::at(&http2, "HTTP/2 is not supported; remove http2, or set it to false"));
+            return Err(ConfigError::at(&http2, "HTTP/2 is not supported; remove http2, or set it to false"));
         }
         let directory = path.parent().unwrap_or(path);
         let tls = file.tls_server_config.filter(|section| section.value != TlsSection::default());
@@ -77,11 +77,11 @@ impl Config {
     }
 }
 
-fn users(hashes: BTreeMap<String, Text>) -> Result<Users, Mistake> {
+fn users(hashes: BTreeMap<String, Text>) -> Result<Users, ConfigError> {
     let mut users = Users::default();
     for (name, hash) in hashes {
         if name.contains(':') {
-            return Err(Mistake::at(
+            return Err(ConfigError::at(
                 &hash,
                 "basic authentication cannot send a user name with a colon; choose another",
             ));
@@ -90,25 +90,28 @@ fn users(hashes: BTreeMap<String, Text>) -> Result<Users, Mistake> {
             let (least, most) = COSTS.into_inner();
             let cause =
                 format!("the password of {name:?} is not a bcrypt hash with a cost from {least} to {most}");
-            Mistake::at(&hash, format!("{cause}; make one with `htpasswd -nBC 10 USER`"))
+            ConfigError::at(&hash, format!("{cause}; make one with `htpasswd -nBC 10 USER`"))
         })?;
         users.insert(name, parsed);
     }
     Ok(users)
 }
 
-fn headers(settings: BTreeMap<String, Text>) -> Result<HeaderMap, Mistake> {
+fn headers(settings: BTreeMap<String, Text>) -> Result<HeaderMap, ConfigError> {
     let mut headers = HeaderMap::new();
     for (name, text) in settings.iter().filter(|(_, text)| !text.value.is_empty()) {
         let Some((header, valid)) = HEADERS.into_iter().find(|(header, _)| header == name.as_str()) else {
             let known = HEADERS.map(|(header, _)| header.to_string()).join(", ");
-            return Err(Mistake::at(text, format!("the header {name:?} cannot be set; use one of {known}")));
+            return Err(ConfigError::at(
+                text,
+                format!("the header {name:?} cannot be set; use one of {known}"),
+            ));
         };
         if !valid.is_empty() && !valid.iter().any(|valid| valid.eq_ignore_ascii_case(&text.value)) {
-            return Err(Mistake::at(text, format!("{name} must be {}", valid.join(" or "))));
+            return Err(ConfigError::at(text, format!("{name} must be {}", valid.join(" or "))));
         }
         let value = HeaderValue::from_str(text.value.trim_end())
-            .map_err(|_| Mistake::at(text, format!("{name} must be one line of text")))?;
+            .map_err(|_| ConfigError::at(text, format!("{name} must be one line of text")))?;
         headers.insert(header, value);
     }
     Ok(headers)

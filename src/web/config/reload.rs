@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::{Config, Files, Mistake};
+use super::{Config, ConfigError, Files};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -17,7 +17,7 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub fn load(path: PathBuf) -> Result<Self, Mistake> {
+    pub fn load(path: PathBuf) -> Result<Self, ConfigError> {
         let mut files = Files::default();
         let config = Config::load(&path, &mut files)?;
         let file = path.display();
@@ -47,12 +47,12 @@ impl Reloader {
                     let requires = describe(&self.current.borrow());
                     tracing::info!(%file, requires, "reloaded the web configuration");
                 }
-                Err(mistake) => tracing::warn!(%file, "keeping the last good web configuration: {mistake}"),
+                Err(cause) => tracing::warn!(%file, "keeping the last good web configuration: {cause}"),
             }
         }
     }
 
-    fn reload(&mut self) -> Result<(), Mistake> {
+    fn reload(&mut self) -> Result<(), ConfigError> {
         self.files = Files::default();
         let config = Config::load(&self.path, &mut self.files)?;
         // A file that is caught half written is often valid, and must not open the door.
@@ -60,7 +60,7 @@ impl Reloader {
         lost.retain(|protection| !config.protections().contains(protection));
         if !lost.is_empty() {
             let lost = lost.join(" and ");
-            return Err(Mistake(format!(
+            return Err(ConfigError(format!(
                 "the new one turns off {lost}; restart the exporter if that is meant"
             )));
         }

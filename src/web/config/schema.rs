@@ -45,17 +45,18 @@ pub struct HttpSection {
 /// What is wrong, where, and what to do about it. It never quotes a password or a key.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Mistake(pub String);
+pub struct ConfigError(pub String);
 
-impl Mistake {
+impl ConfigError {
     pub fn at<T>(setting: &Spanned<T>, message: impl std::fmt::Display) -> Self {
         Self(format!("line {}: {message}", setting.referenced.line()))
     }
 }
 
 /// Reads lines such as `basic_auth_users: {prometheus: $2y$10$...}`. An empty file sets nothing.
-pub fn parse(yaml: &[u8]) -> Result<File, Mistake> {
-    let yaml = str::from_utf8(yaml).map_err(|_| Mistake("it is not UTF-8 text; save it as that".into()))?;
+pub fn parse(yaml: &[u8]) -> Result<File, ConfigError> {
+    let yaml =
+        str::from_utf8(yaml).map_err(|_| ConfigError("it is not UTF-8 text; save it as that".into()))?;
     // A snippet would copy the neighbouring lines, secrets included, to the log.
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options::<Option<File>>(yaml, options).map(Option::unwrap_or_default).map_err(
@@ -65,7 +66,7 @@ pub fn parse(yaml: &[u8]) -> Result<File, Mistake> {
             let remedy =
                 "write each entry as `name: value`, with a plain space or a line break after the colon";
             let is_misshapen = matches!(error, serde_saphyr::Error::Unexpected { .. });
-            Mistake(if is_misshapen && cause.contains("mapping") {
+            ConfigError(if is_misshapen && cause.contains("mapping") {
                 format!("{cause}; {remedy}")
             } else {
                 cause

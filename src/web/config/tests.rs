@@ -3,7 +3,7 @@ use super::*;
 const TLS: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n";
 
 /// Loads `yaml` from a directory that also has `server.crt`, `server.key` and `other.key`.
-fn load(yaml: impl AsRef<[u8]>) -> Result<Config, Mistake> {
+fn load(yaml: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
     let directory = tempfile::tempdir().unwrap();
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     for (name, content) in [

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use super::algorithms::{self, choose};
 use super::client_names::ClientNames;
 use super::files::Files;
-use super::schema::{Mistake, Text, TlsSection, given};
+use super::schema::{ConfigError, Text, TlsSection, given};
 use crate::source::http::{self, PEM_REMEDY};
 
 pub struct Tls {
@@ -43,11 +43,12 @@ impl Tls {
         section: &Spanned<TlsSection>,
         directory: &Path,
         files: &mut Files,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let settings = &section.value;
         let builder = algorithms::builder(section)?;
         let mut read = |key, inline, file| Pem::read(key, given(inline), given(file), directory, files);
-        let missing = |key| Mistake::at(section, format!("tls_server_config has no {key}; add {key}_file"));
+        let missing =
+            |key| ConfigError::at(section, format!("tls_server_config has no {key}; add {key}_file"));
         let cert = read("cert", &settings.cert, &settings.cert_file)?.ok_or_else(|| missing("cert"))?;
         let key = read("key", &settings.key, &settings.key_file)?.ok_or_else(|| missing("key"))?;
         let client_ca = read("client_ca", &settings.client_ca, &settings.client_ca_file)?;
@@ -68,9 +69,9 @@ impl Tls {
 
         let mut config =
             builder.with_single_cert(cert.certificates()?, key.private_key()?).map_err(|error| match error {
-                rustls::Error::InconsistentKeys(_) => key.mistake("is not the key of the certificate; give a matching pair, with the server's certificate first in its file"),
-                rustls::Error::InvalidCertificate(cause) => cert.mistake(format!("cannot be used ({cause}); it must be X.509 version 3, with a subjectAltName")),
-                _ => key.mistake("is of an unsupported kind; use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"),
+                rustls::Error::InconsistentKeys(_) => key.cause("is not the key of the certificate; give a matching pair, with the server's certificate first in its file"),
+                rustls::Error::InvalidCertificate(cause) => cert.cause(format!("cannot be used ({cause}); it must be X.509 version 3, with a subjectAltName")),
+                _ => key.cause("is of an unsupported kind; use RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"),
             })?;
         config.ignore_client_order = settings.prefer_server_cipher_suites.unwrap_or(true);
         Ok(Self { acceptor: Arc::new(config).into(), requires_certificate, client_names })
@@ -83,16 +84,16 @@ impl Tls {
     }
 }
 
-fn unchecked<T>(setting: &Spanned<T>, what: &str) -> Mistake {
-    Mistake::at(
+fn unchecked<T>(setting: &Spanned<T>, what: &str) -> ConfigError {
+    ConfigError::at(
         setting,
         format!("{what} would not be enforced; set client_auth_type: RequireAndVerifyClientCert"),
     )
 }
 
-fn verifier(ca: &Pem, client_auth: ClientAuth) -> Result<Arc<dyn ClientCertVerifier>, Mistake> {
+fn verifier(ca: &Pem, client_auth: ClientAuth) -> Result<Arc<dyn ClientCertVerifier>, ConfigError> {
     let unusable =
-        |cause: &dyn std::fmt::Display| ca.mistake(format!("cannot be used ({cause}); {PEM_REMEDY}"));
+        |cause: &dyn std::fmt::Display| ca.cause(format!("cannot be used ({cause}); {PEM_REMEDY}"));
     let mut roots = RootCertStore::empty();
     for certificate in ca.certificates()? {
         roots.add(certificate).map_err(|cause| unusable(&cause))?;
@@ -116,41 +117,41 @@ impl<'a> Pem<'a> {
         file: Option<&'a Text>,
         directory: &Path,
         files: &mut Files,
-    ) -> Result<Option<Self>, Mistake> {
+    ) -> Result<Option<Self>, ConfigError> {
         match (inline, file) {
             (None, None) => Ok(None),
             (Some(_), Some(file)) => {
-                Err(Mistake::at(file, format!("both {key} and {key}_file are set; remove one")))
+                Err(ConfigError::at(file, format!("both {key} and {key}_file are set; remove one")))
             }
             (Some(setting), None) => {
                 Ok(Some(Self { setting, name: key.into(), text: setting.value.clone().into() }))
             }
             (None, Some(setting)) if setting.value.contains("-----BEGIN") => {
-                Err(Mistake::at(setting, format!("{key}_file takes a path; put PEM text under {key}")))
+                Err(ConfigError::at(setting, format!("{key}_file takes a path; put PEM text under {key}")))
             }
             (None, Some(setting)) => {
                 let path = directory.join(&setting.value);
                 let name = format!("{key}_file {}", path.display());
                 let text = files.read(&path).map_err(|cause| {
                     let remedy = "check the path, and that this user may read it";
-                    Mistake::at(setting, format!("cannot read {name}: {cause}; {remedy}"))
+                    ConfigError::at(setting, format!("cannot read {name}: {cause}; {remedy}"))
                 })?;
                 Ok(Some(Self { setting, name, text }))
             }
         }
     }
 
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Mistake> {
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
         http::certificates(&self.text)
-            .ok_or_else(|| self.mistake(format!("holds no readable certificate; {PEM_REMEDY}")))
+            .ok_or_else(|| self.cause(format!("holds no readable certificate; {PEM_REMEDY}")))
     }
 
-    fn private_key(&self) -> Result<PrivateKeyDer<'static>, Mistake> {
+    fn private_key(&self) -> Result<PrivateKeyDer<'static>, ConfigError> {
         PrivateKeyDer::from_pem_slice(&self.text)
-            .map_err(|_| self.mistake("holds no readable private key; give a PEM key without a passphrase"))
+            .map_err(|_| self.cause("holds no readable private key; give a PEM key without a passphrase"))
     }
 
-    fn mistake(&self, predicate: impl std::fmt::Display) -> Mistake {
-        Mistake::at(self.setting, format!("{} {predicate}", self.name))
+    fn cause(&self, predicate: impl std::fmt::Display) -> ConfigError {
+        ConfigError::at(self.setting, format!("{} {predicate}", self.name))
     }
 }

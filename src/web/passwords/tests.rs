@@ -4,7 +4,7 @@ use std::time::Duration;
 use super::*;
 
 const PROMETHEUS: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
-const CROWD: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 2));
+const OTHER_HOST: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 2));
 
 fn users(name: &str, password: &str) -> Users {
     Users::from_iter([(name.into(), bcrypt::hash(password, 4).unwrap().parse().unwrap())])
@@ -20,7 +20,7 @@ fn basic(pair: &str) -> HeaderMap {
 
 #[tokio::test]
 async fn only_the_right_pair_is_admitted() {
-    let (door, users) = (Doorkeeper::default(), users("prom", "pä:ss"));
+    let (auth, users) = (BasicAuth::default(), users("prom", "pä:ss"));
     for (headers, expected) in [
         (basic("prom:pä:ss"), true),
         (basic("prom:pä"), false),
@@ -31,36 +31,36 @@ async fn only_the_right_pair_is_admitted() {
         (authorization(&format!("Bearer {}", BASE64_STANDARD.encode("prom:pä:ss"))), false),
         (HeaderMap::new(), false),
     ] {
-        assert_eq!(door.admits(&users, &headers, CROWD).await, expected, "{headers:?}");
+        assert_eq!(auth.admits(&users, &headers, OTHER_HOST).await, expected, "{headers:?}");
     }
 }
 
 #[tokio::test]
 async fn known_password_ends_with_its_hash_or_its_user() {
-    let door = Doorkeeper::default();
-    assert!(door.admits(&users("prom", "old"), &basic("prom:old"), PROMETHEUS).await);
-    assert!(!door.admits(&users("prom", "new"), &basic("prom:old"), PROMETHEUS).await);
-    assert!(!door.admits(&users("other", "old"), &basic("prom:old"), PROMETHEUS).await);
+    let auth = BasicAuth::default();
+    assert!(auth.admits(&users("prom", "old"), &basic("prom:old"), PROMETHEUS).await);
+    assert!(!auth.admits(&users("prom", "new"), &basic("prom:old"), PROMETHEUS).await);
+    assert!(!auth.admits(&users("other", "old"), &basic("prom:old"), PROMETHEUS).await);
 }
 
 #[tokio::test]
 async fn known_password_does_not_queue() {
-    let (door, users, right) = (Doorkeeper::default(), users("prom", "right"), basic("prom:right"));
-    assert!(door.admits(&users, &right, CROWD).await);
-    let _busy = door.bcrypt_queue.lock().await;
-    assert_eq!(tokio::time::timeout(Duration::ZERO, door.admits(&users, &right, CROWD)).await, Ok(true));
+    let (auth, users, right) = (BasicAuth::default(), users("prom", "right"), basic("prom:right"));
+    assert!(auth.admits(&users, &right, OTHER_HOST).await);
+    let _busy = auth.bcrypt_queue.lock().await;
+    assert_eq!(tokio::time::timeout(Duration::ZERO, auth.admits(&users, &right, OTHER_HOST)).await, Ok(true));
 }
 
 #[tokio::test]
 async fn first_scrape_waits_for_one_wrong_password_of_another_host_not_for_all() {
-    let (door, users) = (Arc::new(Doorkeeper::default()), users("prom", "right"));
-    let busy = door.bcrypt_queue.lock().await;
+    let (auth, users) = (Arc::new(BasicAuth::default()), users("prom", "right"));
+    let busy = auth.bcrypt_queue.lock().await;
     let mut requests = tokio::task::JoinSet::new();
-    for (pair, host) in [("prom:wrong", CROWD); 5].into_iter().chain([("prom:right", PROMETHEUS)]) {
-        let (door, users) = (door.clone(), users.clone());
-        requests.spawn(async move { door.admits(&users, &basic(pair), host).await });
+    for (pair, host) in [("prom:wrong", OTHER_HOST); 5].into_iter().chain([("prom:right", PROMETHEUS)]) {
+        let (auth, users) = (auth.clone(), users.clone());
+        requests.spawn(async move { auth.admits(&users, &basic(pair), host).await });
     }
-    while !door.host_queues.lock().unwrap().contains_key(&PROMETHEUS) {
+    while !auth.host_queues.lock().unwrap().contains_key(&PROMETHEUS) {
         tokio::task::yield_now().await;
     }
     drop(busy);

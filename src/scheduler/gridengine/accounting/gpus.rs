@@ -4,11 +4,11 @@ use super::category;
 use super::record::Record;
 use crate::model::{GpuKind, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::BadRecord;
+use crate::scheduler::gridengine::config::{GridEngineConfig, too_many};
 use crate::scheduler::gridengine::environment::{Environment, SlavesOnMaster};
-use crate::scheduler::gridengine::memory::Spread;
+use crate::scheduler::gridengine::observations::Spread;
 use crate::scheduler::gridengine::pattern::Pattern;
-use crate::scheduler::gridengine::resource::{Held, Resource, Scope, Wanted};
-use crate::scheduler::gridengine::site::{Site, too_many};
+use crate::scheduler::gridengine::resource::{Resource, RunGpus, Scope, Wanted};
 
 /// Why a run's count of GPUs is only the least that it can have been.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,7 @@ pub enum Doubt {
 }
 
 pub struct Evidence<'a> {
-    pub site: &'a Site,
+    pub config: &'a GridEngineConfig,
     pub record: &'a Record<'a>,
     pub environment: Environment,
     /// Where a poll saw the run.
@@ -36,16 +36,16 @@ impl Evidence<'_> {
         run: &mut Run,
         hides: impl Fn(&Doubt) -> bool,
     ) -> Result<Option<Doubt>, BadRecord> {
-        let (site, record) = (self.site, self.record);
-        let mut all_wanted = site.wanted(category::requests(&record.category))?;
+        let (config, record) = (self.config, self.record);
+        let mut all_wanted = config.wanted(category::requests(&record.category))?;
         for resource in
-            site.defaults().filter(|resource| site.kind_today(&record.hostname, resource).is_some())
+            config.defaults().filter(|resource| config.kind_today(&record.hostname, resource).is_some())
         {
             if all_wanted.iter().all(|wanted| wanted.resource.name != resource.name) {
                 all_wanted.push(Wanted::by_default(resource));
             }
         }
-        let (mut held, mut first_doubt) = (Held::default(), None);
+        let (mut held, mut first_doubt) = (RunGpus::default(), None);
         let slaves = self.environment.slaves_on_master;
         let nodes = match run.node_count {
             NodeCount::Exact(nodes) | NodeCount::AtLeast(nodes) => nodes,
@@ -88,18 +88,18 @@ impl Evidence<'_> {
 
     /// The model that the job asked for is surer than what its hosts have today.
     fn kind(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
-        let site = self.site;
+        let config = self.config;
         let asked = category::requests(&self.record.category).find(|(_, name, value)| {
-            self.record.start_time > 0 && site.is_type_resource(name) && Pattern::is_literal(value)
+            self.record.start_time > 0 && config.is_type_resource(name) && Pattern::is_literal(value)
         });
         if let Some((.., model)) = asked {
-            return site.kind_of_model(resource, model);
+            return config.kind_of_model(resource, model);
         }
-        let mut kinds = hosts.unwrap_or_default().iter().map(|host| site.kind_today(host, resource));
+        let mut kinds = hosts.unwrap_or_default().iter().map(|host| config.kind_today(host, resource));
         let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
         // Today's hosts say nothing of a run on one that has been retired.
-        let is_current = site.kind_today(&self.record.hostname, resource).is_some();
-        let known = common.or_else(|| site.sole_kind(resource).filter(|_| is_current));
+        let is_current = config.kind_today(&self.record.hostname, resource).is_some();
+        let known = common.or_else(|| config.sole_kind(resource).filter(|_| is_current));
         known.unwrap_or_else(|| resource.kind_without_host())
     }
 }

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use compact_str::ToCompactString;
 
+use super::config::{GridEngineConfig, scope_remedy};
 use super::environment::Rule;
-use super::memory::{RunId, Spread};
-use super::site::{Site, scope_remedy};
+use super::observations::{RunId, Spread};
 use super::values;
 use crate::model::{Detail, Name, NodeCount, Run};
 use crate::scheduler::{BadRecord, LogParser};
@@ -38,7 +38,7 @@ pub fn is_record(line: &[u8]) -> bool {
 }
 
 pub struct Parser {
-    site: Arc<Site>,
+    config: Arc<GridEngineConfig>,
     policy: Doubts,
     tasks: TaskHosts,
     doubts: BTreeSet<Doubt>,
@@ -48,9 +48,9 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn new(site: Arc<Site>, policy: Doubts) -> Self {
+    pub fn new(config: Arc<GridEngineConfig>, policy: Doubts) -> Self {
         let (doubts, without_rule, varying) = Default::default();
-        Self { site, policy, tasks: TaskHosts::default(), doubts, without_rule, varying }
+        Self { config, policy, tasks: TaskHosts::default(), doubts, without_rule, varying }
     }
 
     fn add_nodes(
@@ -74,8 +74,8 @@ impl Parser {
             return None;
         };
         let seen = self
-            .site
-            .memory
+            .config
+            .observations
             .spread(id, start, end)
             .filter(|spread| spread.iter().any(|(host, _)| *host == master));
         if let Some(spread) = &seen {
@@ -85,7 +85,7 @@ impl Parser {
         }
         run.hosts.extend(task_hosts.into_iter().filter(|host| *host != master));
         run.node_count =
-            node_count(record.slots, run.hosts.len().max(1) as u64, rule, self.site.slots_per_node);
+            node_count(record.slots, run.hosts.len().max(1) as u64, rule, self.config.slots_per_node);
         let open = if rule.is_none() { &mut self.without_rule } else { &mut self.varying };
         if !matches!(run.node_count, NodeCount::Exact(_))
             && open.len() < MAX_NAMED
@@ -138,13 +138,13 @@ impl LogParser for Parser {
             return Ok(());
         }
         let mut run = bare_run(&record, id.1)?;
-        let mut environment = self.site.environment(given(&record.granted_pe));
+        let mut environment = self.config.environment(given(&record.granted_pe));
         if record.slots > 1 {
             environment.rule =
                 category::option(&record.category, "-par").and_then(Rule::parse).or(environment.rule);
         }
         let spread = self.add_nodes(&mut run, id, &record, environment.rule);
-        let evidence = Evidence { site: &self.site, record: &record, environment, spread };
+        let evidence = Evidence { config: &self.config, record: &record, environment, spread };
         let doubt =
             evidence.add_gpus(&mut run, |doubt| self.policy == Doubts::Advise || *doubt != Doubt::Nodes)?;
         runs.push(run);
@@ -168,7 +168,7 @@ impl LogParser for Parser {
         if !self.varying.is_empty() {
             open.push(format!("the rule of {} does not fix the count", list(&self.varying)));
         }
-        if !open.is_empty() && self.site.slots_per_node.is_none() {
+        if !open.is_empty() && self.config.slots_per_node.is_none() {
             open.push("if jobs get whole hosts, set --gridengine.slots-per-node N".to_owned());
         }
         let nodes =

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::model::{Name, NodeCount};
 use crate::scheduler::gridengine::environment::Rule;
-use crate::scheduler::gridengine::memory::RunId;
+use crate::scheduler::gridengine::observations::RunId;
 
 /// Far more hosts than parallel jobs use at once. Only tasks whose job never got a record pile up.
 const MAX_TASK_HOSTS: usize = 100_000;

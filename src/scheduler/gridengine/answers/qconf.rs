@@ -1,9 +1,9 @@
 //! The configuration, as `qconf` prints it.
 
 use crate::model::Name;
+use crate::scheduler::gridengine::config::Totals;
 use crate::scheduler::gridengine::environment::{Environment, Rule, SlavesOnMaster};
 use crate::scheduler::gridengine::resource::Scope;
-use crate::scheduler::gridengine::site::Totals;
 use crate::scheduler::gridengine::values;
 
 pub struct Complex {

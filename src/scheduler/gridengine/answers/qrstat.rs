@@ -5,7 +5,7 @@ use std::mem::take;
 
 use jiff::Timestamp;
 
-use super::qstat::{Wish, split_instance};
+use super::qstat::{JobRequest, split_instance};
 use super::xml::{self, Element};
 use crate::model::Name;
 use crate::scheduler::gridengine::resource::Role;
@@ -14,17 +14,17 @@ use crate::scheduler::{BadRecord, Rejects};
 use crate::source::SourceError;
 
 #[derive(Debug, Default)]
-pub struct Booking {
+pub struct ListedReservation {
     pub id: u64,
     pub state: Name,
     pub start: Option<Timestamp>,
     pub end: Option<Timestamp>,
-    pub wish: Wish,
+    pub request: JobRequest,
     /// Hosts with their slots, the master first. A host appears for each of its queues.
     pub slots: Vec<(Name, u64)>,
 }
 
-impl Booking {
+impl ListedReservation {
     fn take_field(&mut self, element: &Element<'_>) -> Result<(), BadRecord> {
         let (name, text) = (element.name(), element.text);
         match (element.parent(), name) {
@@ -34,7 +34,7 @@ impl Booking {
             ("ar_summary", "end_time") => self.end = values::time(name, text)?,
             // The amount really is in the attribute `type`.
             (_, "resource") => {
-                self.wish.requests.push((Role::All, element.attribute("name"), element.attribute("type")))
+                self.request.requests.push((Role::All, element.attribute("name"), element.attribute("type")))
             }
             (_, "granted_slots") => {
                 let (_, host) = split_instance(&element.attribute("queue_instance"));
@@ -53,16 +53,16 @@ impl Booking {
 }
 
 /// Reads `<ar_summary><id>2</id>…<resource name="gpu" type="1"/>…`.
-pub fn parse(input: &mut dyn BufRead, rejects: &mut Rejects) -> Result<Vec<Booking>, SourceError> {
-    let (mut found, mut booking, mut fault) = (Vec::new(), Booking::default(), None);
+pub fn parse(input: &mut dyn BufRead, rejects: &mut Rejects) -> Result<Vec<ListedReservation>, SourceError> {
+    let (mut found, mut listed, mut fault) = (Vec::new(), ListedReservation::default(), None);
     xml::read(input, "qrstat", &["qrstat"], |element| {
-        if let Err(cause) = booking.take_field(element) {
+        if let Err(cause) = listed.take_field(element) {
             fault = Some(cause);
         }
         if element.name() == "ar_summary" {
-            match (take(&mut booking), fault.take()) {
-                (booking, Some(cause)) => rejects.add(format!("reservation {}", booking.id), cause),
-                (booking, None) => found.push(booking),
+            match (take(&mut listed), fault.take()) {
+                (listed, Some(cause)) => rejects.add(format!("reservation {}", listed.id), cause),
+                (listed, None) => found.push(listed),
             }
         }
     })?;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::qhost::{Dominance, Value};
 use super::xml::{self, Element};
 use crate::model::Name;
-use crate::scheduler::gridengine::memory::RunId;
+use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, Rejects};
@@ -18,7 +18,7 @@ use crate::source::SourceError;
 
 /// What a job asks for. Shared, because a long queue has few distinct ones.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub struct Wish {
+pub struct JobRequest {
     /// The hard ones, with names and values.
     pub requests: Vec<(Role, Name, Name)>,
     /// Patterns such as `gpu.q`, `*@gpu01` or `gpu.q@@group`.
@@ -29,7 +29,7 @@ pub struct Wish {
     pub least_slots: Option<u64>,
 }
 
-impl Wish {
+impl JobRequest {
     pub fn requests(&self) -> impl Iterator<Item = (Role, &str, &str)> {
         self.requests.iter().map(|(role, name, value)| (*role, name.as_str(), value.as_str()))
     }
@@ -54,7 +54,7 @@ pub struct Row {
     pub task: Option<u64>,
     pub task_count: u64,
     pub has_predecessors: bool,
-    pub wish: Arc<Wish>,
+    pub request: Arc<JobRequest>,
 }
 
 #[derive(Debug, Default)]
@@ -74,19 +74,19 @@ pub struct Listing {
 }
 
 #[derive(Default)]
-struct Draft {
+struct RowBuilder {
     job: Option<u64>,
     slots: Option<u64>,
     task_count: Option<u64>,
     row: Row,
-    wish: Wish,
+    request: JobRequest,
     fault: Option<BadRecord>,
 }
 
-impl Draft {
+impl RowBuilder {
     fn take_field(&mut self, element: &Element<'_>) -> Result<(), BadRecord> {
         let (name, text) = (element.name(), element.text);
-        let mut request = |role| self.wish.requests.push((role, element.attribute("name"), text.into()));
+        let mut request = |role| self.request.requests.push((role, element.attribute("name"), text.into()));
         match name {
             "hard_request" | "def_hard_request" | "global_hard_request" => request(Role::All),
             "master_hard_request" => request(Role::Master),
@@ -101,24 +101,24 @@ impl Draft {
                 (self.row.task, self.task_count) = (text.parse().ok(), Some(values::task_count(text)?))
             }
             "predecessor_jobs" | "ad_predecessor_jobs" => self.row.has_predecessors = true,
-            "hard_req_queue" => self.wish.queues.push(text.into()),
-            "granted_pe" => self.wish.environment = Some(element.attribute("name")),
+            "hard_req_queue" => self.request.queues.push(text.into()),
+            "granted_pe" => self.request.environment = Some(element.attribute("name")),
             "requested_pe" => {
-                self.wish.environment.get_or_insert_with(|| element.attribute("name"));
+                self.request.environment.get_or_insert_with(|| element.attribute("name"));
                 let lower_ends = text.split(',').map(|range| range.split('-').next()?.parse().ok());
-                self.wish.least_slots = lower_ends.min().flatten();
+                self.request.least_slots = lower_ends.min().flatten();
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn finish(self, wishes: &mut HashSet<Arc<Wish>>) -> Result<Row, BadRecord> {
+    fn finish(self, distinct_requests: &mut HashSet<Arc<JobRequest>>) -> Result<Row, BadRecord> {
         self.fault.map_or(Ok(()), Err)?;
         let (job, slots) = self.job.zip(self.slots).ok_or(BadRecord::new("it has no number or no slots"))?;
-        let wish = wishes.get(&self.wish).cloned().unwrap_or_else(|| Arc::new(self.wish));
-        wishes.insert(wish.clone());
-        Ok(Row { job, slots, wish, task_count: self.task_count.unwrap_or(1), ..self.row })
+        let request = distinct_requests.get(&self.request).cloned().unwrap_or_else(|| Arc::new(self.request));
+        distinct_requests.insert(request.clone());
+        Ok(Row { job, slots, request, task_count: self.task_count.unwrap_or(1), ..self.row })
     }
 }
 
@@ -127,17 +127,21 @@ pub fn parse(
     input: &mut dyn BufRead,
     mut keeps: impl FnMut(&Row, bool) -> Result<bool, BadRecord>,
 ) -> Result<Listing, SourceError> {
-    let (mut listing, mut instance, mut draft) = (Listing::default(), Instance::default(), Draft::default());
-    let mut wishes = HashSet::default();
+    let (mut listing, mut instance, mut builder) =
+        (Listing::default(), Instance::default(), RowBuilder::default());
+    let mut distinct_requests = HashSet::default();
     xml::read(input, "qstat", &["job_info"], |element| match (element.parent(), element.name()) {
         ("job_list", _) => {
-            if let Err(fault) = draft.take_field(element) {
-                draft.fault = Some(fault);
+            if let Err(fault) = builder.take_field(element) {
+                builder.fault = Some(fault);
             }
         }
         (parent, "job_list") => {
-            let (job, is_running) = (draft.job, parent == "Queue-List");
-            match take(&mut draft).finish(&mut wishes).and_then(|row| Ok((keeps(&row, is_running)?, row))) {
+            let (job, is_running) = (builder.job, parent == "Queue-List");
+            match take(&mut builder)
+                .finish(&mut distinct_requests)
+                .and_then(|row| Ok((keeps(&row, is_running)?, row)))
+            {
                 Ok((true, row)) if is_running => instance.rows.push(row),
                 Ok((true, row)) => listing.pending.push(row),
                 Ok((false, _)) => {}

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use super::Nodes;
 use crate::model::{Detail, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::gridengine::answers::details::JobDetails;
-use crate::scheduler::gridengine::answers::qstat::{Instance, Row, Wish};
+use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
-use crate::scheduler::gridengine::memory::RunId;
-use crate::scheduler::gridengine::resource::{Held, Resource, Wanted};
-use crate::scheduler::gridengine::site::{Site, scope_remedy, too_many};
+use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
+use crate::scheduler::gridengine::observations::RunId;
+use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted};
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, Rejects};
 use crate::source::SourceError;
@@ -28,7 +28,7 @@ pub struct Part {
     pub host: Name,
     slots: u64,
     /// It differs between hosts, as a default request applies only where the resource is.
-    pub wish: Arc<Wish>,
+    pub request: Arc<JobRequest>,
 }
 
 pub struct Running {
@@ -45,16 +45,16 @@ impl Running {
         self.parts.iter().map(|part| part.slots).fold(0, u64::saturating_add)
     }
 
-    fn wanted(&self, site: &Site) -> impl Iterator<Item = (usize, &Part, Wanted)> {
+    fn wanted(&self, config: &GridEngineConfig) -> impl Iterator<Item = (usize, &Part, Wanted)> {
         self.parts.iter().enumerate().flat_map(|(position, part)| {
-            gpus_wanted(site, &part.wish).into_iter().map(move |wanted| (position, part, wanted))
+            gpus_wanted(config, &part.request).into_iter().map(move |wanted| (position, part, wanted))
         })
     }
 
     /// What it takes of each resource on each host.
-    pub fn charges(&self, site: &Site) -> impl Iterator<Item = (&Part, Resource, f64)> {
-        let slaves = site.environment(self.parts[0].wish.environment.as_deref()).slaves_on_master;
-        self.wanted(site).map(move |(position, part, wanted)| {
+    pub fn charges(&self, config: &GridEngineConfig) -> impl Iterator<Item = (&Part, Resource, f64)> {
+        let slaves = config.environment(self.parts[0].request.environment.as_deref()).slaves_on_master;
+        self.wanted(config).map(move |(position, part, wanted)| {
             let amount = wanted.on_host(part.slots as f64, position == 0, slaves);
             (part, wanted.resource, amount)
         })
@@ -62,8 +62,8 @@ impl Running {
 }
 
 /// The rows have been checked, so that their requests can be read.
-pub fn gpus_wanted(site: &Site, wish: &Wish) -> Vec<Wanted> {
-    let mut wanted = site.wanted(wish.requests()).unwrap_or_default();
+pub fn gpus_wanted(config: &GridEngineConfig, request: &JobRequest) -> Vec<Wanted> {
+    let mut wanted = config.wanted(request.requests()).unwrap_or_default();
     wanted.retain(|wanted| wanted.amounts != [0.0; 3]);
     wanted
 }
@@ -77,7 +77,12 @@ pub fn unknown_scope(owner: String, resource: &str) -> SourceError {
 pub struct DetailCache(HashMap<u64, (Instant, JobDetails)>);
 
 impl DetailCache {
-    fn update(&mut self, client: &Client, site: &Site, jobs: &HashSet<u64>) -> Result<(), SourceError> {
+    fn update(
+        &mut self,
+        client: &Client,
+        config: &GridEngineConfig,
+        jobs: &HashSet<u64>,
+    ) -> Result<(), SourceError> {
         self.0.retain(|job, _| jobs.contains(job));
         let is_due = |job: &u64| self.0.get(job).is_none_or(|(at, _)| at.elapsed() > KEEP_DETAILS_FOR);
         let mut due: Vec<_> = jobs.iter().copied().filter(is_due).collect();
@@ -88,7 +93,7 @@ impl DetailCache {
         let details = client.details(&due).map_err(|error| {
             SourceError::unusable(format!("qstat -j: {error}"), "or set --gridengine.no-job-details")
         })?;
-        site.memory.note_scopes(details.scopes);
+        config.observations.note_scopes(details.scopes);
         let wanted = details.jobs.into_iter().filter(|(job, _)| jobs.contains(job));
         self.0.extend(wanted.map(|(job, details)| (job, (Instant::now(), details))));
         Ok(())
@@ -96,7 +101,7 @@ impl DetailCache {
 }
 
 pub struct Jobs {
-    pub site: Arc<Site>,
+    pub config: Arc<GridEngineConfig>,
     /// Without their rows.
     pub instances: Vec<Instance>,
     pub running: Vec<Running>,
@@ -110,18 +115,23 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn read(client: &Client, site: Arc<Site>, cache: &mut DetailCache) -> Result<Self, SourceError> {
-        let mut listing = client.listing(&site, |row, is_running| is_of_interest(&site, row, is_running))?;
+    pub fn read(
+        client: &Client,
+        config: Arc<GridEngineConfig>,
+        cache: &mut DetailCache,
+    ) -> Result<Self, SourceError> {
+        let mut listing =
+            client.listing(&config, |row, is_running| is_of_interest(&config, row, is_running))?;
         let now = client.host.now();
         let mut running = gather(&mut listing.instances);
 
-        let has_gpus = |run: &&Running| run.wanted(&site).next().is_some();
+        let has_gpus = |run: &&Running| run.wanted(&config).next().is_some();
         let detailed = running.iter().filter(|run| run.beside_reservation || has_gpus(run));
         let detailed = detailed.map(|run| run.id.0).chain(listing.pending.iter().map(|row| row.job));
-        let problem = cache.update(client, &site, &detailed.collect()).err();
+        let problem = cache.update(client, &config, &detailed.collect()).err();
 
         let needs_master = |run: &Running| {
-            run.parts.len() > 1 && run.wanted(&site).any(|(.., wanted)| wanted.depends_on_master())
+            run.parts.len() > 1 && run.wanted(&config).any(|(.., wanted)| wanted.depends_on_master())
         };
         let masters = if running.iter().any(needs_master) { client.masters()? } else { HashMap::default() };
         for run in &mut running {
@@ -131,10 +141,10 @@ impl Jobs {
         }
         let spread = |run: &Running| run.parts.iter().map(|part| (part.host.clone(), part.slots)).collect();
         let parallel = running.iter().filter(|run| run.slots() > 1).filter(has_gpus);
-        site.memory.note_running(now, parallel.map(|run| (run.id, spread(run))).collect());
+        config.observations.note_running(now, parallel.map(|run| (run.id, spread(run))).collect());
 
         let mut jobs = Self {
-            site,
+            config,
             instances: listing.instances,
             running,
             pending: listing.pending,
@@ -149,10 +159,10 @@ impl Jobs {
     }
 
     fn scope_problem(&self) -> Option<SourceError> {
-        let running = self.running.iter().map(|run| (run.id.0, run.slots(), &run.parts[0].wish));
-        let pending = self.pending.iter().map(|row| (row.job, row.slots, &row.wish));
-        running.chain(pending).filter(|&(_, slots, _)| slots > 1).find_map(|(job, _, wish)| {
-            let wanted = gpus_wanted(&self.site, wish);
+        let running = self.running.iter().map(|run| (run.id.0, run.slots(), &run.parts[0].request));
+        let pending = self.pending.iter().map(|row| (row.job, row.slots, &row.request));
+        running.chain(pending).filter(|&(_, slots, _)| slots > 1).find_map(|(job, _, request)| {
+            let wanted = gpus_wanted(&self.config, request);
             let unknown = wanted.iter().find(|wanted| wanted.resource.scope.is_none())?;
             Some(unknown_scope(format!("job {job}"), &unknown.resource.name))
         })
@@ -182,12 +192,12 @@ impl Jobs {
             cpus: Some(running.slots()),
             detail: Detail::Slots {
                 slots: running.slots(),
-                parallel_environment: master.wish.environment.clone(),
+                parallel_environment: master.request.environment.clone(),
             },
             ..Run::default()
         };
-        let mut held = Held::default();
-        for (part, resource, amount) in running.charges(&self.site) {
+        let mut held = RunGpus::default();
+        for (part, resource, amount) in running.charges(&self.config) {
             let kind = nodes.kind(&part.host, &resource.name);
             held.add(kind.unwrap_or_else(|| resource.kind_without_host()), amount);
         }
@@ -197,12 +207,12 @@ impl Jobs {
 }
 
 /// Every running job is, and a waiting one that wants GPUs or may get them by default.
-fn is_of_interest(site: &Site, row: &Row, is_running: bool) -> Result<bool, BadRecord> {
-    let wanted = site.wanted(row.wish.requests())?;
+fn is_of_interest(config: &GridEngineConfig, row: &Row, is_running: bool) -> Result<bool, BadRecord> {
+    let wanted = config.wanted(row.request.requests())?;
     if wanted.iter().map(|wanted| wanted.total(row.slots, 1, None)).sum::<f64>() > MAX_DEVICES as f64 {
         return Err(too_many());
     }
-    Ok(is_running || !wanted.is_empty() || site.defaults().next().is_some())
+    Ok(is_running || !wanted.is_empty() || config.defaults().next().is_some())
 }
 
 /// Joins the rows that a parallel job has in each queue instance.
@@ -227,7 +237,7 @@ fn gather(instances: &mut [Instance]) -> Vec<Running> {
             run.beside_reservation |= instance.has_reservations;
             let position = *parts.entry((id, instance.host.clone())).or_insert_with(|| {
                 let (queue, host) = (instance.queue.clone(), instance.host.clone());
-                run.parts.push(Part { queue, host, slots: 0, wish: row.wish });
+                run.parts.push(Part { queue, host, slots: 0, request: row.request });
                 run.parts.len() - 1
             });
             run.parts[position].slots = run.parts[position].slots.saturating_add(row.slots);

@@ -11,8 +11,8 @@ use super::pools::{self, HostUse, Pool, SLACK};
 use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
 use crate::scheduler::Rejects;
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
+use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::resource::{Resource, Scope};
-use crate::scheduler::gridengine::site::Site;
 use crate::scheduler::gridengine::values;
 use crate::source::SourceError;
 
@@ -43,14 +43,14 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(site: &Site, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
-        let (uses, idle) = (pools::by_host(site, jobs), HostUse::default());
+    pub fn new(config: &GridEngineConfig, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
+        let (uses, idle) = (pools::by_host(config, jobs), HostUse::default());
         let (mut nodes, mut offers, mut rejects) = (Vec::new(), Offers::default(), Rejects::default());
         let (mut kinds, mut disagreements) = (HashMap::default(), HashSet::default());
         let (mut counted, mut overlap) = (BTreeMap::new(), None);
         for host in &hosts.hosts {
             let host_use = uses.get(&host.name).unwrap_or(&idle);
-            let mut pools = host_use.pools(site, host)?;
+            let mut pools = host_use.pools(config, host)?;
             if pools.iter().any(|pool| pool.total.max(pool.used) > MAX_DEVICES as f64) {
                 rejects.add(format!("host {}", host.name), format!("it has over {MAX_DEVICES} GPUs"));
                 pools.clear();
@@ -59,7 +59,7 @@ impl Nodes {
             let mut offered = Vec::new();
             for pool in &pools {
                 let (key, kind) =
-                    ((host.name.clone(), pool.resource.name.clone()), site.kind_on(host, &pool.resource));
+                    ((host.name.clone(), pool.resource.name.clone()), config.kind_on(host, &pool.resource));
                 disagreements.extend(pool.disagrees.then(|| key.clone()));
                 kinds.insert(key, kind.clone());
                 counted.entry(pool.resource.name.clone()).or_insert_with(|| describe(&pool.resource));
@@ -73,7 +73,7 @@ impl Nodes {
                 overlap.get_or_insert_with(|| overlap_notice(&host.name, &first.0, &second.0));
             }
             apply_queues(&mut node, host);
-            node.features = offers.add(site, host, &offered);
+            node.features = offers.add(config, host, &offered);
             nodes.extend((!node.devices.is_empty()).then_some(node));
         }
         if counted.is_empty() {
@@ -83,7 +83,8 @@ impl Nodes {
             ));
         }
         let counted = format!("counting as GPUs: {}", Vec::from_iter(counted.into_values()).join(", "));
-        let inventory = Inventory { nodes, partitions: Vec::new(), scheduler_version: site.version.clone() };
+        let inventory =
+            Inventory { nodes, partitions: Vec::new(), scheduler_version: config.version.clone() };
         let notices = [counted].into_iter().chain(overlap).collect();
         Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, rejects })
     }

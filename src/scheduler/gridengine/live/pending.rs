@@ -11,14 +11,14 @@ use crate::model::{
 };
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::Row;
+use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::environment::Environment;
 use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
-use crate::scheduler::gridengine::site::Site;
 
 pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<Pending> {
     let mut requests = Requests {
-        site: &jobs.site,
+        config: &jobs.config,
         nodes,
         fits: HashMap::default(),
         environment_patterns: HashMap::default(),
@@ -32,7 +32,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<
     for row in &jobs.pending {
         let details = jobs.details(row.job);
         let reservation = details.reservation.clone();
-        let request = known.entry((Arc::as_ptr(&row.wish), row.slots, reservation.clone()));
+        let request = known.entry((Arc::as_ptr(&row.request), row.slots, reservation.clone()));
         let Some((request, is_reachable)) = request.or_insert_with(|| requests.of(row, reservation)) else {
             continue;
         };
@@ -76,7 +76,7 @@ fn within_throttle(row: &Row, details: &JobDetails, counted: &mut u64) -> u64 {
 }
 
 struct Requests<'a> {
-    site: &'a Site,
+    config: &'a GridEngineConfig,
     nodes: &'a Nodes,
     fits: HashMap<(Limits, Name), Fit>,
     environment_patterns: HashMap<Name, Pattern>,
@@ -90,28 +90,28 @@ impl Requests<'_> {
 
     /// The request, if it has GPUs, and whether a queue that would take it is in service.
     fn of(&mut self, row: &Row, reservation: Option<Name>) -> Option<(Arc<Request>, bool)> {
-        let (site, limits) = (self.site, self.nodes.offers.limits(&row.wish));
-        let mut all_wanted = site.wanted(row.wish.requests()).ok()?;
-        for resource in site.defaults() {
+        let (config, limits) = (self.config, self.nodes.offers.limits(&row.request));
+        let mut all_wanted = config.wanted(row.request.requests()).ok()?;
+        for resource in config.defaults() {
             let is_asked = all_wanted.iter().any(|wanted| wanted.resource.name == resource.name);
             let fit = self.fit(&limits, resource);
             if !is_asked && !fit.is_avoidable && !fit.kinds.is_empty() {
                 all_wanted.push(Wanted::by_default(resource));
             }
         }
-        let pattern = (row.wish.environment.as_ref()).map(|name| {
+        let pattern = (row.request.environment.as_ref()).map(|name| {
             &*self.environment_patterns.entry(name.clone()).or_insert_with(|| Pattern::new(name))
         });
         let (slots, hosts, environment) =
-            least_size(site, pattern, row.wish.least_slots.unwrap_or(row.slots).max(1));
+            least_size(config, pattern, row.request.least_slots.unwrap_or(row.slots).max(1));
         let mut request =
-            Request { whole_nodes: row.wish.is_exclusive().then_some(hosts), ..Request::default() };
+            Request { whole_nodes: row.request.is_exclusive().then_some(hosts), ..Request::default() };
         let (mut placement, mut is_reachable) = (None, true);
         for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
             let (count, hundredths) =
                 whole_and_hundredths(wanted.total(slots, hosts, environment.slaves_on_master));
             let fit = self.fit(&limits, &wanted.resource).clone();
-            let names_a_type = row.wish.requests().any(|(_, name, _)| site.is_type_resource(name));
+            let names_a_type = row.request.requests().any(|(_, name, _)| config.is_type_resource(name));
             request.gpus.extend((count > 0).then(|| ask(&fit, &wanted.resource, count, names_a_type)));
             request.shares.extend((hundredths > 0).then_some((ShareKind::Shard, hundredths)));
             is_reachable &= fit.is_reachable;
@@ -141,8 +141,8 @@ fn ask(fit: &Fit, resource: &Resource, count: u64, names_a_type: bool) -> Ask {
 }
 
 /// The fewest slots and hosts that any of the matching environments would start the job with.
-fn least_size(site: &Site, pattern: Option<&Pattern>, slots: u64) -> (u64, u64, Environment) {
-    let matching = (site.environments.iter())
+fn least_size(config: &GridEngineConfig, pattern: Option<&Pattern>, slots: u64) -> (u64, u64, Environment) {
+    let matching = (config.environments.iter())
         .filter(|(name, _)| pattern.is_some_and(|pattern| pattern.matches(name)))
         .map(|(name, environment)| {
             (environment.rule.map_or((slots, 1), |rule| rule.least(slots)), name, *environment)

@@ -10,9 +10,9 @@ use compact_str::format_compact;
 use super::nodes::is_in_service;
 use crate::model::{Features, GpuKind, Name, Placement};
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost};
-use crate::scheduler::gridengine::answers::qstat::{Wish, split_instance};
+use crate::scheduler::gridengine::answers::qstat::{JobRequest, split_instance};
+use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::pattern::Pattern;
-use crate::scheduler::gridengine::site::Site;
 use crate::scheduler::gridengine::values;
 
 const QUEUE: &str = "queue";
@@ -35,7 +35,7 @@ pub struct Offers {
     flags: BTreeSet<Name>,
 }
 
-/// The part of a wish that narrows the hosts.
+/// The part of a request that narrows the hosts.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Limits {
     queues: Vec<Name>,
@@ -59,12 +59,17 @@ fn feature(name: &str, value: &str) -> Name {
 
 impl Offers {
     /// Returns the node's features.
-    pub fn add(&mut self, site: &Site, host: &ExecHost, resources: &[(Name, GpuKind)]) -> Vec<Name> {
+    pub fn add(
+        &mut self,
+        config: &GridEngineConfig,
+        host: &ExecHost,
+        resources: &[(Name, GpuKind)],
+    ) -> Vec<Name> {
         let mut values = Vec::new();
         for value in &host.values {
             let (amount, is_fixed) = (values::amount(&value.text), value.dominance == Dominance::HostFixed);
             // Other numbers are compared with an operator that only `qconf` knows, so they narrow nothing.
-            if site.is_type_resource(&value.name) || (is_fixed && amount.is_none()) {
+            if config.is_type_resource(&value.name) || (is_fixed && amount.is_none()) {
                 self.texts.insert(value.name.clone());
                 values.push((value.name.clone(), value.text.clone()));
             } else if is_fixed && amount == Some(1.0) {
@@ -83,15 +88,15 @@ impl Offers {
         features
     }
 
-    pub fn limits(&self, wish: &Wish) -> Limits {
-        let values = wish.requests.iter().filter_map(|(_, name, value)| {
+    pub fn limits(&self, request: &JobRequest) -> Limits {
+        let values = request.requests.iter().filter_map(|(_, name, value)| {
             if self.texts.contains(name) || name == "hostname" || name == "qname" {
                 return Some((name.clone(), value.clone()));
             }
             (self.flags.contains(name) && values::flag(value) == Some(true))
                 .then(|| (name.clone(), SET.into()))
         });
-        Limits { queues: wish.queues.clone(), values: values.collect() }
+        Limits { queues: request.queues.clone(), values: values.collect() }
     }
 
     pub fn fit(&self, limits: &Limits, resource: &Name) -> Fit {

@@ -7,8 +7,8 @@ use super::jobs::unknown_scope;
 use crate::model::Name;
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, Value};
 use crate::scheduler::gridengine::answers::qstat::Instance;
+use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::resource::Resource;
-use crate::scheduler::gridengine::site::Site;
 use crate::scheduler::gridengine::values;
 use crate::source::SourceError;
 
@@ -37,17 +37,17 @@ pub struct HostUse<'a> {
     pub is_held_exclusively: bool,
 }
 
-pub fn by_host<'a>(site: &Site, jobs: &'a Jobs) -> HashMap<&'a Name, HostUse<'a>> {
+pub fn by_host<'a>(config: &GridEngineConfig, jobs: &'a Jobs) -> HashMap<&'a Name, HostUse<'a>> {
     let mut hosts = HashMap::<_, HostUse<'_>>::default();
     for instance in &jobs.instances {
         hosts.entry(&instance.host).or_default().instances.push(instance);
     }
     for run in &jobs.running {
-        for part in run.parts.iter().filter(|part| part.wish.is_exclusive()) {
+        for part in run.parts.iter().filter(|part| part.request.is_exclusive()) {
             hosts.entry(&part.host).or_default().is_held_exclusively = true;
         }
         let is_parallel = run.slots() > 1;
-        for (part, resource, amount) in run.charges(site) {
+        for (part, resource, amount) in run.charges(config) {
             let host = hosts.entry(&part.host).or_default();
             host.unsure
                 .extend((is_parallel && resource.scope.is_none()).then(|| (run.id.0, resource.name.clone())));
@@ -58,12 +58,12 @@ pub fn by_host<'a>(site: &Site, jobs: &'a Jobs) -> HashMap<&'a Name, HostUse<'a>
 }
 
 impl HostUse<'_> {
-    pub fn pools(&self, site: &Site, host: &ExecHost) -> Result<Vec<Pool>, SourceError> {
+    pub fn pools(&self, config: &GridEngineConfig, host: &ExecHost) -> Result<Vec<Pool>, SourceError> {
         let shown = host.values.iter().chain(self.instances.iter().flat_map(|instance| &instance.values));
-        let mut resources: Vec<_> = shown.filter_map(|value| site.resource(&value.name)).collect();
+        let mut resources: Vec<_> = shown.filter_map(|value| config.resource(&value.name)).collect();
         resources.sort_by(|a, b| a.name.cmp(&b.name));
         resources.dedup_by(|a, b| a.name == b.name);
-        resources.into_iter().filter_map(|resource| self.pool(site, host, resource).transpose()).collect()
+        resources.into_iter().filter_map(|resource| self.pool(config, host, resource).transpose()).collect()
     }
 
     fn used(&self, resource: &str, queue: Option<&Name>) -> f64 {
@@ -81,7 +81,12 @@ impl HostUse<'_> {
         })
     }
 
-    fn pool(&self, site: &Site, host: &ExecHost, resource: Resource) -> Result<Option<Pool>, SourceError> {
+    fn pool(
+        &self,
+        config: &GridEngineConfig,
+        host: &ExecHost,
+        resource: Resource,
+    ) -> Result<Option<Pool>, SourceError> {
         let name = resource.name.as_str();
         let shown = |level| left(host.value(name)?, level);
         let booked = shown(Dominance::HostConsumable);
@@ -91,7 +96,7 @@ impl HostUse<'_> {
         let listed = self.listed(name, Dominance::HostConsumable).next();
         let implied = booked.zip(listed).map(|(booked, (_, left))| whole_total(left, used, booked < 0.0));
 
-        if let Some(&total) = site.totals.get(&(host.name.clone(), resource.name.clone())) {
+        if let Some(&total) = config.totals.get(&(host.name.clone(), resource.name.clone())) {
             let disagrees = implied.is_some_and(|implied| (implied - total).abs() > SLACK);
             let used = booked.map_or(used, |left| total - left);
             return Ok(Some(Pool { resource, total, used, sensed, disagrees }));
@@ -104,7 +109,7 @@ impl HostUse<'_> {
         if let Some((job, _)) = self.unsure.iter().find(|(_, unsure)| total.is_some() && unsure == name) {
             return Err(unknown_scope(format!("job {job}"), name));
         }
-        let disagrees = booked.is_some() && (!resource.confirmed || !site.totals.is_empty());
+        let disagrees = booked.is_some() && (!resource.confirmed || !config.totals.is_empty());
         Ok(total.map(|total| Pool { resource, total, used, sensed: None, disagrees }))
     }
 }

@@ -6,56 +6,60 @@ use super::jobs::unknown_scope;
 use super::pools::SLACK;
 use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
 use crate::scheduler::Rejects;
-use crate::scheduler::gridengine::answers::qrstat::Booking;
+use crate::scheduler::gridengine::answers::qrstat::ListedReservation;
+use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::resource::Wanted;
-use crate::scheduler::gridengine::site::Site;
 use crate::source::SourceError;
 
 pub fn reservations(
-    site: &Site,
-    bookings: Vec<Booking>,
+    config: &GridEngineConfig,
+    listed_reservations: Vec<ListedReservation>,
     rejects: &mut Rejects,
 ) -> Result<Vec<Reservation>, SourceError> {
     let mut found = Vec::new();
-    for booking in bookings {
-        match site.wanted(booking.wish.requests()) {
-            Ok(wanted) => found.push(reservation(site, booking, &wanted)?),
-            Err(cause) => rejects.add(format!("reservation {}", booking.id), cause),
+    for listed in listed_reservations {
+        match config.wanted(listed.request.requests()) {
+            Ok(wanted) => found.push(reservation(config, listed, &wanted)?),
+            Err(cause) => rejects.add(format!("reservation {}", listed.id), cause),
         }
     }
     Ok(found)
 }
 
-fn reservation(site: &Site, booking: Booking, all_wanted: &[Wanted]) -> Result<Reservation, SourceError> {
-    let master = booking.slots.first().map(|(host, _)| host.clone());
+fn reservation(
+    config: &GridEngineConfig,
+    listed: ListedReservation,
+    all_wanted: &[Wanted],
+) -> Result<Reservation, SourceError> {
+    let master = listed.slots.first().map(|(host, _)| host.clone());
     let mut by_host = std::collections::BTreeMap::<Name, u64>::new();
-    for (host, slots) in booking.slots {
+    for (host, slots) in listed.slots {
         let sum = by_host.entry(host).or_default();
         *sum = sum.saturating_add(slots);
     }
     // `E` is a running one with a host in error.
-    let active = booking.state.contains(['r', 'E']);
+    let active = listed.state.contains(['r', 'E']);
     let is_parallel = by_host.len() > 1 || by_host.values().any(|&slots| slots > 1);
     let mut gpus = Vec::new();
     for wanted in all_wanted {
         if active && is_parallel && wanted.resource.scope.is_none() {
-            return Err(unknown_scope(format!("reservation {}", booking.id), &wanted.resource.name));
+            return Err(unknown_scope(format!("reservation {}", listed.id), &wanted.resource.name));
         }
         gpus.extend(by_host.iter().map(|(host, &slots)| ReservedGpus {
             node: Some(host.clone()),
-            gpu_type: site.kind_today(host, &wanted.resource).map(|kind| kind.gpu_type),
+            gpu_type: config.kind_today(host, &wanted.resource).map(|kind| kind.gpu_type),
             count: (wanted.on_host(slots as f64, Some(host) == master.as_ref(), None) - SLACK).ceil() as u64,
         }));
     }
     Ok(Reservation {
         // Users choose the names, which may be empty or alike. Jobs and accounting know only the number.
-        name: booking.id.to_compact_string(),
+        name: listed.id.to_compact_string(),
         kind: ReservationKind::Other,
-        start: booking.start,
-        end: booking.end,
+        start: listed.start,
+        end: listed.end,
         active,
         nodes: by_host.keys().cloned().collect(),
-        extent: if booking.wish.is_exclusive() {
+        extent: if listed.request.is_exclusive() {
             Extent::WholeNodes
         } else {
             Extent::Part { gpus, cores: by_host.into_iter().collect() }

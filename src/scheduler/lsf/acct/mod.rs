@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use fields::{Field, Fields};
 use record::Record;
 
+use super::allocation::{Slots, hold_devices, hold_requested};
 use super::compat;
-use super::held::{Slots, hold_devices, hold_requested};
 use super::request::{self, GpuRequest, Spread};
 use crate::model::{Detail, Device, Outcome, Run};
 use crate::scheduler::{BadRecord, LogParser};
@@ -91,18 +91,18 @@ impl AcctParser {
         }
         let record = Record::read(fields)?;
         let mut run = run(&record)?;
-        let complaint = self.add_gpus(&record, &mut run).err();
+        let problem = self.add_gpus(&record, &mut run).err();
         if !record.destination_cluster.0.is_empty() && run.uses_gpus() {
             self.forwarded += 1;
             hold_requested(&mut run, None);
         }
         self.estimated += u64::from(run.detail == Detail::Devices(None) && run.start.is_some());
         runs.push(run);
-        complaint.map_or(Ok(()), Err)
+        problem.map_or(Ok(()), Err)
     }
 
     fn add_gpus(&self, record: &Record<'_>, run: &mut Run) -> Result<(), BadRecord> {
-        let complaint = match recorded_devices(record) {
+        let problem = match recorded_devices(record) {
             Ok(devices) if !devices.is_empty() => {
                 hold_devices(run, devices);
                 return record.damage.clone().map_or(Ok(()), Err);
@@ -119,10 +119,10 @@ impl AcctParser {
             devices.sort_by(|a, b| (&a.host, a.gpu_index).cmp(&(&b.host, b.gpu_index)));
             devices.dedup();
             hold_devices(run, devices);
-            return complaint.map_or(Ok(()), Err);
+            return problem.map_or(Ok(()), Err);
         }
         hold_requested(run, request.clone().unwrap_or_default());
-        match complaint {
+        match problem {
             Some(cause) if run.uses_gpus() => {
                 Err(BadRecord::new(format!("{cause}; job {} is counted by its request", run.full_id())))
             }

@@ -1,6 +1,6 @@
 //! Reads the string by its lengths where they all fit, and otherwise by its counts.
 
-use super::{Allocation, Card, Gpu, HostPart, Instance, Place, Settings, Task};
+use super::{Allocation, Card, Gpu, GpuOptions, HostPart, Instance, Place, Task};
 use crate::scheduler::BadRecord;
 
 /// Reads `97:0,1,...,1,EFFECTIVE_GPU_REQ:num=1:mode=shared,`.
@@ -99,7 +99,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A value may have commas, as `mps=yes,shared` does. The job's last one runs to the end.
-    fn settings(&mut self, ends_the_string: bool) -> Read<Settings<'a>> {
+    fn settings(&mut self, ends_the_string: bool) -> Read<GpuOptions<'a>> {
         let count: u64 = self.number_before(b',', "a count of settings")?;
         let mut settings = Vec::new();
         for left in (0..count).rev() {
@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
             settings.push((key, self.value(end)?));
             self.rest = &self.rest[end + 1..];
         }
-        Ok(Settings(settings))
+        Ok(GpuOptions(settings))
     }
 
     /// Without lengths, the last value would swallow a second string.

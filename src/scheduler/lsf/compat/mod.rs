@@ -20,7 +20,7 @@ pub struct Allocation<'a> {
     /// False if the string has been edited, as when a host was renamed.
     pub lengths_exact: bool,
     pub hosts: Vec<HostPart<'a>>,
-    pub settings: Settings<'a>,
+    pub settings: GpuOptions<'a>,
     pub unknown: [i64; 1],
 }
 
@@ -31,7 +31,7 @@ pub struct HostPart<'a> {
     pub gpu_entries: i64,
     pub memory_reserved: i64,
     pub tasks: Vec<Task<'a>>,
-    pub settings: Settings<'a>,
+    pub settings: GpuOptions<'a>,
     pub unknown: [i64; 1],
 }
 
@@ -40,7 +40,7 @@ pub struct Task<'a> {
     pub task: i64,
     pub gpus: Vec<Gpu<'a>>,
     pub mig_instances: Vec<Instance<'a>>,
-    pub settings: Settings<'a>,
+    pub settings: GpuOptions<'a>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -76,9 +76,9 @@ pub struct Card<'a> {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Settings<'a>(pub Vec<(&'a str, &'a str)>);
+pub struct GpuOptions<'a>(pub Vec<(&'a str, &'a str)>);
 
-impl Serialize for Settings<'_> {
+impl Serialize for GpuOptions<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().copied())
     }

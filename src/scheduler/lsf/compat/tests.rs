@@ -23,7 +23,7 @@ fn counted<T>(entries: &[T], write: impl Fn(&T) -> String) -> String {
     format!("{},{}", entries.len(), entries.iter().map(write).collect::<String>())
 }
 
-fn settings(settings: &Settings<'_>) -> String {
+fn settings(settings: &GpuOptions<'_>) -> String {
     counted(&settings.0, |(key, value)| format!("{key}:{value},"))
 }
 
@@ -123,7 +123,7 @@ fn tasks() -> impl Strategy<Value = Task<'static>> {
             task,
             gpus,
             mig_instances,
-            settings: Settings(settings),
+            settings: GpuOptions(settings),
         },
     )
 }
@@ -135,14 +135,14 @@ fn allocations() -> impl Strategy<Value = Allocation<'static>> {
             gpu_entries,
             memory_reserved,
             tasks,
-            settings: Settings(vec![("HOST_NVIDIA_CNT", "6")]),
+            settings: GpuOptions(vec![("HOST_NVIDIA_CNT", "6")]),
             unknown: [unknown],
         });
     let request = one_of(&["num=1:mode=shared", "mps=yes,shared:gvendor=nvidia", "num=2/task:mig=3/2", ""]);
     (vec(host, 1..4), request, 0..2i64).prop_map(|(hosts, request, flag)| Allocation {
         lengths_exact: true,
         hosts,
-        settings: Settings(vec![("EFFECTIVE_GPU_REQ", request)]),
+        settings: GpuOptions(vec![("EFFECTIVE_GPU_REQ", request)]),
         unknown: [flag],
     })
 }

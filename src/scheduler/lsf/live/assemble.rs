@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::hosts::{Card, Status};
 use super::mig::{self, Cutting, Layout};
-use super::reservations::Booking;
+use super::reservations::ListedReservation;
 use crate::model::{
     Detail, Device, Devices, GpuKind, Inventory, MigProfile, Name, Node, Partition, Queue, Request, Run,
     Snapshot,
 };
-use crate::scheduler::lsf::held::hold_devices;
+use crate::scheduler::lsf::allocation::hold_devices;
 
 pub struct Hosts {
     pub hosts: BTreeMap<Name, GpuHost>,
@@ -29,10 +29,14 @@ pub struct GpuHost {
 /// What jobs hold of each card: a MIG instance, or with `None` all of it.
 type Claims<'a> = HashMap<(&'a str, u32), Vec<Option<&'a MigProfile>>>;
 
-pub fn snapshot(hosts: Option<&Hosts>, jobs: Option<&Arc<Queue>>, bookings: Option<&[Booking]>) -> Snapshot {
+pub fn snapshot(
+    hosts: Option<&Hosts>,
+    jobs: Option<&Arc<Queue>>,
+    listed_reservations: Option<&[ListedReservation]>,
+) -> Snapshot {
     let Some(hosts) = hosts else {
         let reservations =
-            bookings.map(|all| all.iter().map(|booking| booking.reservation(|_| None)).collect());
+            listed_reservations.map(|all| all.iter().map(|listed| listed.reservation(|_| None)).collect());
         return Snapshot { inventory: None, queue: jobs.cloned(), reservations: reservations.map(Arc::new) };
     };
     let claims = jobs.map(|jobs| claims(jobs));
@@ -42,7 +46,8 @@ pub fn snapshot(hosts: Option<&Hosts>, jobs: Option<&Arc<Queue>>, bookings: Opti
         let slots = hosts.hosts.get(name)?.status.slots().unwrap_or(u64::MAX);
         Some((slots, node.devices.iter().map(|devices| devices.total).sum()))
     };
-    let reservations = bookings.map(|all| all.iter().map(|booking| booking.reservation(size)).collect());
+    let reservations =
+        listed_reservations.map(|all| all.iter().map(|listed| listed.reservation(size)).collect());
 
     // LSF takes jobs only for queues that exist, so these names are safe as labels.
     let mut partitions = hosts.partitions.clone();

@@ -11,7 +11,7 @@ use super::clock::past_time;
 use super::{json, reasons};
 use crate::model::{Ask, Device, Name, Pending, Placement, Queue, Reason, Request, Run, Size};
 use crate::scheduler::BadRecord;
-use crate::scheduler::lsf::held::{Slots, hold_devices, hold_requested};
+use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
 
 #[derive(Debug, Default, Deserialize)]

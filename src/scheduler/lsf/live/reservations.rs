@@ -7,47 +7,48 @@ use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
 use crate::scheduler::{BadRecord, Rejects};
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Booking {
+pub struct ListedReservation {
     pub name: Name,
     /// No job at all may use its hosts.
     pub for_system: bool,
     pub window: (Timestamp, Timestamp),
     pub active: bool,
-    pub hosts: Vec<BookedHost>,
+    pub hosts: Vec<ReservedHost>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct BookedHost {
+pub struct ReservedHost {
     pub name: Name,
     pub used: u64,
     pub slots: u64,
 }
 
 /// Reads `course#0  user  alice  4/64  gpu01:4/32  11/12/6/0-11/12/8/0`, and the rows with its other hosts.
-pub fn parse(text: &str, now: &ZonedDateTime, rejects: &mut Rejects) -> Option<Vec<Booking>> {
+pub fn parse(text: &str, now: &ZonedDateTime, rejects: &mut Rejects) -> Option<Vec<ListedReservation>> {
     let mut rows = text.lines().skip_while(|line| !line.starts_with("RSVID"));
     rows.next()?;
-    let mut bookings: Vec<Result<Booking, BadRecord>> = Vec::new();
+    let mut listed_reservations: Vec<Result<ListedReservation, BadRecord>> = Vec::new();
     for row in rows {
         let words: Vec<&str> = row.split_ascii_whitespace().collect();
         if !row.starts_with([' ', '\t']) && !words.is_empty() {
-            bookings.push(booking(&words, now).ok_or_else(|| BadRecord::field("a reservation", row)));
+            listed_reservations
+                .push(listed(&words, now).ok_or_else(|| BadRecord::field("a reservation", row)));
         }
-        if let Some(Ok(booking)) = bookings.last_mut() {
-            booking.hosts.extend(words.into_iter().filter_map(booked_host));
+        if let Some(Ok(listed)) = listed_reservations.last_mut() {
+            listed.hosts.extend(words.into_iter().filter_map(reserved_host));
         }
     }
     Some(
-        bookings
+        listed_reservations
             .into_iter()
             .filter_map(|read| read.map_err(|cause| rejects.add("brsvs", cause)).ok())
             .collect(),
     )
 }
 
-fn booking(words: &[&str], now: &ZonedDateTime) -> Option<Booking> {
+fn listed(words: &[&str], now: &ZonedDateTime) -> Option<ListedReservation> {
     let window = words.iter().skip(3).find_map(|word| clock::window(word.trim_end_matches('*'), now))?;
-    Some(Booking {
+    Some(ListedReservation {
         name: words[0].into(),
         for_system: words[1] == "sys",
         window,
@@ -56,13 +57,13 @@ fn booking(words: &[&str], now: &ZonedDateTime) -> Option<Booking> {
     })
 }
 
-pub fn booked_host(word: &str) -> Option<BookedHost> {
+pub fn reserved_host(word: &str) -> Option<ReservedHost> {
     let (name, slots) = word.split_once(':')?;
     let (used, slots) = slots.split_once('/')?;
-    Some(BookedHost { name: name.into(), used: used.parse().unwrap_or(0), slots: slots.parse().ok()? })
+    Some(ReservedHost { name: name.into(), used: used.parse().unwrap_or(0), slots: slots.parse().ok()? })
 }
 
-impl Booking {
+impl ListedReservation {
     /// `size` gives the slots and the devices of a host, where they are known.
     pub fn reservation(&self, size: impl Fn(&str) -> Option<(u64, u64)>) -> Reservation {
         let (mut gpus, mut cores, mut all_whole) = (Vec::new(), Vec::new(), true);

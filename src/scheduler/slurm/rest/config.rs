@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::access::Privacy;
 use super::values::{Number, Text};
 use crate::scheduler::slurm::partition::Defaults;
-use crate::scheduler::slurm::transport::{Backlog, Site};
+use crate::scheduler::slurm::transport::{Backlog, SlurmConfig};
 
 /// Only v0.0.45 has it.
 #[derive(Serialize, Deserialize)]
@@ -31,9 +31,9 @@ struct JobDefault {
 }
 
 impl Config {
-    pub fn site(&self) -> Site {
+    pub fn config(&self) -> SlurmConfig {
         let default = |name| self.job_defaults.iter().find(|default| default.r#type.lists(name))?.value.0;
-        Site {
+        SlurmConfig {
             defaults: Defaults {
                 cpus_per_gpu: default("DefCpuPerGPU"),
                 memory_per_gpu_mib: default("DefMemPerGPU"),
@@ -43,7 +43,7 @@ impl Config {
             has_database: self.accounting_storage_type.contains("slurmdbd"),
             accounts_gpus: self.accounting_storage_tres.lists("gres/gpu"),
             checks_accounts: self.accounting_storage_enforce.lists("associations"),
-            ..Site::default()
+            ..SlurmConfig::default()
         }
     }
 

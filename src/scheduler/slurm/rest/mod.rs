@@ -34,7 +34,7 @@ use super::partition::PartitionRow;
 use super::reservation::ReservationRow;
 use super::run::RunRow;
 use super::syntax::given;
-use super::transport::{Backlog, Site, Taken, Transport, Window};
+use super::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
 use crate::model::Name;
 use crate::scheduler::{Context, Rejects};
 use crate::source::{Host, SourceError};
@@ -112,14 +112,14 @@ impl Rest {
 
     /// What the nodes give away of a configuration that the server does not tell. Accounts are checked
     /// against slurmdbd's list, and a missing slurmdbd shows when it is asked.
-    fn inferred_site(&self) -> Result<Site, SourceError> {
-        let mut site = Site { has_database: true, ..Site::default() };
+    fn inferred_config(&self) -> Result<SlurmConfig, SourceError> {
+        let mut config = SlurmConfig { has_database: true, ..SlurmConfig::default() };
         self.each_node(&mut Rejects::default(), |node| {
-            site.allocates_memory |= node.has_allocated_memory();
-            site.accounts_gpus |= node.accounts_gpus();
+            config.allocates_memory |= node.has_allocated_memory();
+            config.accounts_gpus |= node.accounts_gpus();
             Ok(())
         })?;
-        Ok(site)
+        Ok(config)
     }
 
     /// A job stays listed for `MinJobAge` after its end. So with jobs on the nodes both before and
@@ -132,20 +132,20 @@ impl Rest {
 
 impl Transport for Rest {
     /// It hides nothing, as `Access` has more to go by, and each source asks that itself.
-    fn site(&self) -> Result<Site, SourceError> {
+    fn config(&self) -> Result<SlurmConfig, SourceError> {
         let found = self.server.found()?;
         let config =
             (found.version >= 45).then(|| self.server.one::<Config>(endpoint::CONFIG)).transpose()?;
         self.access.set_privacy(config.as_ref().map(Config::privacy));
-        Ok(Site {
+        Ok(SlurmConfig {
             cluster: (*found.meta.slurm.cluster).into(),
             version: given(&found.meta.slurm.release).map(Into::into),
-            ..config.map_or_else(|| self.inferred_site(), |config| Ok(config.site()))?
+            ..config.map_or_else(|| self.inferred_config(), |config| Ok(config.config()))?
         })
     }
 
-    fn cluster_name(&self, site: &Site) -> Result<Name, SourceError> {
-        if let Some(name) = given(&site.cluster).or(self.server.caller().cluster.as_deref()) {
+    fn cluster_name(&self, config: &SlurmConfig) -> Result<Name, SourceError> {
+        if let Some(name) = given(&config.cluster).or(self.server.caller().cluster.as_deref()) {
             // As Slurm reads `ClusterName`.
             return Ok(name.to_ascii_lowercase().into());
         }

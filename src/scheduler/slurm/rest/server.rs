@@ -12,7 +12,7 @@ use super::options::RestOptions;
 use super::reply::{self, Meta};
 use super::token::{Token, TokenSource};
 use crate::source::http::Client;
-use crate::source::{Exit, Host, Seldom, SourceError};
+use crate::source::{Cache, Exit, Host, SourceError};
 
 /// A stream is bounded by --timeout long before this. A reply that is being recorded is held whole.
 const MAX_STREAMED_BYTES: u64 = 16 << 30;
@@ -36,7 +36,7 @@ pub struct Server {
     live: Option<(Client, TokenSource)>,
     /// When live, its version is only where the search begins.
     caller: Caller,
-    found: Seldom<Found>,
+    found: Cache<Found>,
 }
 
 pub struct Found {
@@ -68,7 +68,7 @@ impl Server {
             sees_all: options.sees_all,
             cluster: options.cluster.clone(),
         };
-        Ok(Self { host: Arc::clone(host), live, caller, found: Seldom::default() })
+        Ok(Self { host: Arc::clone(host), live, caller, found: Cache::default() })
     }
 
     pub fn recorded(caller: &[u8], options: &RestOptions, host: &Arc<Host>) -> Result<Self, SourceError> {
@@ -77,7 +77,7 @@ impl Server {
         })?;
         caller.sees_all |= options.sees_all;
         caller.cluster = caller.cluster.or(options.cluster.clone());
-        Ok(Self { host: Arc::clone(host), live: None, caller, found: Seldom::default() })
+        Ok(Self { host: Arc::clone(host), live: None, caller, found: Cache::default() })
     }
 
     pub fn caller(&self) -> &Caller {

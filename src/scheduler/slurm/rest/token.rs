@@ -89,7 +89,7 @@ impl Token {
         Timestamp::from_second(self.claim("exp")?.as_i64()?).ok()
     }
 
-    /// A proxy may quote the request in its complaint, and a job's command line may have the token in it.
+    /// A proxy may quote the request in its error, and a job's command line may have the token in it.
     pub fn remove_from(&self, text: &str) -> String {
         text.replace(&self.0, "<token>")
     }

@@ -14,7 +14,7 @@ use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::PartitionRow;
 use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::run::RunRow;
-use crate::scheduler::slurm::transport::{Backlog, Site, Taken, Transport, Window};
+use crate::scheduler::slurm::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
 use crate::scheduler::{Context, History, Position, Rejects};
 use crate::source::command::Runner;
 use crate::source::{Host, SourceError};
@@ -50,8 +50,13 @@ fn time(second: i64) -> Timestamp {
 }
 
 impl Transport for Shared {
-    fn site(&self) -> Result<Site, SourceError> {
-        Ok(Site { has_database: true, accounts_gpus: true, checks_accounts: true, ..Site::default() })
+    fn config(&self) -> Result<SlurmConfig, SourceError> {
+        Ok(SlurmConfig {
+            has_database: true,
+            accounts_gpus: true,
+            checks_accounts: true,
+            ..SlurmConfig::default()
+        })
     }
 
     fn runs(

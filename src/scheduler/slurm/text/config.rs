@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::{ask, query};
 use crate::scheduler::slurm::partition::Defaults;
 use crate::scheduler::slurm::syntax::{given, list};
-use crate::scheduler::slurm::transport::Site;
+use crate::scheduler::slurm::transport::SlurmConfig;
 use crate::source::{Host, SourceError};
 
 /// The settings that are read.
@@ -28,9 +28,9 @@ pub fn setting(line: &str) -> Option<(&str, &str)> {
     line.split_once('=').map(|(key, value)| (key.trim(), value.trim()))
 }
 
-struct Settings<'a>(&'a str);
+struct ConfigText<'a>(&'a str);
 
-impl Settings<'_> {
+impl ConfigText<'_> {
     fn get(&self, wanted: &str) -> Option<&str> {
         self.0.lines().filter_map(setting).find(|&(key, _)| key == wanted).map(|(_, value)| value)
     }
@@ -71,9 +71,9 @@ pub fn own_user(identity: &str) -> Option<(&str, &str)> {
 }
 
 /// `saw_everything` stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
-pub fn site(host: &Host, saw_everything: &AtomicBool) -> Result<Site, SourceError> {
+pub fn config(host: &Host, saw_everything: &AtomicBool) -> Result<SlurmConfig, SourceError> {
     let text = ask(host, &query("config", "scontrol", &["--local", "show", "config"]))?;
-    let settings = Settings(&text);
+    let settings = ConfigText(&text);
     settings.require("PrivateData", "scontrol")?;
     let has_database = settings.get("AccountingStorageType").is_some_and(|name| name.contains("slurmdbd"));
     let private = ["jobs", "reservations"].map(|what| settings.lists("PrivateData", what));
@@ -84,7 +84,7 @@ pub fn site(host: &Host, saw_everything: &AtomicBool) -> Result<Site, SourceErro
     }
     let sees_everything = saw_everything.load(Ordering::Relaxed);
     let memory_per_cpu = settings.get("DefMemPerCPU").and_then(|memory| memory.parse().ok());
-    Ok(Site {
+    Ok(SlurmConfig {
         cluster: settings.require("ClusterName", "scontrol")?.into(),
         version: given(settings.require("SLURM_VERSION", "scontrol")?).map(Into::into),
         defaults: Defaults::new(settings.get("JobDefaults").unwrap_or_default(), memory_per_cpu),
@@ -101,7 +101,7 @@ pub fn site(host: &Host, saw_everything: &AtomicBool) -> Result<Site, SourceErro
 
 pub fn hides_runs(host: &Host) -> Result<bool, SourceError> {
     let text = ask(host, &query("database-config", "sacctmgr", &["show", "config"]))?;
-    let settings = Settings(text.split_once(DATABASE_SECTION).map_or("", |(_, section)| section));
+    let settings = ConfigText(text.split_once(DATABASE_SECTION).map_or("", |(_, section)| section));
     settings.require("PrivateData", "sacctmgr")?;
     Ok(settings.lists("PrivateData", "jobs") && !settings.lets_see_everything(host)?)
 }

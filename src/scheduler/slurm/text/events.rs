@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::values::{number, time, time_argument};
 use super::{ask, query};
-use crate::model::{CapacityHistory, GpuCount, Name, NodeEvent, Outage, Roster, TypeNames};
+use crate::model::{CapacityHistory, GpuCount, Membership, Name, NodeEvent, Outage, TypeNames};
 use crate::scheduler::slurm::run::gpus_in;
 use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{hostlist, list};
@@ -117,7 +117,7 @@ fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, rej
             Ok(nodes) if nodes.is_empty() => {}
             Ok(nodes) => {
                 let joined = nodes.difference(&members).cloned().collect();
-                history.rosters.push(Roster {
+                history.memberships.push(Membership {
                     start,
                     joined,
                     left: members.difference(&nodes).cloned().collect(),
@@ -180,9 +180,13 @@ mod tests {
     fn registrations_become_changes_of_the_nodes_in_the_order_of_time() {
         let events = "|20|Unknown|0|cpu=8,gres/gpu=9|n[2-3]\n|10|20|0|cpu=8,gres/gpu:a100=4,gres/gpu=6|n[1-2]\n|15|16|1|cpu=8|";
         let (history, _) = read(events, "");
-        let changes = history.rosters.iter().map(|roster| (roster.joined.join(","), roster.left.join(",")));
+        let changes = history
+            .memberships
+            .iter()
+            .map(|membership| (membership.joined.join(","), membership.left.join(",")));
         assert_eq!(Vec::from_iter(changes), [("n1,n2".into(), "".into()), ("n3".into(), "n1".into())]);
-        let counted = history.rosters[0].gpus.iter().map(|gpus| (gpus.kind.gpu_type.as_str(), gpus.count));
+        let counted =
+            history.memberships[0].gpus.iter().map(|gpus| (gpus.kind.gpu_type.as_str(), gpus.count));
         assert_eq!(Vec::from_iter(counted), [("a100", 4), ("unknown", 2)]);
         assert_eq!(history.stoppages, [(Timestamp::constant(15, 0), Some(Timestamp::constant(16, 0)))]);
     }

@@ -25,7 +25,7 @@ use super::node::NodeRow;
 use super::partition::PartitionRow;
 use super::reservation::ReservationRow;
 use super::run::RunRow;
-use super::transport::{Backlog, Site, Taken, Transport, Window};
+use super::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
 use crate::model::{CapacityHistory, Name, TypeNames};
 use crate::scheduler::{Context, Rejects};
 use crate::source::{Host, Query, SourceError};
@@ -67,8 +67,8 @@ impl Commands {
 }
 
 impl Transport for Commands {
-    fn site(&self) -> Result<Site, SourceError> {
-        config::site(&self.host, &self.saw_everything)
+    fn config(&self) -> Result<SlurmConfig, SourceError> {
+        config::config(&self.host, &self.saw_everything)
     }
 
     fn partitions(
@@ -144,6 +144,6 @@ impl Transport for Commands {
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
-        events::capacity(&self.host, &self.site()?.cluster, &self.type_names, since, until).map(Some)
+        events::capacity(&self.host, &self.config()?.cluster, &self.type_names, since, until).map(Some)
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 /// Leaves the work to itself if it takes longer than `timeout`.
 pub fn within<T: Send + 'static>(timeout: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    Patient::new().ask((), timeout, work)
+    Timeout::new().ask((), timeout, work)
 }
 
 /// Has at most one thread at a time, however long that is stuck.
-pub struct Patient<Question, Answer> {
+pub struct Timeout<Question, Answer> {
     unanswered: Option<(Question, Receiver<Answer>)>,
 }
 
-impl<Question: PartialEq, Answer: Send + 'static> Patient<Question, Answer> {
+impl<Question: PartialEq, Answer: Send + 'static> Timeout<Question, Answer> {
     pub fn new() -> Self {
         Self { unanswered: None }
     }

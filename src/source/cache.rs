@@ -13,17 +13,17 @@ const SHARE_FAILURE_FOR: Duration = Duration::from_millis(200);
 
 type Shared<T> = Result<Arc<T>, Arc<SourceError>>;
 
-pub struct Seldom<T> {
+pub struct Cache<T> {
     last: Mutex<Option<(Instant, Shared<T>)>>,
 }
 
-impl<T> Default for Seldom<T> {
+impl<T> Default for Cache<T> {
     fn default() -> Self {
         Self { last: Mutex::new(None) }
     }
 }
 
-impl<T> Seldom<T> {
+impl<T> Cache<T> {
     /// Gives the remembered value, or reads it if that is ten minutes old.
     pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);

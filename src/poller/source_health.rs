@@ -8,7 +8,7 @@ use tracing::{debug, info, warn};
 use crate::model::{Health, Source};
 use crate::scheduler::Rejects;
 
-pub struct Watch {
+pub struct SourceHealth {
     pub health: Health,
     /// On the monotonic clock, so that a step of the wall clock cannot make data fresh or stale.
     succeeded: Option<Instant>,
@@ -16,7 +16,7 @@ pub struct Watch {
     logged_rejects: Vec<String>,
 }
 
-impl Watch {
+impl SourceHealth {
     pub fn new(source: Source) -> Self {
         let problem = Some("it has not answered yet".to_owned());
         Self {
@@ -53,7 +53,7 @@ impl Watch {
 
     pub fn fail(&mut self, problem: String) {
         let source = self.health.source.word();
-        // Schedulers put times and process ids in their complaints, which do not make it a new problem.
+        // Schedulers put times and process ids in their errors, which do not make it a new problem.
         let gist = problem.replace(|c: char| c.is_ascii_digit(), "");
         if self.logged_problem.as_ref() == Some(&gist) {
             debug!(source, "source is still down: {problem}");

@@ -7,14 +7,14 @@ use super::Published;
 use super::document::Document;
 
 #[derive(Default)]
-pub struct Board {
+pub struct LatestPoll {
     latest: RwLock<Option<Arc<Published>>>,
     scrapes: AtomicU64,
 }
 
-impl Board {
+impl LatestPoll {
     /// `None` until the first poll is over.
-    pub fn latest(&self) -> Option<Arc<Published>> {
+    pub fn get(&self) -> Option<Arc<Published>> {
         self.latest.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 

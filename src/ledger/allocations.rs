@@ -5,7 +5,7 @@ use super::{ByName, Types};
 use crate::model::{GpuCount, GpuKind, Name, Run};
 
 #[derive(Debug)]
-pub struct Holdings {
+pub struct Allocations {
     /// With their types settled, in the order of the running jobs.
     pub by_job: Vec<Vec<GpuCount>>,
     pub by_qos: ByName<GpuKind>,
@@ -13,7 +13,7 @@ pub struct Holdings {
     pub by_user: ByName<GpuKind>,
 }
 
-impl Holdings {
+impl Allocations {
     pub fn new(running: &[Run], types: &Types<'_>) -> Self {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {

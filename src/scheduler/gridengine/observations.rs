@@ -18,22 +18,22 @@ pub type RunId = (u64, Option<u64>);
 pub type Spread = Arc<[(Name, u64)]>;
 
 #[derive(Debug, Default)]
-pub struct Memory(Mutex<Facts>);
+pub struct Observations(Mutex<Facts>);
 
 #[derive(Debug, Default)]
 struct Facts {
     scopes: HashMap<Name, Scope>,
-    sightings: HashMap<RunId, Sighting>,
+    seen_runs: HashMap<RunId, SeenRun>,
 }
 
 #[derive(Debug)]
-struct Sighting {
+struct SeenRun {
     first: Timestamp,
     last: Timestamp,
     spread: Spread,
 }
 
-impl Memory {
+impl Observations {
     fn facts(&self) -> MutexGuard<'_, Facts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -47,19 +47,19 @@ impl Memory {
     }
 
     pub fn note_running(&self, now: Timestamp, runs: Vec<(RunId, Spread)>) {
-        let sightings = &mut self.facts().sightings;
-        sightings.retain(|_, sighting| now.duration_since(sighting.last) < KEEP_FOR);
+        let seen_runs = &mut self.facts().seen_runs;
+        seen_runs.retain(|_, seen| now.duration_since(seen.last) < KEEP_FOR);
         for (id, spread) in runs {
-            let earlier = sightings.get(&id).filter(|earlier| earlier.spread == spread);
+            let earlier = seen_runs.get(&id).filter(|earlier| earlier.spread == spread);
             let first = earlier.map_or(now, |earlier| earlier.first);
-            sightings.insert(id, Sighting { first, last: now, spread });
+            seen_runs.insert(id, SeenRun { first, last: now, spread });
         }
     }
 
     /// Where a job was seen between these times. A rescheduled job may have been elsewhere before or after.
     pub fn spread(&self, id: RunId, start: Timestamp, end: Timestamp) -> Option<Spread> {
         let facts = self.facts();
-        let sighting = facts.sightings.get(&id)?;
-        (sighting.first <= end && sighting.last >= start).then(|| sighting.spread.clone())
+        let seen = facts.seen_runs.get(&id)?;
+        (seen.first <= end && seen.last >= start).then(|| seen.spread.clone())
     }
 }

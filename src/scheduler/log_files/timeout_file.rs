@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
-use super::patient::within;
+use super::timeout::within;
 use crate::source::SourceError;
 
 const CHUNK_BYTES: usize = 1 << 18;
@@ -15,13 +15,13 @@ const CHUNK_BYTES: usize = 1 << 18;
 /// A pipe from the shell, such as `<(xzcat lsb.acct.xz)`, has its writer from the start.
 const WAIT_FOR_A_WRITER: Duration = Duration::from_secs(2);
 
-pub struct PatientFile {
+pub struct TimeoutFile {
     chunks: Receiver<io::Result<Vec<u8>>>,
     chunk: Cursor<Vec<u8>>,
     timeout: Duration,
 }
 
-impl PatientFile {
+impl TimeoutFile {
     /// `timeout` is for each read, as a long file may take any time.
     pub fn open(path: &Path, timeout: Duration) -> io::Result<Self> {
         let (one, other) = (path.to_owned(), path.to_owned());
@@ -52,7 +52,7 @@ impl PatientFile {
     }
 }
 
-impl Read for PatientFile {
+impl Read for TimeoutFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
             match self.chunks.recv_timeout(self.timeout) {

@@ -11,27 +11,27 @@ use tokio::sync::watch;
 
 use super::clients::Clients;
 use super::config::Config;
-use super::passwords::Doorkeeper;
+use super::passwords::BasicAuth;
 use super::reply::{self, Reply};
 use super::routes::Routes;
-use crate::poller::Board;
+use crate::poller::LatestPoll;
 
 /// Often enough to find a misconfigured scraper, and too seldom for a stranger to fill the log.
 const REFUSAL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Site {
+pub struct Handler {
     pub clients: Clients,
-    board: Arc<Board>,
+    latest_poll: Arc<LatestPoll>,
     routes: Routes,
     config: watch::Receiver<Arc<Config>>,
-    doorkeeper: Doorkeeper,
+    basic_auth: BasicAuth,
     last_warning: Mutex<Option<Instant>>,
 }
 
-impl Site {
-    pub fn new(board: Arc<Board>, routes: Routes, config: watch::Receiver<Arc<Config>>) -> Self {
-        let (clients, doorkeeper, last_warning) = Default::default();
-        Self { clients, board, routes, config, doorkeeper, last_warning }
+impl Handler {
+    pub fn new(latest_poll: Arc<LatestPoll>, routes: Routes, config: watch::Receiver<Arc<Config>>) -> Self {
+        let (clients, basic_auth, last_warning) = Default::default();
+        Self { clients, latest_poll, routes, config, basic_auth, last_warning }
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -39,8 +39,8 @@ impl Site {
     }
 
     pub async fn answer(&self, request: &Parts, host: IpAddr, config: &Config) -> Reply {
-        let mut reply = if self.doorkeeper.admits(&config.users, &request.headers, host).await {
-            self.routes.answer(request, &self.board).await
+        let mut reply = if self.basic_auth.admits(&config.users, &request.headers, host).await {
+            self.routes.answer(request, &self.latest_poll).await
         } else {
             // A browser always asks without a password first.
             if request.headers.contains_key(header::AUTHORIZATION) {

@@ -10,7 +10,7 @@ use crate::model::GpuKind;
 
 /// An empty list stands for all.
 #[derive(Debug, Clone, Default)]
-pub struct Wish {
+pub struct Filter {
     pub partitions: Vec<String>,
     pub types: Vec<String>,
     pub job: Option<Job>,
@@ -26,16 +26,16 @@ pub struct Job {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Misspelt {
+pub enum UnknownName {
     #[error("there is no GPU {what} {typed:?}; choose from {}", .choices.join(", "))]
     Name { what: &'static str, typed: String, choices: Vec<String> },
     #[error("this cluster has no GPU {0} to choose from; leave out --{0}")]
     NoChoice(&'static str),
 }
 
-impl Wish {
-    /// The rows keep their figures, which are of whole partitions. A node keeps only what was wished for.
-    pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), Misspelt> {
+impl Filter {
+    /// The rows keep their figures, which are of whole partitions. A node keeps only what was asked for.
+    pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), UnknownName> {
         let (Some(types), Some(partitions), Some(nodes)) =
             (&mut overview.types, &mut overview.partitions, &mut overview.nodes)
         else {
@@ -49,16 +49,17 @@ impl Wish {
         Ok(())
     }
 
-    fn check(&self, types: &[Row], partitions: &[PartitionView]) -> Result<(), Misspelt> {
+    fn check(&self, types: &[Row], partitions: &[PartitionView]) -> Result<(), UnknownName> {
         let misspelt = |what, typed: &String, choices: BTreeSet<String>| match choices.is_empty() {
-            true => Misspelt::NoChoice(what),
-            false => Misspelt::Name { what, typed: typed.clone(), choices: Vec::from_iter(choices) },
+            true => UnknownName::NoChoice(what),
+            false => UnknownName::Name { what, typed: typed.clone(), choices: Vec::from_iter(choices) },
         };
         let names = || partitions.iter().filter_map(|partition| partition.name.as_deref());
         if let Some(typed) = self.partitions.iter().find(|typed| !names().any(|name| name == *typed)) {
             return Err(misspelt("partition", typed, names().map(String::from).collect()));
         }
-        let items = || types.iter().filter(|row| row.stock.total > 0).map(|row| &row.stock.item);
+        let items =
+            || types.iter().filter(|row| row.availability.total > 0).map(|row| &row.availability.item);
         match self.types.iter().find(|typed| !items().any(|item| is_called(item, typed))) {
             Some(typed) => Err(misspelt("type", typed, items().map(Item::to_string).collect())),
             None => Ok(()),
@@ -75,15 +76,16 @@ impl Wish {
 
     /// Jobs that take any type compete for the ones that are left.
     fn narrow_rows(&self, rows: &mut Vec<Row>) {
-        let has_some = rows.iter().any(|row| self.has_type(&row.stock.item));
+        let has_some = rows.iter().any(|row| self.has_type(&row.availability.item));
         rows.retain(|row| {
-            self.has_type(&row.stock.item) || has_some && row.stock.item.gpu_type == GpuKind::ANY
+            self.has_type(&row.availability.item)
+                || has_some && row.availability.item.gpu_type == GpuKind::ANY
         });
     }
 
     /// Says whether anything is left. `partitions` are the wanted ones.
     fn narrow_node(&self, node: &mut NodeView, partitions: &[PartitionView], now: Timestamp) -> bool {
-        node.types.retain(|stock| self.has_type(&stock.item));
+        node.types.retain(|availability| self.has_type(&availability.item));
         if let Some(names) = &mut node.partitions {
             names.retain(|name| self.has_partition(name));
             if names.is_empty() && !self.partitions.is_empty() {
@@ -93,8 +95,10 @@ impl Wish {
         if let Some(job) = &self.job {
             // Shards and slices are not what "a GPU" means, unless they were asked for by name.
             let named = |item: &Item| self.types.iter().any(|typed| is_qualified_as(item, typed));
-            node.types
-                .retain(|stock| (stock.item.is_device() || named(&stock.item)) && stock.free() >= job.gpus);
+            node.types.retain(|availability| {
+                (availability.item.is_device() || named(&availability.item))
+                    && availability.free() >= job.gpus
+            });
             let reaches = |partition: &&PartitionView| match (&node.partitions, &partition.name) {
                 (Some(names), Some(name)) => names.contains(name),
                 (Some(_), None) => false,

@@ -13,7 +13,7 @@ use crate::scheduler::Batch;
 use crate::source::SourceError;
 use crate::state::{StateError, Store, Totals};
 
-pub struct Books {
+pub struct CounterStore {
     store: Option<Arc<Store>>,
     working: Totals,
     saved: Arc<Usage>,
@@ -27,9 +27,9 @@ struct Writing {
 }
 
 /// How long a write may hold up the gauges.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 
-impl Books {
+impl CounterStore {
     pub fn in_memory() -> Self {
         Self { store: None, working: Totals::default(), saved: Arc::default(), writing: None }
     }
@@ -102,14 +102,14 @@ impl Books {
                 let totals = self.working.clone();
                 std::thread::spawn(move || done.send(store.save(&totals).map(|()| totals.usage)).ok());
                 self.writing = Some(Writing { since: Instant::now(), written });
-                self.finish_writing(PATIENCE)
+                self.finish_writing(MAX_WAIT)
             }
         }
     }
 
-    fn finish_writing(&mut self, patience: Duration) -> Result<(), StateError> {
+    fn finish_writing(&mut self, max_wait: Duration) -> Result<(), StateError> {
         if let Some(written) =
-            self.writing.as_ref().and_then(|writing| writing.written.recv_timeout(patience).ok())
+            self.writing.as_ref().and_then(|writing| writing.written.recv_timeout(max_wait).ok())
         {
             self.writing = None;
             self.saved = Arc::new(written?);

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::answers::qconf::Complex;
 use super::answers::qhost::{Dominance, ExecHost, Hosts};
 use super::environment::Environment;
-use super::memory::Memory;
+use super::observations::Observations;
 use super::options::GridEngineOptions;
 use super::resource::{self, Resource, Role, TYPE_NAMES, Wanted};
 use super::values;
@@ -19,7 +19,7 @@ use crate::scheduler::BadRecord;
 pub type Totals = HashMap<(Name, Name), f64>;
 
 #[derive(Debug)]
-pub struct Site {
+pub struct GridEngineConfig {
     /// Those known to count GPUs.
     pub resources: Vec<Resource>,
     /// Those known not to. `None` where the flags name the resources, so that no other counts.
@@ -33,13 +33,17 @@ pub struct Site {
     pub environments: HashMap<Name, Environment>,
     pub slots_per_node: Option<NonZeroU64>,
     pub version: Option<Name>,
-    pub memory: Arc<Memory>,
+    pub observations: Arc<Observations>,
 }
 
-impl Site {
-    pub fn from_flags(options: &GridEngineOptions, type_names: TypeNames, memory: Arc<Memory>) -> Self {
+impl GridEngineConfig {
+    pub fn from_flags(
+        options: &GridEngineOptions,
+        type_names: TypeNames,
+        observations: Arc<Observations>,
+    ) -> Self {
         let rules = options.allocation_rules.iter();
-        let mut site = Self {
+        let mut config = Self {
             resources: Vec::new(),
             others: options.resources.is_empty().then(HashSet::default),
             type_resource: options.type_resource.clone(),
@@ -54,18 +58,18 @@ impl Site {
                 .collect(),
             slots_per_node: options.slots_per_node,
             version: None,
-            memory,
+            observations,
         };
         for named in &options.resources {
-            let plain = site.new_resource(&named.name, true);
-            site.resources.retain(|earlier| earlier.name != named.name);
-            site.resources.push(Resource {
+            let plain = config.new_resource(&named.name, true);
+            config.resources.retain(|earlier| earlier.name != named.name);
+            config.resources.push(Resource {
                 scope: named.scope,
                 mig: named.mig.clone().or(plain.mig),
                 ..plain
             });
         }
-        site
+        config
     }
 
     fn new_resource(&self, name: &str, confirmed: bool) -> Resource {
@@ -143,7 +147,7 @@ impl Site {
                     .then(|| self.new_resource(name, false))?
             }
         };
-        found.scope = found.scope.or_else(|| self.memory.scope(name));
+        found.scope = found.scope.or_else(|| self.observations.scope(name));
         Some(found)
     }
 
