@@ -7,6 +7,7 @@ mod counters;
 mod demand;
 mod idle_wanted;
 mod node_states;
+mod partitions;
 pub mod period;
 mod placement;
 mod reserved;

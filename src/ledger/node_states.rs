@@ -1,8 +1,8 @@
 //! Puts each device of one node in the first state that fits.
 
 use super::ByState;
-use super::reserved::ReservedOnNode;
-use super::supply::Partitions;
+use super::partitions::Partitions;
+use super::reserved::{ReservedOnNode, is_unavailable};
 use crate::model::{Condition, Devices, Node, Partition, State};
 
 const DEFAULT_CPUS_PER_GPU: u64 = 1;
@@ -25,12 +25,6 @@ pub struct NodeStates {
     pub unavailable: bool,
     /// What jobs outside reservations could still be given.
     pub cpus_left: Option<u64>,
-}
-
-pub fn is_unavailable(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode) -> bool {
-    node.condition == Condition::Unavailable
-        || on_node.maintenance
-        || partitions.open_on(node).next().is_none()
 }
 
 impl NodeStates {

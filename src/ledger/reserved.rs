@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::node_states::is_unavailable;
-use super::supply::Partitions;
+use super::partitions::Partitions;
 use super::{ByState, Types};
 use crate::model::{
-    Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run, State,
+    Condition, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run, State,
 };
 
 /// What reservations keep from other jobs on one node.
@@ -19,6 +18,12 @@ pub struct ReservedOnNode {
     /// Idle ones, in the order of `Node::devices`.
     pub devices: Vec<u64>,
     pub idle_cpus: u64,
+}
+
+pub fn is_unavailable(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode) -> bool {
+    node.condition == Condition::Unavailable
+        || on_node.maintenance
+        || partitions.open_on(node).next().is_none()
 }
 
 pub struct Reserved {

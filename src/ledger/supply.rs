@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::node_states::NodeStates;
+use super::partitions::Partitions;
 use super::{ByState, Rules, Types, reserved};
-use crate::model::{GpuKind, Inventory, Name, Node, Partition, Queue, Reservation};
+use crate::model::{GpuKind, Inventory, Name, Queue, Reservation};
 
 #[derive(Debug)]
 pub struct Supply {
@@ -58,27 +59,5 @@ impl Supply {
                 .collect(),
             by_reservation: reserved.by_reservation,
         }
-    }
-}
-
-pub struct Partitions<'a> {
-    listed: HashMap<&'a str, &'a Partition>,
-    unlisted: Partition,
-}
-
-impl<'a> Partitions<'a> {
-    fn new(inventory: &'a Inventory) -> Self {
-        let listed = inventory.partitions.iter().map(|partition| (partition.name.as_str(), partition));
-        Self { listed: listed.collect(), unlisted: Partition::default() }
-    }
-
-    /// The partitions through which a job can reach the node.
-    pub fn open_on(&self, node: &Node) -> impl Iterator<Item = &Partition> {
-        let named = node
-            .partitions
-            .iter()
-            .flatten()
-            .map(|name| self.listed.get(name.as_str()).copied().unwrap_or(&self.unlisted));
-        named.chain(node.partitions.is_none().then_some(&self.unlisted)).filter(|partition| !partition.down)
     }
 }

@@ -6,9 +6,13 @@ use super::Period;
 use super::capacity::Capacity;
 use super::pools::Pools;
 use super::steps::Series;
-use super::utilization::{Claims, Wants};
 use crate::ledger::node_states::take;
 use crate::model::GpuKind;
+
+/// By the row that they are shown in, and the pools that they may be in.
+pub(super) type Claims = BTreeMap<(GpuKind, Vec<usize>), Series>;
+/// By the pools that would do.
+pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
 
 /// Each is devices times seconds, and `None` where it is not known. Those that are known add up to `capacity`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -6,14 +6,9 @@ use foldhash::HashMap;
 
 use super::capacity::Capacity;
 use super::steps::Series;
-use super::sweep::{Utilization, sweep};
+use super::sweep::{Claims, Utilization, Wants, sweep};
 use super::{Period, held, overlap, waited};
 use crate::model::{GpuCount, GpuKind, Name, NodeCount, Outage, Run};
-
-/// By the row that they are shown in, and the pools that they may be in.
-pub(super) type Claims = BTreeMap<(GpuKind, Vec<usize>), Series>;
-/// By the pools that would do.
-pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
 
 pub struct Tally {
     period: Period,
