@@ -152,6 +152,29 @@ groups:
             {{ or $labels.cluster $labels.instance }} is {{ $value | printf "%.1f" }} times the usable capacity.
           runbook: docs/alerts.md#hpcgpudemandfarabovecapacity
 
+      # Silent without --collector.users.
+      - alert: HpcGpuUserFloodsQueue
+        expr: |
+          sum without (reason) (hpc_gpu_user_pending_devices{reason=~"resources|priority"})
+            >= 100  # THRESHOLD: devices that one user's runnable jobs ask for
+          > ignoring (user) group_left ()
+            3  # THRESHOLD: multiple of usable devices
+            * (
+              kind:hpc_gpu_usable_devices:sum
+              or label_replace(sum without (gpu_type) (kind:hpc_gpu_usable_devices:sum), "gpu_type", "any", "", "")
+            )
+          unless ignoring (user, gpu_type, mig_profile)
+            last_over_time(instance:hpc_gpu_maintenance:present[12h])  # THRESHOLD: time to clear a backlog
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: One user's jobs flood the queue.
+          description: >-
+            Runnable jobs of {{ $labels.user }} on {{ or $labels.cluster $labels.instance }} ask for {{ $value }}
+            {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices, many times what is usable.
+          runbook: docs/alerts.md#hpcgpuuserfloodsqueue
+
       - alert: HpcGpuNodeOversubscribed
         expr: hpc_gpu_node_oversubscribed_devices > 0
         for: 15m
@@ -253,9 +276,9 @@ groups:
   - name: hpc-gpu-dcgm
     rules:
       # GPU_UTIL is a percentage and is absent for MIG instances, which have GR_ENGINE_ACTIVE, a ratio.
-      - record: device:hpc_gpu_dcgm_activity:max10m
+      - record: instance_device:hpc_gpu_dcgm_activity:max10m
         expr: |
-          max by (cluster, host, gpu, GPU_I_ID) (
+          max by (cluster, instance, Hostname, hostname, host, gpu, GPU_I_ID) (
             label_replace(
               label_replace(
                 max_over_time(DCGM_FI_DEV_GPU_UTIL[10m]) / 100 or max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[10m]),
@@ -263,6 +286,22 @@ groups:
               ),
               "host", "$1", "hostname", "([^.]+).*"
             )
+          )
+
+      - record: host:hpc_gpu_node:present
+        expr: |
+          group by (host) (label_replace(hpc_gpu_node_devices{state="allocated"}, "host", "$1", "node", "([^.]+).*"))
+
+      # Where the host label names no node, as `localhost` or a container's id, `instance` may.
+      - record: device:hpc_gpu_dcgm_activity:max10m
+        expr: |
+          max by (cluster, host, gpu, GPU_I_ID) (
+            label_replace(
+              instance_device:hpc_gpu_dcgm_activity:max10m unless on (host) host:hpc_gpu_node:present,
+              "host", "$1", "instance", "([^.:]+).*"
+            )
+            and on (host) host:hpc_gpu_node:present
+            or ignoring (host) instance_device:hpc_gpu_dcgm_activity:max10m
           )
 
       - record: host:hpc_gpu_dcgm_idle_devices:sum
@@ -356,12 +395,13 @@ groups:
           )
 
       # The second half is for a target that service discovery dropped, which has no `up` at all.
+      # Nor has a federated exporter, so that one is gone only when its series are.
       - alert: HpcGpuExporterDown
         expr: |
           instance:hpc_gpu_exporter:up == 0
           or
           group by (cluster) (last_over_time(hpc_gpu_exporter_build_info[1d]))
-          unless on (cluster) instance:hpc_gpu_exporter:up
+          unless on (cluster) (instance:hpc_gpu_exporter:up or hpc_gpu_exporter_build_info)
         for: 5m
         labels:
           severity: critical

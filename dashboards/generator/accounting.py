@@ -2,7 +2,7 @@
 
 from board import DEVICES, GPU_TYPE, Line, board
 from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table
-from promql import CHOSEN, counted, metric, share, state, total
+from promql import CHOSEN, RANGE, STEP, counted, metric, share, state, total
 
 TYPE = 'gpu_type=~"$gpu_type"'
 KIND = (CHOSEN, TYPE)
@@ -16,7 +16,7 @@ OBSERVED = "device_seconds_total"
 AT_END = "A run counts in full when it ends."
 
 
-def hours(name: str, *matchers: str, by: str = "", window: str = "$__range") -> str:
+def hours(name: str, *matchers: str, by: str = "", window: str = RANGE) -> str:
     return counted(name, *KIND, *matchers, by=by, window=window) + " / 3600"
 
 
@@ -96,15 +96,13 @@ HOW = [
     ),
     largest("outcome", "outcome"),
 ]
-LARGEST_ACCOUNTS = f"topk(10, sum by (account) (increase({metric(BY_ACCOUNT, *KIND)}[$__range] @ end())))"
+# `@ end()` would be rounded down to the step.
+AT_RANGE_END = RANGE + " @ ${__to:date:seconds}"
+LARGEST_ACCOUNTS = f"topk(10, {counted(BY_ACCOUNT, *KIND, by='account', window=AT_RANGE_END)})"
 OVER_TIME = graph(
     "Hours by account over time",
     f"Device-hours in each interval of at least six hours, for the range's 10 largest accounts. {AT_END}",
-    {
-        "{{account}}": named(
-            hours(BY_ACCOUNT, by="account", window="$__interval") + f" and {LARGEST_ACCOUNTS}"
-        )
-    },
+    {"{{account}}": named(hours(BY_ACCOUNT, by="account", window=STEP) + f" and {LARGEST_ACCOUNTS}")},
     HOURS,
     stacked=True,
     step="6h",

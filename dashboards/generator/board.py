@@ -45,7 +45,14 @@ def label_variable(label: str, title: str, series: str) -> Json:
 
 
 TARGET_VARIABLES = [
-    {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
+    {
+        "type": "datasource",
+        "name": "datasource",
+        "label": "Data source",
+        "query": "prometheus",
+        # Without this, Grafana takes the first by name.
+        "current": {"text": "default", "value": "default"},
+    },
     label_variable("cluster", "Cluster", "hpc_gpu_exporter_build_info"),
     label_variable("job", "Job", 'hpc_gpu_exporter_build_info{cluster=~"$cluster"}'),
     label_variable("instance", "Exporter", 'hpc_gpu_exporter_build_info{cluster=~"$cluster", job=~"$job"}')

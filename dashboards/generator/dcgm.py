@@ -8,14 +8,17 @@ from promql import WHOLE, metric, state
 def with_host(expression: str, *labels: str) -> str:
     """Adds `host`: the node's name up to its first dot, from whichever of `labels` is there."""
     for label in labels:
-        expression = f'label_replace({expression}, "host", "$1", "{label}", "([^.]+).*")'
+        expression = f'label_replace({expression}, "host", "$1", "{label}", "([^.:]+).*")'
     return expression
 
 
 # The scheduler's GPU index need not be NVML's, so the join is by node.
-MEASURED = with_host('DCGM_FI_DEV_GPU_UTIL{cluster=~"$cluster|"}', "Hostname", "hostname")
+NAMED = with_host('DCGM_FI_DEV_GPU_UTIL{cluster=~"$cluster|"}', "Hostname", "hostname")
+NODES = with_host(metric("node_devices", WHOLE, state("allocated")), "node")
+# Where the host label names no node, as `localhost` or a container's id, `instance` may.
+MEASURED = f"{NAMED} and on (host) {NODES} or " + with_host(f"{NAMED} unless on (host) {NODES}", "instance")
 BUSY = f"sum by (host) (max by (cluster, host, gpu) ({MEASURED})) / 100"
-ALLOCATED = f"(sum by (host) ({with_host(metric('node_devices', WHOLE, state('allocated')), 'node')}) > 0)"
+ALLOCATED = f"(sum by (host) ({NODES}) > 0)"
 LEAST_BUSY = f"bottomk(50, {BUSY} / {ALLOCATED})"
 
 ROW = Folded(

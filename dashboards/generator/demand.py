@@ -5,7 +5,9 @@ from panels import ALL_TYPES, DATE, RATIO, SECONDS, Column, bars, graph, if_any,
 from promql import (
     BLOCKED,
     CHOSEN,
+    RANGE,
     RUNNABLE,
+    STEP,
     TARGET,
     USABLE,
     counted,
@@ -32,7 +34,7 @@ def against_capacity(by: str = "") -> str:
     return share(pending(RUNNABLE, by=by), total("devices", CHOSEN, USABLE, by=by))
 
 
-def wait(quantile: float, by: str = "le", window: str = "$__range") -> str:
+def wait(quantile: float, by: str = "le", window: str = RANGE) -> str:
     buckets = counted("job_wait_seconds_bucket", CHOSEN, by=by, window=window)
     # The comparison drops the NaN of a period in which no job finished.
     return f"histogram_quantile({quantile}, {buckets}) >= 0"
@@ -124,7 +126,7 @@ COST = [
     graph(
         "Wait before start",
         "From eligible to started, for runs that finished in each interval. Needs accounting.",
-        {name: wait(quantile, window="$__interval") for name, quantile in QUANTILES.items()},
+        {name: wait(quantile, window=STEP) for name, quantile in QUANTILES.items()},
         SECONDS,
         step="1h",
     ),

@@ -33,6 +33,7 @@ REASON_COLOURS = {
     "other": "#5f6673",
 }
 ALL_TYPES = "all types"
+AFTER_THE_POINT = 1
 # For each legend, the colours of the series that it can name.
 LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS}
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
@@ -145,7 +146,7 @@ def ranking(title: str, about: str, label: str, expr: str, unit: str = COUNT, st
 def graph(
     title: str, about: str, series: Series, unit: str = COUNT, stacked: bool = False, step: str = ""
 ) -> Json:
-    """With a `step`, each point sums up an interval of at least that length."""
+    """With a `step`, each point sums up an interval of at least that length, which begins at the point."""
     custom = {
         "drawStyle": "bars" if step and stacked else "line",
         # Types with few devices jump about, so they stay behind the line for all types.
@@ -154,6 +155,8 @@ def graph(
         "showPoints": "auto" if step and not stacked else "never",
         "stacking": {"mode": "normal" if stacked else "none", "group": "A"},
     }
+    if step and stacked:
+        custom["barAlignment"] = AFTER_THE_POINT
     defaults = {"unit": unit, "color": {"mode": "palette-classic"}, "min": 0, "custom": custom}
     if unit == COUNT:
         defaults["decimals"] = 0

@@ -12,6 +12,9 @@ CHOSEN = 'mig_profile=~"$devices"'
 USABLE = 'state!="unavailable"'
 RUNNABLE = 'reason=~"resources|priority"'
 BLOCKED = 'reason!~"resources|priority"'
+# Grafana rounds the end of a range down to the step. So each point sums up the step that begins at it:
+# with the one that ends there, the last hours would be missing.
+RANGE, STEP = "[$__range]", "[$__interval] offset -$__interval"
 
 
 def metric(name: str, *matchers: str) -> str:
@@ -44,9 +47,9 @@ def utilization(name: str, *matchers: str, by: str = "") -> str:
     return share(total(name, *matchers, state("allocated"), by=by), total(name, *matchers, USABLE, by=by))
 
 
-def counted(name: str, *matchers: str, by: str = "", window: str = "$__range") -> str:
+def counted(name: str, *matchers: str, by: str = "", window: str = RANGE) -> str:
     """How much a counter grew. The exporter shows a new series at 0 first, so its first rise counts too."""
-    return summed(f"increase({metric(name, *matchers)}[{window}])", by)
+    return summed(f"increase({metric(name, *matchers)}{window})", by)
 
 
 def since(timestamps: str) -> str:

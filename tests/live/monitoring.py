@@ -85,9 +85,10 @@ class Dashboard:
         up = self.expand('up{cluster=~"$cluster", job=~"$job", job!="dcgm"}')
         [scrape] = prometheus.await_result(f"max(timestamp({up})) and min(up) == 1")
         self.time = float(scrape["value"][1])
+        self.values["{__to:date:seconds}"] = str(int(self.time) + 1)
 
     def expand(self, query):
-        return re.sub(r"\$([A-Za-z_]+)", lambda match: self.values[match[1]], query)
+        return re.sub(r"\$([A-Za-z_]+|\{.*?\})", lambda match: self.values[match[1]], query)
 
     def choices(self, variable):
         query = self.expand(self.variables[variable]["query"])
@@ -103,6 +104,10 @@ class Dashboard:
         if target["instant"]:
             return self.prometheus.ask("query", query=query, time=self.time)["result"]
         period = {"start": round(self.time - 5, 3), "end": self.time, "step": 1}
+        if "$__interval" in target["expr"]:
+            # Grafana rounds the range down to the step, which here began before Prometheus did.
+            end = int(self.time) - 1800
+            period = {"start": end - 3600, "end": end, "step": 3600}
         return self.prometheus.ask("query_range", query=query, **period)["result"]
 
     def figure(self, title):

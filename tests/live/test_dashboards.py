@@ -194,6 +194,13 @@ class OnPrometheus3(unittest.TestCase):
             self.assert_shows(board, {"Hours of finished runs": hours, "Hours on failed runs": 0})
             self.assertAlmostEqual(board.figures("Hours by account", "account")["default"], hours)
 
+    def test_hours_over_time_include_the_interval_that_has_not_ended(self):
+        board = self.board("accounting", job="lsf")
+        [series] = board.series(board.panels["Hours by account over time"]["targets"][0])
+        hours = board.figure("Hours of finished runs")
+        # increase() adds up to half a scrape at each end of the few that there have been.
+        self.assertTrue(hours <= float(series["values"][-1][1]) <= 2 * hours, (hours, series))
+
     def test_accounting_of_observed_time_agrees_with_the_truth(self):
         board = self.lab("accounting")
         self.assert_shows(board, {"Utilization": truth.count("allocated") / truth.count(USABLE)})

@@ -5,6 +5,14 @@ from promtool import selector
 STATES = ("allocated", "unavailable", "reserved", "powered_down", "stranded", "planned", "free")
 HOUR = 60
 DAY = 24 * HOUR
+# The labels by which dcgm-exporter may name the node n1. Every join has to take them all.
+DCGM_HOSTS = (
+    {"Hostname": "n1", "instance": "10.0.0.1:9400"},
+    {"hostname": "n1.example.org", "instance": "n2:9401"},
+    {"Hostname": "localhost", "instance": "n1:9400"},
+    {"hostname": "3f2a9c1b7d4e", "instance": "n1.example.org:9400"},
+    {"instance": "n1"},
+)
 
 
 def during(start, end, value, otherwise=0):

@@ -9,18 +9,22 @@ import tempfile
 import unittest
 
 import promtool
-from clusters import HOUR, STATES, Cluster, during
+from clusters import DCGM_HOSTS, HOUR, STATES, Cluster, during
 from promtool import ROOT
 
 FILES = sorted((ROOT / "dashboards").glob("*.json"))
 BOARDS = {path.stem: json.loads(path.read_text()) for path in FILES}
-PANELS = [p for board in BOARDS.values() for entry in board["panels"] for p in entry.get("panels", [entry])]
+PANELS_OF = {
+    uid: [panel for entry in board["panels"] for panel in entry.get("panels", [entry])]
+    for uid, board in BOARDS.items()
+}
+PANELS = [panel for panels in PANELS_OF.values() for panel in panels]
 [DEVICES] = [each for each in BOARDS["hpc-gpu-demand"]["templating"]["list"] if each["name"] == "devices"]
 RULES = re.sub(r"(?m)(^| )#.*", "", (ROOT / "alerts/hpc-gpu.rules.yml").read_text())
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
 TARGET_LABELS = {"cluster", "job", "instance"}
 # dcgm-exporter's labels, and those that the expressions make.
-FOREIGN_LABELS = {"gpu", "GPU_I_ID", "host"}
+FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "host"}
 
 
 def catalogue():
@@ -78,6 +82,11 @@ class Dashboards(unittest.TestCase):
         names = ("accounting", "demand", "mig", "nodes", "overview")
         self.assertEqual([board["uid"] for board in BOARDS.values()], [f"hpc-gpu-{name}" for name in names])
 
+    def test_data_source_starts_at_grafanas_default(self):
+        for board in BOARDS.values():
+            [source] = [each for each in board["templating"]["list"] if each["type"] == "datasource"]
+            self.assertEqual(source.get("current"), {"text": "default", "value": "default"})
+
     def test_a_state_has_one_colour(self):
         colours = {state: set() for state in STATES}
         for override in (each for panel in PANELS for each in panel["fieldConfig"]["overrides"]):
@@ -126,14 +135,20 @@ class Dashboards(unittest.TestCase):
             ("overview", "Age of data", "GPUs", -1),
         )
 
+    def test_every_spelling_of_the_host_joins(self):
+        for labels in DCGM_HOSTS:
+            with self.subTest(**labels):
+                cluster = Cluster().node("n1", allocated=2).node("n2", allocated=1).dcgm([100, 50], **labels)
+                self.shows(cluster, ("overview", "Real utilization of allocated GPUs", "GPUs", 0.75))
+
     def shows(self, cluster, *figures):
         """Each figure is a dashboard, a panel, a choice of devices, and the value after five hours."""
         devices = {each["text"]: each["value"] for each in DEVICES["options"]}
         checks = []
         for name, title, choice, value in figures:
-            [panel] = [panel for panel in BOARDS[f"hpc-gpu-{name}"]["panels"] if panel["title"] == title]
+            [panel] = [panel for panel in PANELS_OF[f"hpc-gpu-{name}"] if panel["title"] == title]
             query = panel["targets"][0]["expr"].replace("$devices", devices[choice]).replace("$__range", "4h")
-            query = re.sub(r"\$\w+", ".*", query)
+            query = re.sub(r"\$[a-z]\w+", ".*", query)
             samples = [] if value is None else [{"labels": "{}", "value": value}]
             # Prometheus 3 leaves out the range's first sample and extrapolates from the next.
             rounded = f"round({query}, {abs(value or 1)} / 10)" if "increase" in query else query

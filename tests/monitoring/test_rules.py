@@ -4,7 +4,7 @@ import re
 import unittest
 
 import promtool
-from clusters import DAY, HOUR, Cluster, during
+from clusters import DAY, DCGM_HOSTS, HOUR, Cluster, during
 
 RULES = promtool.ROOT / "alerts/hpc-gpu.rules.yml"
 ALERTS = {
@@ -158,11 +158,16 @@ class AllocatedButIdle(RuleTest):
         return alert("HpcGpuAllocatedButIdle", text, node=node)
 
     def test_every_spelling_of_the_host_joins(self):
-        for label in ("Hostname", "hostname"):
-            for node, host in (("n1", "n1"), ("n1", "n1.example.org"), ("n1.example.org", "n1")):
-                with self.subTest(label=label, node=node, host=host):
-                    cluster = Cluster().node(node, allocated=3, free=1).dcgm([95, 0, 1, 0], **{label: host})
-                    self.fires(cluster, self.expected(node), at=3 * HOUR)
+        for node, labels in (*(("n1", each) for each in DCGM_HOSTS), ("n1.example.org", DCGM_HOSTS[0])):
+            with self.subTest(node=node, **labels):
+                cluster = Cluster().node(node, allocated=3, free=1).node("n2", allocated=1)
+                self.fires(cluster.dcgm([95, 0, 1, 0], **labels), self.expected(node), at=3 * HOUR)
+
+    def test_restarted_container_is_the_same_node(self):
+        cluster = Cluster().node("n1", allocated=2)
+        cluster.dcgm([during(0, HOUR, 0, None)] * 2, hostname="3f2a9c1b7d4e", instance="n1:9400")
+        cluster.dcgm([during(0, HOUR, None)] * 2, hostname="8be0d5a61c27", instance="n1:9400")
+        self.fires(cluster, self.expected(), at=2 * HOUR + 10)
 
     def test_mig_instances_are_judged_by_engine_activity(self):
         cluster = Cluster().node("n1", allocated=3)
@@ -200,6 +205,27 @@ class Oversubscribed(RuleTest):
 
     def test_one_user_with_a_huge_array_is_no_crowd(self):
         self.quiet(Cluster().demand(9000, users=1).demand(9000, users=1, gpu_type="any"))
+
+    def test_user_who_floods_the_queue_is_named(self):
+        cluster = Cluster().mig("1g.5gb", allocated=700)
+        for user, gpu_type, reason, devices in (
+            ("alice", "a100", "priority", 400),
+            ("alice", "a100", "resources", 1),
+            ("bob", "any", "priority", 300),
+            ("modest", "a100", "priority", 250),
+            ("throttled", "a100", "limit", 9000),
+        ):
+            cluster.set("user_pending_devices", devices, user=user, gpu_type=gpu_type, reason=reason)
+        text = "Runnable jobs of {} on alpha ask for {} devices, many times what is usable."
+        self.fires(
+            cluster,
+            alert("HpcGpuUserFloodsQueue", text.format("alice", "401 a100"), user="alice", gpu_type="a100"),
+            alert("HpcGpuUserFloodsQueue", text.format("bob", "300 any"), user="bob", gpu_type="any"),
+        )
+
+    def test_small_array_for_a_rare_type_is_no_flood(self):
+        cluster = Cluster().devices("t4", allocated=2)
+        self.quiet(cluster.set("user_pending_devices", 50, user="alice", gpu_type="t4", reason="priority"))
 
     def test_node_with_more_claims_than_devices(self):
         labels = {"node": "n1", "gpu_type": "a100"}
@@ -283,6 +309,10 @@ class Health(RuleTest):
 
     def test_exporter_dropped_by_service_discovery(self):
         self.fires(Cluster().vanish("", HOUR), exporter_down(job="", instance=""), beside=Cluster("beta"))
+
+    def test_federated_exporter_has_no_up_and_is_gone_only_when_its_series_are(self):
+        self.quiet(Cluster().vanish("up", 0))
+        self.fires(Cluster().vanish("up", 0).vanish("", HOUR), exporter_down(job="", instance=""))
 
     def test_exporter_that_moved_is_not_gone(self):
         cluster = Cluster().vanish("", HOUR)

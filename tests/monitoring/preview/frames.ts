@@ -26,10 +26,12 @@ const GRAPH_POINTS = 300;
 const SUMMING_POINTS = 20;
 
 async function ask(target: Target, sums: boolean, { range, interpolate }: Context) {
-  const [start, end] = [range.from.unix(), range.to.unix()];
-  const step = `${Math.ceil((end - start) / (sums ? SUMMING_POINTS : GRAPH_POINTS))}s`;
+  const [from, to] = [range.from.unix(), range.to.unix()];
+  const seconds = Math.ceil((to - from) / (sums ? SUMMING_POINTS : GRAPH_POINTS));
+  const [start, end] = [from, to].map((time) => `${time - (time % seconds)}`);
+  const step = `${seconds}s`;
   const query = interpolate(target.expr).replaceAll("$__interval", step);
-  const parameters = new URLSearchParams({ query, step, time: `${end}`, start: `${start}`, end: `${end}` });
+  const parameters = new URLSearchParams({ query, step, time: `${to}`, start, end });
   return askPrometheus(`${target.instant ? "query" : "query_range"}?${parameters}`);
 }
 

@@ -10,8 +10,11 @@ import { Visualization } from "./panels.js";
 
 const [WIDTH, COLUMNS, ROW_HEIGHT, GAP] = [1484, 24, 38, 8];
 
-function interpolator(dashboard: Dashboard, seconds: number): InterpolateFunction {
-  const values = new Map([["__range", `${Math.round(seconds)}s`]]);
+function interpolator(dashboard: Dashboard, start: number, end: number): InterpolateFunction {
+  const values = new Map([
+    ["__range", `${Math.round(end - start)}s`],
+    ["__to:date:seconds", `${Math.round(end)}`],
+  ]);
   for (const { name, allValue, current } of dashboard.templating?.list ?? []) {
     values.set(name, allValue ?? String(current?.value)).set(`${name}:text`, String(current?.text));
   }
@@ -31,7 +34,7 @@ async function draw(dashboard: Dashboard, start: number, end: number) {
   const context = {
     theme,
     range: { from, to, raw: { from, to } },
-    interpolate: interpolator(dashboard, end - start),
+    interpolate: interpolator(dashboard, start, end),
   };
   const boxes = [];
   let bottom = 0;
