@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
+use jiff::{SignedDuration, Timestamp};
 
 use super::flags::Flags;
 use crate::poller::poll_once;
-use crate::scheduler::{Aliases, Cluster, Context, Driver};
+use crate::scheduler::{Cluster, Context, RecordCounts};
 use crate::source::capture::Capture;
-use crate::source::{Exit, Host};
+use crate::source::{Host, SourceError};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -39,14 +40,13 @@ pub fn run(args: &CaptureArgs, flags: &Flags) -> anyhow::Result<()> {
             record(flags, &context)?
         }
     };
-    ensure!(!capture.query_names().is_empty(), "the scheduler gave no answer, so nothing was saved");
+    ensure!(capture.answer_count() > 0, "the scheduler gave no answer, so nothing was saved");
     capture.scheduler = driver.name().to_owned();
     if args.anonymize {
-        let original = flags.context_on(Host::Replay(capture.clone()));
-        anonymize(&mut capture, driver, &original)?;
+        capture = driver.anonymize(&capture, &flags.context_on(Host::Replay(capture.clone())));
     }
     capture.save(&args.folder).with_context(|| format!("cannot write {folder}"))?;
-    tracing::info!("saved {} answers in {folder}", capture.query_names().len());
+    tracing::info!("saved {} answers in {folder}", capture.answer_count());
     Ok(())
 }
 
@@ -55,20 +55,15 @@ fn record(flags: &Flags, context: &Context) -> anyhow::Result<Capture> {
     let settings = flags.settings(context)?;
     poll_once(&settings, &Cluster::LIVE_SOURCES);
     if settings.accounting
-        && let Err(error) = settings.cluster.history().record_history()
+        && let Err(error) = record_history(&settings.cluster, context.host.now())
     {
         tracing::warn!("the capture has no accounting: {error}");
     }
     context.host.recorded().context("nothing was recorded")
 }
 
-fn anonymize(capture: &mut Capture, driver: &dyn Driver, context: &Context) -> anyhow::Result<()> {
-    let mut aliases = Aliases::default();
-    for query in capture.query_names() {
-        let (answer, exit) = capture.answer(&query)?;
-        let answer = driver.anonymize(&query, answer, context, &mut aliases)?;
-        let exit = Exit { status: exit.status, stderr: driver.anonymize_stderr(&exit.stderr) };
-        capture.insert(&query, answer, exit);
-    }
-    Ok(())
+fn record_history(cluster: &Cluster, now: Timestamp) -> Result<(), SourceError> {
+    let mut runs = cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut RecordCounts::default())?;
+    cluster.history().capacity(now - SignedDuration::from_hours(24), now)?;
+    cluster.history().prepare(&mut runs)
 }

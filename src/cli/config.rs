@@ -1,11 +1,10 @@
 //! Turns the shared flags into a connected scheduler and checked settings.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context as _, bail, ensure};
+use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
 
 use super::demo;
 use super::flags::Flags;
@@ -41,9 +40,9 @@ impl Flags {
 
     pub fn context_on(&self, host: Host) -> Context {
         Context {
-            host: Arc::new(host),
             type_names: TypeNames { mig_types: self.mig_types.clone() },
             accounting_file: self.accounting_file.clone(),
+            ..Context::new(host)
         }
     }
 
@@ -75,12 +74,25 @@ impl Flags {
     /// The counters stay in memory; only `serve` adds a state directory.
     pub fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
         let driver = self.driver(&context.host)?;
+        let is_foreign = |flag: &str| {
+            let prefix = flag.split('.').next();
+            prefix != Some(driver.name())
+                && self.drivers.all().iter().any(|other| prefix == Some(other.name()))
+        };
+        for flag in self
+            .given
+            .iter()
+            .filter(|flag| is_foreign(flag) || driver.unused_flags().contains(&flag.as_str()))
+        {
+            tracing::warn!("--{flag} has no effect on {}", driver.name());
+        }
         let recorded = context.host.replayed().map(|capture| capture.clock);
         let since = self.accounting_since.as_ref().map(|when| when.resolve(&now(context))).transpose()?;
         Ok(Settings {
             scheduler: driver.name(),
             cluster: driver.connect(context)?,
             recorded,
+            poll: context.poll.clone(),
             rules: Rules { cpus_per_gpu: self.cpus_per_gpu, memory_per_gpu_mib: self.memory_per_gpu_mib },
             collectors: Collectors {
                 nodes: !self.no_nodes,
@@ -93,8 +105,8 @@ impl Flags {
             max_age: self.max_age,
             state_dir: None,
             accounting: !self.no_accounting,
-            // Nothing ends after a recording was made, so all of its runs count.
-            accounting_since: since.or(recorded.map(|_| Timestamp::UNIX_EPOCH)),
+            accounting_since: since,
+            skip_unreadable: self.skip_unreadable,
             hold: self.accounting_hold.unwrap_or(self.interval * HOLD_INTERVALS),
         })
     }

@@ -22,7 +22,10 @@ mod units;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
 use flags::{Flags, LogFormat};
 
@@ -35,6 +38,8 @@ struct Cli {
     #[command(flatten)]
     flags: Flags,
 }
+
+const QUEUED_LOG_LINES: usize = 1000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -64,9 +69,20 @@ enum Command {
 
 pub fn main() -> ExitCode {
     heap::return_large_blocks();
-    let Cli { command, flags } = Cli::parse();
-    start_log(&flags);
-    match run(command.unwrap_or(Command::Serve), &flags) {
+    let mut definition = Cli::command();
+    let typed = definition.get_matches_mut();
+    let Cli { command, mut flags } = Cli::from_arg_matches(&typed).unwrap_or_else(|error| error.exit());
+    let is_given =
+        |id: &str| typed.value_source(id).is_some_and(|source| source != ValueSource::DefaultValue);
+    let shared =
+        definition.get_arguments().filter(|flag| flag.is_global_set() && is_given(flag.get_id().as_str()));
+    flags.given = shared.filter_map(|flag| flag.get_long().map(str::to_owned)).collect();
+
+    let command = command.unwrap_or(Command::Serve);
+    let log = start_log(&flags, matches!(command, Command::Serve));
+    let result = run(command, &flags);
+    drop(log);
+    match result {
         Ok(status) => status,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -94,12 +110,15 @@ fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn start_log(flags: &Flags) {
+/// A server drops lines rather than wait for standard error, where a full pipe would freeze its figures.
+fn start_log(flags: &Flags, is_server: bool) -> Option<WorkerGuard> {
+    let queued = || NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LOG_LINES).finish(io::stderr());
+    let (queue, flush) = is_server.then(queued).unzip();
     let colour =
         io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let log = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::from(flags.log_level))
-        .with_writer(io::stderr)
+        .with_max_level(flags.log_level)
+        .with_writer(queue.map_or(BoxMakeWriter::new(io::stderr), BoxMakeWriter::new))
         .log_internal_errors(false)
         .with_target(false)
         .with_ansi(colour);
@@ -107,4 +126,5 @@ fn start_log(flags: &Flags) {
         LogFormat::Text => log.init(),
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
+    flush
 }

@@ -12,14 +12,15 @@ use super::flags::Flags;
 use super::output::terminal_text;
 use crate::ledger::Types;
 use crate::model::{Inventory, Run};
-use crate::scheduler::{Context, History, RunSink, Selection, log_files};
+use crate::poller::Settings;
+use crate::scheduler::{Context, RunSink, Selection, log_files};
 
 /// Enough to see what is wrong, without burying the output.
 const ERRORS_SHOWN: u64 = 100;
 
 pub enum Origin<'a> {
     Files { paths: &'a [PathBuf], flags: &'a Flags, context: &'a Context },
-    Scheduler(&'a dyn History, Selection),
+    Scheduler(&'a Settings, Selection),
 }
 
 /// How many records could not be read.
@@ -62,12 +63,13 @@ pub fn read(
     };
     let read = match origin {
         Origin::Files { paths, flags, context } => {
-            let recognise =
-                |line: &[u8]| flags.drivers.all().iter().find_map(|driver| driver.log_parser(line, context));
-            log_files::read_files(paths, flags.timeout, &recognise, &mut sink);
+            log_files::read_files(paths, flags.timeout, &flags.drivers.accounting_format(context), &mut sink);
             Ok(())
         }
-        Origin::Scheduler(history, selection) => history.runs(&selection, &mut sink),
+        Origin::Scheduler(settings, _) if settings.recorded.is_some() => {
+            settings.cluster.history().recent_runs(&mut sink)
+        }
+        Origin::Scheduler(settings, selection) => settings.cluster.history().runs(&selection, &mut sink),
     };
     sink.bar.finish_and_clear();
     read?;

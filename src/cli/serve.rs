@@ -10,17 +10,22 @@ use super::flags::Flags;
 use super::signals;
 use crate::poller::{self, LatestPoll};
 use crate::source::command::kill_all;
+use crate::source::lock;
 use crate::web::{self, Server};
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?;
     let mut settings = flags.settings(&context)?;
-    if context.host.is_live() {
+    if settings.recorded.is_none() {
         settings.state_dir = Some(flags.state_dir()?);
     }
     let (stop, mut stopped) = unbounded_channel();
     let on_signal = stop.clone();
-    signals::on_stop(move |_| _ = on_signal.send(()))?;
+    let reload = move || {
+        lock(&context.poll).reloads += 1;
+        tracing::info!("SIGHUP: the next poll reads the scheduler's configuration again");
+    };
+    signals::on_stop_or_reload(move || _ = on_signal.send(()), reload)?;
 
     let default_address = if flags.demo { "127.0.0.1:10077" } else { ":10077" };
     let server = Server::bind(web::WebOptions {

@@ -3,20 +3,24 @@
 
 use std::io;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use crate::source::command::kill_all;
 
-/// Calls `stop` at the first signal. A second one ends the process at once.
-pub fn on_stop(stop: impl FnOnce(i32) + Send + 'static) -> io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+/// Calls `stop` at the first signal to stop. A second one ends the process at once.
+pub fn on_stop_or_reload(
+    stop: impl FnOnce() + Send + 'static,
+    reload: impl Fn() + Send + 'static,
+) -> io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGQUIT, SIGHUP])?;
     std::thread::spawn(move || {
         let mut stop = Some(stop);
         for signal in signals.forever() {
-            match stop.take() {
-                Some(stop) => stop(signal),
+            match stop.take_if(|_| [SIGINT, SIGTERM].contains(&signal)) {
+                Some(stop) => stop(),
+                None if signal == SIGHUP => reload(),
                 None => exit(signal),
             }
         }
@@ -25,7 +29,13 @@ pub fn on_stop(stop: impl FnOnce(i32) + Send + 'static) -> io::Result<()> {
 }
 
 pub fn exit_on_stop() -> io::Result<()> {
-    on_stop(exit)
+    // `nohup` has told the process to ignore SIGHUP, which a handler would undo.
+    let ignored =
+        procfs::process::Process::myself().and_then(|own| own.status()).map_or(0, |status| status.sigign);
+    let optional = [SIGHUP, SIGQUIT].into_iter().filter(|signal| ignored & 1 << (signal - 1) == 0);
+    let mut signals = Signals::new(optional.chain([SIGINT, SIGTERM]))?;
+    std::thread::spawn(move || signals.forever().for_each(exit));
+    Ok(())
 }
 
 fn exit(signal: i32) {

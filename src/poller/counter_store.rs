@@ -2,47 +2,34 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::Settings;
-use super::workers::Task;
+use super::settings::Settings;
 use crate::ledger::{Ledger, Moment, Types, Usage};
 use crate::model::Inventory;
 use crate::scheduler::Batch;
-use crate::source::SourceError;
+use crate::source::{Background, SourceError};
 use crate::state::{StateError, Store, Totals};
 
+/// The default keeps them in memory.
+#[derive(Default)]
 pub struct CounterStore {
     store: Option<Arc<Store>>,
-    working: Totals,
+    pub working: Totals,
     saved: Arc<Usage>,
     /// A write that is slow, or stuck on a dead mount.
-    writing: Option<Writing>,
-}
-
-struct Writing {
-    since: Instant,
-    written: Receiver<Result<Usage, StateError>>,
+    writing: Option<Background<Result<Usage, StateError>>>,
 }
 
 /// How long a write may hold up the gauges.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 
 impl CounterStore {
-    pub fn in_memory() -> Self {
-        Self { store: None, working: Totals::default(), saved: Arc::default(), writing: None }
-    }
-
     pub fn open(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Self, StateError> {
         let (store, totals) = Store::open(state_dir, scheduler, cluster)?;
         tracing::info!(path = %store.path().display(), "keeping the counters");
         let saved = Arc::new(totals.usage.clone());
         Ok(Self { store: Some(Arc::new(store)), saved, working: totals, writing: None })
-    }
-
-    pub fn next_reading(&self, settings: &Settings) -> Task {
-        Task::ReadAccounting(self.working.cursor.clone(), settings.accounting_since)
     }
 
     /// Takes the whole batch, or leaves the cursor where it was so that the batch is read again.
@@ -91,26 +78,19 @@ impl CounterStore {
             self.saved = Arc::new(self.working.usage.clone());
             return Ok(());
         };
-        self.finish_writing(Duration::ZERO)?;
-        match &self.writing {
-            Some(writing) if writing.since.elapsed() > settings.timeout => {
-                Err(StateError::Stuck(store.path()))
-            }
-            Some(_) => Ok(()),
-            None => {
-                let (done, written) = channel();
-                let totals = self.working.clone();
-                std::thread::spawn(move || done.send(store.save(&totals).map(|()| totals.usage)).ok());
-                self.writing = Some(Writing { since: Instant::now(), written });
-                self.finish_writing(MAX_WAIT)
-            }
+        self.finish_writing()?;
+        if self.writing.is_none() {
+            let (store, totals) = (Arc::clone(&store), self.working.clone());
+            self.writing = Some(Background::start(move || store.save(&totals).map(|()| totals.usage)));
+            self.finish_writing()?;
         }
+        let is_stuck =
+            self.writing.as_ref().is_some_and(|writing| writing.progress.last().elapsed() > settings.timeout);
+        if is_stuck { Err(StateError::Stuck(store.path())) } else { Ok(()) }
     }
 
-    fn finish_writing(&mut self, max_wait: Duration) -> Result<(), StateError> {
-        if let Some(written) =
-            self.writing.as_ref().and_then(|writing| writing.written.recv_timeout(max_wait).ok())
-        {
+    fn finish_writing(&mut self) -> Result<(), StateError> {
+        if let Some(written) = self.writing.as_ref().and_then(|writing| writing.wait(MAX_WAIT)) {
             self.writing = None;
             self.saved = Arc::new(written?);
         }

@@ -1,26 +1,33 @@
 //! Where the poller puts its results, and the web server finds them.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
-use super::Published;
+use tokio::sync::watch;
+
 use super::document::Document;
+use super::published::Published;
 
 #[derive(Default)]
 pub struct LatestPoll {
-    latest: RwLock<Option<Arc<Published>>>,
+    latest: watch::Sender<Option<Arc<Published>>>,
     scrapes: AtomicU64,
 }
 
 impl LatestPoll {
     /// `None` until the first poll is over.
     pub fn get(&self) -> Option<Arc<Published>> {
-        self.latest.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.latest.borrow().clone()
+    }
+
+    /// Waits until the first poll is over.
+    pub async fn wait(&self) -> Option<Arc<Published>> {
+        self.latest.subscribe().wait_for(Option::is_some).await.ok()?.clone()
     }
 
     pub fn publish(&self, published: Published) {
         let published = Arc::new(published);
-        let old = self.latest.write().unwrap_or_else(PoisonError::into_inner).replace(Arc::clone(&published));
+        let old = self.latest.send_replace(Some(Arc::clone(&published)));
         // A scraper that takes no gzip will be back. The old text is freed first, so that the two never add up.
         let asked_plain = old.map(|old| old.metrics().map(Document::was_asked_plain)).unwrap_or_default();
         for (document, _) in published.metrics().into_iter().zip(asked_plain).filter(|&(_, asked)| asked) {

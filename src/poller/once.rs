@@ -5,80 +5,74 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::Settings;
+use super::accounting::Accounting;
 use super::counter_store::CounterStore;
+use super::settings::Settings;
 use super::source_health::SourceHealth;
-use super::workers::{Task, TaskOutput, TaskResult, perform};
+use super::tasks::{Task, TaskOutput, TaskResult, perform, stuck_after};
 use crate::ledger::Ledger;
 use crate::metrics::Figures;
 use crate::model::Source;
-use crate::scheduler::{Cluster, Rejects};
-use crate::source::SourceError;
+use crate::scheduler::Cluster;
+use crate::source::Background;
 
 /// Reads `sources` side by side. Accounting is read if it is among them.
 pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
-    let cluster = &settings.cluster;
+    let start = |source, task| {
+        let settings = settings.clone();
+        Background::start(move || perform(&settings, source, task))
+    };
+    let finish = |task: Background<TaskResult>, health: &mut SourceHealth| {
+        let (limit, problem) = stuck_after(settings);
+        let report = task.wait(limit);
+        match &report {
+            Some(report) => *health.health.duration.get_or_insert_default() += report.duration,
+            None => health.fail(problem),
+        }
+        report
+    };
     let live = Cluster::LIVE_SOURCES.into_iter().filter(|source| sources.contains(source));
-    let mut sources_health: Vec<SourceHealth> = std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            live.map(|source| scope.spawn(move || perform(cluster, source, &Task::Refresh))).collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()).map(health_after).collect()
-    });
-    let ledger = Ledger::new(cluster.snapshot(|_| true), &settings.rules);
-
-    let mut counter_store = CounterStore::in_memory();
-    if sources.contains(&Source::Accounting) {
-        let started = Instant::now();
-        let mut rejects = Rejects::default();
-        let result =
-            catch_up(&mut counter_store, &ledger, settings, &mut rejects).map(|()| TaskOutput::Refreshed);
-        sources_health.push(health_after(TaskResult {
-            source: Source::Accounting,
-            result,
-            rejects,
-            duration: started.elapsed(),
-        }));
+    let tasks: Vec<_> =
+        live.map(|source| (SourceHealth::new(source), start(source, Task::Refresh))).collect();
+    let mut all_health = Vec::new();
+    for (mut health, task) in tasks {
+        if let Some(report) = finish(task, &mut health) {
+            health.record(report.result.map(drop), report.counts, Instant::now());
+        }
+        all_health.push(health.health);
     }
-    counter_store.observe(&ledger, Duration::ZERO, Duration::ZERO);
-    let all_read = sources_health
-        .iter()
-        .all(|source_health| source_health.is_up() || source_health.health.source != Source::Accounting);
+    let ledger = Ledger::new(settings.cluster.snapshot(|_| true), &settings.rules);
+
+    let (mut store, mut accounting, mut is_whole) = (CounterStore::default(), Accounting::default(), true);
+    if sources.contains(&Source::Accounting) {
+        let (mut health, mut more) = (SourceHealth::new(Source::Accounting), true);
+        while more
+            && let Some(mut report) = finish(
+                start(Source::Accounting, Task::ReadAccounting(accounting.cursor(&store))),
+                &mut health,
+            )
+        {
+            let inventory = ledger.snapshot.inventory.as_deref();
+            let entered = report.result.and_then(|output| match output {
+                TaskOutput::Batch(batch) => {
+                    accounting.enter(&mut store, batch, &mut report.counts, inventory, settings)
+                }
+                _ => Ok(false),
+            });
+            more = matches!(entered, Ok(true));
+            health.record(entered.map(drop), report.counts, Instant::now());
+        }
+        is_whole = health.is_up();
+        all_health.push(health.health);
+    }
+    store.observe(&ledger, Duration::ZERO, Duration::ZERO);
     Figures {
         scheduler: settings.scheduler,
         ledger: Arc::new(ledger),
         // Part of a catch-up would pass for the whole.
-        usage: all_read.then(|| Arc::new(counter_store.into_totals())),
-        health: sources_health.into_iter().map(|source_health| source_health.health).collect(),
+        usage: is_whole.then(|| Arc::new(store.into_totals())),
+        health: all_health,
         published: Timestamp::now(),
         recorded: settings.recorded,
-    }
-}
-
-fn health_after(report: TaskResult) -> SourceHealth {
-    let mut source_health = SourceHealth::new(report.source);
-    source_health.health.duration = Some(report.duration);
-    match report.result {
-        Ok(_) => source_health.succeed(report.rejects),
-        Err(error) => source_health.fail(error.to_string()),
-    }
-    source_health
-}
-
-fn catch_up(
-    counter_store: &mut CounterStore,
-    ledger: &Ledger,
-    settings: &Settings,
-    rejects: &mut Rejects,
-) -> Result<(), SourceError> {
-    loop {
-        let report = perform(&settings.cluster, Source::Accounting, &counter_store.next_reading(settings));
-        let TaskOutput::Batch(batch) = report.result? else { return Ok(()) };
-        rejects.count += report.rejects.count;
-        rejects.examples.extend(report.rejects.examples);
-        let more = batch.more;
-        counter_store.enter(batch, ledger.snapshot.inventory.as_deref(), settings)?;
-        if !more {
-            return Ok(());
-        }
     }
 }

@@ -1,20 +1,22 @@
-//! The loop behind `serve`: start every source, wait a little for them, publish.
+//! The rounds of `serve`: start every source, wait a little for them, publish. The caller tells the time.
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::accounting::Accounting;
 use super::counter_store::CounterStore;
+use super::latest_poll::LatestPoll;
+use super::published::Published;
+use super::settings::Settings;
 use super::source_health::SourceHealth;
-use super::workers::{Task, TaskOutput, TaskResult, Worker};
-use super::{LatestPoll, Published, Settings};
+use super::tasks::{Task, TaskOutput, TaskResult, stuck_after};
 use crate::ledger::{Ledger, Moment};
 use crate::metrics::{Figures, render};
 use crate::model::Source;
-use crate::scheduler::{Batch, Cluster, Rejects};
+use crate::scheduler::{Batch, Cluster, RecordCounts};
+use crate::source::{Progress, lock};
 use crate::state::StateError;
 
 /// How long a round waits for its slowest source. One that takes longer is published when it comes.
@@ -23,67 +25,21 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 /// Between the batches of a catch-up, to leave the accounting server room for others.
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(500);
 
-/// A source runs at most this many commands, each under its own deadline. One that takes longer is stuck in a file.
-const TIMEOUTS_UNTIL_STUCK: u32 = 4;
-
-/// Polls for ever, unless the saved state cannot be used.
-pub fn run(settings: Settings, latest_poll: &LatestPoll) -> Result<Infallible, StateError> {
-    let (reports, inbox) = channel();
-    let mut poller = Poller {
-        workers: Source::ALL.map(|source| Worker::spawn(settings.cluster.clone(), source, reports.clone())),
-        sources_health: Source::ALL.map(SourceHealth::new),
-        settings,
-        latest_poll,
-        started: Instant::now(),
-        counter_store: None,
-        unentered: None,
-        last: None,
-        save_problem: None,
-        refused: Vec::new(),
-    };
-    let mut next_round = Instant::now();
-    let mut publish_by = None;
-    let mut catch_up_at = None;
-    loop {
-        let now = Instant::now();
-        if now >= next_round {
-            next_round = now + poller.settings.interval;
-            publish_by = publish_by.or(Some(now + MAX_WAIT.min(poller.settings.interval * 3 / 4)));
-            Cluster::LIVE_SOURCES
-                .into_iter()
-                .for_each(|source| poller.workers[source as usize].start(Task::Refresh));
-            catch_up_at = Some(now);
-        }
-        if catch_up_at.take_if(|at| now >= *at).is_some() {
-            poller.start_accounting();
-        }
-        let wake =
-            [Some(next_round), publish_by, catch_up_at].into_iter().flatten().min().unwrap_or(next_round);
-        if let Ok(report) = inbox.recv_timeout(wake.saturating_duration_since(now)) {
-            poller.take(report)?;
-            publish_by = publish_by.or(Some(now));
-        }
-        let all_in = poller.workers.iter().all(|worker| worker.busy_since.is_none());
-        if publish_by.take_if(|by| all_in || Instant::now() >= *by).is_some() {
-            if poller.enter_batch() {
-                catch_up_at = Some(Instant::now() + CATCH_UP_PAUSE);
-            }
-            poller.publish();
-        }
-    }
-}
-
-struct Poller<'a> {
+pub struct Poller<'a> {
     settings: Settings,
     latest_poll: &'a LatestPoll,
     started: Instant,
-    /// Both are in the order of `Source::ALL`.
-    workers: [Worker; 4],
+    next_round: Instant,
+    publish_by: Option<Instant>,
+    read_accounting_at: Option<Instant>,
+    /// Of the tasks that are under way. This and the next are in the order of `Source::ALL`.
+    busy: [Option<Progress>; 4],
     sources_health: [SourceHealth; 4],
     /// `None` until the scheduler has named its cluster.
     counter_store: Option<CounterStore>,
+    accounting: Accounting,
     /// It waits for the end of the round, when the nodes are in.
-    unentered: Option<(Batch, Rejects)>,
+    unentered: Option<(Batch, RecordCounts)>,
     last: Option<Seen>,
     save_problem: Option<String>,
     refused: Vec<&'static str>,
@@ -97,69 +53,112 @@ struct Seen {
     jobs_up: bool,
 }
 
-impl Poller<'_> {
-    fn source_health(&mut self, source: Source) -> &mut SourceHealth {
-        &mut self.sources_health[source as usize]
+impl<'a> Poller<'a> {
+    pub fn new(settings: Settings, latest_poll: &'a LatestPoll, now: Instant) -> Self {
+        Self {
+            settings,
+            latest_poll,
+            started: now,
+            next_round: now,
+            publish_by: None,
+            read_accounting_at: None,
+            busy: Default::default(),
+            sources_health: Source::ALL.map(SourceHealth::new),
+            counter_store: None,
+            accounting: Accounting::default(),
+            unentered: None,
+            last: None,
+            save_problem: None,
+            refused: Vec::new(),
+        }
     }
 
-    fn start_accounting(&mut self) {
-        let task = match &self.counter_store {
-            None => Task::OpenCounters(self.settings.state_dir.clone(), self.settings.scheduler),
-            Some(counter_store) if self.settings.accounting && self.unentered.is_none() => {
-                counter_store.next_reading(&self.settings)
-            }
-            Some(_) => return,
-        };
-        self.workers[Source::Accounting as usize].start(task);
+    /// Publishes if it is time, and gives the tasks to start. A source that is busy is never asked twice at once.
+    pub fn tick(&mut self, now: Instant) -> Vec<(Source, Task, Progress)> {
+        let all_in =
+            self.busy.iter().all(Option::is_none) && self.read_accounting_at.is_none_or(|at| at > now);
+        if self.publish_by.take_if(|by| all_in || now >= *by).is_some() {
+            self.enter_batch(now);
+            self.publish(now);
+        }
+        let mut tasks = Vec::new();
+        if now >= self.next_round {
+            self.next_round = now + self.settings.interval;
+            self.publish_by.get_or_insert(now + MAX_WAIT.min(self.settings.interval * 3 / 4));
+            self.read_accounting_at = Some(now);
+            let mut poll = lock(&self.settings.poll);
+            (poll.number, poll.uptime) = (poll.number + 1, now - self.started);
+            tasks.extend(Cluster::LIVE_SOURCES.map(|source| (source, Task::Refresh)));
+        }
+        if self.read_accounting_at.take_if(|at| now >= *at).is_some() {
+            let task = match &self.counter_store {
+                None => Some(Task::OpenCounters),
+                Some(store) => (self.settings.accounting && self.unentered.is_none())
+                    .then(|| Task::ReadAccounting(self.accounting.cursor(store))),
+            };
+            tasks.extend(task.map(|task| (Source::Accounting, task)));
+        }
+        tasks.retain(|(source, _)| self.busy[*source as usize].is_none());
+        let start =
+            |(source, task)| (source, task, self.busy[source as usize].insert(Progress::since(now)).clone());
+        tasks.into_iter().map(start).collect()
     }
 
-    fn take(&mut self, report: TaskResult) -> Result<(), StateError> {
-        let TaskResult { source, result, rejects, duration } = report;
-        self.workers[source as usize].busy_since = None;
+    pub fn next_tick(&self) -> Instant {
+        [self.publish_by, self.read_accounting_at].into_iter().flatten().fold(self.next_round, Instant::min)
+    }
+
+    pub fn take(&mut self, report: TaskResult, now: Instant) -> Result<(), StateError> {
+        let TaskResult { source, result, counts, duration } = report;
+        self.busy[source as usize] = None;
+        self.publish_by.get_or_insert(now);
         self.source_health(source).health.duration = Some(duration);
         match result {
-            Ok(TaskOutput::Refreshed) => self.source_health(source).succeed(rejects),
-            Ok(TaskOutput::Batch(batch)) => self.unentered = Some((batch, rejects)),
+            Ok(TaskOutput::Batch(batch)) => self.unentered = Some((batch, counts)),
             Ok(TaskOutput::CounterStore(counter_store)) => {
-                self.counter_store = Some(*counter_store?);
-                self.start_accounting();
+                (self.counter_store, self.read_accounting_at) =
+                    (Some(*counter_store?), Some(now).filter(|_| self.settings.accounting));
             }
-            Err(error) if source != Source::Accounting || self.settings.accounting => {
-                self.source_health(source).fail(error.to_string())
+            Err(error) if source == Source::Accounting && !self.settings.accounting => {
+                tracing::debug!("the cluster's name is not known yet: {error}");
             }
-            Err(error) => tracing::debug!("the cluster's name is not known yet: {error}"),
+            result => self.source_health(source).record(result.map(drop), counts, now),
         }
         Ok(())
     }
 
-    /// Says whether there is more to catch up with.
-    fn enter_batch(&mut self) -> bool {
-        let (Some(counter_store), Some((batch, rejects))) = (&mut self.counter_store, self.unentered.take())
+    fn source_health(&mut self, source: Source) -> &mut SourceHealth {
+        &mut self.sources_health[source as usize]
+    }
+
+    fn enter_batch(&mut self, now: Instant) {
+        let (Some(store), Some((batch, mut counts))) = (&mut self.counter_store, self.unentered.take())
         else {
-            return false;
+            return;
         };
-        let more = batch.more;
         // Any nodes that were ever read will do, as types seldom change.
         let inventory =
             if batch.runs.is_empty() { None } else { self.settings.cluster.snapshot(|_| true).inventory };
-        let entered = counter_store.enter(batch, inventory.as_deref(), &self.settings);
-        match &entered {
-            Ok(()) => self.source_health(Source::Accounting).succeed(rejects),
-            Err(error) => self.source_health(Source::Accounting).fail(error.to_string()),
+        let more = self.accounting.enter(store, batch, &mut counts, inventory.as_deref(), &self.settings);
+        self.read_accounting_at = matches!(more, Ok(true)).then_some(now + CATCH_UP_PAUSE);
+        self.source_health(Source::Accounting).record(more.map(drop), counts, now);
+    }
+
+    fn publish(&mut self, now: Instant) {
+        let (limit, problem) = stuck_after(&self.settings);
+        for (progress, source_health) in self.busy.iter().zip(&mut self.sources_health) {
+            if progress
+                .as_ref()
+                .is_some_and(|progress| now.saturating_duration_since(progress.last()) > limit)
+            {
+                source_health.fail(problem.clone());
+            }
         }
-        more && entered.is_ok()
-    }
-
-    fn now(&self) -> Moment {
-        Moment { uptime: self.started.elapsed(), scrapes: self.latest_poll.scrapes() }
-    }
-
-    fn publish(&mut self) {
-        self.notice_stuck_sources();
-        let usable = |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age);
+        let usable =
+            |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age, now);
         let ledger = Arc::new(Ledger::new(self.settings.cluster.snapshot(usable), &self.settings.rules));
-        self.count_time(&ledger);
-        self.save();
+        self.count_time(&ledger, now);
+        self.save(self.moment(now));
 
         let mut health: Vec<_> =
             self.sources_health.iter().map(|source_health| source_health.health.clone()).collect();
@@ -181,26 +180,21 @@ impl Poller<'_> {
         }
         self.latest_poll.publish(Published::new(figures, exposition));
 
-        let now = self.now();
+        let shown = self.moment(now);
         if let Some(counter_store) = &mut self.counter_store {
-            counter_store.mark_shown(now);
+            counter_store.mark_shown(shown);
         }
     }
 
-    fn notice_stuck_sources(&mut self) {
-        let limit = self.settings.timeout * TIMEOUTS_UNTIL_STUCK;
-        for (worker, source_health) in self.workers.iter().zip(&mut self.sources_health) {
-            if worker.busy_since.is_some_and(|since| since.elapsed() > limit) {
-                source_health.fail(format!("no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs, and --state-dir"));
-            }
-        }
+    fn moment(&self, now: Instant) -> Moment {
+        Moment { uptime: now - self.started, scrapes: self.latest_poll.scrapes() }
     }
 
     /// Only time in which the figures were known counts: not an outage, nor a machine that slept.
-    fn count_time(&mut self, ledger: &Arc<Ledger>) {
+    fn count_time(&mut self, ledger: &Arc<Ledger>, now: Instant) {
         let (nodes_up, jobs_up) =
             (self.source_health(Source::Nodes).is_up(), self.source_health(Source::Jobs).is_up());
-        let seen = Seen { ledger: Arc::clone(ledger), at: Instant::now(), nodes_up, jobs_up };
+        let seen = Seen { ledger: Arc::clone(ledger), at: now, nodes_up, jobs_up };
         if let Some(counter_store) = &mut self.counter_store {
             if let Some(last) = &self.last {
                 let elapsed = seen.at - last.at;
@@ -214,8 +208,7 @@ impl Poller<'_> {
         self.last = Some(seen);
     }
 
-    fn save(&mut self) {
-        let now = self.now();
+    fn save(&mut self, now: Moment) {
         let problem = self
             .counter_store
             .as_mut()

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
 use crate::model::{Health, Source};
-use crate::scheduler::Rejects;
+use crate::scheduler::RecordCounts;
+use crate::source::SourceError;
 
 pub struct SourceHealth {
     pub health: Health,
@@ -32,23 +33,26 @@ impl SourceHealth {
     }
 
     /// Whether its last good answer may still be served.
-    pub fn is_usable(&self, max_age: Duration) -> bool {
-        self.is_up() || self.succeeded.is_some_and(|at| at.elapsed() <= max_age)
+    pub fn is_usable(&self, max_age: Duration, now: Instant) -> bool {
+        self.is_up() || self.succeeded.is_some_and(|at| now - at <= max_age)
     }
 
-    pub fn succeed(&mut self, rejects: Rejects) {
-        let source = self.health.source.word();
+    pub fn record(&mut self, result: Result<(), SourceError>, counts: RecordCounts, now: Instant) {
+        let (source, rejected) = (self.health.source.word(), counts.rejected.len() as u64);
+        for example in counts.examples.iter().filter(|example| !self.logged_rejects.contains(example)) {
+            warn!(source, rejected, "bad record: {example}");
+        }
+        self.logged_rejects = counts.examples;
+        self.health.rejected_records += rejected;
+        if let Err(error) = result {
+            return self.fail(error.to_string());
+        }
         if self.logged_problem.take().is_some() {
             info!(source, "source is up again");
         }
-        for example in rejects.examples.iter().filter(|example| !self.logged_rejects.contains(example)) {
-            warn!(source, rejected = rejects.count, "bad record: {example}");
-        }
-        self.logged_rejects = rejects.examples;
-        self.health.rejected_records += rejects.count;
         self.health.problem = None;
         self.health.last_success = Some(Timestamp::now());
-        self.succeeded = Some(Instant::now());
+        self.succeeded = Some(now);
     }
 
     pub fn fail(&mut self, problem: String) {

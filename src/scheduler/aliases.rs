@@ -37,3 +37,12 @@ impl Aliases {
         alias.clone()
     }
 }
+
+/// Drops the lines that `rewrite` does not know. An answer that is cut off in a line stays so.
+pub fn each_line(text: &str, mut rewrite: impl FnMut(&str) -> Option<String>) -> String {
+    let line = |line: &str| match line.strip_suffix('\n') {
+        Some(line) => Some(rewrite(line.trim_end_matches('\r'))? + "\n"),
+        None => rewrite(line).or(Some("unreadable".to_owned())),
+    };
+    text.split_inclusive('\n').filter_map(line).collect()
+}

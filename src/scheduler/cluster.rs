@@ -1,10 +1,13 @@
 //! One connected scheduler of any kind, with the last good answer of each of its sources.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
 
-use super::{History, Rejects, Scheduler};
-use crate::model::{Snapshot, Source};
-use crate::source::SourceError;
+use jiff::Timestamp;
+
+use super::{BadRecord, History, RecordCounts, RunSink, Scheduler};
+use crate::model::{Run, Snapshot, Source};
+use crate::source::{SourceError, lock};
 
 #[derive(Clone)]
 pub struct Cluster(Arc<dyn AnyScheduler>);
@@ -14,17 +17,13 @@ impl Cluster {
     pub const LIVE_SOURCES: [Source; 3] = [Source::Nodes, Source::Jobs, Source::Reservations];
 
     pub fn new<S: Scheduler>(scheduler: S) -> Self {
-        Self(Arc::new(LastAnswers {
-            scheduler,
-            nodes: Last::none(),
-            jobs: Last::none(),
-            reservations: Last::none(),
-        }))
+        let (nodes, jobs, reservations) = Default::default();
+        Self(Arc::new(LastAnswers { scheduler, nodes, jobs, reservations }))
     }
 
     /// Reads one of the live sources. After a failure its last good answer stays.
-    pub fn refresh(&self, source: Source, rejects: &mut Rejects) -> Result<(), SourceError> {
-        self.0.refresh(source, rejects)
+    pub fn refresh(&self, source: Source, counts: &mut RecordCounts) -> Result<(), SourceError> {
+        self.0.refresh(source, counts)
     }
 
     /// Joins the last good answers of the sources that are still `usable`.
@@ -35,10 +34,31 @@ impl Cluster {
     pub fn history(&self) -> &dyn History {
         self.0.history()
     }
+
+    /// The GPU runs that a capture has, or is to have, and that were over at or after `since`.
+    pub fn recent_runs(&self, since: Timestamp, counts: &mut RecordCounts) -> Result<Vec<Run>, SourceError> {
+        let mut collected = (Vec::new(), counts);
+        self.history().recent_runs(&mut collected)?;
+        let (mut runs, _) = collected;
+        runs.retain(|run| run.uses_gpus() && run.over_at() >= Some(since));
+        Ok(runs)
+    }
+}
+
+impl RunSink for (Vec<Run>, &mut RecordCounts) {
+    fn run(&mut self, run: Run) -> ControlFlow<()> {
+        self.0.push(run);
+        self.1.count("a run", String::new, Ok(()));
+        ControlFlow::Continue(())
+    }
+
+    fn reject(&mut self, problem: String) {
+        self.1.count("a run", || "accounting".to_owned(), Err(BadRecord::new(problem)));
+    }
 }
 
 trait AnyScheduler: Send + Sync {
-    fn refresh(&self, source: Source, rejects: &mut Rejects) -> Result<(), SourceError>;
+    fn refresh(&self, source: Source, counts: &mut RecordCounts) -> Result<(), SourceError>;
     fn snapshot(&self, usable: &dyn Fn(Source) -> bool) -> Snapshot;
     fn history(&self) -> &dyn History;
 }
@@ -51,22 +71,39 @@ struct LastAnswers<S: Scheduler> {
 }
 
 impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
-    fn refresh(&self, source: Source, rejects: &mut Rejects) -> Result<(), SourceError> {
-        match source {
-            Source::Nodes => self.nodes.set(self.scheduler.nodes(rejects)?),
-            Source::Jobs => self.jobs.set(self.scheduler.jobs(rejects)?),
-            Source::Reservations => self.reservations.set(self.scheduler.reservations(rejects)?),
-            Source::Accounting => {}
+    fn refresh(&self, source: Source, counts: &mut RecordCounts) -> Result<(), SourceError> {
+        fn keep<T>(
+            last: &Last<T>,
+            read: Result<T, SourceError>,
+            counts: &RecordCounts,
+        ) -> Result<(), SourceError> {
+            let value = read?;
+            counts.check()?;
+            *lock(last) = Some(Arc::new(value));
+            Ok(())
         }
-        Ok(())
+        match source {
+            Source::Nodes => {
+                let nodes = self.scheduler.nodes(counts).and_then(|nodes| {
+                    // Nodes without GPUs are good records, and do not make up for the others.
+                    let inventory = || self.scheduler.assemble(Some(&nodes), None, None).inventory;
+                    let has_none =
+                        counts.unreadable() > 0 && inventory().is_none_or(|found| found.nodes.is_empty());
+                    if has_none { Err(counts.refusal("a GPU node")) } else { Ok(nodes) }
+                });
+                keep(&self.nodes, nodes, counts)
+            }
+            Source::Jobs => keep(&self.jobs, self.scheduler.jobs(counts), counts),
+            Source::Reservations => keep(&self.reservations, self.scheduler.reservations(counts), counts),
+            Source::Accounting => Ok(()),
+        }
     }
 
     fn snapshot(&self, usable: &dyn Fn(Source) -> bool) -> Snapshot {
-        self.scheduler.assemble(
-            self.nodes.get().filter(|_| usable(Source::Nodes)).as_deref(),
-            self.jobs.get().filter(|_| usable(Source::Jobs)).as_deref(),
-            self.reservations.get().filter(|_| usable(Source::Reservations)).as_deref(),
-        )
+        let nodes = lock(&self.nodes).clone().filter(|_| usable(Source::Nodes));
+        let jobs = lock(&self.jobs).clone().filter(|_| usable(Source::Jobs));
+        let reservations = lock(&self.reservations).clone().filter(|_| usable(Source::Reservations));
+        self.scheduler.assemble(nodes.as_deref(), jobs.as_deref(), reservations.as_deref())
     }
 
     fn history(&self) -> &dyn History {
@@ -74,18 +111,4 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
     }
 }
 
-struct Last<T>(Mutex<Option<Arc<T>>>);
-
-impl<T> Last<T> {
-    fn none() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    fn set(&self, value: T) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(value));
-    }
-
-    fn get(&self) -> Option<Arc<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
+type Last<T> = Mutex<Option<Arc<T>>>;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Aliases, BadRecord, Cluster, Rejects};
+use super::{Cluster, RecordCounts, Taken};
 use crate::model::{CapacityHistory, GpuCount, Name, Run, Snapshot, TypeNames};
-use crate::source::{Host, SourceError};
+use crate::source::capture::Capture;
+use crate::source::{CurrentPoll, Host, SourceError};
 
 /// The settings that all schedulers share.
 #[derive(Clone)]
@@ -17,7 +18,22 @@ pub struct Context {
     pub type_names: TypeNames,
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
+    pub poll: CurrentPoll,
 }
+
+impl Context {
+    pub fn new(host: Host) -> Self {
+        Self {
+            host: Arc::new(host),
+            type_names: TypeNames::default(),
+            accounting_file: None,
+            poll: Arc::default(),
+        }
+    }
+}
+
+/// Gives the parser for an accounting file that has this line near its beginning.
+pub type AccountingFormat<'a> = Box<dyn Fn(&[u8]) -> Option<Box<dyn LogParser>> + 'a>;
 
 /// The way in to one kind of scheduler.
 pub trait Driver {
@@ -30,34 +46,32 @@ pub trait Driver {
     /// Asks the scheduler nothing, so that one that is down does not stop the start.
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError>;
 
-    /// A parser for an accounting file that has this line near its beginning, if the line is ours.
     /// It has to work with no scheduler installed.
-    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>>;
+    fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a>;
 
-    /// A recorded answer with its names replaced and its free text dropped. It has to replay to the same figures.
-    fn anonymize(
-        &self,
-        query: &str,
-        answer: &[u8],
-        context: &Context,
-        aliases: &mut Aliases,
-    ) -> Result<Vec<u8>, SourceError>;
+    /// The result has to replay to the same figures. `context` replays the original.
+    fn anonymize(&self, capture: &Capture, context: &Context) -> Capture;
 
-    /// What to keep of a recorded standard error, which can name hosts and users.
-    fn anonymize_stderr(&self, _stderr: &str) -> String {
-        String::new()
+    /// The names in its table of queries.
+    #[cfg(any(test, fuzzing))]
+    fn queries(&self) -> Vec<&'static str>;
+
+    /// Shared flags that have no effect on it.
+    fn unused_flags(&self) -> &'static [&'static str] {
+        &[]
     }
 }
 
 /// The state of a cluster now. Each source is read on a thread of its own, and may fail alone.
+/// A source counts its records, and the caller judges the counts.
 pub trait Scheduler: History + 'static {
     type Nodes: Send + Sync;
     type Jobs: Send + Sync;
     type Reservations: Send + Sync;
 
-    fn nodes(&self, rejects: &mut Rejects) -> Result<Self::Nodes, SourceError>;
-    fn jobs(&self, rejects: &mut Rejects) -> Result<Self::Jobs, SourceError>;
-    fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError>;
+    fn nodes(&self, counts: &mut RecordCounts) -> Result<Self::Nodes, SourceError>;
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError>;
+    fn reservations(&self, counts: &mut RecordCounts) -> Result<Self::Reservations, SourceError>;
 
     /// Joins the last good answers, without asking anything. What cannot be known without a
     /// missing answer is left out.
@@ -79,7 +93,8 @@ pub trait History: Send + Sync {
     /// The caller saves the batch's cursor together with its totals, or neither. So a run counts
     /// exactly once if it is never given again after the cursor that came with it, and is given
     /// again after any earlier one.
-    fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError>;
+    fn finished_since(&self, position: Position<'_>, counts: &mut RecordCounts)
+    -> Result<Batch, SourceError>;
 
     /// Streams at least the runs that `selection` asks for; the caller drops the others.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError>;
@@ -89,8 +104,13 @@ pub trait History: Send + Sync {
         false
     }
 
-    /// Puts recent accounting records into the capture that the host is recording.
-    fn record_history(&self) -> Result<(), SourceError>;
+    /// Streams the runs of the last hours from a single answer, which is what a capture keeps.
+    fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError>;
+
+    /// Makes runs fit to be counted, or says why they have to wait.
+    fn prepare(&self, _runs: &mut [Run]) -> Result<(), SourceError> {
+        Ok(())
+    }
 
     /// What one running job holds, where that takes a question of its own. Never asked in a poll.
     fn devices_held(&self, _run: &Run) -> Option<Vec<GpuCount>> {
@@ -138,16 +158,16 @@ pub trait RunSink {
     /// A record was skipped, or only partly understood. The text says where it is and why.
     fn reject(&mut self, problem: String);
     /// Something that the user should be told once.
-    fn advise(&mut self, advice: String);
+    fn advise(&mut self, _advice: String) {}
     /// In any unit.
-    fn progress(&mut self, done: u64, total: u64);
+    fn progress(&mut self, _done: u64, _total: u64) {}
 }
 
 /// Reads an accounting file, one line at a time.
 pub trait LogParser {
     /// Adds the run that `line` records, if it records one. A record that is only partly
     /// understood adds its run and gives an error as well.
-    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord>;
+    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Taken;
 
     /// What to tell the user after the last line.
     fn advice(&self) -> Vec<String> {

@@ -3,16 +3,18 @@
 mod aliases;
 mod cluster;
 mod contract;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod gridengine;
 pub mod log_files;
 pub mod lsf;
-mod rejects;
+mod records;
 pub mod slurm;
 
-pub use aliases::{Aliases, Private};
+pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
-pub use rejects::{BadRecord, Rejects};
+pub use records::{BadRecord, RecordCounts, Taken};
 
 /// Every scheduler, as its own flags configure it.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -28,5 +30,12 @@ pub struct Drivers {
 impl Drivers {
     pub fn all(&self) -> Vec<&dyn Driver> {
         vec![&self.slurm, &self.lsf, &self.gridengine]
+    }
+
+    /// For accounting files of any scheduler.
+    pub fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
+        let formats: Vec<_> =
+            self.all().into_iter().map(|driver| driver.accounting_format(context)).collect();
+        Box::new(move |line| formats.iter().find_map(|format| format(line)))
     }
 }

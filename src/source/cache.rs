@@ -1,44 +1,113 @@
-//! Remembers an answer that changes seldom, such as the scheduler's configuration.
+//! Keeps an answer that several sources need, such as the scheduler's configuration.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::SourceError;
+use super::{Progress, SourceError, lock};
 
 const KEEP_FOR: Duration = Duration::from_secs(600);
+/// After a failed refresh. It doubles with each further one.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(15);
 
-/// A failure is shared this long, so that sources that queue up behind one hung command
-/// do not each wait for it again.
-const SHARE_FAILURE_FOR: Duration = Duration::from_millis(200);
-
-type Shared<T> = Result<Arc<T>, Arc<SourceError>>;
-
-pub struct Cache<T> {
-    last: Mutex<Option<(Instant, Shared<T>)>>,
+/// The poll that is under way, which the poller passes to every cache.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Poll {
+    pub number: u64,
+    pub uptime: Duration,
+    /// How often the administrator has asked for the configuration to be read again.
+    pub reloads: u64,
 }
 
-impl<T> Default for Cache<T> {
-    fn default() -> Self {
-        Self { last: Mutex::new(None) }
-    }
+pub type CurrentPoll = Arc<Mutex<Poll>>;
+
+pub struct Cache<T> {
+    poll: CurrentPoll,
+    progress: Progress,
+    entry: Mutex<Option<Entry<T>>>,
+}
+
+struct Entry<T> {
+    /// The poll in which the reading ended.
+    poll: Poll,
+    result: Result<Arc<T>, Arc<SourceError>>,
+    last_good: Option<Arc<T>>,
+    keep_for: Duration,
 }
 
 impl<T> Cache<T> {
-    /// Gives the remembered value, or reads it if that is ten minutes old.
-    pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        let still_good = last
-            .take()
-            .filter(|(at, result)| at.elapsed() < if result.is_ok() { KEEP_FOR } else { SHARE_FAILURE_FOR });
-        let (_, result) = last.insert(still_good.unwrap_or_else(|| {
-            let result = read().map(Arc::new).map_err(Arc::new);
-            (Instant::now(), result)
-        }));
-        result.clone().map_err(SourceError::Shared)
+    pub fn new(poll: &CurrentPoll) -> Self {
+        Self { poll: Arc::clone(poll), progress: Progress::default(), entry: Mutex::new(None) }
     }
 
-    /// Makes the next `get` read again, as when other answers show that the value is out of date.
-    pub fn forget(&self) {
-        *self.last.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    /// Reads every ten minutes. If that fails, the last good value serves.
+    pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
+        let is_due = |entry: &Entry<T>, now: Poll| {
+            entry.last_good.is_none()
+                || now.reloads != entry.poll.reloads
+                || now.uptime.saturating_sub(entry.poll.uptime) >= entry.keep_for
+        };
+        let mut was_read = false;
+        let (result, last_good) = self.update(is_due, || {
+            was_read = true;
+            read()
+        });
+        if let (true, Err(error), Some(_)) = (was_read, &result, &last_good) {
+            tracing::warn!("keeping the last good configuration: {error}");
+        }
+        last_good.map_or(result, Ok)
     }
+
+    /// Reads once in each poll.
+    pub fn get_for_poll(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
+        self.update(|entry, now| entry.poll.number != now.number, read).0
+    }
+
+    /// Reads now, as when other answers show that the value may be out of date.
+    pub fn refresh(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
+        self.update(|_, _| true, read).0
+    }
+
+    fn update(
+        &self,
+        is_due: impl FnOnce(&Entry<T>, Poll) -> bool,
+        read: impl FnOnce() -> Result<T, SourceError>,
+    ) -> (Result<Arc<T>, SourceError>, Option<Arc<T>>) {
+        self.progress.wait_on(|| {
+            let (mut slot, now) = (lock(&self.entry), *lock(&self.poll));
+            let entry = match &mut *slot {
+                // The sources that queued up behind a hung command do not each wait for it again.
+                Some(entry) if entry.result.is_err() && entry.poll.number == now.number => entry,
+                Some(entry) if !is_due(entry, now) => entry,
+                slot => {
+                    let result = self.progress.track(read).map(Arc::new).map_err(Arc::new);
+                    let keep_for = match (&result, &*slot) {
+                        (Ok(_), _) => KEEP_FOR,
+                        (_, Some(Entry { result: Err(_), keep_for, .. })) => KEEP_FOR.min(*keep_for * 2),
+                        _ => FIRST_BACK_OFF,
+                    };
+                    let last_good = result.clone().ok().or_else(|| slot.take()?.last_good);
+                    slot.insert(Entry { poll: *lock(&self.poll), result, last_good, keep_for })
+                }
+            };
+            (entry.result.clone().map_err(SourceError::Shared), entry.last_good.clone())
+        })
+    }
+}
+
+#[test]
+fn failed_refresh_serves_the_last_good_value_and_backs_off() {
+    let poll = CurrentPoll::default();
+    let (cache, mut asked) = (Cache::new(&poll), Vec::new());
+    for second in (0..=900).step_by(5) {
+        *lock(&poll) = Poll { number: second, uptime: Duration::from_secs(second), reloads: 0 };
+        let value = cache.get(|| {
+            asked.push(second);
+            if second == 5 || second > 800 { Ok(second) } else { Err(SourceError::NoData) }
+        });
+        assert_eq!(
+            value.ok().map(|value| *value),
+            (second > 0).then_some(if second < 830 { 5 } else { 830 })
+        );
+    }
+    assert_eq!(asked, [0, 5, 605, 620, 650, 710, 830]);
 }

@@ -102,8 +102,12 @@ impl Capture {
         Ok((&recorded.stdout, &recorded.exit))
     }
 
-    pub fn query_names(&self) -> Vec<String> {
-        self.answers.keys().cloned().collect()
+    pub fn answer_count(&self) -> usize {
+        self.answers.len()
+    }
+
+    pub fn without_answers(&self) -> Self {
+        Self { answers: BTreeMap::new(), ..self.clone() }
     }
 
     pub fn insert(&mut self, name: &str, stdout: Vec<u8>, exit: Exit) {

@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde::{Deserialize, Serialize};
 
-use super::SourceError;
+use super::{Progress, SourceError, lock};
 
 /// A million pending jobs print less than half of this.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 30;
@@ -25,16 +25,23 @@ const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// The process groups that are running; `None` once the exporter is stopping.
 static GROUPS: Mutex<Option<Vec<Pid>>> = Mutex::new(Some(Vec::new()));
 
-/// A question for the scheduler.
-#[derive(Debug, Clone, Default)]
-pub struct Query {
-    /// What a capture files the answer under: lower-case letters, digits and hyphens.
-    pub name: &'static str,
-    pub program: &'static str,
-    pub args: Vec<String>,
-    /// Prefixes of variables that would change what the command prints.
+/// What all the commands of a scheduler have in common.
+pub struct Environment {
+    /// Prefixes of variables that would change what they print.
     pub unset: &'static [&'static str],
     pub set: &'static [(&'static str, &'static str)],
+    /// For a command that prints no data.
+    pub remedy: &'static str,
+}
+
+impl Environment {
+    pub const NONE: Self = Self { unset: &[], set: &[], remedy: "" };
+}
+
+pub struct Invocation<'a> {
+    pub program: &'static str,
+    pub args: Vec<&'a str>,
+    pub environment: &'a Environment,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -47,13 +54,6 @@ pub struct Exit {
 
 impl Exit {
     pub const SUCCESS: Self = Self { status: Some(0), stderr: String::new() };
-
-    pub fn require_success(&self, program: &str) -> Result<(), SourceError> {
-        if self.status == Some(0) {
-            return Ok(());
-        }
-        Err(SourceError::Failed { program: program.to_owned(), exit: self.clone() })
-    }
 }
 
 impl fmt::Display for Exit {
@@ -93,30 +93,32 @@ impl Runner {
     /// Hands the output to `read` as it comes. The error is for a command that did not run to its end.
     pub fn run<T>(
         &self,
-        query: &Query,
+        invocation: &Invocation<'_>,
         read: impl FnOnce(&mut dyn BufRead) -> T,
     ) -> Result<(T, Exit), SourceError> {
-        let mut running = self.start(query)?;
+        let mut running = self.start(invocation)?;
         let value = read(&mut BufReader::with_capacity(1 << 16, &mut running));
         // The exit status comes after the output, also after what `read` had no use for.
         io::copy(&mut running, &mut io::sink())?;
         Ok((value, running.finish()?))
     }
 
-    fn start(&self, query: &Query) -> Result<Running, SourceError> {
-        let path =
-            self.bin_dir.as_ref().map_or_else(|| query.program.into(), |folder| folder.join(query.program));
+    fn start(&self, invocation: &Invocation<'_>) -> Result<Running, SourceError> {
+        let path = self
+            .bin_dir
+            .as_ref()
+            .map_or_else(|| invocation.program.into(), |folder| folder.join(invocation.program));
         let mut command = Command::new(&path);
         for (name, _) in std::env::vars_os() {
             let has = |prefix: &&str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
-            if has(&"HPC_GPU_") || query.unset.iter().any(has) {
+            if has(&"HPC_GPU_") || invocation.environment.unset.iter().any(has) {
                 command.env_remove(name);
             }
         }
         command
-            .args(&query.args)
+            .args(&invocation.args)
             .env("LC_ALL", "C")
-            .envs(query.set.iter().copied())
+            .envs(invocation.environment.set.iter().copied())
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -126,17 +128,17 @@ impl Runner {
         // The lock is not held over the spawn, which can hang on a dead mount.
         let mut child = command.spawn().map_err(not_started)?;
         let running = Running {
-            program: query.program,
+            program: invocation.program,
             group: Pid::from_child(&child),
             stdout: child.stdout.take(),
             stderr: child.stderr.take(),
             child: Some(child),
-            stderr_text: Vec::new(),
+            stderr_bytes: Vec::new(),
             bytes_read: 0,
             started: Instant::now(),
             timeout: self.timeout,
         };
-        match groups().as_mut() {
+        match lock(&GROUPS).as_mut() {
             Some(groups) => groups.push(running.group),
             None => kill(running.group),
         }
@@ -146,11 +148,7 @@ impl Runner {
 
 /// Ends every command that is running, and any that starts later.
 pub fn kill_all() {
-    groups().take().into_iter().flatten().for_each(kill);
-}
-
-fn groups() -> MutexGuard<'static, Option<Vec<Pid>>> {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&GROUPS).take().into_iter().flatten().for_each(kill);
 }
 
 fn kill(group: Pid) {
@@ -164,7 +162,7 @@ struct Running {
     child: Option<Child>,
     stdout: Option<ChildStdout>,
     stderr: Option<ChildStderr>,
-    stderr_text: Vec<u8>,
+    stderr_bytes: Vec<u8>,
     bytes_read: u64,
     started: Instant,
     timeout: Duration,
@@ -206,8 +204,8 @@ impl Running {
         if length == 0 {
             self.stderr = None;
         }
-        let room = MAX_STDERR_BYTES - self.stderr_text.len();
-        self.stderr_text.extend_from_slice(&chunk[..length.min(room)]);
+        let room = MAX_STDERR_BYTES - self.stderr_bytes.len();
+        self.stderr_bytes.extend_from_slice(&chunk[..length.min(room)]);
         Ok(())
     }
 
@@ -219,14 +217,14 @@ impl Running {
         let status = self.end_group().map(|mut child| child.wait()).transpose()?;
         Ok(Exit {
             status: status.and_then(|status| status.code()),
-            stderr: String::from_utf8_lossy(&self.stderr_text).into_owned(),
+            stderr: String::from_utf8_lossy(&self.stderr_bytes).into_owned(),
         })
     }
 
     fn end_group(&mut self) -> Option<Child> {
         let child = self.child.take()?;
         kill(self.group);
-        if let Some(groups) = groups().as_mut() {
+        if let Some(groups) = lock(&GROUPS).as_mut() {
             groups.retain(|&group| group != self.group);
         }
         Some(child)
@@ -263,6 +261,7 @@ impl Read for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        Progress::note();
         if let Some(mut child) = self.end_group() {
             // A process that is stuck on a dead mount outlives SIGKILL, so another thread waits for it.
             let _ = std::thread::Builder::new().spawn(move || child.wait());

@@ -27,6 +27,10 @@ pub enum SourceError {
     )]
     CutOff { what: String },
 
+    /// From a parser. `Query::read` adds what the command said.
+    #[error("the answer has no data; check that the scheduler is up")]
+    NoData,
+
     #[error("cannot read {}: {cause}; check the path, and that this user may read it", path.display())]
     File { path: PathBuf, cause: io::Error },
 
@@ -58,5 +62,11 @@ impl From<io::Error> for SourceError {
         error.downcast().unwrap_or_else(|error| {
             Self::unusable(format!("cannot read the input: {error}"), "check that it is whole and readable")
         })
+    }
+}
+
+impl From<SourceError> for io::Error {
+    fn from(error: SourceError) -> Self {
+        Self::other(error)
     }
 }

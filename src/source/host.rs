@@ -1,18 +1,23 @@
 //! Where questions go: to this machine's commands, or to a capture of their answers.
 
 use std::io::{BufRead, Read};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use ureq::http::StatusCode;
 
 use super::capture::Capture;
-use super::command::Runner;
-use super::{Exit, Query, SourceError};
+use super::command::{Invocation, Runner};
+use super::http::Response;
+use super::{Exit, SourceError, lock, lossy};
 
-/// What may be held in memory at once. Longer answers have to be read with `Host::stream`.
+/// What may be held in memory at once. Longer answers have to be streamed.
 const MAX_WHOLE_BYTES: u64 = 128 << 20;
+/// A server's stream is bounded by --timeout long before this. A reply that is being recorded is held whole.
+const MAX_STREAMED_BYTES: u64 = 16 << 30;
+const MAX_RECORDED_BYTES: u64 = 1 << 30;
 
 pub enum Host {
     Live(Runner),
@@ -24,59 +29,81 @@ pub enum Host {
     Replay(Capture),
 }
 
-pub struct Answer {
-    pub stdout: Vec<u8>,
-    pub exit: Exit,
-}
-
 impl Host {
     pub fn recording(runner: Runner) -> Self {
         Self::Recording { runner, capture: Mutex::new(Capture::starting_now(random_separator())) }
     }
 
     /// Hands the answer to `read` as it comes. What `read` makes of it counts only if the `Exit` is good.
-    pub fn stream<T>(
+    pub(super) fn run<T>(
         &self,
-        query: &Query,
+        name: &str,
+        invocation: &Invocation<'_>,
+        redact: Option<fn(&str) -> String>,
         read: impl FnOnce(&mut dyn BufRead) -> T,
     ) -> Result<(T, Exit), SourceError> {
         match self {
-            Self::Live(runner) => runner.run(query, read),
+            Self::Live(runner) => runner.run(invocation, read),
             Self::Recording { runner, .. } => {
-                let (stdout, exit) = runner.run(query, |output| read_whole(output, query.program))?;
+                let (stdout, exit) =
+                    runner.run(invocation, |output| read_whole(output, invocation.program))?;
                 let stdout = stdout?;
                 let value = read(&mut stdout.as_slice());
-                self.keep(query.name, stdout, exit.clone());
+                let redacted = redact.map(|redact| redact(&lossy(&stdout)).into_bytes());
+                self.keep(name, redacted.unwrap_or(stdout), exit.clone());
                 Ok((value, exit))
             }
             Self::Replay(capture) => {
-                let (mut stdout, exit) = capture.answer(query.name)?;
+                let (mut stdout, exit) = capture.answer(name)?;
                 Ok((read(&mut stdout), exit.clone()))
             }
         }
     }
 
-    /// Streams the answer to `parse`. A failed command outranks what `parse` says of its output.
-    pub fn parse<T>(
+    /// An answer that no command gives, such as the end of a log.
+    pub fn read(
         &self,
-        query: &Query,
-        parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
-    ) -> Result<T, SourceError> {
-        let (parsed, exit) = self.stream(query, parse)?;
-        exit.require_success(query.program)?;
-        parsed
+        name: &str,
+        live: impl FnOnce() -> Result<Vec<u8>, SourceError>,
+    ) -> Result<Vec<u8>, SourceError> {
+        match self {
+            Self::Replay(capture) => Ok(capture.answer(name)?.0.to_vec()),
+            _ => live().inspect(|bytes| self.keep(name, bytes.clone(), Exit::SUCCESS)),
+        }
     }
 
-    /// The whole answer, whatever the exit status.
-    pub fn ask(&self, query: &Query) -> Result<Answer, SourceError> {
-        let (stdout, exit) = self.stream(query, |output| read_whole(output, query.program))?;
-        Ok(Answer { stdout: stdout?, exit })
+    /// A server's answer. `get` is given the most that it may read. A capture never has the `secret`, and has
+    /// the status of a failure as its exit status.
+    pub fn fetch(
+        &self,
+        name: &str,
+        secret: &str,
+        get: impl FnOnce(u64) -> Result<Response<'static>, SourceError>,
+    ) -> Result<Response<'_>, SourceError> {
+        match self {
+            Self::Live(_) => get(MAX_STREAMED_BYTES),
+            Self::Recording { .. } => {
+                let (mut response, mut bytes) = (get(MAX_RECORDED_BYTES)?, Vec::new());
+                response.body.read_to_end(&mut bytes)?;
+                let status = if response.status.is_success() { 0 } else { response.status.as_u16().into() };
+                let kept = lossy(&bytes).replace(secret, "<token>").into_bytes();
+                self.keep(name, kept, Exit { status: Some(status), ..Exit::SUCCESS });
+                Ok(Response { body: Box::new(std::io::Cursor::new(bytes)), ..response })
+            }
+            Self::Replay(capture) => {
+                let (body, exit) = capture.answer(name)?;
+                let failure = exit.status.and_then(|status| u16::try_from(status).ok()?.try_into().ok());
+                let status = failure.or((*exit == Exit::SUCCESS).then_some(StatusCode::OK));
+                let status = status.ok_or_else(|| SourceError::NotRecorded { query: name.to_owned() })?;
+                Ok(Response { status, body: Box::new(body), url: format!("{name}.txt") })
+            }
+        }
     }
 
-    /// Adds what did not come from a command, such as the end of a log, to a capture being recorded.
+    /// Does nothing unless a capture is being recorded.
     pub fn keep(&self, name: &str, bytes: Vec<u8>, exit: Exit) {
         if let Self::Recording { capture, .. } = self {
-            capture.lock().unwrap_or_else(PoisonError::into_inner).insert(name, bytes, exit);
+            lock(capture).insert(name, bytes, exit);
         }
     }
 
@@ -91,15 +118,9 @@ impl Host {
     /// What has been recorded so far.
     pub fn recorded(&self) -> Option<Capture> {
         match self {
-            Self::Recording { capture, .. } => {
-                Some(capture.lock().unwrap_or_else(PoisonError::into_inner).clone())
-            }
+            Self::Recording { capture, .. } => Some(lock(capture).clone()),
             _ => None,
         }
-    }
-
-    pub fn is_live(&self) -> bool {
-        matches!(self, Self::Live(_))
     }
 
     fn runner(&self) -> Option<&Runner> {
@@ -109,8 +130,10 @@ impl Host {
         }
     }
 
-    pub fn has_program(&self, program: &str) -> bool {
-        self.runner().is_some_and(|runner| runner.has_program(program))
+    /// Whether the capture has this answer, or else what `live` says.
+    pub fn has_answer(&self, name: &str, live: impl FnOnce(&Runner) -> bool) -> bool {
+        self.runner()
+            .map_or_else(|| self.replayed().is_some_and(|capture| capture.answer(name).is_ok()), live)
     }
 
     /// How long one question may take.
@@ -133,12 +156,15 @@ impl Host {
         match self {
             // A new one each time, as other users can see the command line.
             Self::Live(_) => random_separator(),
-            Self::Recording { capture, .. } => {
-                capture.lock().unwrap_or_else(PoisonError::into_inner).separator.clone()
-            }
+            Self::Recording { capture, .. } => lock(capture).separator.clone(),
             Self::Replay(capture) => capture.separator.clone(),
         }
     }
+}
+
+/// For short answers.
+pub fn read_text(output: &mut dyn BufRead, program: &str) -> Result<String, SourceError> {
+    Ok(lossy(&read_whole(output, program)?).into_owned())
 }
 
 fn read_whole(output: &mut dyn BufRead, program: &str) -> Result<Vec<u8>, SourceError> {

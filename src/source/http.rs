@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use ureq::http::{HeaderValue, StatusCode, Uri, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::SourceError;
+use super::{Progress, SourceError};
 
 /// It has no `Debug`, as the URL may hold a password.
 pub struct Client {
@@ -24,11 +24,11 @@ pub struct Client {
     timeout: Duration,
 }
 
-pub struct Response {
+pub struct Response<'a> {
     /// Anything but a redirect. The body of a failure often says more than its status.
     pub status: StatusCode,
     /// A failed read converts to the `SourceError` that says why.
-    pub body: Box<dyn BufRead + Send>,
+    pub body: Box<dyn BufRead + 'a>,
     /// For messages: without password or query.
     pub url: String,
 }
@@ -72,7 +72,12 @@ impl Client {
 
     /// `path` starts with `/` and may have a query. `max_bytes` counts the body once it is decompressed.
     /// No error shows the value of a header.
-    pub fn get(&self, path: &str, headers: &[(&str, &str)], max_bytes: u64) -> Result<Response, SourceError> {
+    pub fn get(
+        &self,
+        path: &str,
+        headers: &[(&str, &str)],
+        max_bytes: u64,
+    ) -> Result<Response<'static>, SourceError> {
         let url = format!("{}{}", self.shown_url, path.split('?').next().unwrap_or(path));
         let mut request = self.agent.get(format!("{}{path}", self.base_url));
         for (name, value) in headers {
@@ -83,7 +88,9 @@ impl Client {
             value.set_sensitive(true);
             request = request.header(*name, value);
         }
-        let response = request.call().map_err(|error| explain(error, &url, self.timeout))?;
+        let response = request.call();
+        Progress::note();
+        let response = response.map_err(|error| explain(error, &url, self.timeout))?;
         let status = response.status();
         if status.is_redirection() && response.headers().contains_key(header::LOCATION) {
             let cause = format!("{url} answers {status}, and redirects are not followed");
@@ -95,9 +102,9 @@ impl Client {
     }
 }
 
-impl Response {
+impl<'a> Response<'a> {
     /// The body, if the status is 2xx.
-    pub fn success(self) -> Result<Box<dyn BufRead + Send>, SourceError> {
+    pub fn success(self) -> Result<Box<dyn BufRead + 'a>, SourceError> {
         let remedy = match self.status {
             status if status.is_success() => return Ok(self.body),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "check the credentials",
@@ -116,6 +123,7 @@ struct Body {
 
 impl Read for Body {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Progress::note();
         self.reader.read(buffer).map_err(|error| match error.kind() {
             io::ErrorKind::Interrupted => error,
             _ => io::Error::other(explain(error.into(), &self.url, self.timeout)),

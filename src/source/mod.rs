@@ -9,9 +9,22 @@ pub mod gzip;
 mod host;
 pub mod http;
 mod lines;
+pub mod query;
+mod timeout;
+mod timeout_file;
 
-pub use cache::Cache;
-pub use command::{Exit, Query};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cache::{Cache, CurrentPoll};
+pub use command::{Environment, Exit};
 pub use error::SourceError;
-pub use host::{Answer, Host};
+pub use host::{Host, read_text};
 pub use lines::{Lines, MAX_LINE_BYTES, lossy};
+pub use query::{Empty, Query};
+pub use timeout::{Background, Progress, within};
+pub use timeout_file::TimeoutFile;
+
+/// A panic takes down one reading of one source, and must not spoil the lock for the next.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -19,12 +19,15 @@ pub struct Totals {
     format: u32,
     /// `None` until accounting has been read.
     pub cursor: Option<Cursor>,
+    /// The cursor stands before a stretch of records that cannot be read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_blocked: bool,
     pub usage: Usage,
 }
 
 impl Default for Totals {
     fn default() -> Self {
-        Self { format: FORMAT, cursor: None, usage: Usage::default() }
+        Self { format: FORMAT, cursor: None, is_blocked: false, usage: Usage::default() }
     }
 }
 

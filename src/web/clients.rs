@@ -4,14 +4,15 @@
 
 use std::cmp::Reverse;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use crate::source::lock;
 use foldhash::HashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::Instant;
 
-/// Well below the usual limit of 1,024 open files, which the scheduler's commands need too.
+///  Well below the usual limit of 1,024 open files, which the scheduler's commands need too.
 const MAX_CONNECTIONS: usize = 256;
 
 /// For the TLS handshake and the head of the first request.
@@ -60,7 +61,7 @@ impl Clients {
         };
         let lease = watch::Sender::new(Lease { since: Instant::now(), length: Some(FIRST_REQUEST_TIMEOUT) });
         let permit = Arc::new(Permit { host, lease, _vacancy: vacancy });
-        let mut permits = self.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut permits = lock(&self.permits);
         permits.retain(|permit| permit.strong_count() > 0);
         permits.push(Arc::downgrade(&permit));
         permit
@@ -68,7 +69,7 @@ impl Clients {
 
     /// Ends the stalest connection of the host that has the most, so that a flood displaces only itself.
     fn evict(&self) {
-        let permits = self.permits.lock().unwrap_or_else(PoisonError::into_inner);
+        let permits = lock(&self.permits);
         let staying: Vec<Arc<Permit>> = permits
             .iter()
             .filter_map(Weak::upgrade)

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hyper::http::request::Parts;
@@ -15,6 +15,7 @@ use super::passwords::BasicAuth;
 use super::reply::{self, Reply};
 use super::routes::Routes;
 use crate::poller::LatestPoll;
+use crate::source::lock;
 
 /// Often enough to find a misconfigured scraper, and too seldom for a stranger to fill the log.
 const REFUSAL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -66,7 +67,7 @@ impl Handler {
     }
 
     fn warning_is_due(&self) -> bool {
-        let mut last_warning = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_warning = lock(&self.last_warning);
         let is_due = last_warning.is_none_or(|last| last.elapsed() >= REFUSAL_WARNING_INTERVAL);
         if is_due {
             *last_warning = Some(Instant::now());

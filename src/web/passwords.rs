@@ -6,8 +6,9 @@
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 
+use crate::source::lock;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use hyper::HeaderMap;
@@ -72,7 +73,7 @@ impl BasicAuth {
             let _turns = (host_turn, turn);
             let own_cost = hash.as_ref().map(|hash| hash.cost);
             if let Some(hash) = hash.filter(|hash| bcrypt::verify(&password, &hash.text).unwrap_or(false)) {
-                known.lock().unwrap_or_else(PoisonError::into_inner).insert(name, Known { digest, hash });
+                lock(&known).insert(name, Known { digest, hash });
                 return true;
             }
             for cost in padding(own_cost, highest_cost) {
@@ -85,12 +86,12 @@ impl BasicAuth {
 
     /// It searches by digest, not by name, so that its time is the same whether or not the user exists.
     fn knows(&self, digest: &[u8], users: &Users) -> bool {
-        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = lock(&self.known);
         known.iter().any(|(name, known)| known.digest == digest && users.get(name) == Some(&known.hash))
     }
 
     fn host_queue(&self, host: IpAddr) -> Arc<Queue> {
-        let mut queues = self.host_queues.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queues = lock(&self.host_queues);
         queues.retain(|_, queue| queue.strong_count() > 0);
         let queue = queues.get(&host).and_then(Weak::upgrade).unwrap_or_default();
         queues.insert(host, Arc::downgrade(&queue));

@@ -34,12 +34,24 @@ fn answer_that_cannot_be_used_is_named() {
             "too old to print",
         ),
         ("jobs", "exec cat /dev/zero", "longer than the limit"),
-        ("nodes", "exit", "scontrol gave no data"),
-        ("nodes", "echo 'No nodes in the system'; exit", "Slurm lists no nodes"),
+        ("nodes", "exit 0", "scontrol gave no data"),
+        ("nodes", "echo 'No nodes in the system'; exit 0", "Slurm lists no nodes"),
     ] {
         let metrics = run(Site::new().write(&format!("{query}.sh"), script).live().arg("metrics"));
         assert!(!metrics.saying(cause).is_up(query));
     }
+}
+
+/// A queue that has emptied may be a hidden one, which only the configuration can tell.
+#[test]
+fn failed_look_at_the_configuration_after_the_queue_empties_spares_the_nodes() {
+    let site = Site::new();
+    let server = site.serve(&["--max-age=0s"]);
+    server.all_up();
+    site.write("config.sh", "exit 1").set_jobs(&[]);
+    server.source_is("jobs", false);
+    server.poll_again();
+    assert!(server.scrape().is_up("nodes") && server.scrape().is_up("reservations"));
 }
 
 #[test]

@@ -83,10 +83,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         Some(settings) => {
             since = since.or(until.unwrap_or(now.timestamp()).checked_sub(DEFAULT_PERIOD).ok());
             let inventory = poll_once(settings, &[Source::Nodes]).ledger.snapshot.inventory.clone();
-            (
-                Origin::Scheduler(settings.cluster.history(), Selection { since, until, overlapping: false }),
-                inventory,
-            )
+            (Origin::Scheduler(settings, Selection { since, until, overlapping: false }), inventory)
         }
     };
     let in_period = |run: &Run| {

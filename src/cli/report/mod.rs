@@ -1,7 +1,7 @@
 //! `report`: GPU time within a period, by state or by who used it.
 
-mod history;
 mod notes;
+mod records;
 mod sheet;
 mod sheets;
 #[cfg(test)]
@@ -18,8 +18,8 @@ use super::output::Format;
 use super::{config, table};
 use crate::ledger::period::{ALWAYS, Activity, Bill, Capacity, Key, Period, Tally};
 use crate::model::{GpuCount, GpuKind, MAX_DEVICES, MigProfile, Name, Run, TypeNames};
-use history::Records;
 use notes::Basis;
+use records::Records;
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -168,7 +168,7 @@ impl Bounds {
 pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?;
     let now = config::now(&context);
-    let bounds = Bounds::new(args, &now, context.host.is_live())?;
+    let bounds = Bounds::new(args, &now, context.host.replayed().is_none())?;
     let records = Records::open(&args.files, flags, &context, bounds, args.by.is_empty())?;
     let zone = now.time_zone();
     let mut activity = Activity::default();
@@ -200,7 +200,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
             "Only the jobs in the files count, so any that had not ended may be missing.",
         ),
         (
-            args.files.is_empty() && !context.host.is_live(),
+            args.files.is_empty() && context.host.replayed().is_some(),
             "A recording holds only the jobs of its last hours.",
         ),
     ];

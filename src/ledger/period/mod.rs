@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 pub use bill::{Bill, Charges, Key};
 pub use capacity::Capacity;
-pub use queue::{QueueReasons, still_waiting};
+pub use queue::QueueRuns;
 pub use sweep::{Times, Utilization};
 pub use utilization::Tally;
 

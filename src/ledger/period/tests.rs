@@ -151,7 +151,7 @@ fn job_that_still_waits_takes_its_reason_from_the_queue() {
     };
     let queue =
         [queued("capped", Reason::Limit), queued("both", Reason::Limit), queued("both", Reason::Priority)];
-    let reasons = QueueReasons::new(&queue);
+    let reasons = queue::QueueReasons::new(&queue);
     let of = |user: &str, run| reasons.of(&Run { user: user.into(), ..run });
     assert_eq!(of("capped", waiting("a100", 1, 1)), Some(Reason::Limit));
     assert_eq!(of("both", waiting("a100", 1, 1)), Some(Reason::Priority));

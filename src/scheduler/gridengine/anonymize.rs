@@ -11,15 +11,14 @@ use super::answers::qconf;
 use super::answers::qhost::{Dominance, Hosts};
 use super::answers::qstat::split_instance;
 use super::answers::xml::{self, Element};
-use super::client;
+
 use super::config::GridEngineConfig;
 use super::pattern::Pattern;
 use super::resource::Role;
 use super::values;
 use crate::model::Name;
-use crate::scheduler::log_files::AccountingLog;
-use crate::scheduler::{Aliases, Private};
-use crate::source::SourceError;
+
+use crate::scheduler::{Aliases, Private, each_line};
 
 /// Elements that hold only numbers, times or the scheduler's own words.
 const HARMLESS: &[&str] = &[
@@ -51,49 +50,42 @@ const ENVIRONMENT_KEYS: [&str; 4] = ["pe_name", "allocation_rule", "job_is_first
 /// The attributes and text that an element keeps.
 type Kept = (Vec<(&'static str, Name)>, Name);
 
-pub fn answer(
-    query: &str,
-    answer: &[u8],
-    config: &GridEngineConfig,
-    hosts: Option<&Hosts>,
-    aliases: &mut Aliases,
-) -> Result<Vec<u8>, SourceError> {
-    let text = String::from_utf8_lossy(answer);
-    let mut anonymizer = Anonymizer { config, hosts, aliases };
-    let lines: Vec<String> = match query {
-        _ if answer.is_empty() => Vec::new(),
-        client::VERSION => text.lines().take(1).map(str::to_owned).collect(),
-        client::COMPLEXES | client::ENVIRONMENT_NAMES => text.lines().map(str::to_owned).collect(),
-        client::TOTALS => qconf::settings(&text)
-            .iter()
-            .filter_map(|(key, value)| anonymizer.host_setting(key, value))
-            .collect(),
-        client::ENVIRONMENTS => (qconf::settings(&text).iter())
-            .filter(|(key, _)| ENVIRONMENT_KEYS.contains(&key.as_str()))
-            .map(|(key, value)| format!("{key} {value}"))
-            .collect(),
-        AccountingLog::QUERY => text.lines().map(|line| anonymizer.record(line)).collect(),
-        _ => return rewrite(answer, |element| anonymizer.element(element)),
-    };
-    Ok(lines.iter().flat_map(|line| [line, "\n"]).collect::<String>().into_bytes())
+pub fn version(_: &mut Anonymizer, help: &str) -> String {
+    let version = qconf::version(help).filter(|version| version.contains('.'));
+    version.map_or_else(String::new, |version| format!("GE {version}\n"))
 }
 
-/// `qstat -j` without environments, paths and commands. Nothing is kept of an answer that cannot be read.
-pub fn bare_details(answer: &[u8]) -> Vec<u8> {
+pub fn complexes(_: &mut Anonymizer, text: &str) -> String {
+    each_line(text, |line| {
+        let columns: Vec<_> = line.split_whitespace().take(7).collect();
+        let is_relation = ["==", "<=", ">=", "<", ">", "!=", "EXCL"].contains(columns.get(3)?);
+        (is_relation && !line.starts_with('#')).then(|| columns.join(" "))
+    })
+}
+
+pub fn environment_names(_: &mut Anonymizer, text: &str) -> String {
+    each_line(text, |line| (line.split_whitespace().count() == 1).then(|| line.to_owned()))
+}
+
+pub fn environments(_: &mut Anonymizer, text: &str) -> String {
+    let kept = qconf::settings(text).into_iter().filter(|(key, _)| ENVIRONMENT_KEYS.contains(&key.as_str()));
+    kept.map(|(key, value)| format!("{key} {value}\n")).collect()
+}
+
+/// `qstat -j` without environments, paths and commands.
+pub fn bare_details(answer: &str) -> String {
     let keep = |element: &Element<'_>| {
         (HARMLESS.contains(&element.name()) || element.name() == "JB_project")
             .then(|| (Vec::new(), element.text.into()))
     };
-    rewrite(answer, keep).unwrap_or_default()
+    rewrite(answer, keep)
 }
 
 /// Keeps the root, the elements that `keep` chooses, and those around them.
-fn rewrite(
-    mut answer: &[u8],
-    mut keep: impl FnMut(&Element<'_>) -> Option<Kept>,
-) -> Result<Vec<u8>, SourceError> {
-    let mut levels = Vec::<String>::new();
-    xml::read(&mut answer, "a recorded command", &[], |element| {
+fn rewrite(answer: &str, mut keep: impl FnMut(&Element<'_>) -> Option<Kept>) -> String {
+    let (mut levels, mut root) = (Vec::<String>::new(), Name::default());
+    let read = xml::read(&mut answer.as_bytes(), "", &[], |element| {
+        root.clone_from(&element.ancestors.first().unwrap_or(element.tag).name);
         let (name, depth) = (element.name(), element.ancestors.len());
         levels.resize(levels.len().max(depth + 2), String::new());
         let children = std::mem::take(&mut levels[depth + 1]);
@@ -106,17 +98,30 @@ fn rewrite(
             "" => writeln!(out, ">{}</{name}>", escape(text.as_str())),
             _ => writeln!(out, ">\n{children}{indent}</{name}>"),
         };
-    })?;
-    Ok(levels.into_iter().next().unwrap_or_default().into_bytes())
+    });
+    // An answer that is broken keeps the elements before the break, and stays unclosed.
+    if read.is_ok() || levels.is_empty() { levels.concat() } else { format!("<{root}>\n{}", levels.concat()) }
 }
 
-struct Anonymizer<'a> {
-    config: &'a GridEngineConfig,
-    hosts: Option<&'a Hosts>,
-    aliases: &'a mut Aliases,
+pub struct Anonymizer {
+    pub config: GridEngineConfig,
+    pub hosts: Hosts,
+    pub aliases: Aliases,
 }
 
-impl Anonymizer<'_> {
+impl Anonymizer {
+    pub fn xml(&mut self, text: &str) -> String {
+        rewrite(text, |element| self.element(element))
+    }
+
+    pub fn totals(&mut self, text: &str) -> String {
+        qconf::settings(text).iter().filter_map(|(key, value)| self.host_setting(key, value)).collect()
+    }
+
+    pub fn log(&mut self, text: &str) -> String {
+        text.lines().map(|line| self.record(line) + "\n").collect()
+    }
+
     fn host(&mut self, name: &str) -> Name {
         if name == "global" { name.into() } else { self.aliases.of(Private::Node, name) }
     }
@@ -127,8 +132,7 @@ impl Anonymizer<'_> {
             return "*".into();
         }
         let pattern = Pattern::new(text);
-        let matching =
-            self.hosts.iter().flat_map(|known| &known.hosts).filter(|host| pattern.matches_host(&host.name));
+        let matching = self.hosts.hosts.iter().filter(|host| pattern.matches_host(&host.name));
         let aliases: Vec<_> = matching.map(|host| self.aliases.of(Private::Node, &host.name)).collect();
         if aliases.is_empty() { "none".into() } else { aliases.join("|").into() }
     }
@@ -158,14 +162,14 @@ impl Anonymizer<'_> {
             return text.into();
         }
         let pattern = Pattern::new(text);
-        let offered = self.hosts.iter().flat_map(|known| &known.hosts).filter_map(|host| host.value(name));
+        let offered = self.hosts.hosts.iter().filter_map(|host| host.value(name));
         let mut matching: Vec<_> = offered
-            .map(|value| &value.text)
+            .map(|value| value.text.clone())
             .filter(|value| *value == text || pattern.matches(value))
             .collect();
         matching.sort_unstable();
         matching.dedup();
-        let masked: Vec<_> = matching.into_iter().map(|value| self.host_value(name, value)).collect();
+        let masked: Vec<_> = matching.iter().map(|value| self.host_value(name, value)).collect();
         if masked.is_empty() { "none".into() } else { masked.join("|").into() }
     }
 
@@ -215,7 +219,7 @@ impl Anonymizer<'_> {
             }
             _ => return None,
         };
-        Some(format!("{key} {value}"))
+        Some(format!("{key} {value}\n"))
     }
 
     /// Every layout becomes JSON, which needs no filler for the fields that are dropped.

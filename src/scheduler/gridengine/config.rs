@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::answers::qconf::Complex;
+use super::answers::qconf::{Complex, Totals};
 use super::answers::qhost::{Dominance, ExecHost, Hosts};
 use super::environment::Environment;
 use super::observations::Observations;
@@ -14,9 +14,6 @@ use super::resource::{self, Resource, Role, TYPE_NAMES, Wanted};
 use super::values;
 use crate::model::{GpuKind, MAX_DEVICES, Name, TypeNames};
 use crate::scheduler::BadRecord;
-
-/// Configured amounts, by host and resource.
-pub type Totals = HashMap<(Name, Name), f64>;
 
 #[derive(Debug)]
 pub struct GridEngineConfig {

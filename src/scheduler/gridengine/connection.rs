@@ -1,8 +1,7 @@
 //! One cluster: when each question is asked, and which sources share its answer.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
 
@@ -12,13 +11,10 @@ use super::config::{GridEngineConfig, scope_remedy};
 use super::live::{self, DetailCache, Jobs, Nodes};
 use super::options::GridEngineOptions;
 use crate::model::{GpuKind, Name, Reservation, Run, Snapshot};
-use crate::scheduler::log_files::AccountingLog;
-use crate::scheduler::{Batch, Context, History, Position, Rejects, RunSink, Scheduler, Selection};
+use crate::scheduler::log_files::{AccountingLog, LogReader};
+use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 use crate::source::follow::archives;
-use crate::source::{Cache, SourceError};
-
-/// The sources of one poll start together, so a listing this young is from the same poll.
-const SAME_POLL: Duration = Duration::from_millis(200);
+use crate::source::{Cache, SourceError, lock};
 
 /// Where Debian's and Ubuntu's packages put the cell. Their commands need no `SGE_ROOT`.
 const PACKAGED_ROOT: &str = "/var/lib/gridengine";
@@ -32,13 +28,8 @@ pub struct Connection {
     disagreements: Mutex<HashSet<(Name, Name)>>,
     /// What was last logged about the resources.
     announced: Mutex<Vec<String>>,
-    log: AccountingLog,
-    log_config: Arc<Mutex<Arc<GridEngineConfig>>>,
+    log: LogReader,
     accounting_file: Option<PathBuf>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn variable(name: &str, default: &str) -> String {
@@ -47,19 +38,14 @@ fn variable(name: &str, default: &str) -> String {
 
 impl Connection {
     pub fn new(options: &GridEngineOptions, context: &Context) -> Self {
-        let client = Client::new(options, context);
-        let log_config = Arc::new(Mutex::new(Arc::new(client.config_from_flags())));
-        let config = log_config.clone();
-        let new_parser = move || Box::new(Parser::new(lock(&config).clone(), Doubts::Reject)) as _;
         Self {
-            client,
-            config: Cache::default(),
-            jobs: Cache::default(),
+            client: Client::new(options, context),
+            config: Cache::new(&context.poll),
+            jobs: Cache::new(&context.poll),
             details: Mutex::default(),
             disagreements: Mutex::default(),
             announced: Mutex::default(),
-            log: AccountingLog::new(context.host.clone(), new_parser),
-            log_config,
+            log: LogReader::new(&context.host),
             accounting_file: context.accounting_file.clone(),
         }
     }
@@ -70,17 +56,7 @@ impl Connection {
 
     /// The nodes need the jobs too, and the master is asked once for both.
     fn shared_jobs(&self, config: &Arc<GridEngineConfig>) -> Result<Arc<Jobs>, SourceError> {
-        let is_new = std::cell::Cell::new(false);
-        let read = || {
-            is_new.set(true);
-            Jobs::read(&self.client, config.clone(), &mut lock(&self.details))
-        };
-        let jobs = self.jobs.get(read)?;
-        if is_new.get() || jobs.read_at.elapsed() < SAME_POLL || !self.client.host.is_live() {
-            return Ok(jobs);
-        }
-        self.jobs.forget();
-        self.jobs.get(read)
+        self.jobs.get_for_poll(|| Jobs::read(&self.client, config.clone(), &mut lock(&self.details)))
     }
 
     fn announce(&self, nodes: &Nodes) {
@@ -90,22 +66,6 @@ impl Connection {
         }
         announced.clone_from(&nodes.notices);
     }
-
-    /// Gives the log's parser today's configuration, and returns what finds the log.
-    fn prepare_log(&self) -> impl FnOnce() -> Result<PathBuf, SourceError> {
-        let prepared = self.config().map(|config| *lock(&self.log_config) = config);
-        || prepared.map(|()| self.accounting_path())
-    }
-
-    fn accounting_path(&self) -> PathBuf {
-        self.accounting_file.clone().unwrap_or_else(|| {
-            let root = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT));
-            let common = root.join(variable("SGE_CELL", "default")).join("common");
-            let json = common.join("accounting.jsonl");
-            let is_json = json.exists() || archives(&json).is_ok_and(|archives| !archives.is_empty());
-            if is_json { json } else { common.join("accounting") }
-        })
-    }
 }
 
 impl Scheduler for Connection {
@@ -113,43 +73,44 @@ impl Scheduler for Connection {
     type Jobs = Arc<Jobs>;
     type Reservations = Arc<Vec<Reservation>>;
 
-    fn nodes(&self, rejects: &mut Rejects) -> Result<Nodes, SourceError> {
+    fn nodes(&self, counts: &mut RecordCounts) -> Result<Nodes, SourceError> {
         let config = self.config()?;
         let jobs = self.shared_jobs(&config)?;
+        // What a host has is worked out from what its jobs use.
+        jobs.counts.check()?;
         let hosts = self.client.hosts()?;
         let mut nodes = Nodes::new(&config, &hosts, &jobs);
         // An administrator has probably just changed a total or added a resource.
         let is_news =
             nodes.as_ref().map_or(true, |nodes| !nodes.disagreements.is_subset(&lock(&self.disagreements)));
-        if is_news && self.client.host.is_live() {
-            self.config.forget();
-            nodes = Nodes::new(&*self.config()?, &hosts, &jobs);
+        if is_news && let Ok(config) = self.config.refresh(|| self.client.read_config()) {
+            nodes = Nodes::new(&config, &hosts, &jobs);
         }
         let nodes = nodes?;
         lock(&self.disagreements).clone_from(&nodes.disagreements);
         self.announce(&nodes);
-        rejects.clone_from(&nodes.rejects);
+        counts.clone_from(&nodes.counts);
         Ok(nodes)
     }
 
-    fn jobs(&self, rejects: &mut Rejects) -> Result<Arc<Jobs>, SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Arc<Jobs>, SourceError> {
         let jobs = self.shared_jobs(&self.config()?)?;
         if let Some(problem) = &jobs.problem {
             return Err(SourceError::Shared(problem.clone()));
         }
-        rejects.clone_from(&jobs.rejects);
+        counts.clone_from(&jobs.counts);
         Ok(jobs)
     }
 
-    fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError> {
+    fn reservations(&self, counts: &mut RecordCounts) -> Result<Self::Reservations, SourceError> {
         let config = self.config()?;
-        let listed_reservations = self.client.listed_reservations(rejects)?;
+        let listed_reservations = self.client.listed_reservations(counts)?;
         if !listed_reservations.is_empty() && config.resources.iter().any(|resource| resource.scope.is_none())
         {
             // The jobs may tell the scopes. If they do not, the error comes below.
             _ = self.shared_jobs(&config);
         }
-        live::reservations(&config, listed_reservations, rejects).map(Arc::new)
+        live::reservations(&config, listed_reservations, counts).map(Arc::new)
     }
 
     fn assemble(
@@ -169,17 +130,34 @@ impl Scheduler for Connection {
     }
 }
 
-impl History for Connection {
+impl AccountingLog for Connection {
+    fn reader(&self) -> &LogReader {
+        &self.log
+    }
+
+    fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
+        Ok(Box::new(Parser::new(self.config()?, Doubts::Reject)))
+    }
+
+    fn path(&self) -> Result<PathBuf, SourceError> {
+        Ok(self.accounting_file.clone().unwrap_or_else(|| {
+            let root = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT));
+            let common = root.join(variable("SGE_CELL", "default")).join("common");
+            let json = common.join("accounting.jsonl");
+            let is_json = json.exists() || archives(&json).is_ok_and(|archives| !archives.is_empty());
+            if is_json { json } else { common.join("accounting") }
+        }))
+    }
+
     fn cluster_name(&self) -> Result<Name, SourceError> {
         Ok(variable("SGE_CELL", "default").into())
     }
 
-    fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError> {
-        let batch = self.log.finished_since(self.prepare_log(), position, rejects)?;
+    fn prepare(&self, runs: &mut [Run]) -> Result<(), SourceError> {
         // A wrong total could never be taken back, so the log waits for the setting.
         let is_unsettled = |run: &&Run| run.gpus.iter().any(|held| held.kind == GpuKind::unrecorded());
-        match batch.runs.iter().find(is_unsettled) {
-            None => Ok(batch),
+        match runs.iter().find(is_unsettled) {
+            None => Ok(()),
             Some(run) => Err(SourceError::unusable(
                 format!("the GPUs of job {} depend on settings that qconf does not give here", run.full_id()),
                 format!(
@@ -188,13 +166,5 @@ impl History for Connection {
                 ),
             )),
         }
-    }
-
-    fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.log.runs(self.prepare_log(), selection, sink)
-    }
-
-    fn record_history(&self) -> Result<(), SourceError> {
-        self.log.record_history(|| Ok(self.accounting_path()))
     }
 }

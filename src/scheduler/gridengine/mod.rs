@@ -7,26 +7,26 @@ mod client;
 mod config;
 mod connection;
 mod environment;
-#[cfg(any(test, fuzzing))]
-mod fuzzing;
 mod live;
 mod observations;
 mod options;
 mod pattern;
+mod queries;
 mod resource;
 #[cfg(test)]
 mod tests;
 mod values;
 
-#[cfg(any(test, fuzzing))]
-pub use fuzzing::fuzz;
 pub use options::GridEngineOptions;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
-use super::{Aliases, Cluster, Context, Driver, LogParser};
-use crate::source::{Host, SourceError};
+use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
+use crate::source::capture::Capture;
+use crate::source::{Host, SourceError, query};
 use accounting::{Doubts, Parser};
+use anonymize::Anonymizer;
 use client::Client;
 use config::GridEngineConfig;
 use connection::Connection;
@@ -38,34 +38,34 @@ impl Driver for GridEngineOptions {
 
     /// PBS and Slurm's wrappers have a `qstat` too, but no `qhost`.
     fn is_installed(&self, host: &Host) -> bool {
-        host.has_program("qhost") && host.has_program("qstat")
+        queries::HOSTS.can_be_asked(host) && queries::JOBS.can_be_asked(host)
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         Ok(Cluster::new(Connection::new(self, context)))
     }
 
-    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>> {
-        if !accounting::is_record(line) {
-            return None;
-        }
-        let config = self.config_for_files.get_or_init(|| Arc::new(self.local_config(context)));
-        Some(Box::new(Parser::new(config.clone(), Doubts::Advise)))
+    fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
+        // Read once, however many files there are.
+        let config = LazyCell::new(|| Arc::new(self.local_config(context)));
+        Box::new(move |line| {
+            accounting::is_record(line).then(|| Box::new(Parser::new(config.clone(), Doubts::Advise)) as _)
+        })
     }
 
-    fn anonymize(
-        &self,
-        query: &str,
-        answer: &[u8],
-        context: &Context,
-        aliases: &mut Aliases,
-    ) -> Result<Vec<u8>, SourceError> {
-        let client = Client::new(self, context);
-        anonymize::answer(query, answer, &self.local_config(context), client.hosts().ok().as_ref(), aliases)
+    fn anonymize(&self, capture: &Capture, context: &Context) -> Capture {
+        let (config, hosts) =
+            (self.local_config(context), Client::new(self, context).hosts().unwrap_or_default());
+        query::anonymize(
+            capture,
+            queries::ALL,
+            &mut Anonymizer { config, hosts, aliases: Aliases::default() },
+        )
     }
 
-    fn anonymize_stderr(&self, stderr: &str) -> String {
-        if client::is_denial(stderr) { "denied".into() } else { String::new() }
+    #[cfg(any(test, fuzzing))]
+    fn queries(&self) -> Vec<&'static str> {
+        queries::ALL.iter().map(|query| query.name).collect()
     }
 }
 
@@ -73,8 +73,7 @@ impl GridEngineOptions {
     /// With what this machine's cluster says, if it has one that answers.
     fn local_config(&self, context: &Context) -> GridEngineConfig {
         let client = Client::new(self, context);
-        let is_recorded = context.host.replayed().is_some_and(|capture| capture.scheduler == self.name());
-        if is_recorded || self.is_installed(&context.host) {
+        if self.is_installed(&context.host) {
             match client.read_config() {
                 Ok(config) => return config,
                 Err(error) => tracing::warn!("going on without the cluster's configuration: {error}"),

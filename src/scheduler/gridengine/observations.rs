@@ -1,12 +1,13 @@
 //! What polls have shown that accounting records leave out.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::resource::Scope;
 use crate::model::Name;
+use crate::source::lock;
 
 /// Far longer than the master takes to write a run's record.
 const KEEP_FOR: SignedDuration = SignedDuration::from_hours(1);
@@ -34,20 +35,16 @@ struct SeenRun {
 }
 
 impl Observations {
-    fn facts(&self) -> MutexGuard<'_, Facts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn note_scopes(&self, scopes: HashMap<Name, Scope>) {
-        self.facts().scopes.extend(scopes);
+        lock(&self.0).scopes.extend(scopes);
     }
 
     pub fn scope(&self, resource: &str) -> Option<Scope> {
-        self.facts().scopes.get(resource).copied()
+        lock(&self.0).scopes.get(resource).copied()
     }
 
     pub fn note_running(&self, now: Timestamp, runs: Vec<(RunId, Spread)>) {
-        let seen_runs = &mut self.facts().seen_runs;
+        let seen_runs = &mut lock(&self.0).seen_runs;
         seen_runs.retain(|_, seen| now.duration_since(seen.last) < KEEP_FOR);
         for (id, spread) in runs {
             let earlier = seen_runs.get(&id).filter(|earlier| earlier.spread == spread);
@@ -58,7 +55,7 @@ impl Observations {
 
     /// Where a job was seen between these times. A rescheduled job may have been elsewhere before or after.
     pub fn spread(&self, id: RunId, start: Timestamp, end: Timestamp) -> Option<Spread> {
-        let facts = self.facts();
+        let facts = lock(&self.0);
         let seen = facts.seen_runs.get(&id)?;
         (seen.first <= end && seen.last >= start).then(|| seen.spread.clone())
     }

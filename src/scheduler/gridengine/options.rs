@@ -1,51 +1,35 @@
 //! The `--gridengine.*` flags.
 
 use std::num::NonZeroU64;
-use std::sync::{Arc, OnceLock};
 
-use clap::builder::BoolishValueParser;
-
-use super::config::GridEngineConfig;
 use super::environment::Rule;
 use super::resource::Scope;
 use crate::model::{MigProfile, Name};
 
 #[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Grid Engine")]
 pub struct GridEngineOptions {
     /// A consumable that counts GPUs, as in gpu:slot or gpu-mig:job:1g.10gb (repeatable) [default: those with a usual name]
-    #[arg(long = "gridengine.resource", env = "HPC_GPU_GRIDENGINE_RESOURCE", id = "gridengine.resource")]
-    #[arg(global = true, help_heading = "Grid Engine")]
+    #[arg(long = "gridengine.resource", id = "gridengine.resource")]
     #[arg(value_name = "NAME[:slot|job|host][:PROFILE]", value_delimiter = ',', value_parser = resource)]
     pub(super) resources: Vec<NamedResource>,
 
     /// The host value that names the GPU model [default: gpu_type, gpu_model or the like]
-    #[arg(long = "gridengine.type-resource", env = "HPC_GPU_GRIDENGINE_TYPE_RESOURCE")]
-    #[arg(global = true, help_heading = "Grid Engine", value_name = "NAME")]
+    #[arg(long = "gridengine.type-resource", value_name = "NAME")]
     pub(super) type_resource: Option<Name>,
 
     /// The allocation rule of a parallel environment, as in mpi-24=24 or smp='$pe_slots' (repeatable) [default: from qconf]
-    #[arg(
-        long = "gridengine.pe",
-        env = "HPC_GPU_GRIDENGINE_PE",
-        global = true,
-        help_heading = "Grid Engine"
-    )]
-    #[arg(value_name = "NAME=RULE", value_delimiter = ',', value_parser = allocation_rule)]
+    #[arg(long = "gridengine.pe", value_name = "NAME=RULE", value_delimiter = ',')]
+    #[arg(value_parser = allocation_rule)]
     pub(super) allocation_rules: Vec<(Name, Rule)>,
 
     /// The slots of a host, for sites that give parallel jobs whole hosts
-    #[arg(long = "gridengine.slots-per-node", env = "HPC_GPU_GRIDENGINE_SLOTS_PER_NODE")]
-    #[arg(global = true, help_heading = "Grid Engine", value_name = "N")]
+    #[arg(long = "gridengine.slots-per-node", value_name = "N")]
     pub(super) slots_per_node: Option<NonZeroU64>,
 
     /// Never run `qstat -j`, and do without live jobs' projects, reservations, start times and array limits
-    #[arg(long = "gridengine.no-job-details", env = "HPC_GPU_GRIDENGINE_NO_JOB_DETAILS")]
-    #[arg(global = true, help_heading = "Grid Engine", value_parser = BoolishValueParser::new())]
+    #[arg(long = "gridengine.no-job-details")]
     pub(super) no_job_details: bool,
-
-    /// Read once, however many files there are.
-    #[arg(skip)]
-    pub(super) config_for_files: OnceLock<Arc<GridEngineConfig>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,33 +1,12 @@
-use std::fs;
 use std::num::NonZeroU64;
 
 use jiff::Timestamp;
 
 use super::environment::SlavesOnMaster;
-use super::fuzzing::QUERIES;
+
 use super::observations::{Observations, Spread};
 use super::resource::{Resource, Scope, Wanted, has_usual_name};
-use super::{answers::qconf, environment::Rule, fuzz};
-
-const TROUBLE: [&str; 12] =
-    ["", "0", "-1", "18446744073709551615", "1e308", "NaN", "0.5", ":", "<", "(", "@", "é"];
-
-#[test]
-fn no_damage_to_real_answers_makes_anything_panic() {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/gridengine/busy");
-    let answers = QUERIES.map(|query| fs::read_to_string(format!("{folder}/{query}.txt")).unwrap());
-    let words = regex::Regex::new(r"[0-9.]+|gpu[a-z_]*").unwrap();
-    let mut random = fastrand::Rng::with_seed(5);
-    for round in 0..60 {
-        let mut damaged = answers.clone();
-        let answer = &mut damaged[round % QUERIES.len()];
-        let trouble = TROUBLE[random.usize(..TROUBLE.len())];
-        let damage =
-            |word: &regex::Captures<'_>| if random.u8(..8) == 0 { trouble } else { &word[0] }.to_owned();
-        *answer = words.replace_all(answer, damage).into_owned();
-        fuzz(damaged.join("\0").as_bytes());
-    }
-}
+use super::{answers::qconf, environment::Rule};
 
 #[test]
 fn counts_are_told_from_other_facts_about_gpus() {

@@ -1,31 +1,45 @@
 //! The `History` of a scheduler that writes its finished jobs to a log.
 
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::timeout::{Timeout, within};
 use super::{read_bytes, read_files};
-use crate::model::Run;
-use crate::scheduler::{Batch, Cursor, LogParser, Position, Rejects, RunSink, Selection};
+use crate::model::{Name, Run};
+use crate::scheduler::{
+    BadRecord, Batch, Cursor, History, LogParser, Position, RecordCounts, RunSink, Selection,
+};
 use crate::source::follow::{Follower, LogPosition, archives};
-use crate::source::{Exit, Host, SourceError};
+use crate::source::{Host, SourceError, lock, within};
+
+/// What a capture files the end of the log under.
+pub const QUERY: &str = "accounting-log";
 
 /// How far the clock of a file server may be behind that of the scheduler.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(24);
 
-type NewParser = Arc<dyn Fn() -> Box<dyn LogParser> + Send + Sync>;
-type Outcome = Result<(Batch, Vec<(String, String)>), SourceError>;
+/// What a scheduler has to say about its log.
+pub trait AccountingLog: Send + Sync {
+    fn reader(&self) -> &LogReader;
 
-/// Each method takes a function that finds the log, which is not called in a replay.
-pub struct AccountingLog {
+    /// This and `prepare` are as in `History`.
+    fn cluster_name(&self) -> Result<Name, SourceError>;
+
+    fn prepare(&self, _runs: &mut [Run]) -> Result<(), SourceError> {
+        Ok(())
+    }
+
+    fn path(&self) -> Result<PathBuf, SourceError>;
+
+    /// Every batch and file gets a new one, which sees neither blank lines nor those that begin with `#`.
+    fn parser(&self) -> Result<Box<dyn LogParser>, SourceError>;
+}
+
+pub struct LogReader {
     host: Arc<Host>,
-    new_parser: NewParser,
-    follower: Arc<Mutex<Option<Follower>>>,
-    timeout_guard: Mutex<Timeout<Option<Saved>, Outcome>>,
+    follower: Mutex<Option<Follower>>,
     /// When a first start could not read the log. What has ended since then still counts.
     failed_start: OnceLock<Timestamp>,
 }
@@ -40,122 +54,65 @@ struct Saved {
     latest_end: Option<Timestamp>,
 }
 
-impl AccountingLog {
-    /// What a capture files the end of the log under.
-    pub const QUERY: &'static str = "accounting-log";
+impl LogReader {
+    pub fn new(host: &Arc<Host>) -> Self {
+        Self { host: Arc::clone(host), follower: Mutex::default(), failed_start: OnceLock::new() }
+    }
+}
 
-    /// Every batch gets a new parser, which sees neither blank lines nor those that begin with `#`.
-    pub fn new(host: Arc<Host>, new_parser: impl Fn() -> Box<dyn LogParser> + Send + Sync + 'static) -> Self {
-        Self {
-            host,
-            new_parser: Arc::new(new_parser),
-            follower: Arc::default(),
-            timeout_guard: Mutex::new(Timeout::new()),
-            failed_start: OnceLock::new(),
-        }
+impl<L: AccountingLog> History for L {
+    fn cluster_name(&self) -> Result<Name, SourceError> {
+        AccountingLog::cluster_name(self)
     }
 
-    pub fn finished_since(
+    fn prepare(&self, runs: &mut [Run]) -> Result<(), SourceError> {
+        AccountingLog::prepare(self, runs)
+    }
+
+    fn finished_since(
         &self,
-        log: impl FnOnce() -> Result<PathBuf, SourceError>,
         position: Position<'_>,
-        rejects: &mut Rejects,
+        counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
-        if let Some(capture) = self.host.replayed() {
-            return Ok(self.replay(capture.answer(Self::QUERY)?.0, position, rejects));
-        }
-        let now = self.host.now();
+        let LogReader { host, follower, failed_start } = self.reader();
+        let now = host.now();
         let saved = match position {
-            Position::Now | Position::After(Cursor::Null) => {
-                self.failed_start.get().copied().map(Saved::since)
-            }
+            Position::Now | Position::After(Cursor::Null) => failed_start.get().copied().map(Saved::since),
             Position::Since(time) => Some(Saved::since(time)),
             Position::After(cursor) => Some(Saved::deserialize(cursor).map_err(|cause| {
                 let cause = format!("the saved position in the accounting log is damaged: {cause}");
                 SourceError::unusable(cause, "restore the state file, or remove it to count from now")
             })?),
         };
-        let is_first_start = saved.is_none();
-        let (batch, rejected) = log().and_then(|log| self.follow(log, saved, now)).inspect_err(|_| {
-            if is_first_start {
-                self.failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
-            }
+        if let Some(saved) = saved {
+            let (mut parser, path, mut kept) = (self.parser()?, self.path()?, lock(follower));
+            let same_log = kept.take().filter(|follower| follower.log() == path);
+            let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(path)));
+            return saved.advance(follower, &mut *parser, now, counts);
+        }
+        let end = self.path().and_then(|path| Follower::new(path).end()).inspect_err(|_| {
+            failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
         })?;
-        rejected.into_iter().for_each(|(place, cause)| rejects.add(place, cause));
-        Ok(batch)
+        let saved = Saved { log: end, count_from: None, latest_end: Some(now) };
+        Ok(Batch { runs: Vec::new(), cursor: serde_json::json!(saved), more: false })
     }
 
-    fn follow(&self, log: PathBuf, saved: Option<Saved>, now: Timestamp) -> Outcome {
-        let timeout = self.host.timeout();
-        let hung = SourceError::Hung { what: log.display().to_string(), timeout };
-        let (follower, new_parser) = (self.follower.clone(), self.new_parser.clone());
-        let mut timeout_guard = self.timeout_guard.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = timeout_guard.ask(saved.clone(), timeout, move || {
-            let mut kept = follower.lock().unwrap_or_else(PoisonError::into_inner);
-            let same_log = kept.take().filter(|follower| follower.log() == log);
-            let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(log)));
-            match saved {
-                Some(saved) => saved.advance(follower, &mut *new_parser(), now),
-                None => {
-                    let saved = Saved { log: follower.end()?, count_from: None, latest_end: Some(now) };
-                    Ok((
-                        Batch { runs: Vec::new(), cursor: serde_json::json!(saved), more: false },
-                        Vec::new(),
-                    ))
-                }
-            }
-        });
-        answer.unwrap_or(Err(hung))
-    }
-
-    /// A capture does not grow, so its runs come in the first batch or never.
-    fn replay(&self, records: &[u8], position: Position<'_>, rejects: &mut Rejects) -> Batch {
-        let mut sink = Collected { runs: Vec::new(), rejects };
-        if let Position::Since(since) = position {
-            read_bytes(Self::QUERY, records, &|_| Some((self.new_parser)()), &mut sink);
-            sink.runs.retain(|run| run.over_at() >= Some(since));
-        }
-        let cursor = if let Position::After(cursor) = position { cursor.clone() } else { Cursor::Null };
-        Batch { runs: sink.runs, cursor, more: false }
-    }
-
-    pub fn runs(
-        &self,
-        log: impl FnOnce() -> Result<PathBuf, SourceError>,
-        selection: &Selection,
-        sink: &mut dyn RunSink,
-    ) -> Result<(), SourceError> {
-        let recognise = |_: &[u8]| Some((self.new_parser)());
-        match self.host.replayed() {
-            Some(capture) => read_bytes(Self::QUERY, capture.answer(Self::QUERY)?.0, &recognise, sink),
-            None => {
-                let since = selection.since;
-                let files = self.in_time(log()?, move |log| files_since(&log, since))?;
-                read_files(&files, self.host.timeout(), &recognise, sink);
-            }
-        }
+    fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
+        self.parser()?;
+        let (path, since, timeout) = (self.path()?, selection.since, self.reader().host.timeout());
+        let files = within(timeout, path.display().to_string(), move || files_since(&path, since))??;
+        read_files(&files, timeout, &|_| self.parser().ok(), sink);
         Ok(())
     }
 
-    pub fn record_history(
-        &self,
-        log: impl FnOnce() -> Result<PathBuf, SourceError>,
-    ) -> Result<(), SourceError> {
-        if self.host.replayed().is_none() {
-            let tail = self.in_time(log()?, |log| Follower::new(log).tail())?;
-            self.host.keep(Self::QUERY, tail, Exit::SUCCESS);
-        }
+    fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
+        let tail = self.reader().host.read(QUERY, || {
+            let path = self.path()?;
+            within(self.reader().host.timeout(), path.display().to_string(), || Follower::new(path).tail())?
+        })?;
+        self.parser()?;
+        read_bytes(QUERY, &tail, &|_| self.parser().ok(), sink);
         Ok(())
-    }
-
-    fn in_time<T: Send + 'static>(
-        &self,
-        log: PathBuf,
-        work: impl FnOnce(PathBuf) -> Result<T, SourceError> + Send + 'static,
-    ) -> Result<T, SourceError> {
-        let timeout = self.host.timeout();
-        let hung = SourceError::Hung { what: log.display().to_string(), timeout };
-        within(timeout, move || work(log)).unwrap_or(Err(hung))
     }
 }
 
@@ -185,10 +142,21 @@ impl Saved {
         }
     }
 
-    fn advance(mut self, follower: &mut Follower, parser: &mut dyn LogParser, now: Timestamp) -> Outcome {
+    fn advance(
+        mut self,
+        follower: &mut Follower,
+        parser: &mut dyn LogParser,
+        now: Timestamp,
+        counts: &mut RecordCounts,
+    ) -> Result<Batch, SourceError> {
         let mut runs = Vec::new();
-        let step = follower
-            .read(&self.log, &mut |line| parser.parse(line, &mut runs).map_err(|cause| cause.to_string()))?;
+        let step = follower.read(&self.log, &mut |line, place| {
+            let before = runs.len();
+            let taken = line.map_err(BadRecord::new).and_then(|line| parser.parse(line, &mut runs));
+            let taken = if runs.len() > before { taken.map_err(BadRecord::partly_read) } else { taken };
+            counts.count("the accounting log", place, taken);
+        })?;
+        step.problems.iter().for_each(|(place, cause)| counts.report(place, cause));
         if step.may_repeat {
             let after = self.latest_end.and_then(|end| end.checked_add(SignedDuration::from_nanos(1)).ok());
             self.count_from = self.count_from.max(after);
@@ -198,26 +166,6 @@ impl Saved {
         self.latest_end = self.latest_end.max(latest_end);
         self.log = step.position;
         runs.retain(|run| run.uses_gpus() && run.over_at() >= self.count_from);
-        Ok((Batch { runs, cursor: serde_json::json!(self), more: step.more }, step.rejected))
+        Ok(Batch { runs, cursor: serde_json::json!(self), more: step.more })
     }
-}
-
-struct Collected<'a> {
-    runs: Vec<Run>,
-    rejects: &'a mut Rejects,
-}
-
-impl RunSink for Collected<'_> {
-    fn run(&mut self, run: Run) -> ControlFlow<()> {
-        self.runs.push(run);
-        ControlFlow::Continue(())
-    }
-
-    fn reject(&mut self, problem: String) {
-        self.rejects.add("the capture", problem);
-    }
-
-    fn advise(&mut self, _advice: String) {}
-
-    fn progress(&mut self, _done: u64, _total: u64) {}
 }

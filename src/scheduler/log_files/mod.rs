@@ -3,9 +3,7 @@
 mod followed;
 #[cfg(test)]
 mod tests;
-mod timeout;
-mod timeout_file;
 mod whole;
 
-pub use followed::AccountingLog;
+pub use followed::{AccountingLog, LogReader, QUERY};
 pub use whole::{read_bytes, read_files};

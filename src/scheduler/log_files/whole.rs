@@ -6,10 +6,8 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::timeout::within;
-use super::timeout_file::TimeoutFile;
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{Lines, SourceError, gzip};
+use crate::source::{Lines, SourceError, TimeoutFile, gzip, within};
 
 /// A file that shows no known record among this many is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
@@ -21,7 +19,7 @@ pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
 pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>, sink: &mut dyn RunSink) {
     let files = paths.to_vec();
     let add_up = move || files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    let progress = Progress { done: Cell::new(0), total: within(timeout, add_up).unwrap_or(0) };
+    let progress = BytesRead { done: Cell::new(0), total: within(timeout, "the files", add_up).unwrap_or(0) };
     for path in paths {
         let read = open(path, timeout)
             .and_then(|file| read_stream(&path.display().to_string(), file, &progress, recognise, sink));
@@ -35,7 +33,7 @@ pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>
 
 /// Reads records that are in memory, such as those of a capture.
 pub fn read_bytes(name: &str, bytes: &[u8], recognise: Recognise<'_>, sink: &mut dyn RunSink) {
-    let progress = Progress { done: Cell::new(0), total: bytes.len() as u64 };
+    let progress = BytesRead { done: Cell::new(0), total: bytes.len() as u64 };
     if let Err(error) = read_stream(name, bytes, &progress, recognise, sink) {
         sink.reject(describe(Path::new(name), error));
     }
@@ -57,7 +55,7 @@ fn open(path: &Path, timeout: Duration) -> io::Result<Box<dyn Read>> {
     })
 }
 
-struct Progress {
+struct BytesRead {
     done: Cell<u64>,
     total: u64,
 }
@@ -72,18 +70,14 @@ impl<R: Read> Read for Counting<'_, R> {
     }
 }
 
-fn refusal(cause: &str, remedy: &str) -> io::Error {
-    io::Error::other(SourceError::unusable(cause, remedy))
-}
-
 fn read_stream(
     name: &str,
     stream: impl Read,
-    progress: &Progress,
+    progress: &BytesRead,
     recognise: Recognise<'_>,
     sink: &mut dyn RunSink,
 ) -> io::Result<ControlFlow<()>> {
-    let mut raw = BufReader::with_capacity(1 << 16, Counting(stream, &progress.done));
+    let mut raw = BufReader::with_capacity(1 << 20, Counting(stream, &progress.done));
     let is_gzipped = raw.fill_buf()?.starts_with(gzip::MAGIC);
     let text: Box<dyn BufRead + '_> = if is_gzipped { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
 
@@ -121,10 +115,10 @@ fn read_stream(
         }
     }
     if !unrecognised.is_empty() {
-        return Err(refusal(
+        return Err(io::Error::other(SourceError::unusable(
             "no accounting record was recognised",
             "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or gzipped",
-        ));
+        )));
     }
     let advice = parser.map_or_else(|| vec![format!("{name} has no records")], |parser| parser.advice());
     advice.into_iter().for_each(|advice| sink.advise(advice));

@@ -8,48 +8,62 @@ use serde_json::{Map, Value};
 use super::acct::fields::{Field, Fields};
 use super::acct::old_style;
 use super::acct::record::Record;
-use super::live::json::{self, Envelope};
-use super::live::{jobs, queues, reasons, reservations};
-use super::parameters::{self, Parameters};
-use super::{ask, compat, config, request};
-use crate::scheduler::log_files::AccountingLog;
-use crate::scheduler::{Aliases, Private, Rejects};
+use super::live::{jobs, json, queues, reasons, reservations, table};
+use super::parameters::{self, MANAGE_MIG, PER_TASK, Parameters, SECRECY};
+use super::{compat, request};
+use crate::scheduler::{Aliases, Private, RecordCounts, each_line};
 use crate::source::SourceError;
 
-pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, SourceError> {
-    let text = String::from_utf8_lossy(answer);
-    Ok(match query {
-        ask::GPUS | ask::CARDS | ask::INSTANCES => table(&text, "HOST_NAME", |at, word| match at {
-            Some(0) => node(word, aliases),
-            _ => word.to_owned(),
-        }),
-        ask::GROUPS => {
-            let rows: Vec<_> = text.lines().filter_map(|row| row.split('(').next()).collect();
-            table(&rows.join("\n"), "GROUP_NAME", |_, word| member(word, aliases))
-        }
-        ask::RESERVATIONS if text.contains(ask::NO_RESERVATIONS) => stderr_text(&text),
-        ask::RESERVATIONS => table(&text, "RSVID", |at, word| reservation_word(at, word, aliases)),
-        ask::STATUS | ask::JOBS | ask::QUEUES => records(query, answer, aliases)?,
-        ask::IDENTITY => parameters::identity(&text).map_or_else(String::new, |identity| {
-            format!("LSF {}\nMy cluster name is cluster\n", identity.version.unwrap_or_default())
-        }),
-        ask::CONFIGURATION | ask::PARAMETERS => {
-            Parameters::parse(&text).excerpt(&[config::MANAGE_MIG, config::PER_TASK, config::SECRECY])
-        }
-        AccountingLog::QUERY => text.lines().map(|line| log_line(line.as_bytes(), aliases) + "\n").collect(),
-        _ => {
-            return Err(SourceError::unusable(
-                format!("{query:?} is not a query of LSF"),
-                "record the capture again",
-            ));
-        }
+pub fn identity(_: &mut Aliases, text: &str) -> String {
+    parameters::identity(text).map_or_else(String::new, |identity| {
+        format!("LSF {}\nMy cluster name is cluster\n", identity.version.unwrap_or_default())
     })
 }
 
-/// Keeps only the words that mean an empty answer.
-pub fn stderr_text(text: &str) -> String {
-    let said = [ask::NO_JOBS, ask::NO_RESERVATIONS].into_iter().find(|words| text.contains(words));
-    said.map_or_else(String::new, |words| format!("{words}\n"))
+pub fn parameters(_: &mut Aliases, text: &str) -> String {
+    Parameters::parse(text).excerpt(&[MANAGE_MIG, PER_TASK, SECRECY])
+}
+
+pub fn log(aliases: &mut Aliases, text: &str) -> String {
+    text.lines().map(|line| log_line(line.as_bytes(), aliases) + "\n").collect()
+}
+
+/// Rows that do not fit the header are dropped.
+pub fn gpu_table(aliases: &mut Aliases, text: &str) -> String {
+    let mut kept = String::new();
+    let read = table::read_rows("", &mut text.as_bytes(), &mut RecordCounts::default(), |row| {
+        if kept.is_empty() {
+            kept = format!("HOST_NAME {}\n", row.header.join(" "));
+        }
+        let is_card = row.gpu_index().is_ok();
+        let cells = row.header.iter().zip(&row.cells).map(|(column, &cell)| {
+            let is_read = ["MODEL", "gpu_model", "mig", "inst_name"]
+                .iter()
+                .any(|read| read.eq_ignore_ascii_case(column));
+            if is_card && is_read || is_number(cell.trim_end_matches(['K', 'M', 'G', 'T'])) {
+                cell
+            } else {
+                "x"
+            }
+        });
+        kept += &format!("{} {}\n", node(row.host, aliases), cells.collect::<Vec<_>>().join(" "));
+        Ok(())
+    });
+    if matches!(read, Err(SourceError::CutOff { .. })) { kept + "unreadable x" } else { kept }
+}
+
+pub fn groups(aliases: &mut Aliases, text: &str) -> String {
+    words(text, "GROUP_NAME HOSTS", |_, word| member(word, aliases))
+}
+
+pub fn reservations(aliases: &mut Aliases, text: &str) -> String {
+    words(text, "RSVID TYPE USER NCPUS RSV_HOSTS TIME_WINDOW", |at, word| reservation_word(at, word, aliases))
+}
+
+/// Or several, as in a time or `4/64`.
+fn is_number(word: &str) -> bool {
+    word.matches('.').count() < 3
+        && word.chars().all(|letter| letter.is_ascii_digit() || "./:-*+!".contains(letter))
 }
 
 /// Keeps the marks of `16*hostA` and `hostA@cluster`.
@@ -66,47 +80,55 @@ fn node(entry: &str, aliases: &mut Aliases) -> String {
 fn member(word: &str, aliases: &mut Aliases) -> String {
     match queues::split_member(word) {
         (_, "all" | "others" | "none", _) => word.to_owned(),
-        (sign, name, marks) => format!("{sign}{}{marks}", node(name, aliases)),
+        (sign, name, marks) => {
+            format!("{sign}{}{}", node(name, aliases), if is_number(marks) { marks } else { "" })
+        }
     }
 }
 
 /// `rewrite` is given a word's place in its row, except in a row that continues the one above.
-fn table(text: &str, header: &str, mut rewrite: impl FnMut(Option<usize>, &str) -> String) -> String {
-    let mut rows = text.lines().skip_while(|row| !row.starts_with(header));
-    let header = rows.next().map(|header| format!("{header}\n"));
-    let rows = rows.map(|row| {
+fn words(text: &str, header: &str, mut rewrite: impl FnMut(Option<usize>, &str) -> String) -> String {
+    let mut has_header = false;
+    let first_column = header.split(' ').next().unwrap_or_default();
+    each_line(text, |row| {
+        if !has_header {
+            has_header = row.starts_with(first_column);
+            return has_header.then(|| header.to_owned());
+        }
         let continues = row.starts_with([' ', '\t']);
-        let words = row.split_ascii_whitespace().enumerate();
+        // The administrators of a host group follow in brackets.
+        let words = row.split('(').next()?.split_ascii_whitespace().enumerate();
         let words: Vec<_> = words.map(|(at, word)| rewrite((!continues).then_some(at), word)).collect();
-        format!("{}{}\n", if continues { " " } else { "" }, words.join(" "))
-    });
-    header.into_iter().chain(rows).collect()
+        Some(format!("{}{}", if continues { " " } else { "" }, words.join(" ")))
+    })
 }
 
 fn reservation_word(at: Option<usize>, word: &str, aliases: &mut Aliases) -> String {
     match (at, reservations::reserved_host(word)) {
         (Some(0), _) => aliases.of(Private::Reservation, word).into(),
-        (Some(1), _) => word.to_owned(),
+        (Some(1), _) if ["sys", "user", "group"].contains(&word) => word.to_owned(),
         (_, Some(host)) => format!("{}:{}/{}", node(&host.name, aliases), host.used, host.slots),
-        _ if at != Some(2) && !word.contains(char::is_alphabetic) => word.to_owned(),
+        _ if at != Some(2) && is_number(word) => word.to_owned(),
         _ => aliases.of(Private::User, word).into(),
     }
 }
 
-fn records(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<String, SourceError> {
+pub fn records(aliases: &mut Aliases, text: &str) -> String {
     let mut records = Vec::new();
-    let envelope = json::read_records(query, &mut &answer[..], &mut Rejects::default(), |record| {
+    let read = json::read_records("", &mut text.as_bytes(), &mut RecordCounts::default(), |record| {
         let fields: Map<String, Value> = serde_json::from_str(record).unwrap_or_default();
         let kept = fields
             .iter()
             .filter_map(|(key, value)| Some((key.clone(), field(key, value.as_str()?, aliases)?.into())));
         records.push(Value::Object(kept.collect()));
         Ok(())
-    })?;
-    Ok(match envelope {
-        Envelope::Read => format!("{:#}\n", serde_json::json!({ "RECORDS": records })),
-        Envelope::Missing(notice) => stderr_text(&notice),
-    })
+    });
+    let whole = format!("{:#}\n", serde_json::json!({ "RECORDS": records }));
+    match read {
+        Ok(()) => whole,
+        Err(SourceError::NoData) => String::new(),
+        Err(_) => whole.trim_end_matches(['}', '\n']).to_owned(),
+    }
 }
 
 /// Fields that are not known here are dropped.

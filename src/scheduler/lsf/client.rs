@@ -2,44 +2,45 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
 
 use super::acct::AcctParser;
-use super::ask::{self, query};
-use super::config::{self, LsfConfig};
+use super::config::LsfConfig;
 use super::live::assemble::{self, GpuHost, Hosts};
 use super::live::hosts::{self, Card, Cards, Status};
 use super::live::jobs::JobReader;
 use super::live::mig::Layout;
 use super::live::queues::QueueHosts;
 use super::live::reservations::{self, ListedReservation};
+use super::live::{json, table};
+use super::parameters::{MANAGE_MIG, PER_TASK, SECRECY};
+use super::queries::{GPUS, IDENTITY, JOBS, QUEUES, RESERVATIONS, STATUS};
 use super::{LsfOptions, Mig};
 use crate::model::{Condition, Name, Partition, Queue, Snapshot};
-use crate::scheduler::log_files::AccountingLog;
-use crate::scheduler::{Batch, Context, History, Position, Rejects, RunSink, Scheduler, Selection};
-use crate::source::{Host, SourceError};
+use crate::scheduler::log_files::{AccountingLog, LogReader};
+use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
+use crate::source::{Host, SourceError, lock};
 
 pub struct Lsf {
     options: LsfOptions,
     host: Arc<Host>,
     accounting_file: Option<PathBuf>,
     config: LsfConfig,
-    log: AccountingLog,
+    log: LogReader,
     /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
     seen: Mutex<Cards>,
 }
 
 impl Lsf {
     pub fn new(options: LsfOptions, context: &Context) -> Self {
-        let per_task = options.gpus_per_task;
         Self {
             options,
             host: context.host.clone(),
             accounting_file: context.accounting_file.clone(),
-            config: LsfConfig::new(context.host.clone()),
-            log: AccountingLog::new(context.host.clone(), move || Box::new(AcctParser::new(per_task))),
+            config: LsfConfig::new(context),
+            log: LogReader::new(&context.host),
             seen: Mutex::default(),
         }
     }
@@ -48,22 +49,21 @@ impl Lsf {
         self.host.now().to_zoned_datetime(self.host.time_zone())
     }
 
-    fn log_path(&self) -> Result<PathBuf, SourceError> {
-        self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)
-    }
-
-    fn cards(&self, rejects: &mut Rejects) -> Result<Cards, SourceError> {
+    fn cards(&self, counts: &mut RecordCounts) -> Result<Cards, SourceError> {
         let mut cards = Cards::new();
-        let query = query(ask::GPUS, "bhosts", &["-gpu", "-w"]);
-        ask::rows(&self.host, &query, rejects, |row| hosts::add_card(&mut cards, row))?;
+        GPUS.read(&self.host, &[], |output| {
+            table::read_rows("bhosts -gpu", output, counts, |row| hosts::add_card(&mut cards, row))
+        })?;
+        counts.check()?;
         Ok(cards)
     }
 
-    fn statuses(&self, rejects: &mut Rejects) -> Result<Vec<Status>, SourceError> {
+    fn statuses(&self, counts: &mut RecordCounts) -> Result<Vec<Status>, SourceError> {
         let mut statuses = Vec::new();
-        let query = query(ask::STATUS, "bhosts", &["-X", "-o", &self.options.bhosts_fields, "-json"]);
-        ask::records(&self.host, &query, None, rejects, |record| {
-            Status::parse(record).map(|s| statuses.push(s))
+        STATUS.read(&self.host, &[&self.options.bhosts_fields, "-json"], |output| {
+            json::read_records("bhosts", output, counts, |record| {
+                Status::parse(record).map(|status| statuses.push(status))
+            })
         })?;
         Ok(statuses)
     }
@@ -74,13 +74,14 @@ impl Lsf {
         hosts: &mut BTreeMap<Name, GpuHost>,
         every_host: &BTreeSet<Name>,
     ) -> Result<Vec<Partition>, SourceError> {
-        let (mut queues, mut rejects) = (Vec::new(), Rejects::default());
-        let query = query(ask::QUEUES, "bqueues", &["-o", "queue_name status hosts", "-json"]);
-        ask::records(&self.host, &query, None, &mut rejects, |r| {
-            QueueHosts::parse(r).map(|q| queues.push(q))
+        let (mut queues, mut counts) = (Vec::new(), RecordCounts::default());
+        QUEUES.read(&self.host, &["queue_name status hosts", "-json"], |output| {
+            json::read_records("bqueues", output, &mut counts, |record| {
+                QueueHosts::parse(record).map(|queue| queues.push(queue))
+            })
         })?;
         let unclear = |cause: String| SourceError::unusable(cause, "please report this with a `capture`");
-        if let Some(problem) = rejects.examples.pop() {
+        if let Some(problem) = counts.examples.pop() {
             return Err(unclear(problem));
         }
         let has_groups = queues.iter().any(|queue| queue.names_more_than(every_host));
@@ -112,7 +113,7 @@ impl Lsf {
         }
         let has_mig = layout.values().flat_map(|cards| cards.values()).any(|card| card.in_mig_mode);
         match self.config.configuration() {
-            Ok(configuration) => return configuration.is_on(config::MANAGE_MIG),
+            Ok(configuration) => return configuration.is_on(MANAGE_MIG),
             Err(cause) if has_mig => self.config.warn("MIG is taken to be static", &cause),
             Err(_) => {}
         }
@@ -121,7 +122,7 @@ impl Lsf {
 
     /// Whether this user is exempt from the site's secrecy shows only in what `bjobs` leaves out.
     fn require_all_visible(&self, jobs: &Queue) -> Result<(), SourceError> {
-        let (cards, claims) = (self.cards(&mut Rejects::default())?, assemble::claims(jobs));
+        let (cards, claims) = (self.cards(&mut RecordCounts::default())?, assemble::claims(jobs));
         let (mut busy, mut unexplained) = (0, 0);
         for (host, cards) in &cards {
             for (index, _) in cards.iter().filter(|(_, card)| card.holders > Some(0)) {
@@ -133,10 +134,8 @@ impl Lsf {
         if unexplained * 4 <= busy {
             return Ok(());
         }
-        let cause = format!(
-            "bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set",
-            config::SECRECY
-        );
+        let cause =
+            format!("bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set", SECRECY);
         Err(SourceError::unusable(cause, "run the exporter as an LSF administrator"))
     }
 }
@@ -146,13 +145,13 @@ impl Scheduler for Lsf {
     type Jobs = Arc<Queue>;
     type Reservations = Vec<ListedReservation>;
 
-    fn nodes(&self, rejects: &mut Rejects) -> Result<Hosts, SourceError> {
-        let mut cards = self.cards(rejects)?;
-        let statuses = self.statuses(rejects)?;
-        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+    fn nodes(&self, counts: &mut RecordCounts) -> Result<Hosts, SourceError> {
+        let mut cards = self.cards(counts)?;
+        let statuses = self.statuses(counts)?;
+        let mut seen = lock(&self.seen);
         let is_new =
             |host| seen.get(host).is_none_or(|cards| cards.values().any(|card| card.holders.is_none()));
-        let layout = self.config.layout(cards.keys().any(is_new), rejects);
+        let layout = self.config.layout(cards.keys().any(is_new), counts);
 
         let every_host = statuses.iter().map(|status| status.host_name.clone()).collect();
         let (mut hosts, mut some_are_missing) = (BTreeMap::new(), false);
@@ -162,7 +161,8 @@ impl Scheduler for Lsf {
             let cards = match (cards.remove(&name), silent_cards(&name, &seen, &layout)) {
                 (None, Some(_)) if status.node().condition == Condition::Up => {
                     some_are_missing = true;
-                    rejects.add(format_args!("host {name:?}"), "it is up, but bhosts lists none of its GPUs");
+                    counts
+                        .report(format_args!("host {name:?}"), "it is up, but bhosts lists none of its GPUs");
                     continue;
                 }
                 (reported, known) => reported.or(known),
@@ -170,10 +170,10 @@ impl Scheduler for Lsf {
             hosts.extend(cards.map(|cards| (name, GpuHost { status, cards, queues: None })));
         }
         for host in cards.keys() {
-            rejects.add(format_args!("host {host:?}"), "bhosts gives no status for it");
+            counts.report(format_args!("host {host:?}"), "bhosts gives no status for it");
         }
         if hosts.is_empty() || none_report && some_are_missing {
-            let cause = format!("bhosts lists no GPU that can be used ({})", rejects.examples.join("; "));
+            let cause = format!("bhosts lists no GPU that can be used ({})", counts.examples.join("; "));
             return Err(SourceError::unusable(
                 cause.replace(" ()", ""),
                 "check what `bhosts -gpu -w` prints",
@@ -189,45 +189,25 @@ impl Scheduler for Lsf {
         Ok(Hosts { hosts, cuts_on_demand: self.cuts_on_demand(&layout), layout, partitions, version })
     }
 
-    fn jobs(&self, rejects: &mut Rejects) -> Result<Arc<Queue>, SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Arc<Queue>, SourceError> {
         let parameters = self.config.parameters();
-        let mut reader =
-            JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(config::PER_TASK));
-        let query =
-            query(ask::JOBS, "bjobs", &["-u", "all", "-X", "-o", &self.options.bjobs_fields, "-json"]);
-        let mut understood = false;
-        ask::records(&self.host, &query, Some(ask::NO_JOBS), rejects, |record| {
-            reader.add(record).inspect(|()| understood = true)
+        let mut reader = JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(PER_TASK));
+        JOBS.read(&self.host, &[&self.options.bjobs_fields, "-json"], |output| {
+            json::read_records("bjobs", output, counts, |record| reader.add(record))
         })?;
         if reader.lacks_requirements {
             let cause = "bjobs does not show what waiting jobs ask for";
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
         }
         let jobs = reader.finish();
-        if let (false, [], Some(problem)) = (understood, &jobs.running[..], rejects.examples.first()) {
-            let cause = format!("no record of bjobs can be read ({problem})");
-            return Err(SourceError::unusable(cause, "check --lsf.bjobs-fields, and that LSF is up"));
-        }
-        if parameters.get(config::SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0))
-        {
+        if parameters.get(SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0)) {
             self.require_all_visible(&jobs)?;
         }
         Ok(Arc::new(jobs))
     }
 
-    fn reservations(&self, rejects: &mut Rejects) -> Result<Vec<ListedReservation>, SourceError> {
-        let query = query(ask::RESERVATIONS, "brsvs", &["-w"]);
-        let answer = self.host.ask(&query)?;
-        let text = String::from_utf8_lossy(&answer.stdout);
-        match reservations::parse(&text, &self.now(), rejects) {
-            Some(listed_reservations) => {
-                answer.exit.require_success(query.program).map(|()| listed_reservations)
-            }
-            None if [&*text, &answer.exit.stderr].iter().any(|said| said.contains(ask::NO_RESERVATIONS)) => {
-                Ok(Vec::new())
-            }
-            None => Err(ask::unexpected(&query, &answer.stdout, answer.exit)),
-        }
+    fn reservations(&self, counts: &mut RecordCounts) -> Result<Vec<ListedReservation>, SourceError> {
+        RESERVATIONS.read(&self.host, &[], |output| reservations::parse(output, &self.now(), counts))
     }
 
     fn assemble(
@@ -250,29 +230,26 @@ fn silent_cards(host: &Name, seen: &Cards, layout: &Layout) -> Option<BTreeMap<u
     }
 }
 
-impl History for Lsf {
+impl AccountingLog for Lsf {
+    fn reader(&self) -> &LogReader {
+        &self.log
+    }
+
+    fn path(&self) -> Result<PathBuf, SourceError> {
+        self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)
+    }
+
+    fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
+        Ok(Box::new(AcctParser::new(self.options.gpus_per_task)))
+    }
+
     fn cluster_name(&self) -> Result<Name, SourceError> {
         match self.config.identity() {
             // The log can be followed on a machine that has no LSF commands.
-            Err(_)
-                if !self.host.has_program("lsid")
-                    && (self.accounting_file.is_some() || !self.host.is_live()) =>
-            {
+            Err(_) if !IDENTITY.can_be_asked(&self.host) && self.accounting_file.is_some() => {
                 Ok("lsf".into())
             }
             identity => Ok(identity?.cluster.clone()),
         }
-    }
-
-    fn finished_since(&self, position: Position<'_>, rejects: &mut Rejects) -> Result<Batch, SourceError> {
-        self.log.finished_since(|| self.log_path(), position, rejects)
-    }
-
-    fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.log.runs(|| self.log_path(), selection, sink)
-    }
-
-    fn record_history(&self) -> Result<(), SourceError> {
-        self.log.record_history(|| self.log_path())
     }
 }

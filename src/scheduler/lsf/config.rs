@@ -2,81 +2,68 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use super::ask::{self, query};
 use super::live::mig::{self, Layout};
 use super::live::queues::{self, Groups};
-use super::parameters::{self, Identity, Parameters};
-use crate::scheduler::Rejects;
-use crate::source::{Cache, Exit, Host, SourceError};
-
-pub const MANAGE_MIG: &str = "LSF_MANAGE_MIG";
-pub const PER_TASK: &str = "RESOURCE_RESERVE_PER_TASK";
-pub const SECRECY: &str = "SECURE_JOB_INFO_LEVEL";
+use super::live::table;
+use super::parameters::{self, Identity, MANAGE_MIG, Parameters};
+use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
+use crate::scheduler::{Context, RecordCounts};
+use crate::source::{Cache, Exit, Host, SourceError, lock, lossy, read_text};
 
 pub struct LsfConfig {
     host: Arc<Host>,
     identity: Cache<Identity>,
-    /// Spares the accounting log from waiting for a master that has since gone down.
-    log: OnceLock<PathBuf>,
     configuration: Cache<Parameters>,
     parameters: Cache<Parameters>,
-    last_parameters: Mutex<Arc<Parameters>>,
     groups: Cache<Groups>,
     layout: Cache<Layout>,
-    last_layout: Mutex<Arc<Layout>>,
     warned: Mutex<HashSet<&'static str>>,
 }
 
 impl LsfConfig {
-    pub fn new(host: Arc<Host>) -> Self {
+    pub fn new(Context { host, poll, .. }: &Context) -> Self {
         Self {
-            host,
-            identity: Cache::default(),
-            log: OnceLock::new(),
-            configuration: Cache::default(),
-            parameters: Cache::default(),
-            last_parameters: Mutex::default(),
-            groups: Cache::default(),
-            layout: Cache::default(),
-            last_layout: Mutex::default(),
+            host: Arc::clone(host),
+            identity: Cache::new(poll),
+            configuration: Cache::new(poll),
+            parameters: Cache::new(poll),
+            groups: Cache::new(poll),
+            layout: Cache::new(poll),
             warned: Mutex::default(),
         }
     }
 
     pub fn identity(&self) -> Result<Arc<Identity>, SourceError> {
         self.identity.get(|| {
-            let query = query(ask::IDENTITY, "lsid", &[]);
-            let answer = self.host.ask(&query)?;
-            let identity = parameters::identity(&String::from_utf8_lossy(&answer.stdout));
-            identity.ok_or_else(|| ask::unexpected(&query, &answer.stdout, answer.exit))
+            let identity = IDENTITY.read(&self.host, &[], |output| {
+                parameters::identity(&read_text(output, "lsid")?).map(Some).ok_or(SourceError::NoData)
+            });
+            identity?.ok_or(SourceError::NoData)
         })
     }
 
     pub fn configuration(&self) -> Result<Arc<Parameters>, SourceError> {
         self.configuration.get(|| {
-            if let Some(capture) = self.host.replayed() {
-                return Ok(Parameters::parse(&String::from_utf8_lossy(
-                    capture.answer(ask::CONFIGURATION)?.0,
-                )));
-            }
-            let path =
-                PathBuf::from(std::env::var_os("LSF_ENVDIR").unwrap_or("/etc".into())).join("lsf.conf");
-            let text = std::fs::read(&path).map_err(|cause| {
-                let remedy = "set LSF_ENVDIR to its folder, or give --accounting.file and --lsf.mig";
-                SourceError::unusable(format!("cannot read {}: {cause}", path.display()), remedy)
+            let text = self.host.read(CONFIGURATION.name, || {
+                let folder = PathBuf::from(std::env::var_os("LSF_ENVDIR").unwrap_or("/etc".into()));
+                std::fs::read(folder.join("lsf.conf")).map_err(|cause| {
+                    let remedy = "set LSF_ENVDIR to its folder, or give --accounting.file and --lsf.mig";
+                    SourceError::unusable(
+                        format!("cannot read {}/lsf.conf: {cause}", folder.display()),
+                        remedy,
+                    )
+                })
             })?;
-            let settings = Parameters::parse(&String::from_utf8_lossy(&text));
-            self.host.keep(ask::CONFIGURATION, settings.excerpt(&[MANAGE_MIG]).into_bytes(), Exit::SUCCESS);
+            let settings = Parameters::parse(&lossy(&text));
+            // A capture needs no more of the file.
+            self.host.keep(CONFIGURATION.name, settings.excerpt(&[MANAGE_MIG]).into_bytes(), Exit::SUCCESS);
             Ok(settings)
         })
     }
 
     pub fn log(&self) -> Result<PathBuf, SourceError> {
-        if let Some(known) = self.log.get() {
-            return Ok(known.clone());
-        }
         let configuration = self.configuration()?;
         let shared = configuration.get("LSB_SHAREDIR").ok_or_else(|| {
             SourceError::unusable(
@@ -84,59 +71,53 @@ impl LsfConfig {
                 "give the path of lsb.acct in --accounting.file",
             )
         })?;
-        let path = PathBuf::from(shared).join(&*self.identity()?.cluster).join("logdir/lsb.acct");
-        Ok(self.log.get_or_init(|| path).clone())
+        Ok(PathBuf::from(shared).join(&*self.identity()?.cluster).join("logdir/lsb.acct"))
     }
 
-    /// If `bparams` fails, the last that were read, or else LSF's defaults.
+    /// LSF's defaults until `bparams` has answered.
     pub fn parameters(&self) -> Arc<Parameters> {
-        let read =
-            || Ok(Parameters::parse(&ask::text(&self.host, &query(ask::PARAMETERS, "bparams", &["-a"]))?));
-        let mut last = self.last_parameters.lock().unwrap_or_else(PoisonError::into_inner);
-        match self.parameters.get(read) {
-            Ok(parameters) => *last = parameters,
-            Err(cause) => self.warn("changes to lsb.params are not seen", &cause),
-        }
-        last.clone()
+        let parameters = self.parameters.get(|| Ok(Parameters::parse(&PARAMETERS.text(&self.host, &[])?)));
+        parameters
+            .inspect_err(|cause| self.warn("lsb.params is taken to have the defaults", cause))
+            .unwrap_or_default()
     }
 
     pub fn groups(&self) -> Result<Arc<Groups>, SourceError> {
-        self.groups.get(|| {
-            Ok(queues::groups(&ask::text(&self.host, &query(ask::GROUPS, "bmgroup", &["-r", "-w"]))?))
+        self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.host, &[])?)))
+    }
+
+    /// The nodes can do without it, so its problems are reported and fail nothing.
+    pub fn layout(&self, hosts_are_new: bool, counts: &mut RecordCounts) -> Arc<Layout> {
+        let fresh = hosts_are_new.then(|| self.layout.refresh(|| self.read_layout(counts)).ok()).flatten();
+        fresh.map_or_else(|| self.layout.get(|| self.read_layout(counts)), Ok).unwrap_or_else(|cause| {
+            counts.report("cannot tell which GPUs are in MIG mode", cause);
+            Arc::default()
         })
     }
 
-    /// The last that was read, if `lshosts` fails now. `hosts_are_new` has it read again.
-    pub fn layout(&self, hosts_are_new: bool, rejects: &mut Rejects) -> Arc<Layout> {
-        if hosts_are_new {
-            self.layout.forget();
-        }
-        let mut last = self.last_layout.lock().unwrap_or_else(PoisonError::into_inner);
-        match self.layout.get(|| self.read_layout(rejects)) {
-            Ok(layout) => *last = layout,
-            Err(cause) => rejects.add("cannot tell which GPUs are in MIG mode", cause),
-        }
-        last.clone()
-    }
-
-    fn read_layout(&self, rejects: &mut Rejects) -> Result<Layout, SourceError> {
-        let mut layout = Layout::new();
-        let cards = query(ask::CARDS, "lshosts", &["-gpu", "-w"]);
-        ask::rows(&self.host, &cards, rejects, |row| mig::add_card(&mut layout, row))?;
+    fn read_layout(&self, counts: &mut RecordCounts) -> Result<Layout, SourceError> {
+        let (mut layout, mut rows) = (Layout::new(), RecordCounts::keeping_all());
+        CARDS.read(&self.host, &[], |output| {
+            table::read_rows("lshosts", output, &mut rows, |row| mig::add_card(&mut layout, row))
+        })?;
+        rows.check()?;
         if layout.values().flat_map(|cards| cards.values()).any(|card| card.in_mig_mode) {
             let mut cut = layout.clone();
-            let instances = query(ask::INSTANCES, "lshosts", &["-gpu", "-mig", "-w"]);
-            match ask::rows(&self.host, &instances, rejects, |row| mig::add_instance(&mut cut, row)) {
+            let read = INSTANCES.read(&self.host, &[], |output| {
+                table::read_rows("lshosts", output, &mut rows, |row| mig::add_instance(&mut cut, row))
+            });
+            match read {
                 Ok(()) => layout = cut,
-                Err(cause) => rejects.add("cannot list the MIG instances", cause),
+                Err(cause) => counts.report("cannot list the MIG instances", cause),
             }
         }
+        rows.examples.iter().for_each(|problem| counts.report("the MIG layout", problem));
         Ok(layout)
     }
 
     /// Logs each consequence once, as its cause seldom passes by itself.
     pub fn warn(&self, consequence: &'static str, cause: &SourceError) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(consequence) {
+        if lock(&self.warned).insert(consequence) {
             tracing::warn!("{consequence}: {cause}");
         }
     }

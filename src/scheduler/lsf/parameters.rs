@@ -7,6 +7,10 @@ use regex::{Captures, Regex};
 
 use crate::model::Name;
 
+pub const MANAGE_MIG: &str = "LSF_MANAGE_MIG";
+pub const PER_TASK: &str = "RESOURCE_RESERVE_PER_TASK";
+pub const SECRECY: &str = "SECURE_JOB_INFO_LEVEL";
+
 /// Keeps settings that name one another from growing without bound.
 const MAX_VALUE_BYTES: usize = 4096;
 

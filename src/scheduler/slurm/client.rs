@@ -10,7 +10,7 @@ use super::job::{Jobs, QueueBuilder};
 use super::transport::{SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use crate::model::{GpuCount, GpuKind, Inventory, Name, Queue, Reservation, Snapshot};
-use crate::scheduler::{BadRecord, Context, Rejects, Scheduler};
+use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError};
 
 pub struct Slurm<T> {
@@ -37,9 +37,9 @@ impl<T: Transport> Slurm<T> {
         Self {
             transport,
             context: context.clone(),
-            config: Cache::default(),
-            accounts: Cache::default(),
-            hides_runs: Cache::default(),
+            config: Cache::new(&context.poll),
+            accounts: Cache::new(&context.poll),
+            hides_runs: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
@@ -52,10 +52,19 @@ impl<T: Transport> Slurm<T> {
 
     /// Hidden records look like none at all, so when they vanish `PrivateData` is read again at once.
     fn config_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<SlurmConfig>, SourceError> {
-        if had_some.swap(has_some, Ordering::Relaxed) && !has_some {
-            self.config.forget();
-        }
-        self.config()
+        let has_vanished = had_some.load(Ordering::Relaxed) && !has_some;
+        let config =
+            if has_vanished { self.config.refresh(|| self.transport.config())? } else { self.config()? };
+        had_some.store(has_some, Ordering::Relaxed);
+        Ok(config)
+    }
+
+    pub(super) fn read_accounts(&self, config: &SlurmConfig) -> Result<HashSet<Name>, SourceError> {
+        Ok(if config.has_database {
+            self.transport.accounts()?.into_iter().collect()
+        } else {
+            HashSet::default()
+        })
     }
 
     /// `None` where Slurm refuses jobs with any other account.
@@ -63,14 +72,7 @@ impl<T: Transport> Slurm<T> {
         &self,
         config: &SlurmConfig,
     ) -> Result<Option<Arc<HashSet<Name>>>, SourceError> {
-        let read = || {
-            Ok(if config.has_database {
-                self.transport.accounts()?.into_iter().collect()
-            } else {
-                HashSet::default()
-            })
-        };
-        (!config.checks_accounts).then(|| self.accounts.get(read)).transpose()
+        (!config.checks_accounts).then(|| self.accounts.get(|| self.read_accounts(config))).transpose()
     }
 }
 
@@ -81,27 +83,16 @@ pub(super) fn label_account(account: &mut Name, known: Option<&HashSet<Name>>) {
     }
 }
 
-/// One bad record is skipped, but an answer with nothing else is no answer.
-fn require_some(what: &str, good: usize, rejects: &Rejects) -> Result<(), SourceError> {
-    match rejects.examples.first().filter(|_| good == 0) {
-        Some(example) => Err(SourceError::unusable(
-            format!("none of the {what} can be read ({example})"),
-            "check that no wrapper changes Slurm's output, or report it with the output of `capture`",
-        )),
-        None => Ok(()),
-    }
-}
-
 impl<T: Transport> Scheduler for Slurm<T> {
     type Nodes = Arc<Inventory>;
     type Jobs = Jobs;
     type Reservations = Arc<Vec<Reservation>>;
 
-    fn nodes(&self, rejects: &mut Rejects) -> Result<Self::Nodes, SourceError> {
+    fn nodes(&self, counts: &mut RecordCounts) -> Result<Self::Nodes, SourceError> {
         let config = self.config()?;
         let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
         let mut names = HashSet::default();
-        self.transport.nodes(rejects, &mut |row| {
+        self.transport.nodes(counts, &mut |row| {
             let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
                 return Err(BadRecord::new("it is listed twice"));
@@ -109,33 +100,27 @@ impl<T: Transport> Scheduler for Slurm<T> {
             inventory.nodes.extend(node);
             Ok(())
         })?;
-        require_some("GPU nodes", inventory.nodes.len(), rejects)?;
-        if names.is_empty() {
+        if names.is_empty() && counts.unreadable() == 0 {
             return Err(SourceError::unusable(
                 "Slurm lists no nodes",
                 "check that `scontrol show nodes` does for this user",
             ));
         }
-        self.transport.partitions(rejects, &mut |row| {
+        self.transport.partitions(counts, &mut |row| {
             inventory.partitions.push(row.to_partition(&config.defaults));
             Ok(())
         })?;
         Ok(Arc::new(inventory))
     }
 
-    fn jobs(&self, rejects: &mut Rejects) -> Result<Jobs, SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Jobs, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
             if config.hides_jobs { Err(hidden("jobs", "slurm.conf")) } else { Ok(config) }
         };
         check(self.config()?)?;
         let mut queue = QueueBuilder::new(&self.context.type_names, self.context.host.now());
-        let mut rows = 0;
-        self.transport.jobs(rejects, &mut |row| {
-            rows += 1;
-            queue.add(row)
-        })?;
-        require_some("jobs", rows, rejects)?;
-        let config = check(self.config_after(&self.had_jobs, rows > 0)?)?;
+        self.transport.jobs(counts, &mut |row| queue.add(row))?;
+        let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
         let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
@@ -145,17 +130,16 @@ impl<T: Transport> Scheduler for Slurm<T> {
         Ok(jobs)
     }
 
-    fn reservations(&self, rejects: &mut Rejects) -> Result<Self::Reservations, SourceError> {
+    fn reservations(&self, counts: &mut RecordCounts) -> Result<Self::Reservations, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
             if config.hides_reservations { Err(hidden("reservations", "slurm.conf")) } else { Ok(()) }
         };
         check(self.config()?)?;
         let mut reservations = Vec::new();
-        self.transport.reservations(rejects, &mut |row| {
+        self.transport.reservations(counts, &mut |row| {
             reservations.push(row.to_reservation()?);
             Ok(())
         })?;
-        require_some("reservations", reservations.len(), rejects)?;
         check(self.config_after(&self.had_reservations, !reservations.is_empty())?)?;
         Ok(Arc::new(reservations))
     }

@@ -3,6 +3,7 @@
 //! A transport reads records into rows, which still hold Slurm's own words. The file named after each kind
 //! of row turns it into the model.
 
+mod aliases;
 mod client;
 mod history;
 mod job;
@@ -21,13 +22,10 @@ mod text;
 mod transport;
 mod watermark;
 
-use super::{Aliases, Cluster, Context, Driver, LogParser};
-use crate::source::{Host, SourceError};
+use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
+use crate::source::capture::Capture;
+use crate::source::{Host, SourceError, query};
 use client::Slurm;
-#[cfg(fuzzing)]
-pub use rest::fuzz::fuzz as fuzz_rest;
-#[cfg(fuzzing)]
-pub use text::fuzz::fuzz;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SlurmOptions {
@@ -41,7 +39,7 @@ impl Driver for SlurmOptions {
     }
 
     fn is_installed(&self, host: &Host) -> bool {
-        self.rest.url.is_some() || host.has_program("scontrol")
+        self.rest.url.is_some() || text::queries::NODES.can_be_asked(host)
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
@@ -51,20 +49,27 @@ impl Driver for SlurmOptions {
         })
     }
 
-    fn log_parser(&self, line: &[u8], context: &Context) -> Option<Box<dyn LogParser>> {
-        Some(Box::new(text::Dump::recognise(line, context)?))
+    fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
+        Box::new(|line| Some(Box::new(text::Dump::recognise(line, context)?)))
     }
 
-    fn anonymize(
-        &self,
-        query: &str,
-        answer: &[u8],
-        context: &Context,
-        aliases: &mut Aliases,
-    ) -> Result<Vec<u8>, SourceError> {
-        if rest::is_query(query) {
-            return rest::anonymize(query, answer, aliases);
+    fn anonymize(&self, capture: &Capture, _context: &Context) -> Capture {
+        if capture.answer(rest::endpoint::CALLER.name).is_ok() {
+            return query::anonymize(capture, rest::endpoint::ALL, &mut rest::Names::default());
         }
-        text::anonymize(query, answer, &context.host, aliases)
+        let mut anonymizer =
+            text::Anonymizer { aliases: Aliases::default(), separator: capture.separator.clone() };
+        query::anonymize(capture, text::queries::ALL, &mut anonymizer)
+    }
+
+    #[cfg(any(test, fuzzing))]
+    fn queries(&self) -> Vec<&'static str> {
+        // Without the caller, which chooses the transport.
+        let endpoints = rest::endpoint::ALL.iter().skip(1).map(|endpoint| endpoint.name);
+        text::queries::ALL.iter().map(|query| query.name).chain(endpoints).collect()
+    }
+
+    fn unused_flags(&self) -> &'static [&'static str] {
+        &["accounting.file"]
     }
 }

@@ -8,12 +8,17 @@ use super::partition::{Defaults, PartitionRow};
 use super::reservation::ReservationRow;
 use super::run::RunRow;
 use crate::model::{CapacityHistory, Name};
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::RecordCounts;
+pub use crate::scheduler::Taken;
 use crate::source::SourceError;
 
-/// What is made of one record. The transport counts a bad one, and goes on.
-pub type Taken = Result<(), BadRecord>;
+pub type TakePartition<'a> = &'a mut dyn FnMut(&PartitionRow<'_>) -> Taken;
+pub type TakeNode<'a> = &'a mut dyn FnMut(&NodeRow<'_>) -> Taken;
+pub type TakeJob<'a> = &'a mut dyn FnMut(&JobRow<'_>) -> Taken;
+pub type TakeReservation<'a> = &'a mut dyn FnMut(&ReservationRow<'_>) -> Taken;
+pub type TakeRun<'a> = &'a mut dyn FnMut(&RunRow<'_>) -> Taken;
 
+/// It counts the records that it gives to `take`, and goes on after a bad one.
 pub trait Transport: Send + Sync + 'static {
     /// Asked every ten minutes.
     fn config(&self) -> Result<SlurmConfig, SourceError>;
@@ -23,32 +28,11 @@ pub trait Transport: Send + Sync + 'static {
         Ok(config.cluster.clone())
     }
 
-    fn partitions(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
-    ) -> Result<(), SourceError>;
-    fn nodes(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
-    ) -> Result<(), SourceError>;
-    fn jobs(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
-    ) -> Result<(), SourceError>;
-    fn reservations(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
-    ) -> Result<(), SourceError>;
-    fn runs(
-        &self,
-        window: Window,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
-    ) -> Result<(), SourceError>;
+    fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError>;
+    fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError>;
+    fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError>;
+    fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError>;
+    fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
     /// Whether slurmdbd, which has a `PrivateData` of its own, hides other users' runs from this one.
     fn hides_runs(&self) -> Result<bool, SourceError>;

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::archives::modified;
-use crate::source::{MAX_LINE_BYTES, SourceError, gzip};
+use crate::source::{MAX_LINE_BYTES, Progress, SourceError, gzip};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -145,6 +145,7 @@ impl LogFile {
 
     fn read_record(&mut self) -> io::Result<bool> {
         while !self.cut_off {
+            Progress::note();
             let offset = self.offset;
             let zeros = self.skip_zeros()?;
             let mut bytes = std::mem::take(&mut self.next.bytes);

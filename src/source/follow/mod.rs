@@ -104,7 +104,7 @@ impl Follower {
             } else {
                 // An old archive looks new once it has been copied or touched.
                 step.may_repeat = file.path != self.log;
-                step.reject(self.log.display(), REPLACED);
+                step.report(self.log.display(), REPLACED);
             }
             return Ok(Some(file));
         };
@@ -115,7 +115,7 @@ impl Follower {
         let is_in_place = file.advance()? && Digest::of(&file.record.bytes) == mark.last_record;
         if !is_in_place && !file.find(&mark.last_record)? {
             step.may_repeat = true;
-            step.reject(file.path.display(), CUT_BACK);
+            step.report(file.path.display(), CUT_BACK);
             return Ok(Some(file));
         }
         let has_more = file.has_more()?;
@@ -124,7 +124,7 @@ impl Follower {
             return Ok(Some(file));
         }
         if file.cut_off && (next.is_some() || file.gzipped) {
-            step.reject(file.path.display(), "the last line was unfinished when the log was rotated");
+            step.report(file.path.display(), "the last line was unfinished when the log was rotated");
         }
         Ok(next)
     }

@@ -11,8 +11,8 @@ use crate::source::{MAX_LINE_BYTES, SourceError};
 pub(super) const STEP_RECORDS: usize = 20_000;
 const STEP_BYTES: usize = 32 << 20;
 
-/// Takes a record, or says what is wrong with it.
-pub type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), String>;
+/// Takes a record, or the reason why its line is none, and a function that says where it is.
+pub type Take<'a> = &'a mut dyn FnMut(Result<&[u8], String>, &mut dyn FnMut() -> String);
 
 /// It is saved, so fields may only be added.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -60,19 +60,19 @@ pub struct Step {
     pub more: bool,
     /// The position was lost, so these and later records may have been given before.
     pub may_repeat: bool,
-    /// Each with its place, such as `lsb.acct:40`.
-    pub rejected: Vec<(String, String)>,
+    /// What went wrong between the records, each with its file.
+    pub problems: Vec<(String, String)>,
 }
 
 impl From<LogPosition> for Step {
     fn from(position: LogPosition) -> Self {
-        Self { position, more: false, may_repeat: false, rejected: Vec::new() }
+        Self { position, more: false, may_repeat: false, problems: Vec::new() }
     }
 }
 
 impl Step {
-    pub(super) fn reject(&mut self, place: impl Display, cause: impl Display) {
-        self.rejected.push((place.to_string(), cause.to_string()));
+    pub(super) fn report(&mut self, place: impl Display, cause: impl Display) {
+        self.problems.push((place.to_string(), cause.to_string()));
     }
 
     pub(super) fn read(&mut self, file: &mut LogFile, take: Take<'_>) -> Result<(), SourceError> {
@@ -88,15 +88,15 @@ impl Step {
             file.advance()?;
             records += 1;
             bytes += file.record.bytes.len();
-            let taken = if file.record.too_long {
-                Err(format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes"))
-            } else {
-                take(&file.record.bytes)
-            };
-            if let Err(cause) = taken {
-                let line = file.line_number()?;
-                self.reject(format_args!("{}:{line}", file.path.display()), cause);
-            }
+            // Finding a line's number may read the file again, and with it this record.
+            let (line, too_long) = (file.record.bytes.clone(), file.record.too_long);
+            let refusal = || format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes");
+            let mut number = Ok(0);
+            take(if too_long { Err(refusal()) } else { Ok(&line) }, &mut || {
+                number = file.line_number();
+                format!("{}:{}", file.path.display(), number.as_ref().unwrap_or(&0))
+            });
+            number?;
         }
         if records > 0 {
             // An unfinished last line is reported by the next step, which has to come back for it.

@@ -77,19 +77,18 @@ impl RotatedLog {
         let (mut follower, mut records) = (self.follower(), Vec::new());
         loop {
             let before = records.len();
+            let mut rejected = Vec::new();
             let step = follower
-                .read(&self.position, &mut |record| {
-                    if record.starts_with(b"bad") {
-                        return Err("it is bad".to_owned());
-                    }
-                    records.push(String::from_utf8_lossy(record).into_owned());
-                    Ok(())
+                .read(&self.position, &mut |record, place| match record {
+                    Ok(b"bad") => rejected.push((place(), "it is bad".to_owned())),
+                    Ok(record) => records.push(String::from_utf8_lossy(record).into_owned()),
+                    Err(cause) => rejected.push((place(), cause)),
                 })
                 .unwrap();
             assert!(records.len() - before <= STEP_RECORDS);
             self.position = serde_json::from_value(serde_json::to_value(step.position).unwrap()).unwrap();
             self.may_repeat |= step.may_repeat;
-            for (place, cause) in step.rejected {
+            for (place, cause) in rejected.into_iter().chain(step.problems) {
                 self.rejected.push(format!("{}: {cause}", place.rsplit('/').next().unwrap()));
             }
             if !step.more {
@@ -202,7 +201,7 @@ fn log_that_is_empty_or_gone_for_a_moment_keeps_its_position() {
     rotated.replace("");
     assert_eq!(rotated.poll(), NOTHING);
     fs::remove_file(rotated.path("log")).unwrap();
-    assert!(rotated.follower().read(&rotated.position, &mut |_| Ok(())).is_err());
+    assert!(rotated.follower().read(&rotated.position, &mut |_, _| ()).is_err());
     rotated.replace("a\nb\nc\n");
     assert_eq!(rotated.poll(), ["c"]);
 }
@@ -251,17 +250,12 @@ fn damaged_archive_is_an_error_that_names_it() {
     rotated.gzip("log.1");
     let packed = fs::read(rotated.path("log.1.gz")).unwrap();
     fs::write(rotated.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
-    let error = rotated.follower().read(&rotated.position, &mut |_| Ok(())).unwrap_err();
+    let error = rotated.follower().read(&rotated.position, &mut |_, _| ()).unwrap_err();
     assert!(error.to_string().contains("log.1.gz: the gzip data is damaged"), "{error}");
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64,
-        rng_seed: prop::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::testing::seeded(64))]
 
     #[test]
     fn every_record_comes_once_whatever_the_rotations(actions in prop::collection::vec(0..7u8, 0..28)) {

@@ -1,10 +1,15 @@
 //! The configuration, as `qconf` prints it.
 
+use foldhash::HashMap;
+
 use crate::model::Name;
-use crate::scheduler::gridengine::config::Totals;
+
 use crate::scheduler::gridengine::environment::{Environment, Rule, SlavesOnMaster};
 use crate::scheduler::gridengine::resource::Scope;
 use crate::scheduler::gridengine::values;
+
+/// Configured amounts, by host and resource.
+pub type Totals = HashMap<(Name, Name), f64>;
 
 pub struct Complex {
     pub name: Name,
@@ -87,4 +92,10 @@ pub fn environments(text: &str) -> Vec<(Name, Environment)> {
         }
     }
     found
+}
+
+/// Reads the first line of `qstat -help`, such as `SGE 8.1.9` or `OCS 9.1.4 (130826-0841)`.
+pub fn version(help: &str) -> Option<&str> {
+    let is_version = |word: &&str| word.starts_with(|first: char| first.is_ascii_digit());
+    help.lines().next()?.split_whitespace().find(is_version)
 }

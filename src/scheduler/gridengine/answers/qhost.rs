@@ -51,6 +51,28 @@ pub struct HostQueue {
     pub slots_reserved: u64,
 }
 
+/// Queue states in which a host is out of service. In the others (`a`, `A`, `S`) it is only too busy.
+const OUT_OF_SERVICE: [(char, &str); 8] = [
+    ('u', "unreachable"),
+    ('E', "error"),
+    ('d', "disabled"),
+    ('D', "disabled by calendar"),
+    ('s', "suspended"),
+    ('C', "suspended by calendar"),
+    ('c', "configuration ambiguous"),
+    ('o', "orphaned"),
+];
+
+impl HostQueue {
+    pub fn outage(&self) -> Option<&'static str> {
+        OUT_OF_SERVICE.into_iter().find_map(|(letter, cause)| self.state.contains(letter).then_some(cause))
+    }
+
+    pub fn is_in_service(&self) -> bool {
+        self.outage().is_none()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct ExecHost {
     pub name: Name,

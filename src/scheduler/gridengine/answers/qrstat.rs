@@ -10,7 +10,7 @@ use super::xml::{self, Element};
 use crate::model::Name;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 #[derive(Debug, Default)]
@@ -53,17 +53,20 @@ impl ListedReservation {
 }
 
 /// Reads `<ar_summary><id>2</id>…<resource name="gpu" type="1"/>…`.
-pub fn parse(input: &mut dyn BufRead, rejects: &mut Rejects) -> Result<Vec<ListedReservation>, SourceError> {
+pub fn parse(
+    input: &mut dyn BufRead,
+    command: &'static str,
+    counts: &mut RecordCounts,
+) -> Result<Vec<ListedReservation>, SourceError> {
     let (mut found, mut listed, mut fault) = (Vec::new(), ListedReservation::default(), None);
     xml::read(input, "qrstat", &["qrstat"], |element| {
         if let Err(cause) = listed.take_field(element) {
             fault = Some(cause);
         }
         if element.name() == "ar_summary" {
-            match (take(&mut listed), fault.take()) {
-                (listed, Some(cause)) => rejects.add(format!("reservation {}", listed.id), cause),
-                (listed, None) => found.push(listed),
-            }
+            let (listed, taken) = (take(&mut listed), fault.take().map_or(Ok(()), Err));
+            counts.count(command, || format!("reservation {}", listed.id), taken.clone());
+            found.extend(taken.ok().map(|()| listed));
         }
     })?;
     Ok(found)

@@ -13,7 +13,7 @@ use crate::model::Name;
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// What a job asks for. Shared, because a long queue has few distinct ones.
@@ -70,7 +70,7 @@ pub struct Instance {
 pub struct Listing {
     pub instances: Vec<Instance>,
     pub pending: Vec<Row>,
-    pub rejects: Rejects,
+    pub counts: RecordCounts,
 }
 
 #[derive(Default)]
@@ -138,17 +138,12 @@ pub fn parse(
         }
         (parent, "job_list") => {
             let (job, is_running) = (builder.job, parent == "Queue-List");
-            match take(&mut builder)
-                .finish(&mut distinct_requests)
-                .and_then(|row| Ok((keeps(&row, is_running)?, row)))
-            {
-                Ok((true, row)) if is_running => instance.rows.push(row),
-                Ok((true, row)) => listing.pending.push(row),
-                Ok((false, _)) => {}
-                Err(cause) => {
-                    listing.rejects.add(job.map_or("a job".into(), |job| format!("job {job}")), cause)
-                }
-            }
+            let taken = take(&mut builder).finish(&mut distinct_requests).and_then(|row| {
+                let rows = if is_running { &mut instance.rows } else { &mut listing.pending };
+                rows.extend(keeps(&row, is_running)?.then_some(row));
+                Ok(())
+            });
+            listing.counts.count("a job", || job.map_or("a job".into(), |job| format!("job {job}")), taken);
         }
         ("Queue-List", "name") => (instance.queue, instance.host) = split_instance(element.text),
         ("Queue-List", "slots_resv") => instance.has_reservations = element.text != "0",

@@ -7,8 +7,7 @@ use compact_str::ToCompactString;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::Nodes;
-use crate::model::{Detail, MAX_DEVICES, Name, NodeCount, Run};
+use crate::model::{Detail, GpuKind, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
@@ -16,7 +15,7 @@ use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_m
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted};
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// Details are costly to ask for, and only `qalter` changes them.
@@ -108,8 +107,8 @@ pub struct Jobs {
     pub pending: Vec<Row>,
     details: HashMap<u64, JobDetails>,
     pub now: Timestamp,
-    pub read_at: Instant,
-    pub rejects: Rejects,
+
+    pub counts: RecordCounts,
     /// What keeps the jobs from being counted, though the nodes may still be.
     pub problem: Option<Arc<SourceError>>,
 }
@@ -150,8 +149,8 @@ impl Jobs {
             pending: listing.pending,
             details: cache.0.iter().map(|(job, (_, details))| (*job, details.clone())).collect(),
             now,
-            read_at: Instant::now(),
-            rejects: listing.rejects,
+
+            counts: listing.counts,
             problem: None,
         };
         jobs.problem = problem.or_else(|| jobs.scope_problem()).map(Arc::new);
@@ -173,7 +172,7 @@ impl Jobs {
         self.details.get(&job).cloned().unwrap_or_default()
     }
 
-    pub fn run(&self, running: &Running, nodes: &Nodes) -> Run {
+    pub fn run(&self, running: &Running, kind_on: impl Fn(&Name, &Name) -> Option<GpuKind>) -> Run {
         let ((job, task), master) = (running.id, &running.parts[0]);
         let details = self.details(job);
         let mut run = Run {
@@ -198,7 +197,7 @@ impl Jobs {
         };
         let mut held = RunGpus::default();
         for (part, resource, amount) in running.charges(&self.config) {
-            let kind = nodes.kind(&part.host, &resource.name);
+            let kind = kind_on(&part.host, &resource.name);
             held.add(kind.unwrap_or_else(|| resource.kind_without_host()), amount);
         }
         held.write_to(&mut run);

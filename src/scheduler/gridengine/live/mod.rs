@@ -15,7 +15,11 @@ use crate::model::{Queue, Reservation};
 
 pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Queue {
     Queue {
-        running: jobs.running.iter().map(|running| jobs.run(running, nodes)).collect(),
+        running: jobs
+            .running
+            .iter()
+            .map(|running| jobs.run(running, |host, resource| nodes.kind(host, resource)))
+            .collect(),
         pending: pending::pending(jobs, nodes, reservations),
     }
 }

@@ -5,31 +5,19 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Jobs;
+use super::jobs::Jobs;
 use super::placement::Offers;
 use super::pools::{self, HostUse, Pool, SLACK};
 use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
-use crate::scheduler::Rejects;
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
 use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::resource::{Resource, Scope};
 use crate::scheduler::gridengine::values;
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// The resources through which sites hand out memory.
 const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_free", "h_data"];
-
-/// Queue states in which a host is out of service. In the others (`a`, `A`, `S`) it is only too busy.
-const OUT_OF_SERVICE: [(char, &str); 8] = [
-    ('u', "unreachable"),
-    ('E', "error"),
-    ('d', "disabled"),
-    ('D', "disabled by calendar"),
-    ('s', "suspended"),
-    ('C', "suspended by calendar"),
-    ('c', "configuration ambiguous"),
-    ('o', "orphaned"),
-];
 
 pub struct Nodes {
     pub inventory: Arc<Inventory>,
@@ -39,22 +27,26 @@ pub struct Nodes {
     pub disagreements: HashSet<(Name, Name)>,
     /// What the administrator should know about the choice of resources.
     pub notices: Vec<String>,
-    pub rejects: Rejects,
+    pub counts: RecordCounts,
 }
 
 impl Nodes {
     pub fn new(config: &GridEngineConfig, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
         let (uses, idle) = (pools::by_host(config, jobs), HostUse::default());
-        let (mut nodes, mut offers, mut rejects) = (Vec::new(), Offers::default(), Rejects::default());
+        let (mut nodes, mut offers, mut counts) = (Vec::new(), Offers::default(), RecordCounts::default());
         let (mut kinds, mut disagreements) = (HashMap::default(), HashSet::default());
         let (mut counted, mut overlap) = (BTreeMap::new(), None);
         for host in &hosts.hosts {
             let host_use = uses.get(&host.name).unwrap_or(&idle);
             let mut pools = host_use.pools(config, host)?;
-            if pools.iter().any(|pool| pool.total.max(pool.used) > MAX_DEVICES as f64) {
-                rejects.add(format!("host {}", host.name), format!("it has over {MAX_DEVICES} GPUs"));
-                pools.clear();
-            }
+            let is_absurd = pools.iter().any(|pool| pool.total.max(pool.used) > MAX_DEVICES as f64);
+            let taken = if is_absurd {
+                Err(BadRecord::new(format!("it has over {MAX_DEVICES} GPUs")))
+            } else {
+                Ok(())
+            };
+            counts.count("a host", || format!("host {}", host.name), taken);
+            pools.retain(|_| !is_absurd);
             let mut node = Node { closed: host_use.is_held_exclusively, ..bare_node(host) };
             let mut offered = Vec::new();
             for pool in &pools {
@@ -76,7 +68,7 @@ impl Nodes {
             node.features = offers.add(config, host, &offered);
             nodes.extend((!node.devices.is_empty()).then_some(node));
         }
-        if counted.is_empty() {
+        if counted.is_empty() && counts.unreadable() == 0 {
             return Err(SourceError::unusable(
                 "no host has a consumable that counts GPUs",
                 "find it with `qhost -F`, and name it with --gridengine.resource",
@@ -86,7 +78,7 @@ impl Nodes {
         let inventory =
             Inventory { nodes, partitions: Vec::new(), scheduler_version: config.version.clone() };
         let notices = [counted].into_iter().chain(overlap).collect();
-        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, rejects })
+        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, counts })
     }
 
     pub fn kind(&self, host: &Name, resource: &Name) -> Option<GpuKind> {
@@ -143,23 +135,15 @@ fn add_devices(node: &mut Node, kind: &GpuKind, pool: &Pool) -> bool {
     true
 }
 
-fn outage(queue: &HostQueue) -> Option<&'static str> {
-    OUT_OF_SERVICE.into_iter().find_map(|(letter, cause)| queue.state.contains(letter).then_some(cause))
-}
-
-pub fn is_in_service(queue: &HostQueue) -> bool {
-    outage(queue).is_none()
-}
-
 /// A host takes jobs while one of its queues does.
 fn apply_queues(node: &mut Node, host: &ExecHost) {
     let queues = || host.queues.iter();
     node.partitions = Some(queues().map(|queue| queue.name.clone()).collect());
     node.flagged_reserved = queues().any(|queue| queue.slots_reserved > 0);
-    if !queues().any(is_in_service) {
+    if !queues().any(HostQueue::is_in_service) {
         node.condition = Condition::Unavailable;
         node.scheduler_state = queues().next().map(|queue| queue.state.clone()).unwrap_or_default();
-        node.scheduler_reason = queues().find_map(outage).unwrap_or("in no queue").into();
+        node.scheduler_reason = queues().find_map(HostQueue::outage).unwrap_or("in no queue").into();
     }
     let room =
         |queue: &HostQueue| queue.slots.map_or(u64::MAX, |slots| slots.saturating_sub(queue.slots_used));

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::format_compact;
 
-use super::nodes::is_in_service;
 use crate::model::{Features, GpuKind, Name, Placement};
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost};
 use crate::scheduler::gridengine::answers::qstat::{JobRequest, split_instance};
@@ -78,7 +77,7 @@ impl Offers {
             }
         }
         let queues: Vec<_> =
-            host.queues.iter().map(|queue| (queue.name.clone(), is_in_service(queue))).collect();
+            host.queues.iter().map(|queue| (queue.name.clone(), queue.is_in_service())).collect();
         let features = (resources.iter().map(|(name, _)| name.clone()))
             .chain(values.iter().map(|(name, value)| feature(name, value)))
             .chain(queues.iter().filter(|(_, serves)| *serves).map(|(name, _)| feature(QUEUE, name)))

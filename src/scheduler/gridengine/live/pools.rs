@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Jobs;
+use super::jobs::Jobs;
 use super::jobs::unknown_scope;
 use crate::model::Name;
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, Value};

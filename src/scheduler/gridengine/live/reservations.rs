@@ -5,7 +5,7 @@ use compact_str::ToCompactString;
 use super::jobs::unknown_scope;
 use super::pools::SLACK;
 use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
-use crate::scheduler::Rejects;
+use crate::scheduler::RecordCounts;
 use crate::scheduler::gridengine::answers::qrstat::ListedReservation;
 use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::resource::Wanted;
@@ -14,14 +14,17 @@ use crate::source::SourceError;
 pub fn reservations(
     config: &GridEngineConfig,
     listed_reservations: Vec<ListedReservation>,
-    rejects: &mut Rejects,
+    counts: &mut RecordCounts,
 ) -> Result<Vec<Reservation>, SourceError> {
     let mut found = Vec::new();
     for listed in listed_reservations {
-        match config.wanted(listed.request.requests()) {
-            Ok(wanted) => found.push(reservation(config, listed, &wanted)?),
-            Err(cause) => rejects.add(format!("reservation {}", listed.id), cause),
-        }
+        let wanted = config.wanted(listed.request.requests());
+        counts.count(
+            "a reservation",
+            || format!("reservation {}", listed.id),
+            wanted.as_ref().map(drop).map_err(Clone::clone),
+        );
+        found.extend(wanted.ok().map(|wanted| reservation(config, listed, &wanted)).transpose()?);
     }
     Ok(found)
 }

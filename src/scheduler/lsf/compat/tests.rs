@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::scheduler::lsf::tests::seeded;
+use crate::testing::seeded;
 
 /// Writes the string by the grammar in docs/lsf.md.
 #[derive(Default)]

@@ -68,7 +68,7 @@ impl JobReader {
             "PEND" | "PSUSP" | "WAIT" => self.add_waiting(record),
             _ => self.add_running(record),
         };
-        added.map_err(|cause| BadRecord::new(format!("job {id:?}: {cause}")))
+        added.map_err(|cause| cause.of(format_args!("job {id:?}")))
     }
 
     fn add_running(&mut self, record: Record<'_>) -> Result<(), BadRecord> {
@@ -107,7 +107,7 @@ impl JobReader {
             }
         }
         self.queue.running.push(run);
-        devices.and(request).map(drop)
+        devices.and(request).map(drop).map_err(BadRecord::partly_read)
     }
 
     fn add_waiting(&mut self, record: Record<'_>) -> Result<(), BadRecord> {

@@ -2,30 +2,21 @@
 
 use std::io::BufRead;
 
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, MAX_LINE_BYTES, SourceError};
-
-/// How much of what is not JSON is kept, to be quoted.
-const MAX_NOTICE_BYTES: usize = 4096;
-
-pub enum Envelope {
-    Read,
-    /// There was no JSON, only this text.
-    Missing(String),
-}
 
 /// Reads `{"COMMAND":"bjobs","JOBS":1,"RECORDS":[{"JOBID":"7"}]}`, after any lines that ask for patience.
 ///
 /// Records are cut out by their braces before they are parsed, so that one with a stray quote or
 /// backslash spoils no other, and a long queue is never in memory whole.
 pub fn read_records(
-    program: &str,
+    program: &'static str,
     input: &mut dyn BufRead,
-    rejects: &mut Rejects,
+    counts: &mut RecordCounts,
     mut take: impl FnMut(&str) -> Result<(), BadRecord>,
-) -> Result<Envelope, SourceError> {
+) -> Result<(), SourceError> {
     let mut lines = Lines::new(input);
-    let (mut notice, mut record) = (Vec::new(), Vec::new());
+    let mut record = Vec::new();
     let (mut depth, mut has_list, mut has_ended) = (0u64, false, false);
     while let Some(line) = lines.next_line()? {
         let bytes = line.bytes;
@@ -47,9 +38,8 @@ pub fn read_records(
                 (_, 2) => {
                     depth = 1;
                     record.extend(&bytes[record_start..at]);
-                    if let Err(cause) = take(&String::from_utf8_lossy(&record)) {
-                        rejects.add(format_args!("line {} of {program}", line.number), cause);
-                    }
+                    let place = || format!("line {} of {program}", line.number);
+                    counts.count(program, place, take(&String::from_utf8_lossy(&record)));
                     record.clear();
                 }
                 _ => depth -= 1,
@@ -57,8 +47,6 @@ pub fn read_records(
         }
         if depth >= 2 {
             record.extend(&bytes[record_start..]);
-        } else if notice.len() < MAX_NOTICE_BYTES {
-            notice.extend(bytes.iter().take(MAX_NOTICE_BYTES).chain(b" "));
         }
         if record.len() as u64 > MAX_LINE_BYTES {
             return Err(SourceError::TooLarge {
@@ -67,13 +55,11 @@ pub fn read_records(
             });
         }
     }
-    if has_ended {
-        return Ok(Envelope::Read);
+    match (has_ended, depth) {
+        (true, _) => Ok(()),
+        (false, 0) => Err(SourceError::NoData),
+        (false, _) => Err(SourceError::CutOff { what: program.to_owned() }),
     }
-    if depth > 0 {
-        return Err(SourceError::CutOff { what: program.to_owned() });
-    }
-    Ok(Envelope::Missing(String::from_utf8_lossy(&notice).into_owned()))
 }
 
 /// Up to and with the closing quote, or else to the end of the line.

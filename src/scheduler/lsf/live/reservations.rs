@@ -1,10 +1,13 @@
 //! `brsvs`: advance reservations. They hold slots, and GPUs only by holding all the slots of a host.
 
+use std::io::BufRead;
+
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::clock;
 use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
+use crate::source::{SourceError, read_text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ListedReservation {
@@ -24,9 +27,17 @@ pub struct ReservedHost {
 }
 
 /// Reads `course#0  user  alice  4/64  gpu01:4/32  11/12/6/0-11/12/8/0`, and the rows with its other hosts.
-pub fn parse(text: &str, now: &ZonedDateTime, rejects: &mut Rejects) -> Option<Vec<ListedReservation>> {
+pub fn parse(
+    input: &mut dyn BufRead,
+    now: &ZonedDateTime,
+    counts: &mut RecordCounts,
+) -> Result<Vec<ListedReservation>, SourceError> {
+    let text = read_text(input, "brsvs")?;
     let mut rows = text.lines().skip_while(|line| !line.starts_with("RSVID"));
-    rows.next()?;
+    rows.next().ok_or(SourceError::NoData)?;
+    if !text.ends_with('\n') {
+        return Err(SourceError::CutOff { what: "brsvs".to_owned() });
+    }
     let mut listed_reservations: Vec<Result<ListedReservation, BadRecord>> = Vec::new();
     for row in rows {
         let words: Vec<&str> = row.split_ascii_whitespace().collect();
@@ -38,12 +49,10 @@ pub fn parse(text: &str, now: &ZonedDateTime, rejects: &mut Rejects) -> Option<V
             listed.hosts.extend(words.into_iter().filter_map(reserved_host));
         }
     }
-    Some(
-        listed_reservations
-            .into_iter()
-            .filter_map(|read| read.map_err(|cause| rejects.add("brsvs", cause)).ok())
-            .collect(),
-    )
+    for read in &listed_reservations {
+        counts.count("a reservation", || "brsvs".to_owned(), read.as_ref().map(drop).map_err(Clone::clone));
+    }
+    Ok(listed_reservations.into_iter().flatten().collect())
 }
 
 fn listed(words: &[&str], now: &ZonedDateTime) -> Option<ListedReservation> {

@@ -3,13 +3,13 @@
 use std::io::BufRead;
 
 use crate::model::Name;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError};
 
 pub struct Row<'a> {
     pub host: &'a Name,
-    header: &'a [String],
-    cells: Vec<&'a str>,
+    pub header: &'a [String],
+    pub cells: Vec<&'a str>,
 }
 
 impl Row<'_> {
@@ -29,13 +29,13 @@ impl Row<'_> {
     }
 }
 
-/// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`, and gives whether there was a header.
+/// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`.
 pub fn read_rows(
-    program: &str,
+    program: &'static str,
     input: &mut dyn BufRead,
-    rejects: &mut Rejects,
+    counts: &mut RecordCounts,
     mut take: impl FnMut(&Row<'_>) -> Result<(), BadRecord>,
-) -> Result<bool, SourceError> {
+) -> Result<(), SourceError> {
     let mut lines = Lines::new(input);
     let mut header: Option<Vec<String>> = None;
     let mut host = Name::default();
@@ -64,9 +64,7 @@ pub fn read_rows(
             false if !line.complete => return Err(SourceError::CutOff { what: program.to_owned() }),
             false => Err(BadRecord::field("a row that fits the header", text.trim())),
         };
-        if let Err(cause) = taken {
-            rejects.add(format_args!("line {} of {program}", line.number), cause);
-        }
+        counts.count(program, || format!("line {} of {program}", line.number), taken);
     }
-    Ok(header.is_some())
+    header.map(drop).ok_or(SourceError::NoData)
 }

@@ -3,16 +3,14 @@
 //! What `PrivateData` hides looks like nothing at all. Only v0.0.45 tells the controller's setting, and no
 //! version tells slurmdbd's. So an answer counts only if its user is known to be exempt, or is vouched for.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
+use super::caller::User;
 use super::endpoint::USER;
 use super::server::Server;
-use super::values::Text;
 use crate::scheduler::slurm::client::hidden;
-use crate::source::SourceError;
+use crate::source::{SourceError, lock};
 
 const TRUST_FOR: Duration = Duration::from_secs(600);
 
@@ -31,12 +29,6 @@ pub struct Privacy {
     pub slurm_user: String,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct User {
-    pub name: Text,
-    administrator_level: Text,
-}
-
 #[derive(Default)]
 pub struct Access(Mutex<Known>);
 
@@ -50,20 +42,16 @@ struct Known {
 }
 
 impl Access {
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn set_privacy(&self, privacy: Option<Privacy>) {
-        self.known().privacy = privacy;
+        lock(&self.0).privacy = privacy;
     }
 
     pub fn misses_jobs(&self) -> bool {
-        self.known().misses_jobs
+        lock(&self.0).misses_jobs
     }
 
     pub fn set_misses_jobs(&self, misses_jobs: bool) {
-        self.known().misses_jobs = misses_jobs;
+        lock(&self.0).misses_jobs = misses_jobs;
     }
 
     pub fn require(&self, server: &Server, records: Records) -> Result<(), SourceError> {
@@ -76,7 +64,7 @@ impl Access {
     }
 
     fn check(&self, server: &Server, records: Records, trust_for: Duration) -> Result<(), SourceError> {
-        let Known { privacy, operator, misses_jobs } = self.known().clone();
+        let Known { privacy, operator, misses_jobs } = lock(&self.0).clone();
         let hides_jobs = privacy.as_ref().map(|privacy| privacy.jobs);
         let (what, file, is_private) = match records {
             Records::Jobs => ("jobs", "slurm.conf", if misses_jobs { Some(true) } else { hides_jobs }),
@@ -106,7 +94,7 @@ impl Access {
             Err(_) if checked.is_some() && records != Records::Runs => true,
             found => found?,
         };
-        self.known().operator = is_operator.then(|| (user.clone(), Instant::now()));
+        lock(&self.0).operator = is_operator.then(|| (user.clone(), Instant::now()));
         match (is_operator, is_private) {
             (true, _) => Ok(()),
             (false, Some(_)) => Err(hidden(what, file)),
@@ -125,7 +113,7 @@ fn is_operator(server: &Server, name: &str) -> Result<bool, SourceError> {
         b'-' | b'_' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),
     };
-    let users: Vec<User> = server.all(USER, &|_| name.bytes().map(escape).collect())?;
+    let users: Vec<User> = server.all(&USER, &|_| name.bytes().map(escape).collect())?;
     // slurmdbd keeps names in lower case.
     Ok(users.iter().filter(|user| user.name.eq_ignore_ascii_case(name)).any(|user| {
         user.administrator_level.lists("Operator") || user.administrator_level.lists("Administrator")

@@ -4,62 +4,40 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::access::User;
-use super::arrays::Task;
+use super::caller::{Caller, User};
 use super::config::{Config, Named, Statistics};
-use super::endpoint::{self, Endpoint};
 use super::jobs::Job;
 use super::nodes::Node;
 use super::partitions::Partition;
 use super::reply;
 use super::reservations::Reservation;
 use super::runs::Run;
-use super::server::{CALLER, Caller};
+use super::task::Task;
+
 use super::values::Text;
+use crate::scheduler::slurm::aliases::{alias, hosts};
 use crate::scheduler::slurm::reason;
-use crate::scheduler::slurm::syntax::{given, hostlist};
+use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private};
-use crate::source::SourceError;
 
 const CLUSTER: &str = "cluster";
 
-pub fn anonymize(query: &str, answer: &[u8], aliases: &mut Aliases) -> Result<Vec<u8>, SourceError> {
-    let mut names = Names(aliases);
-    let is = |endpoint: Endpoint| (endpoint.name == query).then_some((endpoint, answer));
-    let rewritten = if query == CALLER {
-        record(&String::from_utf8_lossy(answer), |caller: &mut Caller| {
-            caller.user.iter_mut().for_each(|user| names.user(user));
-            caller.cluster = caller.cluster.as_ref().map(|_| CLUSTER.to_owned());
-        })
-    } else if let Some(reply) = is(endpoint::DIAG) {
-        rewrite(reply, |_: &mut Statistics| {})
-    } else if let Some(reply) = is(endpoint::TASKS) {
-        rewrite(reply, |_: &mut Task| {})
-    } else if let Some(reply) = is(endpoint::CONFIG) {
-        rewrite(reply, |config: &mut Config| names.user(&mut config.slurm_user.0))
-    } else if let Some(reply) = is(endpoint::USER) {
-        rewrite(reply, |user: &mut User| names.user(&mut user.name.0))
-    } else if let Some(reply) = is(endpoint::ACCOUNTS) {
-        rewrite(reply, |account: &mut Named| names.replace(Private::Account, &mut account.name.0))
-    } else if let Some(reply) = is(endpoint::CLUSTERS) {
-        rewrite(reply, |cluster: &mut Named| mask(&mut cluster.name, CLUSTER))
-    } else if let Some(reply) = is(endpoint::PARTITIONS) {
-        rewrite(reply, |partition: &mut Partition| {
-            partition.restrictions().for_each(|list| mask(list, "some"))
-        })
-    } else if let Some(reply) = is(endpoint::NODES) {
-        rewrite(reply, |node| names.node(node))
-    } else if let Some(reply) = is(endpoint::RESERVATIONS) {
-        rewrite(reply, |reservation| names.reservation(reservation))
-    } else if let Some(reply) = is(endpoint::JOBS) {
-        rewrite(reply, |job| names.job(job))
-    } else if let Some(reply) = is(endpoint::RUNS) {
-        rewrite(reply, |run| names.run(run))
-    } else {
-        let cause = format!("the names in the answer to `{query}` cannot be replaced");
-        return Err(SourceError::unusable(cause, "record the capture with this version"));
-    };
-    Ok(format!("{rewritten}\n").into_bytes())
+pub fn statistics(_: &mut Names, text: &str) -> String {
+    rewrite("statistics", text, |_: &mut Statistics| {})
+}
+
+pub fn tasks(_: &mut Names, text: &str) -> String {
+    rewrite("jobs", text, |_: &mut Task| {})
+}
+
+pub fn clusters(_: &mut Names, text: &str) -> String {
+    rewrite("clusters", text, |cluster: &mut Named| mask(&mut cluster.name, CLUSTER))
+}
+
+pub fn partitions(_: &mut Names, text: &str) -> String {
+    rewrite("partitions", text, |partition: &mut Partition| {
+        partition.restrictions().for_each(|list| mask(list, "some"))
+    })
 }
 
 /// What cannot be read becomes `null`, which cannot be read either.
@@ -69,17 +47,15 @@ fn record<T: Serialize + DeserializeOwned>(json: &str, change: impl FnOnce(&mut 
     json!(record)
 }
 
-fn rewrite<T: Serialize + DeserializeOwned>(
-    (endpoint, mut answer): (Endpoint, &[u8]),
-    mut change: impl FnMut(&mut T),
-) -> Value {
+fn rewrite<T: Serialize + DeserializeOwned>(key: &str, text: &str, mut change: impl FnMut(&mut T)) -> String {
     let mut records = Vec::new();
-    let read = reply::read(&mut answer, endpoint.key, &mut |json| records.push(record(json, &mut change)));
-    let Ok(mut envelope) = read else { return Value::Null };
+    let read = reply::read(&mut text.as_bytes(), key, &mut |json| records.push(record(json, &mut change)));
+    // A reply that is broken keeps the records before the break, and stays unclosed.
+    let Ok(mut envelope) = read else { return format!("{{\"{key}\": {}", json!(records)) };
     mask(&mut envelope.meta.slurm.cluster, CLUSTER);
     envelope.errors.iter_mut().for_each(|fault| mask(&mut fault.description, ""));
     let records = envelope.has_records.then_some(records);
-    json!({endpoint.key: records, "meta": envelope.meta, "errors": envelope.errors})
+    format!("{}\n", json!({key: records, "meta": envelope.meta, "errors": envelope.errors}))
 }
 
 /// For a value of which it only matters whether it is set.
@@ -89,13 +65,12 @@ fn mask(text: &mut Text, with: &str) {
     }
 }
 
-struct Names<'a>(&'a mut Aliases);
+#[derive(Default)]
+pub struct Names(Aliases);
 
-impl Names<'_> {
+impl Names {
     fn replace(&mut self, kind: Private, name: &mut String) {
-        if given(name).is_some() {
-            *name = self.0.of(kind, name).into();
-        }
+        *name = alias(kind, name, &mut self.0);
     }
 
     /// Root sees everything, and has to in the replay too.
@@ -107,46 +82,69 @@ impl Names<'_> {
     }
 
     fn hosts(&mut self, list: &mut Text) {
-        list.0 = match hostlist::expand(list) {
-            Ok(hosts) => {
-                hosts.iter().map(|host| self.0.of(Private::Node, host)).collect::<Vec<_>>().join(",")
-            }
-            Err(_) => "unreadable[".to_owned(),
+        list.0 = hosts(list, &mut self.0);
+    }
+
+    pub fn caller(&mut self, text: &str) -> String {
+        let change = |caller: &mut Caller| {
+            caller.user.iter_mut().for_each(|user| self.user(user));
+            caller.cluster = caller.cluster.as_ref().map(|_| CLUSTER.to_owned());
         };
+        record(text, change).to_string()
     }
 
-    fn node(&mut self, node: &mut Node) {
-        self.replace(Private::Node, &mut node.name);
-        mask(&mut node.reason, "");
-        mask(&mut node.owner, "some");
-        mask(&mut node.mcs_label, "some");
+    pub fn config(&mut self, text: &str) -> String {
+        rewrite("slurm_conf", text, |config: &mut Config| self.user(&mut config.slurm_user.0))
     }
 
-    fn reservation(&mut self, reservation: &mut Reservation) {
-        self.replace(Private::Reservation, &mut reservation.name);
-        self.hosts(&mut reservation.node_list);
-        reservation.core_specializations.iter_mut().for_each(|cores| self.hosts(&mut cores.node));
+    pub fn users(&mut self, text: &str) -> String {
+        rewrite("users", text, |user: &mut User| self.user(&mut user.name.0))
     }
 
-    fn job(&mut self, job: &mut Job) {
-        if job.user_name.is_empty() {
-            job.user_name.0 = job.user_id.to_string();
-        }
-        job.user_id = 0;
-        self.user(&mut job.user_name.0);
-        self.replace(Private::Account, &mut job.account.0);
-        self.replace(Private::Reservation, &mut job.resv_name.0);
-        for list in [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes] {
-            self.hosts(list);
-        }
-        job.state_description.0 = reason::gist(&job.state_description).to_owned();
+    pub fn accounts(&mut self, text: &str) -> String {
+        rewrite("accounts", text, |account: &mut Named| self.replace(Private::Account, &mut account.name.0))
     }
 
-    fn run(&mut self, run: &mut Run) {
-        self.user(&mut run.user.0);
-        self.user(&mut run.association.user.0);
-        self.replace(Private::Account, &mut run.account.0);
-        self.replace(Private::Reservation, &mut run.reservation.name.0);
-        self.hosts(&mut run.nodes);
+    pub fn nodes(&mut self, text: &str) -> String {
+        rewrite("nodes", text, |node: &mut Node| {
+            self.replace(Private::Node, &mut node.name);
+            mask(&mut node.reason, "");
+            mask(&mut node.owner, "some");
+            mask(&mut node.mcs_label, "some");
+        })
+    }
+
+    pub fn reservations(&mut self, text: &str) -> String {
+        rewrite("reservations", text, |reservation: &mut Reservation| {
+            self.replace(Private::Reservation, &mut reservation.name);
+            self.hosts(&mut reservation.node_list);
+            reservation.core_specializations.iter_mut().for_each(|cores| self.hosts(&mut cores.node));
+        })
+    }
+
+    pub fn jobs(&mut self, text: &str) -> String {
+        rewrite("jobs", text, |job: &mut Job| {
+            if job.user_name.is_empty() {
+                job.user_name.0 = job.user_id.to_string();
+            }
+            job.user_id = 0;
+            self.user(&mut job.user_name.0);
+            self.replace(Private::Account, &mut job.account.0);
+            self.replace(Private::Reservation, &mut job.resv_name.0);
+            for list in [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes] {
+                self.hosts(list);
+            }
+            job.state_description.0 = reason::gist(&job.state_description).to_owned();
+        })
+    }
+
+    pub fn runs(&mut self, text: &str) -> String {
+        rewrite("jobs", text, |run: &mut Run| {
+            self.user(&mut run.user.0);
+            self.user(&mut run.association.user.0);
+            self.replace(Private::Account, &mut run.account.0);
+            self.replace(Private::Reservation, &mut run.reservation.name.0);
+            self.hosts(&mut run.nodes);
+        })
     }
 }

@@ -3,28 +3,19 @@
 //! It does that after 64 characters, unless it runs with `SLURM_BITSTR_LEN=0`.
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
 use super::endpoint::TASKS;
 use super::jobs::Job;
 use super::reply;
 use super::server::Server;
+use super::task::Task;
 use super::values::Text;
-use crate::scheduler::Rejects;
-use crate::scheduler::slurm::job::JobRow;
-use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::RecordCounts;
+use crate::scheduler::slurm::transport::TakeJob;
 use crate::source::SourceError;
 
 /// For more arrays than this, the tasks of all are asked for, which keeps the URL short.
 const MAX_NAMED: usize = 100;
-
-/// A record of `/slurm/…/jobs/state`, which has one for each task.
-#[derive(Serialize, Deserialize)]
-pub struct Task {
-    /// Such as `62_364`.
-    job_id: String,
-    state: Text,
-}
 
 #[derive(Default)]
 pub struct CutArrays {
@@ -47,8 +38,8 @@ impl CutArrays {
     pub fn finish(
         self,
         server: &Server,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+        counts: &mut RecordCounts,
+        take: TakeJob,
     ) -> Result<(), SourceError> {
         let waiting = self.count_waiting(server)?;
         for mut job in self.cut {
@@ -57,15 +48,13 @@ impl CutArrays {
                 Some(count) => format!("1-{count}"),
                 None => {
                     let cause = "only its first tasks are listed and counted; start slurmrestd with SLURM_BITSTR_LEN=0";
-                    rejects.add(format_args!("job {}", job.job_id), cause);
+                    counts.report(format_args!("job {}", job.job_id), cause);
                     job.array_task_string.rsplit_once(',').map_or("0", |(whole, _)| whole).to_owned()
                 }
             };
             tasks.extend(job.array_max_tasks.positive().map(|throttle| format!("%{throttle}")));
             job.array_task_string = Text(tasks);
-            if let Err(cause) = job.give(take) {
-                rejects.add(format_args!("job {}", job.job_id), cause);
-            }
+            job.give(take).unwrap_or_else(|cause| counts.report(format_args!("job {}", job.job_id), cause));
         }
         Ok(())
     }
@@ -83,7 +72,7 @@ impl CutArrays {
             let (array, index) = task.job_id.split_once('_')?;
             array.parse().ok().zip(index.parse().ok())
         };
-        server.get_if_served(TASKS, &|_| query.clone(), &mut |json| {
+        server.get_if_served(&TASKS, &|_| query.clone(), &mut |json| {
             if let Some((array, _)) = waiting_task(json).filter(|task| !self.apart.contains(task)) {
                 *waiting.entry(array).or_default() += 1;
             }

@@ -1,55 +1,51 @@
 //! What is asked of slurmrestd.
 
-use std::ops::RangeInclusive;
+use super::anonymize::{self, Names};
+use super::caller::Version;
+use crate::source::Empty::Failure;
+use crate::source::Environment;
+use crate::source::query::queries;
 
-/// The last number of `v0.0.45`.
-pub type Version = u8;
+pub type Endpoint = Query;
 
-pub const VERSIONS: RangeInclusive<Version> = 38..=45;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Endpoint {
-    /// What captures file the answer under, so it never changes.
-    pub name: &'static str,
-    /// `slurm` asks the controller, and `slurmdb` the database.
-    pub api: &'static str,
-    pub path: &'static str,
-    /// Where the reply has its records.
-    pub key: &'static str,
+// In place of a command, each has its API, its path, and where the reply has its records.
+queries! { Names, &Environment::NONE;
+    /// The exporter writes this one itself.
+    CALLER = ("rest-caller", "", Failure, Names::caller);
+    DIAG = ("rest-diag", "slurm diag statistics", Failure, anonymize::statistics);
+    CONFIG = ("rest-config", "slurm conf slurm_conf", Failure, Names::config);
+    NODES = ("rest-nodes", "slurm nodes nodes", Failure, Names::nodes);
+    PARTITIONS = ("rest-partitions", "slurm partitions partitions", Failure, anonymize::partitions);
+    JOBS = ("rest-jobs", "slurm jobs jobs", Failure, Names::jobs);
+    TASKS = ("rest-tasks", "slurm jobs/state jobs", Failure, anonymize::tasks);
+    RESERVATIONS = ("rest-reservations", "slurm reservations reservations", Failure, Names::reservations);
+    RUNS = ("rest-runs", "slurmdb jobs jobs", Failure, Names::runs);
+    USER = ("rest-user", "slurmdb user/ users", Failure, Names::users);
+    ACCOUNTS = ("rest-accounts", "slurmdb accounts accounts", Failure, Names::accounts);
+    CLUSTERS = ("rest-clusters", "slurmdb clusters clusters", Failure, anonymize::clusters);
 }
-
-const fn controller(name: &'static str, path: &'static str, key: &'static str) -> Endpoint {
-    Endpoint { name, api: "slurm", path, key }
-}
-
-const fn database(name: &'static str, path: &'static str, key: &'static str) -> Endpoint {
-    Endpoint { name, api: "slurmdb", path, key }
-}
-
-pub const DIAG: Endpoint = controller("rest-diag", "diag", "statistics");
-pub const CONFIG: Endpoint = controller("rest-config", "conf", "slurm_conf");
-pub const NODES: Endpoint = controller("rest-nodes", "nodes", "nodes");
-pub const PARTITIONS: Endpoint = controller("rest-partitions", "partitions", "partitions");
-pub const JOBS: Endpoint = controller("rest-jobs", "jobs", "jobs");
-pub const TASKS: Endpoint = controller("rest-tasks", "jobs/state", "jobs");
-pub const RESERVATIONS: Endpoint = controller("rest-reservations", "reservations", "reservations");
-pub const RUNS: Endpoint = database("rest-runs", "jobs", "jobs");
-pub const USER: Endpoint = database("rest-user", "user/", "users");
-pub const ACCOUNTS: Endpoint = database("rest-accounts", "accounts", "accounts");
-pub const CLUSTERS: Endpoint = database("rest-clusters", "clusters", "clusters");
 
 impl Endpoint {
-    pub fn is_database(self) -> bool {
-        self.api == "slurmdb"
+    /// Such as `/slurm/v0.0.45/nodes`. The API `slurm` asks the controller, and `slurmdb` the database.
+    pub fn path(&self, version: Version) -> String {
+        format!("/{}/v0.0.{version}/{}", self.program(), self.command.split(' ').nth(1).unwrap_or_default())
+    }
+
+    pub fn key(&self) -> &'static str {
+        self.command.rsplit(' ').next().unwrap_or_default()
+    }
+
+    pub fn is_database(&self) -> bool {
+        self.program() == "slurmdb"
     }
 
     /// An older version that tells what this one leaves out. A server has both, unless it was told otherwise.
-    pub fn better_version(self, version: Version) -> Option<Version> {
-        match (self, version) {
+    pub fn better_version(&self, version: Version) -> Option<Version> {
+        match version {
             // Whether a job is exclusive.
-            (JOBS, 45) => Some(44),
+            45 if self.name == JOBS.name => Some(44),
             // Whether a partition is up.
-            (PARTITIONS, 39) => Some(38),
+            39 if self.name == PARTITIONS.name => Some(38),
             _ => None,
         }
     }

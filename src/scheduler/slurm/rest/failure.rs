@@ -13,18 +13,19 @@ const QUOTED_CHARS: usize = 200;
 
 /// v0.0.38 calls an empty list an error. It says the same of the other lists that it needs for the reply,
 /// and then leaves out records that there are.
-pub fn means_empty(fault: &Fault, endpoint: Endpoint) -> bool {
-    fault.error_number.0 == Some(NOTHING_FOUND) && *fault.source == *format!("slurmdb_{}_get", endpoint.key)
+pub fn means_empty(fault: &Fault, endpoint: &Endpoint) -> bool {
+    fault.error_number.0 == Some(NOTHING_FOUND) && *fault.source == *format!("slurmdb_{}_get", endpoint.key())
 }
 
 /// From v0.0.40 on, partitions come with this error while slurmdbd is down. They are whole all the same, as
 /// none of their fields needs what was asked of it.
-pub fn spares_records(fault: &Fault, endpoint: Endpoint) -> bool {
-    endpoint == PARTITIONS && matches!(&*fault.source, "slurmdb_tres_get" | "slurmdb_connection_get")
+pub fn spares_records(fault: &Fault, endpoint: &Endpoint) -> bool {
+    endpoint.name == PARTITIONS.name
+        && matches!(&*fault.source, "slurmdb_tres_get" | "slurmdb_connection_get")
 }
 
 pub struct Failure<'a> {
-    pub endpoint: Endpoint,
+    pub endpoint: &'a Endpoint,
     pub url: &'a str,
     pub status: u16,
     pub fault: Option<&'a Fault>,

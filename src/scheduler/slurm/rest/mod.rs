@@ -3,11 +3,10 @@
 mod access;
 mod anonymize;
 mod arrays;
+mod caller;
 mod config;
-mod endpoint;
+pub mod endpoint;
 mod failure;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod jobs;
 mod nodes;
 mod options;
@@ -16,6 +15,7 @@ mod reply;
 mod reservations;
 mod runs;
 mod server;
+mod task;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -24,19 +24,14 @@ mod values;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use anonymize::anonymize;
+pub use anonymize::Names;
 pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
-use super::job::JobRow;
-use super::node::NodeRow;
-use super::partition::PartitionRow;
-use super::reservation::ReservationRow;
-use super::run::RunRow;
 use super::syntax::given;
-use super::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
+use super::transport::*;
 use crate::model::Name;
-use crate::scheduler::{Context, Rejects};
+use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Host, SourceError};
 use access::{Access, Records};
 use arrays::CutArrays;
@@ -52,57 +47,51 @@ pub struct Rest {
     ran_jobs: AtomicBool,
 }
 
-/// Whether a capture's answer came from slurmrestd.
-pub fn is_query(name: &str) -> bool {
-    name.starts_with("rest-")
-}
-
 impl Rest {
     /// `None` where the commands are to be read. A capture replays the way that it was recorded.
     pub fn connect(options: &RestOptions, context: &Context) -> Result<Option<Self>, SourceError> {
         let host = Arc::clone(&context.host);
-        let server = match (host.replayed().map(|capture| capture.answer(server::CALLER)), &options.url) {
-            (Some(Ok((caller, _))), _) => Server::recorded(caller, options, &host)?,
-            (None, Some(url)) => Server::live(url, options, &host)?,
-            (None, None) if options.token_file.is_some() || options.ca_file.is_some() => {
+        if !host.has_answer(endpoint::CALLER.name, |_| options.url.is_some()) {
+            if options.url.is_none() && (options.token_file.is_some() || options.ca_file.is_some()) {
                 return Err(SourceError::unusable(
                     "a token file or CA file for slurmrestd is given, but no URL",
                     "give --slurm.rest-url, or leave them out to read Slurm's commands",
                 ));
             }
-            (Some(Err(_)), _) | (None, None) => return Ok(None),
-        };
+            return Ok(None);
+        }
+        let server = Server::new(options, context)?;
         Ok(Some(Self { host, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
     }
 
     /// Gives the number of records, bad ones included.
     fn each<T: DeserializeOwned>(
         &self,
-        (what, endpoint): (&str, Endpoint),
+        (what, endpoint): (&'static str, &Endpoint),
         tail: Tail<'_>,
-        rejects: &mut Rejects,
+        counts: &mut RecordCounts,
         mut take: impl FnMut(T) -> Taken,
     ) -> Result<u64, SourceError> {
         let mut count = 0;
         self.server.get(endpoint, tail, &mut |json| {
             count += 1;
-            if let Err(cause) = reply::record(json).and_then(&mut take) {
+            let place = || {
                 let record: serde_json::Value = reply::record(json).unwrap_or_default();
                 let name = record.get("job_id").or(record.get("name"));
-                let name = name.map_or(format!("in place {count}"), |name| name.to_string());
-                rejects.add(format_args!("{what} {name:.64}"), cause);
-            }
+                format!("{what} {:.64}", name.map_or(format!("in place {count}"), |name| name.to_string()))
+            };
+            counts.count(what, place, reply::record(json).and_then(&mut take));
         })?;
         Ok(count)
     }
 
     fn each_node(
         &self,
-        rejects: &mut Rejects,
+        counts: &mut RecordCounts,
         mut take: impl FnMut(nodes::Node) -> Taken,
     ) -> Result<(), SourceError> {
         let mut runs_jobs = false;
-        self.each(("node", endpoint::NODES), &no_tail, rejects, |node: nodes::Node| {
+        self.each(("node", &endpoint::NODES), &no_tail, counts, |node: nodes::Node| {
             runs_jobs |= node.runs_jobs();
             take(node)
         })?;
@@ -114,7 +103,7 @@ impl Rest {
     /// against slurmdbd's list, and a missing slurmdbd shows when it is asked.
     fn inferred_config(&self) -> Result<SlurmConfig, SourceError> {
         let mut config = SlurmConfig { has_database: true, ..SlurmConfig::default() };
-        self.each_node(&mut Rejects::default(), |node| {
+        self.each_node(&mut RecordCounts::default(), |node| {
             config.allocates_memory |= node.has_allocated_memory();
             config.accounts_gpus |= node.accounts_gpus();
             Ok(())
@@ -125,7 +114,7 @@ impl Rest {
     /// A job stays listed for `MinJobAge` after its end. So with jobs on the nodes both before and
     /// after, an empty queue is a hidden one.
     fn still_runs_jobs(&self) -> Result<bool, SourceError> {
-        self.each_node(&mut Rejects::default(), |_| Ok(()))?;
+        self.each_node(&mut RecordCounts::default(), |_| Ok(()))?;
         Ok(self.ran_jobs.load(Ordering::Relaxed))
     }
 }
@@ -135,7 +124,7 @@ impl Transport for Rest {
     fn config(&self) -> Result<SlurmConfig, SourceError> {
         let found = self.server.found()?;
         let config =
-            (found.version >= 45).then(|| self.server.one::<Config>(endpoint::CONFIG)).transpose()?;
+            (found.version >= 45).then(|| self.server.one::<Config>(&endpoint::CONFIG)).transpose()?;
         self.access.set_privacy(config.as_ref().map(Config::privacy));
         Ok(SlurmConfig {
             cluster: (*found.meta.slurm.cluster).into(),
@@ -149,7 +138,7 @@ impl Transport for Rest {
             // As Slurm reads `ClusterName`.
             return Ok(name.to_ascii_lowercase().into());
         }
-        let cause = match self.server.all::<Named>(endpoint::CLUSTERS, &no_tail).as_deref() {
+        let cause = match self.server.all::<Named>(&endpoint::CLUSTERS, &no_tail).as_deref() {
             Ok([only]) => return Ok((*only.name).into()),
             Ok(clusters) => format!("slurmdbd knows {} clusters", clusters.len()),
             Err(error) => format!("slurmdbd cannot be asked ({error})"),
@@ -160,28 +149,16 @@ impl Transport for Rest {
         ))
     }
 
-    fn partitions(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError> {
         let give = |partition: partitions::Partition| partition.give(take);
-        self.each(("partition", endpoint::PARTITIONS), &partitions::query, rejects, give).map(drop)
+        self.each(("partition", &endpoint::PARTITIONS), &partitions::query, counts, give).map(drop)
     }
 
-    fn nodes(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
-        self.each_node(rejects, |node| node.give(take))
+    fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError> {
+        self.each_node(counts, |node| node.give(take))
     }
 
-    fn jobs(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
         // A queue that was found to be hidden is read anyway, as nothing else shows that it no longer is.
         if !self.access.misses_jobs() {
             self.access.require(&self.server, Records::Jobs)?;
@@ -189,7 +166,7 @@ impl Transport for Rest {
         let ran_jobs = self.ran_jobs.load(Ordering::Relaxed);
         let mut arrays = CutArrays::default();
         let give = |job| arrays.sift(job).map_or(Ok(()), |job| job.give(take));
-        let is_empty = self.each(("job", endpoint::JOBS), &no_tail, rejects, give)? == 0;
+        let is_empty = self.each(("job", &endpoint::JOBS), &no_tail, counts, give)? == 0;
         let misses_jobs = is_empty && ran_jobs && self.still_runs_jobs()?;
         self.access.set_misses_jobs(misses_jobs);
         if is_empty {
@@ -197,31 +174,22 @@ impl Transport for Rest {
         } else {
             self.access.require(&self.server, Records::Jobs)?;
         }
-        arrays.finish(&self.server, rejects, take)
+        arrays.finish(&self.server, counts, take)
     }
 
-    fn reservations(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
         self.access.require(&self.server, Records::Reservations)?;
         // The clock is read after the request, or a reservation that was made meanwhile would not be active.
         let give = |reservation: reservations::Reservation| reservation.give(self.host.now(), take);
-        if self.each(("reservation", endpoint::RESERVATIONS), &no_tail, rejects, give)? == 0 {
+        if self.each(("reservation", &endpoint::RESERVATIONS), &no_tail, counts, give)? == 0 {
             self.access.require_afresh(&self.server, Records::Reservations)?;
         }
         Ok(())
     }
 
-    fn runs(
-        &self,
-        window: Window,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
         let query = |version| runs::query(window, version);
-        self.each(("job", endpoint::RUNS), &query, rejects, |run: runs::Run| run.give(window, take))?;
+        self.each(("job", &endpoint::RUNS), &query, counts, |run: runs::Run| run.give(window, take))?;
         // Always, since a run that is passed over now is never counted.
         self.access.require_afresh(&self.server, Records::Runs)
     }
@@ -232,12 +200,12 @@ impl Transport for Rest {
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
         let query = |version| if version >= 41 { "?DELETED=true" } else { "?with_deleted=true" }.to_owned();
-        let accounts: Vec<Named> = self.server.all(endpoint::ACCOUNTS, &query)?;
+        let accounts: Vec<Named> = self.server.all(&endpoint::ACCOUNTS, &query)?;
         Ok(accounts.iter().map(|account| (*account.name).into()).collect())
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
-        (self.server.one::<Statistics>(endpoint::DIAG)?.backlog())
-            .ok_or_else(|| server::unreadable(endpoint::DIAG, "it has no time"))
+        (self.server.one::<Statistics>(&endpoint::DIAG)?.backlog())
+            .ok_or_else(|| server::unreadable(&endpoint::DIAG, "it has no time"))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::Version;
+use super::caller::Version;
 use super::values::{Number, Text};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};

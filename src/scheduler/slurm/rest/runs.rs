@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::Version;
+use super::caller::Version;
 use super::values::{Number, Text, job_state};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::run::{RunRow, run_index};

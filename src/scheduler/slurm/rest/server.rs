@@ -1,34 +1,19 @@
 //! One slurmrestd, or a capture of its replies.
 
-use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::endpoint::{DIAG, Endpoint, VERSIONS, Version};
+use super::caller::{Caller, VERSIONS, Version};
+use super::endpoint::{CALLER, DIAG, Endpoint};
 use super::failure::{Failure, means_empty, spares_records};
 use super::options::RestOptions;
 use super::reply::{self, Meta};
 use super::token::{Token, TokenSource};
-use crate::source::http::Client;
-use crate::source::{Cache, Exit, Host, SourceError};
-
-/// A stream is bounded by --timeout long before this. A reply that is being recorded is held whole.
-const MAX_STREAMED_BYTES: u64 = 16 << 30;
-const MAX_RECORDED_BYTES: u64 = 1 << 30;
-
-/// The answer under which a capture keeps the `Caller`.
-pub const CALLER: &str = "rest-caller";
-
-/// How the questions were put, without which a capture would not replay to the same figures.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Caller {
-    pub version: Version,
-    pub user: Option<String>,
-    pub sees_all: bool,
-    pub cluster: Option<String>,
-}
+use crate::scheduler::Context;
+use crate::source::http::{Client, Response};
+use crate::source::{Cache, Exit, Host, SourceError, lossy};
 
 pub struct Server {
     host: Arc<Host>,
@@ -51,33 +36,24 @@ pub fn no_tail(_: Version) -> String {
     String::new()
 }
 
-struct Opened<'a> {
-    url: String,
-    status: u16,
-    body: Box<dyn BufRead + 'a>,
-    token: Option<Token>,
-}
-
 impl Server {
-    pub fn live(url: &str, options: &RestOptions, host: &Arc<Host>) -> Result<Self, SourceError> {
-        let client = Client::new(url, options.ca_file.as_deref(), host.timeout())?;
-        let live = Some((client, TokenSource::new(options.token_file.as_deref())?));
-        let caller = Caller {
-            version: *VERSIONS.end(),
-            user: options.user.clone(),
-            sees_all: options.sees_all,
-            cluster: options.cluster.clone(),
-        };
-        Ok(Self { host: Arc::clone(host), live, caller, found: Cache::default() })
-    }
-
-    pub fn recorded(caller: &[u8], options: &RestOptions, host: &Arc<Host>) -> Result<Self, SourceError> {
-        let mut caller: Caller = reply::record(&String::from_utf8_lossy(caller)).map_err(|cause| {
-            SourceError::unusable(format!("{CALLER}.txt is damaged: {cause}"), "record the capture again")
+    pub fn new(options: &RestOptions, context: &Context) -> Result<Self, SourceError> {
+        let (host, mut live) = (Arc::clone(&context.host), None);
+        let caller = host.read(CALLER.name, || {
+            let url = options.url.as_deref().unwrap_or_default();
+            let client = Client::new(url, options.ca_file.as_deref(), host.timeout())?;
+            live = Some((client, TokenSource::new(options.token_file.as_deref())?));
+            Ok(json!({"version": VERSIONS.end(), "user": options.user, "sees_all": false}).to_string().into())
+        })?;
+        let mut caller: Caller = reply::record(&lossy(&caller)).map_err(|cause| {
+            SourceError::unusable(
+                format!("{}.txt is damaged: {cause}", CALLER.name),
+                "record the capture again",
+            )
         })?;
         caller.sees_all |= options.sees_all;
         caller.cluster = caller.cluster.or(options.cluster.clone());
-        Ok(Self { host: Arc::clone(host), live: None, caller, found: Cache::default() })
+        Ok(Self { host, live, caller, found: Cache::new(&context.poll) })
     }
 
     pub fn caller(&self) -> &Caller {
@@ -95,26 +71,30 @@ impl Server {
         self.caller.user.clone().or_else(|| token.user())
     }
 
-    /// The newest version that the server has. `ping` would wait for every backup controller that is down.
     pub fn found(&self) -> Result<Arc<Found>, SourceError> {
-        self.found.get(|| {
-            for version in (*VERSIONS.start()..=self.caller.version).rev() {
-                if let Some(meta) = self.ask(DIAG, version, &no_tail, &mut |_| {})? {
-                    tracing::debug!("slurmrestd {} has the API v0.0.{version}", &*meta.slurm.release);
-                    return Ok(Found { version, meta });
-                }
+        self.found.get(|| self.find())
+    }
+
+    /// The newest version that the server has. `ping` would wait for every backup controller that is down.
+    fn find(&self) -> Result<Found, SourceError> {
+        for version in (*VERSIONS.start()..=self.caller.version).rev() {
+            if let Some(meta) = self.ask(&DIAG, version, &no_tail, &mut |_| {})? {
+                tracing::debug!("slurmrestd {} has the API v0.0.{version}", &*meta.slurm.release);
+                let caller = Caller { version, user: self.user()?, ..self.caller.clone() };
+                self.host.keep(CALLER.name, json!(caller).to_string().into(), Exit::SUCCESS);
+                return Ok(Found { version, meta });
             }
-            Err(SourceError::unusable(
-                format!("the server has none of the APIs v0.0.{} to v0.0.{}", VERSIONS.start(), VERSIONS.end()),
-                "give the URL of slurmrestd 22.05 or later, without /slurm or a version, or use a newer hpc-gpu-exporter",
-            ))
-        })
+        }
+        Err(SourceError::unusable(
+            format!("the server has none of the APIs v0.0.{} to v0.0.{}", VERSIONS.start(), VERSIONS.end()),
+            "give the URL of slurmrestd 22.05 or later, without /slurm or a version, or use a newer hpc-gpu-exporter",
+        ))
     }
 
     /// Gives `each` the JSON of every record. What it makes of them counts only if this succeeds.
     pub fn get(
         &self,
-        endpoint: Endpoint,
+        endpoint: &Endpoint,
         tail: Tail<'_>,
         each: &mut dyn FnMut(&str),
     ) -> Result<(), SourceError> {
@@ -123,9 +103,9 @@ impl Server {
             return Ok(());
         }
         // The server may have been upgraded.
-        self.found.forget();
+        self.found.refresh(|| self.find())?;
         Err(SourceError::unusable(
-            format!("slurmrestd has no /{}/v0.0.{version}/{}", endpoint.api, endpoint.path),
+            format!("slurmrestd has no {}", endpoint.path(version)),
             "start it with all of its plugins, without -s or -d; those of slurmdbd need accounting in slurm.conf",
         ))
     }
@@ -133,7 +113,7 @@ impl Server {
     /// Says whether the server has this endpoint.
     pub fn get_if_served(
         &self,
-        endpoint: Endpoint,
+        endpoint: &Endpoint,
         tail: Tail<'_>,
         each: &mut dyn FnMut(&str),
     ) -> Result<bool, SourceError> {
@@ -149,7 +129,7 @@ impl Server {
     /// For short replies, in which every record has to be good.
     pub fn all<T: DeserializeOwned>(
         &self,
-        endpoint: Endpoint,
+        endpoint: &Endpoint,
         tail: Tail<'_>,
     ) -> Result<Vec<T>, SourceError> {
         let mut records = Vec::new();
@@ -157,23 +137,31 @@ impl Server {
         records.into_iter().collect::<Result<_, _>>().map_err(|cause| unreadable(endpoint, cause))
     }
 
-    pub fn one<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<T, SourceError> {
+    pub fn one<T: DeserializeOwned>(&self, endpoint: &Endpoint) -> Result<T, SourceError> {
         self.all(endpoint, &no_tail)?.pop().ok_or_else(|| unreadable(endpoint, "it is empty"))
     }
 
     /// `None` if the server has no such path.
     fn ask(
         &self,
-        endpoint: Endpoint,
+        endpoint: &Endpoint,
         version: Version,
         tail: Tail<'_>,
         each: &mut dyn FnMut(&str),
     ) -> Result<Option<Meta>, SourceError> {
-        let Opened { url, status, mut body, token } = self.open(endpoint, version, tail)?;
-        let succeeded = (200..300).contains(&status);
+        let token = self.live.as_ref().map(|(_, tokens)| tokens.current()).transpose()?;
+        let secret = token.as_ref().map_or("", Token::secret);
+        let Response { url, status, mut body } = self.host.fetch(endpoint.name, secret, |limit| {
+            let ((client, _), token) = self.live.as_ref().zip(token.as_ref()).ok_or(SourceError::NoData)?;
+            let user = self.user_of(token);
+            let mut headers = vec![("Accept", "application/json"), ("X-SLURM-USER-TOKEN", secret)];
+            headers.extend(user.as_deref().map(|user| ("X-SLURM-USER-NAME", user)));
+            client.get(&(endpoint.path(version) + &tail(version)), &headers, limit)
+        })?;
+        let (succeeded, status) = (status.is_success(), status.as_u16());
         let failure = |fault| Failure { endpoint, url: &url, status, fault, token: token.as_ref() }.explain();
         let mut has_some = false;
-        let read = reply::read(&mut body, endpoint.key, &mut |json| {
+        let read = reply::read(&mut body, endpoint.key(), &mut |json| {
             has_some = true;
             each(json);
         });
@@ -189,48 +177,16 @@ impl Server {
             None if !envelope.errors.is_empty() || (succeeded && envelope.has_records) => {
                 Ok(Some(envelope.meta))
             }
-            None if succeeded => Err(unreadable(endpoint, format_args!("it has no `{}`", endpoint.key))),
+            None if succeeded => Err(unreadable(endpoint, format_args!("it has no `{}`", endpoint.key()))),
             None if status == 404 => Ok(None),
             None => Err(failure(None)),
         }
     }
-
-    fn open(&self, endpoint: Endpoint, version: Version, tail: Tail<'_>) -> Result<Opened<'_>, SourceError> {
-        let path = format!("/{}/v0.0.{version}/{}", endpoint.api, endpoint.path);
-        let Some((client, tokens)) = &self.live else {
-            let missing = || SourceError::NotRecorded { query: endpoint.name.to_owned() };
-            let (body, exit) = self.host.replayed().ok_or_else(missing)?.answer(endpoint.name)?;
-            let status = if *exit == Exit::SUCCESS { Some(200) } else { exit.status };
-            let status = status.and_then(|status| status.try_into().ok()).ok_or_else(missing)?;
-            return Ok(Opened { url: path, status, body: Box::new(body), token: None });
-        };
-
-        let token = tokens.current()?;
-        let user = self.user_of(&token);
-        let mut headers = vec![("Accept", "application/json"), ("X-SLURM-USER-TOKEN", token.secret())];
-        headers.extend(user.as_deref().map(|user| ("X-SLURM-USER-NAME", user)));
-        let limit = if self.host.is_live() { MAX_STREAMED_BYTES } else { MAX_RECORDED_BYTES };
-        let response = client.get(&(path + &tail(version)), &headers, limit)?;
-        let (status, mut body): (_, Box<dyn BufRead>) = (response.status, response.body);
-        if !self.host.is_live() {
-            let mut bytes = Vec::new();
-            body.read_to_end(&mut bytes)?;
-            let kept = token.remove_from(&String::from_utf8_lossy(&bytes)).into_bytes();
-            let code = if status.is_success() { 0 } else { status.as_u16().into() };
-            self.host.keep(endpoint.name, kept, Exit { status: Some(code), ..Exit::SUCCESS });
-            if endpoint == DIAG {
-                let caller = serde_json::to_vec(&Caller { version, user, ..self.caller.clone() });
-                self.host.keep(CALLER, caller.map_err(std::io::Error::from)?, Exit::SUCCESS);
-            }
-            body = Box::new(std::io::Cursor::new(bytes));
-        }
-        Ok(Opened { url: response.url, status: status.as_u16(), body, token: Some(token) })
-    }
 }
 
-pub fn unreadable(endpoint: Endpoint, cause: impl std::fmt::Display) -> SourceError {
+pub fn unreadable(endpoint: &Endpoint, cause: impl std::fmt::Display) -> SourceError {
     SourceError::unusable(
-        format!("cannot read slurmrestd's reply to {}/{} ({cause})", endpoint.api, endpoint.path),
+        format!("cannot read slurmrestd's reply with the {} ({cause})", endpoint.key()),
         "check that no proxy changes it, or report it with the output of `capture`",
     )
 }

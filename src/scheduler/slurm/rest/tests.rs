@@ -1,12 +1,10 @@
 use std::io::{BufReader, Read};
-use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use proptest::prelude::*;
-use proptest::sample::{Index, select};
+
 use serde_json::{Value, json};
 
-use super::fuzz::fuzz;
 use super::values::{Number, Text, job_state};
 use super::{reply, runs};
 use crate::scheduler::slurm::transport::Window;
@@ -81,57 +79,17 @@ fn accounting_query_keeps_requeued_runs_in_every_version() {
     assert!(query(45).ends_with("&state=REQUEUED&state=RESIZING"));
 }
 
-/// Records of the lab, each with the key of its reply.
-static RECORDED: LazyLock<Vec<(&str, Value)>> = LazyLock::new(|| {
-    let mut all = Vec::new();
-    let kinds = ["nodes", "jobs", "reservations", "partitions"].map(|kind| (kind, kind));
-    for version in ["22.05", "26.05"] {
-        for (name, key) in kinds.into_iter().chain([("runs", "jobs")]) {
-            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/slurm-rest");
-            let file = std::fs::File::open(format!("{folder}/{version}/rest/rest-{name}.txt.gz")).unwrap();
-            let reply: Value =
-                serde_json::from_reader(BufReader::new(flate2::read::GzDecoder::new(file))).unwrap();
-            all.extend(reply[key].as_array().unwrap().iter().map(|record| (key, record.clone())));
-        }
-    }
-    all
-});
+proptest! {
+#![proptest_config(seeded(200))]
 
-fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
-    match value {
-        Value::Object(fields) => fields.values_mut().for_each(|value| leaves(value, found)),
-        Value::Array(items) => items.iter_mut().for_each(|value| leaves(value, found)),
-        leaf => found.push(leaf),
-    }
+#[test]
+fn no_text_in_a_record_moves_its_edges(
+    names in prop::collection::vec(r#"[\]\[{}",:\\ \né]{0,8}"#, 0..5),
+    buffer in 1_usize..40,
+) {
+    let jobs: Vec<_> = names.iter().map(|name| json!({"name": name, "jobs": [{"errors": name}]})).collect();
+    let reply = serde_json::to_vec_pretty(&json!({"a": names, "jobs": jobs, "z": {"jobs": [1]}})).unwrap();
+    prop_assert_eq!(records(&reply, buffer).unwrap(), jobs.iter().map(Value::to_string).collect::<Vec<_>>());
 }
 
-proptest! {
-    #![proptest_config(seeded(200))]
-
-    #[test]
-    fn no_text_in_a_record_moves_its_edges(
-        names in prop::collection::vec(r#"[\]\[{}",:\\ \né]{0,8}"#, 0..5),
-        buffer in 1_usize..40,
-    ) {
-        let jobs: Vec<_> = names.iter().map(|name| json!({"name": name, "jobs": [{"errors": name}]})).collect();
-        let reply = serde_json::to_vec_pretty(&json!({"a": names, "jobs": jobs, "z": {"jobs": [1]}})).unwrap();
-        prop_assert_eq!(records(&reply, buffer).unwrap(), jobs.iter().map(Value::to_string).collect::<Vec<_>>());
-    }
-
-    #[test]
-    fn no_change_to_a_value_makes_a_parser_panic(
-        which in any::<Index>(),
-        changes in prop::collection::vec((any::<Index>(), select(vec![0, 1, 0xffff_fffd, u64::MAX]), select(&[
-            "", "é", "0xé", "0xffff", "...", "1,...", "n[1-", "gpu:a:18446744073709551615,gpu:b:9", "gres/gpu=é",
-        ][..])), 1..25),
-    ) {
-        let (key, mut record) = which.get(&RECORDED).clone();
-        let mut values = Vec::new();
-        leaves(&mut record, &mut values);
-        for (at, number, text) in changes {
-            let value = &mut **at.get_mut(&mut values);
-            *value = if value.is_string() { text.into() } else { number.into() };
-        }
-        fuzz(json!({key: [record]}).to_string().as_bytes());
-    }
 }

@@ -7,15 +7,11 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 
 use crate::ledger::{Moment, Usage};
-use crate::model::{Name, TypeNames};
+use crate::model::Name;
 use crate::scheduler::slurm::client::Slurm;
-use crate::scheduler::slurm::job::JobRow;
-use crate::scheduler::slurm::node::NodeRow;
-use crate::scheduler::slurm::partition::PartitionRow;
-use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::run::RunRow;
-use crate::scheduler::slurm::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
-use crate::scheduler::{Context, History, Position, Rejects};
+use crate::scheduler::slurm::transport::*;
+use crate::scheduler::{Context, History, Position, RecordCounts};
 use crate::source::command::Runner;
 use crate::source::{Host, SourceError};
 use crate::state::{Store, Totals};
@@ -59,12 +55,7 @@ impl Transport for Shared {
         })
     }
 
-    fn runs(
-        &self,
-        window: Window,
-        _: &mut Rejects,
-        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
         let mut world = self.lock().unwrap();
         world.widest_window = world.widest_window.max(window.to.as_second() - window.from.as_second());
         let visible = world.stored.iter().filter(|(at, _)| !world.hidden && at + 40 <= world.clock);
@@ -81,7 +72,7 @@ impl Transport for Shared {
                 allocated_tres: &format!("gres/gpu={}", record.gpus),
                 ..RunRow::default()
             };
-            take(&row).unwrap();
+            counts.count("a run", String::new, take(&row));
         }
         Ok(())
     }
@@ -99,27 +90,19 @@ impl Transport for Shared {
         unreachable!()
     }
 
-    fn partitions(
-        &self,
-        _: &mut Rejects,
-        _: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn partitions(&self, _: &mut RecordCounts, _: TakePartition) -> Result<(), SourceError> {
         unreachable!()
     }
 
-    fn nodes(&self, _: &mut Rejects, _: &mut dyn FnMut(&NodeRow<'_>) -> Taken) -> Result<(), SourceError> {
+    fn nodes(&self, _: &mut RecordCounts, _: TakeNode) -> Result<(), SourceError> {
         unreachable!()
     }
 
-    fn jobs(&self, _: &mut Rejects, _: &mut dyn FnMut(&JobRow<'_>) -> Taken) -> Result<(), SourceError> {
+    fn jobs(&self, _: &mut RecordCounts, _: TakeJob) -> Result<(), SourceError> {
         unreachable!()
     }
 
-    fn reservations(
-        &self,
-        _: &mut Rejects,
-        _: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn reservations(&self, _: &mut RecordCounts, _: TakeReservation) -> Result<(), SourceError> {
         unreachable!()
     }
 }
@@ -156,8 +139,8 @@ struct Scene {
 }
 
 fn connect(world: &Shared) -> Slurm<Shared> {
-    let host = Arc::new(Host::Live(Runner { bin_dir: None, timeout: Duration::ZERO }));
-    Slurm::new(Arc::clone(world), &Context { host, type_names: TypeNames::default(), accounting_file: None })
+    let host = Host::Live(Runner { bin_dir: None, timeout: Duration::ZERO });
+    Slurm::new(Arc::clone(world), &Context::new(host))
 }
 
 impl Scene {
@@ -172,7 +155,9 @@ impl Scene {
     /// Says whether there is more.
     fn poll(&mut self) -> bool {
         let position = self.totals.cursor.as_ref().map_or(Position::Now, Position::After);
-        let Ok(batch) = self.slurm.finished_since(position, &mut Rejects::default()) else { return false };
+        let Ok(batch) = self.slurm.finished_since(position, &mut RecordCounts::default()) else {
+            return false;
+        };
         batch.runs.iter().for_each(|run| self.totals.usage.add_run(run, false));
         self.totals.cursor = Some(batch.cursor);
         batch.more
@@ -299,7 +284,7 @@ fn backlog_that_outlasts_a_window_marks_the_source_down() {
     let mut scene = Scene::new();
     scene.play([RUN, Step::Wait(7 * 3600)]);
     let position = Position::After(scene.totals.cursor.as_ref().unwrap());
-    let error = scene.slurm.finished_since(position, &mut Rejects::default()).unwrap_err();
+    let error = scene.slurm.finished_since(position, &mut RecordCounts::default()).unwrap_err();
     assert!(error.to_string().contains("1 records that slurmdbd has not taken"), "{error}");
     scene.assert_exact_once_all_is_well();
 }

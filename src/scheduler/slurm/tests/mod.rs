@@ -1,13 +1,9 @@
 mod exactly_once;
 
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
-
 use super::node_state::NodeState;
 use super::reason::classify;
-use super::text::fuzz::fuzz;
+
 use crate::model::{Condition, Reason};
-use crate::testing::seeded;
 
 #[test]
 fn node_takes_jobs_only_in_a_state_known_to() {
@@ -56,42 +52,5 @@ fn reasons_fall_into_their_classes() {
         ("something new, 3", Reason::Other),
     ] {
         assert_eq!(classify(text), reason, "{text}");
-    }
-}
-
-fn recorded_lines() -> Vec<String> {
-    let manifest: serde_json::Value =
-        serde_json::from_str(include_str!("../../../../demo/capture.json")).unwrap();
-    let answers = [
-        include_str!("../../../../demo/nodes.txt"),
-        include_str!("../../../../demo/jobs.txt"),
-        include_str!("../../../../demo/runs.txt"),
-        include_str!("../../../../demo/events.txt"),
-        &include_str!("../../../../demo/past-reservations.txt").repeat(10),
-        &include_str!("../../../../demo/reservations.txt").repeat(10),
-        include_str!("../../../../demo/partitions.txt"),
-    ];
-    answers.concat().replace(manifest["separator"].as_str().unwrap(), "|").lines().map(String::from).collect()
-}
-
-proptest! {
-    #![proptest_config(seeded(600))]
-
-    #[test]
-    fn no_change_to_a_number_or_a_mark_makes_a_parser_panic(
-        line in select(recorded_lines()),
-        changes in prop::collection::vec(
-            (any::<Index>(), select(&["18446744073709551615", "99999999999999999999999", "0", "-1", "", "[", "(", ",", ":", "é"][..])),
-            1..6,
-        ),
-    ) {
-        let mut pieces: Vec<&str> = line.split_inclusive(|c: char| !c.is_ascii_digit()).collect();
-        let numbers: Vec<usize> = (0..pieces.len()).filter(|&at| pieces[at].starts_with(|c: char| c.is_ascii_digit())).collect();
-        let replacements: Vec<_> = changes.iter().filter(|_| !numbers.is_empty()).map(|(at, new)| {
-            let at = *at.get(&numbers);
-            (at, format!("{new}{}", pieces[at].trim_start_matches(|c: char| c.is_ascii_digit())))
-        }).collect();
-        replacements.iter().for_each(|(at, new)| pieces[*at] = new);
-        fuzz((pieces.concat() + "\n").as_bytes());
     }
 }

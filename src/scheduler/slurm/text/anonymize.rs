@@ -1,10 +1,10 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
-use super::{config, events, records, sacct, scontrol, squeue};
+use super::{config, records, scontrol};
+use crate::scheduler::slurm::aliases::{alias, hosts};
 use crate::scheduler::slurm::reason;
-use crate::scheduler::slurm::syntax::{given, hostlist};
-use crate::scheduler::{Aliases, Private};
-use crate::source::{Host, SourceError};
+use crate::scheduler::slurm::syntax::given;
+use crate::scheduler::{Aliases, Private, each_line};
 
 const PLAIN_KEYS: [&str; 26] = [
     "AllocMem",
@@ -39,52 +39,67 @@ const PLAIN_KEYS: [&str; 26] = [
 const MASKED_KEYS: [&str; 7] =
     ["Owner", "MCS_label", "AllowGroups", "AllowAccounts", "AllowQos", "DenyAccounts", "DenyQos"];
 
-pub fn anonymize(
-    query: &str,
-    answer: &[u8],
-    host: &Host,
-    aliases: &mut Aliases,
-) -> Result<Vec<u8>, SourceError> {
-    let text = String::from_utf8_lossy(answer);
-    let by_line = |rewrite: &mut dyn FnMut(&str) -> Option<String>| {
-        text.lines().filter_map(rewrite).map(|line| line + "\n").collect::<String>()
-    };
-    let rewritten = match query {
-        "nodes" | "partitions" | "reservations" => by_line(&mut |line| record(line, aliases)),
-        "config" | "database-config" => by_line(&mut setting),
-        "accounts" => by_line(&mut |account| Some(aliases.of(Private::Account, account).into())),
-        "jobs" => columns(answer, squeue::FIELDS, host, aliases)?,
-        "runs" => columns(answer, sacct::FIELDS, host, aliases)?,
-        "events" => by_line(&mut |line| piped(line, &events::EVENT_FIELDS, aliases)),
-        "past-reservations" => by_line(&mut |line| piped(line, &events::RESERVATION_FIELDS, aliases)),
-        "admin-level" => text.into_owned(),
-        "identity" => by_line(&mut |line| Some(format!("uid={}(exporter) gid=", config::own_user(line)?.0))),
-        _ => {
-            let cause = format!("the names in the answer to `{query}` cannot be replaced");
-            return Err(SourceError::unusable(cause, "record the capture with this version"));
-        }
-    };
-    Ok(rewritten.into_bytes())
+pub struct Anonymizer {
+    pub aliases: Aliases,
+    /// What ends each field of `squeue` and `sacct` in the capture.
+    pub separator: String,
 }
 
-fn alias(kind: Private, name: &str, aliases: &mut Aliases) -> String {
-    given(name).map_or(name.to_owned(), |name| aliases.of(kind, name).into())
-}
-
-fn hosts(list: &str, aliases: &mut Aliases) -> String {
-    match given(list).map(hostlist::expand) {
-        None => list.to_owned(),
-        Some(Ok(hosts)) => {
-            hosts.iter().map(|host| aliases.of(Private::Node, host)).collect::<Vec<_>>().join(",")
-        }
-        Some(Err(_)) => "unreadable[".to_owned(),
+impl Anonymizer {
+    pub fn records(&mut self, text: &str) -> String {
+        each_line(text, |line| record(line, &mut self.aliases))
     }
+
+    pub fn accounts(&mut self, text: &str) -> String {
+        each_line(text, |account| Some(self.aliases.of(Private::Account, account).into()))
+    }
+
+    pub fn piped(&mut self, text: &str, names: &[&str]) -> String {
+        each_line(text, |line| {
+            let fields = names.iter().zip(line.split('|')).map(|(name, value)| {
+                if name.contains("Node") { hosts(value, &mut self.aliases) } else { value.to_owned() }
+            });
+            (line.split('|').count() == names.len()).then(|| fields.collect::<Vec<_>>().join("|"))
+        })
+    }
+
+    pub fn columns<const FIELDS: usize>(&mut self, text: &str, names: [&str; FIELDS]) -> String {
+        let (Self { aliases, separator }, mut rewritten) = (self, String::new());
+        let read = records::each::<FIELDS>(&mut text.as_bytes(), "Slurm", separator, |fields, _| {
+            for (name, value) in names.into_iter().zip(fields) {
+                rewritten += &match name {
+                    "User" | "UserName" => alias(Private::User, value, aliases),
+                    "Account" => alias(Private::Account, value, aliases),
+                    "Reservation" => alias(Private::Reservation, value, aliases),
+                    "NodeList" | "ReqNodes" | "ExcNodes" => hosts(value, aliases),
+                    "Reason" => reason::gist(value).to_owned(),
+                    // `CANCELLED by 1000` has a uid.
+                    "State" => value.split(' ').next().unwrap_or_default().to_owned(),
+                    _ => value.to_owned(),
+                };
+                rewritten += separator;
+            }
+            rewritten.push('\n');
+        });
+        if read.is_ok() { rewritten } else { rewritten + "unreadable" }
+    }
+}
+
+pub fn config(_: &mut Anonymizer, text: &str) -> String {
+    each_line(text, setting)
+}
+
+pub fn identity(_: &mut Anonymizer, text: &str) -> String {
+    each_line(text, |line| {
+        Some(format!("uid={}(exporter) gid=", config::own_user(line)?.0.parse::<u64>().ok()?))
+    })
+}
+
+pub fn admin_level(_: &mut Anonymizer, text: &str) -> String {
+    each_line(text, |level| config::is_operator(level).then(|| level.to_owned()))
 }
 
 fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
-    if line.starts_with("No ") && line.ends_with(" in the system") {
-        return Some(line.to_owned());
-    }
     let is_node = line.starts_with("NodeName=") && line.contains(" CPUTot=");
     let reservation = scontrol::reservation_name(line);
     if !is_node && reservation.is_none() && !line.starts_with("PartitionName=") {
@@ -106,13 +121,6 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
     Some(words.collect::<Vec<_>>().join(" "))
 }
 
-fn piped(line: &str, names: &[&str], aliases: &mut Aliases) -> Option<String> {
-    let fields = names.iter().zip(line.split('|'));
-    let fields = fields
-        .map(|(name, value)| if name.contains("Node") { hosts(value, aliases) } else { value.to_owned() });
-    (line.split('|').count() == names.len()).then(|| fields.collect::<Vec<_>>().join("|"))
-}
-
 fn setting(line: &str) -> Option<String> {
     if line == config::DATABASE_SECTION {
         return Some(line.to_owned());
@@ -123,31 +131,4 @@ fn setting(line: &str) -> Option<String> {
         "SlurmUser" => format!("{key} = slurm{}", &value[value.find('(')?..]),
         _ => format!("{key} = {value}"),
     })
-}
-
-fn columns<const FIELDS: usize>(
-    mut answer: &[u8],
-    names: [&str; FIELDS],
-    host: &Host,
-    aliases: &mut Aliases,
-) -> Result<String, SourceError> {
-    let separator = host.separator();
-    let mut rewritten = String::new();
-    records::each::<FIELDS>(&mut answer, "Slurm", &separator, |fields, _| {
-        for (name, value) in names.into_iter().zip(fields) {
-            rewritten += &match name {
-                "User" | "UserName" => alias(Private::User, value, aliases),
-                "Account" => alias(Private::Account, value, aliases),
-                "Reservation" => alias(Private::Reservation, value, aliases),
-                "NodeList" | "ReqNodes" | "ExcNodes" => hosts(value, aliases),
-                "Reason" => reason::gist(value).to_owned(),
-                // `CANCELLED by 1000` has a uid.
-                "State" => value.split(' ').next().unwrap_or_default().to_owned(),
-                _ => value.to_owned(),
-            };
-            rewritten += &separator;
-        }
-        rewritten.push('\n');
-    })?;
-    Ok(rewritten)
 }

@@ -1,12 +1,9 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use super::{ask, query};
 use crate::scheduler::slurm::partition::Defaults;
 use crate::scheduler::slurm::syntax::{given, list};
 use crate::scheduler::slurm::transport::SlurmConfig;
-use crate::source::{Host, SourceError};
+use crate::source::SourceError;
 
 /// The settings that are read.
 pub const KEYS: [&str; 10] = [
@@ -48,21 +45,6 @@ impl ConfigText<'_> {
     fn lists(&self, key: &str, item: &str) -> bool {
         list(self.get(key).unwrap_or_default()).any(|listed| listed == item)
     }
-
-    fn lets_see_everything(&self, host: &Host) -> Result<bool, SourceError> {
-        // By its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.
-        let identity = ask(host, &query("identity", "/usr/bin/id", &[]))?;
-        let (uid, name) = own_user(&identity).unwrap_or_default();
-        if uid == "0" || self.get("SlurmUser").is_some_and(|user| user.ends_with(&format!("({uid})"))) {
-            return Ok(true);
-        }
-        let user = format!("Name={name}");
-        let level = ask(
-            host,
-            &query("admin-level", "sacctmgr", &["-n", "-P", "show", "user", &user, "format=AdminLevel"]),
-        )?;
-        Ok(matches!(level.trim(), "Operator" | "Administrator"))
-    }
 }
 
 /// Reads `uid=1002(monitor) gid=1002(monitor)`.
@@ -70,19 +52,18 @@ pub fn own_user(identity: &str) -> Option<(&str, &str)> {
     identity.strip_prefix("uid=")?.split_once(") gid=")?.0.split_once('(')
 }
 
-/// `saw_everything` stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
-pub fn config(host: &Host, saw_everything: &AtomicBool) -> Result<SlurmConfig, SourceError> {
-    let text = ask(host, &query("config", "scontrol", &["--local", "show", "config"]))?;
-    let settings = ConfigText(&text);
+pub fn is_operator(admin_level: &str) -> bool {
+    matches!(admin_level.trim(), "Operator" | "Administrator")
+}
+
+/// `sees_everything` is given `SlurmUser`, and asked only where `PrivateData` hides something.
+pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<SlurmConfig, SourceError> {
+    let settings = ConfigText(text);
     settings.require("PrivateData", "scontrol")?;
     let has_database = settings.get("AccountingStorageType").is_some_and(|name| name.contains("slurmdbd"));
     let private = ["jobs", "reservations"].map(|what| settings.lists("PrivateData", what));
-    if private.contains(&true)
-        && let Ok(sees) = settings.lets_see_everything(host)
-    {
-        saw_everything.store(sees, Ordering::Relaxed);
-    }
-    let sees_everything = saw_everything.load(Ordering::Relaxed);
+    let sees_everything =
+        private.contains(&true) && sees_everything(settings.get("SlurmUser").unwrap_or_default());
     let memory_per_cpu = settings.get("DefMemPerCPU").and_then(|memory| memory.parse().ok());
     Ok(SlurmConfig {
         cluster: settings.require("ClusterName", "scontrol")?.into(),
@@ -99,9 +80,12 @@ pub fn config(host: &Host, saw_everything: &AtomicBool) -> Result<SlurmConfig, S
     })
 }
 
-pub fn hides_runs(host: &Host) -> Result<bool, SourceError> {
-    let text = ask(host, &query("database-config", "sacctmgr", &["show", "config"]))?;
+pub fn hides_runs(
+    text: &str,
+    sees_everything: impl FnOnce(&str) -> Result<bool, SourceError>,
+) -> Result<bool, SourceError> {
     let settings = ConfigText(text.split_once(DATABASE_SECTION).map_or("", |(_, section)| section));
     settings.require("PrivateData", "sacctmgr")?;
-    Ok(settings.lists("PrivateData", "jobs") && !settings.lets_see_everything(host)?)
+    Ok(settings.lists("PrivateData", "jobs")
+        && !sees_everything(settings.get("SlurmUser").unwrap_or_default())?)
 }

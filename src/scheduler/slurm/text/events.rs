@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::values::{number, time, time_argument};
-use super::{ask, query};
+use super::values::{number, time};
+
 use crate::model::{CapacityHistory, GpuCount, Membership, Name, NodeEvent, Outage, TypeNames};
 use crate::scheduler::slurm::run::gpus_in;
 use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{hostlist, list};
-use crate::scheduler::{BadRecord, Rejects};
-use crate::source::{Host, SourceError};
+use crate::scheduler::{BadRecord, RecordCounts};
+use crate::source::SourceError;
 
 /// Captures hold them in this order. None is free text, so `|` is a safe separator.
 pub const EVENT_FIELDS: [&str; 6] = ["NodeName", "TimeStart", "TimeEnd", "StateRaw", "TRES", "ClusterNodes"];
@@ -27,45 +27,20 @@ const FAIL: u64 = 1 << 13;
 const POWERING_DOWN: u64 = 1 << 18;
 
 pub fn capacity(
-    host: &Host,
-    cluster: &str,
+    events: &str,
+    reservations: Result<String, SourceError>,
     names: &TypeNames,
-    since: Timestamp,
-    until: Timestamp,
-) -> Result<CapacityHistory, SourceError> {
-    let show = |name, entity, fields: &[&str]| {
-        let conditions = [
-            // Reservations would otherwise be those of every cluster in the database.
-            format!("Clusters={cluster}"),
-            format!("Start={}", time_argument(since)),
-            format!("End={}", time_argument(until)),
-            format!("Format={}", fields.join(",")),
-        ];
-        let mut query = query(name, "sacctmgr", &["-n", "-P", "show", entity]);
-        query.args.extend(conditions);
-        ask(host, &query)
-    };
-    let hidden = |what, error| {
-        let remedy = format!("if PrivateData in slurmdbd.conf has {what}, only an operator may read them");
-        match error {
-            SourceError::Failed { exit, .. } => {
-                SourceError::unusable(format!("sacctmgr failed ({exit})"), remedy)
-            }
-            other => other,
-        }
-    };
-    let mut history = CapacityHistory::default();
-    let mut rejects = Rejects::default();
-    let events = show("events", "event", &EVENT_FIELDS).map_err(|error| hidden("events", error))?;
-    read_events(&events, names, &mut history, &mut rejects);
-    match show("past-reservations", "reservation", &RESERVATION_FIELDS) {
-        Ok(reservations) => read_maintenance(&reservations, &mut history, &mut rejects),
-        Err(error) => history.gaps.push(hidden("reservations", error).to_string()),
+) -> CapacityHistory {
+    let (mut history, mut counts) = (CapacityHistory::default(), RecordCounts::default());
+    read_events(events, names, &mut history, &mut counts);
+    match reservations {
+        Ok(reservations) => read_maintenance(&reservations, &mut history, &mut counts),
+        Err(error) => history.gaps.push(error.to_string()),
     }
-    if let Some(example) = rejects.examples.first() {
-        history.gaps.push(format!("{} of Slurm's records cannot be read ({example})", rejects.count));
+    if let Some(example) = counts.examples.first() {
+        history.gaps.push(format!("{} of Slurm's records cannot be read ({example})", counts.rejected.len()));
     }
-    Ok(history)
+    history
 }
 
 fn fields<const COUNT: usize>(line: &str) -> Result<[&str; COUNT], BadRecord> {
@@ -84,7 +59,7 @@ fn gpus(tres: &str, names: &TypeNames) -> Result<Vec<GpuCount>, BadRecord> {
 
 /// Reads `down1|1798229941|Unknown|1|cpu=16,gres/gpu=4|`, and `|1798229930|Unknown|0|gres/gpu=163|gpu[1-40]`
 /// for the cluster.
-fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, rejects: &mut Rejects) {
+fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, counts: &mut RecordCounts) {
     let mut registrations = Vec::new();
     for line in text.lines() {
         let mut read = || {
@@ -107,7 +82,7 @@ fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, rej
             }
             Ok::<_, BadRecord>(())
         };
-        read().unwrap_or_else(|cause| rejects.add("an event", cause));
+        read().unwrap_or_else(|cause| counts.report("an event", cause));
     }
 
     registrations.sort_by_key(|&(start, ..)| start);
@@ -125,7 +100,7 @@ fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, rej
                 });
                 members = nodes;
             }
-            Err(cause) => rejects.add("an event", cause),
+            Err(cause) => counts.report("an event", cause),
         }
     }
 }
@@ -145,7 +120,7 @@ fn outage(state: u64) -> Outage {
 }
 
 /// Reads `1798229941|1798265941|MAINT,SPEC_NODES|gpu[1-4]`.
-fn read_maintenance(text: &str, history: &mut CapacityHistory, rejects: &mut Rejects) {
+fn read_maintenance(text: &str, history: &mut CapacityHistory, counts: &mut RecordCounts) {
     for line in text.lines() {
         let mut read = || {
             let [start, end, flags, nodes] = fields(line)?;
@@ -161,7 +136,7 @@ fn read_maintenance(text: &str, history: &mut CapacityHistory, rejects: &mut Rej
             }
             Ok::<_, BadRecord>(())
         };
-        read().unwrap_or_else(|cause| rejects.add("a reservation", cause));
+        read().unwrap_or_else(|cause| counts.report("a reservation", cause));
     }
 }
 
@@ -169,11 +144,11 @@ fn read_maintenance(text: &str, history: &mut CapacityHistory, rejects: &mut Rej
 mod tests {
     use super::*;
 
-    fn read(events: &str, reservations: &str) -> (CapacityHistory, u64) {
-        let (mut history, mut rejects) = Default::default();
-        read_events(events, &TypeNames::default(), &mut history, &mut rejects);
-        read_maintenance(reservations, &mut history, &mut rejects);
-        (history, rejects.count)
+    fn read(events: &str, reservations: &str) -> (CapacityHistory, usize) {
+        let (mut history, mut counts) = (CapacityHistory::default(), RecordCounts::default());
+        read_events(events, &TypeNames::default(), &mut history, &mut counts);
+        read_maintenance(reservations, &mut history, &mut counts);
+        (history, counts.rejected.len())
     }
 
     #[test]

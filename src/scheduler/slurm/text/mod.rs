@@ -4,8 +4,7 @@ mod anonymize;
 mod config;
 mod dump;
 mod events;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+pub mod queries;
 mod records;
 mod sacct;
 mod scontrol;
@@ -13,47 +12,24 @@ mod squeue;
 mod values;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 
-pub use anonymize::anonymize;
+pub use anonymize::Anonymizer;
 pub use dump::Dump;
 
-use super::job::JobRow;
-use super::node::NodeRow;
-use super::partition::PartitionRow;
-use super::reservation::ReservationRow;
-use super::run::RunRow;
-use super::transport::{Backlog, SlurmConfig, Taken, Transport, Window};
+use super::transport::*;
 use crate::model::{CapacityHistory, Name, TypeNames};
-use crate::scheduler::{Context, Rejects};
-use crate::source::{Host, Query, SourceError};
+use crate::scheduler::{Context, RecordCounts};
+use crate::source::{Host, SourceError};
+use values::time_argument;
 
 pub struct Commands {
     host: Arc<Host>,
     type_names: TypeNames,
+    /// Stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
     saw_everything: AtomicBool,
-}
-
-/// `name` is what captures file the answer under, so it never changes.
-fn query(name: &'static str, program: &'static str, args: &[&str]) -> Query {
-    Query {
-        name,
-        program,
-        args: args.iter().map(|&arg| arg.to_owned()).collect(),
-        // These filter silently, even with --all.
-        unset: &["SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"],
-        // Without the second, a long list of array tasks ends in dots.
-        set: &[("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")],
-    }
-}
-
-/// The whole answer of a command that has to succeed.
-fn ask(host: &Host, query: &Query) -> Result<String, SourceError> {
-    let answer = host.ask(query)?;
-    answer.exit.require_success(query.program)?;
-    Ok(String::from_utf8_lossy(&answer.stdout).into_owned())
 }
 
 impl Commands {
@@ -64,86 +40,86 @@ impl Commands {
             saw_everything: AtomicBool::new(false),
         }
     }
+
+    /// Whether `PrivateData` spares this user.
+    fn sees_everything(&self, slurm_user: &str) -> Result<bool, SourceError> {
+        let identity = queries::IDENTITY.text(&self.host, &[])?;
+        let (uid, name) = config::own_user(&identity).unwrap_or_default();
+        if uid == "0" || slurm_user.ends_with(&format!("({uid})")) {
+            return Ok(true);
+        }
+        let level = queries::ADMIN_LEVEL.text(&self.host, &[&format!("Name={name}"), "format=AdminLevel"])?;
+        Ok(config::is_operator(&level))
+    }
 }
 
 impl Transport for Commands {
     fn config(&self) -> Result<SlurmConfig, SourceError> {
-        config::config(&self.host, &self.saw_everything)
+        config::config(&queries::CONFIG.text(&self.host, &[])?, |slurm_user| {
+            if let Ok(sees) = self.sees_everything(slurm_user) {
+                self.saw_everything.store(sees, Ordering::Relaxed);
+            }
+            self.saw_everything.load(Ordering::Relaxed)
+        })
     }
 
-    fn partitions(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
-        let query = query("partitions", "scontrol", &["--local", "-a", "-o", "show", "partitions"]);
-        self.host.parse(&query, |output| scontrol::partitions(output, rejects, take))
+    fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError> {
+        queries::PARTITIONS.read(&self.host, &[], |output| scontrol::partitions(output, counts, take))
     }
 
-    fn nodes(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
-        let query = query("nodes", "scontrol", &["--local", "-a", "-d", "-o", "show", "nodes"]);
-        self.host.parse(&query, |output| scontrol::nodes(output, rejects, take))
+    fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError> {
+        queries::NODES.read(&self.host, &[], |output| scontrol::nodes(output, counts, take))
     }
 
-    fn jobs(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
         let separator = self.host.separator();
-        let query =
-            query("jobs", "squeue", &["--local", "-a", "-h", "-S", "i", "-O", &squeue::format(&separator)]);
-        let (parsed, exit) =
-            self.host.stream(&query, |output| squeue::jobs(output, &separator, rejects, take))?;
-        squeue::check_fields(&exit.stderr)?;
-        exit.require_success(query.program)?;
-        parsed
+        let format = squeue::format(&separator);
+        queries::JOBS.read(&self.host, &[&format], |output| squeue::jobs(output, &separator, counts, take))
     }
 
-    fn reservations(
-        &self,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
-        let query = query("reservations", "scontrol", &["--local", "-a", "-o", "show", "reservations"]);
-        self.host.parse(&query, |output| scontrol::reservations(output, rejects, take))
+    fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
+        queries::RESERVATIONS.read(&self.host, &[], |output| scontrol::reservations(output, counts, take))
     }
 
-    fn runs(
-        &self,
-        window: Window,
-        rejects: &mut Rejects,
-        take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
-    ) -> Result<(), SourceError> {
+    fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
         let separator = self.host.separator();
-        let query = Query { args: sacct::args(window, &separator), ..query("runs", "sacct", &[]) };
-        self.host.parse(&query, |output| sacct::runs(output, &separator, rejects, take))
+        let args = sacct::args(window, &separator);
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        queries::RUNS.read(&self.host, &args, |output| sacct::runs(output, &separator, counts, take))
     }
 
     fn hides_runs(&self) -> Result<bool, SourceError> {
-        config::hides_runs(&self.host)
+        config::hides_runs(&queries::DATABASE_CONFIG.text(&self.host, &[])?, |user| {
+            self.sees_everything(user)
+        })
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
-        let query =
-            query("accounts", "sacctmgr", &["-n", "-P", "show", "account", "WithDeleted", "format=Account"]);
-        Ok(ask(&self.host, &query)?.lines().map(Name::from).collect())
+        Ok(queries::ACCOUNTS.text(&self.host, &[])?.lines().map(Name::from).collect())
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
-        sacct::backlog(&ask(&self.host, &query("backlog", "sdiag", &[]))?)
+        sacct::backlog(&queries::BACKLOG.text(&self.host, &[])?)
     }
 
     fn job_gres(&self, job_id: &str) -> Option<String> {
-        let query = query("job", "scontrol", &["--local", "-a", "-d", "show", "job", job_id]);
-        scontrol::job_gres(&ask(&self.host, &query).ok()?).map(str::to_owned)
+        scontrol::job_gres(&queries::JOB.text(&self.host, &[job_id]).ok()?).map(str::to_owned)
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
-        events::capacity(&self.host, &self.config()?.cluster, &self.type_names, since, until).map(Some)
+        // Reservations would otherwise be those of every cluster in the database.
+        let cluster = format!("Clusters={}", self.config()?.cluster);
+        let (start, end) =
+            (format!("Start={}", time_argument(since)), format!("End={}", time_argument(until)));
+        let show = |query: queries::Query, fields: &[&str], what: &str| {
+            let remedy =
+                format!("if PrivateData in slurmdbd.conf has {what}, only an operator may read them");
+            let answer =
+                query.text(&self.host, &[&cluster, &start, &end, &format!("Format={}", fields.join(","))]);
+            answer.map_err(|error| SourceError::unusable(error.to_string(), remedy))
+        };
+        let events = show(queries::EVENTS, &events::EVENT_FIELDS, "events")?;
+        let reservations = show(queries::PAST_RESERVATIONS, &events::RESERVATION_FIELDS, "reservations");
+        Ok(Some(events::capacity(&events, reservations, &self.type_names)))
     }
 }

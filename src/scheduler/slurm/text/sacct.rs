@@ -5,8 +5,8 @@ use std::io::BufRead;
 use super::records;
 use super::values::{number, time, time_argument};
 use crate::scheduler::slurm::run::{RunRow, run_index};
-use crate::scheduler::slurm::transport::{Backlog, Taken, Window};
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::slurm::transport::{Backlog, TakeRun, Window};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// Captures hold them in this order.
@@ -34,28 +34,28 @@ pub const FIELDS: [&str; 17] = [
 const END_STATES: &str = "--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS";
 
 pub fn args(window: Window, separator: &str) -> Vec<String> {
-    // Without -D, the earlier runs of a requeued job are missing.
-    let fixed = ["--local", "-a", "-n", "-p", "-X", "-D", "--noconvert"].map(str::to_owned);
     let particular = [
         format!("--delimiter={separator}"),
         format!("--format={}", FIELDS.join(",")),
         format!("--starttime={}", time_argument(window.from)),
         format!("--endtime={}", time_argument(window.to)),
     ];
-    fixed.into_iter().chain(particular).chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
+    particular.into_iter().chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
 }
 
 /// Reads `171695|4_1|12|alice|physics|gpu|normal||COMPLETED|…`, with the separator in place of `|`.
 pub fn runs(
     output: &mut dyn BufRead,
     separator: &str,
-    rejects: &mut Rejects,
-    take: &mut dyn FnMut(&RunRow<'_>) -> Taken,
+    counts: &mut RecordCounts,
+    take: TakeRun,
 ) -> Result<(), SourceError> {
     records::each(output, "sacct", separator, |fields, _| {
-        if let Err(cause) = row(fields).and_then(|row| take(&row)) {
-            rejects.add(format_args!("job {}", fields[1].escape_debug()), cause);
-        }
+        counts.count(
+            "sacct",
+            || format!("job {}", fields[1].escape_debug()),
+            row(fields).and_then(|row| take(&row)),
+        );
     })
 }
 

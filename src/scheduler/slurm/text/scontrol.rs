@@ -7,8 +7,8 @@ use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::syntax::given;
-use crate::scheduler::slurm::transport::Taken;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::slurm::transport::{TakeNode, TakePartition, TakeReservation, Taken};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError, lossy};
 
 /// An administrator's text follows these keys as it was typed, so nothing after one is believed.
@@ -36,8 +36,8 @@ fn value<'a>(line: &'a str, wanted: &str) -> Option<&'a str> {
 /// Gives `take` each line that begins with `first_key`. Others carry on some text with a newline in it.
 fn each_record(
     output: &mut dyn BufRead,
-    (what, first_key): (&str, &str),
-    rejects: &mut Rejects,
+    (what, first_key): (&'static str, &str),
+    counts: &mut RecordCounts,
     mut take: impl FnMut(&str) -> Taken,
 ) -> Result<(), SourceError> {
     let mut lines = Lines::new(output);
@@ -49,29 +49,16 @@ fn each_record(
         let line = lossy(line.bytes);
         if let Some(rest) = line.strip_prefix(first_key) {
             understood = true;
-            if let Err(cause) = take(&line) {
-                let name: String = rest.chars().take_while(|&c| c != ' ').take(64).collect();
-                rejects.add(format_args!("{what} {}", name.escape_debug()), cause);
-            }
+            let name = || rest.chars().take_while(|&c| c != ' ').take(64).collect::<String>();
+            counts.count(what, || format!("{what} {}", name().escape_debug()), take(&line));
         }
-        understood |= line.starts_with("No ") && line.ends_with(" in the system");
     }
-    if !understood {
-        return Err(SourceError::unusable(
-            format!("scontrol printed no {what}s, nor that there are none"),
-            "check that no wrapper changes its output",
-        ));
-    }
-    Ok(())
+    if understood { Ok(()) } else { Err(SourceError::NoData) }
 }
 
 /// Reads `NodeName=a1 CPUAlloc=2 CPUTot=16 Gres=gpu:a100:4 GresUsed=gpu:a100:1(IDX:0) State=MIXED …`.
-pub fn nodes(
-    output: &mut dyn BufRead,
-    rejects: &mut Rejects,
-    take: &mut dyn FnMut(&NodeRow<'_>) -> Taken,
-) -> Result<(), SourceError> {
-    each_record(output, ("node", "NodeName="), rejects, |line| node(line)?.map_or(Ok(()), |row| take(&row)))
+pub fn nodes(output: &mut dyn BufRead, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError> {
+    each_record(output, ("node", "NodeName="), counts, |line| node(line)?.map_or(Ok(()), |row| take(&row)))
 }
 
 fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
@@ -133,10 +120,10 @@ fn reason(line: &str) -> &str {
 /// Reads `PartitionName=gpu AllowAccounts=ALL MaxTime=2-00:00:00 State=UP JobDefaults=DefCpuPerGPU=4 …`.
 pub fn partitions(
     output: &mut dyn BufRead,
-    rejects: &mut Rejects,
-    take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken,
+    counts: &mut RecordCounts,
+    take: TakePartition,
 ) -> Result<(), SourceError> {
-    each_record(output, ("partition", "PartitionName="), rejects, |line| {
+    each_record(output, ("partition", "PartitionName="), counts, |line| {
         let restricts = |(key, value): (&str, &str)| match key {
             "AllowGroups" | "AllowAccounts" | "AllowQos" => value != "ALL",
             "DenyAccounts" | "DenyQos" => given(value).is_some(),
@@ -162,10 +149,10 @@ pub fn reservation_name(line: &str) -> Option<&str> {
 /// Reads `ReservationName=r StartTime=1798217969 Nodes=a1 NodeName=a1 CoreIDs=0,8 TRES=cpu=2 State=ACTIVE …`.
 pub fn reservations(
     output: &mut dyn BufRead,
-    rejects: &mut Rejects,
-    take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken,
+    counts: &mut RecordCounts,
+    take: TakeReservation,
 ) -> Result<(), SourceError> {
-    each_record(output, ("reservation", "ReservationName="), rejects, |line| {
+    each_record(output, ("reservation", "ReservationName="), counts, |line| {
         let (name, state) = (reservation_name(line).zip(value(line, "State")))
             .ok_or_else(|| BadRecord::new("it lacks StartTime or State"))?;
         let mut row = ReservationRow { name, active: state == "ACTIVE", ..ReservationRow::default() };

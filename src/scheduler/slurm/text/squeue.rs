@@ -6,8 +6,8 @@ use super::records;
 use super::values::{number, time};
 use crate::scheduler::slurm::job::JobRow;
 use crate::scheduler::slurm::request::RequestRow;
-use crate::scheduler::slurm::transport::Taken;
-use crate::scheduler::{BadRecord, Rejects};
+use crate::scheduler::slurm::transport::TakeJob;
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// Captures hold them in this order. Those of the request come last.
@@ -54,31 +54,28 @@ pub fn format(separator: &str) -> String {
 }
 
 /// `squeue` exits with 0 after `error: Invalid job format specification: tres-per-node`.
-pub fn check_fields(stderr: &str) -> Result<(), SourceError> {
+pub fn unknown_field(stderr: &str) -> Option<SourceError> {
     let mut unknown =
         stderr.lines().filter_map(|line| Some(line.split_once("format specification: ")?.1.trim()));
-    match unknown.find(|field| !OPTIONAL.contains(field)) {
-        Some(field) => Err(SourceError::unusable(
-            format!("this squeue is too old to print the field {field:?}"),
-            "use Slurm 22.05 or later for the job metrics; those of the nodes do not need it",
-        )),
-        None => Ok(()),
-    }
+    let field = unknown.find(|field| !OPTIONAL.contains(field))?;
+    Some(SourceError::unusable(
+        format!("this squeue is too old to print the field {field:?}"),
+        "use Slurm 22.05 or later for the job metrics; those of the nodes do not need it",
+    ))
 }
 
 /// Reads `61|0-18:3%4|PENDING|Priority|alice|physics|…`, with the separator in place of `|`.
 pub fn jobs(
     output: &mut dyn BufRead,
     separator: &str,
-    rejects: &mut Rejects,
-    take: &mut dyn FnMut(&JobRow<'_>) -> Taken,
+    counts: &mut RecordCounts,
+    take: TakeJob,
 ) -> Result<(), SourceError> {
     records::each(output, "squeue", separator, |fields, whole| {
         let before_request: usize =
             fields[..FIRST_OF_REQUEST].iter().map(|field| field.len() + separator.len()).sum();
-        if let Err(cause) = row(fields, &whole[before_request..]).and_then(|row| take(&row)) {
-            rejects.add(format_args!("job {}", fields[0].escape_debug()), cause);
-        }
+        let taken = row(fields, &whole[before_request..]).and_then(|row| take(&row));
+        counts.count("a job", || format!("job {}", fields[0].escape_debug()), taken);
     })
 }
 

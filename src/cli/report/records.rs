@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::ensure;
-use foldhash::HashMap;
+
 use jiff::Timestamp;
 
 use super::Bounds;
 use crate::cli::flags::Flags;
 use crate::cli::runs::{self, BadRecords, Origin};
 use crate::ledger::Ledger;
-use crate::ledger::period::{QueueReasons, still_waiting};
+use crate::ledger::period::QueueRuns;
 use crate::model::{CapacityHistory, Inventory, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -55,7 +55,8 @@ impl<'a> Records<'a> {
         bounds: Bounds,
         counts_waits: bool,
     ) -> anyhow::Result<Self> {
-        let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || !context.host.is_live();
+        let has_scheduler =
+            paths.is_empty() || flags.scheduler.is_some() || context.host.replayed().is_some();
         let settings = has_scheduler.then(|| flags.settings(context)).transpose()?;
         let needs_queue = paths.is_empty()
             && settings.as_ref().is_some_and(|settings| !settings.cluster.history().has_unfinished_runs());
@@ -94,44 +95,15 @@ impl<'a> Records<'a> {
     pub fn read(&self, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Unread> {
         let Bounds { since, until, .. } = self.bounds;
         let origin = match self.settings.as_ref().filter(|_| self.paths.is_empty()) {
-            Some(settings) => {
-                Origin::Scheduler(settings.cluster.history(), Selection { since, until, overlapping: true })
-            }
+            Some(settings) => Origin::Scheduler(settings, Selection { since, until, overlapping: true }),
             None => Origin::Files { paths: self.paths, flags: self.flags, context: self.context },
         };
-        let queue = self
-            .today
-            .snapshot
-            .queue
-            .as_deref()
-            .zip(self.today.allocations.as_ref())
-            .filter(|_| self.needs_queue);
-        let running =
-            queue.iter().flat_map(|(queue, allocations)| queue.running.iter().zip(&allocations.by_job));
-        let mut running: HashMap<_, _> = running.map(|(run, held)| (run.full_id(), (run, held))).collect();
-        let reasons = self.today.snapshot.queue.as_ref().map(|queue| QueueReasons::new(&queue.pending));
-
-        let bad_records = runs::read(origin, self.inventory(), false, &mut |mut run| {
-            run.wait_reason = reasons.as_ref().and_then(|reasons| reasons.of(&run)).or(run.wait_reason);
-            if self.needs_queue {
-                if run.end.is_none() {
-                    return Ok(());
-                }
-                // A job that has ended since the queue was read is in both.
-                let start = |run: &Run| run.start.map(Timestamp::as_second);
-                if running.get(&run.full_id()).is_some_and(|(seen, _)| start(&run) >= start(seen)) {
-                    running.remove(&run.full_id());
-                }
-            }
-            take(&run);
+        let mut queue = QueueRuns::new(&self.today, self.needs_queue);
+        let bad_records = runs::read(origin, self.inventory(), false, &mut |run| {
+            queue.merge(run).inspect(|run| take(run));
             Ok(())
         })?;
-        running.into_values().for_each(|(run, held)| take(&Run { gpus: held.clone(), ..run.clone() }));
-        queue
-            .iter()
-            .flat_map(|(queue, _)| &queue.pending)
-            .filter_map(still_waiting)
-            .for_each(|run| take(&run));
+        queue.rest().for_each(|run| take(&run));
         Ok(Unread { bad_records, lacks_queue: self.needs_queue && !self.queue_is_whole })
     }
 }

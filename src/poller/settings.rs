@@ -1,0 +1,33 @@
+//! What to poll, and how.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::ledger::Rules;
+use crate::metrics::Collectors;
+use crate::scheduler::Cluster;
+use crate::source::CurrentPoll;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub scheduler: &'static str,
+    pub cluster: Cluster,
+    /// When the answers were recorded, if they come from a capture.
+    pub recorded: Option<Timestamp>,
+    pub poll: CurrentPoll,
+    pub rules: Rules,
+    pub collectors: Collectors,
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub max_age: Duration,
+    /// `None` keeps the counters in memory.
+    pub state_dir: Option<PathBuf>,
+    pub accounting: bool,
+    /// Where a first start begins to count; otherwise now.
+    pub accounting_since: Option<Timestamp>,
+    pub skip_unreadable: bool,
+    /// How long a new counter series stands at 0.
+    pub hold: Duration,
+}

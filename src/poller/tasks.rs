@@ -1,0 +1,85 @@
+//! One reading of one source.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::counter_store::CounterStore;
+use super::settings::Settings;
+use crate::model::Source;
+use crate::scheduler::{Batch, Cursor, Position, RecordCounts};
+use crate::source::SourceError;
+use crate::state::StateError;
+
+pub enum Task {
+    Refresh,
+    OpenCounters,
+    /// A first start has no cursor.
+    ReadAccounting(Option<Cursor>),
+}
+
+pub enum TaskOutput {
+    Refreshed,
+    CounterStore(Result<Box<CounterStore>, StateError>),
+    Batch(Batch),
+}
+
+pub struct TaskResult {
+    pub source: Source,
+    pub result: Result<TaskOutput, SourceError>,
+    pub counts: RecordCounts,
+    pub duration: Duration,
+}
+
+/// Every command ends within the timeout. A task that makes no progress for twice as long is stuck in a file.
+pub fn stuck_after(settings: &Settings) -> (Duration, String) {
+    let limit = settings.timeout * 2;
+    (
+        limit,
+        format!(
+            "no answer for over {limit:?}; check the mounts that hold the scheduler's commands and logs, and --state-dir"
+        ),
+    )
+}
+
+pub fn perform(settings: &Settings, source: Source, task: Task) -> TaskResult {
+    let (started, cluster, mut counts) = (Instant::now(), &settings.cluster, RecordCounts::default());
+    let work = AssertUnwindSafe(|| match (task, &settings.state_dir) {
+        (Task::Refresh, _) => cluster.refresh(source, &mut counts).map(|()| TaskOutput::Refreshed),
+        (Task::OpenCounters, None) => Ok(TaskOutput::CounterStore(Ok(Box::default()))),
+        (Task::OpenCounters, Some(folder)) => {
+            let opened = CounterStore::open(folder, settings.scheduler, &cluster.history().cluster_name()?);
+            Ok(TaskOutput::CounterStore(opened.map(Box::new)))
+        }
+        (Task::ReadAccounting(cursor), _) => {
+            read_accounting(settings, cursor, &mut counts).map(TaskOutput::Batch)
+        }
+    });
+    let result = catch_unwind(work).unwrap_or_else(|_| {
+        Err(SourceError::unusable("the exporter has a bug", "please report it, with the output of `capture`"))
+    });
+    TaskResult { source, result, counts, duration: started.elapsed() }
+}
+
+fn read_accounting(
+    settings: &Settings,
+    cursor: Option<Cursor>,
+    counts: &mut RecordCounts,
+) -> Result<Batch, SourceError> {
+    let (cluster, since) = (&settings.cluster, settings.accounting_since);
+    let mut batch = match (settings.recorded, &cursor) {
+        (None, _) => {
+            let position = cursor.as_ref().map(Position::After).or(since.map(Position::Since));
+            cluster.history().finished_since(position.unwrap_or(Position::Now), counts)?
+        }
+        // Nothing ends after a recording was made, so its runs are one batch.
+        (Some(_), None) => {
+            let runs = cluster.recent_runs(since.unwrap_or(Timestamp::UNIX_EPOCH), counts)?;
+            Batch { runs, cursor: true.into(), more: false }
+        }
+        (Some(_), Some(_)) => Batch { runs: Vec::new(), cursor: true.into(), more: false },
+    };
+    cluster.history().prepare(&mut batch.runs)?;
+    Ok(batch)
+}

@@ -1,0 +1,59 @@
+//! Gives damaged answers to every query of every scheduler. No input may make this panic.
+
+use jiff::Timestamp;
+
+use super::{Cluster, Context, Drivers, RecordCounts};
+use crate::model::{Run, Snapshot};
+use crate::source::capture::Capture;
+use crate::source::{Exit, Host};
+
+/// Replays and anonymizes a capture. A query that it has no answer to is given `other`.
+pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)> {
+    let drivers = Drivers::default();
+    let driver = drivers.all().into_iter().find(|driver| driver.name() == capture.scheduler)?;
+    for query in driver.queries() {
+        if capture.answer(query).is_err() {
+            capture.insert(query, other.to_vec(), Exit::SUCCESS);
+        }
+    }
+    let context = Context::new(Host::Replay(capture.clone()));
+    driver.anonymize(&capture, &context);
+    let cluster = driver.connect(&context).ok()?;
+    for source in Cluster::LIVE_SOURCES {
+        _ = cluster.refresh(source, &mut RecordCounts::default());
+    }
+    let mut runs =
+        cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut RecordCounts::default()).unwrap_or_default();
+    _ = cluster.history().prepare(&mut runs);
+    _ = cluster.history().capacity(Timestamp::UNIX_EPOCH, Timestamp::MAX);
+    Some((cluster.snapshot(|_| true), runs))
+}
+
+#[test]
+fn no_damage_to_real_answers_makes_anything_panic() {
+    let troubles = "0 -1 18446744073709551615 9223372036854775807 1e308 NaN 0.5 : , < ( [ { \" / * @ é ... ";
+    let troubles: Vec<_> = troubles.split(' ').collect();
+    let words = regex::Regex::new(r"[0-9.]+|gpu[a-z_]*").unwrap();
+    let mut random = fastrand::Rng::with_seed(5);
+    for folder in ["../../demo", "slurm-rest/26.05/rest", "lsf/cluster", "gridengine/busy"] {
+        let path = |name: &str| format!("{}/tests/fixtures/{folder}/{name}", env!("CARGO_MANIFEST_DIR"));
+        let read = |name: &str| match std::fs::File::open(path(name) + ".gz") {
+            Ok(packed) => std::io::read_to_string(flate2::read::GzDecoder::new(packed)),
+            Err(_) => std::fs::read_to_string(path(name)),
+        };
+        let whole = Capture::from_files(|name| Ok(read(name)?.into_bytes().into())).unwrap();
+        assert!(replay(whole.clone(), b"").unwrap().0.inventory.is_some(), "{folder}");
+        for query in Drivers::default().all().iter().flat_map(|driver| driver.queries()) {
+            let Ok(answer) = read(&format!("{query}.txt")) else { continue };
+            for one_in in [4, 30, 200] {
+                let damaged = words.replace_all(&answer, |word: &regex::Captures<'_>| {
+                    if random.u8(..one_in) == 0 { troubles[random.usize(..troubles.len())] } else { &word[0] }
+                        .to_owned()
+                });
+                let mut capture = whole.clone();
+                capture.insert(query, damaged.as_bytes().to_vec(), Exit::SUCCESS);
+                replay(capture, damaged.as_bytes());
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Good and bad records. A bad one is counted and skipped, but bad ones alone are no answer.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::hash::BuildHasher;
+
+use crate::source::SourceError;
+
+const EXAMPLES_KEPT: usize = 5;
+const QUOTED_CHARS: usize = 60;
+
+/// Why one record cannot be used.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{cause}")]
+pub struct BadRecord {
+    cause: String,
+    /// What could be read of it has been used.
+    pub is_partly_read: bool,
+}
+
+/// What is made of one record.
+pub type Taken = Result<(), BadRecord>;
+
+impl BadRecord {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_partly_read: false }
+    }
+
+    /// Quotes the beginning of a value, escaped, because users may have typed it.
+    pub fn field(name: &str, value: &str) -> Self {
+        let beginning: String = value.chars().take(QUOTED_CHARS).collect();
+        Self::new(format!("cannot read {name} from {beginning:?}"))
+    }
+
+    /// Says which record it was.
+    pub fn of(self, record: impl Display) -> Self {
+        Self { cause: format!("{record}: {}", self.cause), ..self }
+    }
+
+    pub fn partly_read(self) -> Self {
+        Self { is_partly_read: true, ..self }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RecordCounts {
+    /// Accepted and unreadable records, by what they are. Good partitions do not make up for bad nodes.
+    by_kind: BTreeMap<&'static str, (u64, u64)>,
+    /// A hash for each problem, which tells it from those of the reading before.
+    pub rejected: Vec<u64>,
+    /// The first few, so that a broken source cannot flood the log.
+    pub examples: Vec<String>,
+    keeps_all: bool,
+}
+
+impl RecordCounts {
+    /// With every problem among the `examples`.
+    pub fn keeping_all() -> Self {
+        Self { keeps_all: true, ..Self::default() }
+    }
+
+    /// `place` says which record it was, such as `job 12` or `lsb.acct:40`.
+    pub fn count(&mut self, kind: &'static str, place: impl FnOnce() -> String, taken: Taken) {
+        let (accepted, unreadable) = self.by_kind.entry(kind).or_default();
+        *if taken.as_ref().is_err_and(|cause| !cause.is_partly_read) { unreadable } else { accepted } += 1;
+        taken.unwrap_or_else(|cause| self.report(place(), cause));
+    }
+
+    /// For a problem that leaves the rest of the answer good.
+    pub fn report(&mut self, place: impl Display, cause: impl Display) {
+        let problem = format!("{place}: {cause}");
+        self.rejected.push(foldhash::quality::FixedState::default().hash_one(&problem));
+        self.examples.extend((self.keeps_all || self.examples.len() < EXAMPLES_KEPT).then_some(problem));
+    }
+
+    pub fn accepted(&self) -> u64 {
+        self.by_kind.values().map(|(accepted, _)| accepted).sum()
+    }
+
+    pub fn unreadable(&self) -> u64 {
+        self.by_kind.values().map(|(_, unreadable)| unreadable).sum()
+    }
+
+    /// Fails if there are records of some kind, and none of them can be read.
+    pub fn check(&self) -> Result<(), SourceError> {
+        let unreadable = self.by_kind.iter().find(|(_, (accepted, _))| *accepted == 0);
+        unreadable.map_or(Ok(()), |(kind, _)| Err(self.refusal(kind)))
+    }
+
+    pub fn refusal(&self, kind: &str) -> SourceError {
+        SourceError::unusable(
+            format!("no record of {kind} can be read ({})", self.examples.first().map_or("", String::as_str)),
+            "check that no wrapper changes the scheduler's output, or report it with the output of `capture`",
+        )
+    }
+}

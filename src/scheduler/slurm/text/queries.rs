@@ -1,0 +1,41 @@
+//! The questions put to Slurm's commands.
+
+use super::anonymize::{self, Anonymizer};
+use super::{events, sacct, squeue};
+use crate::source::Empty::{self, Failure, NoRecords, Says};
+use crate::source::Environment;
+use crate::source::query::queries;
+
+const SLURM: &Environment = &Environment {
+    // These filter silently, even with --all.
+    unset: &["SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"],
+    // Without the second, a long list of array tasks ends in dots.
+    set: &[("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")],
+    remedy: "check that no wrapper changes its output",
+};
+
+const NONE: Empty =
+    Says(&["No nodes in the system", "No partitions in the system", "No reservations in the system"]);
+
+queries! { Anonymizer, SLURM;
+    CONFIG = ("config", "scontrol --local show config", Failure, anonymize::config);
+    NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records);
+    PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records);
+    RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
+    JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS)),
+        explain: squeue::unknown_field;
+    /// It is asked by `jobs --running`, and never for a capture.
+    JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
+    /// By its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.
+    IDENTITY = ("identity", "/usr/bin/id", Failure, anonymize::identity);
+    ADMIN_LEVEL = ("admin-level", "sacctmgr -n -P show user", NoRecords, anonymize::admin_level);
+    DATABASE_CONFIG = ("database-config", "sacctmgr show config", Failure, anonymize::config);
+    ACCOUNTS = ("accounts", "sacctmgr -n -P show account WithDeleted format=Account", NoRecords, Anonymizer::accounts);
+    /// It matters only to a live reading, so captures lack it.
+    BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
+    /// Without -D, the earlier runs of a requeued job are missing.
+    RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS));
+    EVENTS = ("events", "sacctmgr -n -P show event", NoRecords, |names, text| names.piped(text, &events::EVENT_FIELDS));
+    PAST_RESERVATIONS = ("past-reservations", "sacctmgr -n -P show reservation", NoRecords,
+        |names, text| names.piped(text, &events::RESERVATION_FIELDS));
+}

@@ -1,0 +1,148 @@
+//! What a scheduler declares of each question that it asks, and the one place that judges the answers.
+
+use std::io::{BufRead, Read};
+
+use super::capture::Capture;
+use super::command::{Environment, Invocation};
+use super::{Exit, Host, SourceError, lossy, read_text};
+
+/// How much of an answer without data is looked at, and quoted.
+const BEGINNING_BYTES: u64 = 1024;
+
+/// Declares each query as a constant, and `ALL` as the table that anonymizing and fuzzing go by. A row is
+/// `NAME = (name, command, empty, anonymize), other_field: value;`.
+macro_rules! queries {
+    ($anonymizer:ty, $environment:expr; $(
+        $(#[$doc:meta])*
+        $constant:ident = ($name:expr, $command:expr, $empty:expr, $anonymize:expr) $(, $field:ident: $value:expr)*;
+    )+) => {
+        pub type Query = $crate::source::Query<$anonymizer>;
+        pub const ALL: &[Query] = &[$($constant),+];
+        $($(#[$doc])* pub const $constant: Query =
+            Query { $($field: $value,)* ..Query::new($environment, ($name, $command), $empty, $anonymize) };)+
+    };
+}
+pub(crate) use queries;
+
+/// `A` is what the scheduler's anonymizers share.
+pub struct Query<A> {
+    /// What captures file the answer under, so it never changes.
+    pub name: &'static str,
+    /// The program and its first arguments. Empty for what no command prints, such as a file.
+    pub command: &'static str,
+    pub environment: &'static Environment,
+    pub empty: Empty,
+    /// Keeps only what it understands, with aliases for names. A broken answer has to stay broken.
+    pub anonymize: fn(&mut A, &str) -> String,
+    /// The command also fails when a part of what was asked for has just gone, and prints the rest.
+    pub may_fail: bool,
+    /// Knows the messages that have a remedy of their own, even where the command succeeds.
+    pub explain: fn(&str) -> Option<SourceError>,
+    /// Takes out what no capture may keep.
+    pub redact: Option<fn(&str) -> String>,
+}
+
+/// What it means when a command prints no record.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Empty {
+    NoRecords,
+    /// An overloaded master has been seen to answer with nothing, and exit status 0.
+    Failure,
+    /// A failure, unless it says one of these. Then the stream and the exit status do not matter.
+    Says(&'static [&'static str]),
+}
+
+impl<A> Query<A> {
+    pub const fn new(
+        environment: &'static Environment,
+        (name, command): (&'static str, &'static str),
+        empty: Empty,
+        anonymize: fn(&mut A, &str) -> String,
+    ) -> Self {
+        Self {
+            name,
+            command,
+            environment,
+            empty,
+            anonymize,
+            may_fail: false,
+            explain: |_| None,
+            redact: None,
+        }
+    }
+
+    pub fn program(&self) -> &'static str {
+        self.command.split(' ').next().unwrap_or_default()
+    }
+
+    /// Asks nothing.
+    pub fn can_be_asked(&self, host: &Host) -> bool {
+        host.has_answer(self.name, |runner| runner.has_program(self.program()))
+    }
+
+    /// Streams the answer to `parse`, which gives `SourceError::NoData` for one with no sign of records.
+    /// What `parse` made counts only if this succeeds. An answer that says there is nothing gives the default.
+    pub fn read<T: Default>(
+        &self,
+        host: &Host,
+        args: &[&str],
+        parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
+    ) -> Result<T, SourceError> {
+        let (program, mut beginning) = (self.program(), Vec::new());
+        let args = self.command.split(' ').skip(1).chain(args.iter().copied()).collect();
+        let invocation = Invocation { program, args, environment: self.environment };
+        let (parsed, mut exit) = host.run(self.name, &invocation, self.redact, |output| {
+            output.take(BEGINNING_BYTES).read_to_end(&mut beginning)?;
+            match self.empty {
+                Empty::Failure | Empty::Says(_) if beginning.trim_ascii().is_empty() => {
+                    Err(SourceError::NoData)
+                }
+                _ => parse(&mut beginning.as_slice().chain(output)),
+            }
+        })?;
+        let has_no_data = matches!(parsed, Err(SourceError::NoData));
+        if has_no_data {
+            // LSF prints its errors on either stream.
+            exit.stderr.insert_str(0, &lossy(&beginning));
+        }
+        match (exit.status, (self.explain)(&exit.stderr)) {
+            (Some(_), _) if self.says_empty(&exit.stderr).is_some() => Ok(T::default()),
+            (_, Some(error)) => Err(error),
+            (Some(status), _) if has_no_data && (status == 0 || !beginning.is_empty()) => Err(
+                SourceError::unusable(format!("{program} gave no data ({exit})"), self.environment.remedy),
+            ),
+            (Some(status), _) if status == 0 || self.may_fail && parsed.is_ok() => parsed,
+            _ => Err(SourceError::Failed { program: program.to_owned(), exit }),
+        }
+    }
+
+    /// For short answers.
+    pub fn text(&self, host: &Host, args: &[&str]) -> Result<String, SourceError> {
+        self.read(host, args, |output| read_text(output, self.program()))
+    }
+
+    fn says_empty(&self, text: &str) -> Option<&'static str> {
+        let Empty::Says(messages) = self.empty else { return None };
+        messages.iter().copied().find(|message| text.contains(message))
+    }
+}
+
+/// Leaves out the answers that no query of the table is for.
+pub fn anonymize<'a, A: 'a>(
+    capture: &Capture,
+    queries: impl IntoIterator<Item = &'a Query<A>>,
+    anonymizer: &mut A,
+) -> Capture {
+    let mut anonymized = capture.without_answers();
+    for query in queries {
+        let Ok((stdout, exit)) = capture.answer(query.name) else { continue };
+        let said = |text: &str| query.says_empty(text).map_or_else(String::new, |words| format!("{words}\n"));
+        let stdout = lossy(stdout);
+        let kept = Some((query.anonymize)(anonymizer, &stdout)).filter(|kept| !kept.is_empty());
+        // Standard error can name hosts and users, so only what it meant is kept.
+        let status = if (query.explain)(&exit.stderr).is_some() { Some(1) } else { exit.status };
+        let exit = Exit { status, stderr: said(&exit.stderr) };
+        anonymized.insert(query.name, kept.unwrap_or_else(|| said(&stdout)).into_bytes(), exit);
+    }
+    anonymized
+}
