@@ -1,11 +1,7 @@
 //! Responses made of bytes that already exist.
 
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use bytes::Bytes;
-use hyper::body::{Body, Frame};
+use http_body_util::Full;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 
@@ -15,22 +11,7 @@ use crate::poller::Document;
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; \
     script-src 'unsafe-inline'; img-src data:; connect-src 'self'; base-uri 'none'";
 
-pub type Reply = Response<Shared>;
-
-/// A body that shares its bytes with every other response.
-pub struct Shared(Option<Bytes>);
-
-impl Body for Shared {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.take().map(|bytes| Ok(Frame::data(bytes))))
-    }
-}
+pub type Reply = Response<Full<Bytes>>;
 
 pub fn document(document: &Document, gzip: bool) -> Reply {
     let reply = if gzip {
@@ -54,7 +35,7 @@ pub fn with(mut reply: Reply, name: HeaderName, value: &'static str) -> Reply {
 /// In answer to `HEAD`, hyper keeps the length and leaves out the body.
 fn new(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
     let length = body.len();
-    let mut reply = Response::new(Shared(Some(body)));
+    let mut reply = Response::new(Full::new(body));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_LENGTH, length.into());
     [

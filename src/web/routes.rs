@@ -117,13 +117,5 @@ async fn rendered(
 }
 
 async fn first_poll(latest_poll: &LatestPoll) -> Option<Arc<Published>> {
-    let wait = async {
-        loop {
-            match latest_poll.get() {
-                Some(published) => return published,
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-        }
-    };
-    tokio::time::timeout(FIRST_POLL_WAIT, wait).await.ok()
+    tokio::time::timeout(FIRST_POLL_WAIT, latest_poll.wait()).await.ok()?
 }
