@@ -85,11 +85,6 @@ def captures() -> Iterator[bytes]:
 
 def seeds(target: str) -> Iterator[bytes]:
     match target:
-        case "slurm" | "lsf" | "gridengine":
-            yield from answers(FIXTURES / target)
-        case "slurm_rest":
-            for path in FIXTURES.glob("slurm-rest/*/rest/*.txt.gz"):
-                yield from (excerpt(content(path), start, 1) for start in range(0, 40, 4))
         case "capture":
             yield from captures()
         case "accounting_file":

@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::ledger::Usage;
 use crate::metrics::Figures;
 use crate::model::Run;
-use crate::replay::{context, no_series_repeats};
-use crate::scheduler::{Drivers, RunSink, log_files};
+use crate::replay::no_series_repeats;
+use crate::scheduler::{Context, Drivers, RunSink, log_files};
 use crate::source::Host;
 use crate::source::command::Runner;
 use crate::source::follow::{Follower, LogPosition};
@@ -19,11 +19,10 @@ use crate::state::Store;
 pub fn accounting_file(data: &[u8]) {
     // No scheduler's command is found there.
     let context =
-        context(Host::Live(Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO }));
+        Context::new(Host::Live(Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO }));
     let drivers = Drivers::default();
-    let recognise = |line: &[u8]| drivers.all().iter().find_map(|driver| driver.log_parser(line, &context));
     let mut usage = Usage::default();
-    log_files::read_bytes("file", data, &recognise, &mut usage);
+    log_files::read_bytes("file", data, &drivers.accounting_format(&context), &mut usage);
     reads_back(&usage);
 }
 
@@ -34,8 +33,7 @@ impl RunSink for Usage {
     }
 
     fn reject(&mut self, _: String) {}
-    fn advise(&mut self, _: String) {}
-    fn progress(&mut self, _: u64, _: u64) {}
+    
 }
 
 /// Totals that the exporter saves and cannot read would stop its next start.
@@ -53,7 +51,7 @@ pub fn followed_log(data: &[u8]) {
         fs::write(&log, text).unwrap();
         _ = (follower.end(), follower.tail());
         for _ in 0..3 {
-            position = follower.read(&position, &mut |_| Ok(())).map_or(position, |step| step.position);
+            position = follower.read(&position, &mut |_, place| drop(place())).map_or(position, |step| step.position);
         }
     }
 }

@@ -30,9 +30,6 @@ mod typed;
 pub use files::{accounting_file, followed_log, state_file};
 pub use mutate::mutate;
 pub use replay::capture;
-pub use scheduler::gridengine::fuzz as gridengine;
-pub use scheduler::lsf::fuzz::fuzz as lsf;
-pub use scheduler::slurm::{fuzz as slurm, fuzz_rest as slurm_rest};
 pub use typed::{dates_and_units, negotiation};
 
 /// Makes a fuzz target of one of the functions above.

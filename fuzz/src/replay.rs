@@ -4,14 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use crate::ledger::{Ledger, Moment, Rules, Types, Usage};
 use crate::metrics::{Collectors, Figures, render};
-use crate::model::TypeNames;
-use crate::scheduler::{Cluster, Context, Drivers, Position, Rejects};
+use crate::scheduler::fuzz::replay;
 use crate::source::capture::Capture;
-use crate::source::{Host, SourceError};
+use crate::source::SourceError;
 
 /// The name and the content of each file, all parted by NUL bytes.
 pub fn capture(data: &[u8]) {
@@ -20,17 +17,15 @@ pub fn capture(data: &[u8]) {
         Some(file) => Ok(file[1].to_vec().into()),
         None => Err(SourceError::NotRecorded { query: name.to_owned() }),
     };
-    let Some(cluster) = Capture::from_files(read).ok().and_then(connect) else { return };
-    let rejects = &mut Rejects::default();
-    Cluster::LIVE_SOURCES.into_iter().for_each(|source| _ = cluster.refresh(source, rejects));
-    let ledger = Ledger::new(cluster.snapshot(|_| true), &Rules::default());
-    states_add_up(&ledger);
+    let other = pieces.last().copied().unwrap_or_default();
+let Some((snapshot, runs)) = Capture::from_files(read).ok().and_then(|capture| replay(capture, other)) else { return };
+let ledger = Ledger::new(snapshot, &Rules::default());
+states_add_up(&ledger);
 
     let mut usage = Usage::default();
     let types = ledger.snapshot.inventory.as_deref().map(Types::new);
-    let batch = cluster.history().finished_since(Position::Since(Timestamp::UNIX_EPOCH), rejects);
-    for mut run in batch.into_iter().flat_map(|batch| batch.runs) {
-        run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
+    for mut run in runs {
+run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
         usage.add_run(&run, true);
     }
     usage.add_devices(&ledger, Duration::from_secs(30));
@@ -44,15 +39,9 @@ pub fn capture(data: &[u8]) {
     });
 }
 
-pub fn context(host: Host) -> Context {
-    Context { host: Arc::new(host), type_names: TypeNames::default(), accounting_file: None }
-}
 
-fn connect(capture: Capture) -> Option<Cluster> {
-    let drivers = Drivers::default();
-    let driver = drivers.all().into_iter().find(|driver| driver.name() == capture.scheduler)?;
-    driver.connect(&context(Host::Replay(capture))).ok()
-}
+
+
 
 fn states_add_up(ledger: &Ledger) {
     let (Some(inventory), Some(supply)) = (&ledger.snapshot.inventory, &ledger.supply) else { return };

@@ -14,7 +14,8 @@ pub fn dates_and_units(data: &[u8]) {
     if let Ok(when) = text.parse::<When>() {
         _ = when.resolve(&now);
     }
-    _ = units::duration(&text);
+    _ = crate::scheduler::lsf::decode_compat(&text);
+_ = units::duration(&text);
     _ = units::mebibytes(&text);
     if let Some(profile) = MigProfile::within(&text) {
         // The state file holds profiles by name.

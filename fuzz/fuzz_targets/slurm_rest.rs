@@ -1,3 +1,0 @@
-#![no_main]
-
-hpc_gpu_exporter_fuzz::target!(slurm_rest);
