@@ -7,17 +7,18 @@ use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::{Span, Timestamp, ToSpan, ZonedDateTime};
 
-const HELP: &str = "write it like 2026-03-01, \"2026-03-01 14:30\", 2026-03-01T14:30:00Z, 2026-03, \"1 Mar 2026\", \
-    today, yesterday, \"last month\" or 7d (for 7 days ago)";
+const HELP: &str = "write it like 2026-03-01, \"2026-03-01 14:30\", 2026-03-01T14:30:00Z, 2026-03, 2026, \
+    \"1 Mar 2026\", today, yesterday, \"last month\", \"last year\" or 7d (for 7 days ago)";
 
 #[derive(Debug, Clone)]
 pub enum When {
     Exactly(Timestamp),
     Local(DateTime),
     Ago(Span),
-    /// The start of the day or month that lies so many days or months back.
+    /// The start of the day, month or year that lies so many of them back.
     StartOfDay(i32),
     StartOfMonth(i32),
+    StartOfYear(i32),
 }
 
 impl FromStr for When {
@@ -33,6 +34,8 @@ impl FromStr for When {
             "tomorrow" => Some(Self::StartOfDay(-1)),
             "this month" => Some(Self::StartOfMonth(0)),
             "last month" => Some(Self::StartOfMonth(1)),
+            "this year" => Some(Self::StartOfYear(0)),
+            "last year" => Some(Self::StartOfYear(1)),
             _ => None,
         };
         let epoch = || Timestamp::from_second(text.strip_prefix('@')?.parse().ok()?).ok();
@@ -54,9 +57,10 @@ fn local(text: &str) -> Option<DateTime> {
         .iter()
         .find_map(|format| date(format, &text.replace(',', "")));
     let month = || ["%d %Y-%m", "%d %b %Y", "%d %B %Y"].iter().find_map(|format| date(format, &first_day));
+    let year = || Date::new(text.parse().ok()?, 1, 1).ok();
     let unpadded = || strtime::parse("%Y-%m-%d %H:%M", &dashed).and_then(|parts| parts.to_datetime()).ok();
     (dashed.parse().ok().or_else(unpadded))
-        .or_else(|| month().or(in_words).or_else(|| date("%Y-%m-%d", &dashed)).map(Date::into))
+        .or_else(|| month().or(in_words).or_else(|| date("%Y-%m-%d", &dashed)).or_else(year).map(Date::into))
         .filter(|time: &DateTime| time.year() >= 1970)
 }
 
@@ -69,6 +73,9 @@ impl When {
             Self::StartOfDay(back) => now.checked_sub(back.days()).and_then(|day| day.start_of_day()),
             Self::StartOfMonth(back) => {
                 now.checked_sub(back.months()).and_then(|day| day.first_of_month()?.start_of_day())
+            }
+            Self::StartOfYear(back) => {
+                now.checked_sub(back.years()).and_then(|day| day.first_of_year()?.start_of_day())
             }
         };
         Ok(time.context("the date is out of range")?.timestamp())
@@ -113,6 +120,9 @@ mod tests {
             ("@1772323200", "2026-03-01T00:00:00Z"),
             ("Yesterday", "2026-03-08T23:00:00Z"),
             ("last month", "2026-01-31T23:00:00Z"),
+            ("2025", "2024-12-31T23:00:00Z"),
+            ("last year", "2024-12-31T23:00:00Z"),
+            ("This year", "2025-12-31T23:00:00Z"),
             ("7d", "2026-03-03T14:00:00Z"),
             ("2 hours ago", "2026-03-10T12:00:00Z"),
             ("now-7days", "2026-03-03T14:00:00Z"),
@@ -124,7 +134,7 @@ mod tests {
 
     #[test]
     fn ambiguous_and_impossible_dates_are_refused() {
-        for typed in ["03/04/2026", "03/04/26", "2026-02-30", "7", "now+1d", ""] {
+        for typed in ["03/04/2026", "03/04/26", "2026-02-30", "7", "1969", "20260", "now+1d", ""] {
             assert!(typed.parse::<When>().is_err(), "{typed}");
         }
     }
