@@ -25,12 +25,13 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// Text that a spreadsheet shows as text, and does not run as a formula.
 pub fn csv_text(text: &str) -> Cow<'_, str> {
-    let is_formula =
-        text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}").into() } else { text.into() }
+    let text = terminal_text(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
 }
 
 /// Text that cannot move a terminal's cursor, or start a row of its own.
 pub fn terminal_text(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) { text.escape_debug().collect() } else { text.into() }
+    let escaped =
+        |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
+    if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text.into() }
 }

@@ -1,5 +1,6 @@
 //! Writes the catalogue in both text formats.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -139,6 +140,21 @@ struct Labels<'a>(&'a [&'a str], &'a [&'a str]);
 
 impl EncodeLabelSet for Labels<'_> {
     fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> fmt::Result {
-        self.0.iter().zip(self.1).try_for_each(|(&name, &value)| (name, value).encode(encoder.encode_label()))
+        self.0
+            .iter()
+            .zip(self.1)
+            .try_for_each(|(&name, &value)| (name, without_controls(value)).encode(encoder.encode_label()))
     }
+}
+
+/// The formats escape only a newline. Different values stay different, or two series would become one.
+fn without_controls(value: &str) -> Cow<'_, str> {
+    let is_raw = |letter: char| letter.is_control() && letter != '\n';
+    if !value.contains(is_raw) && !value.contains("\\u{") {
+        return value.into();
+    }
+    let escaped = |letter: char| {
+        if is_raw(letter) || letter == '\\' { letter.escape_unicode().to_string() } else { letter.into() }
+    };
+    value.chars().map(escaped).collect()
 }
