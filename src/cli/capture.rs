@@ -65,5 +65,6 @@ fn record(flags: &Flags, context: &Context) -> anyhow::Result<Capture> {
 fn record_history(cluster: &Cluster, now: Timestamp) -> Result<(), SourceError> {
     let mut runs = cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut RecordCounts::default())?;
     cluster.history().capacity(now - SignedDuration::from_hours(24), now)?;
-    cluster.history().prepare(&mut runs)
+    cluster.history().prepare(&mut runs)?;
+    cluster.history().account_parents().map(drop)
 }

@@ -12,6 +12,7 @@ mod heap;
 mod jobs;
 mod metrics;
 mod output;
+mod owners;
 mod report;
 mod runs;
 mod serve;

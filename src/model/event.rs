@@ -12,6 +12,8 @@ pub struct CapacityHistory {
     pub events: Vec<NodeEvent>,
     /// When the scheduler itself was down, and started no job.
     pub stoppages: Vec<(Timestamp, Option<Timestamp>)>,
+    /// Events that ended before this may have been purged.
+    pub purged_before: Option<Timestamp>,
     /// What could not be read, with the remedy.
     pub gaps: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
@@ -19,6 +19,8 @@ pub struct Context {
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
     pub poll: CurrentPoll,
+    /// `Some` for a command that can do with the caller's own jobs. It is set once others turn out to be hidden.
+    pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
 
 impl Context {
@@ -28,7 +30,21 @@ impl Context {
             type_names: TypeNames::default(),
             accounting_file: None,
             poll: Arc::default(),
+            own_jobs_only: None,
         }
+    }
+
+    pub fn accepting_own_jobs(self) -> Self {
+        Self { own_jobs_only: Some(Arc::default()), ..self }
+    }
+
+    /// To be called when other users' jobs are hidden. `refusal` says by what.
+    pub fn do_with_own_jobs(&self, refusal: SourceError) -> Result<(), SourceError> {
+        self.own_jobs_only.as_ref().map(|is_so| _ = is_so.set(())).ok_or(refusal)
+    }
+
+    pub fn saw_own_jobs_only(&self) -> bool {
+        self.own_jobs_only.as_ref().is_some_and(|is_so| is_so.get().is_some())
     }
 }
 
@@ -112,6 +128,11 @@ pub trait History: Send + Sync {
         Ok(())
     }
 
+    /// Each account with its parent, where accounts form a tree.
+    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        Ok(Vec::new())
+    }
+
     /// What one running job holds, where that takes a question of its own. Never asked in a poll.
     fn devices_held(&self, _run: &Run) -> Option<Vec<GpuCount>> {
         None
@@ -152,6 +173,15 @@ pub struct Selection {
     pub overlapping: bool,
 }
 
+#[derive(Debug, Clone)]
+pub struct Horizon {
+    pub time: Timestamp,
+    /// Such as `slurmdbd has PurgeJobAfter=12 months`.
+    pub cause: String,
+    /// False where the cluster may just be that young.
+    pub is_certain: bool,
+}
+
 /// Takes runs as they are read.
 pub trait RunSink {
     fn run(&mut self, run: Run) -> ControlFlow<()>;
@@ -159,6 +189,8 @@ pub trait RunSink {
     fn reject(&mut self, problem: String);
     /// Something that the user should be told once.
     fn advise(&mut self, _advice: String) {}
+    /// The scheduler may have lost the runs that ended before some time.
+    fn horizon(&mut self, _horizon: Horizon) {}
     /// In any unit.
     fn progress(&mut self, _done: u64, _total: u64) {}
 }
@@ -168,6 +200,11 @@ pub trait LogParser {
     /// Adds the run that `line` records, if it records one. A record that is only partly
     /// understood adds its run and gives an error as well.
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Taken;
+
+    /// Fails if the last line left a record unfinished.
+    fn finish(&mut self) -> Taken {
+        Ok(())
+    }
 
     /// What to tell the user after the last line.
     fn advice(&self) -> Vec<String> {

@@ -64,7 +64,7 @@ fn fixed_rule_divides_the_slots() {
 
 #[test]
 fn unknown_count_is_never_guessed_and_the_flag_is_named_once() {
-    let printed = jobs(&[PARALLEL, PARALLEL], "");
+    let printed = jobs(&[PARALLEL, Record { job: 2, ..PARALLEL }], "");
     assert_eq!(printed.stderr.lines().count(), 1);
     assert_eq!(
         nodes(printed.saying("--gridengine.pe mpi-24=").saying("--gridengine.slots-per-node")),
@@ -94,7 +94,10 @@ fn tasks_of_an_earlier_run_do_not_count() {
     let records = [stale, task_on("b"), task_on("b"), task_on("gpu01"), PARALLEL];
     assert_eq!(jobs(&records, "").rows().len(), 1);
     assert_eq!(nodes(jobs(&records, "")), "at_least 2");
-    assert_eq!(nodes(jobs(&[task_on("b"), PARALLEL, PARALLEL], "")), "unknown null");
+    assert_eq!(
+        nodes(jobs(&[task_on("b"), PARALLEL, Record { start: START + 1, ..PARALLEL }], "")),
+        "unknown null"
+    );
 }
 
 #[test]
@@ -144,7 +147,8 @@ fn parts_of_a_card_are_never_billed_as_one() {
 
 #[test]
 fn limits_are_told_apart() {
-    let ended = |failed, category| Record { failed, category, ..SERIAL };
+    let ended =
+        |failed, category| Record { job: failed + str::len(category) as u64, failed, category, ..SERIAL };
     let records = [
         ended(37, "-l h_rt=90"),
         ended(37, "-l h_rt=900,h_vmem=1K"),
@@ -182,7 +186,7 @@ fn every_layout_gives_the_same_run() {
 
 #[test]
 fn bad_line_is_reported_by_number_and_the_rest_is_read() {
-    let good = SERIAL.line();
+    let (good, next) = (SERIAL.line(), Record { job: 2, ..SERIAL }.line());
     for (bad, cause) in [
         (good[..60].to_owned() + "\n", "at least 43"),
         (good.replace('\n', "\r") + &good, "several records"),
@@ -192,7 +196,7 @@ fn bad_line_is_reported_by_number_and_the_rest_is_read() {
         ("{\"job_number\": 1\n".to_owned(), "not a JSON accounting record"),
         (format!("{{\"usage\":{}\n", "[".repeat(100_000)), "not a JSON accounting record"),
     ] {
-        let printed = jobs_of_text(format!("{good}{bad}{good}").as_bytes(), "--gridengine.resource gpu:slot");
+        let printed = jobs_of_text(format!("{good}{bad}{next}").as_bytes(), "--gridengine.resource gpu:slot");
         assert_eq!(printed.failed().saying("-:2: ").saying(cause).rows().len(), 2, "{cause}");
     }
 }

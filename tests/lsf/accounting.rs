@@ -82,7 +82,7 @@ fn undecodable_string_falls_back_on_the_request() {
         gpu_usage: Some(("GPU_ALLOC_COMPAT", "797:0,2,oops".to_owned())),
         ..job(1)
     };
-    let log = record.line() + &Record { gpu_option: "num=2:mig=3/3", ..record }.line();
+    let log = record.line() + &Record { job: 2, gpu_option: "num=2:mig=3/3", ..record }.line();
     let printed =
         jobs(log).failed().saying("lsb.acct:1: cannot decode GPU_ALLOC_COMPAT").saying("by its request");
     assert_eq!(

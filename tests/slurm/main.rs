@@ -2,6 +2,7 @@
 
 mod accounting;
 mod answers;
+mod bills;
 mod capture;
 mod dumps;
 mod jobs;

@@ -150,3 +150,51 @@ fn running_and_waiting_jobs_of_lsf_come_from_the_queue() {
         changed("tests/fixtures/lsf/cluster", "bjobs.txt", |text| text.replace("START_TIME", "OTHER"));
     command(&["report", &replay]).failed().saying("start times");
 }
+
+#[test]
+fn run_that_several_files_list_counts_once_in_its_last_state() {
+    let (header, rows) = SACCT.split_once('\n').unwrap();
+    let header = header.replace("|End|", "|End|Elapsed|");
+    let finished = rows.replace("|n1|", "||n1|");
+    let running = "1|ann|physics|gpu|normal|RUNNING|2026-03-31T20:00:00|2026-03-31T20:00:00|2026-03-31T20:00:00|Unknown|04:00:00|n1|gres/gpu:a100=3,gres/gpu=3\n";
+    let waiting =
+        "2|bo|chem|gpu|high|PENDING|2026-03-31T21:00:00|2026-03-31T23:00:00|Unknown|Unknown|00:00:00||\n";
+    let march = format!("{running}{waiting}");
+    let folder = tempfile::tempdir().unwrap();
+    for (files, dropped) in [
+        (&[&march, &finished][..], 2),
+        (&[&finished, &march], 2),
+        (&[&finished, &march, &march, &finished], 6),
+    ] {
+        let paths: Vec<_> = (0..files.len()).map(|number| folder.path().join(number.to_string())).collect();
+        paths
+            .iter()
+            .zip(files)
+            .for_each(|(path, rows)| fs::write(path, format!("{header}\n{rows}")).unwrap());
+        let printed = |args: &[&str]| {
+            run(exporter().env("TZ", "UTC").args(args).arg("--format=json").args(&paths)).ok()
+        };
+        let bill = printed(&["report", "--by=qos"]).saying(&format!("dropped {dropped} record"));
+        assert_eq!(bill.rows()[0]["totals"][0]["seconds"]["gpu"], 3 * (5 * HOUR + 7) + 4 * HOUR);
+        assert_eq!(printed(&["jobs"]).column("job_id"), json!(["1", "2"]));
+    }
+}
+
+#[test]
+fn file_without_the_column_that_is_asked_about_is_refused() {
+    for (column, flag) in [("Account", "--account=physics"), ("User", "--user=ann")] {
+        let file = SACCT.replacen(column, "Group", 1);
+        of_file(file.as_bytes(), "UTC", &["report", "--by=qos", flag])
+            .failed()
+            .saying(&format!("column {column}"));
+    }
+}
+
+#[test]
+fn control_characters_reach_no_csv() {
+    let file = SACCT.replace("physics", "a\x1b[2J\x07b");
+    for command in [&["jobs"][..], &["report", "--by=account"]] {
+        let csv = of_file(file.as_bytes(), "UTC", &[command, &["--format=csv"]].concat()).ok().stdout;
+        assert!(csv.contains(r"a\u{1b}[2J\u{7}b") && !csv.contains(['\x1b', '\x07']), "{csv}");
+    }
+}

@@ -12,10 +12,11 @@ use super::config;
 use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::Format;
+use super::owners::OwnerFilter;
 use super::runs::{self, Origin};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
-use crate::scheduler::Selection;
+use crate::scheduler::{Context, Selection};
 use writer::Writer;
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
@@ -60,24 +61,18 @@ pub struct JobsArgs {
     format: Format,
 }
 
-impl JobsArgs {
-    fn wants(&self, run: &Run) -> bool {
-        let among =
-            |names: &[String], name: &str| names.is_empty() || names.iter().any(|listed| listed == name);
-        (self.all || run.uses_gpus()) && among(&self.user, &run.user) && among(&self.account, &run.account)
-    }
-}
-
 pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
-    let context = flags.context()?;
+    let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
     let mut writer = Writer::new(args.format, now.time_zone().clone());
-    if args.running {
-        return list_running(args, &flags.settings(&context)?, writer);
-    }
-
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
     let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
+    let mut owners = OwnerFilter::new(&args.account, &args.user, settings.as_ref())?;
+    let mut wants = |run: &Run| owners.admits(run) && (args.all || run.uses_gpus());
+    if let Some(settings) = settings.as_ref().filter(|_| args.running) {
+        let listed = list_running(&mut wants, settings, writer);
+        return finish(&owners, &context).and(listed);
+    }
     let (origin, inventory) = match &settings {
         None => (Origin::Files { paths: &args.files, flags, context: &context }, None),
         Some(settings) => {
@@ -91,14 +86,25 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
             since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)
         })
     };
-    let bad_records = runs::read(origin, inventory.as_deref(), true, &mut |run| {
-        if in_period(&run) && args.wants(&run) { writer.write(&run) } else { Ok(()) }
+    let missing = runs::read(origin, inventory.as_deref(), true, &mut |run| {
+        if in_period(&run) && wants(&run) { writer.write(&run) } else { Ok(()) }
     })?;
     writer.finish()?;
-    bad_records.into_result()
+    missing.note(now.time_zone()).inspect(|note| runs::say(note));
+    finish(&owners, &context).and(missing.into_result())
 }
 
-fn list_running(args: &JobsArgs, settings: &Settings, mut writer: Writer) -> anyhow::Result<()> {
+fn finish(owners: &OwnerFilter, context: &Context) -> anyhow::Result<()> {
+    let own = context.saw_own_jobs_only().then(|| runs::OWN_JOBS_ONLY.to_owned());
+    owners.notes().iter().chain(&own).for_each(|note| runs::say(note));
+    owners.check()
+}
+
+fn list_running(
+    wants: &mut dyn FnMut(&Run) -> bool,
+    settings: &Settings,
+    mut writer: Writer,
+) -> anyhow::Result<()> {
     let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
     let ledger = &figures.ledger;
     let (queue, allocations) = ledger
@@ -107,7 +113,7 @@ fn list_running(args: &JobsArgs, settings: &Settings, mut writer: Writer) -> any
         .as_ref()
         .zip(ledger.allocations.as_ref())
         .context("the nodes and jobs could not both be read")?;
-    for (run, held) in queue.running.iter().zip(&allocations.by_job).filter(|(run, _)| args.wants(run)) {
+    for (run, held) in queue.running.iter().zip(&allocations.by_job).filter(|(run, _)| wants(run)) {
         let mut run = Run { gpus: held.clone(), ..run.clone() };
         if run.gpus.iter().any(|held| held.kind.has_unknown_type()) {
             run.gpus = settings.cluster.history().devices_held(&run).unwrap_or(run.gpus);

@@ -15,9 +15,10 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::Format;
-use super::{config, table};
+use super::owners::OwnerFilter;
+use super::{config, runs, table};
 use crate::ledger::period::{ALWAYS, Activity, Bill, Capacity, Key, Period, Tally};
-use crate::model::{GpuCount, GpuKind, MAX_DEVICES, MigProfile, Name, Run, TypeNames};
+use crate::model::{GpuCount, GpuKind, MAX_DEVICES, MigProfile, Name, TypeNames};
 use notes::Basis;
 use records::Records;
 
@@ -116,12 +117,6 @@ impl ReportArgs {
             .map(|declared| GpuCount { kind: kind(&declared.gpu_type), count: declared.count })
             .collect()
     }
-
-    fn wants(&self, run: &Run) -> bool {
-        let among =
-            |names: &[String], name: &str| names.is_empty() || names.iter().any(|listed| listed == name);
-        among(&self.user, &run.user) && among(&self.account, &run.account)
-    }
 }
 
 /// The period as far as it is known before the runs are read. An open end is settled by them.
@@ -166,14 +161,15 @@ impl Bounds {
 }
 
 pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
-    let context = flags.context()?;
+    let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
     let bounds = Bounds::new(args, &now, context.host.replayed().is_none())?;
     let records = Records::open(&args.files, flags, &context, bounds, args.by.is_empty())?;
     let zone = now.time_zone();
     let mut activity = Activity::default();
 
-    let (mut sheet, unread) = if args.by.is_empty() {
+    let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
+    let (mut sheet, mut unread) = if args.by.is_empty() {
         let (capacity, basis) = capacity(&records, &args.declared_gpus(&context.type_names), &now);
         let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
         let unread = records.read(&mut |run| {
@@ -181,19 +177,28 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
             tally.add(run);
         })?;
         let period = bounds.settled(&activity)?;
-        let utilization = tally.finish(&period);
+        let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
+        let utilization =
+            tally.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
         (sheets::states(&utilization, &basis, &period, zone), unread)
     } else {
         let mut bill = Bill::new(bounds.or(&ALWAYS), args.keys());
         let unread = records.read(&mut |run| {
             activity.add(run);
-            if args.wants(run) {
+            if owners.admits(run) {
                 bill.add(run);
             }
         })?;
         (sheets::bill(&bill, &bounds.settled(&activity)?, zone), unread)
     };
+    sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
+    if let Some(horizon) = &mut unread.missing.horizon {
+        sheet.set_horizon(horizon.time);
+        // The states show that time as unknown, so they lack nothing.
+        horizon.is_certain &= !args.by.is_empty();
+    }
     let caveats = [
+        (context.saw_own_jobs_only(), runs::OWN_JOBS_ONLY),
         (bounds.was_cut_to_now, "The period is not over, so it ends at the present."),
         (
             !args.files.is_empty(),
@@ -206,7 +211,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     ];
     sheet.notes.extend(caveats.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()));
     sheet.print(args.format, table::width())?;
-    unread.into_result()
+    owners.check().and(unread.into_result())
 }
 
 /// From the scheduler's events if it keeps them, and else as the user or today's nodes have it.

@@ -70,12 +70,19 @@ pub fn on_states(utilization: &Utilization, basis: &Basis, zone: &TimeZone) -> V
     if let Some(since) = utilization.recorded_since.map(|since| local_time(since, zone)) {
         notes.push(match utilization.was_purged {
             true => {
-                format!("The events begin at {since}. Before that, the nodes of then are assumed, and up.")
+                format!(
+                    "The events begin at {since}. The nodes of that moment are assumed for the time before."
+                )
             }
             false => {
                 format!("The events begin at {since}, and no job ran before, so no earlier capacity counts.")
             }
         });
+    }
+    if let Some(since) = utilization.events_since.map(|since| local_time(since, zone)) {
+        notes.push(format!(
+            "The events before {since} were purged, so a GPU that no job held then is Unknown: idle or down."
+        ));
     }
     let kinds = || utilization.rows.keys();
     let lacking = utilization.rows.iter().filter(|(_, times)| times.capacity.is_none());

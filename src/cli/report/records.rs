@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Bounds;
 use crate::cli::flags::Flags;
-use crate::cli::runs::{self, BadRecords, Origin};
+use crate::cli::runs::{self, Missing, Origin};
 use crate::ledger::Ledger;
 use crate::ledger::period::QueueRuns;
 use crate::model::{CapacityHistory, Inventory, Run, Source};
@@ -22,7 +22,7 @@ pub struct Records<'a> {
     flags: &'a Flags,
     context: &'a Context,
     bounds: Bounds,
-    settings: Option<Settings>,
+    pub settings: Option<Settings>,
     today: Arc<Ledger>,
     /// Whether the jobs that are not over have to come from today's queue.
     needs_queue: bool,
@@ -32,7 +32,7 @@ pub struct Records<'a> {
 /// What could not be read.
 #[must_use]
 pub struct Unread {
-    bad_records: BadRecords,
+    pub missing: Missing,
     lacks_queue: bool,
 }
 
@@ -42,7 +42,7 @@ impl Unread {
             !self.lacks_queue,
             "the output is incomplete, as some running or waiting jobs, or their start times, could not be read"
         );
-        self.bad_records.into_result()
+        self.missing.into_result()
     }
 }
 
@@ -99,11 +99,11 @@ impl<'a> Records<'a> {
             None => Origin::Files { paths: self.paths, flags: self.flags, context: self.context },
         };
         let mut queue = QueueRuns::new(&self.today, self.needs_queue);
-        let bad_records = runs::read(origin, self.inventory(), false, &mut |run| {
+        let missing = runs::read(origin, self.inventory(), false, &mut |run| {
             queue.merge(run).inspect(|run| take(run));
             Ok(())
         })?;
         queue.rest().for_each(|run| take(&run));
-        Ok(Unread { bad_records, lacks_queue: self.needs_queue && !self.queue_is_whole })
+        Ok(Unread { missing, lacks_queue: self.needs_queue && !self.queue_is_whole })
     }
 }

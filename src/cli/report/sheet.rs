@@ -42,6 +42,8 @@ pub struct Sheet {
     /// Whether the first measure is the whole of which the others are parts.
     pub has_percentages: bool,
     pub capacity_basis: Option<&'static str>,
+    /// Records are missing before this, if that is after the period begins.
+    pub known_since: Option<i64>,
     pub rows: Vec<Line>,
     pub totals: Vec<Line>,
     pub notes: Vec<String>,
@@ -76,6 +78,13 @@ impl Line {
 }
 
 impl Sheet {
+    pub fn set_horizon(&mut self, horizon: Timestamp) {
+        self.known_since = self.known_since.max(Some(horizon.as_second()));
+        if self.rows.is_empty() && horizon.as_second() >= self.period.end {
+            self.totals.iter_mut().for_each(|total| total.seconds.fill(None));
+        }
+    }
+
     pub fn print(&self, format: Format, width: u16) -> anyhow::Result<()> {
         let mut stdout = io::stdout().lock();
         match format {
@@ -142,15 +151,21 @@ impl Sheet {
     pub fn write_csv(&self, out: impl Write) -> csv::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         let parts = if self.has_percentages { &self.measures[1..] } else { &[] };
-        let header = (["since", "until"].iter().chain(&self.fields).map(|&field| field.to_owned()))
-            .chain(self.measures.iter().map(|measure| format!("{}_hours", measure.field)))
-            .chain(parts.iter().map(|measure| format!("{}_percent", measure.field)));
-        csv.write_record(header)?;
+        let hours = self.measures.iter().map(|measure| format!("{}_hours", measure.field));
+        let figures: Vec<_> =
+            hours.chain(parts.iter().map(|measure| format!("{}_percent", measure.field))).collect();
+        // A column that is added goes after those that people's sheets already count on.
+        let mut order: Vec<_> = (0..figures.len()).collect();
+        order.sort_by_key(|&column| ["unknown_hours", "unknown_percent"].contains(&figures[column].as_str()));
+        let names = ["since", "until"].into_iter().chain(self.fields.iter().copied());
+        csv.write_record(names.chain(order.iter().map(|&column| figures[column].as_str())))?;
         for line in &self.rows {
             let period = [self.period.start, self.period.end].map(|second| timestamp(second).to_string());
             let names = line.names.iter().map(|name| csv_text(name).into_owned());
-            let figures = line.hours().chain(line.percentages().take(parts.len()));
-            let figures = figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
+            let figures: Vec<_> = line.hours().chain(line.percentages()).collect();
+            let figures = order
+                .iter()
+                .map(|&column| figures[column].map(|figure| figure.to_string()).unwrap_or_default());
             csv.write_record(period.into_iter().chain(names).chain(figures))?;
         }
         Ok(csv.flush()?)
@@ -162,6 +177,7 @@ impl Serialize for Sheet {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("since", &timestamp(self.period.start))?;
         map.serialize_entry("until", &timestamp(self.period.end))?;
+        map.serialize_entry("known_since", &self.known_since.map(timestamp))?;
         if self.has_percentages {
             map.serialize_entry("capacity_basis", &self.capacity_basis)?;
         }

@@ -8,17 +8,21 @@ use crate::ledger::period::{Bill, Charges, Key, Period, Times, Utilization};
 use crate::model::{GpuKind, MigProfile, Name};
 
 pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &TimeZone) -> Sheet {
+    // The last measure is there only where records are missing.
+    let count = 6 + usize::from(utilization.rows.values().any(|times| times.unknown > Some(0)));
     let line = |label: String, names: [&str; 3], times: &Times| Line {
         labels: vec![label],
         names: names.map(String::from).into(),
-        seconds: vec![
+        seconds: [
             times.capacity,
-            Some(times.allocated),
+            times.allocated,
             times.unavailable,
             times.powered_down,
             times.idle_wanted,
             times.idle,
-        ],
+            times.unknown,
+        ][..count]
+            .to_vec(),
     };
     let row = |(kind, times): (&GpuKind, _)| {
         let unit = match kind.mig {
@@ -32,6 +36,7 @@ pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &
         ("All GPUs", "gpu", utilization.whole_gpus()),
         ("All MIG slices", "mig_slice", utilization.mig_slices()),
     ];
+
     let measures = [
         ("capacity", "\nCAPACITY"),
         ("allocated", "\nALLOCATED"),
@@ -39,6 +44,7 @@ pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &
         ("powered_down", "POWERED\nDOWN"),
         ("idle_wanted", "IDLE\nWANTED"),
         ("idle", "\nIDLE"),
+        ("unknown", "\nUNKNOWN"),
     ];
     Sheet {
         title: "GPU time",
@@ -46,7 +52,12 @@ pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &
         zone: zone.clone(),
         headings: vec!["\nTYPE"],
         fields: vec!["gpu_type", "mig_profile", "unit"],
-        measures: measures.map(|(field, heading)| Measure { field, heading, shown: true }).into(),
+        measures: measures
+            .iter()
+            .take(count)
+            .map(|&(field, heading)| Measure { field, heading, shown: true })
+            .collect(),
+        known_since: utilization.events_since,
         has_percentages: true,
         capacity_basis: basis.word(),
         rows: utilization.rows.iter().map(row).collect(),
@@ -104,6 +115,7 @@ pub fn bill(bill: &Bill, period: &Period, zone: &TimeZone) -> Sheet {
         measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
         has_percentages: false,
         capacity_basis: None,
+        known_since: None,
         rows: bill.rows.iter().map(row).collect(),
         totals: vec![total],
         notes: notes::on_bill(bill),

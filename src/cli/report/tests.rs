@@ -3,6 +3,7 @@ use jiff::tz::TimeZone;
 use super::sheet::Sheet;
 use super::*;
 use crate::ledger::period::tests::{event, gpus, hours, inventory, run, utilization, with_events};
+use crate::model::Run;
 use crate::model::{Outage, ShareCount, ShareKind};
 
 fn runs() -> Vec<Run> {

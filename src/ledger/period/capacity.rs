@@ -28,6 +28,7 @@ pub struct Capacity {
     pub(super) stopped: Series,
     /// When the scheduler's own record of its nodes begins.
     pub(super) recorded_since: Option<i64>,
+    pub(super) purged_before: Option<i64>,
     pub(super) knows_outages: bool,
     /// The kinds that accounting names, so that a device whose type it left out is hardly one of them.
     pub(super) named_kinds: Vec<GpuKind>,
@@ -73,6 +74,7 @@ impl Capacity {
             steps,
             members,
             recorded_since: None,
+            purged_before: None,
             knows_outages: false,
             named_kinds: Vec::new(),
             nameless: if has_mig { GpuKind::unrecorded() } else { GpuKind::whole(GpuKind::UNKNOWN) },
@@ -82,6 +84,7 @@ impl Capacity {
     pub fn recorded(inventory: &Inventory, history: &CapacityHistory) -> Self {
         let mut capacity = Self { knows_outages: true, ..Self::constant(Some(inventory), &[]) };
         capacity.recorded_since = history.memberships.first().map(|membership| membership.start.as_second());
+        capacity.purged_before = history.purged_before.map(|time| time.as_second());
         let counted = history.memberships.last().into_iter().flat_map(|membership| &membership.gpus);
         capacity.named_kinds =
             counted.map(|gpus| gpus.kind.clone()).filter(|kind| !kind.has_unknown_type()).collect();

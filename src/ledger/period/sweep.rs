@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Period;
 use super::capacity::Capacity;
 use super::pools::Pools;
 use super::steps::Series;
+use super::{ALWAYS, Period};
 use crate::ledger::node_states::take;
 use crate::model::GpuKind;
 
@@ -18,11 +18,21 @@ pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Times {
     pub capacity: Option<u64>,
-    pub allocated: u64,
+    pub allocated: Option<u64>,
     pub unavailable: Option<u64>,
     pub powered_down: Option<u64>,
     pub idle_wanted: Option<u64>,
     pub idle: Option<u64>,
+    /// Of the time before the records begin, what no record accounts for.
+    pub unknown: Option<u64>,
+}
+
+impl Times {
+    /// For a figure of which no part is known, which must not pass for 0.
+    pub(super) fn give_up(&mut self, figure: fn(&mut Self) -> &mut Option<u64>) {
+        let seconds = figure(self).take().unwrap_or(0);
+        self.unknown = self.unknown.map(|unknown| unknown.saturating_add(seconds));
+    }
 }
 
 #[derive(Debug, Default)]
@@ -32,8 +42,10 @@ pub struct Utilization {
     pub excess: BTreeMap<GpuKind, u64>,
     /// When the scheduler's record of its nodes begins, if that is after the period does.
     pub recorded_since: Option<i64>,
-    /// Jobs ran before that, so the oldest known capacity stands for that time.
+    /// Older events were purged, so the oldest known capacity stands for that time.
     pub was_purged: bool,
+    /// Down time is not known before this, if that is after the period begins.
+    pub events_since: Option<i64>,
     pub has_shares: bool,
 }
 
@@ -57,11 +69,12 @@ impl Utilization {
         };
         Some(Times {
             capacity: sum(|times| times.capacity),
-            allocated: sum(|times| Some(times.allocated))?,
+            allocated: sum(|times| times.allocated),
             unavailable: sum(|times| times.unavailable),
             powered_down: sum(|times| times.powered_down),
             idle_wanted: sum(|times| times.idle_wanted),
             idle: sum(|times| times.idle),
+            unknown: sum(|times| times.unknown),
         })
     }
 }
@@ -73,6 +86,7 @@ struct Spare {
     powered_down: u64,
     idle_wanted: u64,
     idle: u64,
+    unknown: u64,
 }
 
 impl Spare {
@@ -82,10 +96,11 @@ impl Spare {
         grow(&mut self.powered_down, more.powered_down);
         grow(&mut self.idle_wanted, more.idle_wanted);
         grow(&mut self.idle, more.idle);
+        grow(&mut self.unknown, more.unknown);
     }
 
     fn total(&self) -> u64 {
-        [self.unavailable, self.powered_down, self.idle_wanted, self.idle]
+        [self.unavailable, self.powered_down, self.idle_wanted, self.idle, self.unknown]
             .into_iter()
             .fold(0, u64::saturating_add)
     }
@@ -103,8 +118,16 @@ struct Claim<'a> {
     excess: u64,
 }
 
-pub(super) fn sweep(capacity: Capacity, claims: &Claims, wants: &Wants, period: &Period) -> Utilization {
-    let Capacity { pools, steps, stopped, knows_outages, .. } = capacity;
+pub(super) fn sweep(
+    capacity: Capacity,
+    claims: &Claims,
+    wants: &Wants,
+    period: &Period,
+    known_since: i64,
+) -> Utilization {
+    let Capacity { pools, mut steps, stopped, knows_outages, .. } = capacity;
+    let unrecorded = steps.new_series();
+    steps.raise(unrecorded, &(ALWAYS.start..known_since), 1);
     let mut claims: Vec<_> = (claims.iter())
         .map(|((row, own), &series)| {
             let other_pools = pools.holding(row);
@@ -124,7 +147,7 @@ pub(super) fn sweep(capacity: Capacity, claims: &Claims, wants: &Wants, period: 
             let mut idle = level(pool.capacity);
             let unavailable = take(&mut idle, level(pool.unavailable));
             let powered_down = take(&mut idle, level(pool.powered_down));
-            *spare = Spare { unavailable, powered_down, idle_wanted: 0, idle };
+            *spare = Spare { unavailable, powered_down, idle, ..Spare::default() };
         }
         for claim in &mut claims {
             claim.allocated = claim.allocated.saturating_add(level(claim.series).saturating_mul(seconds));
@@ -136,6 +159,9 @@ pub(super) fn sweep(capacity: Capacity, claims: &Claims, wants: &Wants, period: 
         }
         if level(stopped) > 0 {
             now.iter_mut().for_each(|spare| spare.unavailable += std::mem::take(&mut spare.idle));
+        }
+        if level(unrecorded) > 0 {
+            now.iter_mut().for_each(|spare| spare.unknown = std::mem::take(&mut spare.idle));
         }
         for &(usable, &series) in wants.iter().filter(|&&(_, &series)| level(series) > 0) {
             let mut wanted = level(series);
@@ -177,11 +203,12 @@ fn by_kind(pools: &Pools, sums: &[Spare], claims: &[Claim<'_>], knows_outages: b
         if capacity > 0 {
             let times = Times {
                 capacity: known.then_some(capacity),
-                allocated,
+                allocated: Some(allocated),
                 unavailable: (known && knows_outages).then_some(spare.unavailable),
                 powered_down: (known && knows_outages).then_some(spare.powered_down),
                 idle_wanted: known.then_some(spare.idle_wanted),
                 idle: known.then_some(spare.idle),
+                unknown: known.then_some(spare.unknown),
             };
             utilization.rows.insert(kind.clone(), times);
         }

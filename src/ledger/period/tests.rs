@@ -75,20 +75,13 @@ fn two_nodes() -> Inventory {
 pub fn utilization(capacity: Capacity, runs: &[Run], period: Period) -> Utilization {
     let mut tally = Tally::new(period.clone(), capacity);
     runs.iter().for_each(|run| tally.add(run));
-    tally.finish(&period)
+    tally.finish(&period, None)
 }
 
 /// Capacity, allocated, unavailable, powered down, idle wanted and idle, with -1 for unknown.
 fn in_hours(times: Times) -> [i64; 6] {
-    [
-        times.capacity,
-        Some(times.allocated),
-        times.unavailable,
-        times.powered_down,
-        times.idle_wanted,
-        times.idle,
-    ]
-    .map(|seconds| seconds.map_or(-1, |seconds| seconds as i64 / HOUR))
+    [times.capacity, times.allocated, times.unavailable, times.powered_down, times.idle_wanted, times.idle]
+        .map(|seconds| seconds.map_or(-1, |seconds| seconds as i64 / HOUR))
 }
 
 fn row(utilization: &Utilization, name: &str) -> [i64; 6] {
@@ -215,6 +208,7 @@ fn capacity_follows_nodes_that_came_and_went() {
         ],
         events: vec![NodeEvent { gpus: gpus("?", 2), ..event("old", Outage::Unavailable, 4, 5) }],
         stoppages: vec![(at(9), None)],
+        purged_before: None,
         gaps: Vec::new(),
     };
     let found = |runs: &[Run]| utilization(Capacity::recorded(&two_nodes(), &history), runs, hours(0, 10));
@@ -280,7 +274,7 @@ fn many_runs_are_merged_without_loss() {
     let held: u64 = runs.iter().map(Run::gpu_seconds).sum();
     assert_eq!(
         utilization(Capacity::constant(None, &[]), &runs, hours(0, 10)).rows[&kind("a100")].allocated,
-        held
+        Some(held)
     );
 }
 

@@ -120,6 +120,9 @@ fn read_stream(
             "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or gzipped",
         )));
     }
+    if let Some(Err(cause)) = parser.as_mut().map(|parser| parser.finish()) {
+        sink.reject(format!("{name}: {cause}"));
+    }
     let advice = parser.map_or_else(|| vec![format!("{name} has no records")], |parser| parser.advice());
     advice.into_iter().for_each(|advice| sink.advise(advice));
     Ok(ControlFlow::Continue(()))

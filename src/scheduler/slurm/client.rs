@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
 use super::job::{Jobs, QueueBuilder};
-use super::transport::{SlurmConfig, Transport};
+use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use crate::model::{GpuCount, GpuKind, Inventory, Name, Queue, Reservation, Snapshot};
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
@@ -18,7 +18,7 @@ pub struct Slurm<T> {
     pub(super) context: Context,
     config: Cache<SlurmConfig>,
     pub(super) accounts: Cache<HashSet<Name>>,
-    pub(super) hides_runs: Cache<bool>,
+    pub(super) database_config: Cache<DatabaseConfig>,
     /// How much one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
     had_jobs: AtomicBool,
@@ -39,7 +39,7 @@ impl<T: Transport> Slurm<T> {
             context: context.clone(),
             config: Cache::new(&context.poll),
             accounts: Cache::new(&context.poll),
-            hides_runs: Cache::new(&context.poll),
+            database_config: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
@@ -60,11 +60,21 @@ impl<T: Transport> Slurm<T> {
     }
 
     pub(super) fn read_accounts(&self, config: &SlurmConfig) -> Result<HashSet<Name>, SourceError> {
-        Ok(if config.has_database {
-            self.transport.accounts()?.into_iter().collect()
-        } else {
-            HashSet::default()
-        })
+        if !config.has_database {
+            return Ok(HashSet::default());
+        }
+        // The list would be empty, and every account would be billed as unknown.
+        if self
+            .database_config
+            .get(|| self.transport.database_config())
+            .is_ok_and(|database| database.hides_accounts)
+        {
+            return Err(SourceError::unusable(
+                "PrivateData=accounts in slurmdbd.conf hides the list of accounts from this user",
+                "make it an operator with `sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator`, or set AccountingStorageEnforce=associations",
+            ));
+        }
+        Ok(self.transport.accounts()?.into_iter().collect())
     }
 
     /// `None` where Slurm refuses jobs with any other account.
@@ -115,7 +125,10 @@ impl<T: Transport> Scheduler for Slurm<T> {
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Jobs, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
-            if config.hides_jobs { Err(hidden("jobs", "slurm.conf")) } else { Ok(config) }
+            if config.hides_jobs {
+                self.context.do_with_own_jobs(hidden("jobs", "slurm.conf"))?;
+            }
+            Ok::<_, SourceError>(config)
         };
         check(self.config()?)?;
         let mut queue = QueueBuilder::new(&self.context.type_names, self.context.host.now());

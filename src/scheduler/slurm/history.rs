@@ -1,22 +1,26 @@
 //! A Slurm cluster's past, from its database.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::client::{Slurm, hidden, label_account};
 
+use super::purge;
 use super::syntax::gres::{self, Resource};
-use super::transport::{Transport, Window};
+use super::transport::{DatabaseConfig, Transport, Window};
 use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
 use crate::model::{CapacityHistory, GpuCount, Name, Run};
-use crate::scheduler::{Batch, History, Position, RecordCounts, RunSink, Selection};
+use crate::scheduler::{Batch, History, Horizon, Position, RecordCounts, RunSink, Selection};
 use crate::source::{SourceError, lock};
 
+const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
     /// An empty answer proves nothing, so what would cause one is ruled out first.
-    fn check_accounting(&self, afresh: bool) -> Result<(), SourceError> {
+    fn check_accounting(&self, afresh: bool) -> Result<Arc<DatabaseConfig>, SourceError> {
         let config = self.config()?;
         if !config.has_database {
             return Err(SourceError::unusable(
@@ -30,9 +34,38 @@ impl<T: Transport> Slurm<T> {
                 "add gres/gpu to AccountingStorageTRES in slurm.conf and restart slurmctld, or give --no-accounting",
             ));
         }
-        let read = || self.transport.hides_runs();
-        let hides_runs = if afresh { self.hides_runs.refresh(read) } else { self.hides_runs.get(read) };
-        if *hides_runs? { Err(hidden("jobs", "slurmdbd.conf")) } else { Ok(()) }
+        let read = || self.transport.database_config();
+        let database =
+            if afresh { self.database_config.refresh(read) } else { self.database_config.get(read) }?;
+        if database.hides_runs {
+            self.context.do_with_own_jobs(hidden("jobs", "slurmdbd.conf"))?;
+        }
+        Ok(database)
+    }
+
+    fn purged_before(&self, purge_after: Option<&str>) -> Option<Timestamp> {
+        let host = &self.context.host;
+        purge::horizon(purge_after?, &host.now().to_zoned_datetime(host.time_zone()))
+    }
+
+    fn tell_horizon(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
+        let purge_after = self.check_accounting(false)?.purge_jobs_after.clone();
+        if self.config()?.records_no_jobs {
+            sink.horizon(Horizon {
+                time: self.context.host.now(),
+                cause: NO_JOBS.to_owned(),
+                is_certain: true,
+            });
+        } else if let Some((time, after)) =
+            self.purged_before(purge_after.as_deref()).zip(purge_after.as_ref())
+        {
+            sink.horizon(Horizon {
+                time,
+                cause: format!("slurmdbd.conf has PurgeJobAfter={after}"),
+                is_certain: true,
+            });
+        }
+        Ok(())
     }
 
     fn read_on(
@@ -97,6 +130,9 @@ impl<T: Transport> History for Slurm<T> {
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
         self.check_accounting(false)?;
+        if self.config()?.records_no_jobs {
+            return Err(SourceError::unusable(NO_JOBS, "take out nojobs, or give --no-accounting"));
+        }
         let mut span = lock(&self.span);
         let read = self.read_on(position, *span, counts);
         *span = match &read {
@@ -120,12 +156,14 @@ impl<T: Transport> History for Slurm<T> {
 
     /// Asks for a day at a time, which keeps both `sacct` and slurmdbd small.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.check_accounting(false)?;
+        self.tell_horizon(sink)?;
         let now = self.context.host.now();
         let until = selection.until.map_or(now, |until| until.min(now));
         let since =
             selection.since.unwrap_or(until.checked_sub(DAY).unwrap_or(until)).max(Timestamp::UNIX_EPOCH);
 
+        // slurmrestd does not tell whether slurmdbd purges, so only a first run shows that it has not.
+        let mut may_be_purged = self.check_accounting(false)?.purge_jobs_after.is_none();
         let mut from = since;
         // A run that is in several answers is in neighbouring ones.
         let (mut earlier, mut earlier_problems) = (HashSet::default(), HashSet::default());
@@ -142,6 +180,16 @@ impl<T: Transport> History for Slurm<T> {
             })?;
             let problems = counts.examples.iter().filter(|problem| !earlier_problems.contains(*problem));
             problems.for_each(|problem| sink.reject(problem.clone()));
+            if may_be_purged && (!indices.is_empty() || to == until) {
+                may_be_purged = false;
+                let cause =
+                    "slurmrestd has no earlier job, and does not tell whether slurmdbd purges".to_owned();
+                sink.horizon(Horizon {
+                    time: if indices.is_empty() { until } else { from },
+                    cause,
+                    is_certain: false,
+                });
+            }
             // Only now, as a slow reader of the output would otherwise run into the command's deadline.
             if runs.into_iter().try_for_each(|run| sink.run(run)).is_break() || to == until {
                 break;
@@ -171,6 +219,12 @@ impl<T: Transport> History for Slurm<T> {
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
-        self.transport.capacity(since, until)
+        let database = self.database_config.get(|| self.transport.database_config()).unwrap_or_default();
+        let purged_before = self.purged_before(database.purge_events_after.as_deref());
+        Ok(self.transport.capacity(since, until)?.map(|history| CapacityHistory { purged_before, ..history }))
+    }
+
+    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        self.transport.account_parents()
     }
 }

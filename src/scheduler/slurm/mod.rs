@@ -10,6 +10,7 @@ mod job;
 mod node;
 mod node_state;
 mod partition;
+mod purge;
 mod reason;
 mod request;
 mod reservation;

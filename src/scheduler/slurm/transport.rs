@@ -34,8 +34,12 @@ pub trait Transport: Send + Sync + 'static {
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError>;
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
-    /// Whether slurmdbd, which has a `PrivateData` of its own, hides other users' runs from this one.
-    fn hides_runs(&self) -> Result<bool, SourceError>;
+    fn database_config(&self) -> Result<DatabaseConfig, SourceError>;
+
+    /// Each account with its parent.
+    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        Ok(Vec::new())
+    }
 
     /// Every account that slurmdbd knows or knew.
     fn accounts(&self) -> Result<Vec<Name>, SourceError>;
@@ -62,11 +66,24 @@ pub struct SlurmConfig {
     pub has_database: bool,
     /// `gres/gpu` is in `AccountingStorageTRES`.
     pub accounts_gpus: bool,
+    /// `nojobs` is in `AccountingStorageEnforce`.
+    pub records_no_jobs: bool,
     /// Otherwise a job's account is whatever its user typed.
     pub checks_accounts: bool,
     /// From this user, by `PrivateData`.
     pub hides_jobs: bool,
     pub hides_reservations: bool,
+}
+
+/// slurmdbd's configuration. It has a `PrivateData` of its own.
+#[derive(Debug, Clone, Default)]
+pub struct DatabaseConfig {
+    /// From this user.
+    pub hides_runs: bool,
+    pub hides_accounts: bool,
+    /// Such as `12 months` or `NONE`. `None` where the transport does not tell.
+    pub purge_jobs_after: Option<Name>,
+    pub purge_events_after: Option<Name>,
 }
 
 /// The records that the controller has not yet got into the database.

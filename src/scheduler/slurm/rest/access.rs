@@ -95,16 +95,17 @@ impl Access {
             found => found?,
         };
         lock(&self.0).operator = is_operator.then(|| (user.clone(), Instant::now()));
-        match (is_operator, is_private) {
-            (true, _) => Ok(()),
-            (false, Some(_)) => Err(hidden(what, file)),
-            (false, None) => Err(SourceError::unusable(
+        let refusal = match (is_operator, is_private) {
+            (true, _) => return Ok(()),
+            (false, Some(_)) => hidden(what, file),
+            (false, None) => SourceError::unusable(
                 format!(
                     "slurmrestd does not tell whether PrivateData in {file} hides other users' {what} from {user:?}"
                 ),
                 "make that user an operator (sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator), or give --slurm.rest-sees-all if PrivateData is set nowhere",
-            )),
-        }
+            ),
+        };
+        if records == Records::Reservations { Err(refusal) } else { server.context.do_with_own_jobs(refusal) }
     }
 }
 

@@ -14,6 +14,7 @@ use super::reservations::Reservation;
 use super::runs::Run;
 use super::task::Task;
 
+use super::association::Association;
 use super::values::Text;
 use crate::scheduler::slurm::aliases::{alias, hosts};
 use crate::scheduler::slurm::reason;
@@ -103,6 +104,13 @@ impl Names {
 
     pub fn accounts(&mut self, text: &str) -> String {
         rewrite("accounts", text, |account: &mut Named| self.replace(Private::Account, &mut account.name.0))
+    }
+
+    pub fn associations(&mut self, text: &str) -> String {
+        rewrite("associations", text, |association: &mut Association| {
+            self.replace(Private::Account, &mut association.account.0);
+            self.replace(Private::Account, &mut association.parent_account.0);
+        })
     }
 
     pub fn nodes(&mut self, text: &str) -> String {

@@ -42,6 +42,7 @@ impl Config {
             allocates_memory: self.select_type_parameters.to_ascii_uppercase().contains("MEMORY"),
             has_database: self.accounting_storage_type.contains("slurmdbd"),
             accounts_gpus: self.accounting_storage_tres.lists("gres/gpu"),
+            records_no_jobs: self.accounting_storage_enforce.lists("nojobs"),
             checks_accounts: self.accounting_storage_enforce.lists("associations"),
             ..SlurmConfig::default()
         }

@@ -3,6 +3,7 @@
 mod access;
 mod anonymize;
 mod arrays;
+mod association;
 mod caller;
 mod config;
 pub mod endpoint;
@@ -35,6 +36,7 @@ use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Host, SourceError};
 use access::{Access, Records};
 use arrays::CutArrays;
+use association::Association;
 use config::{Config, Named, Statistics};
 use endpoint::Endpoint;
 use server::{Server, Tail, no_tail};
@@ -194,8 +196,18 @@ impl Transport for Rest {
         self.access.require_afresh(&self.server, Records::Runs)
     }
 
-    fn hides_runs(&self) -> Result<bool, SourceError> {
-        self.access.require(&self.server, Records::Runs).map(|()| false)
+    fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
+        self.access.require(&self.server, Records::Runs).map(|()| DatabaseConfig::default())
+    }
+
+    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        if !self.host.has_answer(endpoint::ASSOCIATIONS.name, |_| true) {
+            return Ok(Vec::new());
+        }
+        let cluster = self.cluster_name(&self.config()?)?;
+        let all: Vec<Association> =
+            self.server.all(&endpoint::ASSOCIATIONS, &|_| format!("?cluster={cluster}"))?;
+        Ok(all.iter().map(|one| ((*one.account).into(), (*one.parent_account).into())).collect())
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {

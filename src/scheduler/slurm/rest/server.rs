@@ -13,10 +13,10 @@ use super::reply::{self, Meta};
 use super::token::{Token, TokenSource};
 use crate::scheduler::Context;
 use crate::source::http::{Client, Response};
-use crate::source::{Cache, Exit, Host, SourceError, lossy};
+use crate::source::{Cache, Exit, SourceError, lossy};
 
 pub struct Server {
-    host: Arc<Host>,
+    pub context: Context,
     /// `None` in a replay.
     live: Option<(Client, TokenSource)>,
     /// When live, its version is only where the search begins.
@@ -38,7 +38,7 @@ pub fn no_tail(_: Version) -> String {
 
 impl Server {
     pub fn new(options: &RestOptions, context: &Context) -> Result<Self, SourceError> {
-        let (host, mut live) = (Arc::clone(&context.host), None);
+        let (host, mut live) = (&context.host, None);
         let caller = host.read(CALLER.name, || {
             let url = options.url.as_deref().unwrap_or_default();
             let client = Client::new(url, options.ca_file.as_deref(), host.timeout())?;
@@ -53,7 +53,7 @@ impl Server {
         })?;
         caller.sees_all |= options.sees_all;
         caller.cluster = caller.cluster.or(options.cluster.clone());
-        Ok(Self { host, live, caller, found: Cache::new(&context.poll) })
+        Ok(Self { context: context.clone(), live, caller, found: Cache::new(&context.poll) })
     }
 
     pub fn caller(&self) -> &Caller {
@@ -81,7 +81,7 @@ impl Server {
             if let Some(meta) = self.ask(&DIAG, version, &no_tail, &mut |_| {})? {
                 tracing::debug!("slurmrestd {} has the API v0.0.{version}", &*meta.slurm.release);
                 let caller = Caller { version, user: self.user()?, ..self.caller.clone() };
-                self.host.keep(CALLER.name, json!(caller).to_string().into(), Exit::SUCCESS);
+                self.context.host.keep(CALLER.name, json!(caller).to_string().into(), Exit::SUCCESS);
                 return Ok(Found { version, meta });
             }
         }
@@ -151,7 +151,7 @@ impl Server {
     ) -> Result<Option<Meta>, SourceError> {
         let token = self.live.as_ref().map(|(_, tokens)| tokens.current()).transpose()?;
         let secret = token.as_ref().map_or("", Token::secret);
-        let Response { url, status, mut body } = self.host.fetch(endpoint.name, secret, |limit| {
+        let Response { url, status, mut body } = self.context.host.fetch(endpoint.name, secret, |limit| {
             let ((client, _), token) = self.live.as_ref().zip(token.as_ref()).ok_or(SourceError::NoData)?;
             let user = self.user_of(token);
             let mut headers = vec![("Accept", "application/json"), ("X-SLURM-USER-TOKEN", secret)];

@@ -77,8 +77,8 @@ impl Transport for Shared {
         Ok(())
     }
 
-    fn hides_runs(&self) -> Result<bool, SourceError> {
-        Ok(self.lock().unwrap().hidden)
+    fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
+        Ok(DatabaseConfig { hides_runs: self.lock().unwrap().hidden, ..DatabaseConfig::default() })
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {

@@ -51,7 +51,10 @@ impl Anonymizer {
     }
 
     pub fn accounts(&mut self, text: &str) -> String {
-        each_line(text, |account| Some(self.aliases.of(Private::Account, account).into()))
+        each_line(text, |row| {
+            let accounts = row.split('|').map(|account| self.aliases.of(Private::Account, account));
+            Some(accounts.collect::<Vec<_>>().join("|"))
+        })
     }
 
     pub fn piped(&mut self, text: &str, names: &[&str]) -> String {

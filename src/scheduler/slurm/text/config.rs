@@ -2,11 +2,11 @@
 
 use crate::scheduler::slurm::partition::Defaults;
 use crate::scheduler::slurm::syntax::{given, list};
-use crate::scheduler::slurm::transport::SlurmConfig;
+use crate::scheduler::slurm::transport::{DatabaseConfig, SlurmConfig};
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 10] = [
+pub const KEYS: [&str; 12] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
@@ -14,6 +14,8 @@ pub const KEYS: [&str; 10] = [
     "DefMemPerCPU",
     "JobDefaults",
     "PrivateData",
+    "PurgeEventAfter",
+    "PurgeJobAfter",
     "SelectTypeParameters",
     "SLURM_VERSION",
     "SlurmUser",
@@ -74,18 +76,25 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
             .is_some_and(|value| value.to_ascii_uppercase().contains("MEMORY")),
         has_database,
         accounts_gpus: settings.lists("AccountingStorageTRES", "gres/gpu"),
+        records_no_jobs: settings.lists("AccountingStorageEnforce", "nojobs"),
         checks_accounts: settings.lists("AccountingStorageEnforce", "associations"),
         hides_jobs: private[0] && !sees_everything,
         hides_reservations: private[1] && !sees_everything,
     })
 }
 
-pub fn hides_runs(
+pub fn database(
     text: &str,
     sees_everything: impl FnOnce(&str) -> Result<bool, SourceError>,
-) -> Result<bool, SourceError> {
+) -> Result<DatabaseConfig, SourceError> {
     let settings = ConfigText(text.split_once(DATABASE_SECTION).map_or("", |(_, section)| section));
     settings.require("PrivateData", "sacctmgr")?;
-    Ok(settings.lists("PrivateData", "jobs")
-        && !sees_everything(settings.get("SlurmUser").unwrap_or_default())?)
+    let private = ["jobs", "accounts"].map(|what| settings.lists("PrivateData", what));
+    let hides = private.contains(&true) && !sees_everything(settings.get("SlurmUser").unwrap_or_default())?;
+    Ok(DatabaseConfig {
+        hides_runs: hides && private[0],
+        hides_accounts: hides && private[1],
+        purge_jobs_after: Some(settings.get("PurgeJobAfter").unwrap_or_default().into()),
+        purge_events_after: settings.get("PurgeEventAfter").map(Into::into),
+    })
 }

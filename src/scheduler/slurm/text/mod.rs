@@ -88,10 +88,21 @@ impl Transport for Commands {
         queries::RUNS.read(&self.host, &args, |output| sacct::runs(output, &separator, counts, take))
     }
 
-    fn hides_runs(&self) -> Result<bool, SourceError> {
-        config::hides_runs(&queries::DATABASE_CONFIG.text(&self.host, &[])?, |user| {
-            self.sees_everything(user)
-        })
+    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        if !queries::ACCOUNT_PARENTS.can_be_asked(&self.host) {
+            return Ok(Vec::new());
+        }
+        let rows =
+            queries::ACCOUNT_PARENTS.text(&self.host, &[&format!("Clusters={}", self.config()?.cluster)])?;
+        Ok(rows
+            .lines()
+            .filter_map(|row| row.split_once('|'))
+            .map(|(account, parent)| (account.into(), parent.into()))
+            .collect())
+    }
+
+    fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
+        config::database(&queries::DATABASE_CONFIG.text(&self.host, &[])?, |user| self.sees_everything(user))
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {

@@ -31,6 +31,8 @@ queries! { Anonymizer, SLURM;
     ADMIN_LEVEL = ("admin-level", "sacctmgr -n -P show user", NoRecords, anonymize::admin_level);
     DATABASE_CONFIG = ("database-config", "sacctmgr show config", Failure, anonymize::config);
     ACCOUNTS = ("accounts", "sacctmgr -n -P show account WithDeleted format=Account", NoRecords, Anonymizer::accounts);
+    ACCOUNT_PARENTS = ("account-parents", "sacctmgr -n -P show association WithDeleted format=Account,ParentName", NoRecords,
+        Anonymizer::accounts);
     /// It matters only to a live reading, so captures lack it.
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
