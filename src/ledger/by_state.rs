@@ -16,6 +16,10 @@ impl ByState {
         self.0.into_iter().fold(0, u64::saturating_add)
     }
 
+    pub fn idle(&self) -> u64 {
+        State::IDLE.into_iter().map(|state| self[state]).fold(0, u64::saturating_add)
+    }
+
     pub fn times(self, factor: u64) -> Self {
         Self(self.0.map(|count| count.saturating_mul(factor)))
     }

@@ -6,12 +6,14 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::by_name::Tally;
-use super::idle_wanted::{self, Want};
-use super::placement::{NodeSet, Places};
-use super::{ByName, ByState, Supply, Types, add};
+use super::causes::CauseFinder;
+use super::idle_wanted::{IdleWanted, Want};
+use super::partitions::Partitions;
+use super::placement::Places;
+use super::runnable::{Closed, Runnable, Waiting};
+use super::{ByName, ByState, Rules, Supply, Types, add, asks};
 use crate::model::{
-    Ask, GpuKind, Inventory, JobSize, MigProfile, Name, Pending, Reason, Request, Reservation, ShareKind,
-    Size,
+    Ask, Cause, GpuKind, Inventory, JobSize, Name, Queue, Reason, Request, ShareKind, Snapshot,
 };
 
 #[derive(Debug, Default)]
@@ -28,6 +30,10 @@ pub struct Demand {
     pub oldest_runnable: BTreeMap<Name, Timestamp>,
     /// Only `free`, `planned` and `stranded` are ever above 0.
     pub idle_wanted: BTreeMap<GpuKind, ByState>,
+    /// The same devices.
+    pub idle_wanted_by_cause: BTreeMap<(GpuKind, Cause), u64>,
+    /// By partition, how many more GPUs its QOS allows.
+    pub headroom: BTreeMap<Name, u64>,
 }
 
 /// The jobs that make one request for one reason.
@@ -41,17 +47,20 @@ struct JobGroup<'a> {
 
 impl Demand {
     pub fn new(
-        pending: &[Pending],
-        inventory: &Inventory,
+        snapshot: &Snapshot,
+        (inventory, queue): (&Inventory, &Queue),
         types: &Types<'_>,
-        reservations: Option<&[Reservation]>,
         supply: &Supply,
     ) -> Self {
-        let places = Places::new(&inventory.nodes, types, reservations.unwrap_or_default());
+        let places =
+            Places::new(inventory, types, snapshot.reservations.as_deref().map_or(&[], Vec::as_slice));
+        let settings = Partitions::new(inventory, None, &Rules::default());
+        let runnable = Runnable::new(queue, snapshot.limits.as_deref(), &settings, &places);
         let known_partitions: HashSet<&Name> = (inventory.partitions.iter().map(|partition| &partition.name))
             .chain(supply.by_partition.keys().map(|(name, _)| name))
             .collect();
         let mut demand = Self::at_zero(inventory, supply);
+        demand.headroom = runnable.headroom(supply.by_partition.keys().map(|(name, _)| name));
         let (mut by_partition, mut by_account, mut by_user) =
             (Tally::default(), Tally::default(), Tally::default());
         for (partition, kind) in supply.by_partition.keys() {
@@ -59,11 +68,12 @@ impl Demand {
                 .into_iter()
                 .for_each(|reason| by_partition.add((kind.clone(), reason), [(partition, 0)]));
         }
-        let mut wants = Vec::with_capacity(pending.len());
+        let mut wants = Vec::with_capacity(queue.pending.len());
 
-        for ((request, reason), job_group) in job_groups(pending) {
-            let nodes = places.nodes_for(&request.placement);
-            let asks = resolve(request, &nodes, &places);
+        for ((request, reason, closed), job_group) in job_groups(runnable, queue.pending.len()) {
+            let nodes =
+                places.nodes_through(closed.others(&request.placement.partitions), &request.placement);
+            let asks = asks::resolve(request, &nodes, &places);
             if asks.is_empty() && request.shares.is_empty() {
                 continue;
             }
@@ -96,7 +106,7 @@ impl Demand {
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
                     let choices = places.choices(&ask, &nodes);
-                    wants.push(Want { placement: &request.placement, ask: Ask { count, ..ask }, choices });
+                    wants.push(Want { request, closed, ask: Ask { count, ..ask }, choices });
                 }
             }
         }
@@ -107,7 +117,10 @@ impl Demand {
             .filter_map(|(user, (kind, reason), _)| reason.is_runnable().then_some((user, kind)))
             .collect();
         runnable.into_iter().for_each(|(_, kind)| add(&mut demand.runnable_users, kind.clone(), 1));
-        demand.idle_wanted = idle_wanted::matched(wants, &places, &inventory.nodes, supply);
+        let causes =
+            CauseFinder::new(snapshot, (&inventory.nodes, queue), supply, &places, &settings).find(&wants);
+        IdleWanted { by_state: demand.idle_wanted, by_cause: demand.idle_wanted_by_cause } =
+            IdleWanted::new(wants, &causes, &places, &inventory.nodes, supply);
         demand
     }
 
@@ -129,78 +142,25 @@ impl Demand {
     }
 }
 
-/// In the order of the queue, so that equal input gives equal figures.
-fn job_groups(pending: &[Pending]) -> Vec<((&Request, Reason), JobGroup<'_>)> {
-    let mut positions = HashMap::with_capacity_and_hasher(pending.len(), Default::default());
-    let mut job_groups = Vec::<(_, JobGroup<'_>)>::with_capacity(pending.len());
-    for job in pending {
-        let key = (&*job.request, job.reason);
+/// In the order in which they come, so that equal input gives equal figures.
+fn job_groups(jobs: Runnable<'_>, count: usize) -> Vec<((&Request, Reason, Closed), JobGroup<'_>)> {
+    let mut positions = HashMap::with_capacity_and_hasher(count, Default::default());
+    let mut job_groups = Vec::<(_, JobGroup<'_>)>::with_capacity(count);
+    jobs.each(|Waiting { job, reason, tasks, closed }| {
+        let key = (&*job.request, reason, closed);
         let position = *positions.entry(key).or_insert_with(|| {
             job_groups.push((key, JobGroup { owners: Vec::with_capacity(1), ..JobGroup::default() }));
             job_groups.len() - 1
         });
         let job_group = &mut job_groups[position].1;
-        job_group.tasks = job_group.tasks.saturating_add(job.tasks);
+        job_group.tasks = job_group.tasks.saturating_add(tasks);
         job_group.oldest = job_group.oldest.into_iter().chain(job.eligible).min();
         match job_group.owners.last_mut() {
-            Some((user, account, tasks)) if **user == job.user && **account == job.account => {
-                *tasks = tasks.saturating_add(job.tasks)
+            Some((user, account, sum)) if **user == job.user && **account == job.account => {
+                *sum = sum.saturating_add(tasks)
             }
-            _ => job_group.owners.push((&job.user, &job.account, job.tasks)),
+            _ => job_group.owners.push((&job.user, &job.account, tasks)),
         }
-    }
+    });
     job_groups
-}
-
-/// What one task counts for, each part with the kind that it is shown under.
-fn resolve(request: &Request, nodes: &NodeSet, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
-    let asks: Vec<_> = request
-        .gpus
-        .iter()
-        .filter(|ask| ask.count > 0)
-        .map(|ask| (places.kinds_for(ask, nodes), ask))
-        .collect();
-
-    if let Some(node_count) = request.whole_nodes.filter(|_| asks.iter().all(|(kinds, _)| !kinds.is_empty()))
-    {
-        let kinds: Vec<_> = asks.iter().flat_map(|(kinds, _)| kinds).copied().collect();
-        if let Some(shape) = places.common_shape(&kinds, nodes) {
-            let asked = asks.iter().map(|(_, ask)| ask.count).fold(0, u64::saturating_add);
-            let on_a_node = shape.iter().map(|&(_, count)| count).fold(0, u64::saturating_add);
-            let node_count = node_count.max(asked.div_ceil(on_a_node.max(1)));
-            let every_device = |(kind, count): (&GpuKind, u64)| {
-                let size = kind.slices().map_or(Size::WholeGpu, Size::MigSlices);
-                (
-                    kind.clone(),
-                    Ask {
-                        gpu_type: Some(kind.gpu_type.clone()),
-                        size,
-                        count: count.saturating_mul(node_count),
-                    },
-                )
-            };
-            return shape.into_iter().map(every_device).collect();
-        }
-    }
-    asks.into_iter().map(|(kinds, ask)| (label(ask, kinds, places), ask.clone())).collect()
-}
-
-/// The kind that a request is shown under. Only the inventory's names are used, never the user's.
-fn label(ask: &Ask, usable: Vec<&GpuKind>, places: &Places<'_>) -> GpuKind {
-    let names_something = ask.gpu_type.is_some() || matches!(ask.size, Size::MigSlices(_));
-    let kinds = if usable.is_empty() && names_something { places.kinds_anywhere(ask) } else { usable };
-    let all_share = |same: &dyn Fn(&GpuKind, &GpuKind) -> bool| {
-        kinds.first().filter(|first| kinds.iter().all(|kind| same(first, kind)))
-    };
-    let gpu_type = match (all_share(&|a, b| a.gpu_type == b.gpu_type), &ask.gpu_type) {
-        (Some(kind), _) => &kind.gpu_type,
-        (None, Some(typed)) => places.types.spelling(typed).map_or(GpuKind::UNKNOWN, Name::as_str),
-        (None, None) => GpuKind::ANY,
-    };
-    let mig = match (all_share(&|a, b| a.mig == b.mig), ask.size) {
-        (Some(kind), _) => kind.mig.clone(),
-        (None, Size::MigSlices(slices)) => MigProfile::of_size(slices),
-        (None, _) => None,
-    };
-    GpuKind { gpu_type: gpu_type.into(), mig }
 }

@@ -6,29 +6,39 @@ use std::collections::BTreeMap;
 use fixedbitset::Block;
 use foldhash::HashMap;
 
+use super::causes::Causes;
 use super::node_states::take;
 use super::placement::{NodeSet, Places, fits};
-use super::{ByState, Supply};
-use crate::model::{Ask, Devices, GpuKind, Node, Placement, State};
+use super::runnable::Closed;
+use super::{ByState, Supply, add};
+use crate::model::{Ask, Cause, Devices, GpuKind, Node, Request, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 
 pub struct Want<'a> {
-    pub placement: &'a Placement,
+    pub request: &'a Request,
+    pub closed: Closed,
     pub ask: Ask,
     /// The fewer, the earlier it is matched.
     pub choices: usize,
+}
+
+/// The same devices, split in two ways.
+#[derive(Debug, Default)]
+pub struct IdleWanted {
+    pub by_state: BTreeMap<GpuKind, ByState>,
+    pub by_cause: BTreeMap<(GpuKind, Cause), u64>,
 }
 
 /// The idle devices of one kind, in one state.
 struct Pool<'a> {
     kind: &'a GpuKind,
     state: State,
-    /// Those that have devices left to match, and how many each has.
-    nodes: NodeSet,
-    left: HashMap<usize, u64>,
-    matched: u64,
+    /// The nodes that have devices left to match: those on which some job fits, and then the others.
+    nodes: [NodeSet; 2],
+    left: HashMap<usize, (u64, Cause)>,
+    matched: [u64; Cause::ALL.len()],
 }
 
 /// The words of a set that have nodes in them, by index. A narrow request has few, however large the cluster.
@@ -39,67 +49,84 @@ fn words(nodes: &NodeSet) -> Vec<(usize, Block)> {
 impl Pool<'_> {
     /// Takes from `wanted` what it can match on the `usable` nodes.
     fn serve(&mut self, wanted: &mut u64, usable: &[(usize, Block)]) {
-        let words = self.nodes.as_mut_slice();
-        for &(index, usable) in usable {
-            while words[index] & usable != 0 {
-                let bit = (words[index] & usable).trailing_zeros();
-                let position = index * Block::BITS as usize + bit as usize;
-                let left = self.left.entry(position).or_default();
-                let taken = take(wanted, *left);
-                *left -= taken;
-                self.matched = self.matched.saturating_add(taken);
-                if *left > 0 {
-                    return;
+        for words in self.nodes.iter_mut().map(NodeSet::as_mut_slice) {
+            for &(index, usable) in usable {
+                while words[index] & usable != 0 {
+                    let bit = (words[index] & usable).trailing_zeros();
+                    let position = index * Block::BITS as usize + bit as usize;
+                    let (left, cause) = self.left.entry(position).or_insert((0, Cause::Unknown));
+                    let taken = take(wanted, *left);
+                    *left -= taken;
+                    self.matched[*cause as usize] = self.matched[*cause as usize].saturating_add(taken);
+                    if *left > 0 {
+                        return;
+                    }
+                    self.left.remove(&position);
+                    words[index] &= !(1 << bit);
                 }
-                self.left.remove(&position);
-                words[index] &= !(1 << bit);
             }
         }
     }
 }
 
-pub fn matched(
-    mut wants: Vec<Want<'_>>,
-    places: &Places<'_>,
-    nodes: &[Node],
-    supply: &Supply,
-) -> BTreeMap<GpuKind, ByState> {
-    let mut pools = pools(nodes, supply);
-    wants.sort_by_key(|want| want.choices);
-    for want in wants.iter().filter(|want| want.choices > 0) {
-        // It is made again, as keeping a set for each request takes too much memory.
-        let usable = LazyCell::new(|| words(&places.nodes_for(want.placement)));
-        let mut wanted = want.ask.count;
-        for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
-            pool.serve(&mut wanted, &usable);
-            if wanted == 0 {
-                break;
+impl IdleWanted {
+    pub(super) fn new(
+        mut wants: Vec<Want<'_>>,
+        causes: &Causes,
+        places: &Places<'_>,
+        nodes: &[Node],
+        supply: &Supply,
+    ) -> Self {
+        let mut pools = pools(nodes, supply, causes);
+        wants.sort_by_key(|want| want.choices);
+        for want in wants.iter().filter(|want| want.choices > 0) {
+            // It is made again, as keeping a set for each request takes too much memory.
+            let placement = &want.request.placement;
+            let usable = LazyCell::new(|| {
+                words(&places.nodes_through(want.closed.others(&placement.partitions), placement))
+            });
+            let mut wanted = want.ask.count;
+            for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
+                pool.serve(&mut wanted, &usable);
+                if wanted == 0 {
+                    break;
+                }
             }
         }
+        let mut all = Self::default();
+        for kind in supply.cluster.keys() {
+            all.by_state.insert(kind.clone(), ByState::default());
+            all.by_cause.extend(Cause::ALL.map(|cause| ((kind.clone(), cause), 0)));
+        }
+        for pool in pools {
+            all.by_state.entry(pool.kind.clone()).or_default()[pool.state] =
+                pool.matched.into_iter().fold(0, u64::saturating_add);
+            for (cause, count) in Cause::ALL.into_iter().zip(pool.matched) {
+                add(&mut all.by_cause, (pool.kind.clone(), cause), count);
+            }
+        }
+        all
     }
-    let mut matched: BTreeMap<_, _> =
-        supply.cluster.keys().map(|kind| (kind.clone(), ByState::default())).collect();
-    for pool in pools {
-        matched.entry(pool.kind.clone()).or_default()[pool.state] = pool.matched;
-    }
-    matched
 }
 
 /// In the order in which they are matched.
-fn pools<'a>(nodes: &'a [Node], supply: &Supply) -> Vec<Pool<'a>> {
+fn pools<'a>(nodes: &'a [Node], supply: &Supply, causes: &Causes) -> Vec<Pool<'a>> {
     let mut pools = BTreeMap::new();
     for (position, (node, states)) in nodes.iter().zip(&supply.nodes).enumerate() {
-        for (Devices { kind, .. }, counts) in node.devices.iter().zip(&states.devices) {
+        for (index, (Devices { kind, .. }, counts)) in node.devices.iter().zip(&states.devices).enumerate() {
+            // It has none if no job wants it.
+            let Some(&cause) = causes.get(&(position, index)) else { continue };
             for (rank, state) in ORDER.into_iter().enumerate().filter(|&(_, state)| counts[state] > 0) {
                 let pool = pools.entry((rank, kind)).or_insert_with(|| Pool {
                     kind,
                     state,
-                    nodes: NodeSet::with_capacity(nodes.len()),
+                    nodes: std::array::from_fn(|_| NodeSet::with_capacity(nodes.len())),
                     left: HashMap::default(),
-                    matched: 0,
+                    matched: Default::default(),
                 });
-                pool.nodes.insert(position);
-                pool.left.insert(position, counts[state]);
+                let cause = if state == State::Planned { cause.min(Cause::Backfill) } else { cause };
+                pool.nodes[usize::from(cause != Cause::Fits)].insert(position);
+                pool.left.insert(position, (counts[state], cause));
             }
         }
     }

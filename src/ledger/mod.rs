@@ -1,17 +1,24 @@
 //! Pure arithmetic on the model: what state each device is in, who waits for it, and who used it.
 
 mod allocations;
+mod allowance;
+mod asks;
 mod by_name;
 mod by_state;
+mod causes;
 mod counters;
 mod demand;
 mod distinct;
+mod fit;
 mod idle_wanted;
 mod node_states;
 mod partitions;
 pub mod period;
 mod placement;
+mod preemptible;
 mod reserved;
+mod room;
+mod runnable;
 mod supply;
 #[cfg(test)]
 pub mod tests;
@@ -24,7 +31,13 @@ pub use by_state::ByState;
 pub use counters::{Counters, Moment};
 pub use demand::Demand;
 pub use distinct::DistinctRuns;
-pub use node_states::{NodeStates, Rules};
+pub use fit::{Offer, fit};
+pub use node_states::NodeStates;
+pub use partitions::Rules;
+pub use preemptible::Preemptible;
+pub use reserved::deadlines;
+pub use room::Room;
+pub use runnable::admits;
 pub use supply::Supply;
 pub use types::Types;
 pub use usage::{Usage, WAIT_BUCKETS, Waits};
@@ -46,10 +59,9 @@ impl Ledger {
             return Self { snapshot, ..Self::default() };
         };
         let queue = snapshot.queue.as_deref();
-        let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
         let types = Types::new(inventory);
-        let supply = Supply::new(inventory, &types, reservations, queue, rules);
-        let demand = queue.map(|queue| Demand::new(&queue.pending, inventory, &types, reservations, &supply));
+        let supply = Supply::new(&snapshot, inventory, &types, rules);
+        let demand = queue.map(|queue| Demand::new(&snapshot, (inventory, queue), &types, &supply));
         let allocations = queue.map(|queue| Allocations::new(&queue.running, &types));
         Self { snapshot, supply: Some(supply), demand, allocations }
     }

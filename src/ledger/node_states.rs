@@ -1,19 +1,12 @@
 //! Puts each device of one node in the first state that fits.
 
-use super::ByState;
+use std::cmp::Reverse;
+
+use super::fit::gpus_by_default;
 use super::partitions::Partitions;
 use super::reserved::{ReservedOnNode, is_unavailable};
-use crate::model::{Condition, Devices, Node, Partition, State};
-
-const DEFAULT_CPUS_PER_GPU: u64 = 1;
-const DEFAULT_MEMORY_PER_GPU_MIB: u64 = 1024;
-
-/// The site's word on what a one-GPU job needs, which outranks the partitions' defaults.
-#[derive(Debug, Clone, Default)]
-pub struct Rules {
-    pub cpus_per_gpu: Option<u64>,
-    pub memory_per_gpu_mib: Option<u64>,
-}
+use super::{ByState, Room};
+use crate::model::{Condition, Devices, Node, Partition, State, Stranded};
 
 /// The lists are in the order of the node's own.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,19 +16,31 @@ pub struct NodeStates {
     /// `None` where the scheduler does not say how many units are in use.
     pub shares: Vec<Option<ByState>>,
     pub unavailable: bool,
-    /// What jobs outside reservations could still be given.
-    pub cpus_left: Option<u64>,
+    pub maintenance: bool,
+    /// Why the devices that are stranded are.
+    pub stranded: Stranded,
 }
 
 impl NodeStates {
-    pub fn new(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode, rules: &Rules) -> Self {
-        let unavailable = is_unavailable(node, partitions, on_node);
-        let cpus_left = node.cpus_left.map(|cpus| cpus.saturating_sub(on_node.idle_cpus));
-        let room = partitions
-            .open_on(node)
-            .map(|partition| room_for_jobs(node, cpus_left, partition, rules))
-            .max()
-            .unwrap_or(0);
+    /// As the jobs of one partition see them or, without one, as those see them that can be given most.
+    pub(super) fn new(
+        node: &Node,
+        room: &Room,
+        on_node: &ReservedOnNode,
+        partitions: &Partitions,
+        only: Option<&Partition>,
+    ) -> Self {
+        let unavailable = is_unavailable(node, partitions, on_node) || only.is_some_and(|only| only.down);
+        let given =
+            |partition| (!partitions.forbids_gpus(partition)).then(|| gpus_by_default(partition, room));
+        let best = match only {
+            Some(only) => given(only),
+            // Of those that give none, one that lacks CPUs or memory says more than one that is exclusive.
+            None => {
+                partitions.open_on(node).filter_map(given).max_by_key(|&(gpus, cause)| (gpus, Reverse(cause)))
+            }
+        };
+        let (room, stranded) = best.unwrap_or((0, Stranded::Other));
 
         // The state of whatever is idle, where the node as a whole settles it.
         let shut = if unavailable {
@@ -44,7 +49,7 @@ impl NodeStates {
             Some(State::Reserved)
         } else if node.condition == Condition::PoweredDown {
             Some(State::PoweredDown)
-        } else if node.closed || room == 0 {
+        } else if room == 0 {
             Some(State::Stranded)
         } else {
             None
@@ -82,7 +87,14 @@ impl NodeStates {
             states[shut.unwrap_or(if planned { State::Planned } else { State::Free })] += idle;
             Some(states)
         });
-        Self { uncut: uncut.collect(), shares: shares.collect(), devices, unavailable, cpus_left }
+        Self {
+            uncut: uncut.collect(),
+            shares: shares.collect(),
+            devices,
+            unavailable,
+            maintenance: on_node.maintenance,
+            stranded,
+        }
     }
 }
 
@@ -103,18 +115,6 @@ fn split(devices: &Devices, reserved: u64, shut: Option<State>, room: &mut u64) 
     states[State::Planned] = take(&mut usable, devices.planned);
     states[State::Free] = usable;
     states
-}
-
-/// How many more one-GPU jobs of this partition the node's CPUs and memory would hold. Devices beyond that are stranded.
-fn room_for_jobs(node: &Node, cpus_left: Option<u64>, partition: &Partition, rules: &Rules) -> u64 {
-    let cpus = rules.cpus_per_gpu.or(partition.cpus_per_gpu).unwrap_or(DEFAULT_CPUS_PER_GPU);
-    let cpus = cpus.checked_next_multiple_of(node.cpu_step.max(1)).unwrap_or(cpus);
-    let memory = (rules.memory_per_gpu_mib.or(partition.memory_per_gpu_mib))
-        .or(partition.memory_per_cpu_mib.map(|memory| memory.saturating_mul(cpus)))
-        .unwrap_or(DEFAULT_MEMORY_PER_GPU_MIB);
-    let fits =
-        |left: Option<u64>, each: u64| left.and_then(|left| left.checked_div(each)).unwrap_or(u64::MAX);
-    fits(cpus_left, cpus).min(fits(node.memory_left_mib, memory))
 }
 
 /// Takes as much of `wanted` as there is.

@@ -1,27 +1,61 @@
 //! The partitions of an inventory, by name.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::model::{Inventory, Node, Partition};
+use crate::model::{Inventory, Limits, Name, Node, Partition, Resource};
 
-pub struct Partitions<'a> {
-    listed: HashMap<&'a str, &'a Partition>,
-    unlisted: Partition,
+/// The site's word on what a one-GPU job needs, which outranks the partitions' defaults.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub cpus_per_gpu: Option<u64>,
+    pub memory_per_gpu_mib: Option<u64>,
 }
 
-impl<'a> Partitions<'a> {
-    pub fn new(inventory: &'a Inventory) -> Self {
-        let listed = inventory.partitions.iter().map(|partition| (partition.name.as_str(), partition));
-        Self { listed: listed.collect(), unlisted: Partition::default() }
+#[derive(Debug)]
+pub struct Partitions {
+    listed: HashMap<Name, Partition>,
+    unlisted: Partition,
+    without_gpus: HashSet<Name>,
+}
+
+impl Partitions {
+    pub fn new(inventory: &Inventory, limits: Option<&Limits>, rules: &Rules) -> Self {
+        let with_rules = |partition: &Partition| Partition {
+            cpus_per_gpu: rules.cpus_per_gpu.or(partition.cpus_per_gpu),
+            memory_per_gpu_mib: rules.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
+            ..partition.clone()
+        };
+        let forbids_gpus = |partition: &&Partition| {
+            let qos = partition.qos.as_ref().and_then(|name| limits?.qos.get(name));
+            qos.is_some_and(|qos| {
+                qos.limits.iter().any(|limit| limit.resource == Resource::Gpus && limit.most == 0)
+            })
+        };
+        let listed = || inventory.partitions.iter();
+        Self {
+            listed: listed().map(|partition| (partition.name.clone(), with_rules(partition))).collect(),
+            unlisted: with_rules(&Partition::default()),
+            without_gpus: listed().filter(forbids_gpus).map(|partition| partition.name.clone()).collect(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Partition> {
+        self.listed.values()
+    }
+
+    /// One that is not listed is up, and has no defaults.
+    pub fn get(&self, name: &str) -> &Partition {
+        self.listed.get(name).unwrap_or(&self.unlisted)
+    }
+
+    /// Its QOS lets no job have a GPU.
+    pub fn forbids_gpus(&self, partition: &Partition) -> bool {
+        self.without_gpus.contains(&partition.name)
     }
 
     /// The partitions through which a job can reach the node.
     pub fn open_on(&self, node: &Node) -> impl Iterator<Item = &Partition> {
-        let named = node
-            .partitions
-            .iter()
-            .flatten()
-            .map(|name| self.listed.get(name.as_str()).copied().unwrap_or(&self.unlisted));
+        let named = node.partitions.iter().flatten().map(|name| self.get(name));
         named.chain(node.partitions.is_none().then_some(&self.unlisted)).filter(|partition| !partition.down)
     }
 }

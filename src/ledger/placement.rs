@@ -3,10 +3,10 @@
 use std::hash::Hash;
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Types;
-use crate::model::{Ask, Features, GpuKind, Name, Node, Placement, Reservation, Size};
+use crate::model::{Ask, Features, GpuKind, Inventory, Name, Node, Placement, Reservation, Size};
 
 pub type NodeSet = FixedBitSet;
 
@@ -57,7 +57,7 @@ fn groups<K: Hash + Eq>(node_count: usize, members: impl Iterator<Item = (K, usi
 }
 
 /// The devices of a node, by kind and number.
-type Shape<'a> = Vec<(&'a GpuKind, u64)>;
+pub type Shape<'a> = Vec<(&'a GpuKind, u64)>;
 
 pub struct Places<'a> {
     nodes: &'a [Node],
@@ -71,6 +71,8 @@ pub struct Places<'a> {
     /// The nodes that have a first kind, those that have a second, and so on.
     by_kind_count: Vec<Group>,
     by_shape: HashMap<Shape<'a>, Group>,
+    /// The partitions whose every node has GPUs.
+    only_gpus: HashSet<&'a Name>,
 }
 
 fn shape(node: &Node) -> Shape<'_> {
@@ -87,8 +89,8 @@ pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(nodes: &'a [Node], types: &'a Types<'a>, reservations: &'a [Reservation]) -> Self {
-        let count = nodes.len();
+    pub fn new(inventory: &'a Inventory, types: &'a Types<'a>, reservations: &'a [Reservation]) -> Self {
+        let (nodes, count) = (inventory.nodes.as_slice(), inventory.nodes.len());
         let each = || nodes.iter().enumerate();
         let partitions = each().flat_map(|(position, node)| {
             let named = node.partitions.iter().flatten().map(|name| Some(name.as_str()));
@@ -108,9 +110,21 @@ impl<'a> Places<'a> {
         by_kind.sort_unstable_by_key(|&(kind, _)| kind);
         let nth_kinds =
             each().flat_map(|(position, node)| (0..node.devices.len()).map(move |nth| (nth, position)));
+        let mut gpu_nodes = HashMap::<&Name, u64>::default();
+        for name in nodes
+            .iter()
+            .filter(|node| !node.devices.is_empty())
+            .flat_map(|node| node.partitions.iter().flatten())
+        {
+            *gpu_nodes.entry(name).or_default() += 1;
+        }
+        let only_gpus = (inventory.partitions.iter()).filter(|partition| {
+            gpu_nodes.get(&partition.name).is_some_and(|&count| Some(count) == partition.node_count)
+        });
         Self {
             nodes,
             types,
+            only_gpus: only_gpus.map(|partition| &partition.name).collect(),
             by_partition: groups(count, partitions),
             by_feature: groups(count, features),
             by_reservation: groups(count, reserved),
@@ -133,17 +147,28 @@ impl<'a> Places<'a> {
     }
 
     pub fn nodes_for(&self, placement: &Placement) -> NodeSet {
+        self.nodes_through(&placement.partitions, placement)
+    }
+
+    /// With these partitions in place of its own.
+    pub fn nodes_through<'n>(
+        &self,
+        partitions: impl IntoIterator<Item = &'n Name>,
+        placement: &Placement,
+    ) -> NodeSet {
         let mut set = if placement.partitions.is_empty() {
             self.every_node()
         } else {
-            let names = placement.partitions.iter().map(|name| Some(name.as_str())).chain([None]);
+            let names = partitions.into_iter().map(|name| Some(name.as_str())).chain([None]);
             self.union(names.filter_map(|name| self.by_partition.get(&name)))
         };
         if let Some(features) = &placement.features {
             self.keep_those_with(features, &mut set);
         }
-        if let Some(reservation) = &placement.reservation {
-            self.keep(self.by_reservation.get(reservation.as_str()), &mut set);
+        if !placement.reservations.is_empty() {
+            let reserved =
+                placement.reservations.iter().filter_map(|name| self.by_reservation.get(name.as_str()));
+            set.intersect_with(&self.union(reserved));
         }
         if let Some(names) = &placement.only_nodes {
             self.keep(Some(&Group::Few(self.positions(names).collect())), &mut set);
@@ -209,11 +234,20 @@ impl<'a> Places<'a> {
         self.fitting(ask).map(|(_, group)| group.count_in(nodes)).sum()
     }
 
-    /// The devices of each of those `nodes` that have one of `kinds`, if they are all alike.
-    pub fn common_shape(&self, kinds: &[&GpuKind], nodes: &NodeSet) -> Option<Shape<'a>> {
-        let groups = self.by_kind.iter().filter(|(kind, _)| kinds.contains(kind)).map(|(_, group)| group);
-        let fitting = &self.union(groups) & nodes;
-        let first = shape(&self.nodes[fitting.minimum()?]);
-        (self.by_shape.get(&first)?.count_in(&fitting) == fitting.count_ones(..)).then_some(first)
+    /// Each shape that some of these nodes have.
+    pub fn shapes(&self, nodes: &NodeSet) -> impl Iterator<Item = &Shape<'a>> {
+        self.by_shape.iter().filter(|(_, group)| group.meets(nodes)).map(|(shape, _)| shape)
+    }
+
+    /// Whether the job is known to have no choice of a node without GPUs.
+    pub fn all_have_gpus(&self, placement: &Placement) -> bool {
+        let has_gpus = |position: usize| !self.nodes[position].devices.is_empty();
+        let named = placement
+            .only_nodes
+            .as_ref()
+            .is_some_and(|names| names.iter().all(|name| self.types.position(name).is_some_and(has_gpus)));
+        named
+            || !placement.partitions.is_empty()
+                && placement.partitions.iter().all(|name| self.only_gpus.contains(name))
     }
 }

@@ -1,17 +1,19 @@
-//! What active reservations take from each node.
+//! What reservations take from each node, now or later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 
 use super::partitions::Partitions;
 use super::{ByState, Types};
 use crate::model::{
-    Condition, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run, State,
+    Condition, Deadline, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run,
+    State,
 };
 
 /// What reservations keep from other jobs on one node.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ReservedOnNode {
     pub maintenance: bool,
     pub whole: bool,
@@ -20,10 +22,45 @@ pub struct ReservedOnNode {
     pub idle_cpus: u64,
 }
 
-pub fn is_unavailable(node: &Node, partitions: &Partitions<'_>, on_node: &ReservedOnNode) -> bool {
+pub fn is_unavailable(node: &Node, partitions: &Partitions, on_node: &ReservedOnNode) -> bool {
     node.condition == Condition::Unavailable
         || on_node.maintenance
         || partitions.open_on(node).next().is_none()
+}
+
+/// The next reservation of each node. One of only a part counts too, as it may be the part that a job needs.
+pub fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, Deadline> {
+    let mut deadlines = HashMap::default();
+    let coming = reservations
+        .iter()
+        .filter(|reservation| !reservation.active && reservation.end.is_none_or(|end| end > now));
+    for reservation in coming {
+        let Some(time) = reservation.start else { continue };
+        let deadline = Deadline { time, kind: reservation.kind };
+        for node in &reservation.nodes {
+            let earliest = deadlines.entry(node.as_str()).or_insert(deadline);
+            *earliest = deadline.min(*earliest);
+        }
+    }
+    deadlines
+}
+
+pub fn by_maintenance(
+    reservations: &[Reservation],
+    nodes: &[Node],
+    types: &Types<'_>,
+) -> BTreeMap<(Name, GpuKind), u64> {
+    let mut totals = BTreeMap::new();
+    for reservation in
+        reservations.iter().filter(|reservation| reservation.kind == ReservationKind::Maintenance)
+    {
+        let positions: BTreeSet<_> =
+            reservation.nodes.iter().filter_map(|name| types.position(name)).collect();
+        for devices in positions.into_iter().flat_map(|position| &nodes[position].devices) {
+            super::add(&mut totals, (reservation.name.clone(), devices.kind.clone()), devices.total);
+        }
+    }
+    totals
 }
 
 pub struct Reserved {
@@ -35,7 +72,7 @@ pub struct Reserved {
 
 pub fn reserve(
     nodes: &[Node],
-    partitions: &Partitions<'_>,
+    partitions: &Partitions,
     types: &Types<'_>,
     reservations: Option<&[Reservation]>,
     queue: Option<&Queue>,
@@ -101,11 +138,8 @@ impl OwnUse {
     fn of(runs: &[&Run], types: &Types<'_>) -> Self {
         let mut own = Self::default();
         for run in runs {
-            let hosts = run.hosts.len() as u64;
             let held = types.settle(run);
-            for (host, name) in (0..).zip(&run.hosts) {
-                let Some(position) = types.position(name) else { continue };
-                let share = |total: u64| total / hosts + u64::from(host < total % hosts);
+            for (position, share) in types.nodes_of(run) {
                 let grow = |sum: &mut u64, total| *sum = sum.saturating_add(share(total));
                 grow(own.cpus.entry(position).or_default(), run.cpus.unwrap_or(0));
                 for gpus in &held {
@@ -119,7 +153,7 @@ impl OwnUse {
 
 struct ReservedBuilder<'a> {
     nodes: &'a [Node],
-    partitions: &'a Partitions<'a>,
+    partitions: &'a Partitions,
     types: &'a Types<'a>,
     by_node: Vec<ReservedOnNode>,
     counts: BTreeMap<(Name, GpuKind), ByState>,

@@ -6,8 +6,10 @@ use foldhash::HashMap;
 
 use super::node_states::NodeStates;
 use super::partitions::Partitions;
-use super::{ByState, Rules, Types, reserved};
-use crate::model::{GpuKind, Inventory, Name, Queue, Reservation};
+use super::reserved::{self, ReservedOnNode};
+use super::room::{self, PartitionJobs};
+use super::{ByState, Preemptible, Room, Rules, Types};
+use crate::model::{GpuKind, Inventory, Name, Node, Snapshot};
 
 #[derive(Debug)]
 pub struct Supply {
@@ -16,38 +18,50 @@ pub struct Supply {
     pub cluster: BTreeMap<GpuKind, ByState>,
     /// Compute slices that belong to no instance, by type.
     pub uncut: BTreeMap<Name, ByState>,
+    /// Each by its own settings.
     pub by_partition: BTreeMap<(Name, GpuKind), ByState>,
     /// Active ones; `None` while reservations are unknown.
     pub by_reservation: Option<BTreeMap<(Name, GpuKind), ByState>>,
+    /// All the devices of their nodes. Future ones are included.
+    pub by_maintenance: BTreeMap<(Name, GpuKind), u64>,
+    pub preemptible: Option<Preemptible>,
+    /// With the site's rules in place of their defaults.
+    pub partitions: Partitions,
+    /// These two are in the order of the inventory.
+    reserved: Vec<ReservedOnNode>,
+    jobs: Vec<Vec<PartitionJobs>>,
 }
 
 impl Supply {
-    pub fn new(
-        inventory: &Inventory,
-        types: &Types<'_>,
-        reservations: Option<&[Reservation]>,
-        queue: Option<&Queue>,
-        rules: &Rules,
-    ) -> Self {
-        let partitions = Partitions::new(inventory);
+    pub fn new(snapshot: &Snapshot, inventory: &Inventory, types: &Types<'_>, rules: &Rules) -> Self {
+        let (queue, limits) = (snapshot.queue.as_deref(), snapshot.limits.as_deref());
+        let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
+        let running = queue.map(|queue| queue.running.as_slice());
+        let partitions = Partitions::new(inventory, limits, rules);
         let reserved = reserved::reserve(&inventory.nodes, &partitions, types, reservations, queue);
-        let nodes: Vec<_> = (inventory.nodes.iter().zip(&reserved.by_node))
-            .map(|(node, on_node)| NodeStates::new(node, &partitions, on_node, rules))
-            .collect();
+        let jobs = room::jobs_by_node(running.unwrap_or_default(), &partitions, types, inventory.nodes.len());
 
+        let mut nodes = Vec::with_capacity(inventory.nodes.len());
         let mut cluster = HashMap::<&GpuKind, ByState>::default();
         let mut by_partition = HashMap::<(&Name, &GpuKind), ByState>::default();
         let mut uncut = BTreeMap::<Name, ByState>::new();
-        for (node, states) in inventory.nodes.iter().zip(&nodes) {
+        for ((node, on_node), jobs) in inventory.nodes.iter().zip(&reserved.by_node).zip(&jobs) {
+            let room = Room::new(node, on_node, jobs.clone());
+            let through = |partition| NodeStates::new(node, &room, on_node, &partitions, partition);
+            let states = through(None);
             for (devices, &counts) in node.devices.iter().zip(&states.devices) {
                 *cluster.entry(&devices.kind).or_default() += counts;
-                for partition in node.partitions.iter().flatten() {
-                    *by_partition.entry((partition, &devices.kind)).or_default() += counts;
+            }
+            for name in node.partitions.iter().flatten() {
+                for (devices, counts) in node.devices.iter().zip(through(Some(partitions.get(name))).devices)
+                {
+                    *by_partition.entry((name, &devices.kind)).or_default() += counts;
                 }
             }
             for (slices, &counts) in node.uncut.iter().zip(&states.uncut) {
                 *uncut.entry(slices.gpu_type.clone()).or_default() += counts;
             }
+            nodes.push(states);
         }
         Self {
             nodes,
@@ -58,6 +72,27 @@ impl Supply {
                 .map(|((name, kind), counts)| ((name.clone(), kind.clone()), counts))
                 .collect(),
             by_reservation: reserved.by_reservation,
+            by_maintenance: reserved::by_maintenance(
+                reservations.unwrap_or_default(),
+                &inventory.nodes,
+                types,
+            ),
+            preemptible: running
+                .and_then(|running| Preemptible::new(running, &inventory.nodes, &partitions, types, limits)),
+            partitions,
+            reserved: reserved.by_node,
+            jobs,
         }
+    }
+
+    /// `position` is the node's in the inventory.
+    pub fn room(&self, position: usize, node: &Node) -> Room {
+        Room::new(node, &self.reserved[position], self.jobs[position].clone())
+    }
+
+    /// A node's states for the jobs of one partition.
+    pub fn through(&self, partition: &str, position: usize, node: &Node) -> NodeStates {
+        let (room, only) = (self.room(position, node), Some(self.partitions.get(partition)));
+        NodeStates::new(node, &room, &self.reserved[position], &self.partitions, only)
     }
 }

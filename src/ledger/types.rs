@@ -40,6 +40,14 @@ impl<'a> Types<'a> {
         self.positions.get(node).copied()
     }
 
+    /// Where a run's nodes are in the inventory, each with its share of a total. The shares are taken to be even.
+    pub fn nodes_of(&self, run: &Run) -> impl Iterator<Item = (usize, impl Fn(u64) -> u64)> {
+        let hosts = run.hosts.len() as u64;
+        (0..).zip(&run.hosts).filter_map(move |(host, name)| {
+            Some((self.position(name)?, move |total| total / hosts + u64::from(host < total % hosts)))
+        })
+    }
+
     /// The inventory's spelling of a type that may be in another letter case.
     pub fn spelling(&self, gpu_type: &Name) -> Option<&'a Name> {
         self.names

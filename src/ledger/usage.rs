@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counters::{CounterFamily, Counters};
 use super::{ByState, Ledger, Moment};
-use crate::model::{GpuKind, Name, Outcome, Run, State};
+use crate::model::{Cause, GpuKind, Name, Outcome, Run, State};
 
 /// Upper bounds in seconds, from five seconds to a week.
 pub const WAIT_BUCKETS: [u64; 12] =
@@ -26,6 +26,8 @@ pub struct Waits {
 pub struct Usage {
     pub device_milliseconds: Counters<(GpuKind, State), u64>,
     pub idle_wanted_milliseconds: Counters<(GpuKind, State), u64>,
+    #[serde(default)]
+    pub idle_wanted_cause_milliseconds: Counters<(GpuKind, Cause), u64>,
     /// By account and partition.
     pub account_seconds: Counters<(Name, Name, GpuKind), u64>,
     /// By user and partition.
@@ -82,13 +84,20 @@ impl Usage {
     pub fn add_idle_wanted(&mut self, ledger: &Ledger, elapsed: Duration) {
         if let Some(demand) = &ledger.demand {
             add_time(&mut self.idle_wanted_milliseconds, &demand.idle_wanted, &State::IDLE, elapsed);
+            for (key, count) in &demand.idle_wanted_by_cause {
+                grow(
+                    self.idle_wanted_cause_milliseconds.total_mut(key.clone()),
+                    count.saturating_mul(milliseconds(elapsed)),
+                );
+            }
         }
     }
 
-    fn families(&mut self) -> [&mut dyn CounterFamily; 7] {
+    fn families(&mut self) -> [&mut dyn CounterFamily; 8] {
         [
             &mut self.device_milliseconds,
             &mut self.idle_wanted_milliseconds,
+            &mut self.idle_wanted_cause_milliseconds,
             &mut self.account_seconds,
             &mut self.user_seconds,
             &mut self.outcome_seconds,
@@ -104,6 +113,7 @@ impl Usage {
     pub fn mark_shown(&mut self, published: &Self, now: Moment) {
         self.device_milliseconds.mark_shown(&published.device_milliseconds, now);
         self.idle_wanted_milliseconds.mark_shown(&published.idle_wanted_milliseconds, now);
+        self.idle_wanted_cause_milliseconds.mark_shown(&published.idle_wanted_cause_milliseconds, now);
         self.account_seconds.mark_shown(&published.account_seconds, now);
         self.user_seconds.mark_shown(&published.user_seconds, now);
         self.outcome_seconds.mark_shown(&published.outcome_seconds, now);
@@ -116,16 +126,22 @@ impl Usage {
     }
 }
 
+fn milliseconds(elapsed: Duration) -> u64 {
+    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
+}
+
 fn add_time(
     counters: &mut Counters<(GpuKind, State), u64>,
     gauges: &BTreeMap<GpuKind, ByState>,
     states: &[State],
     elapsed: Duration,
 ) {
-    let milliseconds = u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX);
     for (kind, counts) in gauges {
         for &state in states {
-            grow(counters.total_mut((kind.clone(), state)), counts[state].saturating_mul(milliseconds));
+            grow(
+                counters.total_mut((kind.clone(), state)),
+                counts[state].saturating_mul(milliseconds(elapsed)),
+            );
         }
     }
 }

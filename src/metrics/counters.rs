@@ -2,20 +2,26 @@
 
 use super::family::{Emit, Family, Kind, Switch, Value, counter};
 use crate::ledger::{Counters, Waits};
-use crate::model::{GpuKind, Name, State};
+use crate::model::{Cause, GpuKind, Name, State};
 
 pub const FAMILIES: &[Family] = &[
     counter(
         "hpc_gpu_device_seconds_total",
         &["gpu_type", "mig_profile", "state"],
         "Time that devices spent in each state, while the exporter could see them.",
-        |figures, emit| observed(emit, &figures.usage.as_ref()?.device_milliseconds),
+        |figures, emit| observed(emit, &figures.usage.as_ref()?.device_milliseconds, State::word),
     ),
     counter(
         "hpc_gpu_idle_wanted_device_seconds_total",
         &["gpu_type", "mig_profile", "state"],
         "Time that devices stood idle and wanted, while the exporter could see them.",
-        |figures, emit| observed(emit, &figures.usage.as_ref()?.idle_wanted_milliseconds),
+        |figures, emit| observed(emit, &figures.usage.as_ref()?.idle_wanted_milliseconds, State::word),
+    ),
+    counter(
+        "hpc_gpu_idle_wanted_cause_device_seconds_total",
+        &["gpu_type", "mig_profile", "cause"],
+        "The same time, by what kept the waiting jobs off the devices.",
+        |figures, emit| observed(emit, &figures.usage.as_ref()?.idle_wanted_cause_milliseconds, Cause::word),
     ),
     counter(
         "hpc_gpu_account_finished_device_seconds_total",
@@ -73,10 +79,14 @@ pub const FAMILIES: &[Family] = &[
     },
 ];
 
-fn observed(emit: Emit<'_>, counters: &Counters<(GpuKind, State), u64>) -> Option<()> {
-    for ((kind, state), milliseconds) in counters.shown() {
+fn observed<T: Copy + Ord>(
+    emit: Emit<'_>,
+    counters: &Counters<(GpuKind, T), u64>,
+    word: fn(T) -> &'static str,
+) -> Option<()> {
+    for ((kind, class), milliseconds) in counters.shown() {
         let seconds = milliseconds.map_or(0.0, |&milliseconds| milliseconds as f64 / 1000.0);
-        emit(&[&kind.gpu_type, kind.mig_profile(), state.word()], Value::Real(seconds));
+        emit(&[&kind.gpu_type, kind.mig_profile(), word(*class)], Value::Real(seconds));
     }
     Some(())
 }

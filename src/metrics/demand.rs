@@ -88,12 +88,23 @@ pub const FAMILIES: &[Family] = &[
     gauge(
         "hpc_gpu_idle_wanted_devices",
         &["gpu_type", "mig_profile", "state"],
-        "Free, planned or stranded devices that runnable jobs may use. Only the free ones are a cause for alarm.",
+        "Free, planned or stranded devices that runnable jobs may use. The next family says why.",
         |figures, emit| {
             for (kind, counts) in &figures.ledger.demand.as_ref()?.idle_wanted {
                 for state in State::IDLE {
                     emit(&[&kind.gpu_type, kind.mig_profile(), state.word()], counts[state].into());
                 }
+            }
+            Some(())
+        },
+    ),
+    gauge(
+        "hpc_gpu_idle_wanted_cause_devices",
+        &["gpu_type", "mig_profile", "cause"],
+        "The same devices, by what keeps the waiting jobs off them. Only fits is an alarm about the scheduler.",
+        |figures, emit| {
+            for ((kind, cause), count) in &figures.ledger.demand.as_ref()?.idle_wanted_by_cause {
+                emit(&[&kind.gpu_type, kind.mig_profile(), cause.word()], count.into());
             }
             Some(())
         },

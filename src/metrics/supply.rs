@@ -59,6 +59,30 @@ pub const FAMILIES: &[Family] = &[
     )
     .only_with(Switch::Nodes),
     gauge(
+        "hpc_gpu_node_stranded_devices",
+        &["node", "gpu_type", "mig_profile", "cause"],
+        "Stranded devices of a node that has some, as cpus, memory, exclusive or other.",
+        |figures, emit| {
+            for (node, states) in nodes(figures)? {
+                for (devices, counts) in node.devices.iter().zip(&states.devices) {
+                    if counts[State::Stranded] > 0 {
+                        emit(
+                            &[
+                                &node.name,
+                                &devices.kind.gpu_type,
+                                devices.kind.mig_profile(),
+                                states.stranded.word(),
+                            ],
+                            counts[State::Stranded].into(),
+                        );
+                    }
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
         "hpc_gpu_node_mig_slices",
         &["node", "gpu_type", "mig_profile", "state"],
         "MIG compute slices of a node.",
@@ -127,6 +151,30 @@ pub const FAMILIES: &[Family] = &[
     )
     .only_with(Switch::Nodes),
     gauge(
+        "hpc_gpu_node_unavailable_timestamp_seconds",
+        &["node"],
+        "Since when a node has taken no job, where the scheduler says.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)?.filter(|(node, _)| node.condition == Condition::Unavailable) {
+                node.reason_time.into_iter().for_each(|time| emit(&[&node.name], time.into()));
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
+        "hpc_gpu_node_maintenance_info",
+        &["node"],
+        "1 for a node that an active maintenance holds.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)?.filter(|(_, states)| states.maintenance) {
+                emit(&[&node.name], 1.into());
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
         "hpc_gpu_node_partition_info",
         &["node", "partition"],
         "1 for each partition of a node, for joins.",
@@ -144,8 +192,30 @@ pub const FAMILIES: &[Family] = &[
     gauge(
         "hpc_gpu_partition_devices",
         &["partition", "gpu_type", "mig_profile", "state"],
-        "Devices of a partition. Partitions can overlap.",
+        "Devices of a partition, by its own settings. Partitions can overlap.",
         |figures, emit| by_group(emit, &figures.ledger.supply.as_ref()?.by_partition, &State::ALL),
+    ),
+    gauge(
+        "hpc_gpu_partition_headroom_devices",
+        &["partition"],
+        "How many more devices the QOS of a partition allows, where it caps them.",
+        |figures, emit| {
+            for (partition, count) in &figures.ledger.demand.as_ref()?.headroom {
+                emit(&[partition], count.into());
+            }
+            Some(())
+        },
+    ),
+    gauge(
+        "hpc_gpu_preemptible_devices",
+        &["gpu_type", "mig_profile"],
+        "Allocated devices whose job some other partition or QOS may preempt, where the scheduler says.",
+        |figures, emit| {
+            for (kind, count) in &figures.ledger.supply.as_ref()?.preemptible.as_ref()?.devices {
+                emit(&[&kind.gpu_type, kind.mig_profile()], count.into());
+            }
+            Some(())
+        },
     ),
     gauge(
         "hpc_gpu_reservation_devices",
@@ -154,6 +224,17 @@ pub const FAMILIES: &[Family] = &[
         |figures, emit| {
             let states = [State::Allocated, State::Unavailable, State::Reserved];
             by_group(emit, figures.ledger.supply.as_ref()?.by_reservation.as_ref()?, &states)
+        },
+    ),
+    gauge(
+        "hpc_gpu_reservation_maintenance_devices",
+        &["reservation", "gpu_type", "mig_profile"],
+        "All the devices on the nodes of a maintenance reservation. Future ones are included.",
+        |figures, emit| {
+            for ((name, kind), count) in &figures.ledger.supply.as_ref()?.by_maintenance {
+                emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into());
+            }
+            Some(())
         },
     ),
     gauge(

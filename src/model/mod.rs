@@ -3,6 +3,7 @@
 mod event;
 mod gpu;
 mod health;
+mod limits;
 mod node;
 mod pending;
 mod reservation;
@@ -13,6 +14,7 @@ mod words;
 pub use event::*;
 pub use gpu::*;
 pub use health::*;
+pub use limits::*;
 pub use node::*;
 pub use pending::*;
 pub use reservation::*;

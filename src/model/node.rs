@@ -1,6 +1,8 @@
 //! Nodes and partitions, as the scheduler reports them.
 
-use super::{GpuKind, Name, ShareKind};
+use jiff::Timestamp;
+
+use super::{GpuKind, Memory, Name, ShareKind, Stranded};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inventory {
@@ -18,6 +20,8 @@ pub struct Node {
     /// The scheduler's own words for the node's state and its cause, shown when it is unavailable.
     pub scheduler_state: Name,
     pub scheduler_reason: Name,
+    /// When it was given that reason.
+    pub reason_time: Option<Timestamp>,
     /// `None` where the scheduler does not tie nodes to partitions, so that any job may come.
     /// With an empty list no job can, and the node is unavailable.
     pub partitions: Option<Vec<Name>>,
@@ -29,10 +33,15 @@ pub struct Node {
     /// What more jobs could be given; `None` where that sets no limit or is not known.
     pub cpus_left: Option<u64>,
     pub memory_left_mib: Option<u64>,
+    /// What jobs could be given if it were empty.
+    pub cpus: Option<u64>,
+    pub memory_mib: Option<u64>,
     /// CPUs are handed out in multiples of this, such as the threads of a core. 0 counts as 1.
     pub cpu_step: u64,
+    /// A job gets memory only for the CPUs that it asked for, not for those that the step adds.
+    pub memory_by_thread: bool,
     /// Healthy, but takes no further job, as when one user holds it exclusively.
-    pub closed: bool,
+    pub closed: Option<Stranded>,
     /// The node's own claims, which are believed only while reservations are unknown.
     pub flagged_reserved: bool,
     pub flagged_maintenance: bool,
@@ -103,7 +112,54 @@ pub struct Partition {
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub memory_per_cpu_mib: Option<u64>,
+    /// On each node.
+    pub memory_per_job_mib: Option<u64>,
+    /// It is known to have none of those defaults for memory, and then a job gets all of a node's.
+    pub whole_memory_by_default: bool,
     /// Only some accounts, groups or QOS may use it.
     pub restricted: bool,
     pub max_job_seconds: Option<u64>,
+    pub max_job_nodes: Option<u64>,
+    /// For all its jobs together.
+    pub max_cpus_per_node: Option<u64>,
+    pub sharing: Sharing,
+    /// Those without GPUs too.
+    pub node_count: Option<u64>,
+    /// Its limits hold for every job of the partition.
+    pub qos: Option<Name>,
+    /// The jobs of a higher tier start first.
+    pub tier: u64,
+    /// `None` where the scheduler does not say.
+    pub preempted_by: Option<PreemptedBy>,
+}
+
+impl Partition {
+    pub fn default_memory(&self) -> Option<Memory> {
+        (self.memory_per_gpu_mib.map(Memory::PerGpu))
+            .or(self.memory_per_cpu_mib.map(Memory::PerCpu))
+            .or(self.memory_per_job_mib.map(Memory::PerNode))
+    }
+}
+
+/// With whom a job shares its nodes.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    /// This many jobs may have the same CPU. Such jobs and ordinary ones keep off each other's nodes.
+    Oversubscribed(u16),
+    #[default]
+    Shared,
+    ExclusiveUser,
+    Exclusive,
+}
+
+/// Whose jobs may take the GPUs of a partition's running jobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PreemptedBy {
+    Nobody,
+    HigherTier,
+    /// It depends on the QOS of the running job.
+    Qos,
 }

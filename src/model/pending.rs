@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Name, Reason, ShareKind};
+use super::{Name, Reason, ShareKind, Sharing};
 
 /// A waiting job, or those tasks of an array that wait for one reason.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pending {
     pub user: Name,
     pub account: Name,
+    pub qos: Option<Name>,
     pub reason: Reason,
+    /// The higher, the sooner it starts.
+    pub priority: u32,
     pub tasks: u64,
     pub eligible: Option<Timestamp>,
     /// Shared, because a long queue has few distinct requests.
@@ -23,9 +26,75 @@ pub struct Pending {
 pub struct Request {
     pub gpus: Vec<Ask>,
     pub shares: Vec<(ShareKind, u64)>,
-    /// For an exclusive job, the number of nodes whose every GPU it will take.
-    pub whole_nodes: Option<u64>,
+    pub needs: Needs,
     pub placement: Placement,
+}
+
+/// What a job needs of each of its nodes. The default is the least that any job needs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Needs {
+    /// A job that may spread in several ways is taken to spread evenly over this many.
+    pub nodes: u32,
+    pub gpus: u32,
+    pub cpus: u32,
+    /// It gets more if the partition's default for its GPUs is more.
+    pub takes_default_cpus: bool,
+    /// `None` for the partition's default.
+    pub memory: Option<Memory>,
+    /// An exclusive job takes every GPU of its nodes, even if it asks for none.
+    pub sharing: Sharing,
+    /// The shortest time limit that it accepts; `None` where that is not known.
+    pub seconds: Option<u32>,
+    /// It is known to need nothing more, such as a licence or a network switch.
+    pub complete: bool,
+}
+
+impl Needs {
+    /// The `seconds` of a job that takes as long as its partition allows.
+    pub const UNLIMITED: u32 = u32::MAX;
+
+    /// Far more than any node has stays far more.
+    pub fn count(count: u64) -> u32 {
+        u32::try_from(count).unwrap_or(u32::MAX)
+    }
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self {
+            nodes: 1,
+            gpus: 1,
+            cpus: 1,
+            takes_default_cpus: false,
+            memory: Some(Memory::PerNode(0)),
+            sharing: Sharing::Shared,
+            seconds: None,
+            complete: false,
+        }
+    }
+}
+
+/// In MiB.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Memory {
+    PerNode(u64),
+    PerCpu(u64),
+    PerGpu(u64),
+    /// The scheduler does not show which.
+    PerNodeOrCpu(u64),
+    WholeNode,
+}
+
+impl Memory {
+    /// The least that it comes to; `None` for all that the node has.
+    pub fn on_a_node(self, cpus: u64, gpus: u64) -> Option<u64> {
+        match self {
+            Self::PerNode(size) | Self::PerNodeOrCpu(size) => Some(size),
+            Self::PerCpu(each) => Some(each.saturating_mul(cpus)),
+            Self::PerGpu(each) => Some(each.saturating_mul(gpus)),
+            Self::WholeNode => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -53,7 +122,8 @@ pub struct Placement {
     pub features: Option<Features>,
     pub only_nodes: Option<Vec<Name>>,
     pub excluded_nodes: Vec<Name>,
-    pub reservation: Option<Name>,
+    /// It runs in one of these, if there are any.
+    pub reservations: Vec<Name>,
     /// For a job that wants several types side by side on each node. As the user typed them.
     pub types_together: Vec<Name>,
 }

@@ -1,6 +1,7 @@
 //! Advance reservations.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Name, ReservationKind};
 
@@ -33,4 +34,11 @@ pub struct ReservedGpus {
     pub node: Option<Name>,
     pub gpu_type: Option<Name>,
     pub count: u64,
+}
+
+/// When a node's next reservation starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Deadline {
+    pub time: Timestamp,
+    pub kind: ReservationKind,
 }

@@ -34,6 +34,8 @@ pub struct Run {
     /// Those of its nodes that are known, each once.
     pub hosts: Vec<Name>,
     pub cpus: Option<u64>,
+    /// Known only while it runs.
+    pub memory_mib: Option<u64>,
     pub billing: Option<u64>,
     /// What it held or, if it did not start, asked for. The ledger settles an `unknown` type from
     /// `hosts`, when `node_count` says that they are all there.

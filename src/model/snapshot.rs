@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Inventory, Pending, Reservation, Run};
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::{Inventory, Limits, Name, Pending, Reservation, Run};
 
 /// A part is `None` while it is not known, which is never the same as empty.
 #[derive(Debug, Clone, Default)]
@@ -10,12 +13,17 @@ pub struct Snapshot {
     pub inventory: Option<Arc<Inventory>>,
     pub queue: Option<Arc<Queue>>,
     pub reservations: Option<Arc<Vec<Reservation>>>,
+    pub limits: Option<Arc<Limits>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Queue {
     /// Jobs that hold resources, suspended ones too. Those without GPUs are listed as well.
     pub running: Vec<Run>,
-    /// Jobs that want no GPU and no share may be left out.
+    /// Jobs that would get no GPU and no share may be left out.
     pub pending: Vec<Pending>,
+    /// By node, when another job has to be over so as not to delay one that is planned there.
+    pub plans: HashMap<Name, Timestamp>,
+    /// When it was read. Without it, time limits cannot be compared with reservations and plans.
+    pub time: Option<Timestamp>,
 }

@@ -45,6 +45,25 @@ impl State {
 }
 
 words! {
+    /// Why an idle device is `stranded`.
+    Stranded { Cpus = "cpus", Memory = "memory", Exclusive = "exclusive", Other = "other" }
+}
+
+words! {
+    /// What keeps a job off an idle device. The later it is listed, the nearer the job is to starting.
+    listed Cause {
+        Exclusive = "exclusive",
+        Cpus = "cpus",
+        Memory = "memory",
+        Fragmented = "fragmented",
+        Time = "time",
+        Backfill = "backfill",
+        Unknown = "unknown",
+        Fits = "fits",
+    }
+}
+
+words! {
     /// Why a job waits.
     listed Reason {
         Resources = "resources",

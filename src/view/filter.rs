@@ -1,11 +1,10 @@
 //! Narrows an overview to some partitions and types, and to the nodes where a job fits.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Item, NodeView, Overview, PartitionView, Row};
+use super::{Item, Job, NodeView, Overview, PartitionView, Row};
 use crate::model::GpuKind;
 
 /// An empty list stands for all.
@@ -14,15 +13,6 @@ pub struct Filter {
     pub partitions: Vec<String>,
     pub types: Vec<String>,
     pub job: Option<Job>,
-}
-
-/// What a job needs of one node. What it leaves open comes from the partition's defaults.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Job {
-    pub gpus: u64,
-    pub cpus: Option<u64>,
-    pub memory_mib: Option<u64>,
-    pub time: Option<Duration>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -95,25 +85,23 @@ impl Filter {
         if let Some(job) = &self.job {
             // Shards and slices are not what "a GPU" means, unless they were asked for by name.
             let named = |item: &Item| self.types.iter().any(|typed| is_qualified_as(item, typed));
-            node.types.retain(|availability| {
-                (availability.item.is_device() || named(&availability.item))
-                    && availability.free() >= job.gpus
-            });
+            node.types.retain(|availability| availability.item.is_device() || named(&availability.item));
             let reaches = |partition: &&PartitionView| match (&node.partitions, &partition.name) {
                 (Some(names), Some(name)) => names.contains(name),
                 (Some(_), None) => false,
                 (None, name) => name.is_none() == self.partitions.is_empty(),
             };
-            let open: Vec<_> = partitions
-                .iter()
-                .filter(reaches)
-                .filter(|partition| job.fits(node, partition, now))
-                .collect();
-            if let Some(names) = &mut node.partitions {
-                *names = open.iter().filter_map(|partition| partition.name.clone()).collect();
+            let (mut types, mut open) = (Vec::new(), BTreeSet::new());
+            for availability in &node.types {
+                let mut fitting = (partitions.iter().filter(reaches))
+                    .filter(|partition| job.fits(node, availability, partition, now))
+                    .peekable();
+                types.extend(fitting.peek().map(|_| availability.clone()));
+                open.extend(fitting.filter_map(|partition| partition.name.clone()));
             }
-            if open.is_empty() {
-                return false;
+            node.types = types;
+            if let Some(names) = &mut node.partitions {
+                *names = Vec::from_iter(open);
             }
         }
         !node.types.is_empty()
@@ -135,23 +123,4 @@ fn is_qualified_as(item: &Item, typed: &str) -> bool {
     item.qualifier().is_some_and(|qualifier| {
         qualifier.eq_ignore_ascii_case(typed) || item.to_string().eq_ignore_ascii_case(typed)
     })
-}
-
-impl Job {
-    fn fits(&self, node: &NodeView, partition: &PartitionView, now: Timestamp) -> bool {
-        let for_all_gpus = |each: Option<u64>| each.map(|each| each.saturating_mul(self.gpus));
-        let cpus = self.cpus.or(for_all_gpus(partition.cpus_per_gpu)).unwrap_or(1);
-        let memory = (self.memory_mib.or(for_all_gpus(partition.memory_per_gpu_mib)))
-            .or(partition.memory_per_cpu_mib.map(|each| each.saturating_mul(cpus)))
-            .unwrap_or(0);
-        let lasts = |time: Duration| {
-            let left = |time: Timestamp| Duration::try_from(time.duration_since(now)).unwrap_or_default();
-            partition.max_job_seconds.is_none_or(|limit| time.as_secs() <= limit)
-                && node.free_until.is_none_or(|deadline| time <= left(deadline.time))
-        };
-        !partition.down
-            && node.cpus_free.is_none_or(|free| cpus <= free)
-            && node.memory_free_mib.is_none_or(|free| memory <= free)
-            && self.time.is_none_or(lasts)
-    }
 }

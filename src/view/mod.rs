@@ -1,6 +1,7 @@
 //! The summary that `free`, the status page and the API share.
 
 mod filter;
+mod job;
 mod nodes;
 mod overview;
 mod page;
@@ -9,8 +10,9 @@ mod rows;
 pub mod tests;
 mod wording;
 
-pub use filter::{Filter, Job};
+pub use filter::Filter;
+pub use job::Job;
 pub use nodes::Nodes;
 pub use overview::*;
 pub use page::write_page;
-pub use wording::{Clock, age, the_rest, totals};
+pub use wording::{Clock, age, remarks, the_rest, totals};

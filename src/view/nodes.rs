@@ -4,15 +4,16 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::{Availability, Deadline, Item, NodeView, Unit};
-use crate::ledger::{Ledger, NodeStates};
-use crate::model::{Condition, Name, Node, Reservation, ShareKind};
+use super::{Availability, Count, Item, NodeView, PreemptibleView, Unit};
+use crate::ledger::{self, Ledger, NodeStates, Supply};
+use crate::model::{Condition, Deadline, Name, Node, Queue, ShareKind};
 
 const MAX_REASON_CHARS: usize = 200;
 
 pub struct Nodes<'a> {
     nodes: &'a [Node],
-    states: &'a [NodeStates],
+    pub(super) supply: &'a Supply,
+    queue: Option<&'a Queue>,
     deadlines: HashMap<&'a str, Deadline>,
 }
 
@@ -22,24 +23,54 @@ impl<'a> Nodes<'a> {
         let reservations = ledger.snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
         Some(Self {
             nodes: &ledger.snapshot.inventory.as_ref()?.nodes,
-            states: &ledger.supply.as_ref()?.nodes,
-            deadlines: deadlines(reservations, now),
+            supply: ledger.supply.as_ref()?,
+            queue: ledger.snapshot.queue.as_deref(),
+            deadlines: ledger::deadlines(reservations, now),
         })
     }
 
     /// Those that have GPUs, in the scheduler's order.
     pub fn iter(&self) -> impl Iterator<Item = NodeView> {
-        let with_gpus = (self.nodes.iter().zip(self.states))
-            .filter(|(node, _)| !node.devices.is_empty() || !node.uncut.is_empty());
-        with_gpus.map(|(node, states)| NodeView {
-            name: node.name.clone(),
-            partitions: node.partitions.clone(),
-            unavailable: states.unavailable.then(|| why_unavailable(node)),
-            cpus_free: states.cpus_left,
-            memory_free_mib: node.memory_left_mib,
-            free_until: self.deadlines.get(node.name.as_str()).copied(),
-            types: availabilities(node, states),
+        self.with_positions().map(|(_, node)| node)
+    }
+
+    pub(super) fn with_positions(&self) -> impl Iterator<Item = (usize, NodeView)> {
+        let with_gpus = (self.nodes.iter().zip(&self.supply.nodes).enumerate())
+            .filter(|(_, (node, _))| !node.devices.is_empty() || !node.uncut.is_empty());
+        with_gpus.map(|(position, (node, states))| {
+            let view = NodeView {
+                name: node.name.clone(),
+                partitions: node.partitions.clone(),
+                unavailable: states.unavailable.then(|| why_unavailable(node)),
+                room: self.supply.room(position, node),
+                free_until: self.deadlines.get(node.name.as_str()).copied(),
+                planned_from: self.queue.and_then(|queue| queue.plans.get(&node.name).copied()),
+                types: availabilities(node, states),
+                preemptible: self.preemptible(position),
+            };
+            (position, view)
         })
+    }
+
+    /// What the jobs of one partition find on a node.
+    pub(super) fn through(&self, partition: &str, position: usize) -> Vec<Availability> {
+        let node = &self.nodes[position];
+        availabilities(node, &self.supply.through(partition, position, node))
+    }
+
+    fn preemptible(&self, position: usize) -> Vec<PreemptibleView> {
+        let all = self.supply.preemptible.iter().filter_map(|preemptible| preemptible.by_node.get(&position));
+        let views = all.flatten().map(|held| {
+            let counts = self.nodes[position].devices.iter().zip(&held.devices);
+            let types = counts.map(|(devices, &count)| Count { item: Item::device(&devices.kind), count });
+            PreemptibleView {
+                tier: held.tier,
+                cpus: held.cpus,
+                memory_mib: held.memory_mib,
+                types: types.collect(),
+            }
+        });
+        views.collect()
     }
 }
 
@@ -47,23 +78,6 @@ impl Serialize for Nodes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
     }
-}
-
-/// The next reservation of each node. One of only a part counts too, as it may be the part that a job needs.
-fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, Deadline> {
-    let mut deadlines = HashMap::default();
-    let coming = reservations
-        .iter()
-        .filter(|reservation| !reservation.active && reservation.end.is_none_or(|end| end > now));
-    for reservation in coming {
-        let Some(time) = reservation.start else { continue };
-        let deadline = Deadline { time, kind: reservation.kind };
-        for node in &reservation.nodes {
-            let earliest = deadlines.entry(node.as_str()).or_insert(deadline);
-            *earliest = deadline.min(*earliest);
-        }
-    }
-    deadlines
 }
 
 fn availabilities(node: &Node, states: &NodeStates) -> Vec<Availability> {

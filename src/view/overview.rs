@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Nodes, rows};
-use crate::ledger::ByState;
+use crate::ledger::{ByState, Room};
 use crate::metrics::Figures;
-use crate::model::{GpuKind, Name, ReservationKind, Source, State};
+use crate::model::{Deadline, GpuKind, Name, Partition, Sharing, Source, State};
 
 /// `N` is a list of nodes, or makes them one at a time so that a large cluster is never in memory twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,7 +75,9 @@ pub struct SourceView {
     pub rejected_records: u64,
 }
 
+/// An older exporter leaves out some fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PartitionView {
     /// `None` gathers the nodes that the scheduler ties to no partition, so that any job may come.
     pub name: Option<Name>,
@@ -85,7 +87,38 @@ pub struct PartitionView {
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub memory_per_cpu_mib: Option<u64>,
+    pub memory_per_job_mib: Option<u64>,
+    pub whole_memory_by_default: bool,
+    pub max_cpus_per_node: Option<u64>,
+    pub sharing: Sharing,
+    pub tier: u64,
+    pub forbids_gpus: bool,
+    /// How many more GPUs its QOS allows.
+    pub headroom: Option<u64>,
     pub types: Vec<Row>,
+}
+
+impl PartitionView {
+    /// As far as they bear on one node.
+    pub(super) fn settings(&self) -> Partition {
+        Partition {
+            name: self.name.clone().unwrap_or_default(),
+            down: self.down,
+            max_job_seconds: self.max_job_seconds,
+            cpus_per_gpu: self.cpus_per_gpu,
+            memory_per_gpu_mib: self.memory_per_gpu_mib,
+            memory_per_cpu_mib: self.memory_per_cpu_mib,
+            memory_per_job_mib: self.memory_per_job_mib,
+            max_cpus_per_node: self.max_cpus_per_node,
+            sharing: self.sharing,
+            ..Partition::default()
+        }
+    }
+
+    /// A job that asks for no memory is given all of a node's.
+    pub fn gives_whole_memory(&self) -> bool {
+        self.whole_memory_by_default && self.memory_per_gpu_mib.is_none()
+    }
 }
 
 /// The availability of one type over several nodes.
@@ -96,6 +129,8 @@ pub struct Row {
     pub most_free_on_a_node: u64,
     /// What runnable jobs ask for; `None` where that is not known.
     pub waiting: Option<u64>,
+    /// Allocated ones that other jobs may take; `None` where that is not known.
+    pub preemptible: Option<u64>,
     /// The earliest first.
     pub free_until: Vec<Expiring>,
 }
@@ -108,12 +143,6 @@ pub struct Expiring {
     pub free: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Deadline {
-    pub time: Timestamp,
-    pub kind: ReservationKind,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeView {
     pub name: Name,
@@ -121,11 +150,45 @@ pub struct NodeView {
     pub partitions: Option<Vec<Name>>,
     /// Why it takes no job.
     pub unavailable: Option<String>,
-    /// `None` where the scheduler sets no limit, or does not tell.
-    pub cpus_free: Option<u64>,
-    pub memory_free_mib: Option<u64>,
+    #[serde(flatten)]
+    pub room: Room,
     pub free_until: Option<Deadline>,
+    /// A job that is over by then can have the planned devices.
+    pub planned_from: Option<Timestamp>,
     pub types: Vec<Availability>,
+    #[serde(default)]
+    pub preemptible: Vec<PreemptibleView>,
+}
+
+impl NodeView {
+    /// Those that the jobs of a partition may take or, without one, that any may.
+    pub fn preemptible(&self, item: &Item, tier: Option<u64>) -> u64 {
+        let open = self.preemptible.iter().filter(|held| tier.is_none_or(|tier| held.tier < Some(tier)));
+        open.map(|held| held.count(item)).fold(0, u64::saturating_add)
+    }
+}
+
+/// What the preemptible jobs of one tier hold of a node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PreemptibleView {
+    /// Any job of a higher one may have it. `None` where only jobs with some QOS may.
+    pub tier: Option<u64>,
+    pub cpus: u64,
+    pub memory_mib: u64,
+    pub types: Vec<Count>,
+}
+
+impl PreemptibleView {
+    pub fn count(&self, item: &Item) -> u64 {
+        self.types.iter().find(|count| count.item == *item).map_or(0, |count| count.count)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    #[serde(flatten)]
+    pub item: Item,
+    pub count: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

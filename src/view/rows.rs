@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Availability, Deadline, Expiring, Item, NodeView, Nodes, PartitionView, Row};
+use super::{Availability, Expiring, Item, NodeView, Nodes, PartitionView, Row};
 use crate::ledger::{ByState, Ledger};
-use crate::model::{GpuKind, Name, Reason};
+use crate::model::{Deadline, GpuKind, Name, Reason};
 
 #[derive(Default)]
 struct Sum {
     states: ByState,
     most_free: u64,
     waiting: u64,
+    preemptible: u64,
     expiring: BTreeMap<Deadline, u64>,
 }
 
@@ -18,10 +19,12 @@ struct Sum {
 struct Sums(BTreeMap<Item, Sum>);
 
 impl Sums {
-    fn add_node(&mut self, node: &NodeView) {
-        for availability in &node.types {
+    /// `types` and `tier` are a partition's own.
+    fn add_node(&mut self, node: &NodeView, types: &[Availability], tier: Option<u64>) {
+        for availability in types {
             let sum = self.0.entry(availability.item.clone()).or_default();
             sum.states += availability.states;
+            sum.preemptible = sum.preemptible.saturating_add(node.preemptible(&availability.item, tier));
             sum.most_free = sum.most_free.max(availability.free());
             if let Some(deadline) = node.free_until.filter(|_| availability.free() > 0) {
                 let free = sum.expiring.entry(deadline).or_default();
@@ -38,9 +41,11 @@ impl Sums {
         }
     }
 
-    fn into_rows(self, demand_known: bool) -> Vec<Row> {
+    fn into_rows(self, ledger: &Ledger) -> Vec<Row> {
+        let preemption_known = ledger.supply.as_ref().is_some_and(|supply| supply.preemptible.is_some());
         let row = |(item, sum): (Item, Sum)| Row {
-            waiting: (demand_known && item.is_device()).then_some(sum.waiting),
+            waiting: (ledger.demand.is_some() && item.is_device()).then_some(sum.waiting),
+            preemptible: (preemption_known && item.is_device()).then_some(sum.preemptible),
             availability: Availability::new(item, sum.states),
             most_free_on_a_node: sum.most_free,
             free_until: sum
@@ -58,11 +63,15 @@ impl Sums {
 pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionView>) {
     let mut cluster = Sums::default();
     let mut groups = BTreeMap::<Option<Name>, Sums>::new();
-    for node in nodes.iter() {
-        cluster.add_node(&node);
-        let named = node.partitions.iter().flatten().cloned().map(Some);
-        for name in named.chain(node.partitions.is_none().then_some(None)) {
-            groups.entry(name).or_default().add_node(&node);
+    let settings = &nodes.supply.partitions;
+    for (position, node) in nodes.with_positions() {
+        cluster.add_node(&node, &node.types, None);
+        for name in node.partitions.iter().flatten() {
+            let sums = groups.entry(Some(name.clone())).or_default();
+            sums.add_node(&node, &nodes.through(name, position), Some(settings.get(name).tier));
+        }
+        if node.partitions.is_none() {
+            groups.entry(None).or_default().add_node(&node, &node.types, None);
         }
     }
     if let Some(demand) = &ledger.demand {
@@ -75,27 +84,29 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
         }
     }
 
-    let listed: BTreeMap<_, _> =
-        (ledger.snapshot.inventory.iter().flat_map(|inventory| &inventory.partitions))
-            .map(|partition| (&partition.name, partition))
-            .collect();
     // Every partition reaches the nodes that are tied to none, though it may have none of its own.
     if groups.contains_key(&None) {
-        listed.keys().for_each(|&name| _ = groups.entry(Some(name.clone())).or_default());
+        settings.iter().for_each(|partition| _ = groups.entry(Some(partition.name.clone())).or_default());
     }
-    let demand_known = ledger.demand.is_some();
     let partitions = groups.into_iter().map(|(name, sums)| {
-        let settings = name.as_ref().and_then(|name| listed.get(name).copied()).cloned().unwrap_or_default();
+        let partition = settings.get(name.as_deref().unwrap_or_default());
         PartitionView {
             name,
-            down: settings.down,
-            restricted: settings.restricted,
-            max_job_seconds: settings.max_job_seconds,
-            cpus_per_gpu: settings.cpus_per_gpu,
-            memory_per_gpu_mib: settings.memory_per_gpu_mib,
-            memory_per_cpu_mib: settings.memory_per_cpu_mib,
-            types: sums.into_rows(demand_known),
+            down: partition.down,
+            restricted: partition.restricted,
+            max_job_seconds: partition.max_job_seconds,
+            cpus_per_gpu: partition.cpus_per_gpu,
+            memory_per_gpu_mib: partition.memory_per_gpu_mib,
+            memory_per_cpu_mib: partition.memory_per_cpu_mib,
+            memory_per_job_mib: partition.memory_per_job_mib,
+            whole_memory_by_default: partition.whole_memory_by_default,
+            max_cpus_per_node: partition.max_cpus_per_node,
+            sharing: partition.sharing,
+            tier: partition.tier,
+            forbids_gpus: settings.forbids_gpus(partition),
+            headroom: ledger.demand.as_ref().and_then(|demand| demand.headroom.get(&partition.name).copied()),
+            types: sums.into_rows(ledger),
         }
     });
-    (cluster.into_rows(demand_known), partitions.collect())
+    (cluster.into_rows(ledger), partitions.collect())
 }

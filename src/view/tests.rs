@@ -32,7 +32,9 @@ fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) 
     Pending {
         user: "u".into(),
         account: "a".into(),
+        qos: None,
         reason,
+        priority: 0,
         tasks: 1,
         eligible: None,
         request: request.into(),
@@ -80,8 +82,9 @@ pub fn cluster() -> Snapshot {
     ];
     Snapshot {
         inventory: Some(Inventory { nodes, partitions, scheduler_version: None }.into()),
-        queue: Some(Queue { running: Vec::new(), pending }.into()),
+        queue: Some(Queue { pending, ..Queue::default() }.into()),
         reservations: Some(vec![maintenance].into()),
+        limits: None,
     }
 }
 

@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use super::{Availability, Deadline, Row, Unit};
+use super::{Availability, PartitionView, Row, Unit};
 use crate::ledger::ByState;
-use crate::model::{ReservationKind, State};
+use crate::model::{Deadline, ReservationKind, State};
 
 /// Whole GPUs and MIG instances, which are never added together.
 pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
@@ -24,25 +24,41 @@ pub fn the_rest(availability: &Availability) -> impl Iterator<Item = String> + u
     others.map(|(state, count)| format!("{count} {}", state.word().replace('_', " ")))
 }
 
+/// What a partition's row adds to that, as in `2 preemptible` and `QOS allows 4 more`.
+pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = String> + use<> {
+    let preemptible = row.preemptible.filter(|&count| count > 0).map(|count| format!("{count} preemptible"));
+    let allowed = match partition.headroom {
+        _ if !row.availability.item.is_device() || row.availability.total == 0 => None,
+        _ if partition.forbids_gpus => Some("QOS allows no GPU".to_owned()),
+        Some(0) => Some("QOS allows no more".to_owned()),
+        headroom => headroom.map(|count| format!("QOS allows {count} more")),
+    };
+    preemptible.into_iter().chain(allowed)
+}
+
 /// Tells times as briefly as the present allows.
 pub struct Clock(pub ZonedDateTime);
 
 impl Clock {
     /// `19:27 (maintenance)`.
     pub fn deadline(&self, deadline: &Deadline) -> String {
-        let time = deadline.time.to_zoned_datetime(self.0.time_zone().clone());
-        let format = if time.date() == self.0.date() {
-            "%H:%M"
-        } else if deadline.time.duration_since(self.0.timestamp()) < SignedDuration::from_hours(6 * 24) {
-            "%a %H:%M"
-        } else {
-            "%Y-%m-%d %H:%M"
-        };
         let cause = match deadline.kind {
             ReservationKind::Maintenance => "maintenance",
             ReservationKind::Other => "reservation",
         };
-        format!("{} ({cause})", time.strftime(format))
+        format!("{} ({cause})", self.briefly(deadline.time))
+    }
+
+    pub fn briefly(&self, time: Timestamp) -> String {
+        let local = time.to_zoned_datetime(self.0.time_zone().clone());
+        let format = if local.date() == self.0.date() {
+            "%H:%M"
+        } else if time.duration_since(self.0.timestamp()) < SignedDuration::from_hours(6 * 24) {
+            "%a %H:%M"
+        } else {
+            "%Y-%m-%d %H:%M"
+        };
+        local.strftime(format).to_string()
     }
 
     pub fn in_full(&self, time: &Timestamp) -> String {

@@ -43,6 +43,8 @@ class Workload:
         for job in self.truth["pending"]:
             if job["label"] == "p-ntasks-per-gpu" and self.truth["tres"] == "none":
                 continue
+            if job["label"] == "p-exclusive-no-gres":
+                expected[job["user"]] += 4
             for ask in job["asks"]:
                 if ask["gres"] == "gpu":
                     each = 4 if job["label"] == "p-exclusive" else ask["count_per_task"]

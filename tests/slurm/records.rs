@@ -169,7 +169,7 @@ fn throttle_leaves_room_for_the_tasks_that_are_not_running() {
 }
 
 #[test]
-fn exclusive_job_counts_its_nodes_gpus_only_where_they_are_alike() {
+fn exclusive_job_counts_the_gpus_of_the_smallest_node_that_would_do() {
     let demand = |partition, exclusive: Fields<'_>| {
         let job = [&[("per-node", "gres/gpu:1"), ("partition", partition)], exclusive].concat();
         with_jobs(&[&job]).sum("pending_devices", &[])
@@ -177,7 +177,7 @@ fn exclusive_job_counts_its_nodes_gpus_only_where_they_are_alike() {
     assert_eq!(demand("plan", &[("exclusive", "NODE")]), Some(4));
     assert_eq!(demand("plan", &[("exclusive", ""), ("oversubscribe", "NO")]), Some(4));
     assert_eq!(demand("plan", &[("exclusive", "USER")]), Some(1));
-    assert_eq!(demand("busy", &[("exclusive", "NODE")]), Some(1));
+    assert_eq!(demand("busy", &[("exclusive", "NODE")]), Some(4));
 }
 
 #[test]

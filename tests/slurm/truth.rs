@@ -145,6 +145,11 @@ fn pending_demand_is_what_was_submitted() {
                 *by_user.entry(job["user"].as_str().unwrap().into()).or_default() += count;
             }
         }
+        // It asks for no GPU, and gets the four of the smallest node of its partition.
+        let exclusive = items(&truth["pending"]).find(|job| job["label"] == "p-exclusive-no-gres").unwrap();
+        *by_type.entry("any".into()).or_default() += 4;
+        *by_user.entry(exclusive["user"].as_str().unwrap().into()).or_default() += 4;
+        jobs += 1;
         assert_eq!(metrics.by("gpu_type", "pending_devices", &[]), by_type);
         assert_eq!(metrics.by("user", "user_pending_devices", &[]), by_user);
         assert_eq!(metrics.by("kind", "pending_shares", &[]), shares);

@@ -35,6 +35,8 @@ fn newest_version_is_found_and_an_older_one_asked_where_it_tells_more() {
     ] {
         let restd = Restd::start(release);
         restd.state().versions = served;
+        restd.set("clusters", "200 OK", r#"{"clusters": [{"name": "lab"}]}"#);
+        restd.set("qos", "200 OK", r#"{"qos": []}"#).set("associations", "200 OK", r#"{"associations": []}"#);
         assert_eq!(sources_up(&restd.metrics()), ALL_UP);
         let mut others = restd.paths();
         others.retain(|path| !path.contains(&format!("/v0.0.{newest}/")));
@@ -75,7 +77,9 @@ fn task_with_a_record_of_its_own_is_not_counted_again_in_its_array() {
 #[test]
 fn memory_strands_devices_only_where_some_is_allocated() {
     let restd = Restd::start("24.11");
-    restd.edit_record("nodes", "shrink2", |node| node["real_memory"] = 1.into());
+    restd.edit_record("nodes", "shrink2", |node| {
+        (node["real_memory"], node["alloc_memory"]) = (500.into(), 1.into())
+    });
     assert_eq!(restd.metrics().node("shrink2"), "stranded=4");
     restd.edit("nodes", |reply| {
         reply["nodes"].as_array_mut().unwrap().iter_mut().for_each(|node| node["alloc_memory"] = 0.into());

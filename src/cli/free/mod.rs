@@ -42,7 +42,7 @@ pub struct FreeArgs {
     #[arg(long = "type", value_name = "NAME", value_delimiter = ',')]
     gpu_type: Vec<String>,
 
-    /// List the nodes that have this many free GPUs of one type, and exit 1 if there is none
+    /// List the nodes where a job with this many GPUs of one type can start, and exit 1 if there is none
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     gpus: Option<u64>,
 
@@ -142,7 +142,7 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     let nothing_fits = filter.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
     let text = match args.format {
         Format::Json => serde_json::to_string(&overview)? + "\n",
-        Format::Table if nothing_fits => screen.nothing_fits(),
+        Format::Table if nothing_fits => screen.nothing_fits(args.gpus.unwrap_or(1)),
         Format::Table if args.nodes || filter.job.is_some() => screen.nodes(),
         Format::Table => screen.summary(&filter, args.all),
     };

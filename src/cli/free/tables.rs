@@ -1,14 +1,14 @@
 //! What `free` prints for people.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::{AnsiColor, Style};
 
 use crate::cli::table::{self, Column};
 use crate::ledger::ByState;
-use crate::model::{Name, Source, State};
+use crate::model::{Deadline, Name, Source, State};
 use crate::view::{
-    Availability, Clock, Deadline, Filter, NodeView, Overview, PartitionView, Row, the_rest, totals,
+    Availability, Clock, Filter, NodeView, Overview, PartitionView, Row, remarks, the_rest, totals,
 };
 
 /// With more rows than this, the summary is of the whole cluster.
@@ -71,6 +71,7 @@ impl Screen<'_> {
         }
         notes.extend(self.deadline_notes(&rows));
         notes.extend(restricted_note(rows.iter().any(|(partition, _)| partition.restricted)));
+        notes.extend(memory_note(rows.iter().map(|&(partition, _)| partition)));
         notes.push("MAX is the most that one node has free. WAIT is what runnable jobs ask for.".to_owned());
         self.with_notes(coloured(&table), notes)
     }
@@ -92,15 +93,15 @@ impl Screen<'_> {
         let rows = nodes.iter().flat_map(|node| {
             node.types.iter().map(|availability| self.node_row(node, availability, &restricted))
         });
-        let marked = nodes
-            .iter()
-            .flat_map(|node| node.partitions.iter().flatten())
-            .any(|name| restricted.contains(&name));
-        let notes = reasons(nodes).chain(restricted_note(marked)).collect();
+        let listed: BTreeSet<_> = nodes.iter().flat_map(|node| node.partitions.iter().flatten()).collect();
+        let shown = (self.partitions().iter())
+            .filter(|partition| partition.name.as_ref().is_some_and(|name| listed.contains(name)));
+        let marked = restricted.iter().any(|name| listed.contains(name));
+        let notes = reasons(nodes).chain(restricted_note(marked)).chain(memory_note(shown)).collect();
         self.with_notes(table::render(&columns, rows, self.width), notes)
     }
 
-    pub fn nothing_fits(&self) -> String {
+    pub fn nothing_fits(&self, gpus: u64) -> String {
         let open =
             self.rows().filter(|(partition, row)| !partition.down && row.availability.item.is_device());
         let best = open.map(|(_, row)| row).max_by_key(|row| row.most_free_on_a_node);
@@ -111,7 +112,21 @@ impl Screen<'_> {
             ),
             None => "None of these GPUs is free.".to_owned(),
         };
-        self.with_notes(String::new(), vec![format!("No node has room for that now. {hint}")])
+        let capped =
+            self.partitions().iter().filter(|partition| !partition.forbids_gpus).filter_map(|partition| {
+                let (name, headroom) =
+                    partition.name.as_ref().zip(partition.headroom.filter(|&more| more < gpus))?;
+                Some(format!("The QOS of {name} allows {headroom} more."))
+            });
+        let preemptible = self.rows().filter_map(|(partition, row)| {
+            let count = row.preemptible.filter(|&count| count > 0)?;
+            Some(format!("{count} {} in {}", row.availability.item, partition.name.as_ref()?))
+        });
+        let preemptible: Vec<_> = preemptible.take(PLACES_SHOWN).collect();
+        let preemptible = (!preemptible.is_empty())
+            .then(|| format!("A job that may preempt others can also have {}.", table::phrases(preemptible)));
+        let first = format!("No node has room for that now. {hint}");
+        self.with_notes(String::new(), [first].into_iter().chain(capped).chain(preemptible).collect())
     }
 
     fn partitions(&self) -> &[PartitionView] {
@@ -140,15 +155,19 @@ impl Screen<'_> {
         };
         let until = node.free_until.filter(|_| availability.free() > 0);
         let until = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
-        let rest = [table::phrases(the_rest(availability)), until.unwrap_or_default()];
+        let plan = node.planned_from.filter(|_| availability.states[State::Planned] > 0);
+        let plan = plan.map(|time| format!("planned from {}", self.clock.briefly(time)));
+        let preemptible = Some(node.preemptible(&availability.item, None)).filter(|&count| count > 0);
+        let states = the_rest(availability).chain(preemptible.map(|count| format!("{count} preemptible")));
+        let rest = [table::phrases(states), plan.unwrap_or_default(), until.unwrap_or_default()];
         let rest = rest.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
         vec![
             node.name.to_string(),
             partitions,
             availability.item.to_string(),
             format!("{}/{}", availability.free(), availability.total),
-            room(node.cpus_free.map(|cpus| cpus.to_string())),
-            room(node.memory_free_mib.map(memory)),
+            room(node.room.cpus_free.map(|cpus| cpus.to_string())),
+            room(node.room.memory_free_mib.map(memory)),
             rest,
         ]
     }
@@ -217,7 +236,12 @@ fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
         if_any(row.most_free_on_a_node.to_string()),
         waiting,
         table::phrases(
-            partition.down.then(|| "PARTITION DOWN".to_owned()).into_iter().chain(the_rest(availability)),
+            partition
+                .down
+                .then(|| "PARTITION DOWN".to_owned())
+                .into_iter()
+                .chain(the_rest(availability))
+                .chain(remarks(partition, row)),
         ),
     ]
 }
@@ -235,6 +259,19 @@ fn reasons(nodes: &[NodeView]) -> impl Iterator<Item = String> {
 
 fn restricted_note(any_is_restricted: bool) -> Option<String> {
     any_is_restricted.then(|| format!("{RESTRICTED} Open only to some accounts, groups or QOS."))
+}
+
+fn memory_note<'a>(partitions: impl Iterator<Item = &'a PartitionView>) -> Option<String> {
+    let names: BTreeSet<_> = partitions
+        .filter(|partition| partition.gives_whole_memory())
+        .filter_map(|partition| partition.name.as_deref())
+        .collect();
+    let place = match names.len() {
+        0 => return None,
+        1..=PLACES_SHOWN => Vec::from_iter(names).join(", "),
+        count => format!("{count} partitions"),
+    };
+    Some(format!("In {place}, a job without --mem needs an empty node."))
 }
 
 /// It is empty only if none is free, and full only if all are.

@@ -36,7 +36,7 @@ fn node_table() {
 #[test]
 fn job_that_fits_nowhere_is_told_what_would() {
     let filter = Filter { job: Some(Job { gpus: 9, ..Job::default() }), ..Filter::default() };
-    let text = shown(cluster(), &filter, |screen| screen.nothing_fits());
+    let text = shown(cluster(), &filter, |screen| screen.nothing_fits(9));
     assert!(text.contains("one node has free is 8 h100"), "{text}");
 }
 

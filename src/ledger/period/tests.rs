@@ -135,6 +135,8 @@ fn wait_counts_only_if_room_was_what_the_job_lacked() {
 #[test]
 fn job_that_still_waits_takes_its_reason_from_the_queue() {
     let queued = |user: &str, reason| Pending {
+        qos: None,
+        priority: 0,
         user: user.into(),
         account: Name::default(),
         reason,

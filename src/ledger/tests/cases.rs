@@ -18,7 +18,9 @@ fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
     Pending {
         user: "u".into(),
         account: "a".into(),
+        qos: None,
         reason: Reason::Priority,
+        priority: 0,
         tasks: 1,
         eligible: None,
         request,
@@ -28,8 +30,9 @@ fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
 fn ledger(nodes: Vec<Node>, pending: Vec<Pending>) -> Ledger {
     let snapshot = Snapshot {
         inventory: Some(Arc::new(Inventory { nodes, ..Inventory::default() })),
-        queue: Some(Arc::new(Queue { running: Vec::new(), pending })),
+        queue: Some(Arc::new(Queue { pending, ..Queue::default() })),
         reservations: Some(Arc::default()),
+        limits: None,
     };
     Ledger::new(snapshot, &Rules::default())
 }

@@ -75,7 +75,9 @@ fn node() -> impl Strategy<Value = Node> {
                 cpus_left,
                 memory_left_mib,
                 cpu_step,
-                closed,
+                cpus: cpus_left.map(|left| left.max(4)),
+                memory_mib: memory_left_mib.map(|left| left.max(4000)),
+                closed: closed.then_some(Stranded::Exclusive),
                 flagged_reserved,
                 flagged_maintenance,
                 shares: shares.into_iter().collect(),
@@ -87,6 +89,44 @@ fn node() -> impl Strategy<Value = Node> {
 
 fn typed() -> impl Strategy<Value = Option<Name>> {
     of(name(&["a100", "A100", "h100", "a100_3g.20gb", "typed by a user"]))
+}
+
+fn sharing() -> impl Strategy<Value = Sharing> {
+    let special = select(&[Sharing::Exclusive, Sharing::ExclusiveUser, Sharing::Oversubscribed(2)][..]);
+    prop_oneof![2 => Just(Sharing::Shared), 1 => special]
+}
+
+fn needs() -> impl Strategy<Value = Needs> {
+    let units: [fn(u64) -> Memory; 4] =
+        [Memory::PerNode, Memory::PerCpu, Memory::PerGpu, Memory::PerNodeOrCpu];
+    let memory = of((select(units.to_vec()), 0..3000_u64).prop_map(|(unit, size)| unit(size)));
+    (1..3_u32, 1..3_u32, 1..4_u32, memory, sharing(), weighted(0.9, 0..200_u32), prop::bool::weighted(0.9))
+        .prop_map(|(nodes, gpus, cpus, memory, sharing, seconds, complete)| Needs {
+            nodes,
+            gpus,
+            cpus,
+            takes_default_cpus: cpus == 1,
+            memory,
+            sharing,
+            seconds,
+            complete,
+        })
+}
+
+fn limits() -> impl Strategy<Value = Limits> {
+    let scope = select(&[Scope::Total, Scope::EachUser, Scope::EachAccount, Scope::EachJob][..]);
+    let resource = select(vec![Resource::Jobs, Resource::Gpus, Resource::GpusOfType("a100".into())]);
+    let limit =
+        (scope, resource, 0..30_u64).prop_map(|(scope, resource, most)| Limit { scope, resource, most });
+    let qos = (vec(limit, 0..2), any::<bool>()).prop_map(|(limits, preemptible)| Qos {
+        limits,
+        preemptible,
+        ..Qos::default()
+    });
+    [qos.clone(), qos].prop_map(|both| Limits {
+        qos: ["normal", "gpu"].map(Name::from).into_iter().zip(both).collect(),
+        ..Limits::default()
+    })
 }
 
 fn pending() -> impl Strategy<Value = Pending> {
@@ -103,19 +143,21 @@ fn pending() -> impl Strategy<Value = Pending> {
             partitions,
             only_nodes,
             excluded_nodes,
-            reservation,
+            reservations: Vec::from_iter(reservation),
             features: feature.map(Features::Has),
             types_together: Vec::new(),
         });
     let reason = prop_oneof![Just(Reason::Resources), select(&Reason::ALL[..])];
-    (vec(ask, 0..3), weighted(0.2, 1..3_u64), placement, reason, 1..5_u64, name(&["alice", "bob"])).prop_map(
-        |(gpus, whole_nodes, placement, reason, tasks, user)| Pending {
+    (vec(ask, 0..3), needs(), placement, reason, 1..5_u64, name(&["alice", "bob"])).prop_map(
+        |(gpus, needs, placement, reason, tasks, user)| Pending {
             account: user.clone(),
             user,
+            qos: Some("normal".into()),
             reason,
+            priority: 0,
             tasks,
             eligible: Some(jiff::Timestamp::UNIX_EPOCH),
-            request: Arc::new(Request { gpus, whole_nodes, placement, ..Request::default() }),
+            request: Arc::new(Request { gpus, needs, placement, ..Request::default() }),
         },
     )
 }
@@ -149,7 +191,7 @@ fn reservation() -> impl Strategy<Value = Reservation> {
         |(name, kind, active, nodes, extent)| Reservation {
             name,
             kind,
-            start: Some(jiff::Timestamp::UNIX_EPOCH),
+            start: jiff::Timestamp::from_second(100).ok(),
             end: None,
             active,
             nodes,
@@ -159,17 +201,30 @@ fn reservation() -> impl Strategy<Value = Reservation> {
 }
 
 pub fn snapshots() -> impl Strategy<Value = Snapshot> {
-    let queue = (vec(running(), 0..4), vec(pending(), 0..8))
-        .prop_map(|(running, pending)| Queue { running, pending });
-    let partitions = vec((prop::bool::weighted(0.2), of(0..4_u64)), PARTITIONS.len());
-    (vec(node(), 1..6), partitions, weighted(0.9, queue), weighted(0.8, vec(reservation(), 0..3))).prop_map(
-        |(mut nodes, partitions, queue, reservations)| {
+    let queue = (vec(running(), 0..4), vec(pending(), 0..8)).prop_map(|(running, pending)| Queue {
+        running,
+        pending,
+        time: Some(jiff::Timestamp::UNIX_EPOCH),
+        ..Queue::default()
+    });
+    let partitions = vec((prop::bool::weighted(0.2), of(0..4_u64), sharing()), PARTITIONS.len());
+    (
+        vec(node(), 1..6),
+        partitions,
+        weighted(0.9, queue),
+        weighted(0.8, vec(reservation(), 0..3)),
+        weighted(0.8, limits()),
+    )
+        .prop_map(|(mut nodes, partitions, queue, reservations, limits)| {
             nodes.iter_mut().enumerate().for_each(|(number, node)| node.name = format!("n{number}").into());
             let partitions = (PARTITIONS.into_iter().zip(partitions))
-                .map(|(name, (down, cpus_per_gpu))| Partition {
+                .map(|(name, (down, cpus_per_gpu, sharing))| Partition {
                     name: name.into(),
                     down,
                     cpus_per_gpu,
+                    sharing,
+                    qos: Some(name.into()),
+                    preempted_by: Some(PreemptedBy::Qos),
                     ..Partition::default()
                 })
                 .collect();
@@ -177,7 +232,7 @@ pub fn snapshots() -> impl Strategy<Value = Snapshot> {
                 inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: None })),
                 queue: queue.map(Arc::new),
                 reservations: reservations.map(Arc::new),
+                limits: limits.map(Arc::new),
             }
-        },
-    )
+        })
 }

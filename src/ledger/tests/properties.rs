@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::snapshots;
 use crate::ledger::{Ledger, Rules};
-use crate::model::{Condition, GpuKind, State};
+use crate::model::{Cause, Condition, GpuKind, Sharing, State};
 use crate::testing::seeded;
 
 proptest! {
@@ -17,13 +17,13 @@ proptest! {
             for (devices, counts) in node.devices.iter().zip(&states.devices) {
                 prop_assert_eq!(counts.total(), devices.total);
                 prop_assert_eq!(counts[State::Allocated], devices.allocated.min(devices.total));
-                prop_assert!(counts[State::Free] == 0 || (node.condition == Condition::Up && !node.closed));
+                prop_assert!(counts[State::Free] == 0 || (node.condition == Condition::Up && node.closed.is_none()));
             }
             for (shares, counts) in node.shares.iter().zip(&states.shares) {
                 prop_assert_eq!(counts.map(|counts| counts.total()), shares.allocated.map(|_| shares.total));
             }
             let usable: u64 = states.devices.iter().map(|counts| counts[State::Free] + counts[State::Planned]).sum();
-            prop_assert!(usable <= node.cpus_left.filter(|_| ledger.snapshot.inventory.as_ref().unwrap().partitions.iter().all(|partition| partition.cpus_per_gpu != Some(0))).unwrap_or(u64::MAX));
+            prop_assert!(usable <= node.cpus_left.filter(|_| ledger.snapshot.inventory.as_ref().unwrap().partitions.iter().all(|partition| partition.cpus_per_gpu != Some(0) && partition.sharing == Sharing::Shared)).unwrap_or(u64::MAX));
         }
         let inventory: u64 = nodes.iter().flat_map(|node| &node.devices).map(|devices| devices.total).sum();
         prop_assert_eq!(supply.cluster.values().map(|counts| counts.total()).sum::<u64>(), inventory);
@@ -45,6 +45,38 @@ proptest! {
             prop_assert!(wanted.total() <= may_use);
         }
         prop_assert!(demand.idle_wanted.values().map(|wanted| wanted.total()).sum::<u64>() <= runnable(&|_| true));
+    }
+
+    #[test]
+    fn causes_add_up_to_the_idle_and_wanted_devices(snapshot in snapshots()) {
+        let Some(demand) = Ledger::new(snapshot, &Rules::default()).demand else { return Ok(()) };
+        for (kind, wanted) in &demand.idle_wanted {
+            let of = |cause| demand.idle_wanted_by_cause[&(kind.clone(), cause)];
+            prop_assert_eq!(Cause::ALL.map(of).into_iter().sum::<u64>(), wanted.total());
+            prop_assert!(of(Cause::Fits) <= wanted.total() - wanted[State::Planned]);
+        }
+    }
+
+    #[test]
+    fn limits_only_move_jobs_from_runnable_to_limit(snapshot in snapshots()) {
+        let demand = |snapshot| Ledger::new(snapshot, &Rules::default()).demand;
+        let without = demand(crate::model::Snapshot { limits: None, ..snapshot.clone() });
+        let Some((with, without)) = demand(snapshot).zip(without) else { return Ok(()) };
+        for (reason, &jobs) in with.jobs.iter().filter(|(reason, _)| reason.is_runnable()) {
+            prop_assert!(jobs <= without.jobs[reason]);
+        }
+        prop_assert!(without.idle_wanted_by_cause.iter().all(|(&(_, cause), &count)| cause != Cause::Fits || count == 0));
+    }
+
+    #[test]
+    fn partition_has_no_more_free_than_its_nodes(snapshot in snapshots()) {
+        let ledger = Ledger::new(snapshot, &Rules::default());
+        let (nodes, supply) = (&ledger.snapshot.inventory.as_ref().unwrap().nodes, ledger.supply.as_ref().unwrap());
+        for (position, node) in nodes.iter().enumerate() {
+            let free = |states: &crate::ledger::NodeStates| states.devices.iter().map(|counts| counts[State::Free] + counts[State::Planned]).sum::<u64>();
+            let best = node.partitions.iter().flatten().map(|name| free(&supply.through(name, position, node))).max();
+            prop_assert!(best.is_none_or(|best| best == free(&supply.nodes[position])));
+        }
     }
 
     #[test]

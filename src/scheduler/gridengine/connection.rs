@@ -126,6 +126,7 @@ impl Scheduler for Connection {
             inventory: nodes.map(|nodes| nodes.inventory.clone()),
             queue: nodes.zip(jobs).map(queue),
             reservations: reservations.cloned(),
+            limits: None,
         }
     }
 }

@@ -32,6 +32,15 @@ pub fn in_requirement(text: &str, spread: Spread) -> Result<Option<GpuRequest>, 
     limited(least(text, spread, 0), text)
 }
 
+/// On how many hosts a waiting job's slots will be, if its requirement settles that.
+pub fn fixed_hosts(text: &str, slots: u64) -> Option<u64> {
+    let span = |key| {
+        sections(text, "span[").find_map(|span| setting(span, key)?.parse().ok()).filter(|&n: &u64| n > 0)
+    };
+    let hosts = span("ptile").map(|tile| slots.div_ceil(tile)).or(span("hosts").filter(|&hosts| hosts == 1));
+    hosts.or((slots == 1).then_some(1)).filter(|&hosts| hosts > 0 && !text.contains('{'))
+}
+
 /// Reads what `bsub -gpu` takes, such as `num=2/task:mode=shared:mig=3/2`.
 pub fn in_gpu_option(text: &str, spread: Spread) -> Result<Option<GpuRequest>, BadRecord> {
     limited(amount(text, "num", spread, spread.hosts.unwrap_or(1)), text)

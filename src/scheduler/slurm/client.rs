@@ -1,17 +1,19 @@
 //! A Slurm cluster as it is now, over either transport.
 
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
 use super::job::{Jobs, QueueBuilder};
+use super::limits::LimitsBuilder;
 use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
-use crate::model::{GpuCount, GpuKind, Inventory, Name, Queue, Reservation, Snapshot};
+use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Queue, Reservation, Snapshot};
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
-use crate::source::{Cache, SourceError};
+use crate::source::{Cache, SourceError, lock};
 
 pub struct Slurm<T> {
     pub(super) transport: T,
@@ -21,8 +23,23 @@ pub struct Slurm<T> {
     pub(super) database_config: Cache<DatabaseConfig>,
     /// How much one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
+    /// `None` within where they cannot be read.
+    limits: Cache<Option<Arc<Limits>>>,
+    had_limits: AtomicBool,
+    warned_of_limits: Once,
+    /// Some job has waited for a limit, which shows that they are enforced.
+    saw_a_limit: AtomicBool,
+    /// By array, as of the last reading.
+    throttles: Mutex<HashMap<Name, u64>>,
     had_jobs: AtomicBool,
     had_reservations: AtomicBool,
+}
+
+pub struct Nodes {
+    inventory: Arc<Inventory>,
+    limits: Option<Arc<Limits>>,
+    /// There are limits, and the configuration does not show whether they are enforced.
+    may_be_unenforced: bool,
 }
 
 pub fn hidden(what: &str, file: &str) -> SourceError {
@@ -41,6 +58,11 @@ impl<T: Transport> Slurm<T> {
             accounts: Cache::new(&context.poll),
             database_config: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
+            limits: Cache::new(&context.poll),
+            had_limits: AtomicBool::new(false),
+            warned_of_limits: Once::new(),
+            saw_a_limit: AtomicBool::new(false),
+            throttles: Mutex::default(),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
         }
@@ -57,6 +79,37 @@ impl<T: Transport> Slurm<T> {
             if has_vanished { self.config.refresh(|| self.transport.config())? } else { self.config()? };
         had_some.store(has_some, Ordering::Relaxed);
         Ok(config)
+    }
+
+    /// Their failure hides nothing else. Until they have been read once, it is not tried again at each poll,
+    /// as a slurmdbd that hangs would hold up the nodes.
+    fn limits(&self, config: &SlurmConfig) -> Option<Arc<Limits>> {
+        let warn = |cause: &dyn Display| {
+            self.warned_of_limits.call_once(|| {
+                tracing::warn!("runnable demand is an upper bound, as some limits cannot be read: {cause}");
+            });
+        };
+        let read = || {
+            let preemption = config.preemption.as_ref();
+            let mut builder = LimitsBuilder::new(config.enforces_limits != Some(false), preemption);
+            let matter =
+                builder.is_enforced || preemption.is_some_and(|preemption| preemption.by == PreemptedBy::Qos);
+            let asked = if matter && config.has_database {
+                self.transport.limits(config, &mut builder)
+            } else {
+                Ok(true)
+            };
+            let limits = match asked {
+                Err(error) if self.had_limits.load(Ordering::Relaxed) => return Err(error),
+                asked => asked.inspect_err(|error| warn(error)).unwrap_or(false).then(|| builder.finish()),
+            };
+            if limits.as_ref().is_some_and(|limits| limits.partial) {
+                warn(&hidden("associations", "slurmdbd.conf"));
+            }
+            self.had_limits.store(limits.is_some(), Ordering::Relaxed);
+            Ok(limits.map(Arc::new))
+        };
+        Option::clone(&*self.limits.get(read).ok()?)
     }
 
     pub(super) fn read_accounts(&self, config: &SlurmConfig) -> Result<HashSet<Name>, SourceError> {
@@ -94,7 +147,7 @@ pub(super) fn label_account(account: &mut Name, known: Option<&HashSet<Name>>) {
 }
 
 impl<T: Transport> Scheduler for Slurm<T> {
-    type Nodes = Arc<Inventory>;
+    type Nodes = Nodes;
     type Jobs = Jobs;
     type Reservations = Arc<Vec<Reservation>>;
 
@@ -117,10 +170,17 @@ impl<T: Transport> Scheduler for Slurm<T> {
             ));
         }
         self.transport.partitions(counts, &mut |row| {
-            inventory.partitions.push(row.to_partition(&config.defaults));
+            inventory.partitions.push(row.to_partition(
+                &config.defaults,
+                config.allocates_memory,
+                config.preemption.as_ref(),
+            ));
             Ok(())
         })?;
-        Ok(Arc::new(inventory))
+        let limits = self.limits(&config);
+        let may_be_unenforced =
+            config.enforces_limits.is_none() && limits.as_ref().is_some_and(|limits| !limits.is_empty());
+        Ok(Nodes { inventory: Arc::new(inventory), limits, may_be_unenforced })
     }
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Jobs, SourceError> {
@@ -131,12 +191,18 @@ impl<T: Transport> Scheduler for Slurm<T> {
             Ok::<_, SourceError>(config)
         };
         check(self.config()?)?;
-        let mut queue = QueueBuilder::new(&self.context.type_names, self.context.host.now());
+        let mut queue = QueueBuilder::new(
+            &self.context.type_names,
+            self.context.host.now(),
+            lock(&self.throttles).clone(),
+        );
         self.transport.jobs(counts, &mut |row| queue.add(row))?;
         let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
         let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
+        *lock(&self.throttles) = std::mem::take(&mut jobs.throttles);
+        self.saw_a_limit.fetch_or(jobs.shows_a_limit, Ordering::Relaxed);
         if config.accounts_gpus {
             jobs.exclusive.clear();
         }
@@ -164,10 +230,19 @@ impl<T: Transport> Scheduler for Slurm<T> {
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
         let queue = jobs.map(|jobs| match nodes {
-            Some(inventory) if !jobs.exclusive.is_empty() => Arc::new(with_whole_nodes(jobs, inventory)),
+            Some(Nodes { inventory, .. }) if !jobs.exclusive.is_empty() => {
+                Arc::new(with_whole_nodes(jobs, inventory))
+            }
             _ => Arc::clone(&jobs.queue),
         });
-        Snapshot { inventory: nodes.cloned(), queue, reservations: reservations.cloned() }
+        let is_enforced =
+            |nodes: &&Nodes| !nodes.may_be_unenforced || self.saw_a_limit.load(Ordering::Relaxed);
+        Snapshot {
+            inventory: nodes.map(|nodes| Arc::clone(&nodes.inventory)),
+            queue,
+            reservations: reservations.cloned(),
+            limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.clone()),
+        }
     }
 }
 

@@ -29,6 +29,9 @@ pub struct JobRow<'a> {
     pub eligible: Option<Timestamp>,
     pub start: Option<Timestamp>,
     pub node_list: &'a str,
+    pub priority: u32,
+    /// Where backfill has planned it to run from `start`.
+    pub planned_nodes: &'a str,
     pub request: RequestRow<'a>,
     /// Equal only for rows whose `request` is, so that a long queue's few requests are read once.
     pub request_key: &'a str,
@@ -38,6 +41,10 @@ pub struct Jobs {
     pub queue: Arc<Queue>,
     /// Where those running jobs are that have every GPU of their nodes, without the TRES saying so.
     pub exclusive: Vec<usize>,
+    /// By array, for the next reading.
+    pub throttles: HashMap<Name, u64>,
+    /// Some job waits for a limit of a QOS or an association.
+    pub shows_a_limit: bool,
 }
 
 pub struct QueueBuilder<'a> {
@@ -48,27 +55,39 @@ pub struct QueueBuilder<'a> {
     requests: HashMap<Box<str>, Option<Arc<Request>>>,
     /// By array, the tasks that use up its throttle.
     under_way: HashMap<Name, u64>,
-    /// They wait until the array's other rows are in.
-    throttled: Vec<(Name, u64, Pending)>,
+    /// Arrays with their throttles, and their places in the queue. They wait until the array's other rows are in.
+    throttled: Vec<(Name, u64, usize)>,
+    /// `squeue` drops the throttle when it merges a task, such as a requeued one, into the array's row.
+    earlier_throttles: HashMap<Name, u64>,
+    throttles: HashMap<Name, u64>,
+    shows_a_limit: bool,
 }
 
 impl<'a> QueueBuilder<'a> {
-    pub fn new(names: &'a TypeNames, now: Timestamp) -> Self {
+    pub fn new(names: &'a TypeNames, now: Timestamp, earlier_throttles: HashMap<Name, u64>) -> Self {
         Self {
             names,
             now,
-            queue: Queue::default(),
+            queue: Queue { time: Some(now), ..Queue::default() },
             exclusive: Vec::new(),
             requests: HashMap::default(),
             under_way: HashMap::default(),
             throttled: Vec::new(),
+            earlier_throttles,
+            throttles: HashMap::default(),
+            shows_a_limit: false,
         }
     }
 
     pub fn add(&mut self, row: &JobRow<'_>) -> Taken {
         match row.state {
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
-                self.add_pending(row, reason::classify(row.reason))
+                self.add_plan(row)?;
+                self.shows_a_limit |= reason::is_accounting_limit(row.reason);
+                // The ledger sees whether another of its partitions would start it.
+                let is_open = row.request.partitions.contains(',')
+                    && reason::is_about_one_partition(row.reason, row.request.details.is_some());
+                self.add_pending(row, if is_open { Reason::Priority } else { reason::classify(row.reason) })
             }
             "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => self.add_pending(row, Reason::Held),
             "RUNNING" | "SUSPENDED" | "CONFIGURING" | "STOPPED" | "SIGNALING" | "RESIZING" => {
@@ -107,11 +126,23 @@ impl<'a> QueueBuilder<'a> {
             node_count: NodeCount::Exact(hosts.len() as u64),
             hosts,
             cpus: tres.cpus,
+            memory_mib: tres.memory_mib,
             billing: tres.billing,
             gpus,
             shares,
             ..Run::default()
         });
+        Ok(())
+    }
+
+    fn add_plan(&mut self, row: &JobRow<'_>) -> Taken {
+        let Some((nodes, start)) = given(row.planned_nodes).zip(row.start) else { return Ok(()) };
+        // Backfill counts in whole minutes, and comes to a new job within one more.
+        let end = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
+        for node in hostlist::expand(nodes)? {
+            let earliest = self.queue.plans.entry(node).or_insert(end);
+            *earliest = end.min(*earliest);
+        }
         Ok(())
     }
 
@@ -128,17 +159,34 @@ impl<'a> QueueBuilder<'a> {
         let array = given(row.array_tasks)
             .map(|tasks| Tasks::parse(tasks).ok_or_else(|| BadRecord::field("the array's tasks", tasks)))
             .transpose()?;
+        let array = array.map(|tasks| Tasks {
+            throttle: tasks.throttle.or(self
+                .earlier_throttles
+                .get(row.id)
+                .copied()
+                .filter(|_| tasks.count > 1)),
+            ..tasks
+        });
+        self.throttles.extend(array.and_then(|tasks| Some((row.id.into(), tasks.throttle?))));
         let job = Pending {
             user: row.user.into(),
             account: given(row.account).unwrap_or_default().into(),
+            qos: given(row.qos).map(Into::into),
             reason,
+            priority: row.priority,
             tasks: array.map_or(1, |tasks| tasks.count),
             eligible: row.eligible,
             request,
         };
         match array.filter(|_| reason.is_runnable()) {
             Some(Tasks { throttle: Some(throttle), .. }) => {
-                self.throttled.push((row.id.into(), throttle, job))
+                self.throttled.push((row.id.into(), throttle, self.queue.pending.len()));
+                self.queue.pending.push(job);
+            }
+            // The throttle was never seen, and what waits for something else is a task that was merged in.
+            Some(Tasks { count, .. }) if reason::has_full_throttle(row.reason) => {
+                self.push(Pending { tasks: 1, ..job.clone() });
+                self.push(Pending { tasks: count - 1, reason: Reason::Limit, ..job });
             }
             Some(Tasks { count, .. }) => {
                 *self.under_way.entry(row.id.into()).or_default() += count;
@@ -149,12 +197,16 @@ impl<'a> QueueBuilder<'a> {
         Ok(())
     }
 
-    /// Jobs that differ only in their times become one entry, as users submit thousands alike.
+    /// Jobs that differ only in their times and priorities become one entry, as users submit thousands alike.
     fn push(&mut self, job: Pending) {
+        let last_is_throttled =
+            self.throttled.last().is_some_and(|&(.., place)| place + 1 == self.queue.pending.len());
         match self.queue.pending.last_mut() {
             Some(last)
                 if Arc::ptr_eq(&last.request, &job.request)
-                    && (&last.user, &last.account, last.reason) == (&job.user, &job.account, job.reason) =>
+                    && !last_is_throttled
+                    && (&last.user, &last.account, &last.qos, last.reason)
+                        == (&job.user, &job.account, &job.qos, job.reason) =>
             {
                 last.tasks += job.tasks;
                 last.eligible = last.eligible.into_iter().chain(job.eligible).min();
@@ -166,15 +218,27 @@ impl<'a> QueueBuilder<'a> {
 
     /// `label` gives what an account is shown as.
     pub fn finish(mut self, label: impl Fn(&mut Name)) -> Jobs {
-        for (array, throttle, job) in std::mem::take(&mut self.throttled) {
-            let under_way = self.under_way.entry(array).or_default();
+        for (array, throttle, place) in self.throttled {
+            let job = &mut self.queue.pending[place];
+            let under_way = self.under_way.entry(array.clone()).or_default();
+            if *under_way > throttle {
+                // It may have been lifted.
+                self.throttles.remove(&array);
+            }
             let runnable = job.tasks.min(throttle.saturating_sub(*under_way));
             *under_way += runnable;
-            self.push(Pending { tasks: job.tasks - runnable, reason: Reason::Limit, ..job.clone() });
-            self.push(Pending { tasks: runnable, ..job });
+            let beyond = Pending { tasks: job.tasks - runnable, reason: Reason::Limit, ..job.clone() };
+            job.tasks = runnable;
+            self.queue.pending.push(beyond);
         }
+        self.queue.pending.retain(|job| job.tasks > 0);
         self.queue.running.iter_mut().for_each(|run| label(&mut run.account));
         self.queue.pending.iter_mut().for_each(|job| label(&mut job.account));
-        Jobs { queue: Arc::new(self.queue), exclusive: self.exclusive }
+        Jobs {
+            queue: Arc::new(self.queue),
+            exclusive: self.exclusive,
+            throttles: self.throttles,
+            shows_a_limit: self.shows_a_limit,
+        }
     }
 }

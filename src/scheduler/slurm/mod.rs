@@ -7,6 +7,7 @@ mod aliases;
 mod client;
 mod history;
 mod job;
+mod limits;
 mod node;
 mod node_state;
 mod partition;

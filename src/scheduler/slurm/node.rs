@@ -1,11 +1,13 @@
 //! A Slurm node: its devices, the shares on them, and the room that is left.
 
+use jiff::Timestamp;
+
 use super::node_state::NodeState;
 use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
 use super::transport::SlurmConfig;
-use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, TypeNames};
+use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Stranded, TypeNames};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
@@ -14,6 +16,7 @@ pub struct NodeRow<'a> {
     /// Such as `MIXED+DRAIN`.
     pub state: &'a str,
     pub reason: &'a str,
+    pub reason_time: Option<Timestamp>,
     /// These two are lists with commas.
     pub partitions: &'a str,
     pub features: &'a str,
@@ -69,21 +72,26 @@ impl NodeRow<'_> {
 
         // Older REST servers tell it only this way, which they cannot while the cluster is idle.
         let allocates_memory = config.allocates_memory || self.allocated_memory_mib > 0;
-        let memory_taken = self.specialised_memory_mib.saturating_add(self.allocated_memory_mib);
+        let memory_mib =
+            allocates_memory.then(|| self.memory_mib.saturating_sub(self.specialised_memory_mib));
         Ok(Some(Node {
             name: self.name.into(),
             condition: state.condition(),
             scheduler_state: self.state.into(),
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
+            reason_time: self.reason_time,
             partitions: Some(syntax::names(self.partitions)),
             features: syntax::names(self.features),
             devices,
             uncut: Vec::new(),
             shares,
             cpus_left: Some(self.effective_cpus.saturating_sub(self.allocated_cpus)),
-            memory_left_mib: allocates_memory.then(|| self.memory_mib.saturating_sub(memory_taken)),
+            memory_left_mib: memory_mib.map(|total| total.saturating_sub(self.allocated_memory_mib)),
+            cpus: Some(self.effective_cpus),
+            memory_mib,
+            memory_by_thread: config.allocates_threads,
             cpu_step: self.cpus.checked_div(self.cores).unwrap_or(1),
-            closed: self.owned || state.has("BLOCKED"),
+            closed: (self.owned || state.has("BLOCKED")).then_some(Stranded::Exclusive),
             flagged_reserved: state.has("RESERVED"),
             flagged_maintenance: state.has("MAINTENANCE"),
         }))

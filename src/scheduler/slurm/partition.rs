@@ -1,7 +1,7 @@
 //! A Slurm partition.
 
-use super::syntax::list;
-use crate::model::Partition;
+use super::syntax::{given, list};
+use crate::model::{Name, Partition, PreemptedBy, Sharing};
 
 #[derive(Debug, Default)]
 pub struct PartitionRow<'a> {
@@ -11,6 +11,17 @@ pub struct PartitionRow<'a> {
     pub defaults: Defaults,
     pub restricted: bool,
     pub max_job_seconds: Option<u64>,
+    pub max_job_nodes: Option<u64>,
+    pub max_cpus_per_node: Option<u64>,
+    /// Such as `NO`, `EXCLUSIVE` or `FORCE:2`.
+    pub over_subscribe: &'a str,
+    /// `NODE` or `USER`, among others.
+    pub exclusive: &'a str,
+    pub node_count: Option<u64>,
+    pub qos: &'a str,
+    pub tier: u64,
+    /// `None` where it is not shown, and empty for the cluster's.
+    pub preempt_mode: Option<&'a str>,
 }
 
 /// What a job gets unless it says otherwise.
@@ -19,30 +30,98 @@ pub struct Defaults {
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub memory_per_cpu_mib: Option<u64>,
+    pub memory_per_node_mib: Option<u64>,
+    /// Those for memory that are `None` are known not to be set.
+    pub is_whole: bool,
 }
 
 impl Defaults {
-    /// `job_defaults` is like `DefCpuPerGPU=4,DefMemPerGPU=8000`.
-    pub fn new(job_defaults: &str, memory_per_cpu_mib: Option<u64>) -> Self {
-        let value = |key: &str| list(job_defaults).find_map(|item| item.strip_prefix(key)?.parse().ok());
+    /// `get` gives a setting as `scontrol` prints it, such as `DefCpuPerGPU=4,DefMemPerGPU=8000` for `JobDefaults`.
+    pub fn new<'a>(get: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let of_jobs =
+            |key: &str| list(get("JobDefaults")?).find_map(|item| item.strip_prefix(key)?.parse().ok());
+        let memory = |key| get(key)?.parse().ok().filter(|&size| size > 0);
         Self {
-            cpus_per_gpu: value("DefCpuPerGPU="),
-            memory_per_gpu_mib: value("DefMemPerGPU="),
-            memory_per_cpu_mib,
+            cpus_per_gpu: of_jobs("DefCpuPerGPU="),
+            memory_per_gpu_mib: of_jobs("DefMemPerGPU="),
+            memory_per_cpu_mib: memory("DefMemPerCPU"),
+            memory_per_node_mib: memory("DefMemPerNode"),
+            is_whole: get("DefMemPerCPU").or(get("DefMemPerNode")).is_some(),
         }
     }
 }
 
+/// The cluster's `PreemptType` and `PreemptMode`.
+#[derive(Debug, Clone)]
+pub struct Preemption {
+    pub by: PreemptedBy,
+    mode: Name,
+}
+
+impl Preemption {
+    pub fn new(plugin: &str, mode: &str) -> Option<Self> {
+        let by = match given(plugin).map(|name| name.trim_start_matches("preempt/")) {
+            None | Some("none") => PreemptedBy::Nobody,
+            Some("partition_prio") => PreemptedBy::HigherTier,
+            Some("qos") => PreemptedBy::Qos,
+            Some(_) => return None,
+        };
+        Some(Self { by, mode: mode.into() })
+    }
+
+    /// `mode` is that of a partition or QOS, or empty for the cluster's. A suspended job keeps its GPUs.
+    pub fn frees_gpus(&self, mode: &str) -> bool {
+        let is_any = |mode: &str, words: &[&str]| {
+            list(mode).any(|word| words.iter().any(|known| known.eq_ignore_ascii_case(word)))
+        };
+        let is_own = is_any(mode, &["OFF", "CANCEL", "REQUEUE", "SUSPEND"]);
+        is_any(if is_own { mode } else { &self.mode }, &["CANCEL", "REQUEUE"])
+    }
+}
+
 impl PartitionRow<'_> {
-    pub fn to_partition(&self, cluster: &Defaults) -> Partition {
-        Partition {
+    pub fn to_partition(
+        &self,
+        cluster: &Defaults,
+        allocates_memory: bool,
+        preemption: Option<&Preemption>,
+    ) -> Partition {
+        let own = &self.defaults;
+        let memory = if own.memory_per_cpu_mib.or(own.memory_per_node_mib).is_some() { own } else { cluster };
+        let partition = Partition {
             name: self.name.into(),
             down: self.state != "UP",
-            cpus_per_gpu: self.defaults.cpus_per_gpu.or(cluster.cpus_per_gpu),
-            memory_per_gpu_mib: self.defaults.memory_per_gpu_mib.or(cluster.memory_per_gpu_mib),
-            memory_per_cpu_mib: self.defaults.memory_per_cpu_mib.or(cluster.memory_per_cpu_mib),
+            cpus_per_gpu: own.cpus_per_gpu.or(cluster.cpus_per_gpu),
+            memory_per_gpu_mib: own.memory_per_gpu_mib.or(cluster.memory_per_gpu_mib),
+            memory_per_cpu_mib: memory.memory_per_cpu_mib,
+            memory_per_job_mib: memory.memory_per_node_mib,
+            whole_memory_by_default: false,
             restricted: self.restricted,
             max_job_seconds: self.max_job_seconds,
+            max_job_nodes: self.max_job_nodes,
+            max_cpus_per_node: self.max_cpus_per_node,
+            sharing: self.sharing(),
+            node_count: self.node_count,
+            qos: given(self.qos).map(Into::into),
+            tier: self.tier,
+            preempted_by: preemption.and_then(|preemption| match preemption.by {
+                PreemptedBy::HigherTier if !preemption.frees_gpus(self.preempt_mode?) => {
+                    Some(PreemptedBy::Nobody)
+                }
+                by => Some(by),
+            }),
+        };
+        let has_none = own.is_whole && cluster.is_whole && partition.default_memory().is_none();
+        Partition { whole_memory_by_default: allocates_memory && has_none, ..partition }
+    }
+
+    fn sharing(&self) -> Sharing {
+        let forced = self.over_subscribe.strip_prefix("FORCE:").and_then(|times| times.parse().ok());
+        match (self.over_subscribe, self.exclusive, forced) {
+            ("EXCLUSIVE", ..) | (_, "NODE" | "TOPO", _) => Sharing::Exclusive,
+            (_, "USER", _) => Sharing::ExclusiveUser,
+            (.., Some(times @ 2..)) => Sharing::Oversubscribed(times),
+            _ => Sharing::Shared,
         }
     }
 }

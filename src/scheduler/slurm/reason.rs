@@ -2,12 +2,13 @@
 
 use crate::model::Reason;
 
-/// Healthy full clusters print the first and the last. A sentence comes before any that is part of it.
-const SENTENCES: [(&str, Reason); 4] = [
+/// Healthy full clusters print the first and the last two. A sentence comes before any that is part of it.
+const SENTENCES: [(&str, Reason); 5] = [
     ("ReqNodeNotAvail, May be reserved for other job", Reason::Resources),
     ("ReqNodeNotAvail, Reserved for maintenance", Reason::Reservation),
     ("ReqNodeNotAvail", Reason::Unavailable),
     ("Nodes required for job are DOWN, DRAINED or reserved", Reason::Resources),
+    ("Nodes required for job are DOWN, DRAINED, REBOOTING or reserved", Reason::Resources),
 ];
 
 /// The part of a reason that settles its class, which names no node.
@@ -30,6 +31,21 @@ pub fn classify(text: &str) -> Reason {
     }
 }
 
+/// Of a job with several partitions, Slurm may show only what is wrong with the last that it tried.
+pub fn is_about_one_partition(text: &str, knows_time: bool) -> bool {
+    matches!(text, "PartitionDown" | "PartitionInactive") || knows_time && text == "PartitionTimeLimit"
+}
+
+/// Some task of the array waits for its throttle.
+pub fn has_full_throttle(text: &str) -> bool {
+    text.split(',').any(|word| word == "JobArrayTaskLimit")
+}
+
+/// A limit of a QOS or an association.
+pub fn is_accounting_limit(word: &str) -> bool {
+    ["Assoc", "QOS", "Max"].iter().any(|beginning| word.starts_with(beginning))
+}
+
 fn word(word: &str) -> Reason {
     match word {
         "Resources" | "NvidiaImexChannels" | "MpiPortsBusy" => Reason::Resources,
@@ -42,7 +58,7 @@ fn word(word: &str) -> Reason {
         "NodeDown" | "PartitionDown" | "PartitionInactive" | "FrontEndDown" => Reason::Unavailable,
         "Licenses" | "JobArrayTaskLimit" | "AccountingPolicy" | "AccountNotAllowed"
         | "PartitionNodeLimit" | "PartitionTimeLimit" => Reason::Limit,
-        _ if ["Assoc", "QOS", "Max"].iter().any(|beginning| word.starts_with(beginning)) => Reason::Limit,
+        _ if is_accounting_limit(word) => Reason::Limit,
         _ => Reason::Other,
     }
 }

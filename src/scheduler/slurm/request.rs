@@ -3,7 +3,10 @@
 use super::syntax::gres::{self, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, features, given, hostlist};
-use crate::model::{Ask, GpuCount, GpuKind, MAX_DEVICES, Placement, Request, ShareCount, Size, TypeNames};
+use crate::model::{
+    Ask, GpuCount, GpuKind, MAX_DEVICES, Memory, Needs, Placement, Request, ShareCount, Sharing, Size,
+    TypeNames,
+};
 use crate::scheduler::BadRecord;
 
 /// Users control the text of the `per_` fields and of `features`.
@@ -26,13 +29,35 @@ pub struct RequestRow<'a> {
     pub features: &'a str,
     pub required_nodes: &'a str,
     pub excluded_nodes: &'a str,
+    /// A list with commas.
     pub reservation: &'a str,
+    /// `None` in a capture from before these were asked for.
+    pub details: Option<RequestDetails<'a>>,
+}
+
+#[derive(Debug, Default)]
+pub struct RequestDetails<'a> {
+    pub cpus_per_node: u64,
+    /// Such as `gres/gpu:3`, or `gpu:3` where it is a partition's default.
+    pub cpus_per_gres: &'a str,
+    pub memory_per_gres: &'a str,
+    /// For each node or each CPU, and 0 for all that a node has.
+    pub memory_mib: u64,
+    /// `None` where it is not shown which.
+    pub memory_is_per_cpu: Option<bool>,
+    /// `None` is unlimited. The least is 0 unless the job accepts less than its limit.
+    pub seconds: Option<u64>,
+    pub least_seconds: u64,
+    /// It shares its nodes only with jobs of its user, or of its MCS label.
+    pub exclusive_user: bool,
+    /// It needs licences, or is one part of a heterogeneous job.
+    pub needs_more: bool,
 }
 
 type Counts<'a> = Vec<(Resource, &'a str, u64)>;
 
 impl RequestRow<'_> {
-    /// `None` for a job that wants no GPU and no share.
+    /// `None` for a job that would get no GPU and no share.
     pub fn to_request(&self) -> Result<Option<Request>, BadRecord> {
         let tres = Tres::parse(self.tres)?;
         let nodes = self.least_nodes(&tres);
@@ -53,7 +78,7 @@ impl RequestRow<'_> {
         check_size(gpus.iter().map(|&(_, count)| count))?;
         let shares: Vec<_> =
             shares(&tres, &asked).into_iter().map(|share| (share.kind, share.count)).collect();
-        if gpus.is_empty() && shares.is_empty() {
+        if gpus.is_empty() && shares.is_empty() && !self.exclusive {
             return Ok(None);
         }
 
@@ -67,8 +92,12 @@ impl RequestRow<'_> {
             size: Size::Any,
             count,
         };
+        let needs = self.needs(&tres, nodes, gpus.iter().map(|&(_, count)| count).sum());
+        let is_plain = gpus.len() <= 1
+            && shares.is_empty()
+            && (required.is_empty() || required.len() as u64 >= needs.nodes.into());
         Ok(Some(Request {
-            whole_nodes: (self.exclusive && !gpus.is_empty()).then_some(nodes),
+            needs: Needs { complete: needs.complete && is_plain, ..needs },
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             placement: Placement {
@@ -77,10 +106,62 @@ impl RequestRow<'_> {
                 // A job that names too few nodes takes the others from anywhere.
                 only_nodes: (required.len() as u64 >= nodes).then_some(required),
                 excluded_nodes: hostlist::expand(self.excluded_nodes)?,
-                reservation: given(self.reservation).map(Into::into),
+                reservations: syntax::names(self.reservation),
                 types_together,
             },
         }))
+    }
+
+    fn needs(&self, tres: &Tres<'_>, least_nodes: u64, gpus: u64) -> Needs {
+        let for_a_gpu =
+            |text| gres::parse(text).find(|gres| gres.resource == Resource::Gpu).map(|gres| gres.count);
+        // GPUs that are not counted by the node take as many nodes as Slurm expects.
+        let is_by_node = gpus == 0 || for_a_gpu(self.per_node).is_some();
+        let nodes = if is_by_node { least_nodes } else { least_nodes.max(self.nodes) };
+        let (gpus, all_cpus) = (gpus.div_ceil(nodes), tres.cpus.unwrap_or(1));
+        let has_one_cpu_a_task = all_cpus <= self.tasks.unwrap_or(1);
+        let shown = Needs {
+            nodes: Needs::count(nodes),
+            gpus: Needs::count(gpus),
+            cpus: Needs::count(all_cpus.div_ceil(nodes)),
+            takes_default_cpus: has_one_cpu_a_task,
+            memory: Some(Memory::PerNode(tres.memory_mib.unwrap_or(0) / nodes)),
+            sharing: if self.exclusive { Sharing::Exclusive } else { Sharing::Shared },
+            ..Needs::default()
+        };
+        let Some(details) = &self.details else { return shown };
+
+        let by_gpus = for_a_gpu(details.cpus_per_gres).unwrap_or(0).saturating_mul(gpus);
+        let (size, tres_nodes) = (details.memory_mib, tres.nodes.unwrap_or(1));
+        let memory = match details.memory_is_per_cpu {
+            _ if size > 0 && for_a_gpu(details.memory_per_gres) == Some(size) => Memory::PerGpu(size),
+            _ if size == 0 => Memory::WholeNode,
+            None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
+            None if tres.memory_mib == size.checked_mul(all_cpus) => Memory::PerCpu(size),
+            Some(true) => Memory::PerCpu(size),
+            Some(false) | None => Memory::PerNode(size),
+        };
+        let seconds = Some(details.least_seconds).filter(|&least| least > 0).or(details.seconds);
+        let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
+            syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
+        });
+        Needs {
+            cpus: shown.cpus.max(Needs::count(details.cpus_per_node.max(by_gpus))),
+            // What is shown is the default of one partition.
+            takes_default_cpus: has_one_cpu_a_task
+                && self.partitions.contains(',')
+                && !details.cpus_per_gres.starts_with("gres"),
+            memory: Some(memory),
+            sharing: if details.exclusive_user {
+                shown.sharing.max(Sharing::ExclusiveUser)
+            } else {
+                shown.sharing
+            },
+            seconds: Some(seconds.map_or(Needs::UNLIMITED, Needs::count)),
+            complete: !(details.needs_more || has_other_gres || self.features.contains(['[', '*']))
+                && given(self.per_socket).or(given(self.reservation)).is_none(),
+            ..shown
+        }
     }
 
     /// The TRES say 1 for `-n32`, whatever it needs, and the estimate says 3 for `-N2-4`.

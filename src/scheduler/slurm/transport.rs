@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use super::job::JobRow;
+use super::limits::LimitsBuilder;
 use super::node::NodeRow;
-use super::partition::{Defaults, PartitionRow};
+use super::partition::{Defaults, PartitionRow, Preemption};
 use super::reservation::ReservationRow;
 use super::run::RunRow;
 use crate::model::{CapacityHistory, Name};
@@ -44,6 +45,11 @@ pub trait Transport: Send + Sync + 'static {
     /// Every account that slurmdbd knows or knew.
     fn accounts(&self) -> Result<Vec<Name>, SourceError>;
 
+    /// Says whether it could ask, which it cannot of an older capture. Asked every ten minutes.
+    fn limits(&self, _config: &SlurmConfig, _builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
+        Ok(false)
+    }
+
     fn backlog(&self) -> Result<Backlog, SourceError>;
 
     /// The GRES that a running job holds, as `gpu:a100:2,gpu:v100:1`.
@@ -63,6 +69,11 @@ pub struct SlurmConfig {
     pub version: Option<Name>,
     pub defaults: Defaults,
     pub allocates_memory: bool,
+    /// `CR_CPU`, where a job has a whole core but memory only for the threads that it asked for.
+    pub allocates_threads: bool,
+    /// These two are `None` where the transport does not show them.
+    pub preemption: Option<Preemption>,
+    pub enforces_limits: Option<bool>,
     pub has_database: bool,
     /// `gres/gpu` is in `AccountingStorageTRES`.
     pub accounts_gpus: bool,

@@ -5,7 +5,7 @@ use std::io;
 use askama::Template;
 use jiff::tz::TimeZone;
 
-use super::{Availability, Clock, NodeView, Nodes, Overview, PartitionView, Row, the_rest, totals};
+use super::{Clock, NodeView, Nodes, Overview, PartitionView, Row, remarks, the_rest, totals};
 use crate::ledger::ByState;
 use crate::metrics::Figures;
 use crate::model::State;
@@ -89,8 +89,8 @@ impl Page<'_> {
         states[State::Free]
     }
 
-    fn rest(&self, availability: &Availability) -> String {
-        the_rest(availability).collect::<Vec<_>>().join(", ")
+    fn rest(&self, partition: &PartitionView, row: &Row) -> String {
+        the_rest(&row.availability).chain(remarks(partition, row)).collect::<Vec<_>>().join(", ")
     }
 
     fn waiting(&self, row: &Row) -> String {
@@ -104,8 +104,8 @@ impl Page<'_> {
     /// The node's tooltip, which the filter searches too.
     fn details(&self, node: &NodeView) -> String {
         let room = [
-            node.cpus_free.map(|cpus| format!("{cpus} CPUs left")),
-            node.memory_free_mib.map(|memory| format!("{} GiB left", memory / 1024)),
+            node.room.cpus_free.map(|cpus| format!("{cpus} CPUs left")),
+            node.room.memory_free_mib.map(|memory| format!("{} GiB left", memory / 1024)),
         ];
         let partitions = node.partitions.as_ref().map(|names| names.join(", "));
         let lines = partitions.into_iter().chain(match &node.unavailable {

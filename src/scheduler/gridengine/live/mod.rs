@@ -21,5 +21,7 @@ pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Queue 
             .map(|running| jobs.run(running, |host, resource| nodes.kind(host, resource)))
             .collect(),
         pending: pending::pending(jobs, nodes, reservations),
+        time: Some(jobs.now),
+        ..Queue::default()
     }
 }

@@ -47,7 +47,10 @@ impl Nodes {
             };
             counts.count("a host", || format!("host {}", host.name), taken);
             pools.retain(|_| !is_absurd);
-            let mut node = Node { closed: host_use.is_held_exclusively, ..bare_node(host) };
+            let mut node = Node {
+                closed: host_use.is_held_exclusively.then_some(crate::model::Stranded::Exclusive),
+                ..bare_node(host)
+            };
             let mut offered = Vec::new();
             for pool in &pools {
                 let (key, kind) =

@@ -7,14 +7,16 @@ use foldhash::HashMap;
 use super::placement::{Fit, Limits};
 use super::{Jobs, Nodes};
 use crate::model::{
-    Ask, Features, GpuKind, Name, Pending, Placement, Reason, Request, Reservation, ShareKind, Size,
+    Ask, Features, GpuKind, Name, Needs, Pending, Placement, Reason, Request, Reservation, ShareKind,
+    Sharing, Size,
 };
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::Row;
 use crate::scheduler::gridengine::config::GridEngineConfig;
-use crate::scheduler::gridengine::environment::Environment;
+use crate::scheduler::gridengine::environment::{Environment, Rule};
 use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
+use crate::scheduler::gridengine::values;
 
 pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<Pending> {
     let mut requests = Requests {
@@ -51,7 +53,9 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<
         found.extend(parts.into_iter().filter(|&(_, tasks)| tasks > 0).map(|(reason, tasks)| Pending {
             user: row.user.clone(),
             account: details.project.clone(),
+            qos: None,
             reason,
+            priority: 0,
             tasks,
             eligible: row.submit.or(details.submit).max(details.not_before),
             request: request.clone(),
@@ -104,8 +108,8 @@ impl Requests<'_> {
         });
         let (slots, hosts, environment) =
             least_size(config, pattern, row.request.least_slots.unwrap_or(row.slots).max(1));
-        let mut request =
-            Request { whole_nodes: row.request.is_exclusive().then_some(hosts), ..Request::default() };
+        let is_fixed = pattern.is_none() || environment.rule.is_some_and(|rule| rule != Rule::Varying);
+        let mut request = Request::default();
         let (mut placement, mut is_reachable) = (None, true);
         for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
             let (count, hundredths) =
@@ -117,8 +121,30 @@ impl Requests<'_> {
             is_reachable &= fit.is_reachable;
             placement = Some(both(placement, fit.placement));
         }
-        request.placement = Placement { reservation, ..placement? };
+        request.placement = Placement { reservations: Vec::from_iter(reservation), ..placement? };
+        request.needs = needs(row, &request, hosts, is_fixed.then(|| slots.div_ceil(hosts.max(1))));
         Some((Arc::new(request), is_reachable))
+    }
+}
+
+/// `slots` is the number on each host, unless the job may spread in any way.
+fn needs(row: &Row, request: &Request, hosts: u64, slots: Option<u64>) -> Needs {
+    let asked =
+        |wanted: &str| row.request.requests().find(|(_, name, _)| *name == wanted).map(|(.., value)| value);
+    let gpus = request.gpus.iter().map(|ask| ask.count).min().filter(|_| slots.is_some());
+    // `3600` or `1:00:00`, where an empty part is 0.
+    let seconds = asked("h_rt").and_then(|time| {
+        time.split(':').try_fold(0.0, |sum, part| {
+            Some(sum * 60.0 + if part.is_empty() { 0.0 } else { values::amount(part)? })
+        })
+    });
+    Needs {
+        nodes: Needs::count(hosts),
+        gpus: Needs::count(gpus.map_or(1, |gpus| gpus / hosts.max(1)).max(1)),
+        cpus: Needs::count(slots.unwrap_or(1)),
+        sharing: if row.request.is_exclusive() { Sharing::Exclusive } else { Sharing::Shared },
+        seconds: seconds.map(|seconds| seconds as u32),
+        ..Needs::default()
     }
 }
 

@@ -37,7 +37,11 @@ pub fn snapshot(
     let Some(hosts) = hosts else {
         let reservations =
             listed_reservations.map(|all| all.iter().map(|listed| listed.reservation(|_| None)).collect());
-        return Snapshot { inventory: None, queue: jobs.cloned(), reservations: reservations.map(Arc::new) };
+        return Snapshot {
+            queue: jobs.cloned(),
+            reservations: reservations.map(Arc::new),
+            ..Snapshot::default()
+        };
     };
     let claims = jobs.map(|jobs| claims(jobs));
     let nodes: Vec<Node> = hosts.hosts.values().map(|host| hosts.node(host, claims.as_ref())).collect();
@@ -61,6 +65,7 @@ pub fn snapshot(
         inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: hosts.version.clone() })),
         queue: jobs.map(|jobs| Arc::new(hosts.with_models(jobs))),
         reservations: reservations.map(Arc::new),
+        limits: None,
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::json;
 use super::table::Row;
+use super::{json, reasons};
 use crate::model::{Condition, Name, Node};
 use crate::scheduler::BadRecord;
 
@@ -82,7 +82,7 @@ impl Status {
         Node {
             name: self.host_name.clone(),
             condition,
-            closed,
+            closed: closed.then(|| reasons::closure(&self.status)),
             scheduler_state: self.status.clone(),
             // Preempted jobs are among NJOBS, but leave their slots to others.
             cpus_left: self.slots_left().map(|left| left.max(u64::from(self.status == "ok"))),

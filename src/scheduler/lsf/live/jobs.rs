@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::clock::past_time;
 use super::{json, reasons};
-use crate::model::{Ask, Device, Name, Pending, Placement, Queue, Reason, Request, Run, Size};
+use crate::model::{Ask, Device, Name, Needs, Pending, Placement, Queue, Reason, Request, Run, Size};
 use crate::scheduler::BadRecord;
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
@@ -122,7 +122,7 @@ impl JobReader {
             Some(known) => known.clone(),
             None => {
                 let spread = Spread { slots, hosts: None, per_task: self.per_task };
-                let request = request::in_requirement(&key.0, spread)?.map(|gpus| to_model(gpus, &key.2));
+                let request = request::in_requirement(&key.0, spread)?.map(|gpus| to_model(gpus, &key));
                 self.requests.entry(key).or_insert(request).clone()
             }
         };
@@ -138,8 +138,16 @@ impl JobReader {
             }
         };
         let eligible = past_time(&record.submit_time, &self.now);
-        let pending =
-            Pending { user: record.user, account: record.proj_name, reason, tasks: 1, eligible, request };
+        let pending = Pending {
+            user: record.user,
+            account: record.proj_name,
+            qos: None,
+            reason,
+            priority: 0,
+            tasks: 1,
+            eligible,
+            request,
+        };
         // Each task of an array is a record of its own.
         match self.queue.pending.last_mut() {
             Some(last) if *last == (Pending { tasks: last.tasks, ..pending.clone() }) => last.tasks += 1,
@@ -149,10 +157,18 @@ impl JobReader {
     }
 }
 
-fn to_model(gpus: GpuRequest, queue: &Name) -> Arc<Request> {
+fn to_model(gpus: GpuRequest, (requirement, slots, queue): &(String, u64, Name)) -> Arc<Request> {
+    let on_each = |hosts: u64| Needs {
+        nodes: Needs::count(hosts),
+        gpus: Needs::count((gpus.count / hosts).max(1)),
+        cpus: Needs::count((slots / hosts).max(1)),
+        ..Needs::default()
+    };
+    let needs = request::fixed_hosts(requirement, *slots).map(on_each).unwrap_or_default();
     let size = gpus.mig.map_or(Size::WholeGpu, |profile| Size::MigSlices(profile.slices()));
     Arc::new(Request {
         gpus: vec![Ask { gpu_type: gpus.model, size, count: gpus.count }],
+        needs,
         placement: Placement { partitions: vec![queue.clone()], ..Placement::default() },
         ..Request::default()
     })

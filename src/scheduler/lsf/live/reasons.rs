@@ -1,9 +1,9 @@
-//! Sorts LSF's free-text pending reasons into classes.
+//! Sorts LSF's reasons into classes: the free text of a waiting job, and the status of a closed host.
 
-use crate::model::Reason;
+use crate::model::{Reason, Stranded};
 
 /// Phrases in lower case. The first that occurs in a reason decides its class.
-const PHRASES: [(&str, Reason); 43] = [
+const PHRASES: [(&str, Reason); 44] = [
     ("while pending", Reason::Held),
     ("dependency", Reason::Dependency),
     ("start time", Reason::BeginTime),
@@ -25,6 +25,7 @@ const PHRASES: [(&str, Reason); 43] = [
     ("resource reservation", Reason::Resources),
     ("exclusive", Reason::Resources),
     ("load threshold", Reason::Resources),
+    ("beyond threshold", Reason::Resources),
     ("affinity", Reason::Resources),
     ("gpu", Reason::Resources),
     ("waiting for scheduling", Reason::Priority),
@@ -55,25 +56,42 @@ const PHRASES: [(&str, Reason); 43] = [
 /// A job has a reason for each group of hosts. What holds up the job itself outranks those, and it is
 /// runnable if only room is lacking on some hosts.
 pub fn classify(text: &str) -> Reason {
-    const RANKING: [Reason; 8] = [
-        Reason::Held,
-        Reason::Dependency,
-        Reason::BeginTime,
-        Reason::Limit,
-        Reason::Resources,
-        Reason::Priority,
-        Reason::Reservation,
-        Reason::Unavailable,
+    /// With whether it only rules out some hosts, which matters if the job has no others.
+    const RANKING: [(Reason, bool); 10] = [
+        (Reason::Held, false),
+        (Reason::Dependency, false),
+        (Reason::BeginTime, false),
+        (Reason::Limit, false),
+        (Reason::Resources, false),
+        (Reason::Priority, false),
+        (Reason::Limit, true),
+        (Reason::Reservation, false),
+        (Reason::Unavailable, false),
+        (Reason::Resources, true),
     ];
     // The scheduler has not come to the job yet.
     if text.trim().is_empty() {
         return Reason::Priority;
     }
     let text = text.to_ascii_lowercase();
-    let class =
-        |part: &str| PHRASES.iter().find(|(phrase, _)| part.contains(phrase)).map(|(_, class)| *class);
+    let class = |part: &str| {
+        let &(phrase, class) = PHRASES.iter().find(|(phrase, _)| part.contains(phrase))?;
+        let words = part.split(':').next().unwrap_or_default();
+        let is_of_a_host = class == Reason::Limit && (words.contains("host") || words.contains("processor"));
+        // This is what the hosts say that fail `select[]`.
+        Some((class, is_of_a_host || phrase == "resource requirement"))
+    };
     let classes: Vec<_> = text.split(';').filter_map(class).collect();
-    RANKING.into_iter().find(|class| classes.contains(class)).unwrap_or(Reason::Other)
+    RANKING.into_iter().find(|class| classes.contains(class)).map_or(Reason::Other, |(class, _)| class)
+}
+
+/// Why a host that works takes no further job.
+pub fn closure(status: &str) -> Stranded {
+    match status {
+        "closed_Full" => Stranded::Cpus,
+        "closed_Excl" | "closed_Cu_excl" => Stranded::Exclusive,
+        _ => Stranded::Other,
+    }
 }
 
 /// A text of this class that names nobody.
@@ -98,6 +116,29 @@ mod tests {
             ("The job has a specified start time;", Reason::BeginTime),
             ("The queue is inactivated by its time windows;", Reason::Unavailable),
             ("Not usable to the queue: 9 hosts;Load information unavailable: 1 host;", Reason::Unavailable),
+            (
+                "Job's resource requirements not satisfied: 700 hosts; Closed by LSF administrator: 8 hosts;",
+                Reason::Unavailable,
+            ),
+            ("Job's resource requirements not satisfied: 700 hosts;", Reason::Resources),
+            ("The CPU utilization (ut) is beyond threshold: 1 host;", Reason::Resources),
+            ("The 15 min effective CPU queue length (r15m) is beyond threshold: 3 hosts;", Reason::Resources),
+            (
+                "Not enough job slot(s): 236 hosts; Host's per-user job slot limit reached: 1 host;",
+                Reason::Resources,
+            ),
+            (
+                "Not enough job slot(s): 6 hosts; Queue's per-host job slot limit reached: 1 host;",
+                Reason::Resources,
+            ),
+            (
+                "Host's per-user job slot limit reached: 1 host; Closed by LSF administrator: 8 hosts;",
+                Reason::Limit,
+            ),
+            (
+                "Not enough job slot(s): 6 hosts; Resource (slot) limit defined on user has been reached: 2 hosts;",
+                Reason::Limit,
+            ),
             ("Unable to access job file;", Reason::Other),
         ] {
             assert_eq!(classify(text), class, "{text}");

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::caller::{Caller, User};
 use super::config::{Config, Named, Statistics};
 use super::jobs::Job;
+use super::limits::{Association, Qos};
 use super::nodes::Node;
 use super::partitions::Partition;
 use super::reply;
@@ -14,9 +15,8 @@ use super::reservations::Reservation;
 use super::runs::Run;
 use super::task::Task;
 
-use super::association::Association;
 use super::values::Text;
-use crate::scheduler::slurm::aliases::{alias, hosts};
+use crate::scheduler::slurm::aliases::{account, alias, hosts, reservations};
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private};
@@ -29,6 +29,10 @@ pub fn statistics(_: &mut Names, text: &str) -> String {
 
 pub fn tasks(_: &mut Names, text: &str) -> String {
     rewrite("jobs", text, |_: &mut Task| {})
+}
+
+pub fn qos(_: &mut Names, text: &str) -> String {
+    rewrite("qos", text, |_: &mut Qos| {})
 }
 
 pub fn clusters(_: &mut Names, text: &str) -> String {
@@ -71,7 +75,10 @@ pub struct Names(Aliases);
 
 impl Names {
     fn replace(&mut self, kind: Private, name: &mut String) {
-        *name = alias(kind, name, &mut self.0);
+        *name = match kind {
+            Private::Account => account(name, &mut self.0),
+            _ => alias(kind, name, &mut self.0),
+        };
     }
 
     /// Root sees everything, and has to in the replay too.
@@ -108,6 +115,7 @@ impl Names {
 
     pub fn associations(&mut self, text: &str) -> String {
         rewrite("associations", text, |association: &mut Association| {
+            self.user(&mut association.user.0);
             self.replace(Private::Account, &mut association.account.0);
             self.replace(Private::Account, &mut association.parent_account.0);
         })
@@ -138,8 +146,11 @@ impl Names {
             job.user_id = 0;
             self.user(&mut job.user_name.0);
             self.replace(Private::Account, &mut job.account.0);
-            self.replace(Private::Reservation, &mut job.resv_name.0);
-            for list in [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes] {
+            job.resv_name.0 = reservations(&job.resv_name, &mut self.0);
+            mask(&mut job.licenses, "some");
+            for list in
+                [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes, &mut job.scheduled_nodes]
+            {
                 self.hosts(list);
             }
             job.state_description.0 = reason::gist(&job.state_description).to_owned();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Privacy;
 use super::values::{Number, Text};
-use crate::scheduler::slurm::partition::Defaults;
+use crate::scheduler::slurm::partition::{Defaults, Preemption};
 use crate::scheduler::slurm::transport::{Backlog, SlurmConfig};
 
 /// Only v0.0.45 has it.
@@ -17,6 +17,10 @@ pub struct Config {
     accounting_storage_type: Text,
     #[serde(rename = "DefMemPerCPU", default)]
     memory_per_cpu: Number,
+    #[serde(rename = "DefMemPerNode", default)]
+    memory_per_node: Number,
+    preempt_type: Option<Text>,
+    preempt_mode: Option<Text>,
     #[serde(default)]
     job_defaults: Vec<JobDefault>,
     private_data: Text,
@@ -38,8 +42,14 @@ impl Config {
                 cpus_per_gpu: default("DefCpuPerGPU"),
                 memory_per_gpu_mib: default("DefMemPerGPU"),
                 memory_per_cpu_mib: self.memory_per_cpu.positive(),
+                memory_per_node_mib: self.memory_per_node.positive(),
+                is_whole: true,
             },
             allocates_memory: self.select_type_parameters.to_ascii_uppercase().contains("MEMORY"),
+            allocates_threads: self.select_type_parameters.to_ascii_uppercase().contains("CR_CPU"),
+            preemption: (self.preempt_mode.as_ref())
+                .and_then(|mode| Preemption::new(self.preempt_type.as_deref().unwrap_or_default(), mode)),
+            enforces_limits: Some(self.accounting_storage_enforce.lists("limits")),
             has_database: self.accounting_storage_type.contains("slurmdbd"),
             accounts_gpus: self.accounting_storage_tres.lists("gres/gpu"),
             records_no_jobs: self.accounting_storage_enforce.lists("nojobs"),

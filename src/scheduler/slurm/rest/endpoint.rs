@@ -22,6 +22,7 @@ queries! { Names, &Environment::NONE;
     RUNS = ("rest-runs", "slurmdb jobs jobs", Failure, Names::runs);
     USER = ("rest-user", "slurmdb user/ users", Failure, Names::users);
     ACCOUNTS = ("rest-accounts", "slurmdb accounts accounts", Failure, Names::accounts);
+    QOS = ("rest-qos", "slurmdb qos qos", Failure, anonymize::qos);
     ASSOCIATIONS = ("rest-associations", "slurmdb associations associations", Failure, Names::associations);
     CLUSTERS = ("rest-clusters", "slurmdb clusters clusters", Failure, anonymize::clusters);
 }

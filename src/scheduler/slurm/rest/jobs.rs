@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::values::{Number, Text, job_state};
 use crate::scheduler::slurm::job::JobRow;
-use crate::scheduler::slurm::request::RequestRow;
+use crate::scheduler::slurm::request::{RequestDetails, RequestRow};
 use crate::scheduler::slurm::syntax::gres::{self, Resource};
 use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{given, list};
@@ -57,6 +57,34 @@ pub struct Job {
     features: Text,
     pub required_nodes: Text,
     pub excluded_nodes: Text,
+    /// An anonymized capture from before these were read lacks them.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    time_limit: Option<Number>,
+    #[serde(default)]
+    time_minimum: Number,
+    #[serde(default)]
+    priority: Number,
+    #[serde(default)]
+    pub scheduled_nodes: Text,
+    #[serde(default)]
+    minimum_cpus_per_node: Number,
+    #[serde(default)]
+    cpus_per_tres: Text,
+    #[serde(default)]
+    memory_per_tres: Text,
+    #[serde(default)]
+    memory_per_cpu: Number,
+    #[serde(default)]
+    memory_per_node: Number,
+    #[serde(default)]
+    pub licenses: Text,
+    #[serde(default)]
+    het_job_id: Number,
+}
+
+/// `null` is a number that is not set, which is not the same as a field that is missing.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
+    Number::deserialize(deserializer).map(Some)
 }
 
 impl Job {
@@ -77,6 +105,17 @@ impl Job {
             required_nodes: &self.required_nodes,
             excluded_nodes: &self.excluded_nodes,
             reservation: &self.resv_name,
+            details: self.time_limit.map(|minutes| RequestDetails {
+                cpus_per_node: self.minimum_cpus_per_node.positive().unwrap_or(0),
+                cpus_per_gres: &self.cpus_per_tres,
+                memory_per_gres: &self.memory_per_tres,
+                memory_mib: self.memory_per_cpu.positive().or(self.memory_per_node.positive()).unwrap_or(0),
+                memory_is_per_cpu: Some(self.memory_per_cpu.positive().is_some()),
+                seconds: minutes.positive().map(|minutes| minutes * 60),
+                least_seconds: self.time_minimum.positive().unwrap_or(0) * 60,
+                exclusive_user: self.shared.lists("user") || self.shared.lists("mcs"),
+                needs_more: given(&self.licenses).is_some() || self.het_job_id.positive().is_some(),
+            }),
         };
         let task = self.array_task_id.0.map(|task| task.to_string());
         take(&JobRow {
@@ -96,6 +135,8 @@ impl Job {
             eligible: self.eligible_time.time(),
             start: self.start_time.time(),
             node_list: &self.nodes,
+            priority: self.priority.0.and_then(|priority| priority.try_into().ok()).unwrap_or(0),
+            planned_nodes: &self.scheduled_nodes,
             request_key: &format!("{request:?}"),
             request,
         })

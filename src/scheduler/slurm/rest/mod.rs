@@ -3,12 +3,12 @@
 mod access;
 mod anonymize;
 mod arrays;
-mod association;
 mod caller;
 mod config;
 pub mod endpoint;
 mod failure;
 mod jobs;
+mod limits;
 mod nodes;
 mod options;
 mod partitions;
@@ -29,6 +29,7 @@ pub use anonymize::Names;
 pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
+use super::limits::LimitsBuilder;
 use super::syntax::given;
 use super::transport::*;
 use crate::model::Name;
@@ -36,9 +37,9 @@ use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Host, SourceError};
 use access::{Access, Records};
 use arrays::CutArrays;
-use association::Association;
 use config::{Config, Named, Statistics};
 use endpoint::Endpoint;
+use limits::Association;
 use server::{Server, Tail, no_tail};
 
 pub struct Rest {
@@ -214,6 +215,26 @@ impl Transport for Rest {
         let query = |version| if version >= 41 { "?DELETED=true" } else { "?with_deleted=true" }.to_owned();
         let accounts: Vec<Named> = self.server.all(&endpoint::ACCOUNTS, &query)?;
         Ok(accounts.iter().map(|account| (*account.name).into()).collect())
+    }
+
+    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
+        if !self.host.has_answer(endpoint::QOS.name, |_| true) {
+            return Ok(false);
+        }
+        // One limit can lift another, so a record that cannot be read spoils them all.
+        let mut counts = RecordCounts::default();
+        self.each(("QOS", &endpoint::QOS), &no_tail, &mut counts, |qos: limits::Qos| qos.give(builder))?;
+        if builder.is_enforced {
+            let cluster = self.cluster_name(config)?;
+            let give = |association: Association| association.give(builder);
+            self.each(
+                ("association", &endpoint::ASSOCIATIONS),
+                &|_| format!("?cluster={cluster}"),
+                &mut counts,
+                give,
+            )?;
+        }
+        counts.examples.first().map_or(Ok(true), |example| Err(server::unreadable(&endpoint::QOS, example)))
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {

@@ -41,6 +41,8 @@ pub struct Node {
     state_flags: Text,
     #[serde(default)]
     pub reason: Text,
+    #[serde(default)]
+    reason_changed_at: Number,
     partitions: Text,
     #[serde(default)]
     features: Text,
@@ -88,6 +90,7 @@ impl Node {
             name: &self.name,
             state: &flags.fold(base, |state, flag| state + "+" + flag),
             reason: self.reason.lines().next().unwrap_or_default().trim(),
+            reason_time: self.reason_changed_at.time(),
             partitions: &self.partitions,
             features: &self.features,
             gres: &self.gres,

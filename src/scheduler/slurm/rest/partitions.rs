@@ -1,6 +1,7 @@
 //! A record of `/slurm/…/partitions`. v0.0.38 has flat fields, where later versions nest them.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use super::caller::Version;
 use super::values::{Number, Text};
@@ -8,6 +9,9 @@ use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::transport::Taken;
+
+/// Slurm's `SHARED_FORCE`.
+const FORCED: u64 = 0x8000;
 
 /// Without the flag, most releases leave out hidden partitions.
 pub fn query(version: Version) -> String {
@@ -25,9 +29,17 @@ pub struct Partition {
     accounts: Admission,
     groups: Admission,
     qos: Qos,
+    #[serde(deserialize_with = "total")]
+    nodes: Total,
+    priority: Priority,
+    preempt_mode: Option<Text>,
 
     state: Text,
     default_memory_per_cpu: Number,
+    default_memory_per_node: Number,
+    maximum_cpus_per_node: Number,
+    total_nodes: Number,
+    priority_tier: Number,
     max_time_limit: Number,
     allowed_accounts: Text,
     allowed_groups: Text,
@@ -40,12 +52,33 @@ pub struct Partition {
 #[serde(default)]
 struct Status {
     state: Text,
+    /// These two came with v0.0.45.
+    exclusive: Text,
+    oversubscribe: Text,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Total {
+    total: Number,
+}
+
+/// In v0.0.38 this is a list of names.
+fn total<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Total, D::Error> {
+    Ok(Total { total: Number(Value::deserialize(deserializer)?["total"].as_u64()) })
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Priority {
+    tier: Number,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct JobDefaults {
     partition_memory_per_cpu: Number,
+    partition_memory_per_node: Number,
     /// Meant for `DefCpuPerGPU` and `DefMemPerGPU`, but no release up to 26.05 fills it.
     job: Text,
 }
@@ -54,6 +87,10 @@ struct JobDefaults {
 #[serde(default)]
 struct Maximums {
     time: Number,
+    nodes: Number,
+    cpus_per_node: Number,
+    /// How many jobs may share a CPU, with 0 for an exclusive partition. v0.0.45 always has 0.
+    shares: Number,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,6 +98,8 @@ struct Maximums {
 struct Admission {
     allowed: Text,
     deny: Text,
+    /// The partition's own QOS.
+    assigned: Text,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,7 +129,7 @@ impl Partition {
             &mut self.accounts.deny,
             &mut self.groups.allowed,
         ];
-        if let Qos::Admission(Admission { allowed, deny }) = &mut self.qos {
+        if let Qos::Admission(Admission { allowed, deny, .. }) = &mut self.qos {
             lists.extend([allowed, deny]);
         }
         lists.into_iter().filter(|list| given(list).is_some_and(|list| !list.eq_ignore_ascii_case("ALL")))
@@ -103,14 +142,43 @@ impl Partition {
         let memory =
             self.defaults.partition_memory_per_cpu.positive().or(self.default_memory_per_cpu.positive());
         let minutes = self.maximums.time.positive().or(self.max_time_limit.positive());
+        let over_subscribe = match (given(&self.partition.oversubscribe), self.maximums.shares.0) {
+            (Some(setting), _) => setting.to_owned(),
+            (None, Some(0)) => "EXCLUSIVE".to_owned(),
+            (None, Some(shares @ FORCED..)) => format!("FORCE:{}", shares - FORCED),
+            (None, _) => String::new(),
+        };
+        let by_user = self.flags.lists("EXCLUSIVE_USER").then_some("USER");
         take(&PartitionRow {
             name: &self.name,
             state: state.ok_or_else(|| {
                 BadRecord::new("it has no state; on Slurm 23.02, let slurmrestd load v0.0.38 as well")
             })?,
-            defaults: Defaults::new(&self.defaults.job, memory),
+            defaults: Defaults {
+                memory_per_cpu_mib: memory,
+                memory_per_node_mib: (self.defaults.partition_memory_per_node.positive())
+                    .or(self.default_memory_per_node.positive()),
+                ..Defaults::new(|key| (key == "JobDefaults").then_some(&self.defaults.job))
+            },
             restricted,
             max_job_seconds: minutes.map(|minutes| minutes * 60),
+            max_job_nodes: self.maximums.nodes.positive(),
+            max_cpus_per_node: self
+                .maximums
+                .cpus_per_node
+                .positive()
+                .or(self.maximum_cpus_per_node.positive()),
+            over_subscribe: &over_subscribe,
+            exclusive: by_user.unwrap_or(&self.partition.exclusive),
+            node_count: self.nodes.total.0.or(self.total_nodes.0),
+            qos: match &self.qos {
+                Qos::Admission(Admission { assigned: name, .. }) | Qos::Name(name) => name,
+            },
+            tier: self.priority.tier.0.or(self.priority_tier.0).unwrap_or(0),
+            preempt_mode: self
+                .preempt_mode
+                .as_deref()
+                .map(|mode| if mode == "DISABLED" { "OFF" } else { mode }),
         })
     }
 }

@@ -49,3 +49,13 @@ fn count(text: &str) -> Option<u64> {
     };
     (!digits.is_empty()).then(|| digits.parse().unwrap_or(u64::MAX).saturating_mul(1 << (10 * power)))
 }
+
+/// Reads `4000`, `4000M` or `62.50G`.
+pub fn mebibytes(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["K", "M", "G", "T", "P"]
+        .iter()
+        .position(|&known| known == if unit.is_empty() { "M" } else { unit })?;
+    let number = number.parse::<f64>().ok().filter(|&number| number >= 0.0)?;
+    Some((number * 1024_f64.powi(power as i32 - 1)) as u64)
+}

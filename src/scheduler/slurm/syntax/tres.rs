@@ -1,13 +1,14 @@
 //! Trackable resources. They mention GPUs, and each type of GPU, only if `AccountingStorageTRES` does.
 
 use super::gres::Resource;
-use super::{count, list};
+use super::{count, list, mebibytes};
 use crate::model::ShareKind;
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Tres<'a> {
     pub cpus: Option<u64>,
+    pub memory_mib: Option<u64>,
     pub nodes: Option<u64>,
     pub billing: Option<u64>,
     /// Of all types, MIG instances included.
@@ -27,6 +28,10 @@ impl<'a> Tres<'a> {
             let total = match name {
                 // In a list of what was used, this is a time.
                 "cpu" if !value.contains(':') => &mut tres.cpus,
+                "mem" => {
+                    tres.memory_mib = mebibytes(value);
+                    continue;
+                }
                 "node" => &mut tres.nodes,
                 "billing" => &mut tres.billing,
                 "gres/gpu" => &mut tres.gpus,

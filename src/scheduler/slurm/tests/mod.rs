@@ -35,6 +35,10 @@ fn reasons_fall_into_their_classes() {
             "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions",
             Reason::Resources,
         ),
+        (
+            "Nodes required for job are DOWN, DRAINED, REBOOTING or reserved for jobs in higher priority partitions",
+            Reason::Resources,
+        ),
         ("None", Reason::Priority),
         ("ReqNodeNotAvail, Reserved for maintenance", Reason::Reservation),
         ("ReqNodeNotAvail, UnavailableNodes:gpu[1-4]", Reason::Unavailable),

@@ -1,12 +1,12 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
 use super::{config, records, scontrol};
-use crate::scheduler::slurm::aliases::{alias, hosts};
+use crate::scheduler::slurm::aliases::{account, alias, hosts, reservations};
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private, each_line};
 
-const PLAIN_KEYS: [&str; 26] = [
+const PLAIN_KEYS: [&str; 36] = [
     "AllocMem",
     "AllocTRES",
     "AvailableFeatures",
@@ -17,15 +17,24 @@ const PLAIN_KEYS: [&str; 26] = [
     "CoreIDs",
     "CoresPerSocket",
     "DefMemPerCPU",
+    "DefMemPerNode",
     "EndTime",
+    "Exclusive",
+    "ExclusiveUser",
     "Flags",
     "Gres",
     "GresUsed",
     "JobDefaults",
+    "MaxCPUsPerNode",
+    "MaxNodes",
     "MaxTime",
     "MemSpecLimit",
+    "OverSubscribe",
     "PartitionName",
     "Partitions",
+    "PreemptMode",
+    "PriorityTier",
+    "QoS",
     "RealMemory",
     "ReqResv",
     "RootOnly",
@@ -33,6 +42,7 @@ const PLAIN_KEYS: [&str; 26] = [
     "StartTime",
     "State",
     "TRES",
+    "TotalNodes",
 ];
 
 /// Only whether these are set matters.
@@ -52,38 +62,53 @@ impl Anonymizer {
 
     pub fn accounts(&mut self, text: &str) -> String {
         each_line(text, |row| {
-            let accounts = row.split('|').map(|account| self.aliases.of(Private::Account, account));
+            let accounts = row.split('|').map(|name| account(name, &mut self.aliases));
             Some(accounts.collect::<Vec<_>>().join("|"))
         })
     }
 
     pub fn piped(&mut self, text: &str, names: &[&str]) -> String {
         each_line(text, |line| {
-            let fields = names.iter().zip(line.split('|')).map(|(name, value)| {
-                if name.contains("Node") { hosts(value, &mut self.aliases) } else { value.to_owned() }
+            let fields = names.iter().zip(line.split('|')).map(|(&name, value)| match name {
+                "Account" | "ParentName" => account(value, &mut self.aliases),
+                "User" => alias(Private::User, value, &mut self.aliases),
+                _ if name.contains("Node") && !name.contains("TRES") => hosts(value, &mut self.aliases),
+                _ => value.to_owned(),
             });
             (line.split('|').count() == names.len()).then(|| fields.collect::<Vec<_>>().join("|"))
         })
     }
 
-    pub fn columns<const FIELDS: usize>(&mut self, text: &str, names: [&str; FIELDS]) -> String {
+    pub fn columns<const FIELDS: usize>(
+        &mut self,
+        text: &str,
+        names: [&str; FIELDS],
+        first: usize,
+    ) -> String {
         let (Self { aliases, separator }, mut rewritten) = (self, String::new());
-        let read = records::each::<FIELDS>(&mut text.as_bytes(), "Slurm", separator, |fields, _| {
-            for (name, value) in names.into_iter().zip(fields) {
-                rewritten += &match name {
-                    "User" | "UserName" => alias(Private::User, value, aliases),
-                    "Account" => alias(Private::Account, value, aliases),
-                    "Reservation" => alias(Private::Reservation, value, aliases),
-                    "NodeList" | "ReqNodes" | "ExcNodes" => hosts(value, aliases),
-                    "Reason" => reason::gist(value).to_owned(),
-                    // `CANCELLED by 1000` has a uid.
-                    "State" => value.split(' ').next().unwrap_or_default().to_owned(),
-                    _ => value.to_owned(),
-                };
-                rewritten += separator;
-            }
-            rewritten.push('\n');
-        });
+        let read = records::each_with_some::<FIELDS>(
+            &mut text.as_bytes(),
+            "Slurm",
+            separator,
+            first,
+            |fields, whole| {
+                for (name, value) in names.into_iter().zip(fields).take(whole.matches(&**separator).count()) {
+                    rewritten += &match name {
+                        "User" | "UserName" => alias(Private::User, value, aliases),
+                        "Account" => account(value, aliases),
+                        "Reservation" => reservations(value, aliases),
+                        "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
+                        "Licenses" if given(value).is_some() => "some".to_owned(),
+                        "Reason" => reason::gist(value).to_owned(),
+                        // `CANCELLED by 1000` has a uid.
+                        "State" => value.split(' ').next().unwrap_or_default().to_owned(),
+                        _ => value.to_owned(),
+                    };
+                    rewritten += separator;
+                }
+                rewritten.push('\n');
+            },
+        );
         if read.is_ok() { rewritten } else { rewritten + "unreadable" }
     }
 }
@@ -121,7 +146,8 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
         };
         Some(format!("{key}={value}"))
     });
-    Some(words.collect::<Vec<_>>().join(" "))
+    let since = scontrol::reason(line).1.map(|time| format!("Reason= [user@{}]", time.as_second()));
+    Some(words.chain(since).collect::<Vec<_>>().join(" "))
 }
 
 fn setting(line: &str) -> Option<String> {

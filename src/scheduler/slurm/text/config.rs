@@ -1,18 +1,21 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
-use crate::scheduler::slurm::partition::Defaults;
+use crate::scheduler::slurm::partition::{Defaults, Preemption};
 use crate::scheduler::slurm::syntax::{given, list};
 use crate::scheduler::slurm::transport::{DatabaseConfig, SlurmConfig};
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 12] = [
+pub const KEYS: [&str; 15] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
     "ClusterName",
     "DefMemPerCPU",
+    "DefMemPerNode",
     "JobDefaults",
+    "PreemptMode",
+    "PreemptType",
     "PrivateData",
     "PurgeEventAfter",
     "PurgeJobAfter",
@@ -66,14 +69,16 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
     let private = ["jobs", "reservations"].map(|what| settings.lists("PrivateData", what));
     let sees_everything =
         private.contains(&true) && sees_everything(settings.get("SlurmUser").unwrap_or_default());
-    let memory_per_cpu = settings.get("DefMemPerCPU").and_then(|memory| memory.parse().ok());
+    let allocates = settings.get("SelectTypeParameters").unwrap_or_default().to_ascii_uppercase();
+    let preemption = settings.get("PreemptType").zip(settings.get("PreemptMode"));
     Ok(SlurmConfig {
         cluster: settings.require("ClusterName", "scontrol")?.into(),
         version: given(settings.require("SLURM_VERSION", "scontrol")?).map(Into::into),
-        defaults: Defaults::new(settings.get("JobDefaults").unwrap_or_default(), memory_per_cpu),
-        allocates_memory: settings
-            .get("SelectTypeParameters")
-            .is_some_and(|value| value.to_ascii_uppercase().contains("MEMORY")),
+        defaults: Defaults::new(|key| settings.get(key)),
+        allocates_memory: allocates.contains("MEMORY"),
+        allocates_threads: allocates.contains("CR_CPU"),
+        preemption: preemption.and_then(|(plugin, mode)| Preemption::new(plugin, mode)),
+        enforces_limits: Some(settings.lists("AccountingStorageEnforce", "limits")),
         has_database,
         accounts_gpus: settings.lists("AccountingStorageTRES", "gres/gpu"),
         records_no_jobs: settings.lists("AccountingStorageEnforce", "nojobs"),

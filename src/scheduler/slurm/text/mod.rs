@@ -4,6 +4,7 @@ mod anonymize;
 mod config;
 mod dump;
 mod events;
+mod limits;
 pub mod queries;
 mod records;
 mod sacct;
@@ -19,6 +20,7 @@ use jiff::Timestamp;
 pub use anonymize::Anonymizer;
 pub use dump::Dump;
 
+use super::limits::LimitsBuilder;
 use super::transport::*;
 use crate::model::{CapacityHistory, Name, TypeNames};
 use crate::scheduler::{Context, RecordCounts};
@@ -107,6 +109,21 @@ impl Transport for Commands {
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
         Ok(queries::ACCOUNTS.text(&self.host, &[])?.lines().map(Name::from).collect())
+    }
+
+    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
+        if !self.host.has_answer(queries::QOS.name, |_| true) {
+            return Ok(false);
+        }
+        let format = |fields: &[&str]| format!("Format={}", fields.join(","));
+        queries::QOS
+            .read(&self.host, &[&format(&limits::QOS_FIELDS)], |output| limits::qos(output, builder))?;
+        if builder.is_enforced {
+            let args = [format!("Clusters={}", config.cluster), format(&limits::ASSOCIATION_FIELDS)];
+            queries::ASSOCIATIONS
+                .read(&self.host, &[&args[0], &args[1]], |output| limits::associations(output, builder))?;
+        }
+        Ok(true)
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {

@@ -1,7 +1,7 @@
 //! The questions put to Slurm's commands.
 
 use super::anonymize::{self, Anonymizer};
-use super::{events, sacct, squeue};
+use super::{events, limits, sacct, squeue};
 use crate::source::Empty::{self, Failure, NoRecords, Says};
 use crate::source::Environment;
 use crate::source::query::queries;
@@ -22,7 +22,7 @@ queries! { Anonymizer, SLURM;
     NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records);
     PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records);
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
-    JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS)),
+    JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS, squeue::FIRST_FIELDS)),
         explain: squeue::unknown_field;
     /// It is asked by `jobs --running`, and never for a capture.
     JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
@@ -33,10 +33,13 @@ queries! { Anonymizer, SLURM;
     ACCOUNTS = ("accounts", "sacctmgr -n -P show account WithDeleted format=Account", NoRecords, Anonymizer::accounts);
     ACCOUNT_PARENTS = ("account-parents", "sacctmgr -n -P show association WithDeleted format=Account,ParentName", NoRecords,
         Anonymizer::accounts);
+    QOS = ("qos", "sacctmgr -n -P show qos", NoRecords, |names, text| names.piped(text, &limits::QOS_FIELDS));
+    ASSOCIATIONS = ("associations", "sacctmgr -n -P show associations", NoRecords,
+        |names, text| names.piped(text, &limits::ASSOCIATION_FIELDS));
     /// It matters only to a live reading, so captures lack it.
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
-    RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS));
+    RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS, sacct::FIELDS.len()));
     EVENTS = ("events", "sacctmgr -n -P show event", NoRecords, |names, text| names.piped(text, &events::EVENT_FIELDS));
     PAST_RESERVATIONS = ("past-reservations", "sacctmgr -n -P show reservation", NoRecords,
         |names, text| names.piped(text, &events::RESERVATION_FIELDS));

@@ -2,6 +2,8 @@
 
 use std::io::BufRead;
 
+use jiff::Timestamp;
+
 use super::values::{number, seconds, time};
 use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
@@ -91,30 +93,32 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
     let Some(cpus) = cpus else { return Ok(None) };
     let (state, allocated_tres) =
         state.zip(allocated_tres).ok_or_else(|| BadRecord::new("it lacks State or AllocTRES"))?;
+    let (reason, reason_time) = reason(line);
     Ok(Some(NodeRow {
         state,
         allocated_tres,
         cpus,
         effective_cpus: effective_cpus.unwrap_or(cpus),
         cores: sockets.saturating_mul(cores_per_socket),
-        reason: reason(line),
+        reason,
+        reason_time,
         ..row
     }))
 }
 
 /// Reads `Reason=power supply [root@1798217900]`.
-fn reason(line: &str) -> &str {
-    let Some(at) = memchr::memmem::find(line.as_bytes(), b" Reason=") else { return "" };
+pub fn reason(line: &str) -> (&str, Option<Timestamp>) {
+    let Some(at) = memchr::memmem::find(line.as_bytes(), b" Reason=") else { return ("", None) };
     if FREE_TEXT.iter().any(|key| line[..at].contains(&format!(" {key}="))) {
-        return "";
+        return ("", None);
     }
     let text = &line[at + " Reason=".len()..];
-    let is_signature = |&(start, _): &(usize, &str)| {
-        let inside = text[start + 2..].split_once(']').map_or("", |(inside, _)| inside);
-        inside.split_once('@').is_some_and(|(_, time)| time.starts_with(|c: char| c.is_ascii_digit()))
+    let signature = |(start, _): (usize, &str)| {
+        let (_, when) = text[start + 2..].split_once(']')?.0.split_once('@')?;
+        when.starts_with(|c: char| c.is_ascii_digit()).then(|| (start, time(when).ok().flatten()))
     };
-    text[..text.match_indices(" [").take(100).find(is_signature).map_or(text.len(), |(start, _)| start)]
-        .trim()
+    let (end, when) = text.match_indices(" [").take(100).find_map(signature).unwrap_or((text.len(), None));
+    (text[..end].trim(), when)
 }
 
 /// Reads `PartitionName=gpu AllowAccounts=ALL MaxTime=2-00:00:00 State=UP JobDefaults=DefCpuPerGPU=4 …`.
@@ -130,13 +134,22 @@ pub fn partitions(
             "RootOnly" | "ReqResv" => value == "YES",
             _ => false,
         };
-        let memory_per_cpu = value(line, "DefMemPerCPU").and_then(|memory| memory.parse().ok());
+        let text = |key| value(line, key).unwrap_or_default();
+        let count = |key| text(key).parse().ok();
         take(&PartitionRow {
-            name: value(line, "PartitionName").unwrap_or_default(),
+            name: text("PartitionName"),
             state: value(line, "State").ok_or_else(|| BadRecord::new("it has no State"))?,
-            defaults: Defaults::new(value(line, "JobDefaults").unwrap_or_default(), memory_per_cpu),
+            defaults: Defaults::new(|key| value(line, key)),
             restricted: pairs(line).any(restricts),
             max_job_seconds: value(line, "MaxTime").and_then(seconds),
+            max_job_nodes: count("MaxNodes"),
+            max_cpus_per_node: count("MaxCPUsPerNode"),
+            over_subscribe: text("OverSubscribe"),
+            exclusive: if text("ExclusiveUser") == "YES" { "USER" } else { text("Exclusive") },
+            node_count: count("TotalNodes"),
+            qos: text("QoS"),
+            tier: count("PriorityTier").unwrap_or(0),
+            preempt_mode: value(line, "PreemptMode"),
         })
     })
 }

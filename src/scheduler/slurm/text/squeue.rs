@@ -1,17 +1,19 @@
 //! The queue, from `squeue -O`.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 use super::records;
-use super::values::{number, time};
+use super::values::{number, seconds, time};
 use crate::scheduler::slurm::job::JobRow;
-use crate::scheduler::slurm::request::RequestRow;
+use crate::scheduler::slurm::request::{RequestDetails, RequestRow};
+use crate::scheduler::slurm::syntax::{given, mebibytes};
 use crate::scheduler::slurm::transport::TakeJob;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
-/// Captures hold them in this order. Those of the request come last.
-pub const FIELDS: [&str; 27] = [
+/// Captures hold them in this order. So a new one goes at the end.
+pub const FIELDS: [&str; 37] = [
     "ArrayJobID",
     "ArrayTaskID",
     "State",
@@ -39,8 +41,21 @@ pub const FIELDS: [&str; 27] = [
     "Feature",
     "ReqNodes",
     "ExcNodes",
+    // It is never empty, which tells a line that breaks off here from a record without these fields.
+    "TimeLimit",
+    "MinTime",
+    "MinCPUs",
+    "MinMemory",
+    "cpus-per-tres",
+    "mem-per-tres",
+    "Licenses",
+    "HetJobID",
+    "PriorityLong",
+    "SchedNodes",
 ];
-const FIRST_OF_REQUEST: usize = 11;
+/// The first captures have only this many.
+pub const FIRST_FIELDS: usize = 27;
+const OF_REQUEST: Range<usize> = 11..35;
 
 /// An older `squeue` complains of these, and prints empty columns.
 const OPTIONAL: [&str; 2] = ["Exclusive", "ExcNodes"];
@@ -71,10 +86,12 @@ pub fn jobs(
     counts: &mut RecordCounts,
     take: TakeJob,
 ) -> Result<(), SourceError> {
-    records::each(output, "squeue", separator, |fields, whole| {
-        let before_request: usize =
-            fields[..FIRST_OF_REQUEST].iter().map(|field| field.len() + separator.len()).sum();
-        let taken = row(fields, &whole[before_request..]).and_then(|row| take(&row));
+    records::each_with_some(output, "squeue", separator, FIRST_FIELDS, |fields, whole| {
+        let start_of = |field: usize| {
+            fields[..field].iter().map(|field| field.len() + separator.len()).sum::<usize>().min(whole.len())
+        };
+        let request_key = &whole[start_of(OF_REQUEST.start)..start_of(OF_REQUEST.end)];
+        let taken = row(fields, request_key).and_then(|row| take(&row));
         counts.count("a job", || format!("job {}", fields[0].escape_debug()), taken);
     })
 }
@@ -96,7 +113,36 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     ] = fields;
     let [partitions, reservation, nodes, max_nodes, tasks, sockets, over_subscribe, exclusive, request @ ..] =
         request;
-    let [tres, per_job, per_node, per_socket, per_task, features, required_nodes, excluded_nodes] = request;
+    let [
+        tres,
+        per_job,
+        per_node,
+        per_socket,
+        per_task,
+        features,
+        required_nodes,
+        excluded_nodes,
+        request @ ..,
+    ] = request;
+    let [time_limit, least_time, cpus, memory, cpus_per_gres, memory_per_gres, licenses, het_job, rest @ ..] =
+        request;
+    let [priority, planned_nodes] = rest;
+    // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
+    let sharing = match (exclusive.trim(), over_subscribe) {
+        ("", "NO") => "NODE",
+        ("", sharing) | (sharing, _) => sharing,
+    };
+    let details = (!time_limit.is_empty()).then(|| RequestDetails {
+        cpus_per_node: cpus.parse().unwrap_or(0),
+        cpus_per_gres,
+        memory_per_gres,
+        memory_mib: mebibytes(memory).unwrap_or(0),
+        memory_is_per_cpu: None,
+        seconds: seconds(time_limit),
+        least_seconds: seconds(least_time).unwrap_or(0),
+        exclusive_user: matches!(sharing, "USER" | "MCS"),
+        needs_more: given(licenses).or(given(het_job)).is_some() || sharing == "TOPO",
+    });
     let count = |text: &str, unset: u64| text.parse().ok().filter(|count| (1..unset).contains(count));
     Ok(JobRow {
         id,
@@ -111,6 +157,8 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         start: time(start)?,
         node_list,
         request_key,
+        priority: priority.parse().unwrap_or(0),
+        planned_nodes,
         request: RequestRow {
             tres,
             per_job,
@@ -121,13 +169,13 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
             max_nodes: count(max_nodes, UNSET),
             tasks: count(tasks, UNSET),
             sockets_per_node: count(sockets, UNSET_SOCKETS),
-            // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
-            exclusive: if exclusive.trim().is_empty() { over_subscribe == "NO" } else { exclusive == "NODE" },
+            exclusive: sharing == "NODE",
             partitions,
             features,
             required_nodes,
             excluded_nodes,
             reservation,
+            details,
         },
     })
 }

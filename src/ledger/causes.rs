@@ -1,0 +1,201 @@
+//! For each idle device, what keeps off it the waiting job that is nearest to having it.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::fit::{Offer, fit};
+use super::idle_wanted::Want;
+use super::partitions::Partitions;
+use super::placement::{NodeSet, Places, fits};
+use super::{ByState, Supply, reserved};
+use crate::model::{
+    Ask, Cause, Deadline, Memory, Name, Needs, Node, Partition, Placement, Queue, Request, Size, Snapshot,
+};
+
+/// By a node's position in the inventory, and a kind's among its devices.
+pub type Causes = HashMap<(usize, usize), Cause>;
+
+/// Jobs with the same one get the same answer from each node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Question<'a> {
+    partition: Option<&'a Name>,
+    gpu_type: Option<&'a Name>,
+    size: Size,
+    needs: Needs,
+}
+
+pub struct CauseFinder<'a> {
+    nodes: &'a [Node],
+    supply: &'a Supply,
+    places: &'a Places<'a>,
+    /// With their own defaults, which are what waiting jobs get.
+    partitions: &'a Partitions,
+    queue: &'a Queue,
+    deadlines: HashMap<&'a str, Deadline>,
+    /// Without the limits and the reservations, no job is known to fit.
+    sees_all: bool,
+}
+
+impl<'a> CauseFinder<'a> {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        (nodes, queue): (&'a [Node], &'a Queue),
+        supply: &'a Supply,
+        places: &'a Places<'a>,
+        partitions: &'a Partitions,
+    ) -> Self {
+        let reservations = snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
+        Self {
+            deadlines: reserved::deadlines(reservations, queue.time.unwrap_or(Timestamp::MIN)),
+            sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
+                && snapshot.reservations.is_some(),
+            nodes,
+            supply,
+            places,
+            partitions,
+            queue,
+        }
+    }
+
+    pub fn find(&self, wants: &[Want<'_>]) -> Causes {
+        let mut idle = NodeSet::with_capacity(self.nodes.len());
+        let has_idle =
+            |&position: &usize| self.supply.nodes[position].devices.iter().any(|states| states.idle() > 0);
+        idle.extend((0..self.nodes.len()).filter(has_idle));
+        let mut causes = Causes::default();
+        if !idle.is_clear() {
+            for (question, placements) in self.questions(wants) {
+                self.answer(question, &placements, &idle, &mut causes);
+            }
+        }
+        causes
+    }
+
+    /// Each node is asked each question once, so the fewer there are the better.
+    fn questions<'w>(&self, wants: &'w [Want<'w>]) -> HashMap<Question<'w>, Vec<&'w Placement>> {
+        let times =
+            self.deadlines.values().map(|deadline| deadline.time).chain(self.queue.plans.values().copied());
+        let mut bounds: Vec<u32> = times
+            .filter_map(|time| u32::try_from(time.duration_since(self.queue.time?).as_secs()).ok())
+            .chain([Needs::UNLIMITED])
+            .collect();
+        bounds.sort_unstable();
+
+        // Of jobs that differ only in the amount of memory, the least gets furthest.
+        let mut least = HashMap::<(Question<'w>, &'w Placement), Option<Memory>>::default();
+        for want in wants {
+            let (request, names) = (want.request, &want.request.placement.partitions);
+            for partition in want.closed.others(names).map(Some).chain(names.is_empty().then_some(None)) {
+                let mut needs = self.needs_in(self.partition(partition), request);
+                // Time limits between the same two deadlines come to the same.
+                needs.seconds =
+                    needs.seconds.map(|seconds| bounds[bounds.partition_point(|&bound| bound < seconds)]);
+                let memory = needs.memory;
+                needs.memory = memory.map(|memory| match memory {
+                    Memory::PerNode(_) => Memory::PerNode(0),
+                    Memory::PerCpu(_) => Memory::PerCpu(0),
+                    Memory::PerGpu(_) => Memory::PerGpu(0),
+                    Memory::PerNodeOrCpu(_) => Memory::PerNodeOrCpu(0),
+                    Memory::WholeNode => memory,
+                });
+                let question =
+                    Question { partition, gpu_type: want.ask.gpu_type.as_ref(), size: want.ask.size, needs };
+                let kept = least.entry((question, &request.placement)).or_insert(memory);
+                *kept = memory.min(*kept);
+            }
+        }
+        let mut questions = HashMap::<_, Vec<_>>::default();
+        for ((question, placement), memory) in least {
+            let needs = Needs { memory, ..question.needs };
+            questions.entry(Question { needs, ..question }).or_default().push(placement);
+        }
+        questions
+    }
+
+    fn partition(&self, name: Option<&Name>) -> &Partition {
+        self.partitions.get(name.map_or("", Name::as_str))
+    }
+
+    /// A job shows the default memory of one of its partitions, and gets that of the one in which it starts.
+    fn needs_in(&self, partition: &Partition, request: &Request) -> Needs {
+        let (needs, names) = (request.needs, &request.placement.partitions);
+        let default = |partition: &Partition| {
+            partition.default_memory().or(partition.whole_memory_by_default.then_some(Memory::WholeNode))
+        };
+        let is_default = |name: &Name| match (needs.memory, default(self.partitions.get(name))) {
+            (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
+                shown == size
+            }
+            (shown, default) => shown == default,
+        };
+        Needs {
+            memory: default(partition).filter(|_| names.iter().any(is_default)).or(needs.memory),
+            // The job may be let into only some of its partitions.
+            complete: needs.complete
+                && self.sees_all
+                && !partition.down
+                && !(partition.restricted && names.len() > 1),
+            ..needs
+        }
+    }
+
+    fn answer(&self, question: Question<'_>, placements: &[&Placement], idle: &NodeSet, causes: &mut Causes) {
+        let none = || NodeSet::with_capacity(self.nodes.len());
+        let ask = Ask { gpu_type: question.gpu_type.cloned(), size: question.size, count: 0 };
+        let kinds = |position: usize| {
+            let devices =
+                self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices).enumerate();
+            devices
+                .filter(|(_, (devices, _))| fits(&ask, &devices.kind))
+                .map(|(index, (_, &states))| (index, states))
+        };
+        let mut verdicts = HashMap::<usize, Cause>::default();
+        let mut asked = none();
+        // From `Fragmented` on: the nodes that get that far, and those that are wanted by a job that does.
+        let mut levels: Vec<_> =
+            Cause::ALL[Cause::Fragmented as usize..].iter().map(|&cause| (cause, none(), none())).collect();
+
+        for placement in placements {
+            let usable = &self.places.nodes_through(question.partition, placement) & idle;
+            for position in usable.difference(&asked) {
+                let mut devices = ByState::default();
+                kinds(position).for_each(|(_, states)| devices += states);
+                if devices.idle() > 0 {
+                    let cause = self.fit(question, position, devices);
+                    verdicts.insert(position, cause);
+                    levels
+                        .iter_mut()
+                        .filter(|level| level.0 <= cause)
+                        .for_each(|level| level.1.insert(position));
+                }
+            }
+            asked.union_with(&usable);
+            let has_enough =
+                |reached: &NodeSet| reached.intersection_count(&usable) >= question.needs.nodes as usize;
+            let furthest = levels.iter().rposition(|(_, reached, _)| has_enough(reached)).unwrap_or(0);
+            levels[furthest].2.union_with(&usable);
+        }
+        for (position, on_node) in verdicts {
+            let across = levels
+                .iter()
+                .rfind(|(.., wanted)| wanted.contains(position))
+                .map_or(on_node, |level| level.0);
+            for (index, _) in kinds(position) {
+                let nearest = causes.entry((position, index)).or_insert(Cause::Exclusive);
+                *nearest = on_node.min(across).max(*nearest);
+            }
+        }
+    }
+
+    fn fit(&self, question: Question<'_>, position: usize, devices: ByState) -> Cause {
+        let node = &self.nodes[position];
+        let offer = Offer {
+            room: &self.supply.room(position, node),
+            devices,
+            reserved_from: self.deadlines.get(node.name.as_str()).map(|deadline| deadline.time),
+            planned_from: self.queue.plans.get(&node.name).copied(),
+            now: self.queue.time,
+        };
+        fit(&question.needs, self.partition(question.partition), &offer)
+    }
+}

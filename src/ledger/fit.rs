@@ -1,0 +1,122 @@
+//! Whether a job fits a node, and if not, why.
+
+use jiff::Timestamp;
+
+use super::{ByState, Room};
+use crate::model::{Cause, Memory, Needs, Partition, Sharing, State, Stranded};
+
+/// What a GPU is taken to need where the partition has no default, and the node is shared.
+const MEMORY_PER_GPU_MIB: u64 = 1024;
+
+/// One node that is in service, as it is now.
+pub struct Offer<'a> {
+    pub room: &'a Room,
+    /// Those of the kinds that the job accepts.
+    pub devices: ByState,
+    /// When its next reservation starts.
+    pub reserved_from: Option<Timestamp>,
+    /// When the job that is planned there starts.
+    pub planned_from: Option<Timestamp>,
+    pub now: Option<Timestamp>,
+}
+
+/// The first cause that keeps a job of the partition off the node. The job's other nodes are not looked at.
+pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer<'_>) -> Cause {
+    let room = offer.room;
+    match jobs_that_fit(needs, partition, room) {
+        (0, Stranded::Cpus) => return Cause::Cpus,
+        (0, Stranded::Memory) => return Cause::Memory,
+        (0, Stranded::Exclusive | Stranded::Other) => return Cause::Exclusive,
+        _ => {}
+    }
+    let idle = offer.devices.idle();
+    if idle < needs.gpus.into() {
+        return Cause::Fragmented;
+    }
+
+    let seconds =
+        needs.seconds.map(|seconds| u64::from(seconds).min(partition.max_job_seconds.unwrap_or(u64::MAX)));
+    let ends_by = |time: Timestamp| {
+        let left = time.duration_since(offer.now?).as_secs();
+        Some(u64::try_from(left).is_ok_and(|left| seconds.is_some_and(|seconds| seconds <= left)))
+            .filter(|_| seconds.is_some())
+    };
+    let (before_reservation, before_plan) =
+        (offer.reserved_from.map(ends_by), offer.planned_from.map(ends_by));
+    if before_reservation == Some(Some(false)) {
+        return Cause::Time;
+    }
+    let needs_planned = idle - offer.devices[State::Planned] < needs.gpus.into();
+    if before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)) {
+        return Cause::Backfill;
+    }
+
+    let memory_is_open = match needs.memory {
+        Some(Memory::PerNodeOrCpu(each)) => {
+            let for_each_cpu = Needs { memory: Some(Memory::PerCpu(each)), ..*needs };
+            // Nobody asks for more than a node has.
+            jobs_that_fit(&for_each_cpu, partition, room).0 == 0
+                && jobs_that_fit(&for_each_cpu, partition, &room.empty()).0 > 0
+        }
+        _ => false,
+    };
+    let time_is_open = before_reservation == Some(None) || before_plan == Some(None);
+    if needs.complete && !memory_is_open && !time_is_open { Cause::Fits } else { Cause::Unknown }
+}
+
+/// How many such jobs the node's CPUs and memory would hold, and what keeps out the next.
+fn jobs_that_fit(needs: &Needs, partition: &Partition, room: &Room) -> (u64, Stranded) {
+    let sharing = if needs.sharing == Sharing::Shared {
+        partition.sharing
+    } else {
+        needs.sharing.max(partition.sharing)
+    };
+    if let Some(cause) = room.closed_to(sharing) {
+        return (0, cause);
+    }
+    let gpus = if sharing == Sharing::Exclusive { room.devices_total } else { needs.gpus.into() };
+    let default_cpus = partition.cpus_per_gpu.filter(|_| needs.takes_default_cpus);
+    let asked = u64::from(needs.cpus).max(default_cpus.unwrap_or(0).saturating_mul(needs.gpus.into()));
+    let asked = asked.max(room.cpus_total.filter(|_| sharing == Sharing::Exclusive).unwrap_or(0));
+    let cpus = asked.checked_next_multiple_of(room.cpu_step).unwrap_or(asked);
+
+    let memory = match needs.memory.or(partition.default_memory()) {
+        Some(memory) => {
+            let cpus = if room.memory_by_thread { asked } else { cpus };
+            memory.on_a_node(cpus, gpus).or(room.memory_total_mib).unwrap_or(0)
+        }
+        None if room.has_all_its_memory() => 0,
+        None => MEMORY_PER_GPU_MIB.saturating_mul(gpus),
+    };
+    let times =
+        |left: Option<u64>, each: u64| left.and_then(|left| left.checked_div(each)).unwrap_or(u64::MAX);
+    // Even where CPUs are oversubscribed, one job has each only once.
+    let by_cpus = if room.cpus_total.is_some_and(|total| total < asked) {
+        0
+    } else {
+        times(room.cpus_for(partition), cpus)
+    };
+    match times(room.memory_free_mib, memory) {
+        by_memory if by_memory < by_cpus => (by_memory, Stranded::Memory),
+        _ => (by_cpus, Stranded::Cpus),
+    }
+}
+
+/// How many GPUs jobs with the partition's defaults can be given, and what strands the others.
+pub(super) fn gpus_by_default(partition: &Partition, room: &Room) -> (u64, Stranded) {
+    let one_gpu = Needs {
+        cpus: (partition.cpus_per_gpu != Some(0)).into(),
+        takes_default_cpus: true,
+        memory: None,
+        ..Needs::default()
+    };
+    match (jobs_that_fit(&one_gpu, partition, room), partition.default_memory()) {
+        // One job takes them all.
+        ((1.., cause), _) if partition.sharing == Sharing::Exclusive => (u64::MAX, cause),
+        // One job can take them all, so its memory is needed only once.
+        ((1.., _), Some(Memory::PerNode(_))) => {
+            jobs_that_fit(&Needs { memory: Some(Memory::PerNode(0)), ..one_gpu }, partition, room)
+        }
+        (jobs, _) => jobs,
+    }
+}

@@ -1,0 +1,91 @@
+//! The running jobs that have to make way for others.
+
+use std::collections::BTreeMap;
+
+use super::partitions::Partitions;
+use super::{Types, add};
+use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
+
+#[derive(Debug, Default)]
+pub struct Preemptible {
+    pub devices: BTreeMap<GpuKind, u64>,
+    /// By position in the inventory, for those nodes that have such jobs.
+    pub by_node: foldhash::HashMap<usize, Vec<Held>>,
+}
+
+/// What the preemptible jobs of one tier hold of one node.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Held {
+    /// Any job of a higher one may have it. `None` where only jobs with some QOS may.
+    pub tier: Option<u64>,
+    pub cpus: u64,
+    pub memory_mib: u64,
+    /// In the order of `Node::devices`.
+    pub devices: Vec<u64>,
+}
+
+impl Preemptible {
+    /// `None` where the scheduler does not say who may preempt.
+    pub(super) fn new(
+        running: &[Run],
+        nodes: &[Node],
+        partitions: &Partitions,
+        types: &Types<'_>,
+        limits: Option<&Limits>,
+    ) -> Option<Self> {
+        partitions.iter().next()?;
+        for partition in partitions.iter() {
+            if partition.preempted_by? == PreemptedBy::Qos {
+                limits?;
+            }
+        }
+        let devices = types.kinds.iter().map(|&kind| (kind.clone(), 0)).collect();
+        let mut all = Self { devices, ..Self::default() };
+        for run in running {
+            let partition = partitions.get(&run.partition);
+            let qos = run.qos.as_ref().and_then(|name| limits?.qos.get(name));
+            let outranked = |position: usize| {
+                (partitions.open_on(&nodes[position])).any(|other| other.tier > partition.tier)
+            };
+            let tier = match partition.preempted_by {
+                Some(PreemptedBy::Qos) if qos.is_some_and(|qos| qos.preemptible) => None,
+                Some(PreemptedBy::HigherTier)
+                    if types.nodes_of(run).any(|(position, _)| outranked(position)) =>
+                {
+                    Some(partition.tier)
+                }
+                _ => continue,
+            };
+            all.add(run, tier, nodes, types);
+        }
+        Some(all)
+    }
+
+    fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], types: &Types<'_>) {
+        let gpus = types.settle(run);
+        for held in &gpus {
+            // A type may have come from the job's request, which a user typed.
+            let is_known = held.kind.has_unknown_type() || self.devices.contains_key(&held.kind);
+            add(
+                &mut self.devices,
+                if is_known { held.kind.clone() } else { GpuKind::unrecorded() },
+                held.count,
+            );
+        }
+        for (position, share) in types.nodes_of(run) {
+            let (on_node, devices) = (self.by_node.entry(position).or_default(), &nodes[position].devices);
+            let index = on_node.iter().position(|held| held.tier == tier).unwrap_or_else(|| {
+                on_node.push(Held { tier, cpus: 0, memory_mib: 0, devices: vec![0; devices.len()] });
+                on_node.len() - 1
+            });
+            let held = &mut on_node[index];
+            held.cpus = held.cpus.saturating_add(share(run.cpus.unwrap_or(0)));
+            held.memory_mib = held.memory_mib.saturating_add(share(run.memory_mib.unwrap_or(0)));
+            for (count, devices) in held.devices.iter_mut().zip(devices) {
+                let more =
+                    gpus.iter().find(|gpus| gpus.kind == devices.kind).map_or(0, |gpus| share(gpus.count));
+                *count = count.saturating_add(more).min(devices.allocated.min(devices.total));
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a node has left for the jobs of each partition.
+
+use serde::{Deserialize, Serialize};
+
+use super::Types;
+use super::partitions::Partitions;
+use super::reserved::ReservedOnNode;
+use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
+
+/// The API has it too, so that `free --from` judges a job as the exporter would.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Room {
+    /// Outside reservations. `None` where the scheduler sets no limit, or does not tell.
+    pub cpus_free: Option<u64>,
+    pub memory_free_mib: Option<u64>,
+    pub devices_total: u64,
+    pub cpus_total: Option<u64>,
+    pub memory_total_mib: Option<u64>,
+    /// 0 only from an older exporter, which tells nothing but what is free.
+    pub cpu_step: u64,
+    pub memory_by_thread: bool,
+    pub closed: Option<Stranded>,
+    /// A job or a reservation holds some of it.
+    pub in_use: bool,
+    /// Only where some partition of the cluster limits or oversubscribes CPUs.
+    pub jobs: Vec<PartitionJobs>,
+}
+
+/// The jobs of one partition on one node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PartitionJobs {
+    pub partition: Name,
+    pub cpus: u64,
+    pub oversubscribed: bool,
+}
+
+impl Room {
+    pub(super) fn new(node: &Node, reserved: &ReservedOnNode, jobs: Vec<PartitionJobs>) -> Self {
+        Self {
+            cpus_free: node.cpus_left.map(|cpus| cpus.saturating_sub(reserved.idle_cpus)),
+            memory_free_mib: node.memory_left_mib,
+            devices_total: node.devices.iter().map(|devices| devices.total).fold(0, u64::saturating_add),
+            cpus_total: node.cpus,
+            memory_total_mib: node.memory_mib,
+            cpu_step: node.cpu_step.max(1),
+            memory_by_thread: node.memory_by_thread,
+            closed: node.closed,
+            in_use: node.cpus_left < node.cpus
+                || node.memory_left_mib < node.memory_mib
+                || node.devices.iter().any(|devices| devices.allocated > 0)
+                || reserved.idle_cpus > 0,
+            jobs,
+        }
+    }
+
+    /// Once jobs that hold this much have left.
+    pub fn without(&self, cpus: u64, memory_mib: u64) -> Self {
+        let cpus_free = self.cpus_free.map(|free| free.saturating_add(cpus));
+        if self.cpus_total.is_some() && cpus_free >= self.cpus_total {
+            return self.empty();
+        }
+        let memory_free_mib = self.memory_free_mib.map(|free| free.saturating_add(memory_mib));
+        Self { cpus_free, memory_free_mib, ..self.clone() }
+    }
+
+    pub fn empty(&self) -> Self {
+        let (cpus_free, memory_free_mib) = (self.cpus_total, self.memory_total_mib);
+        Self { cpus_free, memory_free_mib, closed: None, in_use: false, jobs: Vec::new(), ..self.clone() }
+    }
+
+    pub fn has_all_its_memory(&self) -> bool {
+        self.memory_free_mib.is_none() || self.memory_free_mib == self.memory_total_mib
+    }
+
+    /// Why a job that shares its nodes in this way cannot come, however little it needs.
+    pub(super) fn closed_to(&self, sharing: Sharing) -> Option<Stranded> {
+        let oversubscribes = matches!(sharing, Sharing::Oversubscribed(_));
+        let clashes = sharing > Sharing::Shared && self.in_use
+            || self.jobs.iter().any(|jobs| jobs.oversubscribed != oversubscribes);
+        self.closed.or(clashes.then_some(Stranded::Exclusive))
+    }
+
+    /// The CPUs that further jobs of the partition can have together.
+    pub(super) fn cpus_for(&self, partition: &Partition) -> Option<u64> {
+        let own = self.jobs.iter().find(|jobs| jobs.partition == partition.name);
+        let used = own.map_or(0, |jobs| jobs.cpus);
+        let free = match (partition.sharing, self.cpus_free, self.cpus_total) {
+            (Sharing::Oversubscribed(times), Some(free), Some(total)) if own.is_some() || !self.in_use => {
+                let open = free.saturating_add(used).min(total);
+                Some(open.saturating_mul(times.into()).saturating_sub(used))
+            }
+            (_, free, _) => free,
+        };
+        free.into_iter().chain(partition.max_cpus_per_node.map(|most| most.saturating_sub(used))).min()
+    }
+}
+
+/// For each node, in the order of the inventory.
+pub(super) fn jobs_by_node(
+    running: &[Run],
+    partitions: &Partitions,
+    types: &Types<'_>,
+    node_count: usize,
+) -> Vec<Vec<PartitionJobs>> {
+    let mut by_node = vec![Vec::<PartitionJobs>::new(); node_count];
+    let oversubscribes = |partition: &Partition| matches!(partition.sharing, Sharing::Oversubscribed(_));
+    if !partitions.iter().any(|partition| oversubscribes(partition) || partition.max_cpus_per_node.is_some())
+    {
+        return by_node;
+    }
+    for run in running {
+        for (position, share) in types.nodes_of(run) {
+            let (on_node, cpus) = (&mut by_node[position], share(run.cpus.unwrap_or(0)));
+            match on_node.iter_mut().find(|jobs| jobs.partition == run.partition) {
+                Some(jobs) => jobs.cpus = jobs.cpus.saturating_add(cpus),
+                None => on_node.push(PartitionJobs {
+                    partition: run.partition.clone(),
+                    cpus,
+                    oversubscribed: oversubscribes(partitions.get(&run.partition)),
+                }),
+            }
+        }
+    }
+    by_node
+}

@@ -1,0 +1,162 @@
+//! Which waiting jobs would start if there were room. A scheduler checks a job's limits only when it comes to it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::allowance::{Allowance, Amounts, Gpus, Owner};
+use super::asks;
+use super::partitions::Partitions;
+use super::placement::Places;
+use crate::model::{Limits, Name, Needs, Partition, Pending, Queue, Reason};
+
+/// Some of the partitions that a job names, by their places in its list.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Closed(u64);
+
+impl Closed {
+    fn insert(&mut self, place: usize) {
+        self.0 |= Self::bit(place);
+    }
+
+    fn bit(place: usize) -> u64 {
+        u32::try_from(place).ok().and_then(|place| 1_u64.checked_shl(place)).unwrap_or(0)
+    }
+
+    pub fn others(self, partitions: &[Name]) -> impl Iterator<Item = &Name> {
+        (0..).zip(partitions).filter(move |&(place, _)| self.0 & Self::bit(place) == 0).map(|(_, name)| name)
+    }
+}
+
+/// Those tasks of a job that wait for one reason.
+pub struct Waiting<'a> {
+    pub job: &'a Pending,
+    pub reason: Reason,
+    pub tasks: u64,
+    /// The partitions in which it could not start, even with room.
+    pub closed: Closed,
+}
+
+pub struct Runnable<'a> {
+    queue: &'a Queue,
+    partitions: &'a Partitions,
+    places: &'a Places<'a>,
+    allowance: Option<Allowance<'a>>,
+}
+
+impl<'a> Runnable<'a> {
+    pub fn new(
+        queue: &'a Queue,
+        limits: Option<&'a Limits>,
+        partitions: &'a Partitions,
+        places: &'a Places<'a>,
+    ) -> Self {
+        let allowance = limits.filter(|limits| !limits.is_empty()).map(|limits| {
+            let mut allowance = Allowance::new(limits, partitions);
+            for run in &queue.running {
+                let held = places.types.settle(run);
+                let gpus = held.iter().map(|held| Gpus {
+                    gpu_type: &held.kind.gpu_type,
+                    count: held.count,
+                    named: true,
+                });
+                let amounts = Amounts {
+                    nodes: run.hosts.len() as u64,
+                    cpus: run.cpus.unwrap_or(0),
+                    memory_mib: run.memory_mib.unwrap_or(0),
+                    gpus: gpus.collect(),
+                };
+                let owner = Owner {
+                    user: &run.user,
+                    account: &run.account,
+                    qos: run.qos.as_ref(),
+                    partition: &run.partition,
+                };
+                allowance.start(owner, &amounts, 1);
+            }
+            allowance
+        });
+        Self { queue, partitions, places, allowance }
+    }
+
+    /// How many more GPUs each of these partitions may have, for those that are capped.
+    pub fn headroom<'n>(&self, partitions: impl Iterator<Item = &'n Name>) -> BTreeMap<Name, u64> {
+        partitions.filter_map(|name| Some((name.clone(), self.allowance.as_ref()?.headroom(name)?))).collect()
+    }
+
+    /// Gives the jobs in the order in which they would start, where limits make that matter.
+    pub fn each(mut self, mut take: impl FnMut(Waiting<'a>)) {
+        let mut jobs = Vec::from_iter(&self.queue.pending);
+        if self.allowance.is_some() {
+            jobs.sort_by_cached_key(|job| {
+                let tiers =
+                    job.request.placement.partitions.iter().map(|name| self.partitions.get(name).tier);
+                Reverse((tiers.max(), job.priority))
+            });
+        }
+        for job in jobs {
+            let (mut closed, mut rest) = (Closed::default(), job.reason);
+            let runnable = if job.reason.is_runnable() { self.start(job, &mut closed, &mut rest) } else { 0 };
+            let parts = [(job.reason, runnable, closed), (rest, job.tasks - runnable, Closed::default())];
+            for (reason, tasks, closed) in parts.into_iter().filter(|&(_, tasks, _)| tasks > 0) {
+                take(Waiting { job, reason, tasks, closed });
+            }
+        }
+    }
+
+    /// Gives how many tasks would start, and leaves in `rest` why the others would not.
+    fn start(&mut self, job: &'a Pending, closed: &mut Closed, rest: &mut Reason) -> u64 {
+        let (names, needs) = (&job.request.placement.partitions, &job.request.needs);
+        let partitions = self.partitions;
+        let all_are_down = names.iter().all(|name| partitions.get(name).down);
+        *rest = if names.len() > 1 && all_are_down { Reason::Unavailable } else { Reason::Limit };
+
+        let mut started = 0;
+        let each = names.iter().map(Name::as_str).chain(names.is_empty().then_some(""));
+        for (place, name) in each.enumerate() {
+            // With one partition the scheduler's own reason is right, and it knows of exemptions.
+            let allowed = match names.len() > 1 && !admits(partitions.get(name), needs) {
+                true => None,
+                false => self.start_in(name, job, job.tasks - started),
+            };
+            match allowed {
+                Some(tasks) => started += tasks,
+                None => closed.insert(place),
+            }
+        }
+        started
+    }
+
+    /// `None` if the limits allow none of the job's tasks there.
+    fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
+        let Some(allowance) = &mut self.allowance else { return Some(tasks) };
+        let (request, places) = (&*job.request, self.places);
+        let asks = asks::resolve(request, &places.nodes_for(&request.placement), places);
+        let gpus = asks.iter().map(|(kind, ask)| Gpus {
+            gpu_type: &kind.gpu_type,
+            count: ask.count,
+            named: ask.gpu_type.is_some(),
+        });
+        let needs = &request.needs;
+        let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
+        let memory_mib =
+            needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
+        let amounts = Amounts {
+            nodes,
+            cpus: nodes * cpus,
+            memory_mib: nodes.saturating_mul(memory_mib),
+            gpus: gpus.collect(),
+        };
+        let owner = Owner { user: &job.user, account: &job.account, qos: job.qos.as_ref(), partition };
+        let left = Some(allowance.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
+        allowance.start(owner, &amounts, tasks.min(left));
+        Some(tasks.min(left))
+    }
+}
+
+/// Whether the partition would start such a job on empty nodes.
+pub fn admits(partition: &Partition, needs: &Needs) -> bool {
+    let seconds = needs.seconds.filter(|&seconds| seconds != Needs::UNLIMITED).unwrap_or(0);
+    !partition.down
+        && partition.max_job_seconds.is_none_or(|most| u64::from(seconds) <= most)
+        && partition.max_job_nodes.is_none_or(|most| u64::from(needs.nodes) <= most)
+}
