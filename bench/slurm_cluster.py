@@ -157,7 +157,7 @@ def write(folder: Path, scale: int) -> None:
         with open(folder / f"{name}.txt", "w", encoding="ascii") as file:
             file.writelines(f"{line}\n" for line in lines)
     for name in ("config.txt", "database-config.txt"):
-        shutil.copy(ROOT / "demo" / name, folder)
+        shutil.copy(ROOT / "tests/fixtures/slurm/26.05-with-events" / name, folder)
     stand_in = f"#!{sys.executable} -IS\n{(ROOT / 'bench/slurm_stand_in.py').read_text()}"
     for program in ("scontrol", "squeue", "sacct", "sacctmgr", "sdiag"):
         (folder / program).write_text(stand_in)

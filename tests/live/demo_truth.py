@@ -1,4 +1,4 @@
-"""What the dashboards should show for the demo, worked out from what was submitted to its cluster."""
+"""What the dashboards should show for a recording of the lab, worked out from what was submitted to its cluster."""
 
 import collections
 import json
@@ -6,10 +6,12 @@ import re
 
 from support import ROOT
 
-TRUTH = json.loads((ROOT / "demo/truth.json").read_text())
+FOLDER = ROOT / "tests/fixtures/slurm/26.05-with-events"
+REPLAY = f"--replay={FOLDER}"
+TRUTH = json.loads((FOLDER / "truth.json").read_text())
 TAKES_JOBS = ("up", "planned", "reserved", "powered-down")
 # Which nodes backfill keeps is Slurm's choice, so its own answer is the only witness.
-PLANNED = re.findall(r"(?m)^NodeName=(\S+) .* State=\S*PLANNED", (ROOT / "demo/nodes.txt").read_text())
+PLANNED = re.findall(r"(?m)^NodeName=(\S+) .* State=\S*PLANNED", (FOLDER / "nodes.txt").read_text())
 FULL = ("cpufull1", "memfull1")
 RESERVED = {node: n for each in TRUTH["reservations"] for node, n in each["gpus_reserved_now"].items()}
 # Jobs that are held, dependent, limited, or early for their start or reservation.

@@ -2,7 +2,7 @@
 
     [SLURM_SUITE=forky] python3 tests/live/record.py SCENARIO FOLDER
 
-The demo is forky's typed-tres. Like the live tests, this needs root on Debian, and `cargo build`.
+Like the live tests, this needs root on Debian, and `cargo build`.
 """
 
 import contextlib

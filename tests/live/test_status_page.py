@@ -11,7 +11,7 @@ import unittest
 
 import demo_truth as truth
 from browser import Browser, start_logged
-from support import EXPORTER, ROOT, wait_for
+from support import EXPORTER, wait_for
 
 LETTERS = {
     "allocated": "A",
@@ -53,9 +53,9 @@ class StatusPage(unittest.TestCase):
             "the first poll", lambda: self.browser.open(url, **options) or self.browser.each(selector, "1")
         )
 
-    def changed_demo(self, file, change):
+    def changed_fixture(self, file, change):
         folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
-        shutil.copytree(ROOT / "demo", folder, dirs_exist_ok=True)
+        shutil.copytree(truth.FOLDER, folder, dirs_exist_ok=True)
         (folder / file).write_text(change((folder / file).read_text()))
         return f"--replay={folder}"
 
@@ -63,7 +63,7 @@ class StatusPage(unittest.TestCase):
         return self.browser.each("#nodes h3")
 
     def test_each_device_has_a_cell_with_its_state_and_nothing_comes_from_outside(self):
-        self.open(self.serve("--demo"))
+        self.open(self.serve(truth.REPLAY))
         expected = collections.Counter()
         for devices in truth.DEVICES:
             expected[devices.node, LETTERS[devices.state]] += devices.count
@@ -79,12 +79,12 @@ class StatusPage(unittest.TestCase):
             pathlib.Path(path).write_bytes(self.browser.screenshot())
 
     def test_link_leads_to_the_metrics_wherever_they_are(self):
-        self.open(self.serve("--demo", "--web.telemetry-path=/gpu/metrics"))
+        self.open(self.serve(truth.REPLAY, "--web.telemetry-path=/gpu/metrics"))
         self.browser.click("nav a")
         self.assertIn("hpc_gpu_devices{", self.browser.each("body")[0])
 
     def test_filter_narrows_nodes_and_rows_and_survives_a_reload(self):
-        url = self.serve("--demo")
+        url = self.serve(truth.REPLAY)
         self.open(url)
         self.browser.type("input", "H100")
         self.assertEqual(self.nodes(), ["busy3", "cloud1", "h100-1", "h100-2"])
@@ -98,7 +98,7 @@ class StatusPage(unittest.TestCase):
         self.assertEqual(self.nodes(), ["down1"])
 
     def test_light_and_dark_are_readable_and_a_phone_needs_no_sideways_scrolling(self):
-        url = self.serve("--demo")
+        url = self.serve(truth.REPLAY)
         papers = set()
         for scheme in ("light", "dark"):
             self.open(url, scheme=scheme, width=375)
@@ -111,7 +111,7 @@ class StatusPage(unittest.TestCase):
 
     def test_text_from_the_scheduler_stays_text(self):
         markup = "\"'><img/src='x'><b>&amp;</li>"
-        marked = self.changed_demo(
+        marked = self.changed_fixture(
             "nodes.txt",
             lambda text: text.replace("power supply", markup).replace("Name=down1", f"Name={markup}"),
         )
@@ -128,12 +128,12 @@ class StatusPage(unittest.TestCase):
             manifest["answers"]["jobs"] = {"status": 1, "stderr": "<b>no controller</b>"}
             return json.dumps(manifest)
 
-        self.open(self.serve(self.changed_demo("capture.json", fail_squeue)))
+        self.open(self.serve(self.changed_fixture("capture.json", fail_squeue)))
         self.assertRegex(self.browser.each(".alarm")[0], "jobs source is down.*<b>no controller</b>")
         self.assertEqual(set(self.browser.each("#summary td:nth-child(6)")), {"?", ""})
 
     def test_page_renews_itself_and_says_when_it_cannot(self):
-        self.open(self.serve("--demo") + "#q=mig2")
+        self.open(self.serve(truth.REPLAY) + "#q=mig2")
         self.browser.evaluate("document.querySelector('#nodes').remove()")
         self.browser.evaluate("refresh()")
         self.assertEqual((self.nodes(), self.browser.each("#lost")), (["mig2"], []))
@@ -147,7 +147,7 @@ class StatusPage(unittest.TestCase):
             line = next(line for line in text.splitlines() if line.startswith("NodeName=h100-1 "))
             return "".join(line.replace("h100-1", f"n{number:04}") + "\n" for number in range(5000))
 
-        self.open(self.serve(self.changed_demo("nodes.txt", multiply)))
+        self.open(self.serve(self.changed_fixture("nodes.txt", multiply)))
         laid_out = self.browser.each("#nodes i", "e.checkVisibility({contentVisibilityAuto: true})")
         self.assertEqual(len(laid_out), 40_000)
         self.assertLess(sum(laid_out), 4000)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::site::{fixture, replay};
-use crate::support::{Printed, exporter, in_repository, read, run};
+use crate::support::{LAB, Printed, exporter, read, run};
 
 type Counts = BTreeMap<String, u64>;
 
@@ -228,12 +228,12 @@ fn accounting_without_gpus_is_down_and_names_the_setting() {
 
 /// The figures are those that the live test's flood of jobs finds.
 #[test]
-fn demo_says_that_it_is_a_recording_and_has_thirty_usable_devices() {
-    let metrics =
-        run(exporter().current_dir("/").args(["metrics", "--demo"])).ok().saying("this is a recording");
+fn replay_says_that_it_is_a_recording_and_has_thirty_usable_devices() {
+    let metrics = run(exporter().current_dir("/").args(["metrics", LAB])).ok().saying("this is a recording");
     let states = metrics.by("state", "devices", &[]);
     assert_eq!((states["free"], states["planned"]), (20, 10));
-    let manifest: Value = serde_json::from_str(&read(in_repository("demo/capture.json"))).unwrap();
+    let manifest: Value =
+        serde_json::from_str(&read(fixture("26.05-with-events").join("capture.json"))).unwrap();
     let clock: jiff::Timestamp = manifest["clock"].as_str().unwrap().parse().unwrap();
     assert_eq!(metrics.sum("recording_timestamp_seconds", &[]), Some(clock.as_second() as u64));
 }

@@ -16,6 +16,10 @@ use flate2::{Compression, write::GzEncoder};
 pub use printed::{Printed, run, run_on};
 pub use server::Server;
 
+/// Replays the lab's full workload, with its events. Unlike the demo, this recording never changes.
+pub const LAB: &str =
+    concat!("--replay=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/slurm/26.05-with-events");
+
 /// A path in the repository, or with `../shared` beside it.
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -20,7 +20,11 @@ fn serve(recording: &str) -> Server {
 
 #[test]
 fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
-    let captures = ["demo", "tests/fixtures/lsf/cluster", "tests/fixtures/gridengine/busy"];
+    let captures = [
+        "tests/fixtures/slurm/26.05-with-events",
+        "tests/fixtures/lsf/cluster",
+        "tests/fixtures/gridengine/busy",
+    ];
     for capture in captures {
         let server = serve(&format!("--replay={}", in_repository(capture).display()));
         let overview: Value = serde_json::from_str(&server.get("/api/v1/gpus").unwrap()).unwrap();
@@ -49,19 +53,19 @@ fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
 
 #[test]
 fn gpus_lists_the_nodes_that_fit_and_fails_if_there_is_none() {
-    // The demo's jobs hold 6 and 5 of the 8 GPUs of h100-1 and h100-2.
-    assert_eq!(names(&json(&["free", "--demo", "--gpus=2", "--type=h100"])), ["h100-1", "h100-2"]);
-    assert_eq!(names(&json(&["free", "--demo", "--gpus=3", "--type=h100"])), ["h100-2"]);
-    let none = command(&["free", "--demo", "--gpus=4", "--type=h100"]).failed();
+    // The lab's jobs hold 6 and 5 of the 8 GPUs of h100-1 and h100-2.
+    assert_eq!(names(&json(&["free", LAB, "--gpus=2", "--type=h100"])), ["h100-1", "h100-2"]);
+    assert_eq!(names(&json(&["free", LAB, "--gpus=3", "--type=h100"])), ["h100-2"]);
+    let none = command(&["free", LAB, "--gpus=4", "--type=h100"]).failed();
     assert!(none.stdout.contains("free is 3 h100"), "{}", none.stdout);
-    let none = command(&["free", "--demo", "--gpus=1", "--partition=busy", "--format=json"]).failed();
+    let none = command(&["free", LAB, "--gpus=1", "--partition=busy", "--format=json"]).failed();
     assert_eq!(names(&none.rows()[0]), [""; 0]);
 }
 
 #[test]
 fn time_is_measured_from_the_recordings_clock() {
     // plain1 has a reservation two days later.
-    let lasting = |time| json(&["free", "--demo", "--type=untyped", "--time", time]);
+    let lasting = |time| json(&["free", LAB, "--type=untyped", "--time", time]);
     assert_eq!(
         [names(&lasting("47h")), names(&lasting("2-01:00:00"))],
         [vec!["plain1", "plain2"], vec!["plain2"]]
@@ -77,15 +81,15 @@ fn misspelt_name_or_bad_number_is_refused_with_the_remedy() {
         ("--time=90", "such as 90m"),
         ("--memory=lots", "16G"),
     ] {
-        assert_eq!(command(&["free", "--demo", flag]).failed().saying(remedy).stdout, "");
+        assert_eq!(command(&["free", LAB, flag]).failed().saying(remedy).stdout, "");
     }
 }
 
 #[test]
 fn from_gives_what_the_scheduler_would() {
-    let server = serve("--demo");
+    let server = serve(LAB);
     for flags in [&[][..], &["--nodes"], &["--gpus=2", "--time=3d"]] {
-        let direct = command(&[&["free", "--demo"], flags].concat()).ok().stdout;
+        let direct = command(&[&["free", LAB], flags].concat()).ok().stdout;
         let remote = run(exporter().env("HPC_GPU_FROM", &server.address).arg("free").args(flags)).ok().stdout;
         let extra = remote.strip_prefix(&direct).unwrap_or_else(|| panic!("{remote}\nis not\n{direct}"));
         assert!(extra.trim().starts_with("The exporter serves a recording from"), "{extra}");
@@ -94,12 +98,12 @@ fn from_gives_what_the_scheduler_would() {
 
 #[test]
 fn from_says_what_is_wrong_at_the_other_end() {
-    let (_folder, replay) = demo_where_it_fails("nodes");
+    let (_folder, replay) = lab_where_it_fails("nodes");
     let server = serve(&replay);
     command(&["free", "--from", &server.address]).failed().saying("cannot read the nodes: scontrol failed");
     command(&["free", "--from", &format!("{}/elsewhere", server.address)]).failed().saying("404");
 
-    let other = Server::start(exporter().args(["--demo", "--web.telemetry-path=/other/api/v1/gpus"]));
+    let other = Server::start(exporter().args([LAB, "--web.telemetry-path=/other/api/v1/gpus"]));
     wait_for("the first poll", || other.get("/-/ready"));
     command(&["free", "--from", &format!("{}/other", other.address)])
         .failed()
@@ -108,8 +112,8 @@ fn from_says_what_is_wrong_at_the_other_end() {
 
 #[test]
 fn without_the_queue_there_is_still_an_answer_but_not_without_the_nodes() {
-    let (_folder, replay) = demo_where_it_fails("jobs");
+    let (_folder, replay) = lab_where_it_fails("jobs");
     assert!(each(&json(&["free", &replay])["types"]).all(|row| row["waiting"].is_null()));
-    let (_folder, replay) = demo_where_it_fails("nodes");
+    let (_folder, replay) = lab_where_it_fails("nodes");
     assert_eq!(command(&["free", &replay]).failed().saying("no answer").stdout, "");
 }

@@ -8,7 +8,7 @@ mod support;
 use std::fs;
 
 use serde_json::Value;
-use support::{Printed, exporter, in_repository, read, run};
+use support::{LAB, Printed, exporter, in_repository, read, run};
 use tempfile::TempDir;
 
 fn command(args: &[&str]) -> Printed {
@@ -35,8 +35,8 @@ fn changed(capture: &str, file: &str, change: impl Fn(String) -> String) -> (Tem
     (folder, flag)
 }
 
-fn demo_where_it_fails(query: &str) -> (TempDir, String) {
-    changed("demo", "capture.json", |text| {
+fn lab_where_it_fails(query: &str) -> (TempDir, String) {
+    changed("tests/fixtures/slurm/26.05-with-events", "capture.json", |text| {
         let mut manifest: Value = serde_json::from_str(&text).unwrap();
         manifest["answers"][query] = serde_json::json!({"status": 1, "stderr": "no answer"});
         manifest.to_string()

@@ -96,23 +96,23 @@ fn bad_line_leaves_the_rest_and_fails_the_run() {
 
 #[test]
 fn period_that_cannot_be_is_refused_and_one_that_is_not_over_is_cut() {
-    command(&["report", "--demo", "--since=tomorrow"]).failed().saying("give an earlier date");
-    command(&["report", "--demo", "--since=2026-04", "--until=2026-03"]).failed().saying("is not before");
+    command(&["report", LAB, "--since=tomorrow"]).failed().saying("give an earlier date");
+    command(&["report", LAB, "--since=2026-04", "--until=2026-03"]).failed().saying("is not before");
     of_file(b"", "UTC", &["report"]).failed().saying("no job ran or waited");
-    let cut = json(&["report", "--demo", "--until=2999-01-01"]);
-    assert_eq!(cut["until"], json(&["report", "--demo"])["until"]);
+    let cut = json(&["report", LAB, "--until=2999-01-01"]);
+    assert_eq!(cut["until"], json(&["report", LAB])["until"]);
     assert!(cut["notes"].to_string().contains("not over"));
 }
 
 #[test]
-fn states_of_the_demo_add_up_and_agree_with_the_bill() {
-    let states = json(&["report", "--demo"]);
+fn states_of_the_lab_add_up_and_agree_with_the_bill() {
+    let states = json(&["report", LAB]);
     assert_eq!(states["capacity_basis"], "events");
     let gpus = &states["totals"][0]["seconds"];
     let parts = ["allocated", "unavailable", "powered_down", "idle_wanted", "idle"]
         .map(|state| gpus[state].as_u64().unwrap());
     assert!(!parts.contains(&0) && gpus["capacity"] == parts.iter().sum::<u64>(), "{gpus}");
-    let bill = &json(&["report", "--demo", "--by=partition"])["totals"][0]["seconds"];
+    let bill = &json(&["report", LAB, "--by=partition"])["totals"][0]["seconds"];
     assert_eq!(
         [&bill["gpu"], &bill["mig_slice"]],
         [&gpus["allocated"], &states["totals"][1]["seconds"]["allocated"]]
@@ -121,13 +121,13 @@ fn states_of_the_demo_add_up_and_agree_with_the_bill() {
 
 #[test]
 fn what_slurm_hides_is_named() {
-    let (_folder, replay) = demo_where_it_fails("past-reservations");
+    let (_folder, replay) = lab_where_it_fails("past-reservations");
     let partly = json(&["report", &replay]);
     assert!(
         partly["capacity_basis"] == "events"
             && partly["notes"].to_string().contains("down time may be missing")
     );
-    let (_folder, replay) = demo_where_it_fails("runs");
+    let (_folder, replay) = lab_where_it_fails("runs");
     assert_eq!(command(&["report", &replay]).failed().saying("sacct failed").stdout, "");
 }
 
