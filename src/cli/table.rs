@@ -30,8 +30,11 @@ pub fn phrases(phrases: impl IntoIterator<Item = String>) -> String {
 
 pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, width: u16) -> String {
     let mut table = borderless(width);
+    let names = columns.iter().map(|(Column::Text(name) | Column::Number(name) | Column::Prose(name))| *name);
+    // Beside a heading of two lines, the others stand on the lower one.
+    let is_tall = names.clone().any(|name| name.contains('\n'));
     table.set_header(
-        columns.iter().map(|(Column::Text(name) | Column::Number(name) | Column::Prose(name))| name),
+        names.map(|name| if is_tall && !name.contains('\n') { format!("\n{name}") } else { name.into() }),
     );
     for row in rows {
         table.add_row(row.iter().map(|cell| harmless(cell)));

@@ -52,12 +52,9 @@ impl Usage {
         let outcome = run.outcome.unwrap_or(Outcome::Other);
         grow(self.finished_jobs.total_mut((partition(), outcome)), 1);
         // What a job that never started asked for is the user's text, and took no time.
-        let Some(start) = run.start else { return };
-        let wait = run
-            .eligible
-            .or(run.submit)
-            .map(|eligible| start.as_second().saturating_sub(eligible.as_second()).max(0).unsigned_abs());
-
+        if run.start.is_none() {
+            return;
+        }
         for held in &run.gpus {
             let kind = || held.kind.clone();
             let seconds = held.count.saturating_mul(run.seconds);
@@ -66,7 +63,7 @@ impl Usage {
             if by_user {
                 grow(self.user_seconds.total_mut((run.user.clone(), partition(), kind())), seconds);
             }
-            if let Some(wait) = wait.filter(|_| !run.continuation) {
+            if let Some(wait) = run.wait_seconds() {
                 let waits = self.waits.total_mut((partition(), kind()));
                 grow(&mut waits.runs[WAIT_BUCKETS.partition_point(|&bound| bound < wait)], 1);
                 grow(&mut waits.seconds, wait);

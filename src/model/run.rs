@@ -11,6 +11,8 @@ pub struct Run {
     /// For a task of an array, the array's id.
     pub job_id: Name,
     pub task: Option<u64>,
+    /// For tasks of an array that have not started, how many of them `gpus` is for.
+    pub waiting_tasks: Option<u64>,
     pub user: Name,
     /// Empty where the job has none.
     pub account: Name,
@@ -47,6 +49,18 @@ pub struct Run {
 impl Run {
     pub fn uses_gpus(&self) -> bool {
         !self.gpus.is_empty() || !self.shares.is_empty()
+    }
+
+    /// How many jobs it stands for.
+    pub fn tasks(&self) -> u64 {
+        self.waiting_tasks.unwrap_or(1).max(1)
+    }
+
+    /// From eligible to started.
+    pub fn wait_seconds(&self) -> Option<u64> {
+        let (eligible, start) =
+            self.eligible.or(self.submit).zip(self.start).filter(|_| !self.continuation)?;
+        Some(start.as_second().saturating_sub(eligible.as_second()).max(0).unsigned_abs())
     }
 
     /// When it was over. A run that failed to start may have no end, and at times no submission either.

@@ -1,6 +1,8 @@
 //! `free`, `report` and the API, through the real binary.
 
 mod free;
+mod histories;
+mod periods;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;

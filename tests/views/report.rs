@@ -75,9 +75,9 @@ fn file_alone_gives_only_allocated_and_says_what_to_add() {
 #[test]
 fn csv_has_a_row_for_each_group_however_the_file_was_saved() {
     let expected = "\
-since,until,qos,account,gpu_hours,mig_slice_hours,unknown_size_hours,shard_hours,mps_hours,billing_hours
-2026-03-31T20:00:00Z,2026-04-01T02:00:07Z,high,chem,4,0,0,0,0,8
-2026-03-31T20:00:00Z,2026-04-01T02:00:07Z,normal,physics,15.005833,0,0,0,0,25.009722
+since,until,qos,account,gpu_hours,mig_slice_hours,unknown_size_hours,shard_hours,mps_hours,billing_hours,mig_instance_hours
+2026-03-31T20:00:00Z,2026-04-01T02:00:07Z,high,chem,4,0,0,0,0,8,0
+2026-03-31T20:00:00Z,2026-04-01T02:00:07Z,normal,physics,15.005833,0,0,0,0,25.009722,0
 ";
     let from_windows = format!("\u{feff}{}", SACCT.replace('\n', "\r\n"));
     for bytes in [SACCT.as_bytes(), from_windows.as_bytes(), &gzip(SACCT.as_bytes())] {

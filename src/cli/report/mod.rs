@@ -1,5 +1,7 @@
-//! `report`: GPU time within a period, by state or by who used it.
+//! `report`: GPU time within a period, by state or by who used it, and how long jobs waited.
 
+pub mod by_type;
+mod figures;
 mod notes;
 mod records;
 mod sheet;
@@ -17,10 +19,14 @@ use super::flags::Flags;
 use super::output::Format;
 use super::owners::OwnerFilter;
 use super::{config, runs, table};
-use crate::ledger::period::{ALWAYS, Activity, Bill, Capacity, Key, Period, Tally};
-use crate::model::{GpuCount, GpuKind, MAX_DEVICES, MigProfile, Name, TypeNames};
-use notes::Basis;
-use records::Records;
+use crate::ledger::period::{
+    ALWAYS, Activity, Bill, Capacity, Costs, Grouping, Key, Period, Tally, Unit, WaitTable,
+};
+use crate::model::{GpuCount, Run};
+use by_type::ForType;
+pub use notes::Basis;
+pub use records::Records;
+pub use sheet::local_time;
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -29,7 +35,10 @@ const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
   hpc-gpu-exporter report
   hpc-gpu-exporter report --since 2026-03 --until 2026-04
   hpc-gpu-exporter report --since \"last month\" --until \"this month\" --by account,type --format csv
+  hpc-gpu-exporter report --since \"last year\" --waits --by type,month
+  hpc-gpu-exporter report --since 2026-03 --by account,job --price a100=1.50,h100=4,1g.10gb=0.30
   hpc-gpu-exporter report --capacity a100=64,h100=32 lsb.acct lsb.acct.1.gz")]
+#[command(group = clap::ArgGroup::new("of_jobs").args(["by", "waits"]).multiple(true))]
 pub struct ReportArgs {
     /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
     #[arg(value_name = "FILE")]
@@ -43,21 +52,30 @@ pub struct ReportArgs {
     #[arg(long, value_name = "DATE")]
     until: Option<When>,
 
-    /// Give the hours that each of these used, in place of the states
+    /// Give the hours that each of these used; month, week or day alone gives the states over time
     #[arg(long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
     by: Vec<By>,
 
-    /// With --by: only the jobs of these accounts or projects
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "by")]
+    /// Give how long jobs waited [default --by: type]
+    #[arg(long)]
+    waits: bool,
+
+    /// With --by: what one device costs for an hour, as in a100=1.50,1g.10gb=0.30
+    #[arg(long, value_name = "TYPE=PRICE", value_delimiter = ',', value_parser = by_type::price)]
+    #[arg(requires = "by", conflicts_with = "waits")]
+    price: Vec<ForType>,
+
+    /// With --by or --waits: only the jobs of these accounts or projects
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "of_jobs")]
     account: Vec<String>,
 
-    /// With --by: only the jobs of these users
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "by")]
+    /// With --by or --waits: only the jobs of these users
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "of_jobs")]
     user: Vec<String>,
 
     /// How many GPUs there were, as in a100=64,A100/3g=8, or one number for all whole GPUs [default: from the scheduler]
-    #[arg(long, value_name = "[TYPE=]N", value_delimiter = ',', conflicts_with = "by", value_parser = declared)]
-    capacity: Vec<Declared>,
+    #[arg(long, value_name = "[TYPE=]N", value_delimiter = ',', value_parser = by_type::count)]
+    capacity: Vec<ForType>,
 
     /// With csv, the notes go to standard error
     #[arg(long, default_value = "table")]
@@ -74,57 +92,48 @@ enum By {
     Qos,
     #[value(alias = "gpu_type")]
     Type,
-}
-
-#[derive(Debug, Clone)]
-struct Declared {
-    gpu_type: Name,
-    count: u64,
-}
-
-fn declared(text: &str) -> Result<Declared, &'static str> {
-    let (gpu_type, count) = text.rsplit_once(['=', ':']).unwrap_or((GpuKind::ANY, text));
-    let count =
-        count.trim().parse().ok().filter(|&count| count <= MAX_DEVICES && !gpu_type.trim().is_empty());
-    Ok(Declared {
-        gpu_type: gpu_type.trim().into(),
-        count: count.ok_or("write a type and a count of up to a million, as in a100=64")?,
-    })
+    Job,
+    Outcome,
+    Reservation,
+    Size,
+    Month,
+    Week,
+    Day,
 }
 
 impl ReportArgs {
     fn keys(&self) -> Vec<Key> {
-        let each_once = (0..self.by.len()).filter(|&index| !self.by[..index].contains(&self.by[index]));
-        let keys = each_once.flat_map(|index| match self.by[index] {
+        let by = if self.waits && self.by.is_empty() { &[By::Type][..] } else { &self.by };
+        let each_once = (0..by.len()).filter(|&index| !by[..index].contains(&by[index]));
+        let keys = each_once.flat_map(|index| match by[index] {
             By::Account => &[Key::Account][..],
             By::User => &[Key::User],
             By::Partition => &[Key::Partition],
             By::Qos => &[Key::Qos],
             By::Type => &[Key::GpuType, Key::MigProfile],
+            By::Job => &[Key::Job],
+            By::Outcome => &[Key::Outcome],
+            By::Reservation => &[Key::Reservation],
+            By::Size => &[Key::Size],
+            By::Month => &[Key::Time(Unit::Month)],
+            By::Week => &[Key::Time(Unit::Week)],
+            By::Day => &[Key::Time(Unit::Day)],
         });
         keys.copied().collect()
     }
 
-    fn declared_gpus(&self, names: &TypeNames) -> Vec<GpuCount> {
-        let kind = |typed: &str| match typed.split_once('/') {
-            Some((gpu_type, profile)) => {
-                GpuKind { gpu_type: gpu_type.into(), mig: MigProfile::within(profile) }
-            }
-            None => names.kind(typed),
-        };
-        self.capacity
-            .iter()
-            .map(|declared| GpuCount { kind: kind(&declared.gpu_type), count: declared.count })
-            .collect()
+    fn is_by_state(&self) -> bool {
+        let is_about_jobs = self.waits || self.price.len() + self.account.len() + self.user.len() > 0;
+        !is_about_jobs && self.keys().iter().all(|key| matches!(key, Key::Time(_)))
     }
 }
 
 /// The period as far as it is known before the runs are read. An open end is settled by them.
-#[derive(Clone, Copy)]
-struct Bounds {
-    since: Option<Timestamp>,
-    until: Option<Timestamp>,
-    was_cut_to_now: bool,
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub was_cut_to_now: bool,
 }
 
 impl Bounds {
@@ -145,7 +154,7 @@ impl Bounds {
         })
     }
 
-    fn or(&self, open: &Period) -> Period {
+    pub fn or(&self, open: &Period) -> Period {
         self.since.map_or(open.start, Timestamp::as_second)..self.until.map_or(open.end, Timestamp::as_second)
     }
 
@@ -164,38 +173,58 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
     let bounds = Bounds::new(args, &now, context.host.replayed().is_none())?;
-    let records = Records::open(&args.files, flags, &context, bounds, args.by.is_empty())?;
+    let is_by_state = args.is_by_state();
+    ensure!(
+        is_by_state || args.capacity.is_empty(),
+        "--capacity is only for the report by state; leave it out"
+    );
+    let prices = by_type::prices(&args.price, &context.type_names)?;
+    let records = Records::open(&args.files, flags, &context, bounds, is_by_state || args.waits)?;
     let zone = now.time_zone();
-    let mut activity = Activity::default();
+    let grouping = Grouping { keys: args.keys(), zone: zone.clone() };
 
     let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
-    let (mut sheet, mut unread) = if args.by.is_empty() {
-        let (capacity, basis) = capacity(&records, &args.declared_gpus(&context.type_names), &now);
-        let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
-        let unread = records.read(&mut |run| {
-            activity.add(run);
-            tally.add(run);
-        })?;
-        let period = bounds.settled(&activity)?;
-        let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
-        let utilization =
-            tally.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
-        (sheets::states(&utilization, &basis, &period, zone), unread)
-    } else {
-        let mut bill = Bill::new(bounds.or(&ALWAYS), args.keys());
+    let mut read = |add: &mut dyn FnMut(&Run)| {
+        let mut activity = Activity::default();
         let unread = records.read(&mut |run| {
             activity.add(run);
             if owners.admits(run) {
-                bill.add(run);
+                add(run);
             }
         })?;
-        (sheets::bill(&bill, &bounds.settled(&activity)?, zone), unread)
+        anyhow::Ok((bounds.settled(&activity)?, unread))
+    };
+    let (mut sheet, mut unread) = if is_by_state {
+        let (capacity, basis) =
+            capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
+        let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
+        let (period, unread) = read(&mut |run| tally.add(run))?;
+        let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
+        let sweep =
+            tally.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
+        (sheets::states(&sweep.by_time(&period, &grouping), &basis, &period, &grouping), unread)
+    } else if args.waits {
+        let mut table = WaitTable::new(bounds.or(&ALWAYS), grouping);
+        let (period, unread) = read(&mut |run| table.add(run))?;
+        table.finish(&period);
+        (sheets::waits(&table, &period), unread)
+    } else {
+        let costs = (!prices.is_empty()).then(|| Costs::new(prices, &grouping));
+        let mut bill = Bill::new(bounds.or(&ALWAYS), grouping, costs);
+        let (period, unread) = read(&mut |run| bill.add(run))?;
+        let cents = bill
+            .costs
+            .take()
+            .map(Costs::cents)
+            .transpose()
+            .map_err(|kinds| by_type::lacking_prices(&kinds))?;
+        (sheets::bill(&bill, cents.as_ref(), &period), unread)
     };
     sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
     if let Some(horizon) = &mut unread.missing.horizon {
         sheet.set_horizon(horizon.time);
         // The states show that time as unknown, so they lack nothing.
-        horizon.is_certain &= !args.by.is_empty();
+        horizon.is_certain &= !is_by_state;
     }
     let caveats = [
         (context.saw_own_jobs_only(), runs::OWN_JOBS_ONLY),
@@ -215,7 +244,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
 }
 
 /// From the scheduler's events if it keeps them, and else as the user or today's nodes have it.
-fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, Basis) {
+pub fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, Basis) {
     let inventory = records.inventory();
     let mut events_problem = None;
     if let Some(inventory) = inventory.filter(|_| declared.is_empty()) {

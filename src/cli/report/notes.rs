@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::sheet::{kind_name, local_time};
-use crate::ledger::period::{Bill, Utilization};
+use crate::ledger::period::{Bill, Utilization, WaitTable};
 
 /// Where the capacity came from.
 pub enum Basis {
@@ -51,7 +51,11 @@ impl Basis {
                     .to_owned()
             }
         };
-        let problems = match self {
+        [vec![note], self.problems()].concat()
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        match self {
             Self::Events { gaps, .. } => {
                 gaps.iter().map(|gap| format!("Some down time may be missing: {gap}.")).collect()
             }
@@ -59,8 +63,7 @@ impl Basis {
                 vec![format!("The events cannot be read: {problem}.")]
             }
             _ => Vec::new(),
-        };
-        [vec![note], problems].concat()
+        }
     }
 }
 
@@ -123,7 +126,7 @@ pub fn on_states(utilization: &Utilization, basis: &Basis, zone: &TimeZone) -> V
     notes
 }
 
-pub fn on_bill(bill: &Bill) -> Vec<String> {
+pub fn on_bill(bill: &Bill, has_costs: bool) -> Vec<String> {
     let total = bill.total();
     let mut notes = Vec::new();
     if bill.rows.is_empty() {
@@ -142,5 +145,25 @@ pub fn on_bill(bill: &Bill) -> Vec<String> {
             notes.push(format!("It lacks the runs that have no weight: {}.", bill.runs_without_billing));
         }
     }
+    if has_costs {
+        notes.push(
+            "Each account's cost for a month is rounded to the cent, and its rows add up to that.".to_owned(),
+        );
+    }
     notes
+}
+
+pub fn on_waits(table: &WaitTable) -> Vec<String> {
+    let mut notes = vec![
+        "A wait is from eligible to started. A run counts in full where it started, under the type that it got.",
+        "Wanted is the mean number of devices that jobs waited for, and Still waiting is the jobs that did so at the \
+        end. Both leave out the jobs that a limit or a hold is known to have kept.",
+    ];
+    if table.total.held[1] > 0 {
+        notes.push("MIG counts instances.");
+    }
+    if !table.rows.values().chain([&table.total]).all(|row| row.waits.is_exact()) {
+        notes.push("With so many different waits, a median or P90 may be up to 0.1% too short.");
+    }
+    notes.into_iter().map(String::from).collect()
 }

@@ -21,7 +21,7 @@ pub struct Records<'a> {
     paths: &'a [PathBuf],
     flags: &'a Flags,
     context: &'a Context,
-    bounds: Bounds,
+    pub bounds: Bounds,
     pub settings: Option<Settings>,
     today: Arc<Ledger>,
     /// Whether the jobs that are not over have to come from today's queue.
@@ -48,7 +48,7 @@ impl Unread {
 
 impl<'a> Records<'a> {
     /// Files may come from any cluster, so a scheduler is asked beside them only if it was named.
-    pub(super) fn open(
+    pub fn open(
         paths: &'a [PathBuf],
         flags: &'a Flags,
         context: &'a Context,

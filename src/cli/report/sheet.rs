@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
 
+use super::figures::{self, Extra, Figure};
 use crate::cli::output::{Format, csv_text, terminal_text};
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
@@ -19,10 +21,11 @@ const MOST_HOURS_WITH_DECIMALS: u64 = 10_000;
 pub struct Measure {
     pub field: &'static str,
     pub heading: &'static str,
-    /// Whether tables show it. JSON and CSV always have the same fields.
-    pub shown: bool,
+    /// Where tables show it, if they do. JSON and CSV always have the same fields.
+    pub place: Option<u8>,
 }
 
+#[derive(Default)]
 pub struct Line {
     /// What a table calls it.
     pub labels: Vec<String>,
@@ -30,6 +33,9 @@ pub struct Line {
     pub names: Vec<String>,
     /// For each measure.
     pub seconds: Vec<Option<u64>>,
+    pub extras: Vec<Option<Figure>>,
+    /// The longest bar is for the largest of these, or for 1.
+    pub bar: Option<f64>,
 }
 
 pub struct Sheet {
@@ -39,6 +45,8 @@ pub struct Sheet {
     pub headings: Vec<&'static str>,
     pub fields: Vec<&'static str>,
     pub measures: Vec<Measure>,
+    pub extras: Vec<Extra>,
+    pub bar_heading: Option<&'static str>,
     /// Whether the first measure is the whole of which the others are parts.
     pub has_percentages: bool,
     pub capacity_basis: Option<&'static str>,
@@ -78,10 +86,32 @@ impl Line {
 }
 
 impl Sheet {
+    pub fn new(title: &'static str, period: &Period, zone: &TimeZone) -> Self {
+        Self {
+            title,
+            period: period.clone(),
+            zone: zone.clone(),
+            headings: Vec::new(),
+            fields: Vec::new(),
+            measures: Vec::new(),
+            extras: Vec::new(),
+            bar_heading: None,
+            has_percentages: false,
+            capacity_basis: None,
+            known_since: None,
+            rows: Vec::new(),
+            totals: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
     pub fn set_horizon(&mut self, horizon: Timestamp) {
         self.known_since = self.known_since.max(Some(horizon.as_second()));
         if self.rows.is_empty() && horizon.as_second() >= self.period.end {
-            self.totals.iter_mut().for_each(|total| total.seconds.fill(None));
+            for total in &mut self.totals {
+                total.seconds.fill(None);
+                total.extras.fill(None);
+            }
         }
     }
 
@@ -111,14 +141,16 @@ impl Sheet {
             _ => ("hours", 3600.0, 0),
         };
         let mut text = format!("{} in {unit}, {since} to {until}\n\n", self.title);
-        text += &self.table(&self.measures, width, |line| {
+        let shows_percentages =
+            self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some());
+        text += &self.table(&self.measures, !shows_percentages, width, |line| {
             let figure = |seconds: u64| format!("{:.decimals$}", seconds as f64 / seconds_each);
             line.seconds.iter().map(|seconds| seconds.map(figure)).collect()
         });
-        if self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some()) {
+        if shows_percentages {
             let cells =
                 |line: &Line| line.percentages().map(|share| Some(format!("{:.1}%", share?))).collect();
-            text += &format!("\n{}", self.table(&self.measures[1..], width, cells));
+            text += &format!("\n{}", self.table(&self.measures[1..], true, width, cells));
         }
         if !self.notes.is_empty() {
             text += &format!("\n{}", table::paragraphs(&self.notes, width));
@@ -129,19 +161,26 @@ impl Sheet {
     fn table(
         &self,
         measures: &[Measure],
+        has_bars: bool,
         width: u16,
         cells: impl Fn(&Line) -> Vec<Option<String>>,
     ) -> String {
-        let figures =
-            measures.iter().filter(|measure| measure.shown).map(|measure| Column::Number(measure.heading));
-        let columns: Vec<_> =
-            self.headings.iter().map(|heading| Column::Text(heading)).chain(figures).collect();
+        let all = (measures.iter().map(|measure| (measure.place, measure.heading)))
+            .chain(self.extras.iter().map(|extra| (extra.place, extra.heading)));
+        let mut shown: Vec<_> = all.enumerate().filter(|(_, (place, _))| place.is_some()).collect();
+        shown.sort_by_key(|&(_, (place, _))| place);
+        let bar_heading = self.bar_heading.filter(|_| has_bars);
+        let columns: Vec<_> = (self.headings.iter().map(|heading| Column::Text(heading)))
+            .chain(shown.iter().map(|(_, (_, heading))| Column::Number(heading)))
+            .chain(bar_heading.map(Column::Text))
+            .collect();
+        let longest = self.rows.iter().filter_map(|line| line.bar).fold(1.0, f64::max);
         let row = |line: &Line| {
-            let shown = cells(line).into_iter().zip(measures).filter(|(_, measure)| measure.shown);
-            line.labels
-                .iter()
-                .cloned()
-                .chain(shown.map(|(cell, _)| cell.unwrap_or_else(|| "?".to_owned())))
+            let times = cells(line).into_iter().map(|cell| cell.unwrap_or_else(|| "?".to_owned()));
+            let extras = line.extras.iter().map(|extra| extra.map_or_else(|| "-".to_owned(), Figure::cell));
+            let figures: Vec<_> = times.chain(extras).collect();
+            (line.labels.iter().chain(shown.iter().map(|&(index, _)| &figures[index])).cloned())
+                .chain(bar_heading.map(|_| figures::bar(line.bar.unwrap_or(0.0) / longest)))
                 .collect()
         };
         table::render(&columns, self.rows.iter().chain(&self.totals).map(row), width)
@@ -158,7 +197,8 @@ impl Sheet {
         let mut order: Vec<_> = (0..figures.len()).collect();
         order.sort_by_key(|&column| ["unknown_hours", "unknown_percent"].contains(&figures[column].as_str()));
         let names = ["since", "until"].into_iter().chain(self.fields.iter().copied());
-        csv.write_record(names.chain(order.iter().map(|&column| figures[column].as_str())))?;
+        let header = names.chain(order.iter().map(|&column| figures[column].as_str())).map(String::from);
+        csv.write_record(header.chain(self.extras.iter().map(|extra| extra.path.join("_"))))?;
         for line in &self.rows {
             let period = [self.period.start, self.period.end].map(|second| timestamp(second).to_string());
             let names = line.names.iter().map(|name| csv_text(name).into_owned());
@@ -166,7 +206,8 @@ impl Sheet {
             let figures = order
                 .iter()
                 .map(|&column| figures[column].map(|figure| figure.to_string()).unwrap_or_default());
-            csv.write_record(period.into_iter().chain(names).chain(figures))?;
+            let extras = line.extras.iter().map(|extra| extra.map(Figure::csv).unwrap_or_default());
+            csv.write_record(period.into_iter().chain(names).chain(figures).chain(extras))?;
         }
         Ok(csv.flush()?)
     }
@@ -203,6 +244,16 @@ impl Serialize for JsonLine<'_> {
         if sheet.has_percentages {
             map.serialize_entry("percent", &Figures(&sheet.measures[1..], line.percentages().collect()))?;
         }
+        let mut extras = Value::Null;
+        for (extra, figure) in sheet.extras.iter().zip(&line.extras) {
+            *extra.path.iter().fold(&mut extras, |object, name| &mut object[name]) =
+                figure.map(Figure::json).into();
+        }
+        extras
+            .as_object()
+            .into_iter()
+            .flatten()
+            .try_for_each(|(name, value)| map.serialize_entry(name, value))?;
         map.end()
     }
 }

@@ -1,124 +1,31 @@
-//! The columns and rows of the two reports.
+//! The columns and rows of the three reports.
 
-use jiff::tz::TimeZone;
+use std::collections::BTreeMap;
 
+use super::figures::{Extra, Figure};
 use super::notes::{self, Basis};
 use super::sheet::{Line, Measure, Sheet, kind_name};
-use crate::ledger::period::{Bill, Charges, Key, Period, Times, Utilization};
-use crate::model::{GpuKind, MigProfile, Name};
+use crate::ledger::period::{
+    Bill, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
+};
+use crate::model::{GpuKind, MigProfile, Name, Run};
 
-pub fn states(utilization: &Utilization, basis: &Basis, period: &Period, zone: &TimeZone) -> Sheet {
-    // The last measure is there only where records are missing.
-    let count = 6 + usize::from(utilization.rows.values().any(|times| times.unknown > Some(0)));
-    let line = |label: String, names: [&str; 3], times: &Times| Line {
-        labels: vec![label],
-        names: names.map(String::from).into(),
-        seconds: [
-            times.capacity,
-            times.allocated,
-            times.unavailable,
-            times.powered_down,
-            times.idle_wanted,
-            times.idle,
-            times.unknown,
-        ][..count]
-            .to_vec(),
-    };
-    let row = |(kind, times): (&GpuKind, _)| {
-        let unit = match kind.mig {
-            None => "gpu",
-            Some(_) if kind.has_unknown_size() => "unknown_size",
-            Some(_) => "mig_instance",
-        };
-        line(kind_name(kind), [&kind.gpu_type, kind.mig_profile(), unit], times)
-    };
-    let totals = [
-        ("All GPUs", "gpu", utilization.whole_gpus()),
-        ("All MIG slices", "mig_slice", utilization.mig_slices()),
-    ];
-
-    let measures = [
-        ("capacity", "\nCAPACITY"),
-        ("allocated", "\nALLOCATED"),
-        ("unavailable", "\nUNAVAILABLE"),
-        ("powered_down", "POWERED\nDOWN"),
-        ("idle_wanted", "IDLE\nWANTED"),
-        ("idle", "\nIDLE"),
-        ("unknown", "\nUNKNOWN"),
-    ];
-    Sheet {
-        title: "GPU time",
-        period: period.clone(),
-        zone: zone.clone(),
-        headings: vec!["\nTYPE"],
-        fields: vec!["gpu_type", "mig_profile", "unit"],
-        measures: measures
-            .iter()
-            .take(count)
-            .map(|&(field, heading)| Measure { field, heading, shown: true })
-            .collect(),
-        known_since: utilization.events_since,
-        has_percentages: true,
-        capacity_basis: basis.word(),
-        rows: utilization.rows.iter().map(row).collect(),
-        totals: totals
-            .iter()
-            .filter_map(|&(label, unit, times)| Some(line(label.into(), ["", "", unit], &times?)))
-            .collect(),
-        notes: notes::on_states(utilization, basis, zone),
-    }
-}
-
-pub fn bill(bill: &Bill, period: &Period, zone: &TimeZone) -> Sheet {
-    let seconds = |charges: &Charges| {
-        let Charges { gpu, mig_slice, unknown_size, shard, mps, billing } = *charges;
-        vec![Some(gpu), Some(mig_slice), Some(unknown_size), Some(shard), Some(mps), billing]
-    };
-    let columns = bill.keys.iter().map(|key| match key {
+/// A key's field, and its heading unless it shares a cell.
+fn column(key: &Key) -> (&'static str, Option<&'static str>) {
+    match key {
         Key::Account => ("account", Some("ACCOUNT")),
         Key::User => ("user", Some("USER")),
         Key::Partition => ("partition", Some("PARTITION")),
         Key::Qos => ("qos", Some("QOS")),
         Key::GpuType => ("gpu_type", Some("TYPE")),
         Key::MigProfile => ("mig_profile", None),
-    });
-    let headings: Vec<_> = columns.clone().filter_map(|(_, heading)| heading).collect();
-    let total = Line {
-        labels: (0..headings.len()).map(|column| if column == 0 { "Total" } else { "" }.to_owned()).collect(),
-        names: vec![String::new(); bill.keys.len()],
-        seconds: seconds(&bill.total()),
-    };
-    let measures = [
-        ("gpu", "GPU"),
-        ("mig_slice", "MIG SLICE"),
-        ("unknown_size", "UNKNOWN"),
-        ("shard", "SHARD"),
-        ("mps", "MPS"),
-        ("billing", "BILLING"),
-    ];
-    let measure = |((field, heading), total): (_, &Option<u64>)| Measure {
-        field,
-        heading,
-        shown: field == "gpu" || *total > Some(0),
-    };
-    let row = |(names, charges): (&Vec<Name>, _)| Line {
-        labels: labels(&bill.keys, names),
-        names: names.iter().map(Name::to_string).collect(),
-        seconds: seconds(charges),
-    };
-    Sheet {
-        title: "Use",
-        period: period.clone(),
-        zone: zone.clone(),
-        headings,
-        fields: columns.map(|(field, _)| field).collect(),
-        measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
-        has_percentages: false,
-        capacity_basis: None,
-        known_since: None,
-        rows: bill.rows.iter().map(row).collect(),
-        totals: vec![total],
-        notes: notes::on_bill(bill),
+        Key::Job => ("job", Some("JOB")),
+        Key::Outcome => ("outcome", Some("OUTCOME")),
+        Key::Reservation => ("reservation", Some("RESERVATION")),
+        Key::Size => ("size", Some("SIZE")),
+        Key::Time(Unit::Month) => ("month", Some("MONTH")),
+        Key::Time(Unit::Week) => ("week", Some("WEEK")),
+        Key::Time(Unit::Day) => ("day", Some("DAY")),
     }
 }
 
@@ -134,4 +41,213 @@ fn labels(keys: &[Key], names: &[Name]) -> Vec<String> {
         _ => Some(name.to_string()),
     };
     names.iter().enumerate().filter_map(label).collect()
+}
+
+/// A sheet with a row for each value of the keys, a total, and no columns of figures yet.
+fn keyed<'a>(
+    title: &'static str,
+    grouping: &Grouping,
+    period: &Period,
+    rows: impl Iterator<Item = (&'a Vec<Name>, Line)>,
+    total: Line,
+) -> Sheet {
+    let keys = &grouping.keys;
+    let mut rows = Vec::from_iter(rows);
+    // Job 99 goes before job 100, and task 2 before task 10.
+    let numbers = |key: &Key, name: &Name| -> Vec<u64> {
+        let is_numbered = matches!(key, Key::Job | Key::Size);
+        name.split(['_', '-', '+']).filter(|_| is_numbered).map_while(|part| part.parse().ok()).collect()
+    };
+    rows.sort_by_cached_key(|&(names, _)| {
+        Vec::from_iter(keys.iter().zip(names).map(|(key, name)| (numbers(key, name), name)))
+    });
+    let named = |(names, line): (&Vec<Name>, Line)| Line {
+        labels: labels(keys, names),
+        names: names.iter().map(Name::to_string).collect(),
+        ..line
+    };
+    let headings: Vec<_> = keys.iter().filter_map(|key| column(key).1).collect();
+    let total = Line {
+        labels: (0..headings.len()).map(|column| if column == 0 { "Total" } else { "" }.to_owned()).collect(),
+        names: vec![String::new(); keys.len()],
+        bar: None,
+        ..total
+    };
+    Sheet {
+        headings,
+        fields: keys.iter().map(|key| column(key).0).collect(),
+        rows: rows.into_iter().map(named).collect(),
+        totals: vec![total],
+        ..Sheet::new(title, period, &grouping.zone)
+    }
+}
+
+/// `parts` has the months, weeks or days of `whole`, each by its start.
+pub fn states(
+    (whole, parts): &(Utilization, Vec<(i64, Utilization)>),
+    basis: &Basis,
+    period: &Period,
+    grouping: &Grouping,
+) -> Sheet {
+    // The last measure is there only where records are missing.
+    let count = 6 + usize::from(whole.rows.values().any(|times| times.unknown > Some(0)));
+    let line = |label: String, names: [&str; 3], times: &Times, when: &[Name]| Line {
+        labels: [label].into_iter().chain(when.iter().map(Name::to_string)).collect(),
+        names: names.into_iter().chain(when.iter().map(Name::as_str)).map(String::from).collect(),
+        seconds: [
+            times.capacity,
+            times.allocated,
+            times.unavailable,
+            times.powered_down,
+            times.idle_wanted,
+            times.idle,
+            times.unknown,
+        ][..count]
+            .to_vec(),
+        ..Line::default()
+    };
+    let has_capacity = whole.rows.values().any(|times| times.capacity.is_some());
+    let mut rows = Vec::new();
+    for kind in whole.rows.keys() {
+        let unit = match kind.mig {
+            None => "gpu",
+            Some(_) if kind.has_unknown_size() => "unknown_size",
+            Some(_) => "mig_instance",
+        };
+        for (start, times) in parts.iter().filter_map(|(start, part)| Some((*start, part.rows.get(kind)?))) {
+            let when = grouping.names(&Run::default(), None, start);
+            let divisor = if has_capacity { times.capacity } else { Some(1) };
+            rows.push(Line {
+                bar: times
+                    .allocated
+                    .zip(divisor)
+                    .map(|(allocated, divisor)| allocated as f64 / divisor as f64),
+                ..line(kind_name(kind), [&kind.gpu_type, kind.mig_profile(), unit], times, &when)
+            });
+        }
+    }
+    let totals =
+        [("All GPUs", "gpu", whole.whole_gpus()), ("All MIG slices", "mig_slice", whole.mig_slices())];
+    let always = vec![Name::default(); grouping.keys.len()];
+    let measures = [
+        ("capacity", "CAPACITY"),
+        ("allocated", "ALLOCATED"),
+        ("unavailable", "UNAVAILABLE"),
+        ("powered_down", "POWERED\nDOWN"),
+        ("idle_wanted", "IDLE\nWANTED"),
+        ("idle", "IDLE"),
+        ("unknown", "UNKNOWN"),
+    ];
+    let columns = || grouping.keys.iter().map(column);
+    Sheet {
+        headings: ["TYPE"].into_iter().chain(columns().filter_map(|(_, heading)| heading)).collect(),
+        fields: ["gpu_type", "mig_profile", "unit"]
+            .into_iter()
+            .chain(columns().map(|(field, _)| field))
+            .collect(),
+        measures: measures[..count]
+            .iter()
+            .map(|&(field, heading)| Measure { field, heading, place: Some(0) })
+            .collect(),
+        bar_heading: grouping.is_over_time().then_some("ALLOCATED"),
+        known_since: whole.events_since,
+        has_percentages: true,
+        capacity_basis: basis.word(),
+        rows,
+        totals: totals
+            .iter()
+            .filter_map(|&(label, unit, times)| Some(line(label.into(), ["", "", unit], &times?, &always)))
+            .collect(),
+        notes: notes::on_states(whole, basis, &grouping.zone),
+        ..Sheet::new("GPU time", period, &grouping.zone)
+    }
+}
+
+/// `cents` is there if prices were given.
+pub fn bill(bill: &Bill, cents: Option<&BTreeMap<Vec<Name>, u64>>, period: &Period) -> Sheet {
+    let line = |charges: &Charges, cost: Option<u64>| {
+        let Charges { gpu, mig_slice, mig_instance, unknown_size, shard, mps, billing } = *charges;
+        Line {
+            seconds: vec![
+                Some(gpu),
+                Some(mig_slice),
+                Some(unknown_size),
+                Some(shard),
+                Some(mps),
+                billing,
+                Some(mig_instance),
+            ],
+            extras: cost.map(|cost| Some(Figure::Cents(cost))).into_iter().collect(),
+            bar: Some(cost.unwrap_or(gpu) as f64),
+            ..Line::default()
+        }
+    };
+    let rows = bill.rows.iter().map(|(names, charges)| {
+        (names, line(charges, cents.map(|cents| cents.get(names).copied().unwrap_or(0))))
+    });
+    let total = line(&bill.total(), cents.map(|cents| cents.values().copied().fold(0, u64::saturating_add)));
+    let measures = [
+        ("gpu", "GPU", 0),
+        ("mig_slice", "MIG\nSLICE", 1),
+        ("unknown_size", "UNKNOWN", 3),
+        ("shard", "SHARD", 4),
+        ("mps", "MPS", 5),
+        ("billing", "BILLING", 6),
+        ("mig_instance", "MIG\nINSTANCE", 2),
+    ];
+    let measure = |((field, heading, place), total): (_, &Option<u64>)| Measure {
+        field,
+        heading,
+        place: (field == "gpu" || *total > Some(0)).then_some(place),
+    };
+    Sheet {
+        measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
+        extras: cents
+            .map(|_| Extra { path: &["cost"], heading: "COST", place: Some(7) })
+            .into_iter()
+            .collect(),
+        bar_heading: bill.grouping.is_over_time().then_some(if cents.is_some() { "COST" } else { "GPU" }),
+        notes: notes::on_bill(bill, cents.is_some()),
+        ..keyed("Use", &bill.grouping, period, rows, total)
+    }
+}
+
+pub fn waits(table: &WaitTable, period: &Period) -> Sheet {
+    let line = |row: &WaitRow| {
+        let waits = [row.waits.percentile(50), row.waits.percentile(90), row.waits.max];
+        let counts = [row.waits.count, row.still_waiting].map(|count| Some(Figure::Count(count)));
+        let means = row.mean_waiting(period).map(|mean| Some(Figure::Mean(mean)));
+        Line {
+            seconds: row.held.map(Some).into(),
+            extras: [&counts[..], &waits.map(|wait| wait.map(Figure::Seconds)), &means].concat(),
+            bar: waits[1].map(|p90| p90 as f64),
+            ..Line::default()
+        }
+    };
+    let (held, waited) = (table.total.held, table.total.waited);
+    let measures = [
+        Measure { field: "gpu", heading: "GPU\nTIME", place: Some(1) },
+        Measure { field: "mig_instance", heading: "MIG\nTIME", place: (held[1] > 0).then_some(1) },
+        Measure { field: "unknown_size", heading: "UNKNOWN\nTIME", place: (held[2] > 0).then_some(1) },
+    ];
+    let extra =
+        |path, heading, place: u8, is_shown: bool| Extra { path, heading, place: is_shown.then_some(place) };
+    let extras = vec![
+        extra(&["jobs"], "JOBS", 0, true),
+        extra(&["still_waiting"], "STILL\nWAITING", 4, true),
+        extra(&["wait_seconds", "median"], "MEDIAN\nWAIT", 2, true),
+        extra(&["wait_seconds", "p90"], "P90\nWAIT", 2, true),
+        extra(&["wait_seconds", "max"], "LONGEST\nWAIT", 2, true),
+        extra(&["mean_waiting", "gpu"], "GPUS\nWANTED", 3, true),
+        extra(&["mean_waiting", "mig_instance"], "MIG\nWANTED", 3, waited[1] > 0),
+        extra(&["mean_waiting", "unknown_size"], "UNKNOWN\nWANTED", 3, waited[2] > 0),
+    ];
+    let rows = table.rows.iter().map(|(names, row)| (names, line(row)));
+    Sheet {
+        measures: measures.into(),
+        extras,
+        bar_heading: table.grouping.is_over_time().then_some("P90"),
+        notes: notes::on_waits(table),
+        ..keyed("Waits, and GPU time", &table.grouping, period, rows, line(&table.total))
+    }
 }

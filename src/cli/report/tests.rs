@@ -1,8 +1,6 @@
-use jiff::tz::TimeZone;
-
 use super::sheet::Sheet;
 use super::*;
-use crate::ledger::period::tests::{event, gpus, hours, inventory, run, utilization, with_events};
+use crate::ledger::period::tests::{by, event, gpus, hours, inventory, run, utilization, with_events};
 use crate::model::Run;
 use crate::model::{Outage, ShareCount, ShareKind};
 
@@ -19,7 +17,8 @@ fn runs() -> Vec<Run> {
 
 fn states(capacity: Capacity, basis: Basis) -> Sheet {
     let period = hours(0, 720);
-    sheets::states(&utilization(capacity, &runs(), period.clone()), &basis, &period, &TimeZone::UTC)
+    let whole = utilization(capacity, &runs(), period.clone());
+    sheets::states(&(whole.clone(), vec![(period.start, whole)]), &basis, &period, &by(&[]))
 }
 
 fn states_from_events() -> Sheet {
@@ -33,9 +32,9 @@ fn states_from_events() -> Sheet {
 }
 
 fn bill() -> Sheet {
-    let mut bill = Bill::new(hours(0, 720), vec![Key::Account, Key::GpuType, Key::MigProfile]);
+    let mut bill = Bill::new(hours(0, 720), by(&[Key::Account, Key::GpuType, Key::MigProfile]), None);
     runs().iter().for_each(|run| bill.add(run));
-    sheets::bill(&bill, &hours(0, 720), &TimeZone::UTC)
+    sheets::bill(&bill, None, &hours(0, 720))
 }
 
 fn tables(sheet: &Sheet) -> String {
@@ -74,7 +73,8 @@ fn csv_and_json_keep_their_fields() {
 
 #[test]
 fn capacity_is_a_type_and_a_sane_count() {
-    let read = |text| declared(text).map(|declared| format!("{} {}", declared.gpu_type, declared.count)).ok();
+    let read =
+        |text| by_type::count(text).map(|declared| format!("{} {}", declared.gpu_type, declared.amount)).ok();
     assert_eq!(
         ["a100=64", " a100 : 8", "12"].map(read),
         ["a100 64", "a100 8", "any 12"].map(|text| Some(text.into()))

@@ -1,26 +1,20 @@
-//! What each account, user, partition, QOS or type used within a period.
+//! What each account, user, job, type or month used within a period.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use super::costs::Costs;
+use super::grouping::Grouping;
 use super::{Period, held, length, overlap};
 use crate::model::{GpuKind, Name, Run, ShareKind};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Key {
-    Account,
-    User,
-    Partition,
-    Qos,
-    GpuType,
-    MigProfile,
-}
 
 /// Each is a count times seconds. No two are of the same unit, so they are never added together.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Charges {
     pub gpu: u64,
     pub mig_slice: u64,
+    /// The same use as `mig_slice`, whatever the size of an instance.
+    pub mig_instance: u64,
     /// Of devices that may have been whole GPUs or MIG instances.
     pub unknown_size: u64,
     pub shard: u64,
@@ -34,6 +28,7 @@ impl AddAssign for Charges {
         *self = Self {
             gpu: self.gpu.saturating_add(more.gpu),
             mig_slice: self.mig_slice.saturating_add(more.mig_slice),
+            mig_instance: self.mig_instance.saturating_add(more.mig_instance),
             unknown_size: self.unknown_size.saturating_add(more.unknown_size),
             shard: self.shard.saturating_add(more.shard),
             mps: self.mps.saturating_add(more.mps),
@@ -44,31 +39,45 @@ impl AddAssign for Charges {
 
 pub struct Bill {
     period: Period,
-    pub keys: Vec<Key>,
+    pub grouping: Grouping,
     /// By the value of each key, which is empty where a run has none.
     pub rows: BTreeMap<Vec<Name>, Charges>,
     pub runs_without_billing: u64,
+    pub costs: Option<Costs>,
 }
 
 impl Bill {
-    pub fn new(period: Period, keys: Vec<Key>) -> Self {
-        Self { period, keys, rows: BTreeMap::new(), runs_without_billing: 0 }
+    pub fn new(period: Period, grouping: Grouping, costs: Option<Costs>) -> Self {
+        Self { period, grouping, rows: BTreeMap::new(), runs_without_billing: 0, costs }
     }
 
     pub fn add(&mut self, run: &Run) {
-        let seconds = held(run).map_or(0, |held| length(&overlap(&held, &self.period)));
-        if seconds == 0 || !run.uses_gpus() {
-            return;
-        }
+        let Some(held) = held(run).filter(|_| run.uses_gpus()) else { return };
+        let parts = Vec::from_iter(self.grouping.parts(overlap(&held, &self.period)));
+        self.runs_without_billing += u64::from(run.billing.is_none() && !parts.is_empty());
+        parts.iter().for_each(|part| self.add_part(run, part));
+    }
+
+    fn add_part(&mut self, run: &Run, part: &Period) {
+        let seconds = length(part);
+        let mut charge = |kind: Option<&GpuKind>, charges: Charges, priced: Option<(&GpuKind, u64)>| {
+            let row = self.grouping.names(run, kind, part.start);
+            if let Some((costs, (priced_as, count))) = self.costs.as_mut().zip(priced) {
+                costs.add(run, &row, priced_as, count, part);
+            }
+            *self.rows.entry(row).or_default() += charges;
+        };
         let none = Charges { billing: run.billing.map(|_| 0), ..Charges::default() };
         for gpus in &run.gpus {
             let amount = gpus.count.saturating_mul(seconds);
             let charges = match gpus.kind.slices() {
                 None => Charges { gpu: amount, ..none },
                 Some(_) if gpus.kind.has_unknown_size() => Charges { unknown_size: amount, ..none },
-                Some(slices) => Charges { mig_slice: amount.saturating_mul(slices.into()), ..none },
+                Some(slices) => {
+                    Charges { mig_slice: amount.saturating_mul(slices.into()), mig_instance: amount, ..none }
+                }
             };
-            self.charge(run, Some(&gpus.kind), charges);
+            charge(Some(&gpus.kind), charges, Some((&gpus.kind, gpus.count)));
         }
         for shares in &run.shares {
             let amount = shares.count.saturating_mul(seconds);
@@ -76,32 +85,13 @@ impl Bill {
                 ShareKind::Shard => Charges { shard: amount, ..none },
                 ShareKind::Mps => Charges { mps: amount, ..none },
             };
-            self.charge(run, None, charges);
+            charge(None, charges, Some((&GpuKind::whole(shares.kind.word()), shares.count)));
         }
-        match run.billing {
-            // The weight is of the whole job, and cannot be split between types.
-            Some(weight) => {
-                let only_kind = run.gpus.first().filter(|_| run.gpus.len() == 1).map(|gpus| &gpus.kind);
-                self.charge(
-                    run,
-                    only_kind,
-                    Charges { billing: Some(weight.saturating_mul(seconds)), ..none },
-                );
-            }
-            None => self.runs_without_billing += 1,
+        // The weight is of the whole job, and cannot be split between types.
+        if let Some(weight) = run.billing {
+            let only_kind = run.gpus.first().filter(|_| run.gpus.len() == 1).map(|gpus| &gpus.kind);
+            charge(only_kind, Charges { billing: Some(weight.saturating_mul(seconds)), ..none }, None);
         }
-    }
-
-    fn charge(&mut self, run: &Run, kind: Option<&GpuKind>, charges: Charges) {
-        let value = |key: &Key| match key {
-            Key::Account => run.account.as_str(),
-            Key::User => &run.user,
-            Key::Partition => &run.partition,
-            Key::Qos => run.qos.as_deref().unwrap_or_default(),
-            Key::GpuType => kind.map_or("", |kind| &kind.gpu_type),
-            Key::MigProfile => kind.map_or("", GpuKind::mig_profile),
-        };
-        *self.rows.entry(self.keys.iter().map(|key| value(key).into()).collect()).or_default() += charges;
     }
 
     pub fn total(&self) -> Charges {

@@ -1,24 +1,31 @@
-//! GPU time within a period: by state, and by who used it.
+//! GPU time within a period: by state, by who used it, and by who waited for it.
 
 mod bill;
 mod capacity;
+mod costs;
+mod grouping;
 mod pools;
+mod quantiles;
 mod queue;
 mod steps;
 mod sweep;
 #[cfg(test)]
 pub mod tests;
 mod utilization;
+mod waits;
 
 use std::ops::Range;
 
 use jiff::Timestamp;
 
-pub use bill::{Bill, Charges, Key};
+pub use bill::{Bill, Charges};
 pub use capacity::Capacity;
+pub use costs::{Costs, Price};
+pub use grouping::{Grouping, Key, Unit};
 pub use queue::QueueRuns;
 pub use sweep::{Times, Utilization};
 pub use utilization::Tally;
+pub use waits::{WaitRow, WaitTable};
 
 use crate::model::{Reason, Run};
 

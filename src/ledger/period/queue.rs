@@ -60,6 +60,9 @@ fn still_waiting(job: &Pending) -> Option<Run> {
         count: ask.count.saturating_mul(job.tasks),
     });
     job.reason.is_runnable().then(|| Run {
+        user: job.user.clone(),
+        account: job.account.clone(),
+        waiting_tasks: Some(job.tasks),
         partition: job.request.placement.partitions.join(",").into(),
         eligible: job.eligible,
         gpus: asked.collect(),

@@ -1,5 +1,8 @@
 //! Many counts that rise and fall over time, kept as their changes.
 
+use std::iter::Peekable;
+use std::vec;
+
 use super::Period;
 
 const FIRST_MERGE_AT: usize = 1 << 16;
@@ -61,22 +64,34 @@ impl Steps {
         self.merged_length = self.changes.len();
     }
 
-    /// Gives the level of each series, and the seconds for which none changes, from one end of `period` to the other.
-    pub fn walk(mut self, period: &Period, mut visit: impl FnMut(&[i64], u64)) {
+    pub fn walk_from(mut self, start: i64) -> Walk {
         self.merge();
-        let mut levels = vec![0; self.series_count as usize];
-        let mut reached = period.start;
-        let mut advance = |levels: &[i64], time: i64| {
-            let time = time.min(period.end);
-            if time > reached {
-                visit(levels, time.abs_diff(reached));
-                reached = time;
-            }
-        };
-        for change in self.changes {
-            advance(&levels, change.time.into());
-            levels[change.series as usize] += i64::from(change.amount);
+        let levels = vec![0; self.series_count as usize];
+        Walk { changes: self.changes.into_iter().peekable(), levels, reached: start }
+    }
+}
+
+/// Goes through time by the stretches in which no series changes.
+pub struct Walk {
+    changes: Peekable<vec::IntoIter<Change>>,
+    levels: Vec<i64>,
+    pub reached: i64,
+}
+
+impl Walk {
+    /// Gives the seconds of the next stretch before `until`, and tells `changed` the new levels at its start.
+    pub fn next_stretch(&mut self, until: i64, mut changed: impl FnMut(Series, u64)) -> Option<u64> {
+        let start = Some(self.reached).filter(|&start| start < until)?;
+        while let Some(change) = self.changes.next_if(|change| i64::from(change.time) <= start) {
+            let series = change.series as Series;
+            self.levels[series] += i64::from(change.amount);
+            changed(series, self.level(series));
         }
-        advance(&levels, period.end);
+        self.reached = self.changes.peek().map_or(until, |next| until.min(next.time.into()));
+        Some(self.reached.abs_diff(start))
+    }
+
+    pub fn level(&self, series: Series) -> u64 {
+        self.levels[series].max(0).unsigned_abs()
     }
 }

@@ -1,10 +1,12 @@
 //! Walks through a period, and puts every device in one state for each stretch in which nothing changes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use super::capacity::Capacity;
+use super::grouping::Grouping;
 use super::pools::Pools;
-use super::steps::Series;
+use super::steps::{Series, Walk};
 use super::{ALWAYS, Period};
 use crate::ledger::node_states::take;
 use crate::model::GpuKind;
@@ -29,13 +31,25 @@ pub struct Times {
 
 impl Times {
     /// For a figure of which no part is known, which must not pass for 0.
-    pub(super) fn give_up(&mut self, figure: fn(&mut Self) -> &mut Option<u64>) {
+    fn give_up(&mut self, figure: fn(&mut Self) -> &mut Option<u64>) {
         let seconds = figure(self).take().unwrap_or(0);
         self.unknown = self.unknown.map(|unknown| unknown.saturating_add(seconds));
     }
+
+    /// The states that are known, by their words.
+    pub fn states(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let all = [
+            ("allocated", self.allocated),
+            ("unavailable", self.unavailable),
+            ("powered_down", self.powered_down),
+            ("idle_wanted", self.idle_wanted),
+            ("idle", self.idle),
+        ];
+        all.into_iter().filter_map(|(word, seconds)| Some((word, seconds?)))
+    }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Utilization {
     pub rows: BTreeMap<GpuKind, Times>,
     /// By row, what was allocated beyond the capacity, which has been raised to hold it.
@@ -79,9 +93,12 @@ impl Utilization {
     }
 }
 
-/// A pool's devices that no job holds: a count at one moment, or its sum over time.
+/// Devices by state: a pool's count at one moment, or a row's sum over time.
 #[derive(Clone, Copy, Default)]
-struct Spare {
+struct Counts {
+    allocated: u64,
+    /// The part of `allocated` that no pool had.
+    excess: u64,
     unavailable: u64,
     powered_down: u64,
     idle_wanted: u64,
@@ -89,9 +106,11 @@ struct Spare {
     unknown: u64,
 }
 
-impl Spare {
+impl Counts {
     fn add(&mut self, more: &Self, times: u64) {
         let grow = |sum: &mut u64, count: u64| *sum = sum.saturating_add(count.saturating_mul(times));
+        grow(&mut self.allocated, more.allocated);
+        grow(&mut self.excess, more.excess);
         grow(&mut self.unavailable, more.unavailable);
         grow(&mut self.powered_down, more.powered_down);
         grow(&mut self.idle_wanted, more.idle_wanted);
@@ -100,85 +119,203 @@ impl Spare {
     }
 
     fn total(&self) -> u64 {
-        [self.unavailable, self.powered_down, self.idle_wanted, self.idle, self.unknown]
+        [self.allocated, self.unavailable, self.powered_down, self.idle_wanted, self.idle, self.unknown]
             .into_iter()
             .fold(0, u64::saturating_add)
     }
 }
 
-/// Devices that jobs hold in some pools, with their sums over time.
-struct Claim<'a> {
-    row: &'a GpuKind,
-    series: Series,
-    pools: &'a [usize],
-    /// Where the rest goes if those are too small, as when a node has changed its partitions.
-    other_pools: Vec<usize>,
-    unplaced: u64,
-    allocated: u64,
-    excess: u64,
+/// Devices that jobs hold in some pools.
+struct Claim {
+    row: usize,
+    pools: Vec<usize>,
 }
 
-pub(super) fn sweep(
-    capacity: Capacity,
-    claims: &Claims,
-    wants: &Wants,
-    period: &Period,
-    known_since: i64,
-) -> Utilization {
-    let Capacity { pools, mut steps, stopped, knows_outages, .. } = capacity;
-    let unrecorded = steps.new_series();
-    steps.raise(unrecorded, &(ALWAYS.start..known_since), 1);
-    let mut claims: Vec<_> = (claims.iter())
-        .map(|((row, own), &series)| {
-            let other_pools = pools.holding(row);
-            Claim { row, series, pools: own, other_pools, unplaced: 0, allocated: 0, excess: 0 }
-        })
-        .collect();
-    // As in the live metric, the narrowest go first, so that they are not crowded out by those that have a choice.
-    claims.sort_by_key(|claim| claim.pools.len());
-    let mut wants = Vec::from_iter(wants);
-    wants.sort_by_key(|(pools, _)| pools.len());
+struct Row {
+    kind: GpuKind,
+    /// Where its claims go if their own pools are too small, as when a node has changed its partitions.
+    other_pools: Vec<usize>,
+    has_capacity: bool,
+}
 
-    let mut sums = vec![Spare::default(); pools.all.len()];
-    let mut now = sums.clone();
-    steps.walk(period, |levels, seconds| {
-        let level = |series: Series| levels[series].max(0).unsigned_abs();
-        for (pool, spare) in pools.all.iter().zip(&mut now) {
-            let mut idle = level(pool.capacity);
-            let unavailable = take(&mut idle, level(pool.unavailable));
-            let powered_down = take(&mut idle, level(pool.powered_down));
-            *spare = Spare { unavailable, powered_down, idle, ..Spare::default() };
+/// Claims or wants, of which a stretch looks only at the few that are above 0.
+struct Ranked<T> {
+    all: Vec<T>,
+    ranks: foldhash::HashMap<Series, usize>,
+    /// Their levels, by rank.
+    raised: BTreeMap<usize, u64>,
+}
+
+impl<T> Ranked<T> {
+    /// As in the live metric, the narrowest go first, so that they are not crowded out by those that have a choice.
+    fn new(mut all: Vec<(T, Series)>, width: impl Fn(&T) -> usize) -> Self {
+        all.sort_by_key(|(item, _)| width(item));
+        let ranks = all.iter().enumerate().map(|(rank, &(_, series))| (series, rank)).collect();
+        Self { all: all.into_iter().map(|(item, _)| item).collect(), ranks, raised: BTreeMap::new() }
+    }
+
+    fn set(&mut self, series: Series, level: u64) {
+        let Some(&rank) = self.ranks.get(&series) else { return };
+        _ = if level > 0 { self.raised.insert(rank, level) } else { self.raised.remove(&rank) };
+    }
+
+    fn raised(&self) -> impl Iterator<Item = (&T, u64)> {
+        self.raised.iter().map(|(&rank, &level)| (&self.all[rank], level))
+    }
+}
+
+pub struct Sweep {
+    /// With no rows.
+    pub(super) facts: Utilization,
+    runs_since: Option<i64>,
+    walk: Walk,
+    pools: Pools,
+    row_of_pool: Vec<usize>,
+    rows: Vec<Row>,
+    claims: Ranked<Claim>,
+    wants: Ranked<Vec<usize>>,
+    stopped: Series,
+    unrecorded: Series,
+    knows_outages: bool,
+}
+
+impl Sweep {
+    pub(super) fn new(
+        capacity: Capacity,
+        (claims, wants): (Claims, Wants),
+        start: i64,
+        facts: Utilization,
+        runs_since: Option<i64>,
+    ) -> Self {
+        let Capacity { pools, mut steps, stopped, knows_outages, .. } = capacity;
+        let unrecorded = steps.new_series();
+        steps.raise(
+            unrecorded,
+            &(ALWAYS.start..facts.events_since.max(runs_since).unwrap_or(ALWAYS.start)),
+            1,
+        );
+        let kinds: BTreeSet<_> =
+            pools.all.iter().map(|pool| &pool.kind).chain(claims.keys().map(|(row, _)| row)).collect();
+        let row = |kind: &GpuKind| Row {
+            kind: kind.clone(),
+            other_pools: pools.holding(kind),
+            has_capacity: !claims.contains_key(&(kind.clone(), Vec::new())),
+        };
+        let rows: Vec<_> = kinds.into_iter().map(row).collect();
+        let row_of = |kind: &GpuKind| rows.partition_point(|row| row.kind < *kind);
+        let claims =
+            claims.into_iter().map(|((kind, pools), series)| (Claim { row: row_of(&kind), pools }, series));
+        Self {
+            facts,
+            runs_since,
+            walk: steps.walk_from(start),
+            row_of_pool: pools.all.iter().map(|pool| row_of(&pool.kind)).collect(),
+            claims: Ranked::new(claims.collect(), |claim| claim.pools.len()),
+            wants: Ranked::new(wants.into_iter().collect(), Vec::len),
+            pools,
+            rows,
+            stopped,
+            unrecorded,
+            knows_outages,
         }
-        for claim in &mut claims {
-            claim.allocated = claim.allocated.saturating_add(level(claim.series).saturating_mul(seconds));
-            claim.unplaced = place(level(claim.series), claim.pools, &mut now);
+    }
+
+    /// The whole of `period`, and each of its months, weeks or days.
+    pub fn by_time(mut self, period: &Period, grouping: &Grouping) -> (Utilization, Vec<(i64, Utilization)>) {
+        let mut whole = vec![Counts::default(); self.rows.len()];
+        let mut parts = Vec::new();
+        for part in grouping.parts(period.clone()) {
+            let sums = self.sums_until(part.end);
+            whole.iter_mut().zip(&sums).for_each(|(whole, sum)| whole.add(sum, 1));
+            parts.push((part.start, self.utilization(&sums, part.end)));
         }
-        for claim in claims.iter_mut().filter(|claim| claim.unplaced > 0) {
-            let excess = place(claim.unplaced, &claim.other_pools, &mut now);
-            claim.excess = claim.excess.saturating_add(excess.saturating_mul(seconds));
+        (self.utilization(&whole, period.end), parts)
+    }
+
+    /// The time from where it stands.
+    pub(super) fn until(&mut self, end: i64) -> Utilization {
+        let sums = self.sums_until(end);
+        self.utilization(&sums, end)
+    }
+
+    fn sums_until(&mut self, end: i64) -> Vec<Counts> {
+        let Self { walk, pools, row_of_pool, rows, claims, wants, .. } = self;
+        let mut sums = vec![Counts::default(); rows.len()];
+        let (mut now, mut unplaced) = (vec![Counts::default(); pools.all.len()], Vec::new());
+        while let Some(seconds) = walk.next_stretch(end, |series, level| {
+            claims.set(series, level);
+            wants.set(series, level);
+        }) {
+            for (pool, spare) in pools.all.iter().zip(&mut now) {
+                let mut idle = walk.level(pool.capacity);
+                let unavailable = take(&mut idle, walk.level(pool.unavailable));
+                let powered_down = take(&mut idle, walk.level(pool.powered_down));
+                *spare = Counts { unavailable, powered_down, idle, ..Counts::default() };
+            }
+            for (claim, allocated) in claims.raised() {
+                sums[claim.row].add(&Counts { allocated, ..Counts::default() }, seconds);
+                let left = place(allocated, &claim.pools, &mut now);
+                unplaced.extend((left > 0).then_some((claim.row, left)));
+            }
+            // Neighbours of one row look in the same pools, so they can do so together.
+            for same_row in unplaced.chunk_by(|a, b| a.0 == b.0) {
+                let (row, left) = (same_row[0].0, same_row.iter().map(|&(_, left)| left).sum());
+                let excess = place(left, &rows[row].other_pools, &mut now);
+                sums[row].add(&Counts { excess, ..Counts::default() }, seconds);
+            }
+            unplaced.clear();
+            if walk.level(self.stopped) > 0 {
+                now.iter_mut().for_each(|spare| spare.unavailable += mem::take(&mut spare.idle));
+            }
+            if walk.level(self.unrecorded) > 0 {
+                now.iter_mut().for_each(|spare| spare.unknown = mem::take(&mut spare.idle));
+            }
+            for (usable, mut wanted) in wants.raised() {
+                for &pool in usable {
+                    let matched = take(&mut now[pool].idle, wanted);
+                    now[pool].idle_wanted += matched;
+                    wanted -= matched;
+                }
+            }
+            row_of_pool.iter().zip(&now).for_each(|(&row, spare)| sums[row].add(spare, seconds));
         }
-        if level(stopped) > 0 {
-            now.iter_mut().for_each(|spare| spare.unavailable += std::mem::take(&mut spare.idle));
-        }
-        if level(unrecorded) > 0 {
-            now.iter_mut().for_each(|spare| spare.unknown = std::mem::take(&mut spare.idle));
-        }
-        for &(usable, &series) in wants.iter().filter(|&&(_, &series)| level(series) > 0) {
-            let mut wanted = level(series);
-            for &pool in usable {
-                let matched = take(&mut now[pool].idle, wanted);
-                now[pool].idle_wanted += matched;
-                wanted -= matched;
+        sums
+    }
+
+    fn utilization(&self, sums: &[Counts], end: i64) -> Utilization {
+        let mut utilization = self.facts.clone();
+        let (lacks_runs, lacks_events) = (self.runs_since >= Some(end), self.facts.events_since >= Some(end));
+        for (row, sum) in self.rows.iter().zip(sums).filter(|(_, sum)| sum.total() > 0) {
+            let known = row.has_capacity;
+            let mut times = Times {
+                capacity: known.then_some(sum.total()),
+                allocated: Some(sum.allocated).filter(|&allocated| allocated > 0 || !lacks_runs),
+                unavailable: (known && self.knows_outages).then_some(sum.unavailable),
+                powered_down: (known && self.knows_outages).then_some(sum.powered_down),
+                idle_wanted: known.then_some(sum.idle_wanted),
+                idle: known.then_some(sum.idle),
+                unknown: known.then_some(sum.unknown),
+            };
+            if lacks_events {
+                times.give_up(|times| &mut times.unavailable);
+                times.give_up(|times| &mut times.powered_down);
+            }
+            if lacks_events || lacks_runs {
+                times.give_up(|times| &mut times.idle_wanted);
+                times.give_up(|times| &mut times.idle);
+            }
+            utilization.rows.insert(row.kind.clone(), times);
+            if known && sum.excess > 0 {
+                utilization.excess.insert(row.kind.clone(), sum.excess);
             }
         }
-        sums.iter_mut().zip(&now).for_each(|(sum, spare)| sum.add(spare, seconds));
-    });
-    by_kind(&pools, &sums, &claims, knows_outages)
+        utilization
+    }
 }
 
 /// Takes idle devices before those that seem out of service, and returns how many could not be found.
-fn place(mut count: u64, pools: &[usize], spare: &mut [Spare]) -> u64 {
-    let states: [fn(&mut Spare) -> &mut u64; 3] =
+fn place(mut count: u64, pools: &[usize], spare: &mut [Counts]) -> u64 {
+    let states: [fn(&mut Counts) -> &mut u64; 3] =
         [|spare| &mut spare.idle, |spare| &mut spare.powered_down, |spare| &mut spare.unavailable];
     for state in states {
         if count > 0 {
@@ -186,35 +323,4 @@ fn place(mut count: u64, pools: &[usize], spare: &mut [Spare]) -> u64 {
         }
     }
     count
-}
-
-fn by_kind(pools: &Pools, sums: &[Spare], claims: &[Claim<'_>], knows_outages: bool) -> Utilization {
-    let kinds: BTreeSet<_> =
-        pools.all.iter().map(|pool| &pool.kind).chain(claims.iter().map(|claim| claim.row)).collect();
-    let mut utilization = Utilization::default();
-    for kind in kinds {
-        let mut spare = Spare::default();
-        pools.matching(|pool| pool.kind == *kind).into_iter().for_each(|pool| spare.add(&sums[pool], 1));
-        let own = || claims.iter().filter(|claim| claim.row == kind);
-        let allocated = own().map(|claim| claim.allocated).fold(0, u64::saturating_add);
-        let excess = own().map(|claim| claim.excess).fold(0, u64::saturating_add);
-        let capacity = allocated.saturating_add(spare.total());
-        let known = own().all(|claim| !claim.pools.is_empty());
-        if capacity > 0 {
-            let times = Times {
-                capacity: known.then_some(capacity),
-                allocated: Some(allocated),
-                unavailable: (known && knows_outages).then_some(spare.unavailable),
-                powered_down: (known && knows_outages).then_some(spare.powered_down),
-                idle_wanted: known.then_some(spare.idle_wanted),
-                idle: known.then_some(spare.idle),
-                unknown: known.then_some(spare.unknown),
-            };
-            utilization.rows.insert(kind.clone(), times);
-        }
-        if known && excess > 0 {
-            utilization.excess.insert(kind.clone(), excess);
-        }
-    }
-    utilization
 }

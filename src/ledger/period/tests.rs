@@ -17,6 +17,10 @@ pub fn hours(start: i64, end: i64) -> Period {
     at(start).as_second()..at(end).as_second()
 }
 
+pub fn by(keys: &[Key]) -> Grouping {
+    Grouping { keys: keys.to_vec(), zone: jiff::tz::TimeZone::UTC }
+}
+
 fn kind(name: &str) -> GpuKind {
     if name == "?" { GpuKind::unrecorded() } else { TypeNames::default().kind(name) }
 }
@@ -75,7 +79,7 @@ fn two_nodes() -> Inventory {
 pub fn utilization(capacity: Capacity, runs: &[Run], period: Period) -> Utilization {
     let mut tally = Tally::new(period.clone(), capacity);
     runs.iter().for_each(|run| tally.add(run));
-    tally.finish(&period, None)
+    tally.finish(&period, None).until(period.end)
 }
 
 /// Capacity, allocated, unavailable, powered down, idle wanted and idle, with -1 for unknown.
@@ -256,14 +260,14 @@ fn bill_keeps_each_unit_apart_and_a_weight_whole() {
         shares: vec![ShareCount { kind: ShareKind::Shard, count: 3 }],
         ..two_types.clone()
     };
-    let mut bill = Bill::new(hours(0, 9), vec![Key::GpuType]);
+    let mut bill = Bill::new(hours(0, 9), by(&[Key::GpuType]), None);
     [two_types, shards, run("", "?", 5, [0, 0, 1]), waiting("h100", 1, 0)]
         .iter()
         .for_each(|run| bill.add(run));
     let none = Charges::default();
     let expected = [
         ("", Charges { shard: 3 * 3600, billing: Some(20 * 3600), ..none }),
-        ("3g.20gb", Charges { mig_slice: 6 * 3600, billing: Some(0), ..none }),
+        ("3g.20gb", Charges { mig_slice: 6 * 3600, mig_instance: 2 * 3600, billing: Some(0), ..none }),
         ("a100", Charges { gpu: 3600, billing: Some(0), ..none }),
         ("unknown", Charges { unknown_size: 5 * 3600, ..none }),
     ];
@@ -358,7 +362,7 @@ proptest! {
             }
         }
         let billed = |period| {
-            let mut bill = Bill::new(period, vec![Key::Partition]);
+            let mut bill = Bill::new(period, by(&[Key::Partition]), None);
             runs.iter().for_each(|run| bill.add(run));
             bill.total().gpu
         };

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::capacity::Capacity;
 use super::steps::Series;
-use super::sweep::{Claims, Utilization, Wants, sweep};
-use super::{ALWAYS, Period, held, overlap, waited};
+use super::sweep::{Claims, Sweep, Utilization, Wants};
+use super::{Period, held, overlap, waited};
 use crate::model::{GpuCount, GpuKind, Name, NodeCount, Outage, Run};
 
 pub struct Tally {
@@ -147,7 +147,7 @@ impl Tally {
     }
 
     /// Some runs are missing before `runs_since`, so a device that none held may not have been idle.
-    pub fn finish(self, period: &Period, runs_since: Option<i64>) -> Utilization {
+    pub fn finish(self, period: &Period, runs_since: Option<i64>) -> Sweep {
         // Before its record of the nodes begins the cluster did not exist, unless that record was purged.
         let Capacity { recorded_since, purged_before, .. } = self.capacity;
         let recorded_since = recorded_since.filter(|&since| since > period.start);
@@ -157,22 +157,9 @@ impl Tally {
         let start = recorded_since.filter(|_| !was_purged).unwrap_or(period.start);
         let events_since =
             purged_before.max(recorded_since.filter(|_| was_purged)).filter(|&since| since > start);
-        let known_since = events_since.max(runs_since).unwrap_or(ALWAYS.start);
-
-        let mut found = sweep(self.capacity, &self.claims, &self.wants, &(start..period.end), known_since);
-        for times in found.rows.values_mut() {
-            if runs_since >= Some(period.end) && times.allocated == Some(0) {
-                times.give_up(|times| &mut times.allocated);
-            }
-            if events_since >= Some(period.end) {
-                times.give_up(|times| &mut times.unavailable);
-                times.give_up(|times| &mut times.powered_down);
-            }
-            if known_since >= period.end {
-                times.give_up(|times| &mut times.idle_wanted);
-                times.give_up(|times| &mut times.idle);
-            }
-        }
-        Utilization { recorded_since, was_purged, events_since, has_shares: self.has_shares, ..found }
+        let has_shares = self.has_shares;
+        let facts =
+            Utilization { recorded_since, was_purged, events_since, has_shares, ..Utilization::default() };
+        Sweep::new(self.capacity, (self.claims, self.wants), start, facts, runs_since)
     }
 }

@@ -100,6 +100,7 @@ impl RunRow<'_> {
         Ok(Run {
             job_id: job_id.into(),
             task: tasks.parse().ok(),
+            waiting_tasks: waiting.map(|_| at_once),
             user: self.user.into(),
             account: given(self.account).unwrap_or_default().into(),
             // A job that never started keeps its list, in the order that the user typed.

@@ -1,0 +1,55 @@
+//! The figures of a report that are not device time, and how each format writes them.
+
+use serde_json::Value;
+
+const BAR_CELLS: usize = 8;
+
+pub struct Extra {
+    /// Its field in JSON, or its object and its field in that. CSV joins the two with `_`.
+    pub path: &'static [&'static str],
+    pub heading: &'static str,
+    /// As for a `Measure`.
+    pub place: Option<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Figure {
+    Count(u64),
+    Cents(u64),
+    Seconds(u64),
+    Mean(f64),
+}
+
+impl Figure {
+    pub fn json(self) -> Value {
+        match self {
+            Self::Count(whole) | Self::Seconds(whole) => whole.into(),
+            Self::Cents(cents) => (cents as f64 / 100.0).into(),
+            Self::Mean(mean) => ((mean * 1e6).round() / 1e6).into(),
+        }
+    }
+
+    pub fn csv(self) -> String {
+        match self {
+            Self::Cents(cents) => format!("{}.{:02}", cents / 100, cents % 100),
+            _ => self.json().to_string(),
+        }
+    }
+
+    pub fn cell(self) -> String {
+        match self {
+            Self::Seconds(seconds @ ..120) => format!("{seconds} s"),
+            Self::Seconds(seconds @ ..7200) => format!("{:.0} min", seconds as f64 / 60.0),
+            Self::Seconds(seconds @ ..360_000) => format!("{:.1} h", seconds as f64 / 3600.0),
+            Self::Seconds(seconds) => format!("{:.1} d", seconds as f64 / 86400.0),
+            Self::Mean(mean) => format!("{mean:.1}"),
+            Self::Count(_) | Self::Cents(_) => self.csv(),
+        }
+    }
+}
+
+/// For a share from 0 to 1, in eighths of a cell.
+pub fn bar(share: f64) -> String {
+    let eighths = ((share * (8 * BAR_CELLS) as f64).ceil() as usize).min(8 * BAR_CELLS);
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}

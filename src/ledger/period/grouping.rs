@@ -1,0 +1,115 @@
+//! The keys that a report's rows go by, and the borders at which its months, weeks and days cut a run.
+
+use compact_str::format_compact;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use super::{ALWAYS, Period, overlap};
+use crate::model::{GpuKind, JobSize, Name, Run};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Account,
+    User,
+    Partition,
+    Qos,
+    GpuType,
+    MigProfile,
+    Job,
+    Outcome,
+    Reservation,
+    Size,
+    Time(Unit),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Month,
+    /// ISO 8601's, from Monday.
+    Week,
+    Day,
+}
+
+impl Unit {
+    fn around(self, day: Date, zone: &TimeZone) -> Option<Period> {
+        let (first, length) = match self {
+            Self::Month => (day.first_of_month(), 1.month()),
+            Self::Week => (day.checked_sub(day.weekday().to_monday_zero_offset().days()).ok()?, 1.week()),
+            Self::Day => (day, 1.day()),
+        };
+        let midnight = |day: Date| Some(day.to_zoned_datetime(zone.clone()).ok()?.timestamp().as_second());
+        Some(midnight(first)?..midnight(first.checked_add(length).ok()?)?)
+    }
+
+    fn name(self, day: Date) -> Name {
+        match self {
+            Self::Month => format_compact!("{:04}-{:02}", day.year(), day.month()),
+            Self::Week => {
+                format_compact!("{:04}-W{:02}", day.iso_week_date().year(), day.iso_week_date().week())
+            }
+            Self::Day => format_compact!("{day}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Grouping {
+    pub keys: Vec<Key>,
+    pub zone: TimeZone,
+}
+
+impl Grouping {
+    fn units(&self) -> impl Iterator<Item = Unit> {
+        self.keys.iter().filter_map(|key| if let Key::Time(unit) = key { Some(*unit) } else { None })
+    }
+
+    pub fn is_over_time(&self) -> bool {
+        self.units().next().is_some()
+    }
+
+    fn day(&self, second: i64) -> Date {
+        self.zone.to_datetime(Timestamp::from_second(second).unwrap_or(Timestamp::MAX)).date()
+    }
+
+    /// The stretch around `second` that no border cuts. It always holds `second`, so that `parts` moves on.
+    pub fn span(&self, second: i64) -> Period {
+        let span = |unit: Unit| {
+            let around = unit.around(self.day(second), &self.zone)?;
+            // Where the clock goes back across midnight, the old day returns for a while.
+            let next = || unit.around(self.day(around.end), &self.zone);
+            Some(around.clone()).filter(|span| span.contains(&second)).or_else(next)
+        };
+        let spans = self.units().filter_map(span).filter(|span| span.contains(&second));
+        spans.fold(ALWAYS, |all, span| overlap(&all, &span))
+    }
+
+    pub fn parts(&self, mut period: Period) -> impl Iterator<Item = Period> {
+        std::iter::from_fn(move || {
+            let part = (!period.is_empty()).then(|| overlap(&period, &self.span(period.start)))?;
+            period.start = part.end;
+            Some(part)
+        })
+    }
+
+    /// The value of each key for a run's devices of one kind at a moment. It is empty where there is none.
+    pub fn names(&self, run: &Run, kind: Option<&GpuKind>, second: i64) -> Vec<Name> {
+        let name = |key: &Key| match key {
+            Key::Account => run.account.clone(),
+            Key::User => run.user.clone(),
+            Key::Partition => run.partition.clone(),
+            Key::Qos => run.qos.clone().unwrap_or_default(),
+            Key::GpuType => kind.map(|kind| kind.gpu_type.clone()).unwrap_or_default(),
+            Key::MigProfile => kind.map_or("", GpuKind::mig_profile).into(),
+            Key::Job => run.full_id(),
+            Key::Outcome => run.outcome.map_or("", |outcome| outcome.word()).into(),
+            Key::Reservation => run.reservation.clone().unwrap_or_default(),
+            Key::Size => match run.gpus.iter().map(|gpus| gpus.count).fold(0, u64::saturating_add) {
+                0 => Name::default(),
+                devices => JobSize::of(devices / run.tasks()).word().into(),
+            },
+            Key::Time(unit) => unit.name(self.day(second)),
+        };
+        self.keys.iter().map(name).collect()
+    }
+}
