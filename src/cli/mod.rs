@@ -1,6 +1,7 @@
 //! Flags to a checked configuration, and a file for each command.
 
 mod assets;
+mod backfill;
 mod capture;
 mod config;
 mod dates;
@@ -58,8 +59,10 @@ enum Command {
     Free(free::FreeArgs),
     /// List finished or running jobs with their GPUs and node counts
     Jobs(jobs::JobsArgs),
-    /// Sum up GPU time over a period, by state or by account
+    /// Sum up a period: GPU time by state, a bill, or the waits
     Report(report::ReportArgs),
+    /// Write the past from accounting as files that Prometheus can load
+    Backfill(backfill::BackfillArgs),
     /// Print one of LSF's GPU_ALLOC_COMPAT strings as JSON
     DecodeLsf(decode_lsf::DecodeLsfArgs),
     /// Save the scheduler's raw answers, for a bug report or a test
@@ -104,6 +107,7 @@ fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
         Command::Free(args) => return free::run(&args, flags),
         Command::Jobs(args) => jobs::run(&args, flags)?,
         Command::Report(args) => report::run(&args, flags)?,
+        Command::Backfill(args) => backfill::run(&args, flags)?,
         Command::DecodeLsf(args) => decode_lsf::run(&args)?,
         Command::Capture(args) => capture::run(&args, flags)?,
         Command::Generate(args) => assets::run(&args, Cli::command())?,

@@ -4,6 +4,7 @@ mod counters;
 mod demand;
 mod exporter;
 mod family;
+mod history;
 mod owners;
 mod render;
 mod supply;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use history::{HISTORY_HEADER, HISTORY_LABELS, HistorySample, HistorySeries};
 pub use render::{Exposition, render};
 
 use crate::ledger::{Ledger, Usage};

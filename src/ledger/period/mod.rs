@@ -11,6 +11,7 @@ mod steps;
 mod sweep;
 #[cfg(test)]
 pub mod tests;
+mod timeline;
 mod utilization;
 mod waits;
 
@@ -24,6 +25,7 @@ pub use costs::{Costs, Price};
 pub use grouping::{Grouping, Key, Unit};
 pub use queue::QueueRuns;
 pub use sweep::{Times, Utilization};
+pub use timeline::{Owner, Point, STEP, Timeline};
 pub use utilization::Tally;
 pub use waits::{WaitRow, WaitTable};
 

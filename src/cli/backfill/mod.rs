@@ -1,0 +1,236 @@
+//! `backfill`: the past from accounting, as files that promtool turns into Prometheus's blocks.
+
+mod blocks;
+pub mod end;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use foldhash::HashMap;
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use jiff::{Timestamp, ToSpan, ZonedDateTime};
+
+use super::dates::{self, When};
+use super::flags::Flags;
+use super::report::by_type::{self, ForType};
+use super::report::{self, Basis, Bounds, Records, local_time};
+use super::runs::say;
+use super::{config, demo};
+use crate::ledger::period::{ALWAYS, Activity, Capacity, Period, STEP, Timeline};
+use crate::metrics::{HISTORY_LABELS, HistorySeries};
+use crate::model::{GpuCount, Name, Run};
+use blocks::{BLOCK_HOURS, Blocks};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  hpc-gpu-exporter backfill --output history --label job=gpus --label instance=login1:10077
+  hpc-gpu-exporter backfill --output history --label job=gpus --label instance=login1:10077 --since 2025
+  hpc-gpu-exporter backfill --output history --label job=gpus --capacity a100=64 lsb.acct lsb.acct.1.gz
+  hpc-gpu-exporter backfill --output history --label job=gpus --label cluster=demo --demo")]
+pub struct BackfillArgs {
+    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// A new or empty folder
+    #[arg(long, value_name = "DIR")]
+    output: PathBuf,
+
+    /// A label that Prometheus adds to this exporter's series: job, instance, cluster (repeatable)
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+
+    /// The start of the history [default: a year before its end; all of a file]
+    #[arg(long, value_name = "DATE")]
+    since: Option<When>,
+
+    /// The end of the history, at least three hours ago [default: when the exporter began counting]
+    #[arg(long, value_name = "DATE")]
+    until: Option<When>,
+
+    /// How many GPUs there were throughout, as in a100=64 [default: from Slurm's events, else unknown]
+    #[arg(long, value_name = "[TYPE=]N", value_delimiter = ',', value_parser = by_type::count)]
+    capacity: Vec<ForType>,
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && !name.starts_with("__")
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
+    match text.split_once('=').filter(|(name, value)| is_name(name) && !value.is_empty()) {
+        Some((name, _)) if HISTORY_LABELS.contains(&name) => {
+            Err(format!("the history has a label {name} of its own; give only those that Prometheus adds"))
+        }
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Err("write a label's name and its value, as in job=gpus".to_owned()),
+    }
+}
+
+impl BackfillArgs {
+    fn check(&self) -> anyhow::Result<()> {
+        let in_use = self.output.read_dir().is_ok_and(|mut files| files.next().is_some());
+        ensure!(!in_use, "{} is not empty; name a new folder", self.output.display());
+        let count = |wanted: &str| self.labels.iter().filter(|(name, _)| name == wanted).count();
+        for (name, _) in &self.labels {
+            ensure!(count(name) == 1, "--label has {name} twice; give it once");
+        }
+        for name in ["job", "instance"].into_iter().filter(|name| count(name) == 0) {
+            say(&format!(
+                "without --label {name}=…, the history shows only where the dashboards have All for it"
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
+    args.check()?;
+    let context = flags.context()?;
+    let now = config::now(&context);
+    let (since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
+    let mut records = Records::open(&args.files, flags, &context, Bounds::default(), true)?;
+
+    // The demo is moved to the present, where a dashboard looks and retention spares it.
+    let moves = flags.demo && args.files.is_empty() && since.or(until).is_none();
+    let shift = if moves {
+        Timestamp::now().duration_since(now.timestamp()).as_secs().div_euclid(STEP) * STEP
+    } else {
+        0
+    };
+    let until = match moves {
+        true => demo::counting_began(now.timestamp()),
+        false => end::choose(until)?,
+    };
+    let reach = match context.host.replayed() {
+        _ if flags.demo || !args.files.is_empty() => None,
+        Some(_) => now.checked_sub(1.day()).ok(),
+        None => until.to_zoned_datetime(now.time_zone().clone()).checked_sub(1.year()).ok(),
+    };
+    let since = since.or(reach.map(|start| start.timestamp()));
+    ensure!(since < Some(until), "the history ends at {until:.0}, so give a --since before that");
+    records.bounds = Bounds { since, until: Some(until), was_cut_to_now: false };
+
+    let (capacity, basis) = capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
+    let mut period = records.bounds.or(&ALWAYS);
+    let mut timeline = Timeline::new(period.clone(), capacity, flags.user_series);
+    let (mut activity, mut accounts, mut failure) = (Activity::default(), HashMap::default(), None);
+    let mut unread = records.read(&mut |run| {
+        activity.add(run);
+        let account = accounts.entry(run.account.clone()).or_insert_with(|| {
+            account_label(&records, &run.account).map_err(|error| failure = Some(error)).unwrap_or_default()
+        });
+        if *account == run.account {
+            timeline.add(run)
+        } else {
+            timeline.add(&Run { account: account.clone(), ..run.clone() })
+        }
+    })?;
+    failure.map_or(Ok(()), Err)?;
+
+    // Time of which the records say nothing would pass for time in which nothing ran.
+    unread.missing.note(now.time_zone()).inspect(|note| say(note));
+    let horizon = unread.missing.horizon.take().map_or(ALWAYS.start, |horizon| horizon.time.as_second());
+    let known = activity.0.unwrap_or(ALWAYS.end..ALWAYS.end);
+    period.start = period.start.max(horizon).max(known.start - known.start.rem_euclid(STEP));
+    if !args.files.is_empty() {
+        // Two more steps, in which the gauges return to 0.
+        period.end = period.end.min(known.end.saturating_add(2 * STEP));
+    }
+    ensure!(
+        !period.is_empty(),
+        "no job is known to have run or waited before {until:.0} in that time; check the input and the dates"
+    );
+
+    let folder = std::path::absolute(&args.output)?;
+    let series = HistorySeries::new(&args.labels, basis);
+    let (files, bytes) = write(timeline, &series, &period, shift, &folder).with_context(|| {
+        format!("cannot write {}; free some space there, or name another folder", folder.display())
+    })?;
+    let [start, end] = [period.start, period.end].map(|second| local_time(second + shift, now.time_zone()));
+    say(&format!("wrote {start} to {end} in {} file(s), {}", files.len(), HumanBytes(bytes)));
+    if flags.demo {
+        say(demo::NOTE);
+    }
+    print_commands(&folder, &files, period.start + shift)?;
+    unread.into_result()
+}
+
+/// Today's nodes are not the capacity of last year, so without a record or the user's word it is unknown.
+fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, &'static str) {
+    let (capacity, basis) = report::capacity(records, declared, now);
+    basis.problems().iter().for_each(|problem| say(problem));
+    match (&basis, basis.word()) {
+        (Basis::Events { has_memberships: true, .. } | Basis::Declared { .. }, Some(word)) => {
+            (capacity, word)
+        }
+        _ => {
+            say(
+                "the past capacity is not known, so of the states only allocated is written; give --capacity if it has not changed",
+            );
+            (Capacity::constant(None, &[]), "unknown")
+        }
+    }
+}
+
+/// As in the live counters, where an account that a user made up does not become a label.
+fn account_label(records: &Records<'_>, account: &Name) -> anyhow::Result<Name> {
+    let mut runs = [Run { account: account.clone(), ..Run::default() }];
+    if let Some(settings) = &records.settings {
+        settings.cluster.history().prepare(&mut runs)?;
+    }
+    let [run] = runs;
+    Ok(run.account)
+}
+
+fn write(
+    timeline: Timeline,
+    series: &HistorySeries,
+    period: &Period,
+    shift: i64,
+    folder: &Path,
+) -> anyhow::Result<(Vec<PathBuf>, u64)> {
+    fs::create_dir_all(folder)?;
+    let style = ProgressStyle::with_template("writing {wide_bar} {percent}%, {eta} left")?;
+    let bar = ProgressBar::new(period.end.abs_diff(period.start)).with_style(style);
+    let mut blocks = Blocks::new(folder);
+    let written = timeline.replay(period, |point| {
+        bar.set_position(point.time.abs_diff(period.start));
+        let mut result = blocks.move_to(point.time + shift);
+        series.samples(point, &mut |sample| {
+            if result.is_ok() {
+                result = blocks.write(&sample);
+            }
+        });
+        result
+    });
+    bar.finish_and_clear();
+    written.and_then(|()| blocks.close_before(i64::MAX))?;
+    blocks.files.sort();
+    Ok((blocks.files, blocks.bytes))
+}
+
+/// The commands that touch the server are comments, since the retention has to be raised before them.
+fn print_commands(folder: &Path, files: &[PathBuf], start: i64) -> io::Result<()> {
+    let days = (Timestamp::now().as_second() - start) / 86400 + 1;
+    say(&format!(
+        "Prometheus deletes blocks beyond its retention, 15 days by default. Before you load these, set \
+        --storage.tsdb.retention.time to more than {days}d, and check any --storage.tsdb.retention.size"
+    ));
+    let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let blocks = quoted(&folder.join("blocks"));
+    let mut stdout = io::stdout().lock();
+    for file in files {
+        let create = "promtool tsdb create-blocks-from openmetrics";
+        writeln!(stdout, "{create} --max-block-duration={BLOCK_HOURS}h {} {blocks}", quoted(file))?;
+    }
+    let blocks = blocks.replace('\n', "\n# ");
+    writeln!(
+        stdout,
+        "# Once the retention is more than {days}d, and with DATA set to Prometheus's --storage.tsdb.path:\n\
+        # chown -R --reference=\"${{DATA:?}}\" {blocks} && mv {blocks}/* \"$DATA\""
+    )
+}

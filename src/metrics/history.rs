@@ -1,0 +1,119 @@
+//! The samples that `backfill` writes for one moment of the past.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::family::{Kind, Value};
+use super::{Figures, counters};
+use crate::ledger::WAIT_BUCKETS;
+use crate::ledger::period::{Owner, Point};
+
+/// Without it, Prometheus 3 would not treat `le` as it does in a scrape.
+pub const HISTORY_HEADER: &str = "# TYPE hpc_gpu_job_wait_seconds histogram\n";
+
+/// Those that `--label` cannot have.
+pub const HISTORY_LABELS: [&str; 11] = [
+    "account",
+    "capacity_basis",
+    "gpu_type",
+    "le",
+    "mig_profile",
+    "origin",
+    "outcome",
+    "partition",
+    "qos",
+    "state",
+    "user",
+];
+
+pub struct HistorySample<'a> {
+    /// The name with its labels.
+    pub series: &'a str,
+    pub value: u64,
+    pub is_counter: bool,
+}
+
+pub struct HistorySeries {
+    /// The labels that every series ends with, and the closing brace.
+    ending: String,
+    capacity_basis: &'static str,
+}
+
+fn push_label(text: &mut String, name: &str, value: &str) {
+    text.extend([name, "=\""]);
+    if value.contains(['\\', '"', '\n']) {
+        text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    } else {
+        text.push_str(value);
+    }
+    text.push_str("\",");
+}
+
+impl HistorySeries {
+    pub fn new(labels: &[(String, String)], capacity_basis: &'static str) -> Self {
+        let mut ending = String::new();
+        labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value));
+        Self { ending: ending + "origin=\"accounting\"}", capacity_basis }
+    }
+
+    pub fn samples(&self, point: &Point, take: &mut dyn FnMut(HistorySample<'_>)) {
+        let mut series = String::new();
+        let mut emit =
+            |name: [&str; 2], labels: &[&str], values: &[&str], bound: Option<&str>, value, kind| {
+                series.clear();
+                series.extend([name[0], name[1], "{"]);
+                labels.iter().zip(values).for_each(|(name, value)| push_label(&mut series, name, value));
+                bound.into_iter().for_each(|bound| _ = write!(series, "le=\"{bound}\","));
+                series.push_str(&self.ending);
+                take(HistorySample { series: &series, value, is_counter: kind != Kind::Gauge });
+            };
+
+        // The bounds are spelt as in the OpenMetrics text, which is what Prometheus asks the exporter for.
+        let bounds: Vec<_> =
+            WAIT_BUCKETS.iter().map(|bound| format!("{bound}.0")).chain(["+Inf".into()]).collect();
+        let figures = Figures { usage: Some(Arc::clone(&point.usage)), ..Figures::default() };
+        for family in counters::FAMILIES {
+            (family.samples)(&figures, &mut |values, value| {
+                let mut part = |suffix, bound, value| {
+                    emit([family.name, suffix], family.labels, values, bound, value, family.kind)
+                };
+                match value {
+                    Value::Whole(count) => part("", None, count),
+                    // These are of time that the exporter watched.
+                    Value::Real(_) => {}
+                    Value::Waits(waits) => {
+                        let mut so_far = 0;
+                        for (bound, runs) in bounds.iter().zip(waits.runs) {
+                            so_far += runs;
+                            part("_bucket", Some(bound), so_far);
+                        }
+                        part("_count", None, so_far);
+                        part("_sum", None, waits.seconds);
+                    }
+                }
+            });
+        }
+
+        let mut plain = |name, labels: &[&str], values: &[&str], value, kind| {
+            if point.has_gauges || kind != Kind::Gauge {
+                emit([name, ""], labels, values, None, value, kind);
+            }
+        };
+        for ((kind, state), &(seconds, devices)) in &point.states {
+            let (labels, values) =
+                (["gpu_type", "mig_profile", "state"], [&kind.gpu_type, kind.mig_profile(), state]);
+            plain("hpc_gpu_history_device_seconds_total", &labels, &values, seconds, Kind::Counter);
+            plain("hpc_gpu_history_devices", &labels, &values, devices, Kind::Gauge);
+        }
+        for ((owner, name, kind), devices) in point.allocated.values() {
+            let (family, label) = match owner {
+                Owner::Account => ("hpc_gpu_account_allocated_devices", "account"),
+                Owner::User => ("hpc_gpu_user_allocated_devices", "user"),
+                Owner::Qos => ("hpc_gpu_qos_allocated_devices", "qos"),
+            };
+            let values = [name, &kind.gpu_type, kind.mig_profile()];
+            plain(family, &[label, "gpu_type", "mig_profile"], &values, *devices, Kind::Gauge);
+        }
+        plain("hpc_gpu_history_info", &["capacity_basis"], &[self.capacity_basis], 1, Kind::Gauge);
+    }
+}
