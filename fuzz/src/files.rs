@@ -45,7 +45,7 @@ pub fn reads_back(usage: &Usage) {
 pub fn followed_log(data: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("log");
-    let (mut follower, mut position) = (Follower::new(log.clone()), LogPosition::default());
+    let (mut follower, mut position) = (Follower::new(log.clone(), |_| None), LogPosition::default());
     for text in data.split(|&byte| byte == 0).take(4) {
         _ = fs::rename(&log, folder.path().join("log.1"));
         fs::write(&log, text).unwrap();

@@ -76,9 +76,9 @@ fn read_accounting(
         // Nothing ends after a recording was made, so its runs are one batch.
         (Some(_), None) => {
             let runs = cluster.recent_runs(since.unwrap_or(Timestamp::UNIX_EPOCH), counts)?;
-            Batch { runs, cursor: true.into(), more: false }
+            Batch { runs, cursor: true.into(), more: false, period: None }
         }
-        (Some(_), Some(_)) => Batch { runs: Vec::new(), cursor: true.into(), more: false },
+        (Some(_), Some(_)) => Batch { runs: Vec::new(), cursor: true.into(), more: false, period: None },
     };
     cluster.history().prepare(&mut batch.runs)?;
     Ok(batch)

@@ -41,7 +41,7 @@ impl History for Batches {
                 if mark == '+' { Ok(()) } else { Err(BadRecord::new("bad")) },
             );
         }
-        Ok(Batch { runs: Vec::new(), cursor: (at + 1).into(), more: false })
+        Ok(Batch { runs: Vec::new(), cursor: (at + 1).into(), more: false, period: None })
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a scheduler's folder provides to the rest of the program.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -163,6 +163,8 @@ pub struct Batch {
     pub cursor: Cursor,
     /// There is more to catch up with.
     pub more: bool,
+    /// With this batch, the runs that ended in this time are counted.
+    pub period: Option<Range<Timestamp>>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -19,7 +19,7 @@ pub use cache::{Cache, CurrentPoll};
 pub use command::{Environment, Exit};
 pub use error::SourceError;
 pub use host::{Host, read_text};
-pub use lines::{Lines, MAX_LINE_BYTES, lossy};
+pub use lines::{Lines, MAX_LINE_BYTES, lossy, skip_zeros};
 pub use query::{Empty, Query};
 pub use timeout::{Background, Progress, within};
 pub use timeout_file::TimeoutFile;

@@ -159,17 +159,21 @@ impl GridEngineConfig {
             let Some(resource) = self.resource(name) else { continue };
             let amount = match values::amount(text).filter(|amount| *amount >= 0.0) {
                 Some(amount) if amount <= MAX_DEVICES as f64 => amount,
+                // A name that only looks like a count may be a size, such as `16G`.
+                Some(_) if resource.confirmed || text.parse::<f64>().is_ok() => return Err(too_many()),
                 _ if !resource.confirmed => continue,
-                Some(_) => return Err(too_many()),
-                None => return Err(BadRecord::field(name, text)),
+                _ => return Err(BadRecord::field(name, text)),
             };
             let mut amounts = [0.0; 3];
             amounts[role as usize] = amount;
             match wanted.iter_mut().find(|earlier| earlier.resource.name == name) {
                 Some(earlier) => earlier.amounts[role as usize] = amount,
-                // In `-l gpu,cuda=1` the first is a flag. In `-l gpu` it is taken for a count of 1.
-                None if !resource.confirmed && values::flag(text).is_some() => {
-                    let is_count = amount > 0.0 && resource.own_type().is_empty();
+                // In `-l gpu,cuda=1` or `-l require_gpu=1,cuda=1` the first is a flag. In `-l gpu` it is taken for a count of 1.
+                None if !resource.confirmed
+                    && (values::flag(text).is_some() || amount <= 1.0 && resource::has_flag_name(name)) =>
+                {
+                    let is_count =
+                        amount > 0.0 && (resource.own_type().is_empty() || values::flag(text).is_none());
                     maybe_flag = maybe_flag.or(is_count.then_some(Wanted { resource, amounts }));
                 }
                 None => wanted.push(Wanted { resource, amounts }),

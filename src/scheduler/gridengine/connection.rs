@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
 
-use super::accounting::{Doubts, Parser};
+use super::accounting::{self, Doubts, Parser};
 use super::client::Client;
 use super::config::{GridEngineConfig, scope_remedy};
 use super::live::{self, DetailCache, Jobs, Nodes};
@@ -13,7 +13,7 @@ use super::options::GridEngineOptions;
 use crate::model::{GpuKind, Name, Reservation, Run, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
-use crate::source::follow::archives;
+
 use crate::source::{Cache, SourceError, lock};
 
 /// Where Debian's and Ubuntu's packages put the cell. Their commands need no `SGE_ROOT`.
@@ -45,7 +45,7 @@ impl Connection {
             details: Mutex::default(),
             disagreements: Mutex::default(),
             announced: Mutex::default(),
-            log: LogReader::new(&context.host),
+            log: LogReader::new(&context.host, accounting::end_time),
             accounting_file: context.accounting_file.clone(),
         }
     }
@@ -140,14 +140,13 @@ impl AccountingLog for Connection {
         Ok(Box::new(Parser::new(self.config()?, Doubts::Reject)))
     }
 
-    fn path(&self) -> Result<PathBuf, SourceError> {
-        Ok(self.accounting_file.clone().unwrap_or_else(|| {
-            let root = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT));
-            let common = root.join(variable("SGE_CELL", "default")).join("common");
-            let json = common.join("accounting.jsonl");
-            let is_json = json.exists() || archives(&json).is_ok_and(|archives| !archives.is_empty());
-            if is_json { json } else { common.join("accounting") }
-        }))
+    /// Open Cluster Scheduler writes either, as `old_accounting` says, and leaves the other behind.
+    fn paths(&self) -> Result<Vec<PathBuf>, SourceError> {
+        let common = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT))
+            .join(variable("SGE_CELL", "default"))
+            .join("common");
+        let usual = || ["accounting.jsonl", "accounting"].map(|name| common.join(name)).into();
+        Ok(self.accounting_file.clone().map_or_else(usual, |file| vec![file]))
     }
 
     fn cluster_name(&self) -> Result<Name, SourceError> {

@@ -14,6 +14,22 @@ pub const TYPE_NAMES: [&str; 6] = ["gpu_type", "gputype", "gpu_model", "gpumodel
 
 const GPU_WORDS: [&str; 7] = ["gpu", "gpus", "ngpu", "ngpus", "cuda", "coproc", "mig"];
 
+/// With one of these, a name says that a job wants GPUs, and not how many.
+const FLAG_WORDS: [&str; 12] = [
+    "enable",
+    "excl",
+    "exclusive",
+    "has",
+    "need",
+    "needs",
+    "node",
+    "only",
+    "require",
+    "requires",
+    "use",
+    "want",
+];
+
 /// With one of these, a name is about GPUs but does not count them.
 const OTHER_WORDS: &[&str] = &[
     "arch",
@@ -115,6 +131,10 @@ pub fn has_usual_name(name: &str) -> bool {
             && MigProfile::within(name).is_some_and(|profile| !profile.is_only_a_size())
     };
     (has_word(name, &GPU_WORDS) || is_profile()) && !has_word(name, OTHER_WORDS) && !name.starts_with("cuda.")
+}
+
+pub fn has_flag_name(name: &str) -> bool {
+    has_word(name, &FLAG_WORDS)
 }
 
 /// An instance whose name hides its size must still never pass for a card.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -9,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{read_bytes, read_files};
 use crate::model::{Name, Run};
 use crate::scheduler::{
-    BadRecord, Batch, Cursor, History, LogParser, Position, RecordCounts, RunSink, Selection,
+    BadRecord, Batch, Cursor, History, Horizon, LogParser, Position, RecordCounts, RunSink, Selection,
 };
-use crate::source::follow::{Follower, LogPosition, archives};
+use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_time, oldest_first};
 use crate::source::{Host, SourceError, lock, within};
 
 /// What a capture files the end of the log under.
@@ -31,7 +32,8 @@ pub trait AccountingLog: Send + Sync {
         Ok(())
     }
 
-    fn path(&self) -> Result<PathBuf, SourceError>;
+    /// Several where a setting decides which is written.
+    fn paths(&self) -> Result<Vec<PathBuf>, SourceError>;
 
     /// Every batch and file gets a new one, which sees neither blank lines nor those that begin with `#`.
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError>;
@@ -39,6 +41,7 @@ pub trait AccountingLog: Send + Sync {
 
 pub struct LogReader {
     host: Arc<Host>,
+    end_time: EndTime,
     follower: Mutex<Option<Follower>>,
     /// When a first start could not read the log. What has ended since then still counts.
     failed_start: OnceLock<Timestamp>,
@@ -55,8 +58,8 @@ struct Saved {
 }
 
 impl LogReader {
-    pub fn new(host: &Arc<Host>) -> Self {
-        Self { host: Arc::clone(host), follower: Mutex::default(), failed_start: OnceLock::new() }
+    pub fn new(host: &Arc<Host>, end_time: EndTime) -> Self {
+        Self { host: Arc::clone(host), end_time, follower: Mutex::default(), failed_start: OnceLock::new() }
     }
 }
 
@@ -74,41 +77,53 @@ impl<L: AccountingLog> History for L {
         position: Position<'_>,
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
-        let LogReader { host, follower, failed_start } = self.reader();
+        let LogReader { host, end_time, follower, failed_start } = self.reader();
         let now = host.now();
         let saved = match position {
             Position::Now | Position::After(Cursor::Null) => failed_start.get().copied().map(Saved::since),
             Position::Since(time) => Some(Saved::since(time)),
             Position::After(cursor) => Some(Saved::deserialize(cursor).map_err(|cause| {
                 let cause = format!("the saved position in the accounting log is damaged: {cause}");
-                SourceError::unusable(cause, "restore the state file, or remove it to count from now")
+                SourceError::unusable(cause, "move the state file away, and the counters start again from 0")
             })?),
         };
         if let Some(saved) = saved {
-            let (mut parser, path, mut kept) = (self.parser()?, self.path()?, lock(follower));
+            let (mut parser, path, mut kept) = (self.parser()?, written(self.paths()?), lock(follower));
             let same_log = kept.take().filter(|follower| follower.log() == path);
-            let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(path)));
+            let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(path, *end_time)));
             return saved.advance(follower, &mut *parser, now, counts);
         }
-        let end = self.path().and_then(|path| Follower::new(path).end()).inspect_err(|_| {
-            failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
-        })?;
+        let end = self.paths().and_then(|paths| Follower::new(written(paths), *end_time).end()).inspect_err(
+            |_| {
+                failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
+            },
+        )?;
         let saved = Saved { log: end, count_from: None, latest_end: Some(now) };
-        Ok(Batch { runs: Vec::new(), cursor: serde_json::json!(saved), more: false })
+        Ok(Batch { runs: Vec::new(), cursor: serde_json::json!(saved), more: false, period: Some(now..now) })
     }
 
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         self.parser()?;
-        let (path, since, timeout) = (self.path()?, selection.since, self.reader().host.timeout());
-        let files = within(timeout, path.display().to_string(), move || files_since(&path, since))??;
+        let (paths, since, LogReader { host, end_time, .. }) =
+            (self.paths()?, selection.since, self.reader());
+        let (timeout, end_time) = (host.timeout(), *end_time);
+        let (files, first) = within(timeout, name(&paths), move || files_since(paths, since, end_time))??;
+        if let Some(time) = first {
+            sink.horizon(Horizon {
+                time,
+                cause: "the oldest archive of the accounting log begins then".to_owned(),
+                is_certain: false,
+            });
+        }
         read_files(&files, timeout, &|_| self.parser().ok(), sink);
         Ok(())
     }
 
     fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         let tail = self.reader().host.read(QUERY, || {
-            let path = self.path()?;
-            within(self.reader().host.timeout(), path.display().to_string(), || Follower::new(path).tail())?
+            let (paths, LogReader { host, end_time, .. }) = (self.paths()?, self.reader());
+            let end_time = *end_time;
+            within(host.timeout(), name(&paths), move || Follower::new(written(paths), end_time).tail())?
         })?;
         self.parser()?;
         read_bytes(QUERY, &tail, &|_| self.parser().ok(), sink);
@@ -116,17 +131,49 @@ impl<L: AccountingLog> History for L {
     }
 }
 
-/// Oldest first.
-fn files_since(log: &Path, since: Option<Timestamp>) -> Result<Vec<PathBuf>, SourceError> {
-    let archives = archives(log)?;
-    let log = match log.metadata() {
-        Err(cause) if archives.is_empty() || cause.kind() != std::io::ErrorKind::NotFound => {
-            return Err(SourceError::file(log, cause));
+/// For a message.
+fn name(paths: &[PathBuf]) -> String {
+    paths.last().map_or_else(String::new, |path| path.display().to_string())
+}
+
+/// When a log or one of its archives last got a record.
+fn last_written(log: &Path) -> Option<SystemTime> {
+    let files =
+        archives(log).unwrap_or_default().into_iter().map(|archive| archive.path).chain([log.to_owned()]);
+    files.filter_map(|path| path.metadata().ok().filter(|file| file.len() > 0)?.modified().ok()).max()
+}
+
+/// The one that is being written, or else the last.
+fn written(mut paths: Vec<PathBuf>) -> PathBuf {
+    if paths.len() > 1 {
+        paths.sort_by_cached_key(|log| (last_written(log), log.exists()));
+    }
+    paths.pop().unwrap_or_default()
+}
+
+/// Oldest first. If the oldest archive is among them, also when that begins, as older ones may have been deleted.
+fn files_since(
+    mut logs: Vec<PathBuf>,
+    since: Option<Timestamp>,
+    end_time: EndTime,
+) -> Result<(Vec<PathBuf>, Option<Timestamp>), SourceError> {
+    let current = written(logs.clone());
+    logs.retain(|log| *log != current && last_written(log).is_some());
+    let (mut files, mut is_rotated, mut has_older) = (Vec::new(), false, false);
+    for log in logs.into_iter().chain([current]) {
+        let (recent, older): (Vec<_>, Vec<_>) =
+            archives(&log)?.into_iter().partition(|archive| Some(archive.modified) >= since.map(with_skew));
+        files.extend(oldest_first(&recent, end_time).iter().map(|archive| archive.path.clone()));
+        (is_rotated, has_older) = (is_rotated || !recent.is_empty(), has_older || !older.is_empty());
+        match log.metadata() {
+            Ok(_) => files.push(log),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && recent.len() + older.len() > 0 => {}
+            Err(cause) => return Err(SourceError::file(log, cause)),
         }
-        found => found.ok().map(|_| log.to_owned()),
-    };
-    let recent = archives.into_iter().rev().filter(|archive| Some(archive.modified) >= since.map(with_skew));
-    Ok(recent.map(|archive| archive.path).chain(log).collect())
+    }
+    let first =
+        files.iter().filter(|_| is_rotated && !has_older).filter_map(|path| first_time(path, end_time)).min();
+    Ok((files, first))
 }
 
 fn with_skew(time: Timestamp) -> Timestamp {
@@ -157,7 +204,11 @@ impl Saved {
             counts.count("the accounting log", place, taken);
         })?;
         step.problems.iter().for_each(|(place, cause)| counts.report(place, cause));
-        if step.may_repeat {
+        // A log that was only emptied has nothing that old.
+        let long_before = self.latest_end.and_then(|end| end.checked_sub(SignedDuration::from_mins(10)).ok());
+        if step.may_repeat
+            || step.is_lost && runs.iter().any(|run| run.end.is_some() && run.end < long_before)
+        {
             let after = self.latest_end.and_then(|end| end.checked_add(SignedDuration::from_nanos(1)).ok());
             self.count_from = self.count_from.max(after);
         }
@@ -166,6 +217,8 @@ impl Saved {
         self.latest_end = self.latest_end.max(latest_end);
         self.log = step.position;
         runs.retain(|run| run.uses_gpus() && run.over_at() >= self.count_from);
-        Ok(Batch { runs, cursor: serde_json::json!(self), more: step.more })
+        let through = if step.more { self.latest_end } else { Some(now) };
+        let period = through.map(|through| self.count_from.unwrap_or(now)..through);
+        Ok(Batch { runs, cursor: serde_json::json!(self), more: step.more, period })
     }
 }

@@ -33,8 +33,8 @@ impl AccountingLog for (LogReader, PathBuf) {
     fn cluster_name(&self) -> Result<Name, SourceError> {
         Err(SourceError::NoData)
     }
-    fn path(&self) -> Result<PathBuf, SourceError> {
-        Ok(self.1.clone())
+    fn paths(&self) -> Result<Vec<PathBuf>, SourceError> {
+        Ok(vec![self.1.clone()])
     }
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
         Ok(Box::new(Pairs))
@@ -62,7 +62,12 @@ fn runner() -> Runner {
 /// A log, which is not there yet.
 fn new_log(host: Host) -> (tempfile::TempDir, (LogReader, PathBuf)) {
     let folder = tempfile::tempdir().unwrap();
-    let log = (LogReader::new(&Arc::new(host)), folder.path().join("log"));
+    let log = (
+        LogReader::new(&Arc::new(host), |line| {
+            Some(at(str::from_utf8(line).ok()?.split_once(' ')?.1.parse().ok()?))
+        }),
+        folder.path().join("log"),
+    );
     (folder, log)
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{Lines, SourceError, TimeoutFile, gzip, within};
+use crate::source::{Lines, MAX_LINE_BYTES, SourceError, TimeoutFile, gzip, within};
 
 /// A file that shows no known record among this many is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
@@ -85,7 +85,9 @@ fn read_stream(
     let mut parser = None;
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();
-    while let Some(line) = lines.next_line()? {
+    while let Some(line) =
+        lines.skip_zeros(progress.total.max(MAX_LINE_BYTES)).and_then(|_| lines.next_line())?
+    {
         if line.number % 4096 == 0 {
             sink.progress(progress.done.get(), progress.total);
         }
@@ -106,9 +108,13 @@ fn read_stream(
         for number in unrecognised.drain(..) {
             sink.reject(format!("{name}:{number}: not an accounting record"));
         }
-        if let Err(cause) = parser.parse(bytes, &mut runs) {
-            let hint = if line.complete { "" } else { " (the last line has no end, so it may be cut off)" };
-            sink.reject(format!("{name}:{}: {cause}{hint}", line.number));
+        let hint = if line.complete { "" } else { " (the last line has no end, so it may be cut off)" };
+        match parser.parse(bytes, &mut runs) {
+            Err(cause) => sink.reject(format!("{name}:{}: {cause}{hint}", line.number)),
+            Ok(()) if !line.complete && !runs.is_empty() => {
+                sink.advise(format!("{name}:{}: read as it is{hint}", line.number))
+            }
+            Ok(()) => {}
         }
         if runs.drain(..).try_for_each(|run| sink.run(run)).is_break() {
             return Ok(ControlFlow::Break(()));

@@ -57,7 +57,9 @@ pub fn groups(aliases: &mut Aliases, text: &str) -> String {
 }
 
 pub fn reservations(aliases: &mut Aliases, text: &str) -> String {
-    words(text, "RSVID TYPE USER NCPUS RSV_HOSTS TIME_WINDOW", |at, word| reservation_word(at, word, aliases))
+    words(&reservations::without_padding(text), "RSVID TYPE USER NCPUS RSV_HOSTS TIME_WINDOW", |at, word| {
+        reservation_word(at, word, aliases)
+    })
 }
 
 /// Or several, as in a time or `4/64`.

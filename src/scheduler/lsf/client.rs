@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use jiff::ZonedDateTime;
 
-use super::acct::AcctParser;
+use super::acct::{self, AcctParser};
 use super::config::LsfConfig;
 use super::live::assemble::{self, GpuHost, Hosts};
 use super::live::hosts::{self, Card, Cards, Status};
@@ -22,6 +22,9 @@ use crate::model::{Condition, Name, Partition, Queue, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 use crate::source::{Host, SourceError, lock};
+
+const SECRECY_REMEDY: &str =
+    "run the exporter as an LSF administrator: the primary one, as the others are not exempt";
 
 pub struct Lsf {
     options: LsfOptions,
@@ -40,7 +43,7 @@ impl Lsf {
             host: context.host.clone(),
             accounting_file: context.accounting_file.clone(),
             config: LsfConfig::new(context),
-            log: LogReader::new(&context.host),
+            log: LogReader::new(&context.host, acct::end_time),
             seen: Mutex::default(),
         }
     }
@@ -136,7 +139,7 @@ impl Lsf {
         }
         let cause =
             format!("bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set", SECRECY);
-        Err(SourceError::unusable(cause, "run the exporter as an LSF administrator"))
+        Err(SourceError::unusable(cause, SECRECY_REMEDY))
     }
 }
 
@@ -199,8 +202,12 @@ impl Scheduler for Lsf {
             let cause = "bjobs does not show what waiting jobs ask for";
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
         }
-        let jobs = reader.finish();
+        let (has_empty_requests, jobs) = (reader.has_empty_requests, reader.finish());
         if parameters.get(SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0)) {
+            if has_empty_requests {
+                let cause = format!("bjobs hides what some waiting jobs ask for, and {SECRECY} is set");
+                return Err(SourceError::unusable(cause, SECRECY_REMEDY));
+            }
             self.require_all_visible(&jobs)?;
         }
         Ok(Arc::new(jobs))
@@ -235,8 +242,8 @@ impl AccountingLog for Lsf {
         &self.log
     }
 
-    fn path(&self) -> Result<PathBuf, SourceError> {
-        self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)
+    fn paths(&self) -> Result<Vec<PathBuf>, SourceError> {
+        Ok(vec![self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)?])
     }
 
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {

@@ -9,6 +9,7 @@ use jiff::SignedDuration;
 
 use super::job::{Jobs, QueueBuilder};
 use super::limits::LimitsBuilder;
+use super::suspended::SuspendedRun;
 use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Queue, Reservation, Snapshot};
@@ -31,6 +32,10 @@ pub struct Slurm<T> {
     saw_a_limit: AtomicBool,
     /// By array, as of the last reading.
     throttles: Mutex<HashMap<Name, u64>>,
+    /// The longest period that slurmdbd has not refused.
+    pub(super) max_query: Mutex<SignedDuration>,
+    /// From the latest listing of the queue, until the accounting takes it.
+    pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
     had_jobs: AtomicBool,
     had_reservations: AtomicBool,
 }
@@ -63,6 +68,8 @@ impl<T: Transport> Slurm<T> {
             warned_of_limits: Once::new(),
             saw_a_limit: AtomicBool::new(false),
             throttles: Mutex::default(),
+            max_query: Mutex::new(SignedDuration::MAX),
+            suspended: Mutex::default(),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
         }
@@ -196,7 +203,12 @@ impl<T: Transport> Scheduler for Slurm<T> {
             self.context.host.now(),
             lock(&self.throttles).clone(),
         );
-        self.transport.jobs(counts, &mut |row| queue.add(row))?;
+        let mut suspended = Vec::new();
+        self.transport.jobs(counts, &mut |row| {
+            suspended.extend(SuspendedRun::of(row, || self.context.host.now()));
+            queue.add(row)
+        })?;
+        *lock(&self.suspended) = Some(suspended);
         let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
         let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));

@@ -9,13 +9,14 @@ use super::client::{Slurm, hidden, label_account};
 
 use super::purge;
 use super::syntax::gres::{self, Resource};
-use super::transport::{DatabaseConfig, Transport, Window};
+use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
 use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
 use crate::model::{CapacityHistory, GpuCount, Name, Run};
 use crate::scheduler::{Batch, History, Horizon, Position, RecordCounts, RunSink, Selection};
 use crate::source::{SourceError, lock};
 
 const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
+const TOO_WIDE: &str = "Too wide of a date range";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
@@ -68,6 +69,23 @@ impl<T: Transport> Slurm<T> {
         Ok(())
     }
 
+    /// Asks in pieces where `MaxQueryTimeRange` refuses the whole. A run may be in several.
+    fn runs_in(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
+        let mut from = window.from;
+        loop {
+            let to = from.checked_add(*lock(&self.max_query)).map_or(window.to, |to| to.min(window.to));
+            match self.transport.runs(Window { from, to, ..window }, counts, take) {
+                Err(error)
+                    if error.to_string().contains(TOO_WIDE) && to.duration_since(from).as_mins() > 0 =>
+                {
+                    *lock(&self.max_query) = SignedDuration::from_secs(to.duration_since(from).as_secs() / 2);
+                }
+                Ok(()) if to < window.to => from = to,
+                result => return result,
+            }
+        }
+    }
+
     fn read_on(
         &self,
         position: Position<'_>,
@@ -80,7 +98,7 @@ impl<T: Transport> Slurm<T> {
             Position::After(cursor) => Some(serde_json::from_value(cursor.clone()).map_err(|cause| {
                 SourceError::unusable(
                     format!("the state file's cursor is damaged ({cause})"),
-                    "restore the file from a backup, or move it away and count again with --accounting.since",
+                    "move the file away, and the counters start again from 0",
                 )
             })?),
         };
@@ -92,8 +110,11 @@ impl<T: Transport> Slurm<T> {
             }
         };
 
-        let mut runs = Vec::new();
-        self.transport.runs(reading.window, counts, &mut |row| {
+        let (mut runs, now, from) = (Vec::new(), self.context.host.now(), reading.window.from);
+        let listed = lock(&self.suspended).take();
+        let no_longer_suspended =
+            listed.map_or_else(Vec::new, |listed| reading.suspended().update(&listed, now));
+        self.runs_in(reading.window, counts, &mut |row| {
             let Some(end) = row.end.filter(|&end| reading.is_new(row.index, end)) else { return Ok(()) };
             // 22.05 records a short job's end first, and its partition and the rest some seconds later.
             if row.partition.is_empty() && reading.will_read_again(end) {
@@ -101,6 +122,7 @@ impl<T: Transport> Slurm<T> {
             }
             let run = row.to_run(&self.context.type_names, end)?;
             if run.uses_gpus() && reading.remember(row.index, end) {
+                reading.suspended().note_counted(&run, now);
                 runs.push(run);
             }
             Ok(())
@@ -113,9 +135,18 @@ impl<T: Transport> Slurm<T> {
         if is_empty && !stays {
             self.check_accounting(true)?;
         }
+        if !no_longer_suspended.is_empty() {
+            let mut records = Vec::new();
+            self.transport.runs_of(&no_longer_suspended, counts, &mut |row| {
+                row.to_run(&self.context.type_names, now)
+                    .map(|run| records.push((run, row.state == "SUSPENDED")))
+            })?;
+            runs.extend(reading.suspended().settle(&no_longer_suspended, &records, from, now));
+        }
+        let period = Some(from..reading.reach());
         let mark = if stays { reading.stay() } else { reading.finish() };
         let cursor = serde_json::to_value(mark).map_err(std::io::Error::from)?;
-        Ok(Batch { runs, cursor, more })
+        Ok(Batch { runs, cursor, more, period })
     }
 }
 
@@ -134,7 +165,8 @@ impl<T: Transport> History for Slurm<T> {
             return Err(SourceError::unusable(NO_JOBS, "take out nojobs, or give --no-accounting"));
         }
         let mut span = lock(&self.span);
-        let read = self.read_on(position, *span, counts);
+        let longest = SHORTEST_SPAN.max(*lock(&self.max_query));
+        let read = self.read_on(position, longest.min(*span), counts);
         *span = match &read {
             Err(SourceError::Hung { .. } | SourceError::TooLarge { .. }) => SHORTEST_SPAN.max(*span / 4),
             Ok(Batch { more: true, .. }) => *span,
@@ -172,7 +204,7 @@ impl<T: Transport> History for Slurm<T> {
             let (mut runs, mut indices, mut counts) =
                 (Vec::new(), HashSet::default(), RecordCounts::keeping_all());
             let window = Window { from, to, overlapping: selection.overlapping };
-            self.transport.runs(window, &mut counts, &mut |row| {
+            self.runs_in(window, &mut counts, &mut |row| {
                 if indices.insert(row.index) && !earlier.contains(&row.index) {
                     runs.push(row.to_run(&self.context.type_names, now)?);
                 }

@@ -17,6 +17,7 @@ mod request;
 mod reservation;
 mod rest;
 mod run;
+mod suspended;
 mod syntax;
 #[cfg(test)]
 mod tests;

@@ -84,7 +84,14 @@ impl RunRow<'_> {
         let continuation = start.zip(self.submit).is_some_and(|(start, submit)| submit > start);
         let start = if continuation { self.submit } else { start };
 
-        let tres = Tres::parse(if start.is_some() { self.allocated_tres } else { self.requested_tres })?;
+        let mut tres = Tres::parse(if start.is_some() { self.allocated_tres } else { self.requested_tres })?;
+        // Under select/linear, only the request has the GPUs.
+        if tres.gpus.is_none()
+            && tres.typed_gpus.is_empty()
+            && let Ok(asked) = Tres::parse(self.requested_tres)
+        {
+            (tres.gpus, tres.typed_gpus) = (asked.gpus, asked.typed_gpus);
+        }
         let (job_id, tasks) = self.id.split_once('_').unwrap_or((self.id, ""));
         let waiting = tasks.strip_prefix('[').and_then(|tasks| Tasks::parse(tasks.strip_suffix(']')?));
         let at_once = waiting.map_or(1, |tasks| tasks.count.min(tasks.throttle.unwrap_or(u64::MAX)));

@@ -35,6 +35,9 @@ pub trait Transport: Send + Sync + 'static {
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError>;
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
+    /// Every run of these jobs, whenever it was.
+    fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
+
     fn database_config(&self) -> Result<DatabaseConfig, SourceError>;
 
     /// Each account with its parent.

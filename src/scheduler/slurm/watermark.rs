@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::suspended::SuspendedRuns;
 use super::transport::{Backlog, Window};
 use crate::source::SourceError;
 
@@ -32,6 +33,8 @@ pub struct Watermark {
     clock: Option<Timestamp>,
     /// The ends of the counted runs that `from` has not passed, by index.
     counted: BTreeMap<u64, Timestamp>,
+    #[serde(default, skip_serializing_if = "SuspendedRuns::is_empty")]
+    suspended: SuspendedRuns,
 }
 
 /// One reading, from a watermark to the next.
@@ -49,7 +52,14 @@ fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
 impl Watermark {
     pub fn starting(from: Timestamp) -> Self {
         let from = Timestamp::from_second(from.as_second().max(0)).unwrap_or(from);
-        Self { from, settled: Timestamp::UNIX_EPOCH, drained: None, clock: None, counted: BTreeMap::new() }
+        Self {
+            from,
+            settled: Timestamp::UNIX_EPOCH,
+            drained: None,
+            clock: None,
+            counted: BTreeMap::new(),
+            suspended: SuspendedRuns::default(),
+        }
     }
 
     /// While this holds, the next reading needs no word from the controller.
@@ -98,7 +108,12 @@ impl Reading {
         end >= self.counted_before
     }
 
-    fn reach(&self) -> Timestamp {
+    pub fn suspended(&mut self) -> &mut SuspendedRuns {
+        &mut self.mark.suspended
+    }
+
+    /// Every run that ended earlier is counted after this reading.
+    pub fn reach(&self) -> Timestamp {
         self.mark.settled.min(self.window.to).max(self.window.from)
     }
 

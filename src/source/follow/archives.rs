@@ -1,16 +1,19 @@
 //! Finds the archives of a log, and puts them in order.
 
-use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::file::{LogFile, modified};
 use crate::source::SourceError;
 
 /// Endings of archives that cannot be unpacked here.
 const FOREIGN_ENDINGS: [&str; 5] = [".bz2", ".xz", ".zst", ".lz4", ".Z"];
+
+const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Archive {
@@ -22,14 +25,10 @@ pub struct Archive {
     inode: u64,
 }
 
-/// Sorts the newest first.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Age {
-    Number(u16),
-    Date(Reverse<String>),
-}
+/// When the run ended that a line of the log records.
+pub type EndTime = fn(&[u8]) -> Option<Timestamp>;
 
-/// The files named like `LOG.1`, `LOG.2.gz` or `LOG-20260101`, newest first.
+/// The files named like `LOG.1`, `LOG.2.gz` or `LOG-20260101`, in the order of their names.
 pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
     // A log is rotated where it really is, not beside a link to it.
     let log = log.canonicalize().unwrap_or_else(|_| log.to_owned());
@@ -40,7 +39,9 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         let entry = entry.map_err(|cause| SourceError::file(folder, cause))?;
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        let Some(age) = name.strip_prefix(&*log_name).and_then(age) else { continue };
+        if !name.strip_prefix(&*log_name).is_some_and(marks_an_archive) {
+            continue;
+        }
         let path = entry.path();
         let file = match path.metadata() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
@@ -48,27 +49,47 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         };
         if file.is_file() {
             let foreign = FOREIGN_ENDINGS.iter().any(|ending| name.ends_with(ending));
-            found.push((age, Archive { path, modified: modified(&file), foreign, inode: file.ino() }));
+            found.push(Archive { path, modified: modified(&file), foreign, inode: file.ino() });
         }
     }
-    found.sort_by(|(a_age, a), (b_age, b)| (a_age, &a.path).cmp(&(b_age, &b.path)));
+    found.sort_by(|a, b| a.path.cmp(&b.path));
     // While an archive is being packed, only the plain one is whole.
-    found.dedup_by(|(_, packed), (_, plain)| packed.path.with_extension("") == plain.path);
-    if let [(Age::Number(_), _), .., (Age::Date(_), _)] = found[..] {
-        found.sort_by_key(|(_, archive)| Reverse(archive.modified));
-    }
-    Ok(found.into_iter().map(|(_, archive)| archive).collect())
+    let paths: HashSet<_> = found.iter().map(|archive| archive.path.clone()).collect();
+    found.retain(|archive| !(is_packed(&archive.path) && paths.contains(&archive.path.with_extension(""))));
+    Ok(found)
 }
 
-pub(super) fn modified(file: &std::fs::Metadata) -> Timestamp {
-    file.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
+fn is_packed(path: &Path) -> bool {
+    FOREIGN_ENDINGS
+        .iter()
+        .chain(&[".gz"])
+        .any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }
 
-fn age(suffix: &str) -> Option<Age> {
-    let suffix = suffix.strip_prefix(['.', '-', '_'])?;
-    let mark = FOREIGN_ENDINGS.iter().chain(&[".gz"]).find_map(|ending| suffix.strip_suffix(ending));
-    let mark = mark.unwrap_or(suffix);
-    let is_numeric = mark.starts_with(|c: char| c.is_ascii_digit())
-        && mark.chars().all(|c| c.is_ascii_digit() || "-_.".contains(c));
-    is_numeric.then(|| mark.parse().map_or_else(|_| Age::Date(Reverse(mark.to_owned())), Age::Number))
+/// Sites number archives up and down, and date them in every way, so only their records tell their order.
+pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
+    let mut sorted = Vec::from_iter(archives);
+    sorted.sort_by_cached_key(|archive| {
+        (first_time(&archive.path, end_time).unwrap_or(archive.modified), archive.modified)
+    });
+    sorted
+}
+
+/// `None` also for a file that cannot be read, which is reported when its turn comes.
+pub fn first_time(path: &Path, end_time: EndTime) -> Option<Timestamp> {
+    let mut file = LogFile::open(path).ok()??;
+    let times = std::iter::from_fn(|| file.advance().ok()?.then(|| end_time(&file.record.bytes)));
+    times.take(MAX_RECORDS_WITHOUT_A_TIME).flatten().next()
+}
+
+fn marks_an_archive(suffix: &str) -> bool {
+    let mark = FOREIGN_ENDINGS
+        .iter()
+        .chain(&[".gz"])
+        .find_map(|ending| suffix.strip_suffix(ending))
+        .unwrap_or(suffix);
+    mark.strip_prefix(['.', '-', '_']).is_some_and(|mark| {
+        mark.starts_with(|c: char| c.is_ascii_digit())
+            && mark.chars().all(|c| c.is_ascii_digit() || "-_.".contains(c))
+    })
 }

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::archives::modified;
-use crate::source::{MAX_LINE_BYTES, Progress, SourceError, gzip};
+use crate::source::{MAX_LINE_BYTES, Progress, SourceError, gzip, skip_zeros};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -147,7 +146,7 @@ impl LogFile {
         while !self.cut_off {
             Progress::note();
             let offset = self.offset;
-            let zeros = self.skip_zeros()?;
+            let zeros = skip_zeros(&mut self.text, u64::MAX)?;
             let mut bytes = std::mem::take(&mut self.next.bytes);
             bytes.clear();
             let mut length = self.text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
@@ -182,19 +181,6 @@ impl LogFile {
         Ok(false)
     }
 
-    /// A writer that keeps its offset when its file is truncated leaves zeros before the next record.
-    fn skip_zeros(&mut self) -> io::Result<u64> {
-        let mut skipped = 0;
-        loop {
-            let zeros = self.text.fill_buf()?.iter().take_while(|byte| **byte == 0).count();
-            if zeros == 0 {
-                return Ok(skipped);
-            }
-            self.text.consume(zeros);
-            skipped += zeros as u64;
-        }
-    }
-
     /// Of the record last read. Counting waits until it is asked for, so that a first start need not
     /// read gigabytes.
     pub fn line_number(&mut self) -> Result<u64, SourceError> {
@@ -227,4 +213,8 @@ fn text_from(file: &File, gzipped: bool, offset: u64) -> io::Result<Box<dyn BufR
     let mut text = gzip::unpack(file);
     io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
     Ok(Box::new(text))
+}
+
+pub fn modified(file: &std::fs::Metadata) -> Timestamp {
+    file.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
 }

@@ -14,7 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use archives::Archive;
-pub use archives::archives;
+pub use archives::{EndTime, archives, first_time, oldest_first};
 use file::{Digest, LogFile};
 pub use step::{LogPosition, Step, Take};
 
@@ -29,6 +29,7 @@ const REPLACED: &str = "the file last read was emptied or removed, so records th
 
 pub struct Follower {
     log: PathBuf,
+    end_time: EndTime,
     /// A gzipped file where the last step left it, as finding the place again means unpacking it again.
     parked: Option<(LogPosition, LogFile)>,
 }
@@ -40,8 +41,8 @@ struct Found {
 }
 
 impl Follower {
-    pub fn new(log: PathBuf) -> Self {
-        Self { log, parked: None }
+    pub fn new(log: PathBuf, end_time: EndTime) -> Self {
+        Self { log, end_time, parked: None }
     }
 
     pub fn log(&self) -> &Path {
@@ -104,6 +105,7 @@ impl Follower {
             } else {
                 // An old archive looks new once it has been copied or touched.
                 step.may_repeat = file.path != self.log;
+                step.is_lost = true;
                 step.report(self.log.display(), REPLACED);
             }
             return Ok(Some(file));
@@ -166,7 +168,9 @@ impl Follower {
             }
             other => other,
         };
-        let readable = archives.iter().filter(|archive| !archive.foreign);
+        // Most polls need only the log, and open no archive.
+        let sorted = std::iter::once_with(|| oldest_first(archives, self.end_time)).flatten();
+        let readable = sorted.rev().filter(|archive| !archive.foreign);
         let files = std::iter::once(log).chain(readable.map(|archive| LogFile::open(&archive.path)));
         files.filter_map(Result::transpose)
     }

@@ -60,13 +60,15 @@ pub struct Step {
     pub more: bool,
     /// The position was lost, so these and later records may have been given before.
     pub may_repeat: bool,
+    /// The file last read is gone, and this may be any other.
+    pub is_lost: bool,
     /// What went wrong between the records, each with its file.
     pub problems: Vec<(String, String)>,
 }
 
 impl From<LogPosition> for Step {
     fn from(position: LogPosition) -> Self {
-        Self { position, more: false, may_repeat: false, problems: Vec::new() }
+        Self { position, more: false, may_repeat: false, is_lost: false, problems: Vec::new() }
     }
 }
 

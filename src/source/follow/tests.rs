@@ -37,7 +37,7 @@ impl RotatedLog {
     }
 
     fn follower(&self) -> Follower {
-        Follower::new(self.path("log"))
+        Follower::new(self.path("log"), |_| None)
     }
 
     fn append(&mut self, name: &str, text: &str) {

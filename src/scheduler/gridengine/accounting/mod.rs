@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use compact_str::ToCompactString;
+use jiff::Timestamp;
 
 use super::config::{GridEngineConfig, scope_remedy};
 use super::environment::Rule;
@@ -35,6 +36,10 @@ pub enum Doubts {
 
 pub fn is_record(line: &[u8]) -> bool {
     Record::parse(&String::from_utf8_lossy(line)).is_ok()
+}
+
+pub fn end_time(line: &[u8]) -> Option<Timestamp> {
+    values::epoch("", Record::parse(&String::from_utf8_lossy(line)).ok()?.end_time).ok()?
 }
 
 pub struct Parser {

@@ -5,7 +5,7 @@ use super::record::{Record, given};
 use crate::model::Outcome;
 use crate::scheduler::gridengine::values;
 
-const KILLED: u64 = 128 + 9;
+const KILLED: i64 = 128 + 9;
 
 /// The codes are those of sge_status(5). 44, 46 and 47 are Univa's, for `h_rt`, `h_vmem` and `h_rss`.
 pub fn outcome(record: &Record<'_>, seconds: u64) -> Outcome {

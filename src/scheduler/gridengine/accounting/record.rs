@@ -1,7 +1,9 @@
 //! One line of the accounting file, in any of its layouts.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::scheduler::BadRecord;
@@ -32,9 +34,9 @@ pub struct Record<'a> {
     pub start_time: u64,
     pub end_time: u64,
     #[serde(default)]
-    pub failed: u64,
+    pub failed: i64,
     #[serde(default)]
-    pub exit_status: u64,
+    pub exit_status: i64,
     #[serde(borrow, default)]
     pub granted_pe: Cow<'a, str>,
     pub slots: u64,
@@ -85,6 +87,11 @@ impl<'a> Record<'a> {
             let count = line.split(':').count();
             BadRecord::new(format!("it has {count} fields, and an accounting record has at least 43"))
         };
+        if has_second_record(line) {
+            return Err(BadRecord::new(
+                "it holds several records, or a piece of one; end each with a line feed",
+            ));
+        }
         let (mut leading, mut rest) = ([""; LEADING_FIELDS], line);
         for field in &mut leading {
             let end = rest.bytes().position(|byte| byte == b':').ok_or_else(too_few)?;
@@ -92,6 +99,7 @@ impl<'a> Record<'a> {
         }
         // Counted from 1, as in accounting(5).
         let field = |position: usize| leading[position - 1];
+        let signed = |name, text: &str| text.parse().map_err(|_| BadRecord::field(name, text));
         let job_number = number("job_number", field(6))?;
         let is_in_seconds = matches!(field(9).len(), 9 | 10);
         let (category, after) =
@@ -99,9 +107,6 @@ impl<'a> Record<'a> {
                 None => too_few(),
                 Some(_) => BadRecord::field("iow, pe_taskid and maxvmem after the category", rest),
             })?;
-        if memchr::memchr_iter(b':', category.as_bytes()).count() >= LEADING_FIELDS {
-            return Err(BadRecord::new("it holds several records; end each with a line feed"));
-        }
         let mut trailing = [""; DELETED_BY + 1];
         trailing.iter_mut().zip(after.split(':')).for_each(|(slot, field)| *slot = field);
         let [_iow, pe_taskid, maxvmem, arid, .., deleted_by] = trailing;
@@ -116,11 +121,10 @@ impl<'a> Record<'a> {
             submission_time: number("submission_time", field(9))?,
             start_time: number("start_time", field(10))?,
             end_time: number("end_time", field(11))?,
-            failed: number("failed", field(12))?,
-            exit_status: field(13)
-                .parse()
-                .map(i64::unsigned_abs)
-                .or_else(|_| number("exit_status", field(13)))?,
+            failed: signed("failed", field(12))?,
+            // Some versions print -1 as the largest unsigned number.
+            exit_status: signed("exit_status", field(13))
+                .or_else(|_| number("exit_status", field(13)).map(u64::cast_signed))?,
             granted_pe: field(34).into(),
             slots: number("slots", field(35))?,
             category: category.into(),
@@ -130,6 +134,16 @@ impl<'a> Record<'a> {
             usage: Usage { eusage: Memory { maxvmem: maxvmem.parse().unwrap_or(0.0) } },
         })
     }
+}
+
+/// Looks for `owner:name:7:sge:0:1798217475:1798217480:1798217580:0:` after the place where every record has it. A full
+/// disk leaves a piece of a record, and the next one follows on the same line.
+fn has_second_record(line: &str) -> bool {
+    static HEAD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u):[0-9]+:[^:]*:-?[0-9]+:[0-9]{9,16}(:0|:[0-9]{9,16}){2}:-?[0-9]+:-?[0-9]+:[0-9.]+:[0-9]+(\.[0-9]+)?:").expect("the pattern is a constant")
+    });
+    let after_own = memchr::memchr_iter(b':', line.as_bytes()).nth(4);
+    after_own.is_some_and(|colon| HEAD.is_match(&line.as_bytes()[colon + 1..]))
 }
 
 /// Colons in the category are not escaped, so its end is found by what follows: `0.000000:NONE:3190784`.

@@ -35,6 +35,11 @@ pub fn is_record(line: &[u8]) -> bool {
         .any(|kind| line.starts_with(kind))
 }
 
+/// Every kind of record has it in its third field.
+pub fn end_time(line: &[u8]) -> Option<Timestamp> {
+    Timestamp::from_second(Fields::new(line).all().nth(2)?.number().filter(|_| is_record(line))?).ok()
+}
+
 impl LogParser for AcctParser {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
         let Err(cause) = self.parse_record(line, runs) else { return Ok(()) };

@@ -45,12 +45,21 @@ pub struct JobReader {
     requests: HashMap<(String, u64, Name), Option<Arc<Request>>>,
     /// A waiting job came without its requirement, so the demand is not known.
     pub lacks_requirements: bool,
+    pub has_empty_requests: bool,
 }
 
 impl JobReader {
     pub fn new(now: ZonedDateTime, per_task: bool) -> Self {
         let (reasons, requests) = Default::default();
-        Self { now, per_task, queue: Queue::default(), reasons, requests, lacks_requirements: false }
+        Self {
+            now,
+            per_task,
+            queue: Queue::default(),
+            reasons,
+            requests,
+            lacks_requirements: false,
+            has_empty_requests: false,
+        }
     }
 
     pub fn finish(self) -> Queue {
@@ -112,6 +121,11 @@ impl JobReader {
 
     fn add_waiting(&mut self, record: Record<'_>) -> Result<(), BadRecord> {
         self.lacks_requirements |= record.combined_resreq.is_none();
+        // Every job has at least the cluster's default.
+        if record.combined_resreq.as_deref().is_some_and(|text| is_unset(text.trim())) {
+            self.has_empty_requests = true;
+            return Err(BadRecord::new("its request is empty, so its GPUs are not known"));
+        }
         let Some(requirement) = record.combined_resreq.filter(|text| text.contains("ngpus_physical")) else {
             return Ok(());
         };

@@ -32,7 +32,7 @@ pub fn parse(
     now: &ZonedDateTime,
     counts: &mut RecordCounts,
 ) -> Result<Vec<ListedReservation>, SourceError> {
-    let text = read_text(input, "brsvs")?;
+    let text = without_padding(&read_text(input, "brsvs")?);
     let mut rows = text.lines().skip_while(|line| !line.starts_with("RSVID"));
     rows.next().ok_or(SourceError::NoData)?;
     if !text.ends_with('\n') {
@@ -41,7 +41,8 @@ pub fn parse(
     let mut listed_reservations: Vec<Result<ListedReservation, BadRecord>> = Vec::new();
     for row in rows {
         let words: Vec<&str> = row.split_ascii_whitespace().collect();
-        if !row.starts_with([' ', '\t']) && !words.is_empty() {
+        // A placeholder has neither hosts nor a window yet.
+        if !row.starts_with([' ', '\t']) && !words.is_empty() && !words.ends_with(&["-", "-"]) {
             listed_reservations
                 .push(listed(&words, now).ok_or_else(|| BadRecord::field("a reservation", row)));
         }
@@ -53,6 +54,11 @@ pub fn parse(
         counts.count("a reservation", || "brsvs".to_owned(), read.as_ref().map(drop).map_err(Clone::clone));
     }
     Ok(listed_reservations.into_iter().flatten().collect())
+}
+
+/// `brsvs -w` prints `gpu01:0 / 32`.
+pub fn without_padding(text: &str) -> String {
+    text.split('/').map(|piece| piece.trim_matches(' ')).collect::<Vec<_>>().join("/")
 }
 
 fn listed(words: &[&str], now: &ZonedDateTime) -> Option<ListedReservation> {

@@ -26,6 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use anonymize::Names;
+use jiff::Timestamp;
 pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
@@ -194,6 +195,17 @@ impl Transport for Rest {
         let query = |version| runs::query(window, version);
         self.each(("job", &endpoint::RUNS), &query, counts, |run: runs::Run| run.give(window, take))?;
         // Always, since a run that is passed over now is never counted.
+        self.access.require_afresh(&self.server, Records::Runs)
+    }
+
+    fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
+        let always = Window { from: Timestamp::MIN, to: Timestamp::MAX, overlapping: true };
+        self.each(
+            ("job", &endpoint::RUNS),
+            &|version| runs::query_for(jobs, version),
+            counts,
+            |run: runs::Run| run.give(always, take),
+        )?;
         self.access.require_afresh(&self.server, Records::Runs)
     }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Version;
 use super::values::{Number, Text, job_state};
+use crate::model::Name;
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::run::{RunRow, run_index};
 use crate::scheduler::slurm::syntax::given;
@@ -45,6 +46,11 @@ pub fn query(window: Window, version: Version) -> String {
     };
     let defaults = if version >= 40 { DEFAULTS } else { "" };
     format!("?start_time=uts{from}&end_time=uts{to}&skip_steps=true{defaults}{states}")
+}
+
+pub fn query_for(jobs: &[Name], version: Version) -> String {
+    let defaults = if version >= 40 { DEFAULTS } else { "" };
+    format!("?skip_steps=true{defaults}&step={}", jobs.join(if version >= 41 { "&step=" } else { "%2C" }))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -86,6 +86,10 @@ impl Transport for Shared {
         Ok(Backlog { clock: time(world.clock), records: world.unsent.len() as u64 })
     }
 
+    fn runs_of(&self, _: &[Name], _: &mut RecordCounts, _: TakeRun) -> Result<(), SourceError> {
+        unreachable!()
+    }
+
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
         unreachable!()
     }

@@ -43,6 +43,18 @@ impl Commands {
         }
     }
 
+    fn sacct(
+        &self,
+        selection: &[String],
+        counts: &mut RecordCounts,
+        take: TakeRun,
+    ) -> Result<(), SourceError> {
+        let separator = self.host.separator();
+        let layout = [format!("--delimiter={separator}"), format!("--format={}", sacct::FIELDS.join(","))];
+        let args: Vec<_> = layout.iter().chain(selection).map(String::as_str).collect();
+        queries::RUNS.read(&self.host, &args, |output| sacct::runs(output, &separator, counts, take))
+    }
+
     /// Whether `PrivateData` spares this user.
     fn sees_everything(&self, slurm_user: &str) -> Result<bool, SourceError> {
         let identity = queries::IDENTITY.text(&self.host, &[])?;
@@ -84,10 +96,11 @@ impl Transport for Commands {
     }
 
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
-        let separator = self.host.separator();
-        let args = sacct::args(window, &separator);
-        let args: Vec<_> = args.iter().map(String::as_str).collect();
-        queries::RUNS.read(&self.host, &args, |output| sacct::runs(output, &separator, counts, take))
+        self.sacct(&sacct::selecting(window), counts, take)
+    }
+
+    fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
+        self.sacct(&[format!("--jobs={}", jobs.join(","))], counts, take)
     }
 
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {

@@ -33,14 +33,12 @@ pub const FIELDS: [&str; 17] = [
 /// These select on the indexed end time. Asking for suspended jobs would scan the whole job table.
 const END_STATES: &str = "--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS";
 
-pub fn args(window: Window, separator: &str) -> Vec<String> {
-    let particular = [
-        format!("--delimiter={separator}"),
-        format!("--format={}", FIELDS.join(",")),
+pub fn selecting(window: Window) -> Vec<String> {
+    let times = [
         format!("--starttime={}", time_argument(window.from)),
         format!("--endtime={}", time_argument(window.to)),
     ];
-    particular.into_iter().chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
+    times.into_iter().chain((!window.overlapping).then(|| END_STATES.to_owned())).collect()
 }
 
 /// Reads `171695|4_1|12|alice|physics|gpu|normal||COMPLETED|…`, with the separator in place of `|`.
