@@ -107,6 +107,8 @@ impl Flags {
             accounting: !self.no_accounting,
             accounting_since: since,
             skip_unreadable: self.skip_unreadable,
+            max_accounts: self.max_accounts,
+            forget_after: self.forget_after,
             hold: self.accounting_hold.unwrap_or(self.interval * HOLD_INTERVALS),
         })
     }

@@ -103,6 +103,20 @@ pub struct Flags {
     #[arg(value_parser = units::duration_or_zero)]
     pub accounting_hold: Option<Duration>,
 
+    /// Drop a counter series that has not risen for this long
+    #[arg(long = "accounting.forget-after", help_heading = "Accounting", value_name = "DURATION")]
+    #[arg(default_value = "400d", value_parser = units::long_duration)]
+    pub forget_after: Duration,
+
+    /// How many accounts get counters of their own; the rest are counted as "other"
+    #[arg(
+        long = "accounting.max-accounts",
+        help_heading = "Accounting",
+        value_name = "N",
+        default_value_t = 10_000
+    )]
+    pub max_accounts: usize,
+
     /// Where to listen (repeatable) [default: :10077, or 127.0.0.1:10077 for the demo]
     #[arg(long = "web.listen-address", help_heading = "Web", value_name = "ADDRESS", value_delimiter = ',')]
     pub listen_addresses: Vec<String>,

@@ -11,11 +11,18 @@ pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
     if text == "0" {
         return Ok(Duration::ZERO);
     }
+    long_duration(text)
+        .ok()
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or_else(|| "write a duration of up to a year with its unit, such as 30s, 5m or 2h".to_owned())
+}
+
+/// For a duration that is never added to a clock.
+pub fn long_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     span.ok()
         .and_then(|duration| Duration::try_from(duration).ok())
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or_else(|| "write a duration of up to a year with its unit, such as 30s, 5m or 2h".to_owned())
+        .ok_or("write a duration with its unit, such as 400d")
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

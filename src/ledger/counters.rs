@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// With no scraper in sight for this long, there is nobody to hold a total back for.
@@ -21,6 +22,9 @@ pub struct Moment {
 struct Series<V> {
     total: V,
     released: bool,
+    /// When it was last added to, in seconds since 1970. `None` until `forget` next runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    updated: Option<i64>,
     /// Not saved: after a restart nobody knows whether the 0 was scraped, so the wait begins again.
     #[serde(skip)]
     first_shown: Option<Moment>,
@@ -35,9 +39,26 @@ impl<K, V> Default for Counters<K, V> {
     }
 }
 
-impl<K: Ord, V: Default> Counters<K, V> {
+impl<K: Ord + Clone, V: Default + Clone + PartialEq> Counters<K, V> {
     pub fn total_mut(&mut self, key: K) -> &mut V {
-        &mut self.0.entry(key).or_default().total
+        let series = self.0.entry(key).or_default();
+        series.updated = None;
+        &mut series.total
+    }
+
+    /// Drops the series that `earlier` has already.
+    pub fn keep_changes(&mut self, earlier: &Self) {
+        self.0.retain(|key, new| {
+            earlier.0.get(key).is_none_or(|old| {
+                old.total != new.total
+                    || old.released != new.released
+                    || old.updated.is_some() != new.updated.is_some()
+            })
+        });
+    }
+
+    pub fn apply(&mut self, changes: &Self) {
+        self.0.extend(changes.0.clone());
     }
 
     /// Notes that the series that `published` has are being served.
@@ -60,9 +81,11 @@ pub trait CounterFamily {
     fn series_count(&self) -> usize;
     /// Lets out the totals that have stood at 0 for `hold`, and been scraped.
     fn release(&mut self, now: Moment, hold: Duration);
+    /// Drops the series that nothing was added to for that long.
+    fn forget(&mut self, now: Timestamp, after: Duration);
 }
 
-impl<K, V> CounterFamily for Counters<K, V> {
+impl<K: Ord, V> CounterFamily for Counters<K, V> {
     fn series_count(&self) -> usize {
         self.0.len()
     }
@@ -75,6 +98,13 @@ impl<K, V> CounterFamily for Counters<K, V> {
         for series in self.0.values_mut() {
             series.released |= hold.is_zero() || series.first_shown.is_some_and(has_been_seen);
         }
+    }
+
+    fn forget(&mut self, now: Timestamp, after: Duration) {
+        let now = now.as_second();
+        let age =
+            |series: &mut Series<V>| u64::try_from(now.saturating_sub(*series.updated.get_or_insert(now)));
+        self.0.retain(|_, series| age(series).unwrap_or(0) <= after.as_secs());
     }
 }
 

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::counters::{CounterFamily, Counters};
@@ -36,6 +37,20 @@ pub struct Usage {
     pub outcome_seconds: Counters<(Name, GpuKind, Outcome), u64>,
     pub finished_jobs: Counters<(Name, Outcome), u64>,
     pub waits: Counters<(Name, GpuKind), Waits>,
+}
+
+/// Calls a method of each family with the same family of another `Usage`.
+macro_rules! for_each_family {
+    ($usage:ident.$method:ident($other:ident $(, $argument:expr)?)) => {
+        $usage.device_milliseconds.$method(&$other.device_milliseconds $(, $argument)?);
+        $usage.idle_wanted_milliseconds.$method(&$other.idle_wanted_milliseconds $(, $argument)?);
+        $usage.idle_wanted_cause_milliseconds.$method(&$other.idle_wanted_cause_milliseconds $(, $argument)?);
+        $usage.account_seconds.$method(&$other.account_seconds $(, $argument)?);
+        $usage.user_seconds.$method(&$other.user_seconds $(, $argument)?);
+        $usage.outcome_seconds.$method(&$other.outcome_seconds $(, $argument)?);
+        $usage.finished_jobs.$method(&$other.finished_jobs $(, $argument)?);
+        $usage.waits.$method(&$other.waits $(, $argument)?);
+    };
 }
 
 fn grow(total: &mut u64, amount: u64) {
@@ -103,19 +118,28 @@ impl Usage {
         ]
     }
 
+    pub fn account_series(&self) -> usize {
+        self.account_seconds.series_count()
+    }
+
     pub fn largest_family(&mut self) -> usize {
         self.families().iter().map(|family| family.series_count()).max().unwrap_or(0)
     }
 
     pub fn mark_shown(&mut self, published: &Self, now: Moment) {
-        self.device_milliseconds.mark_shown(&published.device_milliseconds, now);
-        self.idle_wanted_milliseconds.mark_shown(&published.idle_wanted_milliseconds, now);
-        self.idle_wanted_cause_milliseconds.mark_shown(&published.idle_wanted_cause_milliseconds, now);
-        self.account_seconds.mark_shown(&published.account_seconds, now);
-        self.user_seconds.mark_shown(&published.user_seconds, now);
-        self.outcome_seconds.mark_shown(&published.outcome_seconds, now);
-        self.finished_jobs.mark_shown(&published.finished_jobs, now);
-        self.waits.mark_shown(&published.waits, now);
+        for_each_family!(self.mark_shown(published, now));
+    }
+
+    pub fn keep_changes(&mut self, earlier: &Self) {
+        for_each_family!(self.keep_changes(earlier));
+    }
+
+    pub fn apply(&mut self, changes: &Self) {
+        for_each_family!(self.apply(changes));
+    }
+
+    pub fn forget(&mut self, now: Timestamp, after: Duration) {
+        self.families().into_iter().for_each(|family| family.forget(now, after));
     }
 
     pub fn release(&mut self, now: Moment, hold: Duration) {

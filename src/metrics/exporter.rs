@@ -32,6 +32,18 @@ pub const FAMILIES: &[Family] = &[
         "Records that could not be read. One that stays in the queue counts at every poll.",
         |figures, emit| by_source(figures, emit, |health| Some(health.rejected_records.into())),
     ),
+    gauge(
+        "hpc_gpu_accounting_start_timestamp_seconds",
+        &[],
+        "The counters have the runs that ended from this time on.",
+        |figures, emit| single(emit, figures.accounting_start?.into()),
+    ),
+    gauge(
+        "hpc_gpu_accounting_position_timestamp_seconds",
+        &[],
+        "The counters have all runs that ended before this time. It is far back while accounting catches up.",
+        |figures, emit| single(emit, figures.accounting_position?.into()),
+    ),
     gauge("hpc_gpu_exporter_build_info", &["version"], "1, with the version of the exporter.", |_, emit| {
         emit(&[env!("CARGO_PKG_VERSION")], 1.into());
         Some(())

@@ -29,6 +29,8 @@ pub struct Figures {
     pub ledger: Arc<Ledger>,
     /// `None` until the state has been opened.
     pub usage: Option<Arc<Usage>>,
+    pub accounting_start: Option<Timestamp>,
+    pub accounting_position: Option<Timestamp>,
     pub health: Vec<Health>,
     /// When the figures were published, by this machine's clock.
     pub published: Timestamp,

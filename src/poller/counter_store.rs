@@ -4,9 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
+use jiff::Timestamp;
+
 use super::settings::Settings;
 use crate::ledger::{Ledger, Moment, Types, Usage};
-use crate::model::Inventory;
+use crate::model::{Inventory, Name};
 use crate::scheduler::Batch;
 use crate::source::{Background, SourceError};
 use crate::state::{StateError, Store, Totals};
@@ -16,9 +19,26 @@ use crate::state::{StateError, Store, Totals};
 pub struct CounterStore {
     store: Option<Arc<Store>>,
     pub working: Totals,
-    saved: Arc<Usage>,
+    /// Since the last write began.
+    has_new_runs: bool,
+    has_warned_of_accounts: bool,
+    pub saved: Saved,
     /// A write that is slow, or stuck on a dead mount.
-    writing: Option<Background<Result<Usage, StateError>>>,
+    writing: Option<Background<Result<Totals, StateError>>>,
+}
+
+/// What may be shown.
+#[derive(Default)]
+pub struct Saved {
+    pub usage: Arc<Usage>,
+    pub began: Option<Timestamp>,
+    pub position: Option<Timestamp>,
+}
+
+impl From<Totals> for Saved {
+    fn from(totals: Totals) -> Self {
+        Self { usage: Arc::new(totals.usage), began: totals.began, position: totals.position }
+    }
 }
 
 /// How long a write may hold up the gauges.
@@ -28,8 +48,12 @@ impl CounterStore {
     pub fn open(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Self, StateError> {
         let (store, totals) = Store::open(state_dir, scheduler, cluster)?;
         tracing::info!(path = %store.path().display(), "keeping the counters");
-        let saved = Arc::new(totals.usage.clone());
-        Ok(Self { store: Some(Arc::new(store)), saved, working: totals, writing: None })
+        Ok(Self {
+            store: Some(Arc::new(store)),
+            saved: totals.clone().into(),
+            working: totals,
+            ..Self::default()
+        })
     }
 
     /// Takes the whole batch, or leaves the cursor where it was so that the batch is read again.
@@ -43,23 +67,44 @@ impl CounterStore {
             batch.runs.iter().flat_map(|run| &run.gpus).any(|held| held.kind.has_unknown_type());
         if needs_nodes && inventory.is_none() {
             let cause = "finished runs take their GPU types from the nodes, which have not been read";
-            return Err(SourceError::unusable(cause, "mend the nodes source, and they will be counted"));
+            return Err(SourceError::unusable(cause, "fix the nodes source, and they will be counted"));
         }
         if !batch.runs.is_empty() {
             let types = inventory.map(Types::new);
             let mut usage = self.working.usage.clone();
+            let limit = settings.collectors.max_series;
+            let mut accounts: HashSet<Name> =
+                usage.account_seconds.shown().map(|((account, ..), _)| account.clone()).collect();
             for mut run in batch.runs {
+                // On LSF an account is whatever a user types, which must not stop the counting for all.
+                if accounts.len() < settings.max_accounts
+                    && usage.account_series() < limit / 2
+                    && run.start.is_some()
+                {
+                    accounts.insert(run.account.clone());
+                } else if run.start.is_some() && !accounts.contains(&run.account) {
+                    if !std::mem::replace(&mut self.has_warned_of_accounts, true) {
+                        tracing::warn!(
+                            "new accounts are counted as \"other\"; to name more than {}, raise --accounting.max-accounts or --max-series",
+                            accounts.len()
+                        );
+                    }
+                    run.account = "other".into();
+                }
                 if let Some(types) = &types {
                     run.gpus = types.settle(&run);
                 }
                 usage.add_run(&run, settings.collectors.users);
             }
-            let limit = settings.collectors.max_series;
             if usage.largest_family() > limit {
                 let cause = format!("a counter would have more than {limit} series");
                 return Err(SourceError::unusable(cause, "raise --max-series, and the runs will be counted"));
             }
-            self.working.usage = usage;
+            (self.working.usage, self.has_new_runs) = (usage, true);
+        }
+        if let Some(period) = batch.period {
+            self.working.began = self.working.began.or(self.working.cursor.is_none().then_some(period.start));
+            self.working.position = Some(period.end);
         }
         self.working.cursor = Some(batch.cursor);
         Ok(())
@@ -74,14 +119,17 @@ impl CounterStore {
     /// If the write fails, the working copy waits for the next one, and nothing that is shown can fall after a restart.
     pub fn save(&mut self, now: Moment, settings: &Settings) -> Result<(), StateError> {
         self.working.usage.release(now, settings.hold);
+        self.working.usage.forget(Timestamp::now(), settings.forget_after);
         let Some(store) = self.store.clone() else {
-            self.saved = Arc::new(self.working.usage.clone());
+            self.saved = self.working.clone().into();
             return Ok(());
         };
         self.finish_writing()?;
         if self.writing.is_none() {
             let (store, totals) = (Arc::clone(&store), self.working.clone());
-            self.writing = Some(Background::start(move || store.save(&totals).map(|()| totals.usage)));
+            let has_new_runs = std::mem::take(&mut self.has_new_runs);
+            self.writing =
+                Some(Background::start(move || store.save(&totals, has_new_runs).map(|()| totals)));
             self.finish_writing()?;
         }
         let is_stuck =
@@ -92,23 +140,19 @@ impl CounterStore {
     fn finish_writing(&mut self) -> Result<(), StateError> {
         if let Some(written) = self.writing.as_ref().and_then(|writing| writing.wait(MAX_WAIT)) {
             self.writing = None;
-            self.saved = Arc::new(written?);
+            self.saved = written?.into();
         }
         Ok(())
     }
 
     /// To be called once what was saved has been published.
     pub fn mark_shown(&mut self, now: Moment) {
-        self.working.usage.mark_shown(&self.saved, now);
+        self.working.usage.mark_shown(&self.saved.usage, now);
     }
 
     /// With nothing held at 0, for a single poll.
     pub fn into_totals(mut self) -> Usage {
         self.working.usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
         self.working.usage
-    }
-
-    pub fn saved(&self) -> Arc<Usage> {
-        Arc::clone(&self.saved)
     }
 }

@@ -74,5 +74,6 @@ pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
         health: all_health,
         published: Timestamp::now(),
         recorded: settings.recorded,
+        ..Figures::default()
     }
 }

@@ -24,6 +24,7 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 
 /// Between the batches of a catch-up, to leave the accounting server room for others.
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(500);
+const CATCH_UP_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Poller<'a> {
     settings: Settings,
@@ -40,6 +41,7 @@ pub struct Poller<'a> {
     accounting: Accounting,
     /// It waits for the end of the round, when the nodes are in.
     unentered: Option<(Batch, RecordCounts)>,
+    logged_catch_up: Option<Instant>,
     last: Option<Seen>,
     save_problem: Option<String>,
     refused: Vec<&'static str>,
@@ -67,6 +69,7 @@ impl<'a> Poller<'a> {
             counter_store: None,
             accounting: Accounting::default(),
             unentered: None,
+            logged_catch_up: None,
             last: None,
             save_problem: None,
             refused: Vec::new(),
@@ -140,6 +143,16 @@ impl<'a> Poller<'a> {
         let inventory =
             if batch.runs.is_empty() { None } else { self.settings.cluster.snapshot(|_| true).inventory };
         let more = self.accounting.enter(store, batch, &mut counts, inventory.as_deref(), &self.settings);
+        if let (Ok(more), Some(position)) = (&more, store.working.position) {
+            if *more && self.logged_catch_up.is_none_or(|at| now - at >= CATCH_UP_LOG_INTERVAL) {
+                self.logged_catch_up = Some(now);
+                tracing::info!(
+                    "accounting is catching up, and has counted the runs that ended before {position:.0}"
+                );
+            } else if !more && self.logged_catch_up.take().is_some() {
+                tracing::info!("accounting has caught up");
+            }
+        }
         self.read_accounting_at = matches!(more, Ok(true)).then_some(now + CATCH_UP_PAUSE);
         self.source_health(Source::Accounting).record(more.map(drop), counts, now);
     }
@@ -165,10 +178,14 @@ impl<'a> Poller<'a> {
         let accounting = &mut health[Source::Accounting as usize];
         accounting.problem = self.save_problem.clone().or(accounting.problem.take());
         health.retain(|health| health.source != Source::Accounting || self.settings.accounting);
+        let saved = self.counter_store.as_ref().map(|store| &store.saved);
+        let accounting_saved = saved.filter(|_| self.settings.accounting);
         let figures = Arc::new(Figures {
             scheduler: self.settings.scheduler,
             ledger,
-            usage: self.counter_store.as_ref().map(CounterStore::saved),
+            usage: saved.map(|saved| Arc::clone(&saved.usage)),
+            accounting_start: accounting_saved.and_then(|saved| saved.began),
+            accounting_position: accounting_saved.and_then(|saved| saved.position),
             health,
             published: Timestamp::now(),
             recorded: self.settings.recorded,

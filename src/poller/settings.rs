@@ -28,6 +28,8 @@ pub struct Settings {
     /// Where a first start begins to count; otherwise now.
     pub accounting_since: Option<Timestamp>,
     pub skip_unreadable: bool,
+    pub max_accounts: usize,
+    pub forget_after: Duration,
     /// How long a new counter series stands at 0.
     pub hold: Duration,
 }

@@ -81,6 +81,8 @@ fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u6
         accounting: true,
         accounting_since: None,
         skip_unreadable: false,
+        max_accounts: 10,
+        forget_after: Duration::MAX,
         hold: Duration::ZERO,
     };
     let (latest, start, mut found) = (LatestPoll::default(), Instant::now(), Vec::new());

@@ -1,18 +1,29 @@
 //! The counters and the accounting cursor, saved together in one write.
+//!
+//! `state.json` has them all. Where that is large, most polls write only `changes.json`: the cursor, and the series
+//! that differ from `state.json`. Either way, what is on disk is the whole state of one moment.
 
 #[cfg(test)]
 mod tests;
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Usage;
 use crate::scheduler::Cursor;
+use crate::source::lock;
 
 const FORMAT: u32 = 1;
+const WHOLE: &str = "state.json";
+const CHANGES: &str = "changes.json";
+
+/// What a poll in which no run ended may write.
+const MAX_QUIET_BYTES: usize = 60_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
@@ -22,12 +33,25 @@ pub struct Totals {
     /// The cursor stands before a stretch of records that cannot be read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_blocked: bool,
+    /// The runs that ended from this time on are counted. Unknown in a state that began before it was recorded.
+    #[serde(default)]
+    pub began: Option<Timestamp>,
+    /// The runs that ended before this are counted.
+    #[serde(default)]
+    pub position: Option<Timestamp>,
     pub usage: Usage,
 }
 
 impl Default for Totals {
     fn default() -> Self {
-        Self { format: FORMAT, cursor: None, is_blocked: false, usage: Usage::default() }
+        Self {
+            format: FORMAT,
+            cursor: None,
+            is_blocked: false,
+            began: None,
+            position: None,
+            usage: Usage::default(),
+        }
     }
 }
 
@@ -43,7 +67,7 @@ pub enum StateError {
     Locked(PathBuf),
 
     #[error(
-        "{} is damaged ({cause}), and has been left as it is; restore it from a backup, or move it away and count again with --accounting.since",
+        "{} is damaged ({cause}), and has been left as it is; move it away, and the counters start again from 0",
         path.display()
     )]
     Damaged { path: PathBuf, cause: serde_json::Error },
@@ -55,10 +79,24 @@ pub enum StateError {
     Newer { path: PathBuf, format: u32 },
 }
 
-/// One cluster's state file, locked for as long as this lives.
+#[derive(Serialize, Deserialize)]
+struct Changes {
+    /// Of the `state.json` that they belong to. They are void once that has been replaced.
+    checksum: u32,
+    totals: Totals,
+}
+
+/// What a large `state.json` holds.
+struct Base {
+    checksum: u32,
+    usage: Usage,
+}
+
+/// One cluster's state, locked for as long as this lives.
 pub struct Store {
     folder: PathBuf,
-    _lock: File,
+    lock: File,
+    base: Mutex<Option<Base>>,
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> StateError {
@@ -67,7 +105,7 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> StateError {
 
 impl Store {
     pub fn open(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<(Self, Totals), StateError> {
-        let folder = state_dir.join(format!("{scheduler}-{}", file_name(cluster)));
+        let folder = folder(state_dir, scheduler, cluster);
         fs::create_dir_all(&folder).map_err(at(&folder))?;
         let lock_path = folder.join("lock");
         let lock = File::options().create(true).append(true).open(&lock_path).map_err(at(&lock_path))?;
@@ -76,47 +114,110 @@ impl Store {
             Err(TryLockError::WouldBlock) => return Err(StateError::Locked(folder)),
             Err(TryLockError::Error(cause)) => return Err(at(&lock_path)(cause)),
         }
-        let store = Self { folder, _lock: lock };
-        let totals = store.load()?;
-        Ok((store, totals))
+        let (totals, base) = load(&folder)?;
+        Ok((Self { folder, lock, base: Mutex::new(base) }, totals))
+    }
+
+    /// Takes no lock and writes nothing, so it works beside a running exporter.
+    #[allow(dead_code)]
+    pub fn read(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Totals, StateError> {
+        load(&folder(state_dir, scheduler, cluster)).map(|(totals, _)| totals)
     }
 
     pub fn path(&self) -> PathBuf {
-        self.folder.join("state.json")
+        self.folder.join(WHOLE)
     }
 
-    fn load(&self) -> Result<Totals, StateError> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
+    /// After a crash at any moment, the folder holds either the old totals or the new.
+    pub fn save(&self, totals: &Totals, has_new_runs: bool) -> Result<(), StateError> {
+        let mut base = lock(&self.base);
+        if let Some(Base { checksum, usage }) = &*base {
+            let mut changes = Changes { checksum: *checksum, totals: totals.clone() };
+            changes.totals.usage.keep_changes(usage);
+            let bytes = json(&changes).map_err(at(&self.folder))?;
+            // New runs leave room for what the quiet polls after them add.
+            if bytes.len() <= if has_new_runs { MAX_QUIET_BYTES / 2 } else { MAX_QUIET_BYTES } {
+                return self.replace(CHANGES, &bytes);
+            }
         }
-        let path = self.path();
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Totals::default()),
-            bytes => bytes.map_err(at(&path))?,
-        };
-        let damaged = |cause| StateError::Damaged { path: self.path(), cause };
-        let Version { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if format > FORMAT {
-            return Err(StateError::Newer { path, format });
-        }
-        serde_json::from_slice(&bytes).map_err(damaged)
+        // A write that fails may still have replaced the file.
+        *base = None;
+        let bytes = json(totals).map_err(at(&self.folder))?;
+        self.replace(WHOLE, &bytes)?;
+        _ = fs::remove_file(self.folder.join(CHANGES));
+        *base = Base::of(&bytes, totals);
+        Ok(())
     }
 
-    /// After a crash at any moment, the file holds either the old totals or the new.
-    pub fn save(&self, totals: &Totals) -> Result<(), StateError> {
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), StateError> {
         // A fixed name, so that crashes leave at most one such file behind.
-        let draft = self.folder.join("state.json.new");
+        let (draft, path) = (self.folder.join("state.json.new"), self.folder.join(name));
         let write = || {
-            let mut file = BufWriter::new(File::create(&draft)?);
-            serde_json::to_writer(&mut file, totals)?;
-            file.write_all(b"\n")?;
-            file.into_inner()?.sync_all()?;
-            fs::rename(&draft, self.path())?;
+            let mut file = File::create(&draft)?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
             File::open(&self.folder)?.sync_all()
         };
-        write().map_err(at(&self.path()))
+        write().map_err(at(&path))
     }
+}
+
+impl Drop for Store {
+    /// Closing is not enough while a command that is being started has a copy of the descriptor.
+    fn drop(&mut self) {
+        _ = self.lock.unlock();
+    }
+}
+
+impl Base {
+    fn of(bytes: &[u8], totals: &Totals) -> Option<Self> {
+        (bytes.len() > MAX_QUIET_BYTES).then(|| {
+            let mut checksum = flate2::Crc::new();
+            checksum.update(bytes);
+            Self { checksum: checksum.sum(), usage: totals.usage.clone() }
+        })
+    }
+}
+
+fn json(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(value)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+fn load(folder: &Path) -> Result<(Totals, Option<Base>), StateError> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let read = |name| match fs::read(folder.join(name)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).map_err(at(&folder.join(name))),
+    };
+    let damaged = |name| move |cause| StateError::Damaged { path: folder.join(name), cause };
+    let Some(bytes) = read(WHOLE)? else { return Ok((Totals::default(), None)) };
+    let Version { format } = serde_json::from_slice(&bytes).map_err(damaged(WHOLE))?;
+    if format > FORMAT {
+        return Err(StateError::Newer { path: folder.join(WHOLE), format });
+    }
+    let mut totals: Totals = serde_json::from_slice(&bytes).map_err(damaged(WHOLE))?;
+    let base = Base::of(&bytes, &totals);
+    if let (Some(base), Some(bytes)) = (&base, read(CHANGES)?) {
+        // Without them the counters would fall, so the remedy is to move `state.json` away.
+        let changes: Changes = serde_json::from_slice(&bytes).map_err(|cause| {
+            damaged(WHOLE)(serde::de::Error::custom(format!("in its {CHANGES}: {cause}")))
+        })?;
+        if changes.checksum == base.checksum {
+            totals.usage.apply(&changes.totals.usage);
+            totals = Totals { usage: totals.usage, ..changes.totals };
+        }
+    }
+    Ok((totals, base))
+}
+
+fn folder(state_dir: &Path, scheduler: &str, cluster: &str) -> PathBuf {
+    state_dir.join(format!("{scheduler}-{}", file_name(cluster)))
 }
 
 /// Different names stay different, and none can leave the state directory.

@@ -9,7 +9,7 @@ fn each_cluster_has_its_own_totals_inside_the_folder() {
     let folder = tempfile::tempdir().unwrap();
     let names = ["a", "../a", "a/b", "a%2Fb", ""];
     for (number, name) in (0..).zip(names) {
-        Store::open(folder.path(), "slurm", name).unwrap().0.save(&totals(number)).unwrap();
+        Store::open(folder.path(), "slurm", name).unwrap().0.save(&totals(number), false).unwrap();
     }
     for (number, name) in (0..).zip(names) {
         assert_eq!(Store::open(folder.path(), "slurm", name).unwrap().1, totals(number));
@@ -21,8 +21,35 @@ fn each_cluster_has_its_own_totals_inside_the_folder() {
 fn failed_write_leaves_the_old_totals() {
     let folder = tempfile::tempdir().unwrap();
     let (store, _) = Store::open(folder.path(), "slurm", "a").unwrap();
-    store.save(&totals(1)).unwrap();
+    store.save(&totals(1), false).unwrap();
     std::os::unix::fs::symlink("/dev/full", store.folder.join("state.json.new")).unwrap();
-    assert!(store.save(&totals(2)).unwrap_err().to_string().contains("No space left"));
-    assert_eq!(store.load().unwrap(), totals(1));
+    assert!(store.save(&totals(2), false).unwrap_err().to_string().contains("No space left"));
+    assert_eq!(Store::read(folder.path(), "slurm", "a").unwrap(), totals(1));
+}
+
+#[test]
+fn large_state_reopens_whole_after_every_save_and_quiet_saves_are_small() {
+    let folder = tempfile::tempdir().unwrap();
+    let add = |totals: &mut Totals, user: u64| {
+        let key = (format!("user{user}").into(), "gpu".into(), crate::model::GpuKind::whole("a100"));
+        *totals.usage.user_seconds.total_mut(key) += 1;
+    };
+    let mut expected = totals(0);
+    (0..2000).for_each(|user| add(&mut expected, user));
+    let mut whole_writes = 0;
+    for poll in 0..24 {
+        let (store, _) = Store::open(folder.path(), "slurm", "a").unwrap();
+        let (before, has_new_runs) = (fs::read(store.path()).ok(), poll % 2 == 0);
+        (0..50).filter(|_| has_new_runs).for_each(|user| add(&mut expected, poll * 100 + user));
+        expected.cursor = Some(poll.into());
+        store.save(&expected, has_new_runs).unwrap();
+        if fs::read(store.path()).ok() == before {
+            assert!(store.folder.join(CHANGES).metadata().unwrap().len() < 64_000);
+        } else {
+            assert!(has_new_runs);
+            whole_writes += 1;
+        }
+        assert_eq!(Store::read(folder.path(), "slurm", "a").unwrap(), expected);
+    }
+    assert!((2..=4).contains(&whole_writes), "{whole_writes}");
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::record::{Record, SERIAL, START, jobs, jobs_of_text};
 use crate::recording::Recording;
-use crate::support::{Printed, gzip};
+use crate::support::{Printed, gzip, silent_misreads};
 use crate::truth;
 
 pub const LAB_FLAGS: &str =
@@ -206,4 +206,35 @@ fn wrong_flags_are_refused_with_an_example() {
     jobs(&[], "--gridengine.pe smp=").failed().saying("'$pe_slots'");
     jobs(&[], "--gridengine.pe mpi=0").failed().saying("NAME=RULE");
     jobs(&[], "--gridengine.resource gpu:node").failed().saying("gpu:slot");
+}
+
+#[test]
+fn no_cut_after_the_queues_name_gives_a_silent_misread() {
+    let first = Record { category: "-q gpu.q -l gpu=4,h_rt=1:00:00", ..SERIAL }.line();
+    let misread = silent_misreads(&first, &Record { job: 2, ..SERIAL }.line(), |text| {
+        jobs_of_text(text.as_bytes(), "")
+    });
+    // What is left of a bare name only lengthens the next one.
+    assert_eq!(misread, Vec::from_iter(1..="gpu.q".len()));
+}
+
+#[test]
+fn flag_typed_as_a_count_adds_no_gpu_and_too_many_are_refused() {
+    assert_eq!(gpu_seconds(Record { category: "-l cuda=1,require_gpu=1", ..SERIAL }, ""), 100);
+    assert_eq!(gpu_seconds(Record { category: "-l require_gpu=1", ..SERIAL }, ""), 100);
+    jobs(&[Record { category: "-l gpu=1000001", ..SERIAL }], "").failed();
+}
+
+#[test]
+fn exit_status_may_be_negative() {
+    let json = r#"{"job_number":1,"owner":"a","hostname":"h","slots":1,"category":"-l gpu=1","exit_status":-1,"start_time":1700000000000000,"end_time":1700000100000000}"#;
+    for line in [format!("{json}\n"), SERIAL.line().replace(":0:0:100:", ":0:-1:100:")] {
+        assert_eq!(jobs_of_text(line.as_bytes(), "").ok().column("outcome"), json!(["failed"]));
+    }
+}
+
+#[test]
+fn large_figures_of_usage_are_no_second_record() {
+    let line = SERIAL.line().replace(":100:0:0:0:0:0:0:0:", ":100:0:0:0:0:0:0:1234567890:");
+    assert_eq!(jobs_of_text(line.as_bytes(), "").ok().column("gpu_seconds"), json!([100]));
 }

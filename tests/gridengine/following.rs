@@ -91,3 +91,38 @@ fn run_that_failed_to_start_counts_as_a_job_without_time() {
     let metrics = host.serve(&[]).scrape_until("the runs", |metrics| seconds(metrics) > Some(0));
     assert_eq!((metrics.sum("finished_jobs_total", &[]), seconds(&metrics)), (Some(2), Some(100)));
 }
+
+#[test]
+fn stale_json_file_is_not_followed() {
+    let host = SubmitHost::new();
+    host.append("accounting.jsonl", "{}\n");
+    let stale = File::open(host.0.path().join("cell/common/accounting.jsonl")).unwrap();
+    stale.set_modified(std::time::UNIX_EPOCH).unwrap();
+    host.append("accounting", &SERIAL.line());
+    host.serve(&[]).scrape_until("the run", |metrics| seconds(metrics) == Some(100));
+}
+
+#[test]
+fn archives_count_once_however_they_are_named() {
+    for [older, newer] in
+        [["2025", "2026"], ["2611", "2612"], ["30-11-2026", "01-12-2026"], ["1", "2"], ["1", "0"]]
+    {
+        let host = SubmitHost::new();
+        let path = |name: &str| host.0.path().join("cell/common").join(name);
+        let line = |job: u64| Record { job, start: SERIAL.start + job * 1000, ..SERIAL }.line();
+        host.append(&format!("accounting.{older}"), &line(1));
+        host.append("accounting", &line(2));
+        host.serve(&[]).scrape_until("both files", |metrics| seconds(metrics) == Some(200));
+
+        host.append("accounting", &line(3));
+        fs::rename(path("accounting"), path(&format!("accounting.{newer}"))).unwrap();
+        // Compressing the older one makes it the last that was written.
+        fs::write(path(&format!("accounting.{older}.gz")), crate::support::gzip(line(1).as_bytes())).unwrap();
+        fs::remove_file(path(&format!("accounting.{older}"))).unwrap();
+        host.append("accounting", &line(4).replace("vision", "last"));
+        let metrics = host.serve(&[]).scrape_until("the last run", |metrics| {
+            metrics.sum("account_finished_device_seconds_total", &[("account", "last")]).is_some()
+        });
+        assert_eq!(seconds(&metrics), Some(300), "{older} and {newer}");
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::record::{Record, compat, job};
 use crate::site::{A100, Site, jobs};
-use crate::support::{exporter, gzip, run_on};
+use crate::support::{exporter, gzip, run_on, silent_misreads};
 
 #[test]
 fn mig_job_has_its_device_and_is_not_billed_as_a_card() {
@@ -34,6 +34,7 @@ fn file_gives_the_same_however_it_was_saved() {
         format!("\u{feff}{}\r\n", log.replace('\n', "\r\n")).into(),
         log.replace(" 0 ", "  0   ").into(),
         log.trim_end().into(),
+        ("\0".repeat(5000) + &log).into(),
         log.bytes().map(|byte| if byte == b'y' { 0xe9 } else { byte }).collect(),
     ] {
         assert_eq!(jobs(saved).ok().stdout, clean.stdout);
@@ -142,4 +143,10 @@ fn without_a_file_the_clusters_log_and_its_archives_are_read() {
     std::fs::write(site.log(), job(3).line()).unwrap();
     let printed = site.run(&["jobs", "--since", "2025-01-01", "--format", "json"]).ok();
     assert_eq!(printed.column("job_id"), json!(["1", "2", "3"]));
+}
+
+#[test]
+fn no_cut_gives_a_silent_misread() {
+    let [first, second] = [1, 2].map(|id| Record { gpu_usage: None, ..job(id) }.line());
+    assert_eq!(silent_misreads(&first, &second, |text| jobs(text)), [0; 0]);
 }

@@ -206,3 +206,31 @@ fn named_file_and_start_date_outrank_the_configuration() {
     let file = format!("--accounting.file={}", log.path.display());
     log.is_counted_by(&site.serve(&[&file, "--accounting.since=2025-01-01"]));
 }
+
+#[test]
+fn projects_beyond_the_limit_are_other_and_stop_no_counting() {
+    for (flag, named) in [("--accounting.max-accounts=3", 3), ("--max-series=100", 50)] {
+        let site = Site::new();
+        let log = Log::of(&site);
+        log.append(String::from_iter(
+            (0..200).map(|id| job(id + 1).line().replace("optics", &format!("p{id}"))),
+        ));
+        let server = site.serve(&["--accounting.since=2020-01-01", flag]);
+        let metrics = server.scrape_until("the jobs", |metrics| metrics.sum(SECONDS, &[]) == Some(200 * 100));
+        let by_account = metrics.by("account", SECONDS, &[]);
+        assert_eq!((by_account.len() as u64, by_account["other"]), (named + 1, (200 - named) * 100));
+    }
+}
+
+#[test]
+fn control_characters_of_a_project_reach_neither_metrics_nor_csv() {
+    let site = Site::new();
+    Log::of(&site).append(Record { project: "a\x1b[2Jb\x07", ..job(1) }.line());
+    for args in [
+        ["metrics", "--accounting.since=2020-01-01", "--collector.users"],
+        ["jobs", "--since=2020-01-01", "--format=csv"],
+    ] {
+        let printed = site.run(&args).ok().stdout;
+        assert!(printed.contains("[2Jb") && !printed.contains(['\x1b', '\x07']), "{printed}");
+    }
+}

@@ -196,6 +196,12 @@ fn active_reservation_holds_gpus_only_with_every_slot_of_a_host() {
         let window = "2020/1/1/0/0-2099/1/1/0/0*";
         site.answer("brsvs", &format!("{header}\ncourse#1 {kind} ann 0/{slots} gpu01:0/{slots} {window}\n"));
         assert_eq!(site.metrics().node("gpu01"), states);
+        // `-w` pads the slash, and a placeholder has no hosts yet.
+        let wide =
+            format!("course#1 {kind} ann 0 / {slots} gpu01:0 / {slots} {window}\nann#2 user ann 0/0 - -");
+        site.answer("brsvs", &format!("{header}\n{wide}\n"));
+        let metrics = site.metrics();
+        assert_eq!((metrics.node("gpu01").as_str(), metrics.rejected("reservations")), (states, 0));
     }
     site.script("brsvs", "echo No reservation found >&2; exit 255");
     let metrics = site.metrics();

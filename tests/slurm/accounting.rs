@@ -72,7 +72,14 @@ fn new_series_is_scraped_at_zero_first() {
 fn long_downtime_is_caught_up_in_bounded_windows() {
     let site = Site::new();
     end_runs(&site, 1);
-    counted(&site.serve(&["--accounting.since", "20h ago"]), 200);
+    let since = Timestamp::now().as_second() - 20 * 3600;
+    let server = site.serve(&["--accounting.since", &format!("@{since}")]);
+    let metrics = counted(&server, 200);
+    assert_eq!(metrics.sum("accounting_start_timestamp_seconds", &[]), Some(since.unsigned_abs()));
+    assert!(
+        metrics.sum("accounting_position_timestamp_seconds", &[]) > Some(since.unsigned_abs() + 19 * 3600)
+    );
+    assert!(server.log().contains("accounting is catching up"));
     let second = |args: &str, flag: &str| {
         args.split_once(flag).unwrap().1.split(' ').next().unwrap().parse::<u64>().unwrap()
     };
@@ -171,6 +178,7 @@ fn state_of_format_1_opens_whole() {
     assert_eq!(metrics.sum("user_finished_device_seconds_total", &[("user", "alice")]), Some(400));
     assert_eq!(metrics.sum("finished_device_seconds_total", &[("outcome", "out_of_memory")]), Some(300));
     assert_eq!(metrics.sum("finished_jobs_total", &[]), Some(3));
+    assert_eq!(metrics.sum("accounting_start_timestamp_seconds", &[]), None);
     assert_eq!(metrics.sum("job_wait_seconds_bucket", &[("le", "300")]), Some(2));
     assert_eq!(
         metrics.sum("device_seconds_total", &[("gpu_type", "retired"), ("state", "powered_down")]),
@@ -220,4 +228,88 @@ fn bad_run_is_rejected_once_however_often_it_is_read() {
     let server = site.serve(&[]);
     let metrics = server.scrape_until("several readings", |_| site.asked("runs").len() > 4);
     assert_eq!((metrics.rejected("accounting"), metrics.sum(SECONDS, &[])), (1, None));
+}
+
+#[test]
+fn window_shrinks_until_max_query_time_range_allows_it() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    site.write(
+        "runs.sh",
+        r#"for arg; do case $arg in --starttime=*) from=${arg#*uts} ;; --endtime=*) to=${arg#*uts} ;; esac; done
+        [ $((to - from)) -le 7200 ] || { echo 'sacct: error: slurmdbd: Too wide of a date range in query' >&2; exit 1; }"#,
+    );
+    counted(&serve(&site), 200);
+    assert_eq!(run(site.live().args(["jobs", "--format=json"])).ok().rows().len(), 1);
+}
+
+#[test]
+fn run_that_is_cancelled_while_suspended_counts_once_across_a_kill() {
+    let site = Site::new();
+    let now = Timestamp::now().as_second();
+    let (start, suspension) = ((now - 7300).to_string(), (now - 7200).to_string());
+    site.set_jobs(&[&[
+        ("id", "7"),
+        ("state", "SUSPENDED"),
+        ("start", &start),
+        ("hosts", "a100-1"),
+        ("tres", "gres/gpu=2"),
+    ]]);
+    end_runs(&site, 1);
+    let server = serve(&site);
+    counted(&server, 200);
+    crate::support::wait_for("the job to be saved", || {
+        read(state_file(&site)).contains("suspended").then_some(())
+    });
+    drop(server);
+
+    site.set_jobs(&[]);
+    site.set_runs(&[&[
+        ("id", "7"),
+        ("raw-id", "7"),
+        ("state", "CANCELLED"),
+        ("start", &start),
+        ("end", &suspension),
+    ]]);
+    for _ in 0..2 {
+        let server = serve(&site);
+        server.poll_again();
+        server.poll_again();
+        counted(&server, 400);
+    }
+}
+
+#[test]
+fn series_that_no_longer_rises_is_forgotten() {
+    let site = Site::new();
+    end_runs(&site, 1);
+    counted(&serve(&site), 200);
+    let metrics =
+        site.serve(&["--accounting.forget-after=1s"]).scrape_until("the account to go", |metrics| {
+            metrics.is_up("accounting") && metrics.sum(SECONDS, &[]).is_none()
+        });
+    assert!(metrics.sum("device_seconds_total", &[]).is_some());
+}
+
+#[test]
+fn other_gres_is_named_and_counts_when_chosen() {
+    let site = Site::new();
+    site.write(
+        "nodes.txt",
+        crate::site::node(&[("Gres", "dcu:z100:8,tmp:9G"), ("GresUsed", "dcu:z100:3(IDX:0-2),tmp:0")]),
+    );
+    site.configure("AccountingStorageTRES", "cpu,gres/dcu,gres/npu");
+    site.set_jobs(&[&[("per-node", "gres/dcu:8"), ("tres", "cpu=1,node=1,gres/dcu=8")]]);
+    site.set_runs(&[&[("hosts", "n1"), ("tres", "gres/dcu=2,gres/npu=1,gres/gpu=50,node=1")]]);
+    site.metrics().saying("there are dcu, tmp; name the one that counts as a GPU with --slurm.gres");
+    let metrics = run(site.replay().args(["metrics", "--slurm.gres=dcu", "--slurm.gres=npu"])).ok();
+    assert_eq!(metrics.node("n1"), "allocated=3 free=5");
+    assert_eq!((metrics.sum("pending_devices", &[]), metrics.sum(SECONDS, &[])), (Some(8), Some(300)));
+}
+
+#[test]
+fn gpus_that_select_linear_has_only_in_the_request_are_counted() {
+    let site = Site::new();
+    site.configure("SelectType", "select/linear").set_runs(&[&[("tres", "cpu=16,node=1")]]);
+    assert_eq!(site.metrics().sum(SECONDS, &[]), Some(200));
 }

@@ -103,6 +103,8 @@ fn stuck_source_holds_up_no_other_and_is_not_asked_twice() {
 #[test]
 fn hangup_ends_a_single_command_with_its_children() {
     let site = Site::new();
+    // Under `nohup`, a child would inherit that the signal is ignored.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, std::sync::Arc::default()).unwrap();
     site.write("jobs.sh", "echo $$ >pids; exec sleep 1000");
     let mut command = Server::adopt(site.live().args(["metrics", "--timeout=1h"]).spawn().unwrap());
     wait_for("the stuck command", || {

@@ -145,7 +145,8 @@ impl AccountingLog for Connection {
         let common = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT))
             .join(variable("SGE_CELL", "default"))
             .join("common");
-        let usual = || ["accounting.jsonl", "accounting"].map(|name| common.join(name)).into();
+        let (colons, json) = (common.join("accounting"), common.join("accounting.jsonl"));
+        let usual = || [colons].into_iter().chain(json.exists().then_some(json)).collect();
         Ok(self.accounting_file.clone().map_or_else(usual, |file| vec![file]))
     }
 

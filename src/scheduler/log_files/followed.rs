@@ -12,7 +12,7 @@ use crate::model::{Name, Run};
 use crate::scheduler::{
     BadRecord, Batch, Cursor, History, Horizon, LogParser, Position, RecordCounts, RunSink, Selection,
 };
-use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_time, oldest_first};
+use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_times, oldest_first};
 use crate::source::{Host, SourceError, lock, within};
 
 /// What a capture files the end of the log under.
@@ -88,10 +88,11 @@ impl<L: AccountingLog> History for L {
             })?),
         };
         if let Some(saved) = saved {
-            let (mut parser, path, mut kept) = (self.parser()?, written(self.paths()?), lock(follower));
+            let (mut parser, paths, mut kept) = (self.parser()?, self.paths()?, lock(follower));
+            let (may_switch, path) = (paths.len() > 1, written(paths));
             let same_log = kept.take().filter(|follower| follower.log() == path);
             let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(path, *end_time)));
-            return saved.advance(follower, &mut *parser, now, counts);
+            return saved.advance(follower, &mut *parser, now, may_switch, counts);
         }
         let end = self.paths().and_then(|paths| Follower::new(written(paths), *end_time).end()).inspect_err(
             |_| {
@@ -146,7 +147,7 @@ fn last_written(log: &Path) -> Option<SystemTime> {
 /// The one that is being written, or else the last.
 fn written(mut paths: Vec<PathBuf>) -> PathBuf {
     if paths.len() > 1 {
-        paths.sort_by_cached_key(|log| (last_written(log), log.exists()));
+        paths.sort_by_cached_key(|log| last_written(log));
     }
     paths.pop().unwrap_or_default()
 }
@@ -172,7 +173,7 @@ fn files_since(
         }
     }
     let first =
-        files.iter().filter(|_| is_rotated && !has_older).filter_map(|path| first_time(path, end_time)).min();
+        files.iter().filter(|_| is_rotated && !has_older).flat_map(|path| first_times(path, end_time)).min();
     Ok((files, first))
 }
 
@@ -194,6 +195,7 @@ impl Saved {
         follower: &mut Follower,
         parser: &mut dyn LogParser,
         now: Timestamp,
+        may_switch: bool,
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
         let mut runs = Vec::new();
@@ -204,11 +206,8 @@ impl Saved {
             counts.count("the accounting log", place, taken);
         })?;
         step.problems.iter().for_each(|(place, cause)| counts.report(place, cause));
-        // A log that was only emptied has nothing that old.
-        let long_before = self.latest_end.and_then(|end| end.checked_sub(SignedDuration::from_mins(10)).ok());
-        if step.may_repeat
-            || step.is_lost && runs.iter().any(|run| run.end.is_some() && run.end < long_before)
-        {
+        // The other of two logs has old records, unlike a log that was only emptied.
+        if step.may_repeat || step.is_lost && may_switch {
             let after = self.latest_end.and_then(|end| end.checked_add(SignedDuration::from_nanos(1)).ok());
             self.count_from = self.count_from.max(after);
         }

@@ -86,7 +86,7 @@ fn read_stream(
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();
     while let Some(line) =
-        lines.skip_zeros(progress.total.max(MAX_LINE_BYTES)).and_then(|_| lines.next_line())?
+        lines.skip_zeros(progress.total.max(MAX_LINE_BYTES / 2)).and_then(|_| lines.next_line())?
     {
         if line.number % 4096 == 0 {
             sink.progress(progress.done.get(), progress.total);

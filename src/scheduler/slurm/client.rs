@@ -1,5 +1,6 @@
 //! A Slurm cluster as it is now, over either transport.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Once};
@@ -10,6 +11,7 @@ use jiff::SignedDuration;
 use super::job::{Jobs, QueueBuilder};
 use super::limits::LimitsBuilder;
 use super::suspended::SuspendedRun;
+use super::syntax::gres;
 use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Queue, Reservation, Snapshot};
@@ -28,6 +30,7 @@ pub struct Slurm<T> {
     limits: Cache<Option<Arc<Limits>>>,
     had_limits: AtomicBool,
     warned_of_limits: Once,
+    warned_of_gres: Once,
     /// Some job has waited for a limit, which shows that they are enforced.
     saw_a_limit: AtomicBool,
     /// By array, as of the last reading.
@@ -66,6 +69,7 @@ impl<T: Transport> Slurm<T> {
             limits: Cache::new(&context.poll),
             had_limits: AtomicBool::new(false),
             warned_of_limits: Once::new(),
+            warned_of_gres: Once::new(),
             saw_a_limit: AtomicBool::new(false),
             throttles: Mutex::default(),
             max_query: Mutex::new(SignedDuration::MAX),
@@ -161,11 +165,14 @@ impl<T: Transport> Scheduler for Slurm<T> {
     fn nodes(&self, counts: &mut RecordCounts) -> Result<Self::Nodes, SourceError> {
         let config = self.config()?;
         let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
-        let mut names = HashSet::default();
+        let (mut names, mut other_gres) = (HashSet::default(), BTreeSet::new());
         self.transport.nodes(counts, &mut |row| {
             let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
                 return Err(BadRecord::new("it is listed twice"));
+            }
+            if node.is_none() {
+                other_gres.extend(gres::names(row.gres).map(Name::from));
             }
             inventory.nodes.extend(node);
             Ok(())
@@ -175,6 +182,12 @@ impl<T: Transport> Scheduler for Slurm<T> {
                 "Slurm lists no nodes",
                 "check that `scontrol show nodes` does for this user",
             ));
+        }
+        if inventory.nodes.is_empty() && !other_gres.is_empty() {
+            self.warned_of_gres.call_once(|| {
+                let (gpu, others) = (gres::gpu_name(), Vec::from_iter(other_gres).join(", "));
+                tracing::warn!("no node has the GRES {gpu}, but there are {others}; name the one that counts as a GPU with --slurm.gres");
+            });
         }
         self.transport.partitions(counts, &mut |row| {
             inventory.partitions.push(row.to_partition(

@@ -6,7 +6,6 @@ use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::client::{Slurm, hidden, label_account};
-
 use super::purge;
 use super::syntax::gres::{self, Resource};
 use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
@@ -32,7 +31,10 @@ impl<T: Transport> Slurm<T> {
         if !config.accounts_gpus {
             return Err(SourceError::unusable(
                 "Slurm does not account for GPUs",
-                "add gres/gpu to AccountingStorageTRES in slurm.conf and restart slurmctld, or give --no-accounting",
+                format!(
+                    "add gres/{} to AccountingStorageTRES in slurm.conf and restart slurmctld, give --slurm.gres if the GPUs are another GRES, or give --no-accounting",
+                    gres::gpu_name()
+                ),
             ));
         }
         let read = || self.transport.database_config();
@@ -111,6 +113,7 @@ impl<T: Transport> Slurm<T> {
         };
 
         let (mut runs, now, from) = (Vec::new(), self.context.host.now(), reading.window.from);
+        let may_be_linear = !self.config()?.is_cons_tres;
         let listed = lock(&self.suspended).take();
         let no_longer_suspended =
             listed.map_or_else(Vec::new, |listed| reading.suspended().update(&listed, now));
@@ -120,7 +123,7 @@ impl<T: Transport> Slurm<T> {
             if row.partition.is_empty() && reading.will_read_again(end) {
                 return Ok(());
             }
-            let run = row.to_run(&self.context.type_names, end)?;
+            let run = row.to_run(&self.context.type_names, end, may_be_linear)?;
             if run.uses_gpus() && reading.remember(row.index, end) {
                 reading.suspended().note_counted(&run, now);
                 runs.push(run);
@@ -138,7 +141,7 @@ impl<T: Transport> Slurm<T> {
         if !no_longer_suspended.is_empty() {
             let mut records = Vec::new();
             self.transport.runs_of(&no_longer_suspended, counts, &mut |row| {
-                row.to_run(&self.context.type_names, now)
+                row.to_run(&self.context.type_names, now, may_be_linear)
                     .map(|run| records.push((run, row.state == "SUSPENDED")))
             })?;
             runs.extend(reading.suspended().settle(&no_longer_suspended, &records, from, now));
@@ -196,7 +199,7 @@ impl<T: Transport> History for Slurm<T> {
 
         // slurmrestd does not tell whether slurmdbd purges, so only a first run shows that it has not.
         let mut may_be_purged = self.check_accounting(false)?.purge_jobs_after.is_none();
-        let mut from = since;
+        let (mut from, may_be_linear) = (since, !self.config()?.is_cons_tres);
         // A run that is in several answers is in neighbouring ones.
         let (mut earlier, mut earlier_problems) = (HashSet::default(), HashSet::default());
         while from <= until {
@@ -206,7 +209,7 @@ impl<T: Transport> History for Slurm<T> {
             let window = Window { from, to, overlapping: selection.overlapping };
             self.runs_in(window, &mut counts, &mut |row| {
                 if indices.insert(row.index) && !earlier.contains(&row.index) {
-                    runs.push(row.to_run(&self.context.type_names, now)?);
+                    runs.push(row.to_run(&self.context.type_names, now, may_be_linear)?);
                 }
                 Ok(())
             })?;

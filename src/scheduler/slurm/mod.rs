@@ -32,6 +32,11 @@ use client::Slurm;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SlurmOptions {
+    /// The GRES that counts as a GPU, such as dcu or npu (repeatable) [default: gpu]
+    #[arg(long = "slurm.gres", help_heading = "Counting", value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = |name: &str| Ok::<_, String>(name.trim_start_matches("gres/").to_owned()))]
+    gres: Vec<String>,
+
     #[command(flatten)]
     rest: rest::RestOptions,
 }
@@ -46,6 +51,7 @@ impl Driver for SlurmOptions {
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
+        syntax::gres::set_gpu_names(&self.gres);
         Ok(match rest::Rest::connect(&self.rest, context)? {
             Some(rest) => Cluster::new(Slurm::new(rest, context)),
             None => Cluster::new(Slurm::new(text::Commands::new(context), context)),
@@ -53,6 +59,7 @@ impl Driver for SlurmOptions {
     }
 
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
+        syntax::gres::set_gpu_names(&self.gres);
         Box::new(|line| Some(Box::new(text::Dump::recognise(line, context)?)))
     }
 

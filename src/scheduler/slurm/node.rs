@@ -40,7 +40,8 @@ impl NodeRow<'_> {
     /// `None` for a node that is no part of the GPU inventory.
     pub fn to_node(&self, config: &SlurmConfig, names: &TypeNames) -> Result<Option<Node>, BadRecord> {
         let state = NodeState(self.state);
-        if !(self.gres.contains("gpu") || self.configured_tres.contains("gres/gpu")) || state.has("FUTURE") {
+        let has_gpus = gres::names(self.gres).any(|name| Resource::named(name) == Some(Resource::Gpu));
+        if !(has_gpus || gres::lists_gpus(self.configured_tres)) || state.has("FUTURE") {
             return Ok(None);
         }
         if gres::parse(self.gres).any(|gres| gres.resource == Resource::Gpu && gres.count > MAX_DEVICES) {

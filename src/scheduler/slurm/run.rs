@@ -77,7 +77,8 @@ impl RunRow<'_> {
         (!gpus.is_empty()).then(|| Box::new(Wanted { gpus, partitions: self.partition.into() }))
     }
 
-    pub fn to_run(&self, names: &TypeNames, now: Timestamp) -> Result<Run, BadRecord> {
+    /// Under select/linear, only the request has the GPUs.
+    pub fn to_run(&self, names: &TypeNames, now: Timestamp, may_be_linear: bool) -> Result<Run, BadRecord> {
         // 22.05 gives a job that was cancelled before it started a start, but no allocation.
         let start = self.start.filter(|_| given(self.allocated_tres).is_some());
         // 24.11 gives the record that follows a resize the old start, and the resize as its submission.
@@ -85,8 +86,8 @@ impl RunRow<'_> {
         let start = if continuation { self.submit } else { start };
 
         let mut tres = Tres::parse(if start.is_some() { self.allocated_tres } else { self.requested_tres })?;
-        // Under select/linear, only the request has the GPUs.
-        if tres.gpus.is_none()
+        if may_be_linear
+            && tres.gpus.is_none()
             && tres.typed_gpus.is_empty()
             && let Ok(asked) = Tres::parse(self.requested_tres)
         {

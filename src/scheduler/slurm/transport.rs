@@ -78,6 +78,8 @@ pub struct SlurmConfig {
     pub preemption: Option<Preemption>,
     pub enforces_limits: Option<bool>,
     pub has_database: bool,
+    /// False where `SelectType` is not known.
+    pub is_cons_tres: bool,
     /// `gres/gpu` is in `AccountingStorageTRES`.
     pub accounts_gpus: bool,
     /// `nojobs` is in `AccountingStorageEnforce`.

@@ -68,18 +68,23 @@ fn is_packed(path: &Path) -> bool {
 
 /// Sites number archives up and down, and date them in every way, so only their records tell their order.
 pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
-    let mut sorted = Vec::from_iter(archives);
+    // Where all else is equal, a higher number is older.
+    let mut sorted = Vec::from_iter(archives.iter().rev());
     sorted.sort_by_cached_key(|archive| {
-        (first_time(&archive.path, end_time).unwrap_or(archive.modified), archive.modified)
+        // The median, as a single record may have a wrong time.
+        let times = first_times(&archive.path, end_time);
+        (*times.get(times.len().saturating_sub(1) / 2).unwrap_or(&archive.modified), archive.modified)
     });
     sorted
 }
 
-/// `None` also for a file that cannot be read, which is reported when its turn comes.
-pub fn first_time(path: &Path, end_time: EndTime) -> Option<Timestamp> {
-    let mut file = LogFile::open(path).ok()??;
+/// Of the first few records, sorted. A file that cannot be read has none, and is reported when its turn comes.
+pub fn first_times(path: &Path, end_time: EndTime) -> Vec<Timestamp> {
+    let Ok(Some(mut file)) = LogFile::open(path) else { return Vec::new() };
     let times = std::iter::from_fn(|| file.advance().ok()?.then(|| end_time(&file.record.bytes)));
-    times.take(MAX_RECORDS_WITHOUT_A_TIME).flatten().next()
+    let mut times = Vec::from_iter(times.take(MAX_RECORDS_WITHOUT_A_TIME).flatten().take(9));
+    times.sort_unstable();
+    times
 }
 
 fn marks_an_archive(suffix: &str) -> bool {

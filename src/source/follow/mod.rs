@@ -14,7 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use archives::Archive;
-pub use archives::{EndTime, archives, first_time, oldest_first};
+pub use archives::{EndTime, archives, first_times, oldest_first};
 use file::{Digest, LogFile};
 pub use step::{LogPosition, Step, Take};
 

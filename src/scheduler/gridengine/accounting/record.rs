@@ -87,11 +87,6 @@ impl<'a> Record<'a> {
             let count = line.split(':').count();
             BadRecord::new(format!("it has {count} fields, and an accounting record has at least 43"))
         };
-        if has_second_record(line) {
-            return Err(BadRecord::new(
-                "it holds several records, or a piece of one; end each with a line feed",
-            ));
-        }
         let (mut leading, mut rest) = ([""; LEADING_FIELDS], line);
         for field in &mut leading {
             let end = rest.bytes().position(|byte| byte == b':').ok_or_else(too_few)?;
@@ -101,6 +96,11 @@ impl<'a> Record<'a> {
         let field = |position: usize| leading[position - 1];
         let signed = |name, text: &str| text.parse().map_err(|_| BadRecord::field(name, text));
         let job_number = number("job_number", field(6))?;
+        if has_second_record(line) {
+            return Err(BadRecord::new(
+                "it holds several records, or a piece of one; end each with a line feed",
+            ));
+        }
         let is_in_seconds = matches!(field(9).len(), 9 | 10);
         let (category, after) =
             split_category(rest, is_in_seconds).ok_or_else(|| match rest.split(':').nth(3) {
@@ -140,7 +140,11 @@ impl<'a> Record<'a> {
 /// disk leaves a piece of a record, and the next one follows on the same line.
 fn has_second_record(line: &str) -> bool {
     static HEAD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u):[0-9]+:[^:]*:-?[0-9]+:[0-9]{9,16}(:0|:[0-9]{9,16}){2}:-?[0-9]+:-?[0-9]+:[0-9.]+:[0-9]+(\.[0-9]+)?:").expect("the pattern is a constant")
+        // The times of a job that never started could be figures of usage, so that needs a word as its account.
+        let started = r"[^:]*:-?[0-9]{1,4}(:[0-9]{9,16}){3}";
+        let never_started = r"[^:]*[A-Za-z][^:]*:-?[0-9]{1,4}:[0-9]{9,16}:0:[0-9]+";
+        Regex::new(&format!(r"(?-u):[0-9]+:({started}|{never_started})(:-?[0-9]+){{2}}:[0-9.]+:"))
+            .expect("the pattern is a constant")
     });
     let after_own = memchr::memchr_iter(b':', line.as_bytes()).nth(4);
     after_own.is_some_and(|colon| HEAD.is_match(&line.as_bytes()[colon + 1..]))

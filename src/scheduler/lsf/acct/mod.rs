@@ -42,14 +42,17 @@ pub fn end_time(line: &[u8]) -> Option<Timestamp> {
 
 impl LogParser for AcctParser {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
-        let Err(cause) = self.parse_record(line, runs) else { return Ok(()) };
         // When the disk has been full, a whole record can follow the stump of another.
         let mut starts = memchr::memmem::find_iter(line, record::START).filter(|start| *start > 0).peekable();
-        if starts.peek().is_none() {
-            return Err(cause);
-        }
+        let (before, has_second_start) = (runs.len(), starts.peek().is_some());
         while let Some(start) = starts.next() {
             self.parse_record(&line[start..*starts.peek().unwrap_or(&line.len())], runs).ok();
+        }
+        if runs.len() == before {
+            let read = self.parse_record(line, runs);
+            if read.is_ok() || !has_second_start {
+                return read;
+            }
         }
         Err(BadRecord::new(record::RUN_TOGETHER))
     }

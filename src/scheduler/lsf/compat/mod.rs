@@ -1,4 +1,4 @@
-//! `GPU_ALLOC_COMPAT`, the string in which LSF records the GPUs of each task. See docs/lsf.md.
+//! `GPU_ALLOC_COMPAT`, the string in which LSF records the GPUs of each task. See docs/gpu-alloc-compat.md.
 
 mod decode;
 #[cfg(test)]

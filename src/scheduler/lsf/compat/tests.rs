@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::testing::seeded;
 
-/// Writes the string by the grammar in docs/lsf.md.
+/// Writes the string by the grammar in docs/gpu-alloc-compat.md.
 #[derive(Default)]
 struct Encoder {
     /// Added to the length of each host's name, as when a name was shortened afterwards.

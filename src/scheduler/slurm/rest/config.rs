@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::access::Privacy;
 use super::values::{Number, Text};
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
+use crate::scheduler::slurm::syntax::gres;
 use crate::scheduler::slurm::transport::{Backlog, SlurmConfig};
 
 /// Only v0.0.45 has it.
@@ -51,7 +52,7 @@ impl Config {
                 .and_then(|mode| Preemption::new(self.preempt_type.as_deref().unwrap_or_default(), mode)),
             enforces_limits: Some(self.accounting_storage_enforce.lists("limits")),
             has_database: self.accounting_storage_type.contains("slurmdbd"),
-            accounts_gpus: self.accounting_storage_tres.lists("gres/gpu"),
+            accounts_gpus: gres::lists_gpus(&self.accounting_storage_tres),
             records_no_jobs: self.accounting_storage_enforce.lists("nojobs"),
             checks_accounts: self.accounting_storage_enforce.lists("associations"),
             ..SlurmConfig::default()

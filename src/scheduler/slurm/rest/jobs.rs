@@ -155,9 +155,11 @@ impl Job {
         if total == 0 || !Tres::parse(allocated).is_ok_and(adds_to) {
             return allocated.into();
         }
-        let others = list(allocated).filter(|item| !item.starts_with("gres/gpu")).map(str::to_owned);
+        let is_gpu = |item: &str| gres::parse(item).any(|gres| gres.resource == Resource::Gpu);
+        let gpu = gres::gpu_name();
+        let others = list(allocated).filter(|item| !is_gpu(item)).map(str::to_owned);
         let typed = held.iter().filter(|(name, _)| !name.is_empty());
-        let typed = typed.map(|(name, count)| format!("gres/gpu:{name}={count}"));
-        others.chain([format!("gres/gpu={total}")]).chain(typed).collect::<Vec<_>>().join(",").into()
+        let typed = typed.map(|(name, count)| format!("gres/{gpu}:{name}={count}"));
+        others.chain([format!("gres/{gpu}={total}")]).chain(typed).collect::<Vec<_>>().join(",").into()
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::{Number, Text};
 use crate::scheduler::slurm::node::NodeRow;
-use crate::scheduler::slurm::syntax::given;
+use crate::scheduler::slurm::syntax::{given, gres};
 use crate::scheduler::slurm::transport::Taken;
 
 /// The flags that `scontrol` prints, in its order, so that a node's state reads the same from both.
@@ -80,7 +80,7 @@ impl Node {
     /// A node's TRES have GPUs only if `AccountingStorageTRES` does. slurmdbd's list of TRES proves
     /// nothing: it has those of all clusters, and of the past.
     pub fn accounts_gpus(&self) -> bool {
-        self.tres.contains("gres/gpu=")
+        gres::lists_gpus(&self.tres)
     }
 
     pub fn give(&self, take: &mut dyn FnMut(&NodeRow<'_>) -> Taken) -> Taken {

@@ -1,7 +1,41 @@
 //! Generic resources, as nodes and requests list them.
 
-use super::{count, given, ranges, split_outside};
+use std::sync::OnceLock;
+
+use super::{count, given, list, ranges, split_outside};
 use crate::model::ShareKind;
+
+/// From `--slurm.gres`. A process reads one cluster, and nearly every parser needs this.
+static GPU_NAMES: OnceLock<Vec<String>> = OnceLock::new();
+
+pub fn set_gpu_names(names: &[String]) {
+    if !names.is_empty() {
+        GPU_NAMES.get_or_init(|| names.to_vec());
+    }
+}
+
+/// For a message, or to write a TRES.
+pub fn gpu_name() -> &'static str {
+    GPU_NAMES.get().map_or("gpu", |names| &names[0])
+}
+
+/// Reads `gres/gpu` or `gres/gpu:a100`, and gives the type too.
+pub fn tres_name(name: &str) -> Option<(Resource, Option<&str>)> {
+    let name = name.strip_prefix("gres/")?;
+    let (name, type_name) = name.split_once(':').map_or((name, None), |(name, kind)| (name, Some(kind)));
+    Some((Resource::named(name)?, type_name))
+}
+
+/// Whether `cpu,gres/gpu` or `cpu=4,gres/gpu=2` has the GPUs of all types.
+pub fn lists_gpus(tres: &str) -> bool {
+    list(tres).any(|item| item.split('=').next().and_then(tres_name) == Some((Resource::Gpu, None)))
+}
+
+/// Of every resource in `dcu:Hygon:8(S:0-1),bandwidth:4G`.
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
+    split_outside(given(text).unwrap_or_default(), b'(', b')')
+        .filter_map(|item| item.split([':', '(']).next())
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resource {
@@ -13,8 +47,11 @@ impl Resource {
     pub const SHARES: [ShareKind; 2] = [ShareKind::Shard, ShareKind::Mps];
 
     pub fn named(name: &str) -> Option<Self> {
+        let is_gpu = GPU_NAMES
+            .get()
+            .map_or(name == "gpu", |names| names.iter().any(|gpu| gpu.eq_ignore_ascii_case(name)));
         match name {
-            "gpu" => Some(Self::Gpu),
+            _ if is_gpu => Some(Self::Gpu),
             "shard" => Some(Self::Share(ShareKind::Shard)),
             "mps" => Some(Self::Share(ShareKind::Mps)),
             _ => None,

@@ -1,6 +1,6 @@
 //! Trackable resources. They mention GPUs, and each type of GPU, only if `AccountingStorageTRES` does.
 
-use super::gres::Resource;
+use super::gres::{Resource, tres_name};
 use super::{count, list, mebibytes};
 use crate::model::ShareKind;
 use crate::scheduler::BadRecord;
@@ -34,17 +34,19 @@ impl<'a> Tres<'a> {
                 }
                 "node" => &mut tres.nodes,
                 "billing" => &mut tres.billing,
-                "gres/gpu" => &mut tres.gpus,
-                "gres/shard" => &mut tres.shards,
-                "gres/mps" => &mut tres.mps,
-                _ => {
-                    if let Some(type_name) = name.strip_prefix("gres/gpu:") {
+                _ => match tres_name(name) {
+                    Some((Resource::Gpu, None)) => &mut tres.gpus,
+                    Some((Resource::Share(ShareKind::Shard), None)) => &mut tres.shards,
+                    Some((Resource::Share(ShareKind::Mps), None)) => &mut tres.mps,
+                    Some((Resource::Gpu, Some(type_name))) => {
                         tres.typed_gpus.push((type_name, count(value).ok_or_else(bad)?));
+                        continue;
                     }
-                    continue;
-                }
+                    _ => continue,
+                },
             };
-            *total = Some(count(value).ok_or_else(bad)?);
+            // Several GRES may count as GPUs.
+            *total = Some(count(value).ok_or_else(bad)?.saturating_add(total.unwrap_or(0)));
         }
         Ok(tres)
     }

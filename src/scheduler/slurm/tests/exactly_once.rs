@@ -172,7 +172,7 @@ impl Scene {
             let store = || Store::open(self.folder.path(), "slurm", "c").unwrap();
             match step {
                 Step::Poll => _ = self.poll(),
-                Step::Save => store().0.save(&self.totals).unwrap(),
+                Step::Save => store().0.save(&self.totals, true).unwrap(),
                 Step::Kill => (self.totals, self.slurm) = (store().1, connect(&self.world)),
                 step => self.change_world(step),
             }

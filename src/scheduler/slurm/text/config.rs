@@ -1,7 +1,7 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
-use crate::scheduler::slurm::syntax::{given, list};
+use crate::scheduler::slurm::syntax::{given, gres, list};
 use crate::scheduler::slurm::transport::{DatabaseConfig, SlurmConfig};
 use crate::source::SourceError;
 
@@ -80,7 +80,8 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
         preemption: preemption.and_then(|(plugin, mode)| Preemption::new(plugin, mode)),
         enforces_limits: Some(settings.lists("AccountingStorageEnforce", "limits")),
         has_database,
-        accounts_gpus: settings.lists("AccountingStorageTRES", "gres/gpu"),
+        is_cons_tres: settings.lists("SelectType", "select/cons_tres"),
+        accounts_gpus: settings.get("AccountingStorageTRES").is_some_and(gres::lists_gpus),
         records_no_jobs: settings.lists("AccountingStorageEnforce", "nojobs"),
         checks_accounts: settings.lists("AccountingStorageEnforce", "associations"),
         hides_jobs: private[0] && !sees_everything,

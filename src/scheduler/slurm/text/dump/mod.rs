@@ -8,6 +8,7 @@ mod row;
 
 use std::borrow::Cow;
 
+use super::values;
 use crate::model::{GpuKind, Run};
 use crate::scheduler::{BadRecord, Context, LogParser, Taken};
 use crate::source::{MAX_LINE_BYTES, lossy};
@@ -83,7 +84,11 @@ impl Dump {
                 return Err(misfit(""));
             }
         }
-        let whole = readings.iter().filter(|(_, left)| *left == 0);
+        // In a row of the right length, an `Elapsed` that cannot be read is ignored.
+        let has_elapsed = |fields: &[Cow<'_, str>]| {
+            header.position("Elapsed").is_none_or(|at| values::seconds(&fields[at]).is_some())
+        };
+        let whole = readings.iter().filter(|(fields, left)| *left == 0 && has_elapsed(fields));
         let mut rows: Vec<_> =
             whole.filter_map(|(fields, _)| self.reader.read(header, fields).ok()).collect();
         rows.dedup();

@@ -101,7 +101,7 @@ impl RowReader {
             requested_tres: text("ReqTRES"),
         };
 
-        let mut run = row.to_run(&self.names, self.now)?;
+        let mut run = row.to_run(&self.names, self.now, true)?;
         let span = row.start.zip(row.end).map(|(start, end)| i128::from(end.as_second() - start.as_second()));
         let is_local = text("Start").parse::<Timestamp>().is_err() && text("Start").contains(':');
         let is_from_another_zone =
