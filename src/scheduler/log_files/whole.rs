@@ -81,13 +81,13 @@ fn read_stream(
     let is_gzipped = raw.fill_buf()?.starts_with(gzip::MAGIC);
     let text: Box<dyn BufRead + '_> = if is_gzipped { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
 
+    // A plain file may have any number, but a pipe or a compressed file could go on for ever.
+    let max_zeros = if is_gzipped { 0 } else { progress.total }.max(MAX_LINE_BYTES / 2);
     let mut lines = Lines::new(text);
     let mut parser = None;
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();
-    while let Some(line) =
-        lines.skip_zeros(progress.total.max(MAX_LINE_BYTES / 2)).and_then(|_| lines.next_line())?
-    {
+    while let Some(line) = lines.skip_zeros(max_zeros).and_then(|_| lines.next_line())? {
         if line.number % 4096 == 0 {
             sink.progress(progress.done.get(), progress.total);
         }

@@ -43,17 +43,22 @@ pub fn end_time(line: &[u8]) -> Option<Timestamp> {
 impl LogParser for AcctParser {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
         // When the disk has been full, a whole record can follow the stump of another.
-        let mut starts = memchr::memmem::find_iter(line, record::START).filter(|start| *start > 0).peekable();
-        let (before, has_second_start) = (runs.len(), starts.peek().is_some());
-        while let Some(start) = starts.next() {
-            self.parse_record(&line[start..*starts.peek().unwrap_or(&line.len())], runs).ok();
+        let starts = memchr::memmem::find_iter(line, record::START).filter(|start| *start > 0);
+        let starts: Vec<_> = starts.collect();
+        let mut last = Vec::new();
+        if let Some(&start) = starts.last() {
+            _ = self.parse_record(&line[start..], &mut last);
         }
-        if runs.len() == before {
-            let read = self.parse_record(line, runs);
-            if read.is_ok() || !has_second_start {
-                return read;
+        if last.is_empty() {
+            return self.parse_record(line, runs);
+        }
+        for (from, &to) in [0].into_iter().chain(starts.iter().copied()).zip(&starts) {
+            let before = runs.len();
+            if self.parse_record(line[from..to].trim_ascii_end(), runs).is_err() {
+                runs.truncate(before);
             }
         }
+        runs.append(&mut last);
         Err(BadRecord::new(record::RUN_TOGETHER))
     }
 
