@@ -1,17 +1,9 @@
 //! The capture that is built into the binary.
 
-use jiff::Timestamp;
-
-use super::backfill::end::HEAD;
 use crate::source::SourceError;
 use crate::source::capture::Capture;
 
 pub const NOTE: &str = "The demo was recorded on a real Slurm, and its workload is generated.";
-
-/// The counters of the demo begin where `backfill --demo` ends, so that no run is in both.
-pub fn counting_began(clock: Timestamp) -> Timestamp {
-    clock - HEAD
-}
 
 macro_rules! built_in {
     ($($file:literal),* $(,)?) => {

@@ -119,9 +119,14 @@ impl Store {
     }
 
     /// Takes no lock and writes nothing, so it works beside a running exporter.
-    #[allow(dead_code)]
     pub fn read(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Totals, StateError> {
         load(&folder(state_dir, scheduler, cluster)).map(|(totals, _)| totals)
+    }
+
+    /// As `read`, for each cluster that has a state.
+    pub fn read_all(state_dir: &Path) -> Result<Vec<Totals>, StateError> {
+        let folders = fs::read_dir(state_dir).map_err(at(state_dir))?.flatten().map(|entry| entry.path());
+        folders.filter(|path| path.is_dir()).map(|folder| load(&folder).map(|(totals, _)| totals)).collect()
     }
 
     pub fn path(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! `free`, `report` and the API, through the real binary.
 
+mod backfill;
 mod free;
 mod histories;
 mod periods;

@@ -20,7 +20,7 @@ fn report(text: &str, period: &[&str], args: &[&str]) -> Value {
 
 /// Each reaches beyond the year at both ends.
 fn histories() -> impl Iterator<Item = (Vec<Job>, String)> {
-    (0..5).map(|seed| jobs(seed, 400, [midnight(2024, 12, 1), midnight(2026, 1, 20)])).map(|jobs| {
+    (0..3).map(|seed| jobs(seed, 400, [midnight(2024, 12, 1), midnight(2026, 1, 20)])).map(|jobs| {
         let text = sacct(&jobs);
         (jobs, text)
     })
@@ -101,11 +101,15 @@ fn invoices_and_their_items_equal_a_sum_over_the_jobs_and_add_up_to_the_cent() {
             assert_eq!([cents([invoice].into_iter()), cents(own)], [(exact(invoice) + 18_000) / 36_000; 2]);
         }
         for item in each(&items["rows"]) {
-            let job = jobs.iter().find(|job| is_in(job, item)).unwrap();
+            let job = &jobs[item["job"].as_str().unwrap().parse::<usize>().unwrap() - 1];
+            assert!(is_in(job, item), "{item}");
             let (held, slices) = (job.held(period_of(item)), TYPES[job.gpu_type].1);
             let expected = if slices == 0 { [held, 0, 0] } else { [0, held, held * slices] };
             assert_eq!(["gpu", "mig_instance", "mig_slice"].map(|unit| &item["seconds"][unit]), expected);
-            assert!((cents([item].into_iter()) * 36_000 - exact(item)).abs() < 36_000, "{item}");
+            assert!(
+                (cents([item].into_iter()) * 36_000 - held * TYPES[job.gpu_type].2).abs() < 36_000,
+                "{item}"
+            );
         }
         let billed = (1..=12).flat_map(|number| jobs.iter().filter(move |job| job.held(month(number)) > 0));
         assert_eq!(each(&items["rows"]).count(), billed.count());

@@ -1,7 +1,7 @@
 //! `backfill`: the past from accounting, as files that promtool turns into Prometheus's blocks.
 
 mod blocks;
-pub mod end;
+mod end;
 
 use std::fs;
 use std::io::{self, Write};
@@ -23,10 +23,13 @@ use crate::metrics::{HISTORY_LABELS, HistorySeries};
 use crate::model::{GpuCount, Name, Run};
 use blocks::{BLOCK_HOURS, Blocks};
 
+/// One record with a wrong date must not fill the disk.
+const MAX_YEARS: u64 = 10;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   hpc-gpu-exporter backfill --output history --label job=gpus --label instance=login1:10077
-  hpc-gpu-exporter backfill --output history --label job=gpus --label instance=login1:10077 --since 2025
+  hpc-gpu-exporter backfill --output history --label job=gpus --since 2025 --until 2026-03-01
   hpc-gpu-exporter backfill --output history --label job=gpus --capacity a100=64 lsb.acct lsb.acct.1.gz
   hpc-gpu-exporter backfill --output history --label job=gpus --label cluster=demo --demo")]
 pub struct BackfillArgs {
@@ -95,16 +98,14 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let mut records = Records::open(&args.files, flags, &context, Bounds::default(), true)?;
 
     // The demo is moved to the present, where a dashboard looks and retention spares it.
-    let moves = flags.demo && args.files.is_empty() && since.or(until).is_none();
+    let moves = flags.demo && args.files.is_empty() && until.is_none();
     let shift = if moves {
         Timestamp::now().duration_since(now.timestamp()).as_secs().div_euclid(STEP) * STEP
     } else {
         0
     };
-    let until = match moves {
-        true => demo::counting_began(now.timestamp()),
-        false => end::choose(until)?,
-    };
+    let until =
+        end::choose(until.or(moves.then(|| now.timestamp() - end::HEAD)), flags, records.settings.as_ref())?;
     let reach = match context.host.replayed() {
         _ if flags.demo || !args.files.is_empty() => None,
         Some(_) => now.checked_sub(1.day()).ok(),
@@ -120,8 +121,13 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let (mut activity, mut accounts, mut failure) = (Activity::default(), HashMap::default(), None);
     let mut unread = records.read(&mut |run| {
         activity.add(run);
+        if !run.uses_gpus() {
+            return;
+        }
+        let is_full = accounts.len() >= flags.max_accounts;
         let account = accounts.entry(run.account.clone()).or_insert_with(|| {
-            account_label(&records, &run.account).map_err(|error| failure = Some(error)).unwrap_or_default()
+            let label = if is_full { Ok("other".into()) } else { account_label(&records, &run.account) };
+            label.map_err(|error| failure = Some(error)).unwrap_or_default()
         });
         if *account == run.account {
             timeline.add(run)
@@ -130,6 +136,9 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
         }
     })?;
     failure.map_or(Ok(()), Err)?;
+    if accounts.len() > flags.max_accounts {
+        say("some accounts are written as \"other\"; to name them all, raise --accounting.max-accounts");
+    }
 
     // Time of which the records say nothing would pass for time in which nothing ran.
     unread.missing.note(now.time_zone()).inspect(|note| say(note));
@@ -137,12 +146,17 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let known = activity.0.unwrap_or(ALWAYS.end..ALWAYS.end);
     period.start = period.start.max(horizon).max(known.start - known.start.rem_euclid(STEP));
     if !args.files.is_empty() {
+        say(report::FILES_ONLY);
         // Two more steps, in which the gauges return to 0.
         period.end = period.end.min(known.end.saturating_add(2 * STEP));
     }
     ensure!(
         !period.is_empty(),
-        "no job is known to have run or waited before {until:.0} in that time; check the input and the dates"
+        "no job is known to have run or waited in the period, which ends at {until:.0}; check the input and the dates"
+    );
+    ensure!(
+        period.end.abs_diff(period.start) <= MAX_YEARS * 366 * 86400,
+        "the history would be over {MAX_YEARS} years long; give a later --since"
     );
 
     let folder = std::path::absolute(&args.output)?;
@@ -155,6 +169,9 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     if flags.demo {
         say(demo::NOTE);
     }
+    if moves {
+        say("the demo's history has been moved to the present; give --until to keep its recorded times");
+    }
     print_commands(&folder, &files, period.start + shift)?;
     unread.into_result()
 }
@@ -164,12 +181,14 @@ fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -
     let (capacity, basis) = report::capacity(records, declared, now);
     basis.problems().iter().for_each(|problem| say(problem));
     match (&basis, basis.word()) {
-        (Basis::Events { has_memberships: true, .. } | Basis::Declared { .. }, Some(word)) => {
+        (Basis::Events { has_memberships: true, .. }, Some(word)) => (capacity, word),
+        (Basis::Declared { .. }, Some(word)) => {
+            basis.notes().iter().for_each(|note| say(note));
             (capacity, word)
         }
         _ => {
             say(
-                "the past capacity is not known, so of the states only allocated is written; give --capacity if it has not changed",
+                "the past capacity is not known, so allocated is the only state written; give --capacity if it has not changed",
             );
             (Capacity::constant(None, &[]), "unknown")
         }
@@ -194,11 +213,14 @@ fn write(
     folder: &Path,
 ) -> anyhow::Result<(Vec<PathBuf>, u64)> {
     fs::create_dir_all(folder)?;
-    let style = ProgressStyle::with_template("writing {wide_bar} {percent}%, {eta} left")?;
-    let bar = ProgressBar::new(period.end.abs_diff(period.start)).with_style(style);
+    let style = ProgressStyle::with_template("writing {wide_bar} {percent}%, {msg} so far, {eta} left")?;
+    let bar = ProgressBar::new(period.end.abs_diff(period.start)).with_style(style).with_message("0 B");
     let mut blocks = Blocks::new(folder);
     let written = timeline.replay(period, |point| {
         bar.set_position(point.time.abs_diff(period.start));
+        if point.time % 86400 == 0 {
+            bar.set_message(HumanBytes(blocks.bytes).to_string());
+        }
         let mut result = blocks.move_to(point.time + shift);
         series.samples(point, &mut |sample| {
             if result.is_ok() {

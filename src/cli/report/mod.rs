@@ -18,7 +18,7 @@ use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::Format;
 use super::owners::OwnerFilter;
-use super::{config, runs, table};
+use super::{config, demo, runs, table};
 use crate::ledger::period::{
     ALWAYS, Activity, Bill, Capacity, Costs, Grouping, Key, Period, Tally, Unit, WaitTable,
 };
@@ -28,6 +28,7 @@ pub use notes::Basis;
 pub use records::Records;
 pub use sheet::local_time;
 
+pub const FILES_ONLY: &str = "Only the jobs in the files count, so any that had not ended may be missing.";
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Debug, clap::Args)]
@@ -229,12 +230,10 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let caveats = [
         (context.saw_own_jobs_only(), runs::OWN_JOBS_ONLY),
         (bounds.was_cut_to_now, "The period is not over, so it ends at the present."),
+        (!args.files.is_empty(), FILES_ONLY),
+        (flags.demo, demo::NOTE),
         (
-            !args.files.is_empty(),
-            "Only the jobs in the files count, so any that had not ended may be missing.",
-        ),
-        (
-            args.files.is_empty() && context.host.replayed().is_some(),
+            args.files.is_empty() && flags.replay.is_some(),
             "A recording holds only the jobs of its last hours.",
         ),
     ];

@@ -27,7 +27,7 @@ impl Basis {
         }
     }
 
-    fn notes(&self) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let note = match self {
             Self::Events { has_memberships: true, .. } => {
                 "Capacity and down time are from the scheduler's events and maintenance reservations."

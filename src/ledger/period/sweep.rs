@@ -166,7 +166,7 @@ impl<T> Ranked<T> {
 
 pub struct Sweep {
     /// With no rows.
-    pub(super) facts: Utilization,
+    facts: Utilization,
     runs_since: Option<i64>,
     walk: Walk,
     pools: Pools,

@@ -156,9 +156,6 @@ impl Timeline {
             self.holders.into_iter().map(|(holder, series)| (series, holder)).collect();
         let mut allocated = self.allocated.walk_from(period.start);
         let mut sweep = self.tally.finish(period, None);
-        // The states begin with the scheduler's record of its nodes.
-        let states_since = sweep.facts.recorded_since.max(sweep.facts.events_since).unwrap_or(period.start);
-        sweep.until(states_since);
 
         let mut point = Point { time: period.start, ..Point::default() };
         loop {
