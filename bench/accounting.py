@@ -1,45 +1,17 @@
 """`jobs --all --format json` on a million records, against Grid Engine's own `qacct -j`."""
 
 import contextlib
-import os
 import subprocess
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import gridengine_accounting
 import lsf_accounting
-from measure import ROOT, Figure, Process, require
+from measure import ROOT, Figure, cost, require
 
 RECORDS = 1_000_000
 LAB = ROOT / "tests/lab/gridengine"
 ROUNDS = 3
-
-
-@dataclass(frozen=True, order=True)
-class Cost:
-    cpu_seconds: float
-    peak_mb: float
-    records: int
-
-
-def cost(record_begins: str, *command: str | Path) -> Cost:
-    """The records in the output are counted, to be sure that all were printed."""
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE) as process,
-        subprocess.Popen(
-            ["grep", "-c", f"^{record_begins}"], stdin=process.stdout, stdout=subprocess.PIPE
-        ) as count,
-    ):
-        # The peak that wait4 gives begins at the size of this script.
-        peak = 0.0
-        while count.poll() is None:
-            peak = max(peak, Process(process.pid).peak_mb())
-            time.sleep(0.05)
-        _, status, usage = os.wait4(process.pid, 0)
-        require(f"the exit status of {command}", status, 0)
-        return Cost(usage.ru_utime + usage.ru_stime, peak, int(count.communicate()[0]))
 
 
 @contextlib.contextmanager

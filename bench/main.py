@@ -13,6 +13,7 @@ from pathlib import Path
 import accounting
 import generated
 import grown
+import history
 from measure import ROOT, Figure
 
 PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
@@ -20,6 +21,8 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "churn": generated.churn,
     "scale": generated.scale,
     "accounting": accounting.figures,
+    "backfill": history.backfill,
+    "report": history.report,
 }
 
 

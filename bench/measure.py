@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,6 +53,31 @@ class Process:
         """0 once it has exited."""
         match = re.search(rf"{key}:\s+(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
         return int(match[1]) * 1024 / 1e6 if match else 0
+
+
+@dataclass(frozen=True, order=True)
+class Cost:
+    cpu_seconds: float
+    peak_mb: float
+    records: int
+
+
+def cost(record_begins: str, *command: str | Path) -> Cost:
+    """The records in the output are counted, to be sure that all were printed."""
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE) as process,
+        subprocess.Popen(
+            ["grep", "-c", f"^{record_begins}"], stdin=process.stdout, stdout=subprocess.PIPE
+        ) as count,
+    ):
+        # The peak that wait4 gives begins at the size of this script.
+        peak = 0.0
+        while count.poll() is None:
+            peak = max(peak, Process(process.pid).peak_mb())
+            time.sleep(0.05)
+        _, status, usage = os.wait4(process.pid, 0)
+        require(f"the exit status of {command}", status, 0)
+        return Cost(usage.ru_utime + usage.ru_stime, peak, int(count.communicate()[0]))
 
 
 def found(pattern: str, text: str) -> str:

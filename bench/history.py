@@ -1,0 +1,95 @@
+"""`backfill` on a year of a million runs against promtool, and how `report` by state grows."""
+
+import json
+import random
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import slurm_cluster
+from measure import ROOT, Cost, Figure, cost, require, total
+
+RUNS = 1_000_000
+ACCOUNTS = 140
+TYPES = ["a100", "h100", "l40s"]
+YEAR = range(1_735_689_600, 1_767_225_600)  # 2025
+HEADER = "JobID|User|Account|Partition|QOS|State|Eligible|Start|End|NodeList|AllocTRES\n"
+OUTCOMES = ["COMPLETED"] * 7 + ["FAILED", "TIMEOUT", "CANCELLED"]
+ROUNDS = 3
+
+
+def row(chance: random.Random, job: int, owner: str, nodes: list[str], gpus: str) -> tuple[str, int]:
+    """Also gives the seconds of the run, which lies within the year."""
+    wait, seconds = int(chance.expovariate(1 / 1800)), 1 + min(int(chance.expovariate(1 / 7200)), 86_400)
+    start = chance.randrange(YEAR.start + wait, YEAR.stop - 2 * 86_400)
+    times = f"{start - wait}|{start}|{start + seconds}"
+    held = f"{','.join(nodes)}|{gpus},node={len(nodes)}"
+    return f"{job}|{owner}|normal|{chance.choice(OUTCOMES)}|{times}|{held}\n", seconds
+
+
+def write_year(path: Path) -> int:
+    """Each account keeps to one type. Returns the GPU-seconds."""
+    chance, gpu_seconds = random.Random(1), 0
+    with open(path, "w", encoding="ascii") as file:
+        file.write(HEADER)
+        for job in range(1, RUNS + 1):
+            account, gpus = chance.randrange(ACCOUNTS), chance.choice([1, 1, 2, 4])
+            gpu_type = TYPES[account % len(TYPES)]
+            owner = f"user{account}_{chance.randrange(5)}|project{account}|{gpu_type}"
+            text, seconds = row(chance, job, owner, ["n1"], f"gres/gpu={gpus},gres/gpu:{gpu_type}={gpus}")
+            file.write(text)
+            gpu_seconds += gpus * seconds
+    return gpu_seconds
+
+
+def backfill(binary: Path, folder: Path) -> Iterator[Figure]:
+    subprocess.run([ROOT / "tests/live/install-monitoring"], check=True)
+    gpu_seconds = write_year(folder / "year")
+    flags = [f"--output={folder}/history", f"--state-dir={folder}/state", "--label=job=gpus", "--until=2026"]
+    flags += ["--label=instance=login1:10077", "--capacity=" + ",".join(f"{name}=256" for name in TYPES)]
+    ours = cost("promtool", binary, "backfill", *flags, folder / "year")
+    files = sorted((folder / "history").iterdir())
+    require("commands", ours.records, len(files))
+    ending = subprocess.check_output(["tail", "-n2000", files[-1]], text=True).splitlines()
+    last_time = ending[-2].rpartition(" ")[2]
+    last = "\n".join(line.rpartition(" ")[0] for line in ending if line.endswith(f" {last_time}"))
+    require("GPU-seconds", total(last, "hpc_gpu_account_finished_device_seconds_total"), gpu_seconds)
+
+    load = ["promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=486h"]
+    theirs = [cost("0", *load, file, folder / "blocks") for file in files]
+    require("blocks", sum(each.records for each in theirs), len(files))
+    seconds, gigabytes = sum(each.cpu_seconds for each in theirs), sum(f.stat().st_size for f in files) / 1e9
+    shutil.rmtree(folder / "history")
+    detail = f"{ours.cpu_seconds:.1f} s; promtool {seconds:.1f} s; {gigabytes:.1f} GB in {len(files)} files"
+    yield Figure("CPU of backfill / promtool", ours.cpu_seconds / seconds, "x", detail, at_most=2)
+    yield Figure("peak memory of backfill", ours.peak_mb, "MB", f"{RUNS:,} runs", at_most=200)
+
+
+def report_cost(binary: Path, folder: Path, jobs: int) -> Cost:
+    """One job in twenty has 10 untyped GPUs on 3 nodes, which may be of any type and partition."""
+    chance, racks, gpu_seconds = random.Random(2), slurm_cluster.Cluster(1).racks, 0
+    racks = [rack for rack in racks if rack.gpu_type in slurm_cluster.CARDS]
+    with open(folder / "jobs", "w", encoding="ascii") as file:
+        file.write(HEADER)
+        for job in range(1, jobs + 1):
+            gpus, nodes = (2, 1) if job % 20 else (10, 3)
+            hosts = [
+                rack.node(chance.randrange(slurm_cluster.RACK_NODES)) for rack in chance.sample(racks, nodes)
+            ]
+            text, seconds = row(chance, job, "user|project|all", hosts, f"gres/gpu={gpus}")
+            file.write(text)
+            gpu_seconds += gpus * seconds
+    command = [str(binary), "report", "--scheduler=slurm", f"--bin-dir={folder}/cluster", "--format=json"]
+    command.append(f"{folder}/jobs")
+    report = json.loads(subprocess.check_output(command))
+    require("GPU-seconds", report["totals"][0]["seconds"]["allocated"], gpu_seconds)
+    return sorted(cost("{", *command) for _ in range(ROUNDS))[ROUNDS // 2]
+
+
+def report(binary: Path, folder: Path) -> Iterator[Figure]:
+    slurm_cluster.write(folder / "cluster", 1)
+    few, many = (report_cost(binary, folder, jobs).cpu_seconds for jobs in (50_000, 200_000))
+    yield Figure(
+        "CPU of report, 200,000 jobs / 50,000", many / few, "x", f"{many:.2f} s; {few:.2f} s", at_most=5
+    )
