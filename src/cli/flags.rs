@@ -126,6 +126,10 @@ pub struct Flags {
     #[arg(default_value = "/metrics")]
     pub telemetry_path: String,
 
+    /// The heading of the status page [default: the cluster's name]
+    #[arg(long = "web.page-title", help_heading = "Web", value_name = "TEXT")]
+    pub page_title: Option<String>,
+
     /// TLS and passwords, in the format of Prometheus's exporter-toolkit
     #[arg(long = "web.config.file", help_heading = "Web", value_name = "FILE")]
     pub web_config_file: Option<PathBuf>,

@@ -35,6 +35,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
             flags.listen_addresses.clone()
         },
         telemetry_path: flags.telemetry_path.clone(),
+        page_title: flags.page_title.clone().filter(|title| !title.is_empty()),
         config_file: flags.web_config_file.clone(),
     })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), scheduler = settings.scheduler, "started");

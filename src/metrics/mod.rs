@@ -19,13 +19,15 @@ pub use history::{HISTORY_HEADER, HISTORY_LABELS, HistorySample, HistorySeries};
 pub use render::{Exposition, render};
 
 use crate::ledger::{Ledger, Usage};
-use crate::model::Health;
+use crate::model::{Health, Name};
 use family::Family;
 
 /// Everything that the metrics, and the other views, are made from.
 #[derive(Debug, Default)]
 pub struct Figures {
     pub scheduler: &'static str,
+    /// Only `serve` asks for it.
+    pub cluster_name: Option<Name>,
     pub ledger: Arc<Ledger>,
     /// `None` until the state has been opened.
     pub usage: Option<Arc<Usage>>,

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::document::{Document, DocumentWriter};
 use crate::metrics::{Exposition, Figures};
-use crate::view::{Overview, write_page};
+use crate::view::{Overview, PageOptions, write_page};
 
 pub struct Published {
     pub classic_metrics: Document,
@@ -36,9 +36,9 @@ impl Published {
     }
 
     /// Rendered on first use, which takes a while on a large cluster.
-    pub fn status_page(&self, metrics_path: &str) -> &Document {
+    pub fn status_page(&self, options: &PageOptions) -> &Document {
         self.status_page.get_or_init(|| {
-            rendered("text/html; charset=utf-8", |out| write_page(&self.figures, metrics_path, out))
+            rendered("text/html; charset=utf-8", |out| write_page(&self.figures, options, out))
         })
     }
 

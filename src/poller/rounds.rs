@@ -14,7 +14,7 @@ use super::source_health::SourceHealth;
 use super::tasks::{Task, TaskOutput, TaskResult, stuck_after};
 use crate::ledger::{Ledger, Moment};
 use crate::metrics::{Figures, render};
-use crate::model::Source;
+use crate::model::{Name, Source};
 use crate::scheduler::{Batch, Cluster, RecordCounts};
 use crate::source::{Progress, lock};
 use crate::state::StateError;
@@ -38,6 +38,7 @@ pub struct Poller<'a> {
     sources_health: [SourceHealth; 4],
     /// `None` until the scheduler has named its cluster.
     counter_store: Option<CounterStore>,
+    cluster_name: Option<Name>,
     accounting: Accounting,
     /// It waits for the end of the round, when the nodes are in.
     unentered: Option<(Batch, RecordCounts)>,
@@ -67,6 +68,7 @@ impl<'a> Poller<'a> {
             busy: Default::default(),
             sources_health: Source::ALL.map(SourceHealth::new),
             counter_store: None,
+            cluster_name: None,
             accounting: Accounting::default(),
             unentered: None,
             logged_catch_up: None,
@@ -118,7 +120,8 @@ impl<'a> Poller<'a> {
         self.source_health(source).health.duration = Some(duration);
         match result {
             Ok(TaskOutput::Batch(batch)) => self.unentered = Some((batch, counts)),
-            Ok(TaskOutput::CounterStore(counter_store)) => {
+            Ok(TaskOutput::CounterStore(counter_store, cluster_name)) => {
+                self.cluster_name = cluster_name;
                 (self.counter_store, self.read_accounting_at) =
                     (Some(*counter_store?), Some(now).filter(|_| self.settings.accounting));
             }
@@ -182,6 +185,7 @@ impl<'a> Poller<'a> {
         let accounting_saved = saved.filter(|_| self.settings.accounting);
         let figures = Arc::new(Figures {
             scheduler: self.settings.scheduler,
+            cluster_name: self.cluster_name.clone(),
             ledger,
             usage: saved.map(|saved| Arc::clone(&saved.usage)),
             accounting_start: accounting_saved.and_then(|saved| saved.began),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::counter_store::CounterStore;
 use super::settings::Settings;
-use crate::model::Source;
+use crate::model::{Name, Source};
 use crate::scheduler::{Batch, Cursor, Position, RecordCounts};
 use crate::source::SourceError;
 use crate::state::StateError;
@@ -21,7 +21,8 @@ pub enum Task {
 
 pub enum TaskOutput {
     Refreshed,
-    CounterStore(Result<Box<CounterStore>, StateError>),
+    /// With the cluster's name.
+    CounterStore(Result<Box<CounterStore>, StateError>, Option<Name>),
     Batch(Batch),
 }
 
@@ -47,10 +48,13 @@ pub fn perform(settings: &Settings, source: Source, task: Task) -> TaskResult {
     let (started, cluster, mut counts) = (Instant::now(), &settings.cluster, RecordCounts::default());
     let work = AssertUnwindSafe(|| match (task, &settings.state_dir) {
         (Task::Refresh, _) => cluster.refresh(source, &mut counts).map(|()| TaskOutput::Refreshed),
-        (Task::OpenCounters, None) => Ok(TaskOutput::CounterStore(Ok(Box::default()))),
+        (Task::OpenCounters, None) => {
+            Ok(TaskOutput::CounterStore(Ok(Box::default()), cluster.history().cluster_name().ok()))
+        }
         (Task::OpenCounters, Some(folder)) => {
-            let opened = CounterStore::open(folder, settings.scheduler, &cluster.history().cluster_name()?);
-            Ok(TaskOutput::CounterStore(opened.map(Box::new)))
+            let name = cluster.history().cluster_name()?;
+            let opened = CounterStore::open(folder, settings.scheduler, &name);
+            Ok(TaskOutput::CounterStore(opened.map(Box::new), Some(name)))
         }
         (Task::ReadAccounting(cursor), _) => {
             read_accounting(settings, cursor, &mut counts).map(TaskOutput::Batch)

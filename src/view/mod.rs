@@ -14,5 +14,5 @@ pub use filter::Filter;
 pub use job::Job;
 pub use nodes::Nodes;
 pub use overview::*;
-pub use page::write_page;
+pub use page::{PageOptions, write_page};
 pub use wording::{Clock, age, remarks, the_rest, totals};

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use super::wording::Terms;
 use super::{Availability, Count, Item, NodeView, PreemptibleView, Unit};
 use crate::ledger::{self, Ledger, NodeStates, Supply};
 use crate::model::{Condition, Deadline, Name, Node, Queue, ShareKind};
@@ -11,21 +12,23 @@ use crate::model::{Condition, Deadline, Name, Node, Queue, ShareKind};
 const MAX_REASON_CHARS: usize = 200;
 
 pub struct Nodes<'a> {
-    nodes: &'a [Node],
+    pub(super) nodes: &'a [Node],
     pub(super) supply: &'a Supply,
     queue: Option<&'a Queue>,
     deadlines: HashMap<&'a str, Deadline>,
+    pub(super) terms: Terms,
 }
 
 impl<'a> Nodes<'a> {
     /// `None` while the nodes are not known.
-    pub(super) fn new(ledger: &'a Ledger, now: Timestamp) -> Option<Self> {
+    pub(super) fn new(ledger: &'a Ledger, now: Timestamp, terms: Terms) -> Option<Self> {
         let reservations = ledger.snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
         Some(Self {
             nodes: &ledger.snapshot.inventory.as_ref()?.nodes,
             supply: ledger.supply.as_ref()?,
             queue: ledger.snapshot.queue.as_deref(),
             deadlines: ledger::deadlines(reservations, now),
+            terms,
         })
     }
 
@@ -41,7 +44,7 @@ impl<'a> Nodes<'a> {
             let view = NodeView {
                 name: node.name.clone(),
                 partitions: node.partitions.clone(),
-                unavailable: states.unavailable.then(|| why_unavailable(node)),
+                unavailable: states.unavailable.then(|| self.why_unavailable(position)),
                 room: self.supply.room(position, node),
                 free_until: self.deadlines.get(node.name.as_str()).copied(),
                 planned_from: self.queue.and_then(|queue| queue.plans.get(&node.name).copied()),
@@ -56,6 +59,17 @@ impl<'a> Nodes<'a> {
     pub(super) fn through(&self, partition: &str, position: usize) -> Vec<Availability> {
         let node = &self.nodes[position];
         availabilities(node, &self.supply.through(partition, position, node))
+    }
+
+    fn why_unavailable(&self, position: usize) -> String {
+        let node = &self.nodes[position];
+        let reason: String = node.scheduler_reason.chars().take(MAX_REASON_CHARS).collect();
+        match node.condition {
+            Condition::Unavailable if reason.is_empty() => node.scheduler_state.to_string(),
+            Condition::Unavailable => format!("{}: {reason}", node.scheduler_state),
+            _ if self.supply.nodes[position].maintenance => "in maintenance".to_owned(),
+            _ => format!("in no {} that is up", self.terms.partition),
+        }
     }
 
     fn preemptible(&self, position: usize) -> Vec<PreemptibleView> {
@@ -94,16 +108,4 @@ fn availabilities(node: &Node, states: &NodeStates) -> Vec<Availability> {
         Some(Availability::new(part(&shares.gpu_type, unit), (*counts)?))
     });
     devices.chain(uncut).chain(shares).collect()
-}
-
-fn why_unavailable(node: &Node) -> String {
-    if node.condition != Condition::Unavailable {
-        return "in maintenance, or in no partition that is up".to_owned();
-    }
-    let reason: String = node.scheduler_reason.chars().take(MAX_REASON_CHARS).collect();
-    if reason.is_empty() {
-        node.scheduler_state.to_string()
-    } else {
-        format!("{}: {reason}", node.scheduler_state)
-    }
 }

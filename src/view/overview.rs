@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::wording::Terms;
 use super::{Nodes, rows};
 use crate::ledger::{ByState, Room};
 use crate::metrics::Figures;
@@ -26,7 +27,8 @@ pub struct Overview<N = Vec<NodeView>> {
 
 impl<'a> Overview<Nodes<'a>> {
     pub fn new(figures: &'a Figures) -> Self {
-        let nodes = Nodes::new(&figures.ledger, figures.recorded.unwrap_or(figures.published));
+        let now = figures.recorded.unwrap_or(figures.published);
+        let nodes = Nodes::new(&figures.ledger, now, Terms::of(figures.scheduler));
         let (types, partitions) = nodes.as_ref().map(|nodes| rows::sum_up(nodes, &figures.ledger)).unzip();
         let sources: Vec<_> = (figures.health.iter())
             .map(|health| SourceView {

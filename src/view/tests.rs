@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
@@ -111,7 +112,8 @@ fn job(job: Job) -> Filter {
 
 fn page(snapshot: Snapshot) -> String {
     let mut page = Vec::new();
-    write_page(&figures(snapshot), "/metrics", &mut page).unwrap();
+    let options = PageOptions { metrics_path: "/metrics".into(), title: None };
+    write_page(&figures(snapshot), &options, &mut page).unwrap();
     String::from_utf8(page).unwrap()
 }
 
@@ -233,5 +235,40 @@ fn page_has_a_cell_for_each_device_and_keeps_text_as_text() {
 #[test]
 fn absurd_count_does_not_bloat_the_page() {
     let page = page(with_nodes(vec![node("n", &["gpu"], "a100", MAX_DEVICES, MAX_DEVICES)]));
-    assert!(page.len() < 20_000 && page.contains("+999936"), "{} bytes", page.len());
+    assert!(page.len() < 30_000 && page.contains("+999936"), "{} bytes", page.len());
+}
+
+#[test]
+fn page_says_when_the_planned_job_starts() {
+    let mut planned = node("n", &["gpu"], "a100", 4, 1);
+    planned.devices[0].planned = 4;
+    let starting_in = |minutes| {
+        let plans = [("n".into(), noon() + SignedDuration::from_mins(minutes))].into_iter().collect();
+        page(Snapshot {
+            queue: Some(Queue { plans, ..Queue::default() }.into()),
+            ..with_nodes(vec![planned.clone()])
+        })
+    };
+    let start =
+        Clock(noon().to_zoned_datetime(TimeZone::system())).briefly(noon() + SignedDuration::from_mins(90));
+    assert!(starting_in(90).contains(&format!("Planned for a waiting job, from {start}<")));
+    assert!(starting_in(-5).contains("Planned for a waiting job<"));
+}
+
+#[test]
+fn stranded_shards_and_slices_are_not_blamed_on_cpus() {
+    let shards =
+        Shares { gpu_type: "a100".into(), kind: ShareKind::Shard, total: 8, allocated: Some(0), blocked: 4 };
+    let uncut = UncutSlices { gpu_type: "a100".into(), slices: 3, cut_on_demand: false };
+    let nodes = vec![Node { shares: vec![shards], uncut: vec![uncut], ..node("n", &["gpu"], "a100", 2, 1) }];
+    let note =
+        "Stranded: some slices are in no MIG instance; a job has a whole GPU, so that GPU is not shared<";
+    assert!(page(with_nodes(nodes)).contains(note));
+}
+
+#[test]
+fn weekday_is_enough_only_within_a_week() {
+    let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
+    let told = [-30, -2, 0, 2, 30].map(|days| clock.briefly(noon() + SignedDuration::from_hours(24 * days)));
+    assert_eq!(told, ["2026-01-31 12:00", "Sat 12:00", "12:00", "Wed 12:00", "2026-04-01 12:00"]);
 }

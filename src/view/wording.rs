@@ -6,6 +6,28 @@ use super::{Availability, PartitionView, Row, Unit};
 use crate::ledger::ByState;
 use crate::model::{Deadline, ReservationKind, State};
 
+/// The words that a scheduler's users know.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub scheduler: &'static str,
+    pub partition: &'static str,
+    /// The same, as a heading.
+    pub heading: &'static str,
+}
+
+impl Terms {
+    /// From the name that `--scheduler` takes.
+    pub fn of(name: &'static str) -> Self {
+        let with_queues = |scheduler| Self { scheduler, partition: "queue", heading: "Queue" };
+        match name {
+            "slurm" => Self { scheduler: "Slurm", partition: "partition", heading: "Partition" },
+            "lsf" => with_queues("LSF"),
+            "gridengine" => with_queues("Grid Engine"),
+            other => with_queues(other),
+        }
+    }
+}
+
 /// Whole GPUs and MIG instances, which are never added together.
 pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
     let total = |(unit, name)| {
@@ -53,7 +75,7 @@ impl Clock {
         let local = time.to_zoned_datetime(self.0.time_zone().clone());
         let format = if local.date() == self.0.date() {
             "%H:%M"
-        } else if time.duration_since(self.0.timestamp()) < SignedDuration::from_hours(6 * 24) {
+        } else if time.duration_since(self.0.timestamp()).abs() < SignedDuration::from_hours(6 * 24) {
             "%a %H:%M"
         } else {
             "%Y-%m-%d %H:%M"

@@ -20,6 +20,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::poller::LatestPoll;
+use crate::view::PageOptions;
 use config::{ConfigError, Reloader};
 use handler::Handler;
 use routes::Routes;
@@ -31,6 +32,7 @@ pub struct WebOptions {
     /// As typed: `:10077`, `127.0.0.1:0`, `[::1]:10077` or `name:10077`.
     pub listen_addresses: Vec<String>,
     pub telemetry_path: String,
+    pub page_title: Option<String>,
     pub config_file: Option<PathBuf>,
 }
 
@@ -58,7 +60,8 @@ pub struct Server {
 impl Server {
     /// Checks the settings and binds every address, so that a mistake stops the start.
     pub fn bind(settings: WebOptions) -> Result<Self, WebError> {
-        let routes = Routes::new(settings.telemetry_path)?;
+        let routes =
+            Routes::new(PageOptions { metrics_path: settings.telemetry_path, title: settings.page_title })?;
         let load =
             |path: PathBuf| Reloader::load(path.clone()).map_err(|cause| WebError::Config { path, cause });
         let reloader = settings.config_file.map(load).transpose()?;

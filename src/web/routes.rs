@@ -10,6 +10,7 @@ use hyper::{Method, StatusCode, header};
 use super::reply::{self, Reply};
 use super::{WebError, negotiate};
 use crate::poller::{Document, LatestPoll, Published};
+use crate::view::PageOptions;
 
 /// Half of Prometheus's default scrape timeout.
 const FIRST_POLL_WAIT: Duration = Duration::from_secs(5);
@@ -36,27 +37,28 @@ impl Route {
 }
 
 pub struct Routes {
-    metrics_path: Arc<str>,
+    page: Arc<PageOptions>,
 }
 
 impl Routes {
     /// As with other exporters, the metrics may take the place of the page at `/`.
-    pub fn new(metrics_path: String) -> Result<Self, WebError> {
+    pub fn new(page: PageOptions) -> Result<Self, WebError> {
+        let metrics_path = &page.metrics_path;
         let is_path = metrics_path.starts_with('/')
             && metrics_path.is_ascii()
             && metrics_path.parse::<PathAndQuery>().is_ok_and(|parsed| parsed.path() == metrics_path);
-        if is_path && Route::fixed(&metrics_path).is_none_or(|route| route == Route::StatusPage) {
-            Ok(Self { metrics_path: metrics_path.into() })
+        if is_path && Route::fixed(metrics_path).is_none_or(|route| route == Route::StatusPage) {
+            Ok(Self { page: page.into() })
         } else {
-            Err(WebError::TelemetryPath(metrics_path))
+            Err(WebError::TelemetryPath(page.metrics_path))
         }
     }
 
     pub async fn answer(&self, request: &Parts, latest_poll: &LatestPoll) -> Reply {
         let path = request.uri.path();
-        let route = if *path == *self.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) };
+        let route = if path == self.page.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) };
         let Some(route) = route else {
-            let line = format!("Not found. The metrics are at {}", self.metrics_path);
+            let line = format!("Not found. The metrics are at {}", self.page.metrics_path);
             return reply::text(StatusCode::NOT_FOUND, &line);
         };
         if request.method != Method::GET && request.method != Method::HEAD {
@@ -70,8 +72,8 @@ impl Routes {
             Route::Metrics => metrics(request, latest_poll, gzip).await,
             Route::Api => rendered(latest_poll, gzip, |published| published.api()).await,
             Route::StatusPage => {
-                let metrics_path = self.metrics_path.clone();
-                rendered(latest_poll, gzip, move |published| published.status_page(&metrics_path)).await
+                let page = self.page.clone();
+                rendered(latest_poll, gzip, move |published| published.status_page(&page)).await
             }
         };
         reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))

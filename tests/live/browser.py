@@ -1,6 +1,7 @@
 """Debian's Chromium, driven through WebDriver. It is installed if it is missing."""
 
 import base64
+import functools
 import json
 import os
 import pathlib
@@ -8,17 +9,29 @@ import re
 import shutil
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
 
-from support import apt_install, wait_for
+from support import EXPORTER, apt_install, wait_for
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+AXE_VERSION = "4.14.1"
+TAB, ENTER = "\ue004", "\ue007"
+PHONE = 390
 
 
 def install():
     if not (shutil.which("chromium") and shutil.which("chromedriver")):
         apt_install("chromium", "chromium-driver", "fonts-dejavu-core")
+
+
+@functools.cache
+def axe_source():
+    with tempfile.TemporaryDirectory() as folder:
+        npm = ["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund"]
+        subprocess.run([*npm, f"--prefix={folder}", f"axe-core@{AXE_VERSION}"], check=True)
+        return (pathlib.Path(folder) / "node_modules/axe-core/axe.min.js").read_text()
 
 
 def start_logged(cleanup, command, pattern):
@@ -30,6 +43,22 @@ def start_logged(cleanup, command, pattern):
     cleanup(process.wait)
     cleanup(process.kill)
     return process, wait_for(pattern, lambda: re.search(pattern, log.read_text()))[1]
+
+
+def start_exporter(cleanup, *flags, address="127.0.0.1:0"):
+    """Returns the process and its page's URL, once the first poll is over."""
+    command = [EXPORTER, f"--web.listen-address={address}", "--log.format=json", *flags]
+    process, address = start_logged(cleanup, command, r'"address":"([^"]+)"')
+
+    def has_polled():
+        try:
+            with DIRECT.open(f"http://{address}/api/v1/gpus") as reply:
+                return b"has not answered yet" not in reply.read()
+        except urllib.error.HTTPError:
+            return False
+
+    wait_for("the first poll", has_polled)
+    return process, f"http://{address}/"
 
 
 class Browser:
@@ -49,16 +78,21 @@ class Browser:
         with DIRECT.open(request, timeout=120) as reply:
             return json.load(reply)["value"]
 
-    def open(self, url, width=1400, height=900, scheme="light"):
+    def open(self, url, width=1440, height=900, scheme="light"):
+        is_phone = width <= PHONE
         self.emulate(
-            "setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False
+            "setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=is_phone
         )
+        self.emulate("setTouchEmulationEnabled", enabled=is_phone)
         self.emulate("setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.call("/url", url="about:blank")
         self.call("/url", url=url)
 
+    def devtools(self, command, **params):
+        return self.call("/goog/cdp/execute", cmd=command, params=params)
+
     def emulate(self, command, **params):
-        self.call("/goog/cdp/execute", cmd=f"Emulation.{command}", params=params)
+        self.devtools(f"Emulation.{command}", **params)
 
     def evaluate(self, expression, *args):
         return self.call("/execute/sync", script=f"return {expression}", args=args)
@@ -77,6 +111,45 @@ class Browser:
 
     def click(self, selector):
         self.call(self.element(selector) + "/click")
+
+    def tap(self, selector):
+        """With a finger."""
+        self.evaluate("document.querySelector(arguments[0]).scrollIntoView({block: 'center'})", selector)
+        self.settle()
+        box = self.evaluate("document.querySelector(arguments[0]).getBoundingClientRect()", selector)
+        point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        self.devtools("Input.dispatchTouchEvent", type="touchStart", touchPoints=[point])
+        self.devtools("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
+    def press(self, *keys):
+        strokes = [{"type": stroke, "value": key} for key in keys for stroke in ("keyDown", "keyUp")]
+        self.call("/actions", actions=[{"type": "key", "id": "keyboard", "actions": strokes}])
+
+    def settle(self):
+        """Waits until what has come into view is laid out."""
+        for _ in range(3):
+            self.evaluate("new Promise(requestAnimationFrame)")
+
+    def accessibility_findings(self):
+        """What axe-core objects to, with its experimental and best-practice rules."""
+        self.call("/execute/sync", script=axe_source(), args=[])
+        options = {
+            "runOnly": [
+                "wcag2a",
+                "wcag2aa",
+                "wcag21a",
+                "wcag21aa",
+                "wcag22aa",
+                "best-practice",
+                "experimental",
+            ]
+        }
+        violations = self.evaluate("axe.run(arguments[0]).then((result) => result.violations)", options)
+        return [
+            (rule["id"], node["html"], node["failureSummary"])
+            for rule in violations
+            for node in rule["nodes"]
+        ]
 
     def complaints(self):
         """What the console has logged since the last call."""

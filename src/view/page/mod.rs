@@ -1,117 +1,154 @@
 //! The status page. It is complete without its script, which adds the filter and keeps it current.
 
+mod bands;
+mod card;
+
 use std::io;
 
 use askama::Template;
 use jiff::tz::TimeZone;
 
-use super::{Clock, NodeView, Nodes, Overview, PartitionView, Row, remarks, the_rest, totals};
+use super::wording::Terms;
+use super::{Clock, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals};
 use crate::ledger::ByState;
 use crate::metrics::Figures;
-use crate::model::State;
+use crate::model::{GpuKind, Source, State};
+use bands::{bands, in_words, legend};
+use card::{Card, Ends};
 
-/// More cells than this in one state on one node are given as a number, so that a bad count cannot bloat the page.
-const MAX_CELLS: u64 = 64;
-
-/// The order of the bars and the legend, from what can be had to what cannot.
-const SHOWN: [State; 7] = [
-    State::Free,
-    State::Planned,
-    State::Stranded,
-    State::Allocated,
-    State::Reserved,
-    State::PoweredDown,
-    State::Unavailable,
-];
+/// What the page needs to know of the server that it comes from.
+pub struct PageOptions {
+    pub metrics_path: String,
+    /// In place of the cluster's name.
+    pub title: Option<String>,
+}
 
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
     overview: &'a Overview<Nodes<'a>>,
-    clock: Clock,
+    title: &'a str,
     metrics_path: &'a str,
+    terms: Terms,
+    clock: Clock,
+    ends: Ends<'a>,
+    queue_known: bool,
 }
 
-pub fn write_page(figures: &Figures, metrics_path: &str, out: &mut dyn io::Write) -> io::Result<()> {
-    let clock = Clock(figures.recorded.unwrap_or(figures.published).to_zoned_datetime(TimeZone::system()));
-    Page { overview: &Overview::new(figures), clock, metrics_path }.write_into(out)
+pub fn write_page(figures: &Figures, options: &PageOptions, out: &mut dyn io::Write) -> io::Result<()> {
+    let terms = Terms::of(figures.scheduler);
+    let reservations = figures.ledger.snapshot.reservations.as_deref();
+    // Nearly every Grid Engine cell is called that.
+    let name = figures.cluster_name.as_deref().filter(|&name| name != "default");
+    let page = Page {
+        overview: &Overview::new(figures),
+        title: options.title.as_deref().or(name).unwrap_or("GPUs"),
+        metrics_path: &options.metrics_path,
+        terms,
+        clock: Clock(figures.recorded.unwrap_or(figures.published).to_zoned_datetime(TimeZone::system())),
+        ends: card::ends(reservations.map_or(&[], Vec::as_slice)),
+        queue_known: figures.ledger.demand.is_some(),
+    };
+    page.write_into(out)
 }
 
-/// The devices that are in one state.
-struct Band {
-    /// In each cell, so that colour is not the only sign. It is the style's class too.
-    letter: char,
-    name: String,
-    count: u64,
+/// The words that stand for the lack of a type are spelled out.
+fn label(item: &Item) -> String {
+    let name = match item.gpu_type.as_str() {
+        GpuKind::ANY => "any type",
+        GpuKind::UNKNOWN => "unknown type",
+        GpuKind::UNTYPED => "GPU, no type",
+        _ => return item.to_string(),
+    };
+    item.qualifier().map_or(name.to_owned(), |qualifier| format!("{name}/{qualifier}"))
 }
 
-impl Band {
-    fn new(state: State, count: u64) -> Self {
-        let letter = match state {
-            State::Allocated => 'A',
-            State::Unavailable => 'X',
-            State::Reserved => 'R',
-            State::PoweredDown => 'Z',
-            State::Stranded => 'S',
-            State::Planned => 'P',
-            State::Free => 'F',
-        };
-        Self { letter, name: state.word().replace('_', " "), count }
+/// `1 GPU` or `2 MIG instances`.
+fn devices(count: &u64, item: &Item) -> String {
+    let unit = if item.unit == Unit::Gpu { "GPU" } else { "MIG instance" };
+    format!("{count}\u{a0}{unit}{}", if *count == 1 { "" } else { "s" })
+}
+
+/// What is counted, where that is not whole GPUs.
+fn unit(item: &Item) -> Option<&'static str> {
+    match item.unit {
+        Unit::Gpu => None,
+        Unit::MigInstance | Unit::MigSlice => Some("MIG"),
+        Unit::Shard | Unit::Mps => Some("shared"),
+    }
+}
+
+impl<'a> Page<'a> {
+    fn rows(&self) -> &[Row] {
+        self.overview.types.as_deref().unwrap_or_default()
     }
 
-    fn cells(&self) -> u64 {
-        self.count.min(MAX_CELLS)
-    }
-}
-
-impl Page<'_> {
-    fn legend(&self) -> impl Iterator<Item = Band> {
-        SHOWN.into_iter().map(|state| Band::new(state, 0))
+    /// Whole GPUs come first.
+    fn types(&self) -> Vec<&Row> {
+        let mut rows: Vec<_> = self.rows().iter().filter(|row| row.availability.total > 0).collect();
+        rows.sort_by_key(|row| row.availability.item.unit);
+        rows
     }
 
-    fn bands(&self, states: &ByState) -> impl Iterator<Item = Band> {
-        let states = *states;
-        SHOWN
-            .into_iter()
-            .filter(move |&state| states[state] > 0)
-            .map(move |state| Band::new(state, states[state]))
+    /// What jobs wait for that is no type of the cluster.
+    fn other_demand(&self) -> impl Iterator<Item = String> {
+        self.rows().iter().filter(|row| row.availability.total == 0).filter_map(|row| {
+            let (count, item) = (row.waiting?, &row.availability.item);
+            let size = item.mig_profile.as_ref().map(|profile| format!(" ({profile})")).unwrap_or_default();
+            let which = match item.gpu_type.as_str() {
+                GpuKind::ANY => "any type",
+                _ => "a type that no node has",
+            };
+            Some(format!("Jobs also wait for {}{size} of {which}.", devices(&count, item)))
+        })
     }
 
     fn totals(&self) -> Vec<(&'static str, ByState)> {
-        totals(self.overview.types.as_deref().unwrap_or_default())
+        totals(self.rows())
     }
 
     fn partitions(&self) -> &[PartitionView] {
         self.overview.partitions.as_deref().unwrap_or_default()
     }
 
-    fn free(&self, states: &ByState) -> u64 {
-        states[State::Free]
+    fn cards(&'a self, nodes: &'a Nodes<'a>) -> impl Iterator<Item = Card<'a>> {
+        let card = |(position, view)| Card { view, position, nodes, ends: &self.ends, clock: &self.clock };
+        nodes.with_positions().map(card)
+    }
+
+    /// What a job must know before it goes there.
+    fn conditions(&self, partition: &PartitionView) -> String {
+        let limit = partition.max_job_seconds.map(|seconds| match seconds {
+            172_800.. if seconds % 86_400 == 0 => format!("jobs up to {} days", seconds / 86_400),
+            _ if seconds % 3600 == 0 => format!("jobs up to {} h", seconds / 3600),
+            _ => format!("jobs up to {} min", seconds / 60),
+        });
+        let restricted = partition.restricted.then(|| "only for some users".to_owned());
+        restricted.into_iter().chain(limit).collect::<Vec<_>>().join(" · ")
     }
 
     fn rest(&self, partition: &PartitionView, row: &Row) -> String {
-        the_rest(&row.availability).chain(remarks(partition, row)).collect::<Vec<_>>().join(", ")
+        let phrases = the_rest(&row.availability).chain(remarks(partition, row));
+        phrases.map(|phrase| phrase.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(", ")
     }
 
-    fn waiting(&self, row: &Row) -> String {
-        match row.waiting {
-            Some(count) => count.to_string(),
-            None if row.availability.item.is_device() => "?".to_owned(),
-            None => String::new(),
-        }
+    /// When a source that is down last answered. Its problem is for the log: it names commands, users and jobs.
+    fn silent_since(&self, source: Source) -> Option<String> {
+        let view = self.overview.sources.iter().find(|view| view.source == source && !view.up)?;
+        Some(self.clock.briefly(view.last_success?))
     }
 
-    /// The node's tooltip, which the filter searches too.
-    fn details(&self, node: &NodeView) -> String {
-        let room = [
-            node.room.cpus_free.map(|cpus| format!("{cpus} CPUs left")),
-            node.room.memory_free_mib.map(|memory| format!("{} GiB left", memory / 1024)),
-        ];
-        let partitions = node.partitions.as_ref().map(|names| names.join(", "));
-        let lines = partitions.into_iter().chain(match &node.unavailable {
-            Some(reason) => vec![reason.clone()],
-            None => room.into_iter().flatten().collect(),
-        });
-        lines.collect::<Vec<_>>().join("\n")
+    /// One line on what the reader cannot rely on. Accounting is not on the page, so it does not matter here.
+    fn caveat(&self) -> Option<String> {
+        let missing = match (self.queue_known, self.overview.reservations_known) {
+            (false, false) => "Waiting jobs and coming reservations",
+            (false, true) => "Waiting jobs",
+            (true, false) => "Coming reservations",
+            (true, true) => {
+                let since = self.silent_since(Source::Jobs)?;
+                return Some(format!("The figures for waiting jobs are from {since}."));
+            }
+        };
+        Some(format!("{missing} are not shown, because they cannot be read from {}.", self.terms.scheduler))
     }
 }

@@ -1,0 +1,209 @@
+//! What the page says about one node.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::bands::{bands, in_words};
+use super::label;
+use crate::ledger::NodeStates;
+use crate::model::{Condition, Deadline, Name, Node, Reservation, ReservationKind, State, Stranded};
+use crate::view::{Availability, Clock, NodeView, Nodes, Unit};
+
+/// By node and kind, when the last reservation that is under way ends.
+pub type Ends<'a> = HashMap<(&'a str, ReservationKind), Option<Timestamp>>;
+
+pub fn ends(reservations: &[Reservation]) -> Ends<'_> {
+    let mut ends = Ends::default();
+    for reservation in reservations.iter().filter(|reservation| reservation.active) {
+        for node in &reservation.nodes {
+            let end = ends.entry((node, reservation.kind)).or_insert(reservation.end);
+            *end = end.zip(reservation.end).map(|(one, other)| one.max(other));
+        }
+    }
+    ends
+}
+
+pub struct Card<'a> {
+    pub view: NodeView,
+    pub position: usize,
+    pub nodes: &'a Nodes<'a>,
+    pub ends: &'a Ends<'a>,
+    pub clock: &'a Clock,
+}
+
+/// What the filter matches: one type on the node, as the jobs of some partitions find it.
+#[derive(Serialize)]
+struct Offer<'a> {
+    #[serde(rename = "type")]
+    item: String,
+    states: String,
+    /// `None` where any partition reaches it.
+    partitions: Option<Vec<&'a Name>>,
+    /// These partitions find other states than the card shows, as one that is down does.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    differs: bool,
+}
+
+impl Card<'_> {
+    fn node(&self) -> &Node {
+        &self.nodes.nodes[self.position]
+    }
+
+    fn states(&self) -> &NodeStates {
+        &self.nodes.supply.nodes[self.position]
+    }
+
+    fn has(&self, state: State) -> bool {
+        self.view.types.iter().any(|availability| availability.states[state] > 0)
+    }
+
+    /// Only where that is why the node is unavailable.
+    pub fn scheduler_state(&self) -> Option<&Name> {
+        (self.node().condition == Condition::Unavailable).then_some(&self.node().scheduler_state)
+    }
+
+    /// As JSON.
+    pub fn offers(&self) -> String {
+        // A node that is draining is unavailable, even while jobs have all its devices.
+        let letters = |availability: &Availability| -> String {
+            let draining = self.view.unavailable.is_some() && availability.states[State::Unavailable] == 0;
+            bands(&availability.states).map(|band| band.letter).chain(draining.then_some('X')).collect()
+        };
+        let offer = |availability: &Availability, differs| Offer {
+            item: availability.item.to_string(),
+            states: letters(availability),
+            partitions: self.view.partitions.as_ref().map(|_| Vec::new()),
+            differs,
+        };
+        let mut offers: Vec<_> = self.view.types.iter().map(|own| offer(own, false)).collect();
+        for name in self.view.partitions.iter().flatten() {
+            for found in self.nodes.through(name, self.position).iter().map(|found| offer(found, true)) {
+                match offers.iter_mut().find(|same| same.item == found.item && same.states == found.states) {
+                    Some(same) => same.partitions.get_or_insert_default().push(name),
+                    None => offers.push(Offer { partitions: Some(vec![name]), ..found }),
+                }
+            }
+        }
+        serde_json::to_string(&offers).unwrap_or_default()
+    }
+
+    /// Why its idle devices are not free, or not for long. Each line comes with the class that colours it.
+    pub fn notes(&self) -> Vec<(char, String)> {
+        let until = |kind| {
+            let end = self.ends.get(&(self.view.name.as_str(), kind)).copied().flatten();
+            end.map(|end| format!(" until {}", self.clock.briefly(end))).unwrap_or_default()
+        };
+        if let Some(reason) = &self.view.unavailable {
+            let note = match self.scheduler_state() {
+                // The administrator's words say more to a user than the scheduler's.
+                Some(state) => reason.strip_prefix(&format!("{state}: ")).unwrap_or(reason).to_owned(),
+                None if self.states().maintenance => reason.clone() + &until(ReservationKind::Maintenance),
+                None => reason.clone(),
+            };
+            return vec![('X', format!("Takes no new job: {note}"))];
+        }
+        let start = self.view.planned_from.filter(|&time| time > self.clock.0.timestamp());
+        let start = start.map(|time| format!(", from {}", self.clock.briefly(time))).unwrap_or_default();
+        let mut causes: Vec<_> =
+            self.view.types.iter().filter_map(|types| self.why_stranded(types)).collect();
+        causes.dedup();
+        let notes = [
+            self.has(State::Planned).then(|| ('P', format!("Planned for a waiting job{start}"))),
+            self.has(State::Stranded).then(|| ('S', format!("Stranded: {}", causes.join("; ")))),
+            self.has(State::Reserved)
+                .then(|| ('R', format!("Held by a reservation{}", until(ReservationKind::Other)))),
+            self.has(State::PoweredDown).then(|| ('Z', "Powered down".to_owned())),
+            self.has(State::Unavailable).then(|| ('X', "A GPU is missing or faulty".to_owned())),
+            (self.view.free_until.filter(|_| self.has(State::Free)))
+                .map(|deadline| ('F', format!("Free until {}", self.clock.deadline(&deadline)))),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+
+    fn why_stranded(&self, availability: &Availability) -> Option<&'static str> {
+        let (node, item) = (self.node(), &availability.item);
+        let stranded = Some(availability.states[State::Stranded]).filter(|&count| count > 0)?;
+        let is_blocked = || {
+            node.shares.iter().any(|shares| shares.gpu_type == item.gpu_type && shares.blocked >= stranded)
+        };
+        let is_fixed =
+            || node.uncut.iter().any(|uncut| uncut.gpu_type == item.gpu_type && !uncut.cut_on_demand);
+        Some(match (item.unit, self.states().stranded) {
+            (Unit::Shard | Unit::Mps, _) if is_blocked() => {
+                "a job has a whole GPU, so that GPU is not shared"
+            }
+            (Unit::MigSlice, _) if is_fixed() => "some slices are in no MIG instance",
+            (_, Stranded::Cpus) => "too few CPUs are left",
+            (_, Stranded::Memory) => "too little memory is left",
+            (_, Stranded::Exclusive) if node.closed.is_some() => "the node is held exclusively",
+            (_, Stranded::Exclusive) => "a new job may not share the node with what is there",
+            (_, Stranded::Other) => "the scheduler lets no GPU job in",
+        })
+    }
+
+    /// What opens on a tap, as terms and their values.
+    pub fn details(&self) -> Vec<(String, String)> {
+        let types = self.view.types.iter().map(|availability| {
+            let preemptible = match self.view.preemptible(&availability.item, None) {
+                0 => String::new(),
+                count => format!(" ({count} preemptible)"),
+            };
+            (label(&availability.item), in_words(&availability.states) + &preemptible)
+        });
+        let since = self.node().reason_time.filter(|_| self.scheduler_state().is_some());
+        let others = [
+            ("Left for jobs", self.room()),
+            ("State", self.scheduler_state().map(Name::to_string)),
+            ("Since", since.map(|time| self.clock.briefly(time))),
+            ("Coming", self.view.free_until.map(|deadline| self.coming(deadline))),
+        ];
+        let others = others.into_iter().filter_map(|(term, value)| Some((term.to_owned(), value?)));
+        [(format!("{}s", self.nodes.terms.heading), self.partitions())]
+            .into_iter()
+            .chain(others)
+            .chain(types)
+            .collect()
+    }
+
+    fn partitions(&self) -> String {
+        let marked = |name: &Name| match self.nodes.supply.partitions.get(name) {
+            partition if partition.down => format!("{name} (down)"),
+            partition if partition.restricted => format!("{name} (restricted)"),
+            _ => name.to_string(),
+        };
+        match self.view.partitions.as_deref() {
+            None => "any".to_owned(),
+            Some([]) => "none".to_owned(),
+            Some(names) => names.iter().map(marked).collect::<Vec<_>>().join(", "),
+        }
+    }
+
+    fn room(&self) -> Option<String> {
+        let room = &self.view.room;
+        // What a reservation of the whole node leaves is for its own jobs.
+        let is_all_reserved =
+            self.has(State::Reserved) && !State::IDLE.into_iter().any(|state| self.has(state));
+        if self.view.unavailable.is_some() || is_all_reserved {
+            return None;
+        }
+        if room.closed.is_some() || self.states().stranded == Stranded::Exclusive {
+            return Some("nothing, as the node is closed to further jobs".to_owned());
+        }
+        let cpus = room.cpus_free.map(|cpus| format!("{cpus} CPU{}", if cpus == 1 { "" } else { "s" }));
+        // Rounded down, so that what is shown can be asked for.
+        let memory = room.memory_free_mib.map(|memory| match memory {
+            1..1024 => format!("{memory} MiB"),
+            _ => format!("{} GiB", memory / 1024),
+        });
+        [cpus, memory].into_iter().flatten().reduce(|cpus, memory| format!("{cpus}, {memory}"))
+    }
+
+    fn coming(&self, deadline: Deadline) -> String {
+        let what = match deadline.kind {
+            ReservationKind::Maintenance => "maintenance",
+            ReservationKind::Other => "a reservation",
+        };
+        format!("{what} starts {}", self.clock.briefly(deadline.time))
+    }
+}
