@@ -1,6 +1,7 @@
-"""The exporter on generated clusters, with stand-ins for Slurm's commands."""
+"""The exporter on generated clusters, with stand-ins for the schedulers' commands."""
 
 import gzip
+import os
 import socket
 import statistics
 import subprocess
@@ -10,10 +11,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import gridengine_cluster
+import lsf_cluster
 import slurm_cluster
 from measure import SCRAPE_HEADERS, Figure, Process, require, require_health, total, wait_for
 
 CHURN_POLLS = 1_000
+SCHEDULERS = {"slurm": slurm_cluster.write, "lsf": lsf_cluster.write, "gridengine": gridengine_cluster.write}
 
 
 @dataclass(frozen=True)
@@ -28,17 +32,19 @@ class Exporter(Process):
 
     def await_poll(self, number: int) -> None:
         """Returns as that poll begins."""
-        tally = self.folder / "squeue.calls"
+        tally = self.folder / "polls"
         wait_for(f"poll {number}", lambda: tally.exists() and tally.stat().st_size >= number)
 
 
 @contextmanager
-def serving(binary: Path, folder: Path, scale: int, interval: str) -> Iterator[Exporter]:
-    slurm_cluster.write(folder, scale)
+def serving(binary: Path, folder: Path, scale: int, scheduler: str, *more: str) -> Iterator[Exporter]:
+    variables = os.environ | SCHEDULERS[scheduler](folder, scale)
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-    flags = [f"--bin-dir={folder}", f"--state-dir={folder}", f"--interval={interval}", "--timeout=5m"]
-    with subprocess.Popen([binary, *flags, f"--web.listen-address={address}", "--log.level=warn"]) as process:
+    flags = [f"--bin-dir={folder}", f"--state-dir={folder}", "--timeout=5m", "--log.level=warn"]
+    with subprocess.Popen(
+        [binary, *flags, *more, f"--web.listen-address={address}"], env=variables
+    ) as process:
         try:
             exporter = Exporter(process.pid, f"http://{address}/metrics", folder)
             yield exporter
@@ -57,7 +63,7 @@ def check(metrics: str, scale: int) -> None:
 
 def churn(binary: Path, folder: Path) -> Iterator[Figure]:
     resident = []
-    with serving(binary, folder / "cluster", 1, "400ms") as exporter:
+    with serving(binary, folder / "cluster", 1, "slurm", "--interval=400ms") as exporter:
         for poll in range(2, CHURN_POLLS + 2):
             exporter.await_poll(poll)
             exporter.scrape()
@@ -70,9 +76,10 @@ def churn(binary: Path, folder: Path) -> Iterator[Figure]:
     yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=40)
 
 
-def cost(binary: Path, folder: Path, scale: int, polls: int) -> tuple[float, float]:
+def cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: str) -> tuple[float, float]:
     """The exporter's own CPU seconds for a poll and a scrape, and its peak memory."""
-    with serving(binary, folder / f"scale{scale}", scale, f"{2 * scale}s") as exporter:
+    polls, folder = 10 if scale == 1 else 2, folder / f"{scheduler}-{scale}-{len(flags)}"
+    with serving(binary, folder, scale, scheduler, f"--interval={2 * scale}s", *flags) as exporter:
         exporter.await_poll(2)
         before, _ = exporter.cpu_seconds()
         for poll in range(3, polls + 3):
@@ -82,8 +89,16 @@ def cost(binary: Path, folder: Path, scale: int, polls: int) -> tuple[float, flo
 
 
 def scale(binary: Path, folder: Path) -> Iterator[Figure]:
-    (seconds, memory), (more_seconds, more_memory) = cost(binary, folder, 1, 20), cost(binary, folder, 10, 4)
-    detail = f"{more_seconds:.2f} s; {seconds:.3f} s"
-    yield Figure("CPU of a poll, tenfold cluster / plain", more_seconds / seconds, "x", detail, at_most=12)
-    detail = f"{more_memory:.0f} MB; {memory:.1f} MB"
-    yield Figure("peak memory, tenfold cluster / plain", more_memory / memory, "x", detail, at_most=12)
+    for name in SCHEDULERS:
+        seconds, memory = cost(binary, folder, name, 1)
+        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=40)
+        _, with_owners = cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
+        yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=50)
+        more_seconds, more_memory = cost(binary, folder, name, 10)
+        detail = f"{more_seconds:.2f} s; {seconds:.3f} s"
+        yield Figure(
+            f"{name}: CPU of a poll, tenfold / plain", more_seconds / seconds, "x", detail, at_most=12
+        )
+        yield Figure(
+            f"{name}: memory, tenfold / plain", more_memory / memory, "x", f"{more_memory:.0f} MB", at_most=12
+        )

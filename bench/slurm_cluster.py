@@ -1,6 +1,6 @@
 """Writes what Slurm's commands would print for a busy, varied cluster: slurm_cluster.py FOLDER SCALE.
 
-Everything but the number of GPU types grows with the scale. Fields are parted by `|`, and
+Everything but the number of GPU types grows with the scale. Fields are delimited by `|`, and
 slurm_stand_in.py fills in what changes from poll to poll.
 """
 
@@ -54,14 +54,22 @@ class Cluster:
         self.chance = chance = random.Random(1)
         self.partitions = [f"group{number}" for number in range(GROUP_PARTITIONS * scale)]
         self.racks = [
-            Rack(number, chance.choice(TYPES), partition, [*chance.sample(FEATURES, 3), f"rack{number}"])
+            Rack(
+                number,
+                chance.choice(TYPES),
+                partition,
+                [*chance.sample(FEATURES, 3), f"row{number * RACK_NODES // 50}"],
+            )
             for number, partition in zip(range(NODES * scale // RACK_NODES), itertools.cycle(self.partitions))
         ]
         self.reserved = chance.sample(self.racks, RESERVATIONS * scale)
 
+    def hosts(self) -> Iterator[tuple[Rack, str]]:
+        return ((rack, rack.node(position)) for rack in self.racks for position in range(RACK_NODES))
+
     def nodes(self) -> Iterator[str]:
-        for rack, position in itertools.product(self.racks, range(RACK_NODES)):
-            name, gpu, features = rack.node(position), f"gpu:{rack.gpu_type}", ",".join(rack.features)
+        for rack, name in self.hosts():
+            gpu, features = f"gpu:{rack.gpu_type}", ",".join(rack.features)
             used = self.chance.randrange(GPUS_A_NODE + 1)
             cpus = self.chance.choice([used * 4, used * 4, 64 if used else 0])
             flag = self.chance.choice([""] * 45 + ["+PLANNED"] * 4 + ["+DRAIN"])
@@ -106,8 +114,8 @@ class Cluster:
         nodes, gpus = chance.choice([1, 1, 1, 1, 2, 4, 16]), chance.choice([1, 1, 2, 4, 8])
         gpu = chance.choice(["gpu", f"gpu:{rack.gpu_type}"])
         partitions = chance.choice([rack.partition, f"{rack.partition},preempt", *WIDE_PARTITIONS])
-        one, other = chance.sample(rack.features, 2)
-        features = chance.choice(["(null)", "(null)", one, f"{one}&{other}", f"{one}\t{other}"])
+        one, other, _, row = rack.features
+        features = chance.choice(["(null)", "(null)", row, row, f"{one}&{other}", f"{one}\t{other}"])
         excluded = chance.choice([""] * 9 + [rack.nodes(3)])
         return (
             f"N/A|PENDING|{chance.choice(REASONS)}|{self.owner()}|normal|{TIME}|{TIME}|N/A||{partitions}|"
@@ -143,25 +151,32 @@ class Cluster:
             yield f"%(id)d|%(id)d|%(id)d|{self.owner()}|all|normal||{state}|None|{times}|{node}|{tres}|{tres}|"
 
 
-def write(folder: Path, scale: int) -> None:
-    """The folder then serves as --bin-dir."""
+def write_lines(folder: Path, answers: dict[str, Iterator[str]]) -> None:
+    for name, lines in answers.items():
+        with open(folder / f"{name}.txt", "w", encoding="ascii") as file:
+            file.writelines(f"{line}\n" for line in lines)
+
+
+def write(folder: Path, scale: int) -> dict[str, str]:
+    """The folder then serves as --bin-dir. Returns the variables that the exporter needs."""
     cluster = Cluster(scale)
     folder.mkdir()
-    for name, lines in {
+    answers = {
         "nodes": cluster.nodes(),
         "partitions": cluster.partition_lines(),
         "reservations": cluster.reservations(),
         "jobs": cluster.jobs(),
         "runs": cluster.runs(),
-    }.items():
-        with open(folder / f"{name}.txt", "w", encoding="ascii") as file:
-            file.writelines(f"{line}\n" for line in lines)
+    }
+    write_lines(folder, answers)
+    (folder / "polls").symlink_to("squeue.calls")
     for name in ("config.txt", "database-config.txt"):
         shutil.copy(ROOT / "tests/fixtures/slurm/26.05-with-events" / name, folder)
     stand_in = f"#!{sys.executable} -IS\n{(ROOT / 'bench/slurm_stand_in.py').read_text()}"
     for program in ("scontrol", "squeue", "sacct", "sacctmgr", "sdiag"):
         (folder / program).write_text(stand_in)
         (folder / program).chmod(0o755)
+    return {}
 
 
 if __name__ == "__main__":

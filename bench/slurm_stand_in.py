@@ -54,7 +54,11 @@ def answer() -> bytes:
         case "sdiag":
             return b"sdiag output at some time (%d)\nDBD Agent queue size: 0\n" % clock()
         case "sacctmgr":
-            return read("database-config")
+            return (
+                read("database-config")
+                if sys.argv[-1] == "config"
+                else b"root||||||||\n" * ("associations" in sys.argv)
+            )
         case _:
             return read(sys.argv[-1])
 

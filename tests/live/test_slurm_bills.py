@@ -43,16 +43,18 @@ class Bills(unittest.TestCase):
             print(setting, file=config)
         self.lab.stop_daemon("slurmdbd")
         self.lab.start_daemon("slurmdbd")
-        wait_for("slurmdbd", lambda: self.lab.attempt("sacctmgr", "show", "config").returncode == 0)
+        wait_for("slurmdbd", lambda: self.lab.attempt("sacct").returncode == 0)
 
     def run_days_ago(self, days):
-        """A job of two GPUs, whose record is then changed to an hour that long ago."""
+        """A job of two GPUs, whose record is then changed to an hour that long ago, on an older cluster."""
         lab = self.lab
         job = lab.submit("--gres=gpu:a100:2", seconds=0)
         wait_for("the record", lambda: "COMPLETED" in lab.run("sacct", "-nX", "-j", job))
         start = int(time.time()) - days * DAY
         times = f"time_submit={start}, time_eligible={start}, time_start={start}, time_end={start + 3600}"
         lab.run("mariadb", "slurm_acct_db", "-e", f"UPDATE lab_job_table SET {times} WHERE id_job={job}")
+        older = f"time_start=time_start-{30 * DAY}, time_end=IF(time_end, time_end-{30 * DAY}, 0)"
+        lab.run("mariadb", "slurm_acct_db", "-e", f"UPDATE lab_event_table SET {older}")
         return job
 
     def report(self, *flags):
