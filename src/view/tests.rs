@@ -251,7 +251,7 @@ fn page_says_when_the_planned_job_starts() {
     };
     let start =
         Clock(noon().to_zoned_datetime(TimeZone::system())).briefly(noon() + SignedDuration::from_mins(90));
-    assert!(starting_in(90).contains(&format!("Planned for a waiting job, from {start}<")));
+    assert!(starting_in(90).contains(&format!("Planned for a job from {start}<")));
     assert!(starting_in(-5).contains("Planned for a waiting job<"));
 }
 
@@ -271,4 +271,13 @@ fn weekday_is_enough_only_within_a_week() {
     let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
     let told = [-30, -2, 0, 2, 30].map(|days| clock.briefly(noon() + SignedDuration::from_hours(24 * days)));
     assert_eq!(told, ["2026-01-31 12:00", "Sat 12:00", "12:00", "Wed 12:00", "2026-04-01 12:00"]);
+}
+
+#[test]
+fn maintenance_of_all_nodes_is_told_once() {
+    let told = |names: &[&str]| {
+        let page = page(with_nodes(names.iter().map(|name| node(name, &["gpu"], "h100", 8, 3)).collect()));
+        (page.contains("Maintenance of all nodes starts"), page.matches("ree until").count())
+    };
+    assert_eq!([told(&["h1"]), told(&["h1", "h2"])], [(true, 0), (false, 3)]);
 }

@@ -83,7 +83,7 @@ class PageTest(unittest.TestCase):
         return self.browser.each("#nodes summary > b")
 
     def rows(self):
-        return self.browser.each("#partitions [data-type]", "e.id.slice(4)")
+        return self.browser.each("#partitions [data-type][id]", "e.id.slice(4)")
 
     def is_in_view(self, selector):
         at_its_middle = """(({x, y, width, height}) =>
@@ -125,7 +125,7 @@ class Reading(PageTest):
         self.browser.open(self.url, width=PHONE)
         self.assertNotIn("Partitions", self.text(card("a1")))
         self.browser.tap(card("a1") + " summary")
-        details = "Partitions gpu, lab (restricted), old (down) Left for jobs 14 CPUs, 60 GiB a100 3 free, 1 allocated"
+        details = "Partitions gpu, lab (restricted), old (down) Left for jobs 14 CPUs, 60 GiB GPUs 3 free, 1 allocated"
         wait_for("the details", lambda: details in self.text(card("a1")), 10)
 
     def test_tap_on_a_type_lists_the_nodes_that_have_one_free(self):
@@ -169,7 +169,7 @@ class Reading(PageTest):
             self.browser.click(card(name) + " summary")
         self.assertIn("Left for jobs nothing", self.text(card("owned")))
         self.assertNotIn("CPUs", self.text(card("booked")))
-        self.assertIn(f"maintenance starts {briefly(IN_THREE_DAYS)}", self.text(card("dead")))
+        self.assertIn(f"Maintenance starts {briefly(IN_THREE_DAYS)}", self.text(card("dead")))
         self.assertNotIn("until", self.text(card("dead")))
 
     def test_draining_node_is_unavailable_though_all_its_gpus_are_busy(self):
@@ -284,7 +284,7 @@ class Recordings(PageTest):
         )
         self.assertRegex(self.text("#types"), r"Jobs also wait for \d+ GPUs of any type")
         self.assertRegex(
-            self.text("#partitions"), "GPUs waited for .* any type Jobs that accept several types"
+            self.text("#partitions"), "GPUs waited for .* any type [0-9]+ Jobs that accept several types"
         )
         self.assertEqual(self.browser.each(".health"), ["up"] * 4)
         self.assertEqual(self.browser.evaluate("performance.getEntriesByType('resource').length"), 0)

@@ -30,6 +30,8 @@ pub struct Card<'a> {
     pub nodes: &'a Nodes<'a>,
     pub ends: &'a Ends<'a>,
     pub clock: &'a Clock,
+    /// The page tells this one for all nodes.
+    pub shutdown: Option<Deadline>,
 }
 
 /// What the filter matches: one type on the node, as the jobs of some partitions find it.
@@ -104,19 +106,23 @@ impl Card<'_> {
             return vec![('X', format!("Takes no new job: {note}"))];
         }
         let start = self.view.planned_from.filter(|&time| time > self.clock.0.timestamp());
-        let start = start.map(|time| format!(", from {}", self.clock.briefly(time))).unwrap_or_default();
+        let job =
+            start.map_or("waiting job".to_owned(), |time| format!("job from {}", self.clock.briefly(time)));
         let mut causes: Vec<_> =
             self.view.types.iter().filter_map(|types| self.why_stranded(types)).collect();
         causes.dedup();
         let notes = [
-            self.has(State::Planned).then(|| ('P', format!("Planned for a waiting job{start}"))),
+            self.has(State::Planned).then(|| ('P', format!("Planned for a {job}"))),
             self.has(State::Stranded).then(|| ('S', format!("Stranded: {}", causes.join("; ")))),
             self.has(State::Reserved)
                 .then(|| ('R', format!("Held by a reservation{}", until(ReservationKind::Other)))),
             self.has(State::PoweredDown).then(|| ('Z', "Powered down".to_owned())),
             self.has(State::Unavailable).then(|| ('X', "A GPU is missing or faulty".to_owned())),
-            (self.view.free_until.filter(|_| self.has(State::Free)))
-                .map(|deadline| ('F', format!("Free until {}", self.clock.deadline(&deadline)))),
+            (self
+                .view
+                .free_until
+                .filter(|&deadline| self.has(State::Free) && Some(deadline) != self.shutdown))
+            .map(|deadline| ('F', format!("Free until {}", self.clock.deadline(&deadline)))),
         ];
         notes.into_iter().flatten().collect()
     }
@@ -149,14 +155,21 @@ impl Card<'_> {
                 0 => String::new(),
                 count => format!(" ({count} preemptible)"),
             };
-            (label(&availability.item), in_words(&availability.states) + &preemptible)
+            let is_all = self.view.types.len() == 1 && availability.item.unit == Unit::Gpu;
+            let term = if is_all { "GPUs".to_owned() } else { label(&availability.item) };
+            (term, in_words(&availability.states) + &preemptible)
         });
         let since = self.node().reason_time.filter(|_| self.scheduler_state().is_some());
+        let starts = |kind| {
+            let deadline = self.view.free_until.filter(|deadline| deadline.kind == kind)?;
+            Some(format!("starts {}", self.clock.briefly(deadline.time)))
+        };
         let others = [
             ("Left for jobs", self.room()),
             ("State", self.scheduler_state().map(Name::to_string)),
             ("Since", since.map(|time| self.clock.briefly(time))),
-            ("Coming", self.view.free_until.map(|deadline| self.coming(deadline))),
+            ("Maintenance", starts(ReservationKind::Maintenance)),
+            ("Reservation", starts(ReservationKind::Other)),
         ];
         let others = others.into_iter().filter_map(|(term, value)| Some((term.to_owned(), value?)));
         [(format!("{}s", self.nodes.terms.heading), self.partitions())]
@@ -197,13 +210,5 @@ impl Card<'_> {
             _ => format!("{} GiB", memory / 1024),
         });
         [cpus, memory].into_iter().flatten().reduce(|cpus, memory| format!("{cpus}, {memory}"))
-    }
-
-    fn coming(&self, deadline: Deadline) -> String {
-        let what = match deadline.kind {
-            ReservationKind::Maintenance => "maintenance",
-            ReservationKind::Other => "a reservation",
-        };
-        format!("{what} starts {}", self.clock.briefly(deadline.time))
     }
 }

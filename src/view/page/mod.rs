@@ -6,13 +6,14 @@ mod card;
 use std::io;
 
 use askama::Template;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::wording::Terms;
-use super::{Clock, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals};
-use crate::ledger::ByState;
+use super::{Clock, Expiring, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals};
+use crate::ledger::{ByState, Ledger};
 use crate::metrics::Figures;
-use crate::model::{GpuKind, Source, State};
+use crate::model::{Deadline, GpuKind, Reservation, ReservationKind, Source, State};
 use bands::{bands, in_words, legend};
 use card::{Card, Ends};
 
@@ -32,6 +33,8 @@ struct Page<'a> {
     terms: Terms,
     clock: Clock,
     ends: Ends<'a>,
+    /// Said once at the top, not on every row and node.
+    shutdown: Option<Deadline>,
     queue_known: bool,
 }
 
@@ -40,16 +43,31 @@ pub fn write_page(figures: &Figures, options: &PageOptions, out: &mut dyn io::Wr
     let reservations = figures.ledger.snapshot.reservations.as_deref();
     // Nearly every Grid Engine cell is called that.
     let name = figures.cluster_name.as_deref().filter(|&name| name != "default");
+    let now = figures.recorded.unwrap_or(figures.published);
     let page = Page {
         overview: &Overview::new(figures),
         title: options.title.as_deref().or(name).unwrap_or("GPUs"),
         metrics_path: &options.metrics_path,
         terms,
-        clock: Clock(figures.recorded.unwrap_or(figures.published).to_zoned_datetime(TimeZone::system())),
+        clock: Clock(now.to_zoned_datetime(TimeZone::system())),
         ends: card::ends(reservations.map_or(&[], Vec::as_slice)),
+        shutdown: shutdown(&figures.ledger, now),
         queue_known: figures.ledger.demand.is_some(),
     };
     page.write_into(out)
+}
+
+/// The next maintenance that takes every device.
+fn shutdown(ledger: &Ledger, now: Timestamp) -> Option<Deadline> {
+    let supply = ledger.supply.as_ref()?;
+    let takes_all = |reservation: &&Reservation| {
+        let taken = |kind: &GpuKind| supply.by_maintenance.get(&(reservation.name.clone(), kind.clone()));
+        !reservation.active
+            && supply.cluster.iter().all(|(kind, states)| taken(kind) == Some(&states.total()))
+    };
+    let starts =
+        ledger.snapshot.reservations.as_ref()?.iter().filter(takes_all).filter_map(|each| each.start);
+    starts.filter(|&time| time > now).min().map(|time| Deadline { time, kind: ReservationKind::Maintenance })
 }
 
 /// The words that stand for the lack of a type are spelled out.
@@ -112,8 +130,19 @@ impl<'a> Page<'a> {
     }
 
     fn cards(&'a self, nodes: &'a Nodes<'a>) -> impl Iterator<Item = Card<'a>> {
-        let card = |(position, view)| Card { view, position, nodes, ends: &self.ends, clock: &self.clock };
+        let card = |(position, view)| Card {
+            view,
+            position,
+            nodes,
+            ends: &self.ends,
+            clock: &self.clock,
+            shutdown: self.shutdown,
+        };
         nodes.with_positions().map(card)
+    }
+
+    fn expiring<'r>(&self, row: &'r Row) -> impl Iterator<Item = &'r Expiring> {
+        row.free_until.iter().filter(|expiring| Some(expiring.deadline) != self.shutdown).take(2)
     }
 
     /// What a job must know before it goes there.
