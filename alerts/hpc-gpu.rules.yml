@@ -38,8 +38,7 @@ groups:
               >= 0.1  # THRESHOLD: share of devices in a large maintenance
           )
 
-      # For each kind, the sizes of job that fit in what one node has free. A larger job is expected
-      # to wait beside free devices, which the scheduler may be gathering without saying so.
+      # For each kind, the sizes of job that fit in what one node has free. No alert here reads it.
       - record: kind_job_size:hpc_gpu_room:present
         expr: |
           group without (node, state) (
@@ -52,17 +51,8 @@ groups:
 
       - alert: HpcGpuFreeWhileJobsWait
         expr: |
-          sum without (state) (hpc_gpu_idle_wanted_devices{state="free"})
+          sum without (cause) (hpc_gpu_idle_wanted_cause_devices{cause="fits"})
             > 0.02 * kind:hpc_gpu_usable_devices:sum  # THRESHOLD: share of usable devices
-          and ignoring (job_size) (
-            kind_job_size:hpc_gpu_room:present and hpc_gpu_runnable_devices > 0
-            or
-            kind_job_size:hpc_gpu_room:present
-            and ignoring (gpu_type, mig_profile) hpc_gpu_runnable_devices{gpu_type="any", mig_profile=""} > 0
-            or
-            kind_job_size:hpc_gpu_room:present
-            and ignoring (gpu_type) hpc_gpu_runnable_devices{gpu_type="any"} > 0
-          )
           unless ignoring (gpu_type, mig_profile) instance:hpc_gpu_maintenance:present
         for: 30m
         labels:
@@ -110,14 +100,14 @@ groups:
 
       - alert: HpcGpuStranded
         expr: |
-          sum without (state) (hpc_gpu_idle_wanted_devices{state="stranded"})
+          sum without (cause) (hpc_gpu_idle_wanted_cause_devices{cause=~"cpus|memory|exclusive"})
             > 0.15 * kind:hpc_gpu_usable_devices:sum  # THRESHOLD: share of usable devices
           unless ignoring (gpu_type, mig_profile) instance:hpc_gpu_maintenance:present
         for: 2h
         labels:
           severity: warning
         annotations:
-          summary: Jobs wait for GPUs whose nodes have no CPUs or memory left.
+          summary: Jobs wait for GPUs whose nodes lack CPUs or memory, or are held exclusively.
           description: >-
             {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are stranded while runnable jobs want them.

@@ -1,7 +1,21 @@
 """What waits, why, and for how long."""
 
 from board import DEVICES, Line, board
-from panels import ALL_TYPES, DATE, RATIO, SECONDS, Column, bars, graph, if_any, ranking, stat, steps, table
+from panels import (
+    ALL_TYPES,
+    DATE,
+    HOURS,
+    RATIO,
+    SECONDS,
+    Column,
+    bars,
+    graph,
+    if_any,
+    ranking,
+    stat,
+    steps,
+    table,
+)
 from promql import (
     BLOCKED,
     CHOSEN,
@@ -22,6 +36,7 @@ from promql import (
 PARTITION = f"{TARGET}, partition"
 RESERVATION = f"{TARGET}, reservation"
 LONGEST_WAITS = since(metric("partition_oldest_runnable_timestamp_seconds"))
+BY_CAUSE = "idle_wanted_cause_devices"
 JOB_SIZES = ("1", "2-4", "5-8", "9-64", "65+")
 QUANTILES = {"Median wait": 0.5, "90th percentile": 0.9, "99th percentile": 0.99}
 
@@ -72,8 +87,8 @@ HEADLINES = [
     ),
     stat(
         "Free while wanted",
-        "Free devices that runnable jobs may use. A few come and go; a lasting number is waste.",
-        or_zero(total("idle_wanted_devices", CHOSEN, state("free")), "idle_wanted_devices"),
+        "Devices that a waiting job fits on now. A few come and go; a lasting number is the scheduler's fault.",
+        or_zero(total(BY_CAUSE, CHOSEN, 'cause="fits"'), BY_CAUSE),
         **if_any("free"),
     ),
     stat(
@@ -114,6 +129,22 @@ QUEUE = [
         "Runnable demand over usable devices. Requests that name no type count only in `all types`.",
         {"{{gpu_type}}": against_capacity("gpu_type"), ALL_TYPES: against_capacity()},
         RATIO,
+    ),
+]
+CAUSES = [
+    ranking(
+        "Idle hours by cause",
+        "Device-hours in the chosen range that runnable jobs wanted, by what kept those jobs off them.",
+        "cause",
+        counted("idle_wanted_cause_device_seconds_total", CHOSEN, by="cause") + " / 3600",
+        HOURS,
+    ),
+    graph(
+        "Idle while wanted, by cause",
+        "The node is `exclusive` or lacks `cpus` or `memory`; too few are together (`fragmented`); a reservation"
+        " comes first (`time`); they are kept for an earlier job (`backfill`); or a waiting job `fits`.",
+        {"{{cause}}": total(BY_CAUSE, CHOSEN, by="cause")},
+        stacked=True,
     ),
 ]
 COST = [
@@ -169,6 +200,7 @@ BOARD = board(
         Line(4, HEADLINES),
         Line(8, BREAKDOWNS),
         Line(8, QUEUE),
+        Line(8, CAUSES),
         Line(8, COST),
         Line(10, [PARTITIONS]),
         Line(7, [RESERVATIONS]),

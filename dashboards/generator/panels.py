@@ -32,10 +32,21 @@ REASON_COLOURS = {
     "unavailable": STATE_COLOURS["unavailable"],
     "other": "#5f6673",
 }
+# What the site can mend is warm, and `fits` is the alarm.
+CAUSE_COLOURS = {
+    "exclusive": "#a58a6a",
+    "cpus": STATE_COLOURS["stranded"],
+    "memory": "#f5d04c",
+    "fragmented": "#7a86c9",
+    "time": STATE_COLOURS["reserved"],
+    "backfill": STATE_COLOURS["planned"],
+    "fits": STATE_COLOURS["unavailable"],
+    "unknown": "#5f6673",
+}
 ALL_TYPES = "all types"
 AFTER_THE_POINT = 1
 # For each legend, the colours of the series that it can name.
-LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS}
+LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS, "{{cause}}": CAUSE_COLOURS}
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LABEL_HEADINGS = {
     "gpu_type": "Type",

@@ -4,89 +4,43 @@ The shipped rules and routes run with only their delays shortened.
 """
 
 import json
-import re
 import subprocess
-import sys
 import unittest
 
-from monitoring import prometheus_command, scratch_folder
+from alerting import ALERTMANAGER, Alerting, shortened
 from slurm_lab import Lab
-from support import ROOT, wait_for
-
-PROMETHEUS, ALERTMANAGER, WEBHOOK_PORT = "127.0.0.1:9090", "127.0.0.1:9093", 5001
-
-
-def shortened(name, *changes):
-    text = (ROOT / "alerts" / name).read_text()
-    for pattern, replacement in changes:
-        text, count = re.subn(pattern, replacement, text)
-        assert count, f"{name} has no {pattern}"
-    return text
+from support import wait_for
 
 
 class Alerts(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        folder = scratch_folder(cls.addClassCleanup)
         cls.lab = lab = Lab(cls.addClassCleanup)
         lab.run("sacctmgr", "-i", "add", "user", "restd", "Account=chem")
-        cls.received = folder / "received.jsonl"
-        cls.received.touch()
-        (folder / "rules.yml").write_text(shortened("hpc-gpu.rules.yml", (r"for: \d+[mh]", "for: 3s")))
-        (folder / "alertmanager.yml").write_text(
-            shortened(
-                "alertmanager.yml",
-                (r"(group_wait|group_interval): \w+", r"\1: 1s"),
-                (r"# (webhook_configs:|  - url:)", r"\1"),
-                (r"https://hooks.example.org", f"http://127.0.0.1:{WEBHOOK_PORT}"),
-            )
-        )
-        target = {"targets": [lab.serve().address], "labels": {"cluster": "lab"}}
-        config = {
-            "rule_files": ["rules.yml"],
-            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]},
-            "scrape_configs": [{"job_name": "gpus", "static_configs": [target]}],
-        }
-        lab.start_beside(sys.executable, ROOT / "tests/live/webhook.py", WEBHOOK_PORT, cls.received)
-        lab.start_beside(
-            "alertmanager",
-            f"--config.file={folder}/alertmanager.yml",
-            f"--storage.path={folder}/alertmanager",
-            f"--web.listen-address={ALERTMANAGER}",
-            "--cluster.listen-address=",
-        )
-        wait_for("Alertmanager", lambda: lab.get(f"http://{ALERTMANAGER}/-/ready"))
-        lab.start_beside(*prometheus_command(folder, PROMETHEUS, config), "--rules.alert.resend-delay=1s")
+        cls.alerts = Alerting(lab, lab.serve(), shortened("hpc-gpu.rules.yml", (r"for: \d+[mh]", "for: 3s")))
 
-    def notified(self, status, name, gpu_type):
-        """Waits for a notification, and returns its receiver and description."""
-
-        def look():
-            for line in self.received.read_text().split("\n")[:-1]:
-                notification = json.loads(line)
-                for alert in notification["alerts"]:
-                    labels = alert["labels"]
-                    if (alert["status"], labels["alertname"], labels.get("gpu_type")) == (
-                        status,
-                        name,
-                        gpu_type,
-                    ):
-                        return notification["receiver"], alert["annotations"]["description"]
-            return None
-
-        return wait_for(f"{name} to be {status}", look)
+    def test_free_gpu_without_the_memory_that_jobs_ask_for_is_no_fault_of_the_scheduler(self):
+        l40s = ("-p", "shared", "--gres=gpu:l40s:1")
+        # The first job leaves too little for the second, and enough for a job with the defaults.
+        # It ends beyond backfill's window, so the node is not planned.
+        hog = self.lab.submit("-p", "shared", "-w", "shard1", "--mem=40G", "--time=2-0")
+        self.lab.await_state(hog, "RUNNING")
+        self.addCleanup(self.lab.run, "scancel", self.lab.submit(*l40s, "--mem=40G", "--array=1-2"))
+        self.alerts.notified("firing", "HpcGpuStranded", gpu_type="l40s")
+        self.assertEqual(self.lab.metrics().sum("hpc_gpu_devices", gpu_type="l40s", state="free"), 2)
+        self.assertNotIn("l40s", self.alerts.ever_named("HpcGpuFreeWhileJobsWait", "gpu_type"))
 
     def test_stranded_gpus_alert_until_the_job_that_took_the_cpus_ends(self):
         hog = self.lab.submit("-w", "mixed1", "--cpus-per-task=16")
         self.lab.await_state(hog, "RUNNING")
         waiting = self.lab.submit("--gres=gpu:v100:2", user="bob")
         self.assertEqual(
-            self.notified("firing", "HpcGpuStranded", "v100"),
+            self.alerts.notified("firing", "HpcGpuStranded", gpu_type="v100"),
             ("capacity", "2 v100 devices of lab are stranded while runnable jobs want them."),
         )
         self.lab.run("scancel", hog)
         self.lab.await_state(waiting, "RUNNING")
-        self.notified("resolved", "HpcGpuStranded", "v100")
+        self.alerts.notified("resolved", "HpcGpuStranded", gpu_type="v100")
 
     def test_demand_of_three_users_alerts_until_they_cancel(self):
         t4 = ("-p", "shared", "--gres=gpu:t4:2")
@@ -94,11 +48,11 @@ class Alerts(unittest.TestCase):
         # The third user comes last, so that the first notification has the whole demand.
         jobs = [self.lab.submit(*t4, user=user) for user in ("alice", "alice", "bob", "restd")]
         self.assertEqual(
-            self.notified("firing", "HpcGpuDemandFarAboveCapacity", "t4"),
+            self.alerts.notified("firing", "HpcGpuDemandFarAboveCapacity", gpu_type="t4"),
             ("capacity", "Runnable demand for t4 devices of lab is 4.0 times the usable capacity."),
         )
         self.lab.run("scancel", *jobs)
-        self.notified("resolved", "HpcGpuDemandFarAboveCapacity", "t4")
+        self.alerts.notified("resolved", "HpcGpuDemandFarAboveCapacity", gpu_type="t4")
 
     def test_a_cause_inhibits_its_effects_on_its_own_cluster_only(self):
         def amtool(*args):

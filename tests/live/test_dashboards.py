@@ -186,6 +186,13 @@ class OnPrometheus3(unittest.TestCase):
         idle = self.lab("demand").figures("Reservations", "reservation", "Idle share")
         self.assertEqual(idle, {"whole": 3 / 4, "two-gpus": 1})
 
+    def test_idle_hours_by_cause_add_up_to_the_hours_idle_while_wanted(self):
+        demand, accounting = self.lab("demand"), self.lab("accounting")
+        accounting.time = demand.time
+        hours = accounting.figure("Hours idle while wanted")
+        self.assertGreater(hours, 0)
+        self.assertAlmostEqual(sum(demand.figures("Idle hours by cause", "cause").values()) / hours, 1, 2)
+
     def test_accounting_shows_the_hours_that_lsfs_log_was_made_from(self):
         runs = json.loads((FIXTURES / "lsf/accounting-expected.json").read_text())
         for devices, field in (("GPUs", "gpu_seconds"), ("MIG instances", "mig_instance_seconds")):

@@ -3,6 +3,7 @@
 from promtool import selector
 
 STATES = ("allocated", "unavailable", "reserved", "powered_down", "stranded", "planned", "free")
+CAUSES = ("exclusive", "cpus", "memory", "fragmented", "time", "backfill", "fits", "unknown")
 HOUR = 60
 DAY = 24 * HOUR
 # The labels by which dcgm-exporter may name the node n1. Every join has to take them all.
@@ -35,7 +36,7 @@ class Cluster:
             self.set("source_last_success_timestamp_seconds", lambda minute: minute * 60, source=source)
             self.set("source_rejected_records_total", 3, source=source)
         self.devices(allocated=90, unavailable=4, stranded=3, planned=2, free=1)
-        self.wanted(stranded=3, planned=2, free=1)
+        self.wanted(cpus=3, backfill=2, fits=1)
         self.demand(150, users=5)
         self.set(
             "partition_oldest_runnable_timestamp_seconds",
@@ -65,7 +66,9 @@ class Cluster:
         return self.by_state("node_devices", counts, node=node, gpu_type="a100")
 
     def wanted(self, **counts):
-        return self.by_state("idle_wanted_devices", counts, gpu_type="a100")
+        for cause in CAUSES:
+            self.set("idle_wanted_cause_devices", counts.get(cause, 0), gpu_type="a100", cause=cause)
+        return self
 
     def demand(self, devices, users=1, size="1", gpu_type="a100", mig_profile=""):
         kind = {"gpu_type": gpu_type, "mig_profile": mig_profile}

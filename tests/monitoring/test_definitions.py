@@ -60,9 +60,9 @@ class Names(unittest.TestCase):
             lists += re.findall(r"\{\{(\w+)\}\}", text) + re.findall(r"\$labels\.(\w+)", text)
             self.assertLessEqual(set(re.findall(r"\w+", " ".join(lists))), available, text)
 
-    def test_every_state_reason_and_outcome_is_a_word_of_the_exporter(self):
+    def test_every_state_reason_cause_and_outcome_is_a_word_of_the_exporter(self):
         words = set(re.findall(r'= "([^"]+)"', (ROOT / "src/model/words.rs").read_text()))
-        matchers = r'\b(?:state|reason|outcome|source|kind|job_size)[=!]=?~?"([^"]*)"'
+        matchers = r'\b(?:state|reason|cause|outcome|source|kind|job_size)[=!]=?~?"([^"]*)"'
         used = {
             word for values in re.findall(matchers, " ".join(expressions())) for word in values.split("|")
         }
@@ -116,6 +116,9 @@ class Dashboards(unittest.TestCase):
             ("accounting", "Hours on failed runs", "GPUs", 0),
         )
 
+    def test_only_devices_that_a_job_fits_are_free_while_wanted(self):
+        self.shows(Cluster().wanted(memory=8, fits=2), ("demand", "Free while wanted", "GPUs", 2))
+
     def test_dead_exporter_shows_unknown_and_a_growing_age_never_zero(self):
         self.shows(
             Cluster().set("pending_jobs", 0, reason="held").die(4 * HOUR + 5),
@@ -123,6 +126,7 @@ class Dashboards(unittest.TestCase):
             ("overview", "GPUs waited for", "GPUs", None),
             ("overview", "Age of data", "GPUs", 3600),
             ("demand", "Longest wait now", "GPUs", None),
+            ("demand", "Free while wanted", "GPUs", None),
             ("accounting", "Hours on failed runs", "GPUs", None),
         )
 

@@ -21,7 +21,7 @@ def alert(name, description, **labels):
 
 
 def stalled(**target):
-    return Cluster(**target).devices(allocated=80, free=20).wanted(free=20)
+    return Cluster(**target).devices(allocated=80, free=20).wanted(fits=20)
 
 
 def free_while_waiting(count=20, where="alpha"):
@@ -72,17 +72,17 @@ class Ordinary(RuleTest):
         self.quiet(cluster)
 
     def test_nodes_planned_for_a_large_job_raise_nothing(self):
-        self.quiet(Cluster().devices(allocated=60, planned=40).wanted(planned=40).demand(64, size="9-64"))
+        self.quiet(Cluster().devices(allocated=60, planned=40).wanted(backfill=40).demand(64, size="9-64"))
 
-    def test_nodes_gathered_without_being_marked_raise_nothing(self):
-        self.quiet(stalled().node("n1", free=8).demand(64, size="9-64"))
+    def test_free_gpus_that_no_waiting_job_fits_raise_nothing(self):
+        self.quiet(stalled().wanted(fragmented=20, time=20, unknown=20))
 
     def test_brief_blips_raise_nothing(self):
         cluster = Cluster().demand(during(60, 80, 900, 10), users=9)
         cluster.devices(
             allocated=during(60, 100, 50, 100), free=during(60, 80, 50), unavailable=during(80, 100, 50)
         )
-        cluster.wanted(free=during(60, 80, 50))
+        cluster.wanted(fits=during(60, 80, 50))
         cluster.set("source_up", during(150, 160, 0, 1), source="jobs")
         cluster.set("node_oversubscribed_devices", during(60, 70, 1), node="n1", gpu_type="a100")
         self.quiet(cluster.die(200, 205))
@@ -90,7 +90,7 @@ class Ordinary(RuleTest):
     def test_planned_maintenance_raises_nothing_before_during_or_just_after(self):
         start, end = 6 * HOUR, 12 * HOUR
         down = during(start, end, 100)
-        cluster = Cluster().demand(900, users=9).wanted(free=during(0, start, 100))
+        cluster = Cluster().demand(900, users=9).wanted(fits=during(0, start, 100))
         cluster.devices(free=during(0, start, 100), unavailable=down, allocated=during(end, DAY, 100))
         cluster.set("partition_oldest_runnable_timestamp_seconds", -3 * DAY * 60, partition="gpu")
         cluster.reservation("upgrade", "maintenance", start * 60, unavailable=down)
@@ -117,16 +117,6 @@ class Idle(RuleTest):
         self.quiet(stalled(), at=25)
         self.fires(stalled(), free_while_waiting(), at=35)
 
-    def test_jobs_that_name_no_type_count_as_waiting(self):
-        self.fires(stalled().demand(0).demand(20, gpu_type="any"), free_while_waiting())
-
-    def test_job_of_several_gpus_counts_only_if_one_node_has_room(self):
-        self.quiet(stalled().demand(20, size="2-4").node("n1", allocated=3, free=1))
-        self.fires(stalled().demand(20, size="2-4").node("n1", free=4), free_while_waiting())
-
-    def test_small_jobs_waiting_for_another_type_do_not_count(self):
-        self.quiet(stalled().demand(64, size="9-64").devices("h100", allocated=8).demand(4, gpu_type="h100"))
-
     def test_type_unused_for_a_day(self):
         text = "8 v100 devices of alpha are free, and few or none have been allocated."
         expected = alert("HpcGpuTypeIdle", text, gpu_type="v100")
@@ -149,7 +139,8 @@ class Idle(RuleTest):
         cluster = Cluster().devices(allocated=70, stranded=30)
         self.quiet(cluster.wanted())
         text = "30 a100 devices of alpha are stranded while runnable jobs want them."
-        self.fires(cluster.wanted(stranded=30), alert("HpcGpuStranded", text, gpu_type="a100"))
+        cluster.wanted(cpus=10, memory=12, exclusive=8)
+        self.fires(cluster, alert("HpcGpuStranded", text, gpu_type="a100"))
 
 
 class AllocatedButIdle(RuleTest):
