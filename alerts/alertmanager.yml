@@ -29,6 +29,11 @@ inhibit_rules:
     target_matchers: ['alertname=~"HpcGpuSource(Down|Stale)"', 'source!="nodes"']
     equal: [cluster, instance]
 
+  # When a rack or a switch fails, one alert stands for all its nodes.
+  - source_matchers: ['alertname="HpcGpuManyNodesUnavailable"']
+    target_matchers: ['alertname="HpcGpuNodeUnavailable"']
+    equal: [cluster, instance]
+
   # Lost capacity explains the queue for it.
   - source_matchers: ['alertname=~"HpcGpu(ManyUnavailable|InventoryShrank)"']
     target_matchers: ['alertname="HpcGpuDemandFarAboveCapacity"']

@@ -22,19 +22,29 @@ groups:
             hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"}
           )
 
-      # Present while a cluster drains for a maintenance, or has a large one under way. One node in
-      # repair must not mute a cluster for weeks, nor must a floating start that never arrives.
+      # Devices that a cluster drains for. A floating start never arrives, and a daily maintenance, which
+      # has started once in the last day, is always near: either would mute a cluster for ever.
+      - record: kind:hpc_gpu_coming_maintenance_devices:sum
+        expr: |
+          sum without (reservation) (
+            hpc_gpu_reservation_maintenance_devices
+            and ignoring (gpu_type, mig_profile, kind) (
+              hpc_gpu_reservation_start_timestamp_seconds - time()
+                < 24 * 3600  # THRESHOLD: seconds before a maintenance
+              and changes(hpc_gpu_reservation_start_timestamp_seconds[15m]) == 0
+              and min_over_time(hpc_gpu_reservation_start_timestamp_seconds[1d]) > time() - 600
+            )
+          )
+
+      # Present before and during a large maintenance. One node in repair must not mute a cluster.
       - record: instance:hpc_gpu_maintenance:present
         expr: |
-          group without (reservation, kind) (
-            hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"} - time() > -600
-              < 24 * 3600  # THRESHOLD: seconds before a maintenance
-            and changes(hpc_gpu_reservation_start_timestamp_seconds[15m]) == 0
-          )
-          or
-          group without () (
-            sum without (gpu_type, mig_profile) (kind:hpc_gpu_maintenance_devices:sum)
-            / sum without (gpu_type, mig_profile, state) (hpc_gpu_devices)
+          group without (when) (
+            sum without (gpu_type, mig_profile) (
+              label_replace(kind:hpc_gpu_coming_maintenance_devices:sum, "when", "coming", "", "")
+              or kind:hpc_gpu_maintenance_devices:sum
+            )
+            / ignoring (when) group_left () sum without (gpu_type, mig_profile, state) (hpc_gpu_devices)
               >= 0.1  # THRESHOLD: share of devices in a large maintenance
           )
 
@@ -236,6 +246,60 @@ groups:
             {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are unavailable, outside any maintenance reservation.
           runbook: docs/alerts.md#hpcgpumanyunavailable
+
+      # Slurm shows COMPLETING whenever a job ends, so that alone is no failure. The last part is for
+      # faulty devices on a node that still takes jobs.
+      - record: node:hpc_gpu_failed:present
+        expr: |
+          group without (scheduler_state, scheduler_reason) (
+            hpc_gpu_node_unavailable_info{
+              scheduler_state!~".*(MAINT|REBOOT).*",
+              scheduler_reason!~"(?i)(.*[^a-z])?(maint|planned|by calendar|in no queue).*"  # THRESHOLD: words for planned work
+            }
+            unless hpc_gpu_node_unavailable_info{
+              scheduler_state=~".*COMPLETING.*", scheduler_state!~".*(DOWN|DRAIN|FAIL|NOT_RESPONDING).*"
+            }
+          )
+          unless hpc_gpu_node_maintenance_info
+          or
+          group without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state="unavailable"} > 0)
+          unless ignoring (scheduler_state, scheduler_reason) hpc_gpu_node_unavailable_info
+
+      # The state and the reason are looked up for the text. As labels, each change would resolve the alert.
+      - alert: HpcGpuNodeUnavailable
+        expr: |
+          hpc_gpu_node_unavailable_timestamp_seconds and node:hpc_gpu_failed:present
+          or 0 * node:hpc_gpu_failed:present
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A GPU node takes no job, or has faulty devices.
+          description: >-
+            Node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }}
+            {{ with printf "hpc_gpu_node_unavailable_info{cluster=%q, job=%q, instance=%q, node=%q}"
+            $labels.cluster $labels.job $labels.instance $labels.node | query -}}
+            is {{ first . | label "scheduler_state" }}{{ with first . | label "scheduler_reason" }}: {{ . }}{{ end }}.
+            {{- else }}has faulty devices.{{ end }}
+            {{- if $value }} It has been unavailable since {{ $value | humanizeTimestamp }}.{{ end }}
+          runbook: docs/alerts.md#hpcgpunodeunavailable
+
+      # It fires before the nodes' own alerts, so that Alertmanager can hold those back.
+      - alert: HpcGpuManyNodesUnavailable
+        expr: |
+          count without (node) (node:hpc_gpu_failed:present)
+            >= 10  # THRESHOLD: nodes
+            >= 0.1  # THRESHOLD: share of the GPU nodes
+              * count without (node) (group without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state="unavailable"}))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Many GPU nodes have failed.
+          description: >-
+            {{ $value }} GPU nodes of {{ or $labels.cluster $labels.instance }} are unavailable or faulty,
+            outside any planned work.
+          runbook: docs/alerts.md#hpcgpumanynodesunavailable
 
       # MIG is counted in slices, so that cutting a card differently loses nothing.
       - record: gpu_type:hpc_gpu_inventory:sum

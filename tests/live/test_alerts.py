@@ -5,7 +5,9 @@ The shipped rules and routes run with only their delays shortened.
 
 import json
 import subprocess
+import time
 import unittest
+from datetime import datetime
 
 from alerting import ALERTMANAGER, Alerting, shortened
 from slurm_lab import Lab
@@ -54,6 +56,35 @@ class Alerts(unittest.TestCase):
         self.lab.run("scancel", *jobs)
         self.alerts.notified("resolved", "HpcGpuDemandFarAboveCapacity", gpu_type="t4")
 
+    def test_broken_nodes_are_named_in_one_message_and_planned_work_is_quiet(self):
+        name = "HpcGpuNodeUnavailable"
+        reservation = "Reservation=repair StartTime=now Duration=60 Users=root Nodes=maint1 Flags=MAINT"
+        self.lab.run("scontrol", "create", *reservation.split())
+        wait_for("maintenance", lambda: "MAINT" in self.lab.run("scontrol", "show", "node", "maint1"))
+        for nodes, reason in (
+            ("maint1", "new fans"),
+            ("drained1", "planned upgrade"),
+            ("h100-[1-2]", "Xid 79"),
+        ):
+            self.lab.run("scontrol", "update", f"NodeName={nodes}", "State=DRAIN", f"Reason={reason}")
+        drained = time.time()
+
+        receiver, text = self.alerts.notified("firing", name, node="h100-1")
+        self.assertEqual(receiver, "admins")
+        said, since = text.split(" It has been unavailable since ")
+        self.assertEqual(said, "Node h100-1 of lab is IDLE+DRAIN: Xid 79.")
+        self.assertAlmostEqual(
+            datetime.strptime(since, "%Y-%m-%d %H:%M:%S %z UTC.").timestamp(), drained, delta=60
+        )
+        self.assertIn("(3 < 4)", self.alerts.notified("firing", name, node="invalid1")[1])
+
+        self.alerts.notified("firing", name, node="h100-2")
+        last = {alert["labels"]["node"] for alert in self.alerts.messages(name)[-1]["alerts"]}
+        self.assertLessEqual({"h100-1", "h100-2"}, last)
+        self.assertFalse({"maint1", "drained1"} & self.alerts.ever_named(name, "node"))
+        self.lab.run("scontrol", "update", "NodeName=h100-[1-2]", "State=RESUME")
+        self.alerts.notified("resolved", name, node="h100-1")
+
     def test_a_cause_inhibits_its_effects_on_its_own_cluster_only(self):
         def amtool(*args):
             return subprocess.check_output(
@@ -66,6 +97,9 @@ class Alerts(unittest.TestCase):
             ("b", "HpcGpuSourceDown", "source=nodes"): "active",
             ("b", "HpcGpuSourceDown", "source=jobs"): "suppressed",
             ("c", "HpcGpuSourceDown", "source=jobs"): "active",
+            ("b", "HpcGpuManyNodesUnavailable", ""): "active",
+            ("b", "HpcGpuNodeUnavailable", "node=n1"): "suppressed",
+            ("c", "HpcGpuNodeUnavailable", "node=n1"): "active",
             ("c", "HpcGpuManyUnavailable", "gpu_type=k80"): "active",
             ("c", "HpcGpuDemandFarAboveCapacity", "gpu_type=k80"): "suppressed",
             ("c", "HpcGpuDemandFarAboveCapacity", "gpu_type=p100"): "active",

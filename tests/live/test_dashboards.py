@@ -218,6 +218,9 @@ class OnPrometheus3(unittest.TestCase):
             'alertname="HpcGpuManyUnavailable", job="slurm", gpu_type="a100"',
             'alertname="HpcGpuAllocatedButIdle", job="slurm", node="a100-1"',
             'alertname="HpcGpuNodeOversubscribed", job="lsf"',
+            'alertname="HpcGpuNodeUnavailable", job="slurm", node="invalid1"',
+            'alertname="HpcGpuNodeUnavailable", job="lsf", node="gpu03"',
+            'alertname="HpcGpuNodeUnavailable", job="gridengine", node="gpu05"',
         ):
             self.prometheus.await_result(f"ALERTS{{{alert}}}")
         for rule in re.findall(r"- record: (\S+)", RULES.read_text()):

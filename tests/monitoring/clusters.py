@@ -80,6 +80,17 @@ class Cluster:
         self.set("reservation_start_timestamp_seconds", start, reservation=name, kind=kind)
         return self.by_state("reservation_devices", counts, reservation=name, gpu_type="a100")
 
+    def maintenance(self, name, start, size, **counts):
+        """`size` is how many devices it will hold, and `counts` those that it holds."""
+        self.set("reservation_maintenance_devices", size or None, reservation=name, gpu_type="a100")
+        return self.reservation(name, "maintenance", start, **counts)
+
+    def out_of_service(self, node, state, reason="", when=1):
+        self.node(node, unavailable=4)
+        return self.set(
+            "node_unavailable_info", when, node=node, scheduler_state=state, scheduler_reason=reason
+        )
+
     def dcgm(self, activity, metric="DCGM_FI_DEV_GPU_UTIL", index="gpu", **labels):
         for number, value in enumerate(activity):
             self.series[selector(metric, {"job": "dcgm", "gpu": "0", index: str(number)} | labels)] = value

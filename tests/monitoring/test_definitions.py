@@ -24,7 +24,7 @@ RULES = re.sub(r"(?m)(^| )#.*", "", (ROOT / "alerts/hpc-gpu.rules.yml").read_tex
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
 TARGET_LABELS = {"cluster", "job", "instance"}
 # dcgm-exporter's labels, and those that the expressions make.
-FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "host"}
+FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "host", "when"}
 
 
 def catalogue():

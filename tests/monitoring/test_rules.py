@@ -93,18 +93,32 @@ class Ordinary(RuleTest):
         cluster = Cluster().demand(900, users=9).wanted(fits=during(0, start, 100))
         cluster.devices(free=during(0, start, 100), unavailable=down, allocated=during(end, DAY, 100))
         cluster.set("partition_oldest_runnable_timestamp_seconds", -3 * DAY * 60, partition="gpu")
-        cluster.reservation("upgrade", "maintenance", start * 60, unavailable=down)
+        cluster.maintenance("upgrade", start * 60, 100, unavailable=down)
         self.quiet(cluster.vanish("hpc_gpu_reservation", end), at=end + 6 * HOUR)
 
     def test_one_node_in_maintenance_mutes_nothing(self):
-        self.fires(stalled().reservation("repair", "maintenance", -3600, unavailable=4), free_while_waiting())
+        self.fires(stalled().maintenance("repair", -3600, 4, unavailable=4), free_while_waiting())
+
+    def test_coming_maintenance_mutes_by_the_share_that_it_will_hold(self):
+        soon = 6 * HOUR * 60
+        self.fires(stalled().maintenance("login-node", soon, 0), free_while_waiting())
+        cluster = stalled().maintenance("rack1", soon, 8)
+        self.fires(cluster, free_while_waiting())
+        self.quiet(cluster.maintenance("rack2", soon, 8))
+
+    def test_daily_maintenance_does_not_mute_the_day_before_it(self):
+        def start(minute):
+            return (HOUR if minute < HOUR + 10 else DAY + HOUR) * 60
+
+        cluster = stalled().maintenance("daily", start, 100, unavailable=during(HOUR, HOUR + 10, 100))
+        self.fires(cluster, free_while_waiting(), at=DAY)
 
     def test_floating_or_distant_maintenance_mutes_nothing(self):
-        cluster = stalled().reservation("floating", "maintenance", lambda minute: (minute + HOUR) * 60)
-        self.fires(cluster.reservation("distant", "maintenance", 9 * DAY * 60), free_while_waiting())
+        cluster = stalled().maintenance("floating", lambda minute: (minute + 12 * HOUR) * 60, 100)
+        self.fires(cluster.maintenance("distant", 9 * DAY * 60, 100), free_while_waiting())
 
     def test_maintenance_of_one_cluster_does_not_mute_another(self):
-        other = stalled(cluster="beta").reservation("upgrade", "maintenance", 6 * HOUR * 60)
+        other = stalled(cluster="beta").maintenance("upgrade", 6 * HOUR * 60, 100)
         self.fires(stalled(), free_while_waiting(), beside=other)
 
     def test_clusters_without_a_cluster_label_are_told_apart_by_instance(self):
@@ -243,11 +257,67 @@ class Oversubscribed(RuleTest):
         self.quiet(cluster.demand(14, size="9-64", gpu_type="a100_1g.5gb", mig_profile="1g.5gb"))
 
 
+class Nodes(RuleTest):
+    def unavailable(self, node, text):
+        return alert("HpcGpuNodeUnavailable", f"Node {node} of alpha {text}", node=node)
+
+    def test_drained_node_is_named_with_its_reason_and_since_when(self):
+        reason = 'Xid 79 {{ $value }} "GPU 2"'
+        cluster = Cluster().out_of_service("n1", "IDLE+DRAIN", reason)
+        cluster.set("node_unavailable_timestamp_seconds", 90, node="n1")
+        self.quiet(cluster, at=10)
+        text = f"is IDLE+DRAIN: {reason}. It has been unavailable since 1970-01-01 00:01:30 +0000 UTC."
+        other = Cluster("beta").out_of_service("n1", "DOWN", "planned upgrade")
+        self.fires(cluster, self.unavailable("n1", text), at=20, beside=other)
+
+    def test_reason_and_time_may_be_unknown(self):
+        self.fires(Cluster().out_of_service("n1", "unreach"), self.unavailable("n1", "is unreach."))
+
+    def test_new_state_or_reason_is_the_same_alert(self):
+        cluster = Cluster().out_of_service("n1", "MIXED+DRAIN", "Xid 79", during(0, HOUR, 1, None))
+        cluster.out_of_service("n1", "IDLE+DRAIN", "unplanned repair", during(0, HOUR, None, 1))
+        self.fires(cluster, self.unavailable("n1", "is IDLE+DRAIN: unplanned repair."), at=HOUR)
+
+    def test_working_node_with_a_faulty_device(self):
+        self.fires(Cluster().node("n1", free=3, unavailable=1), self.unavailable("n1", "has faulty devices."))
+
+    def test_planned_work_and_ending_jobs_are_quiet(self):
+        cluster = Cluster().out_of_service("flagged", "DOWN+MAINTENANCE+RESERVED", "Not responding")
+        cluster.out_of_service("reserved", "unavail").set("node_maintenance_info", 1, node="reserved")
+        cluster.out_of_service("rebooting", "MIXED+DRAIN+REBOOT_REQUESTED", "Reboot ASAP")
+        cluster.out_of_service("said", "IDLE+DRAIN", "Scheduled Maintenance")
+        cluster.out_of_service("orphan", "IDLE", "in maintenance, or in no partition that is up")
+        cluster.out_of_service("calendar", "D", "disabled by calendar")
+        self.quiet(cluster.out_of_service("busy", "MIXED+COMPLETING"))
+
+    def test_node_that_hangs_while_a_job_ends_is_not_quiet(self):
+        cluster = Cluster().out_of_service("n1", "IDLE+COMPLETING+DRAIN", "Kill task failed")
+        self.fires(cluster, self.unavailable("n1", "is IDLE+COMPLETING+DRAIN: Kill task failed."))
+
+    def test_coming_maintenance_does_not_hide_a_broken_node(self):
+        cluster = Cluster().maintenance("upgrade", 6 * HOUR * 60, 100).out_of_service("n1", "DOWN")
+        self.fires(cluster, self.unavailable("n1", "is DOWN."))
+
+    def test_many_nodes_raise_one_alert_before_their_own(self):
+        def cluster(failed, working):
+            built = Cluster()
+            for number in range(failed):
+                built.out_of_service(f"failed{number}", "DOWN", "Not responding")
+            for number in range(working):
+                built.set("node_devices", 0, node=f"n{number}", gpu_type="a100", state="unavailable")
+            return built
+
+        text = "12 GPU nodes of alpha are unavailable or faulty, outside any planned work."
+        self.fires(cluster(12, 20), alert("HpcGpuManyNodesUnavailable", text), at=10)
+        self.quiet(cluster(9, 0), at=10)
+        self.quiet(cluster(12, 200), at=10)
+
+
 class Health(RuleTest):
     def test_large_share_unavailable_beyond_what_is_in_maintenance(self):
         cluster = Cluster().devices(allocated=65, unavailable=35)
         text = "30% of the a100 devices of alpha are unavailable, outside any maintenance reservation."
-        cluster.reservation("repair", "maintenance", -3600, unavailable=5)
+        cluster.maintenance("repair", -3600, 5, unavailable=5)
         self.fires(cluster, alert("HpcGpuManyUnavailable", text, gpu_type="a100"))
 
     def test_inventory_that_shrinks_or_loses_a_whole_type(self):
