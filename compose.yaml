@@ -14,7 +14,7 @@ services:
   exporter:
     <<: *service
     build: .
-    command: [--demo]
+    command: [--demo, --collector.users, --collector.jobs]
     read_only: true
     ports: ["127.0.0.1:10077:10077"]
     volumes:
@@ -27,6 +27,7 @@ services:
     volumes:
       - ./packaging/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro,z
       - ./alerts/hpc-gpu.rules.yml:/etc/prometheus/hpc-gpu.rules.yml:ro,z
+      - ./alerts/hpc-gpu-jobs.rules.yml:/etc/prometheus/hpc-gpu-jobs.rules.yml:ro,z
       - prometheus:/prometheus
 
   alertmanager:

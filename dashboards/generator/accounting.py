@@ -2,7 +2,7 @@
 
 from board import DEVICES, GPU_TYPE, Line, board
 from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table
-from promql import CHOSEN, RANGE, STEP, counted, metric, share, state, total
+from promql import CHOSEN, RANGE, STEP, counted, metric, named, share, state, total
 
 TYPE = 'gpu_type=~"$gpu_type"'
 KIND = (CHOSEN, TYPE)
@@ -23,11 +23,6 @@ def hours(name: str, *matchers: str, by: str = "", window: str = RANGE) -> str:
 def or_none_finished(expression: str) -> str:
     """Zero where no run matches, but unknown while accounting cannot be read."""
     return f"{expression} or 0 * sum({READABLE})"
-
-
-def named(expression: str) -> str:
-    """A job need have no account, as on Grid Engine without projects, and a blank name reads as a fault."""
-    return f'label_replace({expression}, "account", "(none)", "account", "")'
 
 
 def largest(label: str, title: str, expression: str = "") -> Json:

@@ -114,7 +114,7 @@ def board(
         "tooltip": "",
     }
     return {
-        "uid": f"hpc-gpu-{name.lower()}",
+        "uid": f"hpc-gpu-{name.split()[0].lower()}",
         "title": f"HPC GPUs / {name}",
         "description": about,
         "tags": [TAG],

@@ -1,7 +1,7 @@
 """The row that sets the scheduler's allocations against what dcgm-exporter measures."""
 
 from board import Folded, Line
-from panels import RATIO, Column, graph, table
+from panels import RATIO, Column, graph, needing, table
 from promql import WHOLE, metric, state
 
 
@@ -21,30 +21,24 @@ BUSY = f"sum by (host) (max by (cluster, host, gpu) ({MEASURED})) / 100"
 ALLOCATED = f"(sum by (host) ({NODES}) > 0)"
 LEAST_BUSY = f"bottomk(50, {BUSY} / {ALLOCATED})"
 
+OVER_TIME = graph(
+    "Real utilization of allocated GPUs",
+    "Measured activity on nodes with allocated whole GPUs, over the number allocated there."
+    " Nodes that dcgm-exporter does not cover are left out.",
+    {"busy": f"sum({BUSY} and {ALLOCATED}) / sum({ALLOCATED} and {BUSY})"},
+    RATIO,
+)
+# Each point reads a series for every GPU, and Prometheus limits the samples of one query.
+OVER_TIME["maxDataPoints"] = 200
+BY_NODE = table(
+    "Least busy nodes with allocated GPUs",
+    "The 50 nodes whose allocated whole GPUs do least now. Needs dcgm-exporter.",
+    "host",
+    [Column("Real utilization", LEAST_BUSY, RATIO), Column("Allocated", f"{ALLOCATED} and {LEAST_BUSY}")],
+    rising="Real utilization",
+)
+
 ROW = Folded(
     "Real utilization (needs dcgm-exporter)",
-    Line(
-        8,
-        [
-            graph(
-                "Real utilization of allocated GPUs",
-                "Measured activity on nodes with allocated whole GPUs, over the number allocated there."
-                " Nodes that dcgm-exporter does not cover are left out.",
-                {"busy": f"sum({BUSY} and {ALLOCATED}) / sum({ALLOCATED} and {BUSY})"},
-                RATIO,
-            )
-            # Each point reads a series for every GPU, and Prometheus limits the samples of one query.
-            | {"maxDataPoints": 200},
-            table(
-                "Least busy nodes with allocated GPUs",
-                "The 50 nodes whose allocated whole GPUs do least now. Needs dcgm-exporter.",
-                "host",
-                [
-                    Column("Real utilization", LEAST_BUSY, RATIO),
-                    Column("Allocated", f"{ALLOCATED} and {LEAST_BUSY}"),
-                ],
-                rising="Real utilization",
-            ),
-        ],
-    ),
+    Line(8, [needing("dcgm-exporter", panel) for panel in (OVER_TIME, BY_NODE)]),
 )

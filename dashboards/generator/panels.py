@@ -55,6 +55,8 @@ LABEL_HEADINGS = {
     "scheduler_reason": "Reason",
     "host": "Node",
     "instance": "Exporter",
+    "job_id": "Job",
+    "qos": "QOS",
 }
 # In pixels, for the columns that an equal share would cut short.
 WIDTHS = {"Type": 220, "Scheduler's state": 260, "Reason": 520, "Start": 170, "End": 170}
@@ -228,6 +230,17 @@ def table(title: str, about: str, labels: str, columns: Sequence[Column], rising
     ]
     merge = [{"id": "merge", "options": {}}] if len(columns) > 1 else []
     return built | {"transformations": [*merge, {"id": "organize", "options": organize}]}
+
+
+def needing(what: str, built: Json) -> Json:
+    """The panel, which says what it needs when it has nothing to show."""
+    config = built["fieldConfig"]
+    config["defaults"]["noValue"] = f"No data. Needs {what}."
+    if built["type"] == "table":
+        # Or the text would also fill each empty cell.
+        blank = [{"id": "noValue", "value": " "}]
+        config["overrides"].append({"matcher": {"id": "byRegexp", "options": ".*"}, "properties": blank})
+    return built
 
 
 def state_columns(expression: str) -> list[Column]:

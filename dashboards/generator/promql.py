@@ -52,6 +52,11 @@ def counted(name: str, *matchers: str, by: str = "", window: str = RANGE) -> str
     return summed(f"increase({metric(name, *matchers)}{window})", by)
 
 
+def named(expression: str, label: str = "account") -> str:
+    """A job need have no account, as on Grid Engine without projects, and a blank name reads as a fault."""
+    return f'label_replace({expression}, "{label}", "(none)", "{label}", "")'
+
+
 def since(timestamps: str) -> str:
     """The seconds since each timestamp. In a recording, the clock stands at when it was made."""
     recorded = metric("recording_timestamp_seconds")

@@ -2,7 +2,10 @@ global:
   scrape_interval: 30s
   evaluation_interval: 30s
 
-rule_files: [hpc-gpu.rules.yml]
+rule_files:
+  - hpc-gpu.rules.yml
+  # To name idle jobs, scrape dcgm-exporter too and turn this on. See docs/job-gpus.md.
+  # - hpc-gpu-jobs.rules.yml
 
 alerting:
   alertmanagers:

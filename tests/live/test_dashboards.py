@@ -2,14 +2,15 @@
 
 import json
 import re
-import sys
 import unittest
 
+import dcgm_exporter
 import demo_truth as truth
+from alerting import shortened
 from monitoring import Dashboard, Prometheus, free_address, prometheus_command, scratch_folder, start
 from support import EXPORTER, ROOT
 
-BOARDS = ("overview", "nodes", "mig", "demand", "accounting")
+BOARDS = ("overview", "nodes", "mig", "demand", "accounting", "jobs")
 RULES = ROOT / "alerts/hpc-gpu.rules.yml"
 FIXTURES = ROOT / "tests/fixtures"
 # For each job, the exporter's flag and the target's labels. One cluster has no `cluster` label.
@@ -18,13 +19,15 @@ TARGETS = {
     "lsf": (f"--replay={FIXTURES}/lsf/cluster", {}),
     "gridengine": (f"--replay={FIXTURES}/gridengine/busy", {"cluster": "grid"}),
 }
+COLLECTORS = ("--collector.users", "--collector.jobs")
 USABLE = "(?!unavailable).*"
 NEED_DCGM = {"Real utilization of allocated GPUs", "Least busy nodes with allocated GPUs"}
-# Three of this node's GPUs are allocated.
-DCGM = "".join(
-    f'DCGM_FI_DEV_GPU_UTIL{{Hostname="a100-1.example.org",gpu="{gpu}"}} {percent}\n'
-    for gpu, percent in enumerate((90, 60, 0, 0))
-)
+DCGM = {
+    # Three of this node's GPUs are allocated.
+    "a100-1": dcgm_exporter.exposition("a100-1.example.org", 90, 60, 0, 0),
+    # One job holds all four of this one's.
+    "excl1": dcgm_exporter.exposition("localhost", 80, 0, 0, 0),
+}
 
 
 def scrape_config(job, address, labels):
@@ -38,23 +41,26 @@ class OnPrometheus3(unittest.TestCase):
     def setUpClass(cls):
         cleanup = cls.addClassCleanup
         folder = scratch_folder(cleanup)
-        (folder / "dcgm.txt").write_text(DCGM)
         dcgm = free_address()
-        host, port = dcgm.split(":")
-        start(cleanup, sys.executable, "-m", "http.server", f"--bind={host}", f"--directory={folder}", port)
-        scrapes = [scrape_config("dcgm", dcgm, {}) | {"metrics_path": "/dcgm.txt"}]
+        scrapes = [dcgm_exporter.scrape_config(folder, dcgm, DCGM)]
+        start(cleanup, *dcgm_exporter.server_command(folder, dcgm))
         for job, (flag, labels) in TARGETS.items():
             address = free_address()
-            start(cleanup, EXPORTER, flag, "--interval=1s", f"--web.listen-address={address}")
+            start(cleanup, EXPORTER, flag, *COLLECTORS, "--interval=1s", f"--web.listen-address={address}")
             scrapes.append(scrape_config(job, address, labels))
-        config = {"scrape_configs": scrapes, "rule_files": [str(RULES)]}
+        (folder / "jobs.yml").write_text(
+            shortened("hpc-gpu-jobs.rules.yml", ("interval: 1m", "interval: 1s"))
+        )
+        config = {"scrape_configs": scrapes, "rule_files": [str(RULES), "jobs.yml"]}
         cls.prometheus = Prometheus(free_address())
         start(cleanup, *prometheus_command(folder, cls.prometheus.address, config, cls.program))
         for job in TARGETS:
             cls.prometheus.await_result(
                 f'increase(hpc_gpu_finished_device_seconds_total{{job="{job}"}}[1h]) > 0'
             )
-        cls.prometheus.await_result("DCGM_FI_DEV_GPU_UTIL")
+        cls.prometheus.await_result(
+            "count(host:hpc_gpu_measured_devices:count) == 2 and count(account:hpc_gpu_activity:avg)"
+        )
 
     def board(self, name, devices="GPUs", **chosen):
         return Dashboard(name, self.prometheus, devices, **chosen)
@@ -212,6 +218,21 @@ class OnPrometheus3(unittest.TestCase):
         board = self.lab("accounting")
         self.assert_shows(board, {"Utilization": truth.count("allocated") / truth.count(USABLE)})
         self.assertEqual(set(board.figures("Hours by state", "state")), set(truth.by("state", ".*")))
+
+    def test_jobs_and_users_shows_the_truth(self):
+        board = self.lab("jobs")
+        [job] = [each for each in truth.TRUTH["started"] if each["label"] == "exclusive"]
+        job_id, title = str(job["id"]), "Running jobs and their activity"
+        self.assertEqual(board.figures(title, "job_id", "Idle")[job_id], 3)
+        self.assertEqual(board.figures(title, "job_id", "Allocated")[job_id], 4)
+        self.assertEqual(board.figures(title, "job_id", "Activity"), {job_id: 0.2})
+        self.assertEqual(set(board.figures("Idle hours by user", "user")), {"alice"})
+        self.assertEqual(set(board.figures("Idle hours by account", "account")), {"physics"})
+        held = board.figures(title, "user", "Allocated")
+        self.assertEqual(board.figures("Who holds most", "user"), held)
+        self.assertEqual(board.figures("Held by QOS", "qos"), board.figures(title, "qos", "Allocated"))
+        self.assertAlmostEqual(board.figure("Activity known for"), 4 / sum(held.values()))
+        self.assertEqual(sum(board.figures("Who waits most", "user").values()), truth.pending(runnable=True))
 
     def test_rules_find_the_trouble_in_the_recordings(self):
         for alert in (

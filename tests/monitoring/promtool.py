@@ -7,6 +7,7 @@ import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 STEP_MINUTES = 5
+PROMTOOLS = ("promtool2", "promtool")
 
 
 def selector(name, labels):
@@ -23,15 +24,13 @@ def input_series(series, minutes):
     return inputs
 
 
-def check(case, test, rule_files=()):
+def check(case, test, rule_files=(), step=f"{STEP_MINUTES}m"):
     """Fails the unittest `case` unless both versions pass `test`."""
-    step = f"{STEP_MINUTES}m"
     tests = {"rule_files": rule_files, "evaluation_interval": step, "tests": [{"interval": step, **test}]}
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
         json.dump(tests, file)
         file.flush()
-        for promtool in ("promtool2", "promtool"):
-            done = subprocess.run(
-                [promtool, "test", "rules", file.name], capture_output=True, text=True, check=False
-            )
-            case.assertEqual(done.returncode, 0, f"{promtool}: {done.stdout}{done.stderr}")
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        runs = [subprocess.Popen([name, "test", "rules", file.name], **output) for name in PROMTOOLS]
+        for run, text in [(run, run.communicate()[0]) for run in runs]:
+            case.assertEqual(run.returncode, 0, f"{run.args[0]}: {text}")

@@ -20,11 +20,13 @@ PANELS_OF = {
 }
 PANELS = [panel for panels in PANELS_OF.values() for panel in panels]
 [DEVICES] = [each for each in BOARDS["hpc-gpu-demand"]["templating"]["list"] if each["name"] == "devices"]
-RULES = re.sub(r"(?m)(^| )#.*", "", (ROOT / "alerts/hpc-gpu.rules.yml").read_text())
+RULE_FILES = sorted((ROOT / "alerts").glob("*.rules.yml"))
+RULES = re.sub(r"(?m)(^| )#.*", "", "".join(path.read_text() for path in RULE_FILES))
+RECORDS = re.findall(r"- record: (\S+)", RULES)
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
 TARGET_LABELS = {"cluster", "job", "instance"}
 # dcgm-exporter's labels, and those that the expressions make.
-FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "host", "when"}
+FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "hpc_job", "host", "when", "pci", "minor"}
 
 
 def catalogue():
@@ -56,9 +58,15 @@ class Names(unittest.TestCase):
                 matchers = matchers.replace('partition=~"$partition"', "")
                 self.assertLessEqual(set(re.findall(r'(\w+)[=!]=?~?"', matchers)), families[name], text)
                 available |= families[name]
+            for name in re.findall(r"\w+:hpc_gpu_\w+:\w+", text):
+                self.assertIn(name, RECORDS, text)
+                available |= families["hpc_gpu_job_devices"]
             lists = re.findall(r"\b(?:by|without|on|ignoring) \(([^)]*)\)", text)
             lists += re.findall(r"\{\{(\w+)\}\}", text) + re.findall(r"\$labels\.(\w+)", text)
             self.assertLessEqual(set(re.findall(r"\w+", " ".join(lists))), available, text)
+
+    def test_no_two_rules_record_one_name(self):
+        self.assertEqual(len(RECORDS), len(set(RECORDS)))
 
     def test_every_state_reason_cause_and_outcome_is_a_word_of_the_exporter(self):
         words = set(re.findall(r'= "([^"]+)"', (ROOT / "src/model/words.rs").read_text()))
@@ -79,13 +87,27 @@ class Dashboards(unittest.TestCase):
         self.assertTrue(fresh == committed, "run: python3 dashboards/generator")
 
     def test_uids_are_the_published_ones(self):
-        names = ("accounting", "demand", "mig", "nodes", "overview")
+        names = ("accounting", "demand", "jobs", "mig", "nodes", "overview")
         self.assertEqual([board["uid"] for board in BOARDS.values()], [f"hpc-gpu-{name}" for name in names])
 
     def test_data_source_starts_at_grafanas_default(self):
         for board in BOARDS.values():
             [source] = [each for each in board["templating"]["list"] if each["type"] == "datasource"]
             self.assertEqual(source.get("current"), {"text": "default", "value": "default"})
+
+    def test_panel_without_data_names_what_its_query_needs(self):
+        needs = {
+            "--collector.users": r"hpc_gpu_user_",
+            "--collector.jobs": r"hpc_gpu_job_(devices|info)|:hpc_gpu_",
+            "hpc-gpu-jobs.rules.yml": r":hpc_gpu_",
+            "dcgm-exporter": r"DCGM_|:hpc_gpu_",
+        }
+        for need, pattern in needs.items():
+            # A table has rows as long as its fullest column does.
+            panels = [p for p in PANELS if all(re.search(pattern, t["expr"]) for t in p["targets"])]
+            self.assertTrue(panels, need)
+            for panel in panels:
+                self.assertIn(need, panel["fieldConfig"]["defaults"].get("noValue", ""), panel["title"])
 
     def test_a_state_has_one_colour(self):
         colours = {state: set() for state in STATES}
@@ -145,6 +167,21 @@ class Dashboards(unittest.TestCase):
                 cluster = Cluster().node("n1", allocated=2).node("n2", allocated=1).dcgm([100, 50], **labels)
                 self.shows(cluster, ("overview", "Real utilization of allocated GPUs", "GPUs", 0.75))
 
+    def test_idle_hours_are_those_of_the_chosen_devices_and_zero_only_where_jobs_are_measured(self):
+        cluster = Cluster()
+        self.shows(cluster, ("jobs", "Idle hours in jobs", "GPUs", None))
+        cluster.series['job_node:hpc_gpu_devices:sum{host="n1"}'] = 4
+        self.shows(cluster, ("jobs", "Idle in jobs now", "GPUs", None))
+        cluster.series['host:hpc_gpu_measured_devices:count{host="n1"}'] = 4
+        # These tests have a sample every five minutes, so 15 here is 3 devices in the rules' own time.
+        cluster.series["account:hpc_gpu_idle_devices:min{}"] = during(2 * HOUR, 4 * HOUR, 15, None)
+        self.shows(
+            cluster,
+            ("jobs", "Idle hours in jobs", "GPUs", 6),
+            ("jobs", "Idle hours in jobs", "MIG instances", 0),
+            ("jobs", "Idle in jobs now", "GPUs", 0),
+        )
+
     def shows(self, cluster, *figures):
         """Each figure is a dashboard, a panel, a choice of devices, and the value after five hours."""
         devices = {each["text"]: each["value"] for each in DEVICES["options"]}
@@ -166,7 +203,7 @@ class Alerts(unittest.TestCase):
         self.assertCountEqual(re.findall(r"(?m)^### (\w+)", (ROOT / "docs/alerts.md").read_text()), ALERTS)
 
     def test_every_alert_has_a_test_in_which_it_fires(self):
-        tests = (ROOT / "tests/monitoring/test_rules.py").read_text()
+        tests = "".join(path.read_text() for path in (ROOT / "tests/monitoring").glob("test_*rules.py"))
         self.assertEqual(set(re.findall(r'alert\(\s*"(\w+)"', tests)), set(ALERTS))
 
     def test_routes_name_only_alerts_that_exist(self):

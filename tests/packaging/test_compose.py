@@ -39,9 +39,14 @@ class Compose(unittest.TestCase):
         folder = pathlib.Path(tempfile.mkdtemp(dir=WORK))
         for target, source in self.mounts("prometheus").items():
             shutil.copy(source, folder / pathlib.Path(target).relative_to("/etc/prometheus"))
-        self.assertRegex(
-            run("promtool", "check", "config", folder / "prometheus.yml"), r"[1-9]\d* rules found"
-        )
+        config = folder / "prometheus.yml"
+
+        def rule_files():
+            return len(re.findall(r"[1-9]\d* rules found", run("promtool", "check", "config", config)))
+
+        self.assertEqual(rule_files(), 1)
+        config.write_text(config.read_text().replace("# - hpc-gpu-jobs", "- hpc-gpu-jobs"))
+        self.assertEqual(rule_files(), 2)
 
     def test_grafana_is_told_where_the_dashboards_are_mounted(self):
         (path,) = re.findall(

@@ -13,7 +13,7 @@ import { chromium } from "playwright-core";
 
 const [prometheus, from, to, folder, ...chosen] = process.argv.slice(2);
 if (!folder) throw new Error("usage: draw.mjs PROMETHEUS_URL FROM TO FOLDER [NAME...]");
-const names = chosen.length ? chosen : ["overview", "nodes", "mig", "demand", "accounting"];
+const names = chosen.length ? chosen : ["overview", "nodes", "mig", "demand", "accounting", "jobs"];
 
 // The ES modules of Grafana's packages misread the default exports of their CommonJS dependencies.
 /** @type {import("esbuild").Plugin} */
@@ -57,7 +57,7 @@ try {
     });
     await page.goto(pathToFileURL(html).href);
     await page.evaluate(`draw(${readFileSync(source, "utf8")}, ${Number(from)}, ${Number(to)})`);
-    await page.waitForFunction("document.querySelector('canvas')");
+    await page.waitForFunction("document.querySelector('canvas, [data-empty]')");
     await page.locator("#board").screenshot({ path: join(folder, `dashboard-${name}.png`) });
     await page.close();
   }

@@ -54,7 +54,14 @@ function Figures({ panel, frames, width, height, context: { theme, interpolate }
 export function Visualization(props: Props) {
   const { panel, frames, width, height, context } = props;
   if (panel.type === "stat") return <Figures {...props} />;
-  if (!frames.length) return <p style={{ textAlign: "center", lineHeight: `${height}px` }}>No data</p>;
+  if (frames.every((frame) => !frame.length)) {
+    const text = panel.fieldConfig?.defaults.noValue ?? "No data";
+    return (
+      <p data-empty style={{ display: "grid", placeContent: "center", textAlign: "center", height }}>
+        {text}
+      </p>
+    );
+  }
   if (panel.type === "bargauge") return <Figures {...props} />;
   if (panel.type === "table") {
     const { sortBy, cellHeight } = panel.options as unknown as table.Options;
