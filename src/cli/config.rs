@@ -42,6 +42,7 @@ impl Flags {
         Context {
             type_names: TypeNames { mig_types: self.mig_types.clone() },
             accounting_file: self.accounting_file.clone(),
+            wants_holdings: self.job_series,
             ..Context::new(host)
         }
     }
@@ -93,7 +94,11 @@ impl Flags {
             cluster: driver.connect(context)?,
             recorded,
             poll: context.poll.clone(),
-            rules: Rules { cpus_per_gpu: self.cpus_per_gpu, memory_per_gpu_mib: self.memory_per_gpu_mib },
+            rules: Rules {
+                cpus_per_gpu: self.cpus_per_gpu,
+                memory_per_gpu_mib: self.memory_per_gpu_mib,
+                numbering: self.numbering,
+            },
             collectors: Collectors {
                 nodes: !self.no_nodes,
                 users: self.user_series,

@@ -8,7 +8,7 @@ use tracing::Level;
 
 use super::dates::When;
 use super::units;
-use crate::model::{MigProfile, Name};
+use crate::model::{MigProfile, Name, Numbering};
 use crate::scheduler::Drivers;
 
 const LOG_LEVELS: [&str; 4] = ["debug", "info", "warn", "error"];
@@ -73,6 +73,11 @@ pub struct Flags {
     /// Add series for each running job
     #[arg(long = "collector.jobs", help_heading = "Metrics")]
     pub job_series: bool,
+
+    /// What the scheduler's GPU indices are: the order of nvidia-smi, or the N of /dev/nvidiaN [default: unknown]
+    #[arg(long = "gpu-numbering", help_heading = "Metrics", value_name = "ORDER")]
+    #[arg(value_parser = numbering())]
+    pub numbering: Option<Numbering>,
 
     /// The most series that one metric may have
     #[arg(long = "max-series", help_heading = "Metrics", value_name = "N", default_value_t = 1_000_000)]
@@ -167,6 +172,11 @@ fn shared(flag: clap::Arg) -> clap::Arg {
 
 fn scheduler_names() -> PossibleValuesParser {
     Drivers::default().all().iter().map(|driver| driver.name()).collect::<Vec<_>>().into()
+}
+
+fn numbering() -> impl TypedValueParser<Value = Numbering> {
+    PossibleValuesParser::new([Numbering::Pci, Numbering::Minor].map(Numbering::word))
+        .map(|word| if word == Numbering::Pci.word() { Numbering::Pci } else { Numbering::Minor })
 }
 
 fn mig_type(text: &str) -> Result<(Name, MigProfile), &'static str> {

@@ -1,8 +1,8 @@
 //! What running jobs hold, by owner.
 
 use super::by_name::Tally;
-use super::{ByName, Types};
-use crate::model::{GpuCount, GpuKind, Name, Run};
+use super::{ByName, Rules, Types};
+use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 
 #[derive(Debug)]
 pub struct Allocations {
@@ -11,10 +11,11 @@ pub struct Allocations {
     pub by_qos: ByName<GpuKind>,
     pub by_account: ByName<GpuKind>,
     pub by_user: ByName<GpuKind>,
+    pub numbering: Numbering,
 }
 
 impl Allocations {
-    pub fn new(running: &[Run], types: &Types<'_>) -> Self {
+    pub fn new(running: &[Run], types: &Types<'_>, rules: &Rules) -> Self {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {
             let mut held = types.settle(run);
@@ -46,6 +47,7 @@ impl Allocations {
             by_account: by(|run| Some(&run.account)),
             by_user: by(|run| Some(&run.user)),
             by_job,
+            numbering: rules.numbering.unwrap_or(Numbering::Unknown),
         }
     }
 }

@@ -10,6 +10,7 @@ mod counters;
 mod demand;
 mod distinct;
 mod fit;
+mod holdings;
 mod idle_wanted;
 mod node_states;
 mod partitions;
@@ -32,6 +33,7 @@ pub use counters::{Counters, Moment};
 pub use demand::Demand;
 pub use distinct::DistinctRuns;
 pub use fit::{Offer, fit};
+pub use holdings::{gpu_jobs, holdings};
 pub use node_states::NodeStates;
 pub use partitions::Rules;
 pub use preemptible::Preemptible;
@@ -62,7 +64,7 @@ impl Ledger {
         let types = Types::new(inventory);
         let supply = Supply::new(&snapshot, inventory, &types, rules);
         let demand = queue.map(|queue| Demand::new(&snapshot, (inventory, queue), &types, &supply));
-        let allocations = queue.map(|queue| Allocations::new(&queue.running, &types));
+        let allocations = queue.map(|queue| Allocations::new(&queue.running, &types, rules));
         Self { snapshot, supply: Some(supply), demand, allocations }
     }
 }

@@ -2,13 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Inventory, Limits, Name, Node, Partition, Resource};
+use crate::model::{Inventory, Limits, Name, Node, Numbering, Partition, Resource};
 
-/// The site's word on what a one-GPU job needs, which outranks the partitions' defaults.
+/// What the site declares.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
+    /// What a one-GPU job needs, which outranks the partitions' defaults.
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
+    pub numbering: Option<Numbering>,
 }
 
 #[derive(Debug)]

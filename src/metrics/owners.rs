@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compact_str::ToCompactString;
+
 use super::demand::by_name;
 use super::family::{Emit, Family, Switch, gauge};
-use crate::ledger::ByName;
+use crate::ledger::{ByName, gpu_jobs, holdings};
 use crate::model::GpuKind;
 
 pub const FAMILIES: &[Family] = &[
@@ -76,6 +78,50 @@ pub const FAMILIES: &[Family] = &[
             places
                 .into_iter()
                 .for_each(|(id, user, account, node)| emit(&[&id, user, account, node], 1.into()));
+            Some(())
+        },
+    )
+    .only_with(Switch::Jobs),
+    gauge(
+        "hpc_gpu_job_info",
+        &["job_id", "raw_job_id", "partition", "qos"],
+        "1 for each running GPU job. raw_job_id is the id that a prolog sees.",
+        |figures, emit| {
+            for (id, run) in gpu_jobs(&figures.ledger.snapshot.queue.as_ref()?.running) {
+                emit(&[&id, &run.live.raw_id, &run.partition, run.qos.as_deref().unwrap_or_default()], 1.into());
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Jobs),
+    gauge(
+        "hpc_gpu_job_node_devices",
+        &["job_id", "user", "account", "node", "hold"],
+        "Devices that a job holds on one node, where that is known. hold is running, suspended or shared.",
+        |figures, emit| {
+            for job in holdings(&figures.ledger.snapshot.queue.as_ref()?.running) {
+                for ((node, hold), held) in job.by_node {
+                    emit(&[&job.id, &job.run.user, &job.run.account, node, hold.word()], held.count.into());
+                }
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Jobs),
+    gauge(
+        "hpc_gpu_job_device_info",
+        &["job_id", "user", "account", "node", "hold", "numbering", "index"],
+        "1 for each device that a job holds, with the scheduler's index, on nodes where every job's are known.",
+        |figures, emit| {
+            let numbering = figures.ledger.allocations.as_ref()?.numbering.word();
+            for job in holdings(&figures.ledger.snapshot.queue.as_ref()?.running) {
+                let (id, user, account) = (&job.id, &job.run.user, &job.run.account);
+                for ((node, hold), held) in job.by_node {
+                    for index in held.indices {
+                        emit(&[id, user, account, node, hold.word(), numbering, &index.to_compact_string()], 1.into());
+                    }
+                }
+            }
             Some(())
         },
     )

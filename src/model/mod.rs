@@ -3,6 +3,7 @@
 mod event;
 mod gpu;
 mod health;
+mod holding;
 mod limits;
 mod node;
 mod pending;
@@ -14,6 +15,7 @@ mod words;
 pub use event::*;
 pub use gpu::*;
 pub use health::*;
+pub use holding::*;
 pub use limits::*;
 pub use node::*;
 pub use pending::*;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{GpuKind, MigProfile, Name, Outcome, Reason, ShareKind};
+use super::{GpuKind, Live, MigProfile, Name, Outcome, Reason, ShareKind};
 
 /// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,6 +44,7 @@ pub struct Run {
     pub gpus: Vec<GpuCount>,
     pub shares: Vec<ShareCount>,
     pub detail: Detail,
+    pub live: Live,
 }
 
 impl Run {

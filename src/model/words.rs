@@ -141,3 +141,13 @@ impl JobSize {
         }
     }
 }
+
+words! {
+    /// How a job has a device. Only a `running` one answers for what the device does.
+    Hold { Running = "running", Suspended = "suspended", Shared = "shared" }
+}
+
+words! {
+    /// What the site says that the scheduler's GPU indices are.
+    Numbering { Unknown = "unknown", Pci = "pci", Minor = "minor" }
+}

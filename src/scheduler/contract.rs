@@ -19,6 +19,8 @@ pub struct Context {
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
     pub poll: CurrentPoll,
+    /// What each job has on each node is worth a question of its own.
+    pub wants_holdings: bool,
     /// `Some` for a command that can do with the caller's own jobs. It is set once others turn out to be hidden.
     pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
@@ -30,6 +32,7 @@ impl Context {
             type_names: TypeNames::default(),
             accounting_file: None,
             poll: Arc::default(),
+            wants_holdings: false,
             own_jobs_only: None,
         }
     }

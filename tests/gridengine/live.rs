@@ -31,6 +31,18 @@ fn busy_cluster_equals_what_was_submitted() {
 }
 
 #[test]
+fn suspended_job_is_marked() {
+    let recording = Recording::of("busy");
+    let job =
+        recording.truth["jobs"].as_array().unwrap().iter().find(|job| job["name"] == "suspended").unwrap();
+    let metrics = recording.run("metrics --collector.jobs").ok();
+    assert_eq!(
+        metrics.by("job_id", "job_node_devices", &[("hold", "suspended")]),
+        [(job["job"].to_string(), 1)].into()
+    );
+}
+
+#[test]
 fn scopes_and_totals_are_found_without_qconf() {
     truth::check_live(&Recording::of("busy").without_qconf());
 }

@@ -71,12 +71,25 @@ pub fn check_live(recording: &Recording) {
     check_hosts(&metrics, &recording.truth);
     check_pending(&metrics, &recording.truth);
     let rows = recording.run("jobs --running --all --format=json").ok().rows();
+    let by_job = recording.run("metrics --collector.jobs").ok();
+    assert_eq!(by_job.sum("job_device_info", &[]), None);
     let runs =
         recording.truth["jobs"].as_array().unwrap().iter().flat_map(|job| job["runs"].as_array().unwrap());
     assert_eq!(rows.len(), runs.count());
     for row in rows {
         let run = true_run(&recording.truth, &row).unwrap();
         assert_eq!((&row["nodes"], count_in(&row)), (&run["nodes"], held(run, |_| true)), "{row}");
+        let id = job_number(&row).to_string()
+            + &row["task"].as_u64().map_or(String::new(), |task| format!("_{task}"));
+        let mut on_hosts = BTreeMap::new();
+        for (host, amount) in entries(&run["held"])
+            .filter(|&(name, _)| name != "gpu_global")
+            .flat_map(|(_, hosts)| entries(hosts))
+        {
+            *on_hosts.entry(host.to_owned()).or_default() += amount.as_f64().unwrap().ceil() as u64;
+        }
+        on_hosts.retain(|_, count| *count > 0);
+        assert_eq!(by_job.by("node", "job_node_devices", &[("job_id", &id)]), on_hosts, "{row}");
     }
 }
 

@@ -35,6 +35,35 @@ fn running_jobs_name_each_device_once() {
 }
 
 #[test]
+fn card_that_several_jobs_use_is_shared_and_a_mig_instance_has_no_index() {
+    let metrics = Site::new().run(&["metrics", "--collector.jobs"]).ok();
+    assert_eq!(
+        metrics.holdings(),
+        [
+            "101 gpu01 running 2 [0, 1]",
+            "102_1 gpu01 shared 1 [2]",
+            "102_2 gpu01 shared 1 [2]",
+            "102_3 gpu01 shared 1 [2]",
+            "103 gpu02 suspended 1 [0]",
+            "104 mig01 running 1 []",
+            "105 mig01 running 1 []",
+        ]
+    );
+    assert_eq!(metrics.sum("job_info", &[("raw_job_id", "102")]), Some(3));
+}
+
+#[test]
+fn job_that_does_not_name_its_cards_hides_the_indices_of_its_host() {
+    let site = Site::new();
+    let unnamed = json!({ "JOBID": "8", "STAT": "RUN", "EXEC_HOST": "gpu01" });
+    site.records("bjobs", &[running("gpu01:0;gpu02:1"), waiting("rusage[ngpus_physical=2.00]", unnamed)]);
+    assert_eq!(
+        site.run(&["metrics", "--collector.jobs"]).ok().holdings(),
+        ["7 gpu01 running 1 []", "7 gpu02 running 1 [1]", "8 gpu01 running 2 []"]
+    );
+}
+
+#[test]
 fn later_polls_make_five_calls_whatever_the_size() {
     let site = Site::new();
     let calls = |query: &str| read(site.path("calls")).lines().filter(|line| *line == query).count();

@@ -5,6 +5,7 @@ mod answers;
 mod bills;
 mod capture;
 mod dumps;
+mod holdings;
 mod jobs;
 mod public;
 mod records;

@@ -12,7 +12,21 @@ fn figures_and_runs_equal_those_of_the_commands() {
         let [commands, rest] = ["commands", "rest"].map(|transport| unpack(release, transport));
         let [expected, found] = [&commands, &rest].map(|folder| replay(folder.path(), &["metrics"]));
         assert_eq!(sources_up(&found), ALL_UP, "{release}: {}", found.stderr);
-        assert_eq!(figures(&found), figures(&expected), "{release}");
+        // The commands were recorded before they were asked for raw ids and details.
+        let is_older = |line: &&str| {
+            !["job_info", "job_node_devices", "job_device_info"].iter().any(|family| line.contains(family))
+        };
+        assert!(
+            figures(&found).into_iter().filter(is_older).eq(figures(&expected).into_iter().filter(is_older)),
+            "{release}"
+        );
+        let (all, some) = (found.holdings(), expected.holdings());
+        assert!(some.len() > 20 && all.len() > some.len(), "{some:?}");
+        for held in some {
+            assert!(all.iter().any(|whole| whole.starts_with(held.trim_end_matches("[]"))), "{held} {all:?}");
+        }
+        let without_indices = all.iter().filter(|held| held.ends_with("[]")).count();
+        assert!(release == "22.05" || without_indices == 0, "{all:?}");
 
         let [expected, found] = [&commands, &rest].map(|folder| {
             let mut rows = replay(folder.path(), &["jobs", "--all", "--format=json"]).rows();

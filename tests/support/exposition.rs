@@ -67,6 +67,19 @@ impl Exposition {
             .join(" ")
     }
 
+    /// What each job has on each node, as in `12_3 gpu01 running 2 [0, 3]`.
+    pub fn holdings(&self) -> Vec<String> {
+        let describe = |(labels, count): (BTreeMap<&str, &str>, f64)| {
+            let same = ["job_id", "node", "hold"].map(|label| (label, labels[label]));
+            let indices =
+                self.by("index", "job_device_info", &same).into_keys().collect::<Vec<_>>().join(", ");
+            format!("{} {count} [{indices}]", same.map(|(_, value)| value).join(" "))
+        };
+        let mut all: Vec<_> = self.series("job_node_devices", &[]).into_iter().map(describe).collect();
+        all.sort();
+        all
+    }
+
     pub fn node(&self, name: &str) -> String {
         self.states("node_devices", &[("node", name)])
     }

@@ -32,7 +32,7 @@ pub struct JobsArgs {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// List the jobs that hold GPUs now
+    /// List the jobs that hold GPUs now, with their nodes
     #[arg(long, conflicts_with_all = ["files", "since", "until"])]
     running: bool,
 
@@ -64,7 +64,7 @@ pub struct JobsArgs {
 pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
-    let mut writer = Writer::new(args.format, now.time_zone().clone());
+    let mut writer = Writer::new(args.format, now.time_zone().clone(), args.running);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
     let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
     let mut owners = OwnerFilter::new(&args.account, &args.user, settings.as_ref())?;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Detail, Device, GpuCount, NodeCount, Outcome, Run, ShareCount};
+use crate::model::{Detail, Device, GpuCount, Name, NodeCount, Outcome, Run, ShareCount};
 
 #[derive(Serialize)]
 pub struct Record<'a> {
@@ -76,5 +76,20 @@ impl<'a> From<&'a Run> for Record<'a> {
             slots,
             granted_pe,
         }
+    }
+}
+
+/// What `--running` adds.
+#[derive(Serialize)]
+pub struct RunningRecord<'a> {
+    #[serde(flatten)]
+    record: Record<'a>,
+    hosts: &'a [Name],
+    suspended: bool,
+}
+
+impl<'a> From<&'a Run> for RunningRecord<'a> {
+    fn from(run: &'a Run) -> Self {
+        Self { record: run.into(), hosts: &run.hosts, suspended: run.live.suspended }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use jiff::tz::TimeZone;
 
-use super::record::Record;
+use super::record::{Record, RunningRecord};
 use crate::cli::output::{Format, csv_text, terminal_text};
 use crate::model::{Detail, GpuCount, NodeCount, Outcome, Run};
 
@@ -33,9 +33,17 @@ const CSV_HEADER: [&str; 22] = [
     "granted_pe",
 ];
 
+const RUNNING_CSV_HEADER: [&str; 2] = ["hosts", "suspended"];
+
 type Stdout = BufWriter<StdoutLock<'static>>;
 
-pub enum Writer {
+pub struct Writer {
+    output: Output,
+    /// The runs are those of the queue, which have more columns.
+    running: bool,
+}
+
+enum Output {
     /// Its header waits for the first run, which says whether the scheduler counts slots.
     Table {
         out: Stdout,
@@ -50,29 +58,39 @@ pub enum Writer {
 }
 
 impl Writer {
-    pub fn new(format: Format, zone: TimeZone) -> Self {
+    pub fn new(format: Format, zone: TimeZone, running: bool) -> Self {
         let buffered = || BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        match format {
-            Format::Table => Self::Table { out: buffered(), zone, has_slots: None },
-            Format::Json => Self::Json(buffered()),
-            Format::Csv => {
-                Self::Csv { out: Box::new(csv::Writer::from_writer(io::stdout().lock())), has_header: false }
-            }
-        }
+        let output = match format {
+            Format::Table => Output::Table { out: buffered(), zone, has_slots: None },
+            Format::Json => Output::Json(buffered()),
+            Format::Csv => Output::Csv {
+                out: Box::new(csv::Writer::from_writer(io::stdout().lock())),
+                has_header: false,
+            },
+        };
+        Self { output, running }
     }
 
     pub fn write(&mut self, run: &Run) -> anyhow::Result<()> {
         self.write_header(matches!(run.detail, Detail::Slots { .. }))?;
-        match self {
-            Self::Table { out, zone, has_slots } => {
-                table_line(out, &table_row(run, zone), *has_slots == Some(true))?
+        match &mut self.output {
+            Output::Table { out, zone, has_slots } => {
+                let hosts = self.running.then(|| run.hosts.join(","));
+                table_line(out, &table_row(run, zone), *has_slots == Some(true), hosts.as_deref())?
             }
-            Self::Json(out) => {
-                serde_json::to_writer(&mut *out, &Record::from(run))?;
+            Output::Json(out) => {
+                if self.running {
+                    serde_json::to_writer(&mut *out, &RunningRecord::from(run))?;
+                } else {
+                    serde_json::to_writer(&mut *out, &Record::from(run))?;
+                }
                 out.write_all(b"\n")?;
             }
-            Self::Csv { out, .. } => {
-                out.write_record(csv_row(run).iter().map(|cell| csv_text(cell).into_owned()))?
+            Output::Csv { out, .. } => {
+                let more = self.running.then(|| [run.hosts.join(" "), run.live.suspended.to_string()]);
+                out.write_record(
+                    csv_row(run).iter().chain(more.iter().flatten()).map(|cell| csv_text(cell).into_owned()),
+                )?
             }
         }
         Ok(())
@@ -80,16 +98,16 @@ impl Writer {
 
     pub fn finish(mut self) -> anyhow::Result<()> {
         self.write_header(false)?;
-        match &mut self {
-            Self::Table { out, .. } | Self::Json(out) => out.flush()?,
-            Self::Csv { out, .. } => out.flush()?,
+        match &mut self.output {
+            Output::Table { out, .. } | Output::Json(out) => out.flush()?,
+            Output::Csv { out, .. } => out.flush()?,
         }
         Ok(())
     }
 
     fn write_header(&mut self, with_slots: bool) -> anyhow::Result<()> {
-        match self {
-            Self::Table { out, has_slots: has_slots @ None, .. } => {
+        match &mut self.output {
+            Output::Table { out, has_slots: has_slots @ None, .. } => {
                 *has_slots = Some(with_slots);
                 let header = [
                     "JOB",
@@ -104,11 +122,13 @@ impl Writer {
                     "NODES",
                     "GPUS",
                 ];
-                table_line(out, &header.map(String::from), with_slots)?;
+                table_line(out, &header.map(String::from), with_slots, self.running.then_some("HOSTS"))?;
             }
-            Self::Csv { out, has_header: has_header @ false } => {
+            Output::Csv { out, has_header: has_header @ false } => {
                 *has_header = true;
-                out.write_record(CSV_HEADER)?;
+                out.write_record(
+                    CSV_HEADER.iter().chain(RUNNING_CSV_HEADER.iter().filter(|_| self.running)),
+                )?;
             }
             _ => {}
         }
@@ -117,14 +137,22 @@ impl Writer {
 }
 
 /// The widths are fixed, because rows are printed before the widest is known. A long value pushes its row along.
-fn table_line(out: &mut Stdout, cells: &[String; 11], with_slots: bool) -> io::Result<()> {
+fn table_line(
+    out: &mut Stdout,
+    cells: &[String; 11],
+    with_slots: bool,
+    hosts: Option<&str>,
+) -> io::Result<()> {
     let [job, user, account, partition, outcome, start, time, slots, pe, nodes, gpus] =
         cells.each_ref().map(|cell| terminal_text(if cell.is_empty() { "-" } else { cell }));
     write!(out, "{job:<12} {user:<10} {account:<10} {partition:<10} {outcome:<13} {start:<16} {time:>9} ")?;
     if with_slots {
         write!(out, "{slots:>5} {pe:<10} ")?;
     }
-    writeln!(out, "{nodes:>5}  {gpus}")
+    match hosts {
+        Some(hosts) => writeln!(out, "{nodes:>5}  {gpus:<16} {}", terminal_text(hosts)),
+        None => writeln!(out, "{nodes:>5}  {gpus}"),
+    }
 }
 
 fn table_row(run: &Run, zone: &TimeZone) -> [String; 11] {
@@ -139,7 +167,9 @@ fn table_row(run: &Run, zone: &TimeZone) -> [String; 11] {
         run.user.to_string(),
         run.account.to_string(),
         run.partition.to_string(),
-        run.outcome.map_or("running", Outcome::word).to_owned(),
+        run.outcome
+            .map_or(if run.live.suspended { "suspended" } else { "running" }, Outcome::word)
+            .to_owned(),
         shown(run.start.map(|start| zone.to_datetime(start).strftime("%Y-%m-%d %H:%M"))),
         format!("{}:{:02}:{:02}", run.seconds / 3600, run.seconds / 60 % 60, run.seconds % 60),
         shown(record.slots),

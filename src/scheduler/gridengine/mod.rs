@@ -67,6 +67,10 @@ impl Driver for GridEngineOptions {
     fn queries(&self) -> Vec<&'static str> {
         queries::ALL.iter().map(|query| query.name).collect()
     }
+
+    fn unused_flags(&self) -> &'static [&'static str] {
+        &["gpu-numbering"]
+    }
 }
 
 impl GridEngineOptions {

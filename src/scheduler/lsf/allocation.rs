@@ -1,7 +1,7 @@
 //! What a job holds, in the terms that `bjobs` and `lsb.acct` share.
 
 use super::request::GpuRequest;
-use crate::model::{Detail, Device, GpuCount, GpuKind, Name, NodeCount, Run};
+use crate::model::{Detail, Device, GpuCount, GpuKind, Holding, Name, NodeCount, Run};
 
 /// Gathers a host list, whose entries are `hostA` for one slot or `16*hostA` for several.
 #[derive(Debug, Default)]
@@ -60,4 +60,34 @@ pub fn hold_requested(run: &mut Run, request: Option<GpuRequest>) {
         kind: GpuKind { gpu_type: GpuKind::UNKNOWN.into(), mig: request.mig },
         count: request.count,
     }));
+}
+
+/// The index of a MIG instance is only its card's. A request tells the count only for a job on one host.
+pub fn holdings(run: &Run) -> Vec<Holding> {
+    let on_host = |devices: &[Device]| Holding {
+        node: devices[0].host.clone(),
+        count: devices.len() as u64,
+        indices: devices
+            .iter()
+            .map(|device| device.mig_profile.is_none().then_some(device.gpu_index))
+            .collect(),
+        in_part: false,
+    };
+    match (&run.detail, &run.hosts[..], &run.gpus[..]) {
+        (Detail::Devices(Some(devices)), ..) => {
+            let mut holdings: Vec<_> = devices.chunk_by(|a, b| a.host == b.host).map(on_host).collect();
+            let without = run
+                .hosts
+                .iter()
+                .filter(|host| devices.binary_search_by(|device| device.host.cmp(host)).is_err());
+            holdings.extend(without.map(|host| Holding {
+                node: host.clone(),
+                indices: Some(Vec::new()),
+                ..Holding::default()
+            }));
+            holdings
+        }
+        (_, [host], [gpus]) => vec![Holding { node: host.clone(), count: gpus.count, ..Holding::default() }],
+        _ => Vec::new(),
+    }
 }

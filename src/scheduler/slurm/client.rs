@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, Once};
 use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
+use super::detail_cache::DetailCache;
+use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
 use super::limits::LimitsBuilder;
 use super::suspended::SuspendedRun;
@@ -39,12 +41,15 @@ pub struct Slurm<T> {
     pub(super) max_query: Mutex<SignedDuration>,
     /// From the latest listing of the queue, until the accounting takes it.
     pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
+    details: Mutex<DetailCache>,
     had_jobs: AtomicBool,
     had_reservations: AtomicBool,
 }
 
 pub struct Nodes {
     inventory: Arc<Inventory>,
+    /// Only where the context asks for holdings.
+    in_use: HashMap<Name, NodeUse>,
     limits: Option<Arc<Limits>>,
     /// There are limits, and the configuration does not show whether they are enforced.
     may_be_unenforced: bool,
@@ -74,6 +79,7 @@ impl<T: Transport> Slurm<T> {
             throttles: Mutex::default(),
             max_query: Mutex::new(SignedDuration::MAX),
             suspended: Mutex::default(),
+            details: Mutex::default(),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
         }
@@ -166,6 +172,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let config = self.config()?;
         let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
         let (mut names, mut other_gres) = (HashSet::default(), BTreeSet::new());
+        let mut in_use = HashMap::default();
         self.transport.nodes(counts, &mut |row| {
             let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
@@ -173,6 +180,12 @@ impl<T: Transport> Scheduler for Slurm<T> {
             }
             if node.is_none() {
                 other_gres.extend(gres::names(row.gres).map(Name::from));
+            }
+            if self.context.wants_holdings && node.is_some() {
+                in_use.insert(
+                    row.name.into(),
+                    NodeUse::new(row.name, row.gres, row.gres_used.unwrap_or_default()),
+                );
             }
             inventory.nodes.extend(node);
             Ok(())
@@ -200,7 +213,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let limits = self.limits(&config);
         let may_be_unenforced =
             config.enforces_limits.is_none() && limits.as_ref().is_some_and(|limits| !limits.is_empty());
-        Ok(Nodes { inventory: Arc::new(inventory), limits, may_be_unenforced })
+        Ok(Nodes { inventory: Arc::new(inventory), in_use, limits, may_be_unenforced })
     }
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Jobs, SourceError> {
@@ -231,6 +244,9 @@ impl<T: Transport> Scheduler for Slurm<T> {
         if config.accounts_gpus {
             jobs.exclusive.clear();
         }
+        if self.context.wants_holdings {
+            lock(&self.details).fill(&self.transport, &jobs.queue.running, &mut jobs.layouts);
+        }
         Ok(jobs)
     }
 
@@ -255,8 +271,10 @@ impl<T: Transport> Scheduler for Slurm<T> {
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
         let queue = jobs.map(|jobs| match nodes {
-            Some(Nodes { inventory, .. }) if !jobs.exclusive.is_empty() => {
-                Arc::new(with_whole_nodes(jobs, inventory))
+            Some(nodes) if self.context.wants_holdings || !jobs.exclusive.is_empty() => {
+                let mut queue = with_whole_nodes(jobs, &nodes.inventory);
+                holdings::place(&mut queue.running, &jobs.layouts, &nodes.in_use);
+                Arc::new(queue)
             }
             _ => Arc::clone(&jobs.queue),
         });

@@ -5,19 +5,22 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::holdings::{self, Layout};
 use super::reason;
 use super::request::RequestRow;
 use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
 use super::transport::Taken;
-use crate::model::{Name, NodeCount, Pending, Queue, Reason, Request, Run, TypeNames};
+use crate::model::{Live, Name, NodeCount, Pending, Queue, Reason, Request, Run, TypeNames};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
     /// For a task of an array, the array's.
     pub id: &'a str,
+    /// The task's own. Empty in an older capture.
+    pub raw_id: &'a str,
     /// One task, or a list such as `0-18:3%4`.
     pub array_tasks: &'a str,
     pub state: &'a str,
@@ -29,6 +32,8 @@ pub struct JobRow<'a> {
     pub eligible: Option<Timestamp>,
     pub start: Option<Timestamp>,
     pub node_list: &'a str,
+    /// One for each node. `squeue -O` has none.
+    pub gres_detail: &'a [String],
     pub priority: u32,
     /// Where backfill has planned it to run from `start`.
     pub planned_nodes: &'a str,
@@ -41,6 +46,8 @@ pub struct Jobs {
     pub queue: Arc<Queue>,
     /// Where those running jobs are that have every GPU of their nodes, without the TRES saying so.
     pub exclusive: Vec<usize>,
+    /// One for each running job.
+    pub layouts: Vec<Layout>,
     /// By array, for the next reading.
     pub throttles: HashMap<Name, u64>,
     /// Some job waits for a limit of a QOS or an association.
@@ -52,6 +59,7 @@ pub struct QueueBuilder<'a> {
     now: Timestamp,
     queue: Queue,
     exclusive: Vec<usize>,
+    layouts: Vec<Layout>,
     requests: HashMap<Box<str>, Option<Arc<Request>>>,
     /// By array, the tasks that use up its throttle.
     under_way: HashMap<Name, u64>,
@@ -70,6 +78,7 @@ impl<'a> QueueBuilder<'a> {
             now,
             queue: Queue { time: Some(now), ..Queue::default() },
             exclusive: Vec::new(),
+            layouts: Vec::new(),
             requests: HashMap::default(),
             under_way: HashMap::default(),
             throttled: Vec::new(),
@@ -111,7 +120,14 @@ impl<'a> QueueBuilder<'a> {
         if row.request.exclusive && tres.gpus.is_none() {
             self.exclusive.push(self.queue.running.len());
         }
+        self.layouts.push(Layout {
+            asked_per_node: holdings::gpus_in(row.request.per_node),
+            details: holdings::details(&hosts, row.gres_detail),
+        });
+        let raw_id = if task.is_some() { row.raw_id } else { row.id };
+        let suspended = matches!(row.state, "SUSPENDED" | "STOPPED");
         self.queue.running.push(Run {
+            live: Live { raw_id: raw_id.into(), suspended, ..Live::default() },
             job_id: row.id.into(),
             task,
             user: row.user.into(),
@@ -237,6 +253,7 @@ impl<'a> QueueBuilder<'a> {
         Jobs {
             queue: Arc::new(self.queue),
             exclusive: self.exclusive,
+            layouts: self.layouts,
             throttles: self.throttles,
             shows_a_limit: self.shows_a_limit,
         }

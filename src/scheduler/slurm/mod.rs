@@ -5,7 +5,9 @@
 
 mod aliases;
 mod client;
+mod detail_cache;
 mod history;
+mod holdings;
 mod job;
 mod limits;
 mod node;

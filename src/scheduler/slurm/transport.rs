@@ -55,6 +55,11 @@ pub trait Transport: Send + Sync + 'static {
 
     fn backlog(&self) -> Result<Backlog, SourceError>;
 
+    /// For a transport whose `jobs` lack `gres_detail`. Jobs that have gone are left out.
+    fn job_details(&self, _job_ids: &[Name]) -> Result<Vec<JobDetail>, SourceError> {
+        Ok(Vec::new())
+    }
+
     /// The GRES that a running job holds, as `gpu:a100:2,gpu:v100:1`.
     fn job_gres(&self, _job_id: &str) -> Option<String> {
         None
@@ -63,6 +68,14 @@ pub trait Transport: Send + Sync + 'static {
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         Ok(None)
     }
+}
+
+pub struct JobDetail {
+    pub raw_id: Name,
+    pub start: Option<Timestamp>,
+    pub node_list: String,
+    /// In the order of `node_list`.
+    pub gres_detail: Vec<String>,
 }
 
 /// The controller's configuration, as far as it bears on the figures.

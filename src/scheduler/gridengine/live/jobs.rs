@@ -7,13 +7,13 @@ use compact_str::ToCompactString;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use crate::model::{Detail, GpuKind, MAX_DEVICES, Name, NodeCount, Run};
+use crate::model::{Detail, GpuKind, Holding, Live, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
 use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
 use crate::scheduler::gridengine::observations::RunId;
-use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted};
+use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
@@ -37,6 +37,7 @@ pub struct Running {
     /// Never empty. The master comes first wherever that matters.
     pub parts: Vec<Part>,
     beside_reservation: bool,
+    suspended: bool,
 }
 
 impl Running {
@@ -177,6 +178,7 @@ impl Jobs {
         let details = self.details(job);
         let mut run = Run {
             job_id: job.to_compact_string(),
+            live: Live { raw_id: job.to_compact_string(), suspended: running.suspended, ..Live::default() },
             task,
             user: running.user.clone(),
             account: details.project,
@@ -199,6 +201,10 @@ impl Jobs {
         for (part, resource, amount) in running.charges(&self.config) {
             let kind = kind_on(&part.host, &resource.name);
             held.add(kind.unwrap_or_else(|| resource.kind_without_host()), amount);
+            let (whole, hundredths) = whole_and_hundredths(amount);
+            let holding = |count, in_part| Holding { node: part.host.clone(), count, indices: None, in_part };
+            run.live.holdings.extend((whole > 0).then(|| holding(whole, false)));
+            run.live.holdings.extend((hundredths > 0).then(|| holding(1, true)));
         }
         held.write_to(&mut run);
         run
@@ -229,11 +235,14 @@ fn gather(instances: &mut [Instance]) -> Vec<Running> {
                     start,
                     parts: Vec::with_capacity(1),
                     beside_reservation: false,
+                    suspended: false,
                 });
                 running.len() - 1
             });
             let run = &mut running[position];
             run.beside_reservation |= instance.has_reservations;
+            // By its owner, with its queue, or by a load threshold.
+            run.suspended |= row.state.contains(['s', 'S', 'T']);
             let position = *parts.entry((id, instance.host.clone())).or_insert_with(|| {
                 let (queue, host) = (instance.queue.clone(), instance.host.clone());
                 run.parts.push(Part { queue, host, slots: 0, request: row.request });

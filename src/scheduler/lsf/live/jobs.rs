@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::clock::past_time;
 use super::{json, reasons};
-use crate::model::{Ask, Device, Name, Needs, Pending, Placement, Queue, Reason, Request, Run, Size};
+use crate::model::{Ask, Device, Live, Name, Needs, Pending, Placement, Queue, Reason, Request, Run, Size};
 use crate::scheduler::BadRecord;
-use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested};
+use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
 
 #[derive(Debug, Default, Deserialize)]
@@ -101,13 +101,14 @@ impl JobReader {
         slots.put_in(&mut run);
 
         let devices = allocation(&record.gpu_alloc);
+        let suspended = record.stat.ends_with("SUSP");
         let mut request = Ok(None);
         match devices.clone() {
             // The job was forwarded, and holds the GPUs of another cluster.
             _ if run.hosts.iter().any(|host| host.contains('@')) => hold_requested(&mut run, None),
             Ok(devices) if !devices.is_empty() => hold_devices(&mut run, devices),
             // Some sites take the GPUs from a job when they suspend it.
-            Ok(_) if record.stat.ends_with("SUSP") => hold_requested(&mut run, None),
+            Ok(_) if suspended => hold_requested(&mut run, None),
             _ => {
                 let hosts = Some(run.hosts.len() as u64);
                 let spread = Spread { slots: run.cpus.unwrap_or(1), hosts, per_task: self.per_task };
@@ -115,6 +116,7 @@ impl JobReader {
                 hold_requested(&mut run, request.clone().unwrap_or_default());
             }
         }
+        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings: holdings(&run) };
         self.queue.running.push(run);
         devices.and(request).map(drop).map_err(BadRecord::partly_read)
     }

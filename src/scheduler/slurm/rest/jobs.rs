@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::values::{Number, Text, job_state};
+use super::values::{Number, Text, Texts, job_state};
 use crate::scheduler::slurm::job::JobRow;
 use crate::scheduler::slurm::request::{RequestDetails, RequestRow};
 use crate::scheduler::slurm::syntax::gres::{self, Resource};
@@ -53,7 +53,7 @@ pub struct Job {
     tres_per_task: Text,
     /// For each node, as in `gpu:a100:2(IDX:0-1)`.
     #[serde(default)]
-    gres_detail: Text,
+    gres_detail: Texts,
     features: Text,
     pub required_nodes: Text,
     pub excluded_nodes: Text,
@@ -120,6 +120,8 @@ impl Job {
         let task = self.array_task_id.0.map(|task| task.to_string());
         take(&JobRow {
             id: &self.array_job_id.positive().unwrap_or(self.job_id).to_string(),
+            raw_id: &self.job_id.to_string(),
+            gres_detail: &self.gres_detail.0,
             array_tasks: given(&self.array_task_string).or(task.as_deref()).unwrap_or_default(),
             state: job_state(&self.job_state),
             reason: given(&self.state_description).unwrap_or(&self.state_reason),
@@ -146,7 +148,13 @@ impl Job {
     fn tres(&self) -> Cow<'_, str> {
         let Some(allocated) = given(&self.tres_alloc_str) else { return Cow::Borrowed(&self.tres_req_str) };
         let mut held = BTreeMap::<&str, u64>::new();
-        for gres in gres::parse(&self.gres_detail).filter(|gres| gres.resource == Resource::Gpu) {
+        for gres in self
+            .gres_detail
+            .0
+            .iter()
+            .flat_map(|node| gres::parse(node))
+            .filter(|gres| gres.resource == Resource::Gpu)
+        {
             let count = held.entry(gres.type_name).or_default();
             *count = count.saturating_add(gres.count);
         }

@@ -20,7 +20,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod token;
-mod values;
+pub mod values;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -36,6 +36,21 @@ impl Text {
     }
 }
 
+/// A list of strings whose places matter. An older anonymized capture has them as one.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Value")]
+pub struct Texts(pub Vec<String>);
+
+impl From<Value> for Texts {
+    fn from(value: Value) -> Self {
+        Self(match value {
+            Value::Array(items) => items.into_iter().map(|item| Text::from(item).0).collect(),
+            Value::String(text) => vec![text],
+            _ => Vec::new(),
+        })
+    }
+}
+
 /// `4`, or `{"set": true, "infinite": false, "number": 4}`. It is unset if null, negative or infinite.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(try_from = "Value")]

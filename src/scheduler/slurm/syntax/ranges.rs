@@ -1,4 +1,4 @@
-//! Lists of numbers, for array tasks, cores and devices. They are counted, never expanded.
+//! Lists of numbers, for array tasks, cores and devices. Only those of devices are expanded.
 
 /// How many numbers `1,4-6` or `0-18:3` holds.
 pub fn count(list: &str) -> Option<u64> {
@@ -8,6 +8,20 @@ pub fn count(list: &str) -> Option<u64> {
         let span = last.parse::<u64>().ok()?.checked_sub(first.parse().ok()?)?;
         total.checked_add(span.checked_div(step.parse().ok()?)?)?.checked_add(1)
     })
+}
+
+/// No node has this many devices.
+const MOST_INDICES: u64 = 4096;
+
+/// Expands `0,2-3`.
+pub fn indices(list: &str) -> Option<Vec<u32>> {
+    count(list).filter(|&count| count <= MOST_INDICES)?;
+    let mut indices = Vec::new();
+    for item in list.split(',') {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        indices.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+    }
+    Some(indices)
 }
 
 /// The tasks of an array that one record stands for.

@@ -4,6 +4,7 @@ mod anonymize;
 mod config;
 mod dump;
 mod events;
+mod job_details;
 mod limits;
 pub mod queries;
 mod records;
@@ -24,7 +25,7 @@ use super::limits::LimitsBuilder;
 use super::transport::*;
 use crate::model::{CapacityHistory, Name, TypeNames};
 use crate::scheduler::{Context, RecordCounts};
-use crate::source::{Host, SourceError};
+use crate::source::{Cache, Host, SourceError, read_text};
 use values::time_argument;
 
 pub struct Commands {
@@ -32,6 +33,7 @@ pub struct Commands {
     type_names: TypeNames,
     /// Stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
     saw_everything: AtomicBool,
+    filters_json: Cache<bool>,
 }
 
 impl Commands {
@@ -40,6 +42,7 @@ impl Commands {
             host: Arc::clone(&context.host),
             type_names: context.type_names.clone(),
             saw_everything: AtomicBool::new(false),
+            filters_json: Cache::new(&context.poll),
         }
     }
 
@@ -141,6 +144,22 @@ impl Transport for Commands {
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
         sacct::backlog(&queries::BACKLOG.text(&self.host, &[])?)
+    }
+
+    fn job_details(&self, job_ids: &[Name]) -> Result<Vec<JobDetail>, SourceError> {
+        if !self.host.has_answer(queries::SQUEUE_VERSION.name, |_| true) {
+            return Ok(Vec::new());
+        }
+        let version = || queries::SQUEUE_VERSION.text(&self.host, &[]);
+        if !*self.filters_json.get(|| Ok(job_details::filters_json(&version()?)))? {
+            return Err(SourceError::unusable(
+                "this squeue cannot print JSON for chosen jobs",
+                "use Slurm 24.05.1 or later, or --slurm.rest-url",
+            ));
+        }
+        let jobs = format!("--jobs={}", job_ids.join(","));
+        queries::JOB_DETAILS
+            .read(&self.host, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
     }
 
     fn job_gres(&self, job_id: &str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! The questions put to Slurm's commands.
 
 use super::anonymize::{self, Anonymizer};
-use super::{events, limits, sacct, squeue};
+use super::{events, job_details, limits, sacct, squeue};
 use crate::source::Empty::{self, Failure, NoRecords, Says};
 use crate::source::Environment;
 use crate::source::query::queries;
@@ -24,6 +24,10 @@ queries! { Anonymizer, SLURM;
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
     JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS, squeue::FIRST_FIELDS)),
         explain: squeue::unknown_field;
+    /// These two are asked with --collector.jobs. The commands may be older than the controller.
+    SQUEUE_VERSION = ("squeue-version", "squeue --version", Failure, job_details::anonymize_version);
+    JOB_DETAILS = ("job-details", "squeue --local -a --json", Says(&["Invalid job id"]), job_details::anonymize),
+        redact: Some(job_details::redact);
     /// It is asked by `jobs --running`, and never for a capture.
     JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
     /// By its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.

@@ -13,7 +13,7 @@ use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// Captures hold them in this order. So a new one goes at the end.
-pub const FIELDS: [&str; 37] = [
+pub const FIELDS: [&str; 39] = [
     "ArrayJobID",
     "ArrayTaskID",
     "State",
@@ -52,6 +52,8 @@ pub const FIELDS: [&str; 37] = [
     "HetJobID",
     "PriorityLong",
     "SchedNodes",
+    "JobID",
+    "Dependency",
 ];
 /// The first captures have only this many.
 pub const FIRST_FIELDS: usize = 27;
@@ -126,7 +128,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     ] = request;
     let [time_limit, least_time, cpus, memory, cpus_per_gres, memory_per_gres, licenses, het_job, rest @ ..] =
         request;
-    let [priority, planned_nodes] = rest;
+    let [priority, planned_nodes, raw_id, _dependency] = rest;
     // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
     let sharing = match (exclusive.trim(), over_subscribe) {
         ("", "NO") => "NODE",
@@ -146,6 +148,8 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     let count = |text: &str, unset: u64| text.parse().ok().filter(|count| (1..unset).contains(count));
     Ok(JobRow {
         id,
+        raw_id,
+        gres_detail: &[],
         array_tasks,
         state,
         reason,
