@@ -1,0 +1,81 @@
+"""The queries in the docs, on a real Prometheus that scrapes a recording of the Slurm lab."""
+
+import re
+import unittest
+
+import dcgm_exporter
+import demo_truth as truth
+from alerting import shortened
+from monitoring import Prometheus, free_address, prometheus_command, scratch_folder, start
+from support import EXPORTER, ROOT, wait_for
+
+PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("recipes.md", "metrics.md"))
+RECIPES = dict(
+    re.findall(r"^##+ ([^\n]+)\n(?:(?!^#).)*?```promql\n(.*?)```", PAGES, re.DOTALL | re.MULTILINE)
+)
+JOB = {job["label"]: str(job["id"]) for job in truth.TRUTH["started"]}
+UTILIZATION = truth.count("allocated") / truth.count("(?!unavailable).*")
+# By heading: a label, and the sum for each of its values. Where that depends on time, the values that are not 0.
+EXPECTED = {
+    "Free GPUs of each type": ("gpu_type", truth.by("gpu_type", "free")),
+    "Free MIG instances of each profile": ("mig_profile", truth.by("mig_profile", "free", mig=True)),
+    "Nodes with at least 4 free GPUs": (
+        "node",
+        {node: n for node, n in truth.by("node", "free").items() if n >= 4},
+    ),
+    "Stranded GPUs, and what their nodes lack": ("cause", {"cpus": 4, "memory": 3}),
+    "Unavailable GPUs, with the reason for each node": ("node", truth.by("node", "unavailable")),
+    "Idle GPUs in each reservation": ("reservation", {"whole": 3, "two-gpus": 2}),
+    "GPUs that runnable jobs wait for": (None, {None: truth.pending(runnable=True)}),
+    "Users who wait for most GPUs": (None, {None: truth.pending(runnable=True)}),
+    "Hours that the oldest runnable job has waited": ("partition", set()),
+    "Seconds within which 90% of last week's runs started": ("partition", set()),
+    "Utilization": (None, {None: UTILIZATION}),
+    "Utilization over the last week": (None, {None: UTILIZATION}),
+    "GPU-hours of each account in the last 30 days": ("account", {"physics"}),
+    "GPU-hours of runs that failed in the last week": ("outcome", set()),
+    "Why GPUs were idle while jobs waited, in GPU-hours": ("cause", set()),
+    "The jobs on one node": ("job_id", {JOB["exclusive"]: 4}),
+    "GPUs that suspended jobs hold": ("job_id", {JOB["suspended"]: 2}),
+    "The jobs that still run on a draining node": ("job_id", {JOB["on-draining"]: 1}),
+    "Jobs with idle GPUs now": ("job_id", {JOB["exclusive"]: 3}),
+    "Idle GPU-hours of each user in the last week": ("user", {"alice"}),
+}
+
+
+class Recipes(unittest.TestCase):
+    def test_each_query_gives_what_was_submitted(self):
+        self.assertEqual(len(RECIPES), PAGES.count("```promql"))
+        self.assertCountEqual(RECIPES, EXPECTED)
+        folder, exporter, dcgm = scratch_folder(self.addCleanup), free_address(), free_address()
+        flags = ["--collector.users", "--collector.jobs", "--interval=1s", f"--web.listen-address={exporter}"]
+        start(self.addCleanup, EXPORTER, truth.REPLAY, *flags)
+        start(self.addCleanup, *dcgm_exporter.server_command(folder, dcgm))
+        scrapes = [
+            {"job_name": "gpus", "static_configs": [{"targets": [exporter]}]},
+            dcgm_exporter.scrape_config(
+                folder, dcgm, {"excl1": dcgm_exporter.exposition("excl1", 80, 0, 0, 0)}
+            ),
+        ]
+        (folder / "jobs.yml").write_text(
+            shortened("hpc-gpu-jobs.rules.yml", ("interval: 1m", "interval: 1s"))
+        )
+        prometheus = Prometheus(free_address())
+        config = {"scrape_configs": scrapes, "rule_files": ["jobs.yml"]}
+        start(self.addCleanup, *prometheus_command(folder, prometheus.address, config))
+        prometheus.await_result("increase(hpc_gpu_finished_device_seconds_total[1h]) > 0")
+        prometheus.await_result("user:hpc_gpu_idle_devices:min")
+
+        def is_true(title):
+            (label, expected), sums = EXPECTED[title], {}
+            for series in prometheus.ask("query", query=RECIPES[title].replace("gpu01", "excl1"))["result"]:
+                key, value = series["metric"].get(label), float(series["value"][1])
+                sums |= {key: sums.get(key, 0) + value} if value > 0 else {}
+            self.assertEqual(set(sums), set(expected))
+            for key in expected if isinstance(expected, dict) else ():
+                self.assertAlmostEqual(sums[key], expected[key], 2)
+            return True
+
+        for title in RECIPES:
+            with self.subTest(title):
+                wait_for(title, lambda title=title: is_true(title), 2)
