@@ -423,6 +423,21 @@ groups:
             {{ $value | humanizeDuration }} ago.
           runbook: docs/alerts.md#hpcgpusourcestale
 
+      - alert: HpcGpuAccountingBehind
+        expr: |
+          time() - hpc_gpu_accounting_position_timestamp_seconds
+            > 3600  # THRESHOLD: seconds behind
+          and ignoring (source) hpc_gpu_source_up{source="accounting"} == 1
+          unless hpc_gpu_recording_timestamp_seconds
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The counters of GPU time lack the jobs that ended lately.
+          description: >-
+            The accounting of {{ or $labels.cluster $labels.instance }} is {{ $value | humanizeDuration }} behind.
+          runbook: docs/alerts.md#hpcgpuaccountingbehind
+
       - alert: HpcGpuRecordsRejected
         expr: |
           increase(hpc_gpu_source_rejected_records_total[1h])

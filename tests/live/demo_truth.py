@@ -68,7 +68,7 @@ def slices(state):
 def pending(runnable, mig=False):
     total = 0
     for job in TRUTH["pending"]:
-        for ask in job["asks"]:
+        for ask in job["asks"] or [{"gres": "gpu", "type": None}] * ("--exclusive" in job["options"]):
             if ask["gres"] != "gpu" or bool(profile(ask["type"])) != mig:
                 continue
             # An exclusive job takes all four GPUs of its node, and p-array-step may run four tasks at once.

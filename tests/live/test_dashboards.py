@@ -15,7 +15,7 @@ RULES = ROOT / "alerts/hpc-gpu.rules.yml"
 FIXTURES = ROOT / "tests/fixtures"
 # For each job, the exporter's flag and the target's labels. One cluster has no `cluster` label.
 TARGETS = {
-    "slurm": ("--demo", {"cluster": "lab"}),
+    "slurm": (truth.REPLAY, {"cluster": "lab"}),
     "lsf": (f"--replay={FIXTURES}/lsf/cluster", {}),
     "gridengine": (f"--replay={FIXTURES}/gridengine/busy", {"cluster": "grid"}),
 }
@@ -245,8 +245,11 @@ class OnPrometheus3(unittest.TestCase):
         ):
             self.prometheus.await_result(f"ALERTS{{{alert}}}")
         for rule in re.findall(r"- record: (\S+)", RULES.read_text()):
-            # That one depends on how long ago the demo was recorded.
-            if rule != "instance:hpc_gpu_maintenance:present":
+            # The recording's only maintenance is small, and began long ago.
+            if rule not in (
+                "instance:hpc_gpu_maintenance:present",
+                "kind:hpc_gpu_coming_maintenance_devices:sum",
+            ):
                 self.prometheus.await_result(rule)
 
 

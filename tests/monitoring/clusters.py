@@ -35,6 +35,7 @@ class Cluster:
             self.set("source_up", 1, source=source)
             self.set("source_last_success_timestamp_seconds", lambda minute: minute * 60, source=source)
             self.set("source_rejected_records_total", 3, source=source)
+        self.set("accounting_position_timestamp_seconds", lambda minute: (minute - 5) * 60)
         self.devices(allocated=90, unavailable=4, stranded=3, planned=2, free=1)
         self.wanted(cpus=3, backfill=2, fits=1)
         self.demand(150, users=5)

@@ -347,6 +347,18 @@ class Health(RuleTest):
         text = "The jobs source of alpha was last read 5h 0m 0s ago."
         self.fires(cluster, alert("HpcGpuSourceStale", text, source="jobs"))
 
+    def test_accounting_that_stays_behind(self):
+        cluster = Cluster().set("accounting_position_timestamp_seconds", 3600)
+        self.fires(cluster, alert("HpcGpuAccountingBehind", "The accounting of alpha is 4h 0m 0s behind."))
+        text = "The accounting source of alpha is down. The exporter's log names the cause."
+        cluster.set("source_up", 0, source="accounting")
+        self.fires(cluster, alert("HpcGpuSourceDown", text, source="accounting"))
+
+    def test_accounting_that_catches_up_within_the_hour_or_is_a_recording_is_quiet(self):
+        name = "accounting_position_timestamp_seconds"
+        self.quiet(Cluster().set(name, lambda minute: (minute if minute > 50 else minute - 90 * DAY) * 60))
+        self.quiet(Cluster().set(name, 0).set("recording_timestamp_seconds", 0))
+
     def test_one_rejected_record(self):
         cluster = Cluster().set("source_rejected_records_total", during(0, HOUR, 0, 1), source="accounting")
         text = (
