@@ -22,11 +22,11 @@ SCENARIOS = {"typed-tres": "typed", "untyped-tres": "untyped", "no-gpu-tres": "n
 class Lab:
     """Starts an empty cluster. `cleanup` is a test's addCleanup or addClassCleanup."""
 
-    def __init__(self, cleanup, tres="typed", exporter=EXPORTER):
+    def __init__(self, cleanup, tres="typed", exporter=EXPORTER, site=""):
         self.cleanup = cleanup
         self.folder = pathlib.Path(os.environ.get("SLURM_LAB_DIR", "/var/tmp/slurm-lab")) / SUITE
         self.root = self.folder / "root"
-        subprocess.run([SCRIPTS / "up", SUITE, tres], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([SCRIPTS / "up", SUITE, tres, site], check=True, stdout=subprocess.DEVNULL)
         cleanup(subprocess.run, [SCRIPTS / "down", SUITE], check=True)
         self.init_pid = (self.folder / "init.pid").read_text().strip()
         self.version = int((self.root / "lab/version").read_text())  # such as 2411
@@ -93,6 +93,9 @@ class Lab:
         self.run("/opt/lab/make-private")
         wait_for("PrivateData", lambda: "jobs,reservations" in self.run("scontrol", "show", "config"))
 
+    def backfill_cycles(self):
+        return int(re.search(r"Backfilling stats.*?Total cycles: (\d+)", self.run("sdiag"), re.DOTALL)[1])
+
     def flood(self, nodes):
         """Sends more five-minute one-GPU jobs than fit to each node, from a new user. Returns how many start."""
         self.run("sacctmgr", "-i", "add", "user", "restd", "Account=chem")
@@ -107,17 +110,14 @@ class Lab:
         # Slurm refuses some of them at once, which is an answer too.
         self.attempt("sh", "-c", "\n".join(commands), user="restd")
 
-        def backfill_cycles():
-            return int(re.search(r"Backfilling stats.*?Total cycles: (\d+)", self.run("sdiag"), re.DOTALL)[1])
-
         def started():
             return collections.Counter(
                 self.run("squeue", "-ah", "-u", "restd", "-t", "R", "-o", "%N").split()
             )
 
         while True:
-            before, cycles = started(), backfill_cycles()
-            wait_for("backfill", lambda cycles=cycles: backfill_cycles() > cycles)
+            before, cycles = started(), self.backfill_cycles()
+            wait_for("backfill", lambda cycles=cycles: self.backfill_cycles() > cycles)
             if before and started() == before:
                 return before
 
