@@ -1,5 +1,7 @@
 //! For each idle device, what keeps off it the waiting job that is nearest to having it.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 
@@ -32,6 +34,8 @@ pub struct CauseFinder<'a> {
     partitions: &'a Partitions,
     queue: &'a Queue,
     deadlines: HashMap<&'a str, Deadline>,
+    /// The memory of the nodes of each partition that has a default for each GPU.
+    node_sizes: HashMap<&'a Name, BTreeSet<u64>>,
     /// Without the limits and the reservations, no job is known to fit.
     sees_all: bool,
 }
@@ -45,7 +49,15 @@ impl<'a> CauseFinder<'a> {
         partitions: &'a Partitions,
     ) -> Self {
         let reservations = snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
+        let mut node_sizes = HashMap::<_, BTreeSet<_>>::default();
+        for node in nodes {
+            let names = node.partitions.iter().flatten();
+            for name in names.filter(|name| partitions.get(name).memory_per_gpu_mib.is_some()) {
+                node_sizes.entry(name).or_default().extend(node.memory_mib);
+            }
+        }
         Self {
+            node_sizes,
             deadlines: reserved::deadlines(reservations, queue.time.unwrap_or(Timestamp::MIN)),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some(),
@@ -96,7 +108,7 @@ impl<'a> CauseFinder<'a> {
                     Memory::PerCpu(_) => Memory::PerCpu(0),
                     Memory::PerGpu(_) => Memory::PerGpu(0),
                     Memory::PerNodeOrCpu(_) => Memory::PerNodeOrCpu(0),
-                    Memory::WholeNode => memory,
+                    Memory::PerNodeOrDefault { .. } | Memory::WholeNode => memory,
                 });
                 let question =
                     Question { partition, gpu_type: want.ask.gpu_type.as_ref(), size: want.ask.size, needs };
@@ -126,16 +138,43 @@ impl<'a> CauseFinder<'a> {
             (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
                 shown == size
             }
+            (Some(Memory::PerNodeOrDefault { size, cpus }), _) => {
+                self.is_other_default(name, size.into(), cpus.into())
+            }
             (shown, default) => shown == default,
         };
+        let own = match needs.memory {
+            Some(Memory::PerNodeOrDefault { size, .. }) => Some(Memory::PerNode(size.into())),
+            own => own,
+        };
         Needs {
-            memory: default(partition).filter(|_| names.iter().any(is_default)).or(needs.memory),
+            memory: default(partition).filter(|_| names.iter().any(is_default)).or(own),
             // The job may be let into only some of its partitions.
             complete: needs.complete
                 && self.sees_all
                 && !partition.down
                 && !(partition.restricted && names.len() > 1),
             ..needs
+        }
+    }
+
+    /// Whether the partition would give these CPUs so much memory, if it had no default for each GPU.
+    fn is_other_default(&self, name: &Name, size: u64, cpus: u64) -> bool {
+        let partition = self.partitions.get(name);
+        match partition
+            .memory_per_cpu_mib
+            .map(|each| each.saturating_mul(cpus))
+            .or(partition.memory_per_job_mib)
+        {
+            Some(default) => size == default || size == 0,
+            // That is a whole node's, with what the node keeps for itself.
+            None => {
+                size == 0
+                    || self
+                        .node_sizes
+                        .get(name)
+                        .is_some_and(|sizes| sizes.range(size - size / 8..=size).next().is_some())
+            }
         }
     }
 

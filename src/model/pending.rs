@@ -82,6 +82,12 @@ pub enum Memory {
     PerGpu(u64),
     /// The scheduler does not show which.
     PerNodeOrCpu(u64),
+    /// What the job asked for on a node or, if it asked for none, what its CPUs would get were there no
+    /// default for each GPU. The scheduler shows both alike.
+    PerNodeOrDefault {
+        size: u32,
+        cpus: u32,
+    },
     WholeNode,
 }
 
@@ -90,6 +96,7 @@ impl Memory {
     pub fn on_a_node(self, cpus: u64, gpus: u64) -> Option<u64> {
         match self {
             Self::PerNode(size) | Self::PerNodeOrCpu(size) => Some(size),
+            Self::PerNodeOrDefault { size, .. } => Some(size.into()),
             Self::PerCpu(each) => Some(each.saturating_mul(cpus)),
             Self::PerGpu(each) => Some(each.saturating_mul(gpus)),
             Self::WholeNode => None,

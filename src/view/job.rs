@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Availability, NodeView, PartitionView};
 use crate::ledger::{Offer, admits, fit};
-use crate::model::{Cause, Memory, Needs, State};
+use crate::model::{Cause, Memory, Needs, Sharing, State};
 
 /// What a job needs of one node. What it leaves open comes from the partition's defaults.
 #[derive(Debug, Clone, Copy, Default)]
@@ -35,7 +35,8 @@ impl Job {
             seconds: self.time.map(|time| Needs::count(time.as_secs())),
             ..Needs::default()
         };
-        let is_allowed = !partition.forbids_gpus && partition.headroom.is_none_or(|more| self.gpus <= more);
+        let taken = if partition.sharing == Sharing::Exclusive { node.room.devices_total } else { self.gpus };
+        let is_allowed = !partition.forbids_gpus && partition.headroom.is_none_or(|more| taken <= more);
         if !admits(&settings, &needs) || if is_device { !is_allowed } else { availability.free() < self.gpus }
         {
             return false;

@@ -71,6 +71,9 @@ class BusySite(Site):
         divides = "DefMemPerCPU" in settings or "DefMemPerGPU" in settings
         per_job = "DefMemPerNode" in settings or "DefMemPerNode" in self.settings and not divides
         divides = divides or not per_job and self.settings["DefMemPerCPU"]
+        if "DefMemPerGPU" in settings:
+            # Slurm applies this default only from its second look at a job, and --immediate allows one.
+            return self.given(partition, lambda _: ["--gres=gpu:1 --mem-per-gpu=14000"] * 8)
         if divides or EXCLUSIVE_NODE in settings:
             return self.given(partition)
 

@@ -12,6 +12,7 @@ import unittest
 
 import random_sites
 from random_sites import USERS
+from slurm_site import EXCLUSIVE_NODE
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "1-3").split("-"))
 CAUSES = "hpc_gpu_idle_wanted_cause_devices"
@@ -41,6 +42,9 @@ class RandomSites(unittest.TestCase):
 
             for partition in site.capped:
                 headroom = metrics.sum("hpc_gpu_partition_headroom_devices", partition=partition)
+                members, settings = site.partitions[partition]
+                if EXCLUSIVE_NODE in settings:
+                    headroom -= headroom % site.nodes[members[0]].gpus
                 given = site.given_by_default(partition).total()
                 compare("capped rows", partition, min(row(partition), headroom), given)
                 site.change_accounts(f"modify qos {partition} set GrpTRES=gres/gpu=-1")
@@ -52,7 +56,7 @@ class RandomSites(unittest.TestCase):
                 compare("nodes", node, metrics.sum("hpc_gpu_node_devices", node=node, state="free"), most[node])
             preemptible = site.running_gpus("--qos=low") if site.preempts else 0
             compare("sites", "preemptible", metrics.sum("hpc_gpu_preemptible_devices"), preemptible)
-            self.assertFalse(wrong, site.describe())
+            self.assertFalse(wrong, wrong and site.describe())
 
         self.each_seed(check)
 

@@ -143,6 +143,19 @@ class Demand(SiteTest):
         for metrics in (site.metrics(), self.over_rest(site)):
             self.assertEqual((free(metrics), causes(metrics)), (8, {"memory": 8}))
 
+    def test_jobs_own_memory_counts_beside_a_default_for_each_gpu(self):
+        for default in (1000, None):
+            with self.subTest(default=default):
+                partitions = {f"p{n}": (f"n{n}", "DefMemPerGPU=14000") for n in (1, 2, 3)}
+                site = self.site(partitions, settings={"DefMemPerCPU": default})
+                site.allocate([("alice", f"-p p{n} --mem={size}") for n, size in ((1, 40000), (2, 55000), (3, 55000))])
+                site.enqueue([("bob", f"--gres=gpu:1 {job}") for job in ("-p p1 --mem=30G", "-p p2", "-p p3 --mem=2G")])
+                for metrics in (site.metrics(), self.over_rest(site)):
+                    self.assertEqual(causes(metrics), {"memory": 2, "fits": 1})
+                site.schedule()
+                self.assertEqual(site.running("--user=bob"), [("n3", "normal", 1)])
+                self.doCleanups()
+
     def test_capped_users_on_a_full_cluster_want_only_their_caps(self):
         site = self.site({"gpu": ("n1 n2", "Default=YES")}, accounts=CAPPED)
         site.allocate([("alice", "--qos=low --gres=gpu:4")] * 2)

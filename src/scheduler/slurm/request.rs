@@ -133,8 +133,14 @@ impl RequestRow<'_> {
 
         let by_gpus = for_a_gpu(details.cpus_per_gres).unwrap_or(0).saturating_mul(gpus);
         let (size, tres_nodes) = (details.memory_mib, tres.nodes.unwrap_or(1));
+        let is_per_gpu = size > 0 && for_a_gpu(details.memory_per_gres) == Some(size);
         let memory = match details.memory_is_per_cpu {
-            _ if size > 0 && for_a_gpu(details.memory_per_gres) == Some(size) => Memory::PerGpu(size),
+            _ if is_per_gpu && details.memory_per_gres.starts_with("gres") => Memory::PerGpu(size),
+            // A partition's `DefMemPerGPU` hides the job's own `--mem` everywhere but in the TRES.
+            _ if is_per_gpu => Memory::PerNodeOrDefault {
+                size: Needs::count(tres.memory_mib.unwrap_or(0) / tres_nodes.max(1)),
+                cpus: Needs::count(all_cpus.div_ceil(tres_nodes.max(1))),
+            },
             _ if size == 0 => Memory::WholeNode,
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
             None if tres.memory_mib == size.checked_mul(all_cpus) => Memory::PerCpu(size),
