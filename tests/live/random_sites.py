@@ -113,7 +113,8 @@ class BusySite(Site):
         fields = "JobID,State,Reason,Partition,NodeList,SchedNodes,TimeLimit,tres-alloc,MinMemory,UserName"
         jobs = self.run("squeue", "-ah", "-S", "N", "-O", ",".join(f"{field}: " for field in fields.split(",")))
         partitions = "".join(f"{name} {settings}\n" for name, settings in self.partitions.items())
-        return f"\n{self.settings}\n{partitions}{self.free('--nodes').stdout}{jobs}"
+        waiting = self.run("hpc-gpu-exporter", "jobs", "--pending")
+        return f"\n{self.settings}\n{partitions}{self.free('--nodes').stdout}{jobs}{waiting}"
 
 
 def full_site_with_limits(dice, cleanup):

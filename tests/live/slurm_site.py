@@ -107,12 +107,16 @@ class Site(Lab):
         self.cancel("--name=probe")
         return gpus
 
-    def schedule(self, parameters=""):
-        """Lets the scheduler run, and waits until it has done what it can."""
+    def set_scheduler(self, parameters):
         config = self.root / "etc/slurm/slurm.conf"
-        line = f"SchedulerParameters={RUNNING}{parameters}"
+        line = f"SchedulerParameters={parameters}"
         config.write_text(re.sub("SchedulerParameters=.*", line, config.read_text()))
         wait_for("the controller", lambda: self.attempt("scontrol", "reconfigure").returncode == 0)
+        wait_for("the setting", lambda: f"= {parameters}\n" in self.run("scontrol", "show", "config"))
+
+    def schedule(self, parameters=""):
+        """Lets the scheduler run, and waits until it has done what it can."""
+        self.set_scheduler(RUNNING + parameters)
         self.settle()
 
     def settle(self):

@@ -12,7 +12,7 @@ import unittest
 
 import random_sites
 from random_sites import USERS
-from slurm_site import EXCLUSIVE_NODE
+from slurm_site import EXCLUSIVE_NODE, HELD_BACK
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "1-3").split("-"))
 CAUSES = "hpc_gpu_idle_wanted_cause_devices"
@@ -67,6 +67,8 @@ class RandomSites(unittest.TestCase):
             runnable = site.metrics().sum("hpc_gpu_runnable_devices")
             users = f"--user={','.join(USERS)}"
             before = site.running_gpus(users)
+            # The room comes all at once, or small jobs would overtake and use up the limits.
+            site.set_scheduler(HELD_BACK)
             site.cancel("--user=root")
             site.schedule()
             started = site.running_gpus(users) - before

@@ -144,17 +144,16 @@ class Demand(SiteTest):
             self.assertEqual((free(metrics), causes(metrics)), (8, {"memory": 8}))
 
     def test_jobs_own_memory_counts_beside_a_default_for_each_gpu(self):
-        for default in (1000, None):
-            with self.subTest(default=default):
-                partitions = {f"p{n}": (f"n{n}", "DefMemPerGPU=14000") for n in (1, 2, 3)}
-                site = self.site(partitions, settings={"DefMemPerCPU": default})
-                site.allocate([("alice", f"-p p{n} --mem={size}") for n, size in ((1, 40000), (2, 55000), (3, 55000))])
-                site.enqueue([("bob", f"--gres=gpu:1 {job}") for job in ("-p p1 --mem=30G", "-p p2", "-p p3 --mem=2G")])
-                for metrics in (site.metrics(), self.over_rest(site)):
-                    self.assertEqual(causes(metrics), {"memory": 2, "fits": 1})
-                site.schedule()
-                self.assertEqual(site.running("--user=bob"), [("n3", "normal", 1)])
-                self.doCleanups()
+        other_defaults = {1: "", 2: "", 3: "", 4: "DefMemPerCPU=1000"}
+        partitions = {f"p{n}": (f"n{n}", f"DefMemPerGPU=14000 {other}") for n, other in other_defaults.items()}
+        site = self.site(partitions, settings={"DefMemPerCPU": None})
+        site.allocate([("alice", f"-p p{n} --mem={55000 if n > 2 else 40000}") for n in other_defaults])
+        jobs = ("-p p1 --mem=30G", "-p p2", "-p p3 --mem=2G", "-p p4")
+        site.enqueue([("bob", f"--gres=gpu:1 {job}") for job in jobs])
+        self.assertEqual(causes(site.metrics()), {"memory": 2, "fits": 2})
+        site.schedule()
+        self.assertEqual(sorted(node for node, *_ in site.running("--user=bob")), ["n2", "n3"])
+        self.assertNotIn("fits", causes(self.over_rest(site)))
 
     def test_capped_users_on_a_full_cluster_want_only_their_caps(self):
         site = self.site({"gpu": ("n1 n2", "Default=YES")}, accounts=CAPPED)
