@@ -20,6 +20,7 @@ mod serve;
 mod signals;
 mod table;
 mod units;
+mod why;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -47,7 +48,8 @@ const EXAMPLES: &str = "\
 Examples:
   hpc-gpu-exporter --demo     Serve a recorded cluster on 127.0.0.1:10077
   hpc-gpu-exporter            Serve this host's cluster on port 10077
-  hpc-gpu-exporter free       Show which GPUs can be had now";
+  hpc-gpu-exporter free       Show which GPUs can be had now
+  hpc-gpu-exporter why 1234   Say why a job waits";
 
 #[derive(Debug, Subcommand)]
 enum Command {
@@ -57,7 +59,9 @@ enum Command {
     Metrics,
     /// Show which GPUs can be had now, and where
     Free(free::FreeArgs),
-    /// List finished or running jobs with their GPUs and node counts
+    /// Say why a job waits, and what would let it start
+    Why(why::WhyArgs),
+    /// List finished, running or waiting jobs with their GPUs and node counts
     Jobs(jobs::JobsArgs),
     /// Sum up a period: GPU time by state, a bill, or the waits
     Report(report::ReportArgs),
@@ -105,6 +109,7 @@ fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
         Command::Serve => serve::run(flags)?,
         Command::Metrics => metrics::run(flags)?,
         Command::Free(args) => return free::run(&args, flags),
+        Command::Why(args) => why::run(&args, flags)?,
         Command::Jobs(args) => jobs::run(&args, flags)?,
         Command::Report(args) => report::run(&args, flags)?,
         Command::Backfill(args) => backfill::run(&args, flags)?,

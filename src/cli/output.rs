@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::io;
 
+use crate::model::{GpuCount, ShareCount};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -34,4 +36,21 @@ pub fn terminal_text(text: &str) -> Cow<'_, str> {
     let escaped =
         |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
     if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text.into() }
+}
+
+/// Empty for what is not known.
+pub fn shown(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// `a100:2`, or `A100/3g:1` where the type's name does not give the profile.
+pub fn gpu_list(gpus: &[GpuCount]) -> impl Iterator<Item = String> {
+    gpus.iter().map(|GpuCount { kind, count }| match kind.mig_profile() {
+        profile if kind.gpu_type.contains(profile) => format!("{}:{count}", kind.gpu_type),
+        profile => format!("{}/{profile}:{count}", kind.gpu_type),
+    })
+}
+
+pub fn share_list(shares: &[ShareCount]) -> impl Iterator<Item = String> {
+    shares.iter().map(|shares| format!("{}:{}", shares.kind.word(), shares.count))
 }

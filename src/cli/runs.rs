@@ -55,6 +55,15 @@ impl Missing {
     }
 }
 
+/// For the commands that list what one poll found.
+pub fn check_records(figures: &crate::metrics::Figures) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        figures.health.iter().all(|health| health.rejected_records == 0),
+        "the output may be incomplete, as some records could not be read"
+    );
+    Ok(())
+}
+
 pub fn say(text: &str) {
     _ = writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(text));
 }

@@ -1,4 +1,4 @@
-//! Durations and memory sizes, as they are typed.
+//! Durations and memory sizes, as they are typed and shown.
 
 use std::time::Duration;
 
@@ -46,6 +46,24 @@ pub fn mebibytes(text: &str) -> Result<u64, &'static str> {
         .zip(factor)
         .map(|(amount, factor)| (amount * factor).ceil() as u64)
         .ok_or("write a size such as 512M or 16G")
+}
+
+/// Rounded down, so that what is shown can be asked for.
+pub fn show_memory(mebibytes: u64) -> String {
+    let is_exact = mebibytes > 0 && mebibytes.is_multiple_of(1024);
+    if mebibytes < 10 * 1024 && !is_exact {
+        format!("{mebibytes}M")
+    } else {
+        format!("{}G", mebibytes / 1024)
+    }
+}
+
+/// `2d`, `1h30m` or `45s`.
+pub fn show_duration(seconds: u64) -> String {
+    let parts =
+        [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown = parts.into_iter().filter(|&(count, unit)| count > 0 || seconds == 0 && unit == 's');
+    shown.map(|(count, unit)| format!("{count}{unit}")).collect()
 }
 
 #[cfg(test)]

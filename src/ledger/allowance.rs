@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::partitions::Partitions;
-use crate::model::{Association, AssociationKey, Limit, Limits, Name, Qos, Resource, Scope};
+use crate::model::{Association, AssociationKey, Limit, Limits, Name, Pending, Qos, Resource, Run, Scope};
 
 /// Far deeper than any tree of accounts, and an end to one that is a circle.
 const MAX_DEPTH: usize = 64;
@@ -17,6 +17,43 @@ pub struct Owner<'a> {
     pub account: &'a Name,
     pub qos: Option<&'a Name>,
     pub partition: &'a str,
+}
+
+impl<'a> Owner<'a> {
+    pub fn of_run(run: &'a Run) -> Self {
+        Self { user: &run.user, account: &run.account, qos: run.qos.as_ref(), partition: &run.partition }
+    }
+
+    pub fn of_job(job: &'a Pending, partition: &'a str) -> Self {
+        Self { user: &job.user, account: &job.account, qos: job.qos.as_ref(), partition }
+    }
+}
+
+/// Who a limit is set on.
+#[derive(Debug, Clone, Copy)]
+pub enum Holder<'a> {
+    Qos(&'a Name),
+    Account(&'a Name),
+    /// The job's user, in the job's account.
+    User,
+}
+
+/// A limit that allows a job no start.
+pub struct Reached<'a> {
+    pub holder: Holder<'a>,
+    pub limit: &'a Limit,
+    /// What the job, the running jobs, and the waiting jobs that would start first count for.
+    asked: u64,
+    pub running: u64,
+    pub ahead: u64,
+    index: usize,
+}
+
+impl Reached<'_> {
+    /// The job alone is beyond it.
+    pub fn is_final(&self) -> bool {
+        self.asked > self.limit.most
+    }
 }
 
 /// What one job counts for.
@@ -53,6 +90,7 @@ impl Amounts<'_> {
 
 /// A limit that a job counts towards.
 struct Applied<'a> {
+    holder: Holder<'a>,
     limit: &'a Limit,
     /// Where its use is kept.
     index: usize,
@@ -67,6 +105,8 @@ pub struct Allowance<'a> {
     /// By the limit's address, and the user or account that has a count of its own.
     indices: HashMap<(*const Limit, &'a str), usize>,
     used: Vec<u64>,
+    /// The part of `used` that running jobs have. It may be shorter.
+    running: Vec<u64>,
 }
 
 impl<'a> Allowance<'a> {
@@ -77,22 +117,53 @@ impl<'a> Allowance<'a> {
             applied: HashMap::default(),
             indices: HashMap::default(),
             used: Vec::new(),
+            running: Vec::new(),
         }
+    }
+
+    /// The jobs that are started from here on are waiting ones.
+    pub fn end_of_running_jobs(&mut self) {
+        self.running.clone_from(&self.used);
     }
 
     /// How many more such jobs may start.
     pub fn jobs_left(&mut self, owner: Owner<'a>, job: &Amounts<'_>) -> u64 {
         let applied = self.applied_to(owner);
-        let left = applied.iter().filter(|applied| applied.binds).map(|&Applied { limit, index, .. }| {
-            let amount = job.of(&limit.resource, true);
-            let all_or_none = |amount| if amount > limit.most { 0 } else { u64::MAX };
-            match limit.scope {
-                Scope::EachJob => all_or_none(amount),
-                Scope::EachNodeOfAJob => all_or_none(amount / job.nodes.max(1)),
-                _ => limit.most.saturating_sub(self.used[index]).checked_div(amount).unwrap_or(u64::MAX),
+        applied.iter().map(|applied| self.left_under(applied, job).0).min().unwrap_or(u64::MAX)
+    }
+
+    /// Also gives what one job counts for.
+    fn left_under(&self, applied: &Applied<'_>, job: &Amounts<'_>) -> (u64, u64) {
+        let Applied { limit, index, binds, .. } = *applied;
+        let amount = job.of(&limit.resource, true);
+        let all_or_none = |amount| (if amount > limit.most { 0 } else { u64::MAX }, amount);
+        match limit.scope {
+            _ if !binds => (u64::MAX, amount),
+            Scope::EachJob => all_or_none(amount),
+            Scope::EachNodeOfAJob => all_or_none(amount / job.nodes.max(1)),
+            _ => {
+                (limit.most.saturating_sub(self.used[index]).checked_div(amount).unwrap_or(u64::MAX), amount)
             }
+        }
+    }
+
+    /// Of the limits that stop the job, the one that will last longest.
+    pub fn reached(&mut self, owner: Owner<'a>, job: &Amounts<'_>) -> Option<Reached<'a>> {
+        let applied = self.applied_to(owner);
+        let reached = applied.iter().filter_map(|applied| {
+            let Applied { holder, limit, index, .. } = *applied;
+            let (left, asked) = self.left_under(applied, job);
+            let running = self.running.get(index).copied().unwrap_or(0);
+            let is_used_up = running.saturating_add(asked) > limit.most;
+            let ahead = if is_used_up { 0 } else { self.used[index] - running };
+            (left == 0).then_some(Reached { holder, limit, asked, running, ahead, index })
         });
-        left.min().unwrap_or(u64::MAX)
+        reached.min_by_key(|reached| (!reached.is_final(), reached.ahead))
+    }
+
+    /// Whether the jobs of an owner that has some running count towards the limit.
+    pub fn counts(&self, owner: Owner<'a>, limit: &Reached<'_>) -> bool {
+        self.applied.get(&owner).is_some_and(|all| all.iter().any(|applied| applied.index == limit.index))
     }
 
     pub fn start(&mut self, owner: Owner<'a>, job: &Amounts<'_>, jobs: u64) {
@@ -104,30 +175,30 @@ impl<'a> Allowance<'a> {
 
     /// The GPUs that the partition's QOS allows beyond those in use, if it caps them as a whole.
     pub fn headroom(&self, partition: &str) -> Option<u64> {
-        let limits = &self.qos(self.partitions.get(partition).qos.as_ref())?.limits;
+        let limits = &self.qos(self.partitions.get(partition).qos.as_ref())?.1.limits;
         let cap =
             limits.iter().find(|limit| limit.scope == Scope::Total && limit.resource == Resource::Gpus)?;
         let used = self.indices.get(&(std::ptr::from_ref(cap), "")).map_or(0, |&index| self.used[index]);
         Some(cap.most.saturating_sub(used))
     }
 
-    fn qos(&self, name: Option<&Name>) -> Option<&'a Qos> {
-        self.limits.qos.get(name?)
+    fn qos(&self, name: Option<&Name>) -> Option<(&'a Name, &'a Qos)> {
+        self.limits.qos.get_key_value(name?)
     }
 
     /// The user's own comes first, if there is one, and then each account's up to the root.
-    fn associations(&self, owner: Owner<'_>) -> (Option<&'a Association>, Vec<&'a Association>) {
+    fn associations(&self, owner: Owner<'_>) -> (Option<&'a Association>, Vec<(&'a Name, &'a Association)>) {
         let get = |account: &Name, user: &str, partition: &str| {
             let key =
                 AssociationKey { account: account.clone(), user: user.into(), partition: partition.into() };
-            self.limits.associations.get(&key)
+            self.limits.associations.get_key_value(&key).map(|(key, found)| (&key.account, found))
         };
         let own =
             get(owner.account, owner.user, owner.partition).or_else(|| get(owner.account, owner.user, ""));
-        let accounts = std::iter::successors(get(owner.account, "", ""), |account| {
+        let accounts = std::iter::successors(get(owner.account, "", ""), |(_, account)| {
             get(account.parent.as_ref()?, "", "")
         });
-        (own, accounts.take(MAX_DEPTH).collect())
+        (own.map(|(_, own)| own), accounts.take(MAX_DEPTH).collect())
     }
 
     /// A QOS that sets a limit takes the place of the other QOS, and of every association, for that limit.
@@ -137,30 +208,33 @@ impl<'a> Allowance<'a> {
         }
         let of_partition = self.partitions.get(owner.partition).qos.as_ref();
         let mut both = [self.qos(of_partition), self.qos(owner.qos.filter(|&own| Some(own) != of_partition))];
-        if both[1].is_some_and(|own| own.overrides_partition) {
+        if both[1].is_some_and(|(_, own)| own.overrides_partition) {
             both.reverse();
         }
-        let mut of_qos = Vec::<(&Limit, bool)>::new();
-        let is_set = |limits: &[(&Limit, bool)], scope: Scope, resource: &Resource| {
-            limits.iter().any(|(limit, _)| limit.scope == scope && limit.resource == *resource)
+        let mut of_qos = Vec::<(Holder<'a>, &Limit, bool)>::new();
+        let is_set = |limits: &[(Holder<'_>, &Limit, bool)], scope: Scope, resource: &Resource| {
+            limits.iter().any(|(_, limit, _)| limit.scope == scope && limit.resource == *resource)
         };
-        for limit in both.into_iter().flatten().flat_map(|qos| &qos.limits) {
-            of_qos.push((limit, !is_set(&of_qos, limit.scope, &limit.resource)));
+        for (name, qos) in both.into_iter().flatten() {
+            for limit in &qos.limits {
+                of_qos.push((Holder::Qos(name), limit, !is_set(&of_qos, limit.scope, &limit.resource)));
+            }
         }
 
         // An account's other limits are defaults, which its users' associations show as their own.
         let (own, accounts) = self.associations(owner);
         let totals = accounts
             .into_iter()
-            .flat_map(|account| &account.limits)
-            .filter(|limit| limit.scope == Scope::Total);
-        let of_associations = own.into_iter().flat_map(|own| &own.limits).chain(totals).map(|limit| {
+            .flat_map(|(name, account)| account.limits.iter().map(|limit| (Holder::Account(name), limit)))
+            .filter(|(_, limit)| limit.scope == Scope::Total);
+        let own = own.into_iter().flat_map(|own| &own.limits).map(|limit| (Holder::User, limit));
+        let of_associations = own.chain(totals).map(|(holder, limit)| {
             let gives_way = is_set(&of_qos, limit.scope, &limit.resource)
                 || limit.scope == Scope::EachUser && is_set(&of_qos, Scope::EachAccount, &limit.resource);
-            (limit, !gives_way)
+            (holder, limit, !gives_way)
         });
 
-        let apply = |(limit, binds): (&'a Limit, bool)| {
+        let apply = |(holder, limit, binds): (Holder<'a>, &'a Limit, bool)| {
             let whose = match limit.scope {
                 Scope::EachUser => owner.user.as_str(),
                 Scope::EachAccount => owner.account.as_str(),
@@ -170,7 +244,7 @@ impl<'a> Allowance<'a> {
                 self.used.push(0);
                 self.used.len() - 1
             });
-            Applied { limit, index, binds }
+            Applied { holder, limit, index, binds }
         };
         let applied: Rc<[_]> = of_qos.iter().copied().chain(of_associations).map(apply).collect();
         self.applied.insert(owner, Rc::clone(&applied));

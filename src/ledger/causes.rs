@@ -27,17 +27,17 @@ struct Question<'a> {
 }
 
 pub struct CauseFinder<'a> {
-    nodes: &'a [Node],
-    supply: &'a Supply,
-    places: &'a Places<'a>,
+    pub nodes: &'a [Node],
+    pub supply: &'a Supply,
+    pub places: &'a Places<'a>,
     /// With their own defaults, which are what waiting jobs get.
-    partitions: &'a Partitions,
-    queue: &'a Queue,
-    deadlines: HashMap<&'a str, Deadline>,
+    pub partitions: &'a Partitions,
+    pub queue: &'a Queue,
+    pub deadlines: HashMap<&'a str, Deadline>,
     /// The memory of the nodes of each partition that has a default for each GPU.
     node_sizes: HashMap<&'a Name, BTreeSet<u64>>,
     /// Without the limits and the reservations, no job is known to fit.
-    sees_all: bool,
+    pub sees_all: bool,
 }
 
 impl<'a> CauseFinder<'a> {
@@ -48,7 +48,6 @@ impl<'a> CauseFinder<'a> {
         places: &'a Places<'a>,
         partitions: &'a Partitions,
     ) -> Self {
-        let reservations = snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
         let mut node_sizes = HashMap::<_, BTreeSet<_>>::default();
         for node in nodes {
             let names = node.partitions.iter().flatten();
@@ -58,7 +57,10 @@ impl<'a> CauseFinder<'a> {
         }
         Self {
             node_sizes,
-            deadlines: reserved::deadlines(reservations, queue.time.unwrap_or(Timestamp::MIN)),
+            deadlines: reserved::deadlines(
+                snapshot.known_reservations(),
+                queue.time.unwrap_or(Timestamp::MIN),
+            ),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some(),
             nodes,
@@ -69,12 +71,16 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
-    pub fn find(&self, wants: &[Want<'_>]) -> Causes {
+    pub fn nodes_with_idle(&self) -> NodeSet {
         let mut idle = NodeSet::with_capacity(self.nodes.len());
         let has_idle =
             |&position: &usize| self.supply.nodes[position].devices.iter().any(|states| states.idle() > 0);
         idle.extend((0..self.nodes.len()).filter(has_idle));
-        let mut causes = Causes::default();
+        idle
+    }
+
+    pub fn find(&self, wants: &[Want<'_>]) -> Causes {
+        let (idle, mut causes) = (self.nodes_with_idle(), Causes::default());
         if !idle.is_clear() {
             for (question, placements) in self.questions(wants) {
                 self.answer(question, &placements, &idle, &mut causes);
@@ -97,7 +103,7 @@ impl<'a> CauseFinder<'a> {
         let mut least = HashMap::<(Question<'w>, &'w Placement), Option<Memory>>::default();
         for want in wants {
             let (request, names) = (want.request, &want.request.placement.partitions);
-            for partition in want.closed.others(names).map(Some).chain(names.is_empty().then_some(None)) {
+            for partition in want.closed.routes(names) {
                 let mut needs = self.needs_in(self.partition(partition), request);
                 // Time limits between the same two deadlines come to the same.
                 needs.seconds =
@@ -124,12 +130,12 @@ impl<'a> CauseFinder<'a> {
         questions
     }
 
-    fn partition(&self, name: Option<&Name>) -> &Partition {
+    pub fn partition(&self, name: Option<&Name>) -> &'a Partition {
         self.partitions.get(name.map_or("", Name::as_str))
     }
 
     /// A job shows the default memory of one of its partitions, and gets that of the one in which it starts.
-    fn needs_in(&self, partition: &Partition, request: &Request) -> Needs {
+    pub fn needs_in(&self, partition: &Partition, request: &Request) -> Needs {
         let (needs, names) = (request.needs, &request.placement.partitions);
         let default = |partition: &Partition| {
             partition.default_memory().or(partition.whole_memory_by_default.then_some(Memory::WholeNode))
@@ -138,19 +144,26 @@ impl<'a> CauseFinder<'a> {
             (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
                 shown == size
             }
-            (Some(Memory::PerNodeOrDefault { size, cpus }), _) => {
+            (Some(Memory::PerNodeOrDefault { size, cpus, .. }), _) => {
                 self.is_other_default(name, size.into(), cpus.into())
             }
             (shown, default) => shown == default,
         };
-        let own = match needs.memory {
-            Some(Memory::PerNodeOrDefault { size, .. }) => Some(Memory::PerNode(size.into())),
-            own => own,
+        let has_default_per_gpu = |name: &Name| self.partitions.get(name).memory_per_gpu_mib.is_some();
+        let (memory, is_settled) = match needs.memory {
+            // Over REST, partitions do not show that default.
+            Some(Memory::PerNodeOrDefault { .. }) if !names.iter().any(has_default_per_gpu) => {
+                (needs.memory, false)
+            }
+            shown if names.iter().any(is_default) => (default(partition).or(shown), true),
+            Some(Memory::PerNodeOrDefault { size, .. }) => (Some(Memory::PerNode(size.into())), true),
+            shown => (shown, true),
         };
         Needs {
-            memory: default(partition).filter(|_| names.iter().any(is_default)).or(own),
+            memory,
             // The job may be let into only some of its partitions.
             complete: needs.complete
+                && is_settled
                 && self.sees_all
                 && !partition.down
                 && !(partition.restricted && names.len() > 1),

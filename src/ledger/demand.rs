@@ -52,8 +52,7 @@ impl Demand {
         types: &Types<'_>,
         supply: &Supply,
     ) -> Self {
-        let places =
-            Places::new(inventory, types, snapshot.reservations.as_deref().map_or(&[], Vec::as_slice));
+        let places = Places::new(inventory, types, snapshot.known_reservations());
         let settings = Partitions::new(inventory, None, &Rules::default());
         let runnable = Runnable::new(queue, snapshot.limits.as_deref(), &settings, &places);
         let known_partitions: HashSet<&Name> = (inventory.partitions.iter().map(|partition| &partition.name))
@@ -143,10 +142,10 @@ impl Demand {
 }
 
 /// In the order in which they come, so that equal input gives equal figures.
-fn job_groups(jobs: Runnable<'_>, count: usize) -> Vec<((&Request, Reason, Closed), JobGroup<'_>)> {
+fn job_groups(mut jobs: Runnable<'_>, count: usize) -> Vec<((&Request, Reason, Closed), JobGroup<'_>)> {
     let mut positions = HashMap::with_capacity_and_hasher(count, Default::default());
     let mut job_groups = Vec::<(_, JobGroup<'_>)>::with_capacity(count);
-    jobs.each(|Waiting { job, reason, tasks, closed }| {
+    jobs.each(|Waiting { job, reason, tasks, closed, .. }| {
         let key = (&*job.request, reason, closed);
         let position = *positions.entry(key).or_insert_with(|| {
             job_groups.push((key, JobGroup { owners: Vec::with_capacity(1), ..JobGroup::default() }));

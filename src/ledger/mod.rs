@@ -25,8 +25,10 @@ mod supply;
 pub mod tests;
 mod types;
 mod usage;
+mod why;
 
 pub use allocations::Allocations;
+pub use allowance::{Holder, Reached};
 pub use by_name::ByName;
 pub use by_state::ByState;
 pub use counters::{Counters, Moment};
@@ -39,10 +41,11 @@ pub use partitions::Rules;
 pub use preemptible::Preemptible;
 pub use reserved::deadlines;
 pub use room::Room;
-pub use runnable::admits;
+pub use runnable::{Refusal, admits};
 pub use supply::Supply;
 pub use types::Types;
 pub use usage::{Usage, WAIT_BUCKETS, Waits};
+pub use why::{Explainer, Explanation, NodeReport, Wait, WaitCause, explain};
 
 use crate::model::Snapshot;
 

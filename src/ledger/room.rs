@@ -54,14 +54,19 @@ impl Room {
         }
     }
 
-    /// Once jobs that hold this much have left.
-    pub fn without(&self, cpus: u64, memory_mib: u64) -> Self {
+    /// Once jobs that hold this much have left. `partition` is theirs, if they have only one.
+    pub fn without(&self, partition: Option<&Name>, cpus: u64, memory_mib: u64) -> Self {
         let cpus_free = self.cpus_free.map(|free| free.saturating_add(cpus));
         if self.cpus_total.is_some() && cpus_free >= self.cpus_total {
             return self.empty();
         }
         let memory_free_mib = self.memory_free_mib.map(|free| free.saturating_add(memory_mib));
-        Self { cpus_free, memory_free_mib, ..self.clone() }
+        let mut room = Self { cpus_free, memory_free_mib, ..self.clone() };
+        for jobs in room.jobs.iter_mut().filter(|jobs| Some(&jobs.partition) == partition) {
+            jobs.cpus = jobs.cpus.saturating_sub(cpus);
+        }
+        room.jobs.retain(|jobs| jobs.cpus > 0);
+        room
     }
 
     pub fn empty(&self) -> Self {

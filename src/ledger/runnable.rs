@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::allowance::{Allowance, Amounts, Gpus, Owner};
+use super::allowance::{Allowance, Amounts, Gpus, Owner, Reached};
 use super::asks;
 use super::partitions::Partitions;
 use super::placement::Places;
-use crate::model::{Limits, Name, Needs, Partition, Pending, Queue, Reason};
+use crate::model::{Limits, Name, Needs, Partition, Pending, Queue, Reason, Resource, Run};
 
 /// Some of the partitions that a job names, by their places in its list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -25,6 +25,11 @@ impl Closed {
     pub fn others(self, partitions: &[Name]) -> impl Iterator<Item = &Name> {
         (0..).zip(partitions).filter(move |&(place, _)| self.0 & Self::bit(place) == 0).map(|(_, name)| name)
     }
+
+    /// With `None` for a job that names no partition.
+    pub fn routes(self, partitions: &[Name]) -> impl Iterator<Item = Option<&Name>> {
+        self.others(partitions).map(Some).chain(partitions.is_empty().then_some(None))
+    }
 }
 
 /// Those tasks of a job that wait for one reason.
@@ -34,6 +39,8 @@ pub struct Waiting<'a> {
     pub tasks: u64,
     /// The partitions in which it could not start, even with room.
     pub closed: Closed,
+    /// The limit that holds them back. It is looked for only where the job has its detail.
+    pub limit: Option<Reached<'a>>,
 }
 
 pub struct Runnable<'a> {
@@ -65,14 +72,9 @@ impl<'a> Runnable<'a> {
                     memory_mib: run.memory_mib.unwrap_or(0),
                     gpus: gpus.collect(),
                 };
-                let owner = Owner {
-                    user: &run.user,
-                    account: &run.account,
-                    qos: run.qos.as_ref(),
-                    partition: &run.partition,
-                };
-                allowance.start(owner, &amounts, 1);
+                allowance.start(Owner::of_run(run), &amounts, 1);
             }
+            allowance.end_of_running_jobs();
             allowance
         });
         Self { queue, partitions, places, allowance }
@@ -84,7 +86,7 @@ impl<'a> Runnable<'a> {
     }
 
     /// Gives the jobs in the order in which they would start, where limits make that matter.
-    pub fn each(mut self, mut take: impl FnMut(Waiting<'a>)) {
+    pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
         let mut jobs = Vec::from_iter(&self.queue.pending);
         if self.allowance.is_some() {
             jobs.sort_by_cached_key(|job| {
@@ -98,9 +100,46 @@ impl<'a> Runnable<'a> {
             let runnable = if job.reason.is_runnable() { self.start(job, &mut closed, &mut rest) } else { 0 };
             let parts = [(job.reason, runnable, closed), (rest, job.tasks - runnable, Closed::default())];
             for (reason, tasks, closed) in parts.into_iter().filter(|&(_, tasks, _)| tasks > 0) {
-                take(Waiting { job, reason, tasks, closed });
+                let limit =
+                    (reason == Reason::Limit && job.detail.is_some()).then(|| self.reached(job)).flatten();
+                take(Waiting { job, reason, tasks, closed, limit });
             }
         }
+    }
+
+    /// The running jobs that count towards a limit.
+    pub fn users_of(&self, limit: &Reached<'_>) -> Vec<&'a Run> {
+        let counts = |run: &&'a Run| {
+            let has_some = match &limit.limit.resource {
+                Resource::Gpus => !run.gpus.is_empty(),
+                Resource::GpusOfType(name) => self
+                    .places
+                    .types
+                    .settle(run)
+                    .iter()
+                    .any(|held| name.eq_ignore_ascii_case(&held.kind.gpu_type)),
+                _ => true,
+            };
+            has_some
+                && self
+                    .allowance
+                    .as_ref()
+                    .is_some_and(|allowance| allowance.counts(Owner::of_run(run), limit))
+        };
+        let mut runs = Vec::from_iter(self.queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
+        runs.sort_by_key(|run| run.live.ends_by);
+        runs
+    }
+
+    /// Of the job's partitions, that is taken whose limit may be lifted by waiting.
+    fn reached(&mut self, job: &'a Pending) -> Option<Reached<'a>> {
+        let (allowance, places) = (self.allowance.as_mut()?, self.places);
+        let routes = Closed::default().routes(&job.request.placement.partitions);
+        let each = routes.filter_map(|name| {
+            let owner = Owner::of_job(job, name.map_or("", Name::as_str));
+            with_amounts(job, places, |amounts| allowance.reached(owner, amounts))
+        });
+        each.min_by_key(Reached::is_final)
     }
 
     /// Gives how many tasks would start, and leaves in `rest` why the others would not.
@@ -129,34 +168,49 @@ impl<'a> Runnable<'a> {
     /// `None` if the limits allow none of the job's tasks there.
     fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
         let Some(allowance) = &mut self.allowance else { return Some(tasks) };
-        let (request, places) = (&*job.request, self.places);
-        let asks = asks::resolve(request, &places.nodes_for(&request.placement), places);
-        let gpus = asks.iter().map(|(kind, ask)| Gpus {
-            gpu_type: &kind.gpu_type,
-            count: ask.count,
-            named: ask.gpu_type.is_some(),
-        });
-        let needs = &request.needs;
-        let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
-        let memory_mib =
-            needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
-        let amounts = Amounts {
-            nodes,
-            cpus: nodes * cpus,
-            memory_mib: nodes.saturating_mul(memory_mib),
-            gpus: gpus.collect(),
-        };
-        let owner = Owner { user: &job.user, account: &job.account, qos: job.qos.as_ref(), partition };
-        let left = Some(allowance.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
-        allowance.start(owner, &amounts, tasks.min(left));
-        Some(tasks.min(left))
+        let owner = Owner::of_job(job, partition);
+        with_amounts(job, self.places, |amounts| {
+            let left = Some(allowance.jobs_left(owner, amounts)).filter(|&left| left > 0)?;
+            allowance.start(owner, amounts, tasks.min(left));
+            Some(tasks.min(left))
+        })
     }
 }
 
-/// Whether the partition would start such a job on empty nodes.
-pub fn admits(partition: &Partition, needs: &Needs) -> bool {
+/// Gives `count` what one task of the job counts for.
+fn with_amounts<T>(job: &Pending, places: &Places<'_>, count: impl FnOnce(&Amounts<'_>) -> T) -> T {
+    let (request, needs) = (&*job.request, &job.request.needs);
+    let asks = asks::resolve(request, &places.nodes_for(&request.placement), places);
+    let gpus = asks.iter().map(|(kind, ask)| Gpus {
+        gpu_type: &kind.gpu_type,
+        count: ask.count,
+        named: ask.gpu_type.is_some(),
+    });
+    let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
+    let memory_mib = needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
+    count(&Amounts {
+        nodes,
+        cpus: nodes * cpus,
+        memory_mib: nodes.saturating_mul(memory_mib),
+        gpus: gpus.collect(),
+    })
+}
+
+/// Why a partition would not start a job even on empty nodes, with the most that it allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    Seconds(u64),
+    Nodes(u64),
+    Down,
+}
+
+pub fn refusal(partition: &Partition, needs: &Needs) -> Option<Refusal> {
     let seconds = needs.seconds.filter(|&seconds| seconds != Needs::UNLIMITED).unwrap_or(0);
-    !partition.down
-        && partition.max_job_seconds.is_none_or(|most| u64::from(seconds) <= most)
-        && partition.max_job_nodes.is_none_or(|most| u64::from(needs.nodes) <= most)
+    (partition.max_job_seconds.filter(|&most| most < seconds.into()).map(Refusal::Seconds))
+        .or(partition.max_job_nodes.filter(|&most| most < needs.nodes.into()).map(Refusal::Nodes))
+        .or(partition.down.then_some(Refusal::Down))
+}
+
+pub fn admits(partition: &Partition, needs: &Needs) -> bool {
+    refusal(partition, needs).is_none()
 }

@@ -90,6 +90,10 @@ impl Supply {
         Room::new(node, &self.reserved[position], self.jobs[position].clone())
     }
 
+    pub fn is_reserved_whole(&self, position: usize) -> bool {
+        self.reserved[position].whole
+    }
+
     /// A node's states for the jobs of one partition.
     pub fn through(&self, partition: &str, position: usize, node: &Node) -> NodeStates {
         let (room, only) = (self.room(position, node), Some(self.partitions.get(partition)));

@@ -1,5 +1,7 @@
 //! What the queue tells of a running job, and no accounting record does.
 
+use jiff::Timestamp;
+
 use super::Name;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -7,6 +9,8 @@ pub struct Live {
     /// The id that a prolog sees. Empty where it is not known.
     pub raw_id: Name,
     pub suspended: bool,
+    /// When its time limit is over.
+    pub ends_by: Option<Timestamp>,
     /// A node is left out where the job's count on it is not known.
     pub holdings: Vec<Holding>,
 }

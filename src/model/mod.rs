@@ -10,6 +10,7 @@ mod pending;
 mod reservation;
 mod run;
 mod snapshot;
+mod tasks;
 mod words;
 
 pub use event::*;
@@ -22,6 +23,7 @@ pub use pending::*;
 pub use reservation::*;
 pub use run::*;
 pub use snapshot::*;
+pub use tasks::*;
 pub use words::*;
 
 /// The name of a node, user, type or the like. Short ones need no allocation.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Name, Reason, ShareKind, Sharing};
+use super::{Name, Reason, ShareKind, Sharing, TaskIds};
 
 /// A waiting job, or those tasks of an array that wait for one reason.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +19,39 @@ pub struct Pending {
     pub eligible: Option<Timestamp>,
     /// Shared, because a long queue has few distinct requests.
     pub request: Arc<Request>,
+    /// Only for the commands that name each job. Without it, jobs that are alike may be one entry.
+    pub detail: Option<Arc<PendingDetail>>,
+}
+
+/// What tells a waiting job from others that are alike.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PendingDetail {
+    /// For tasks of an array, the array's.
+    pub id: Name,
+    /// The entries that share this detail have these tasks between them, in order.
+    pub tasks: Option<TaskIds>,
+    /// How many tasks of the array may run at once.
+    pub throttle: Option<u64>,
+    pub scheduler_reason: Name,
+    /// That reason does not go away by waiting.
+    pub never_starts: bool,
+    pub expected_start: Option<Timestamp>,
+    /// When other jobs have to be over on these nodes, so as not to delay it.
+    pub plan: Option<(Timestamp, Vec<Name>)>,
+    /// The ids of the jobs that it waits for.
+    pub dependencies: Vec<Name>,
+    pub options: Options,
+}
+
+/// How the job would ask for less on each node: an option up to its value, such as `--gres=gpu:a100:`.
+/// `None` where no single option does that.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Options {
+    pub gpus: Option<Name>,
+    pub cpus: Option<Name>,
+    /// In the way of `Needs::memory`: for each CPU, each GPU or else each node.
+    pub memory: Option<Name>,
+    pub time: Option<Name>,
 }
 
 /// The least that one task can start with.
@@ -35,6 +68,8 @@ pub struct Request {
 pub struct Needs {
     /// A job that may spread in several ways is taken to spread evenly over this many.
     pub nodes: u32,
+    /// Some of its nodes may have less than this, if others have more.
+    pub may_be_uneven: bool,
     pub gpus: u32,
     pub cpus: u32,
     /// It gets more if the partition's default for its GPUs is more.
@@ -62,7 +97,7 @@ impl Needs {
 impl Default for Needs {
     fn default() -> Self {
         Self {
-            nodes: 1,
+            nodes: 1, may_be_uneven: false,
             gpus: 1,
             cpus: 1,
             takes_default_cpus: false,
@@ -87,6 +122,7 @@ pub enum Memory {
     PerNodeOrDefault {
         size: u32,
         cpus: u32,
+        per_gpu: u32,
     },
     WholeNode,
 }
@@ -96,7 +132,9 @@ impl Memory {
     pub fn on_a_node(self, cpus: u64, gpus: u64) -> Option<u64> {
         match self {
             Self::PerNode(size) | Self::PerNodeOrCpu(size) => Some(size),
-            Self::PerNodeOrDefault { size, .. } => Some(size.into()),
+            Self::PerNodeOrDefault { size, per_gpu, .. } => {
+                Some(u64::from(per_gpu).saturating_mul(gpus).min(size.into()))
+            }
             Self::PerCpu(each) => Some(each.saturating_mul(cpus)),
             Self::PerGpu(each) => Some(each.saturating_mul(gpus)),
             Self::WholeNode => None,

@@ -16,6 +16,13 @@ pub struct Snapshot {
     pub limits: Option<Arc<Limits>>,
 }
 
+impl Snapshot {
+    /// Empty also where they are not known.
+    pub fn known_reservations(&self) -> &[Reservation] {
+        self.reservations.as_deref().map_or(&[], Vec::as_slice)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Queue {
     /// Jobs that hold resources, suspended ones too. Those without GPUs are listed as well.

@@ -21,6 +21,8 @@ pub struct Context {
     pub poll: CurrentPoll,
     /// What each job has on each node is worth a question of its own.
     pub wants_holdings: bool,
+    /// Each waiting job is kept apart with its detail, which a long queue has no memory for at every poll.
+    pub pending_detail: bool,
     /// `Some` for a command that can do with the caller's own jobs. It is set once others turn out to be hidden.
     pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
@@ -34,6 +36,7 @@ impl Context {
             poll: Arc::default(),
             wants_holdings: false,
             own_jobs_only: None,
+            pending_detail: false,
         }
     }
 

@@ -53,7 +53,7 @@ impl Job {
             .filter(|held| is_in_service && held.tier.is_some_and(|tier| tier < partition.tier))
         {
             devices[State::Free] = devices[State::Free].saturating_add(held.count(&availability.item));
-            room = room.without(held.cpus, held.memory_mib);
+            room = room.without(None, held.cpus, held.memory_mib);
         }
         let offer = Offer {
             room: &room,

@@ -31,6 +31,7 @@ fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) 
         ..Request::default()
     };
     Pending {
+        detail: None,
         user: "u".into(),
         account: "a".into(),
         qos: None,

@@ -12,3 +12,4 @@ mod samples;
 mod support;
 mod truth;
 mod views;
+mod waiting;

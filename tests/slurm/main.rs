@@ -13,3 +13,4 @@ mod site;
 #[path = "../support/mod.rs"]
 mod support;
 mod truth;
+mod waiting;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::{AnsiColor, Style};
 
 use crate::cli::table::{self, Column};
+use crate::cli::units::show_memory;
 use crate::ledger::ByState;
 use crate::model::{Deadline, Name, Source, State};
 use crate::view::{
@@ -167,7 +168,7 @@ impl Screen<'_> {
             availability.item.to_string(),
             format!("{}/{}", availability.free(), availability.total),
             room(node.room.cpus_free.map(|cpus| cpus.to_string())),
-            room(node.room.memory_free_mib.map(memory)),
+            room(node.room.memory_free_mib.map(show_memory)),
             rest,
         ]
     }
@@ -288,9 +289,4 @@ fn bar(free: u64, total: u64) -> String {
 fn coloured(table: &str) -> String {
     let (green, dim) = (AnsiColor::Green.on_default(), Style::new().dimmed());
     table.replace(FULL, &format!("{green}{FULL}{green:#}")).replace(EMPTY, &format!("{dim}{EMPTY}{dim:#}"))
-}
-
-/// Rounded down, so that what is shown can be asked for.
-fn memory(mebibytes: u64) -> String {
-    if mebibytes < 10 * 1024 { format!("{mebibytes}M") } else { format!("{}G", mebibytes / 1024) }
 }

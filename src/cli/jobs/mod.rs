@@ -1,19 +1,19 @@
-//! `jobs`: finished or running jobs, with their GPUs and node counts.
+//! `jobs`: finished, running or waiting jobs, with their GPUs and node counts.
 
 mod record;
 mod writer;
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use jiff::SignedDuration;
 
-use super::config;
 use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::Format;
 use super::owners::OwnerFilter;
 use super::runs::{self, Origin};
+use super::{config, why};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -25,6 +25,7 @@ const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 #[command(after_help = "Examples:
   hpc-gpu-exporter jobs --since yesterday --account physics
   hpc-gpu-exporter jobs --running
+  hpc-gpu-exporter jobs --pending --user alice
   hpc-gpu-exporter jobs --since 2026-03-01 --until 2026-04-01 --format csv
   hpc-gpu-exporter jobs --all --format json lsb.acct lsb.acct.1.gz")]
 pub struct JobsArgs {
@@ -35,6 +36,10 @@ pub struct JobsArgs {
     /// List the jobs that hold GPUs now, with their nodes
     #[arg(long, conflicts_with_all = ["files", "since", "until"])]
     running: bool,
+
+    /// List the GPU jobs that wait, each with its cause
+    #[arg(long, conflicts_with_all = ["files", "since", "until", "running", "all"])]
+    pending: bool,
 
     /// Runs that ended at or after this time [default: 24 hours before --until; all of a file]
     #[arg(long, value_name = "DATE")]
@@ -62,12 +67,16 @@ pub struct JobsArgs {
 }
 
 pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
-    let context = flags.context()?.accepting_own_jobs();
+    let context = Context { pending_detail: args.pending, ..flags.context()?.accepting_own_jobs() };
     let now = config::now(&context);
     let mut writer = Writer::new(args.format, now.time_zone().clone(), args.running);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
     let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
     let mut owners = OwnerFilter::new(&args.account, &args.user, settings.as_ref())?;
+    if let Some(settings) = settings.as_ref().filter(|_| args.pending) {
+        let listed = why::list::write(&context, settings, args.format, |owner| owners.admits(owner));
+        return finish(&owners, &context).and(listed);
+    }
     let mut wants = |run: &Run| owners.admits(run) && (args.all || run.uses_gpus());
     if let Some(settings) = settings.as_ref().filter(|_| args.running) {
         let listed = list_running(&mut wants, settings, writer);
@@ -121,9 +130,5 @@ fn list_running(
         writer.write(&run)?;
     }
     writer.finish()?;
-    ensure!(
-        figures.health.iter().all(|health| health.rejected_records == 0),
-        "the output may be incomplete, as some records could not be read"
-    );
-    Ok(())
+    runs::check_records(&figures)
 }

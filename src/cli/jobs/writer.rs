@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use jiff::tz::TimeZone;
 
 use super::record::{Record, RunningRecord};
-use crate::cli::output::{Format, csv_text, terminal_text};
-use crate::model::{Detail, GpuCount, NodeCount, Outcome, Run};
+use crate::cli::output::{Format, csv_text, gpu_list, share_list, shown, terminal_text};
+use crate::model::{Detail, NodeCount, Outcome, Run};
 
 const CSV_HEADER: [&str; 22] = [
     "job_id",
@@ -175,7 +175,7 @@ fn table_row(run: &Run, zone: &TimeZone) -> [String; 11] {
         shown(record.slots),
         shown(record.granted_pe.flatten()),
         nodes,
-        gpus(run).chain(shares(run)).collect::<Vec<_>>().join(","),
+        gpu_list(&run.gpus).chain(share_list(&run.shares)).collect::<Vec<_>>().join(","),
     ]
 }
 
@@ -198,27 +198,11 @@ fn csv_row(run: &Run) -> [String; CSV_HEADER.len()] {
         shown(record.nodes),
         record.nodes_basis.to_owned(),
         shown(record.billing),
-        shares(run).collect::<Vec<_>>().join(" "),
-        gpus(run).collect::<Vec<_>>().join(" "),
+        share_list(&run.shares).collect::<Vec<_>>().join(" "),
+        gpu_list(&run.gpus).collect::<Vec<_>>().join(" "),
         shown(record.gpu_seconds),
         shown(record.mig_slice_seconds),
         shown(record.slots),
         shown(record.granted_pe.flatten()),
     ]
-}
-
-fn shown(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-/// `a100:2`, or `A100/3g:1` where the type's name does not give the profile.
-fn gpus(run: &Run) -> impl Iterator<Item = String> {
-    run.gpus.iter().map(|GpuCount { kind, count }| match kind.mig_profile() {
-        profile if kind.gpu_type.contains(profile) => format!("{}:{count}", kind.gpu_type),
-        profile => format!("{}/{profile}:{count}", kind.gpu_type),
-    })
-}
-
-fn shares(run: &Run) -> impl Iterator<Item = String> {
-    run.shares.iter().map(|shares| format!("{}:{}", shares.kind.word(), shares.count))
 }

@@ -147,6 +147,7 @@ fn job_that_still_waits_takes_its_reason_from_the_queue() {
         tasks: 1,
         eligible: Some(at(1)),
         request: Default::default(),
+        detail: None,
     };
     let queue =
         [queued("capped", Reason::Limit), queued("both", Reason::Limit), queued("both", Reason::Priority)];

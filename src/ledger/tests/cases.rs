@@ -24,6 +24,7 @@ fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
         tasks: 1,
         eligible: None,
         request,
+        detail: None,
     }
 }
 

@@ -158,6 +158,16 @@ fn pending() -> impl Strategy<Value = Pending> {
             tasks,
             eligible: Some(jiff::Timestamp::UNIX_EPOCH),
             request: Arc::new(Request { gpus, needs, placement, ..Request::default() }),
+            detail: Some(Arc::new(PendingDetail {
+                tasks: TaskIds::parse(&format!("1-{tasks}")),
+                options: Options {
+                    gpus: Some("g".into()),
+                    cpus: Some("c".into()),
+                    memory: Some("m".into()),
+                    time: Some("t".into()),
+                },
+                ..PendingDetail::default()
+            })),
         },
     )
 }

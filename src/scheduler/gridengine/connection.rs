@@ -30,6 +30,7 @@ pub struct Connection {
     announced: Mutex<Vec<String>>,
     log: LogReader,
     accounting_file: Option<PathBuf>,
+    pending_detail: bool,
 }
 
 fn variable(name: &str, default: &str) -> String {
@@ -47,6 +48,7 @@ impl Connection {
             announced: Mutex::default(),
             log: LogReader::new(&context.host, accounting::end_time),
             accounting_file: context.accounting_file.clone(),
+            pending_detail: context.pending_detail,
         }
     }
 
@@ -120,7 +122,7 @@ impl Scheduler for Connection {
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
         let queue = |(nodes, jobs): (&Nodes, &Arc<Jobs>)| {
-            Arc::new(live::queue(jobs, nodes, reservations.map_or(&[], |known| known)))
+            Arc::new(live::queue(jobs, nodes, reservations.map_or(&[], |known| known), self.pending_detail))
         };
         Snapshot {
             inventory: nodes.map(|nodes| nodes.inventory.clone()),

@@ -30,6 +30,7 @@ pub struct Lsf {
     options: LsfOptions,
     host: Arc<Host>,
     accounting_file: Option<PathBuf>,
+    pending_detail: bool,
     config: LsfConfig,
     log: LogReader,
     /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
@@ -42,6 +43,7 @@ impl Lsf {
             options,
             host: context.host.clone(),
             accounting_file: context.accounting_file.clone(),
+            pending_detail: context.pending_detail,
             config: LsfConfig::new(context),
             log: LogReader::new(&context.host, acct::end_time),
             seen: Mutex::default(),
@@ -195,6 +197,7 @@ impl Scheduler for Lsf {
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Arc<Queue>, SourceError> {
         let parameters = self.config.parameters();
         let mut reader = JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(PER_TASK));
+        reader.keeps_detail = self.pending_detail;
         JOBS.read(&self.host, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
         })?;

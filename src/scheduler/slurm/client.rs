@@ -224,11 +224,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
             Ok::<_, SourceError>(config)
         };
         check(self.config()?)?;
-        let mut queue = QueueBuilder::new(
-            &self.context.type_names,
-            self.context.host.now(),
-            lock(&self.throttles).clone(),
-        );
+        let mut queue = QueueBuilder::new(&self.context, lock(&self.throttles).clone());
         let mut suspended = Vec::new();
         self.transport.jobs(counts, &mut |row| {
             suspended.extend(SuspendedRun::of(row, || self.context.host.now()));

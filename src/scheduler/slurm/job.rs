@@ -12,8 +12,10 @@ use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
 use super::transport::Taken;
-use crate::model::{Live, Name, NodeCount, Pending, Queue, Reason, Request, Run, TypeNames};
-use crate::scheduler::BadRecord;
+use crate::model::{
+    Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TaskIds, TypeNames,
+};
+use crate::scheduler::{BadRecord, Context};
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
@@ -37,9 +39,44 @@ pub struct JobRow<'a> {
     pub priority: u32,
     /// Where backfill has planned it to run from `start`.
     pub planned_nodes: &'a str,
+    /// Such as `afterok:7(unfulfilled),afterany:8_*(unfulfilled)`.
+    pub dependency: &'a str,
     pub request: RequestRow<'a>,
     /// Equal only for rows whose `request` is, so that a long queue's few requests are read once.
     pub request_key: &'a str,
+}
+
+impl JobRow<'_> {
+    fn ends_by(&self) -> Option<Timestamp> {
+        let limit = i64::try_from(self.request.details.as_ref()?.seconds?).ok()?;
+        Timestamp::from_second(self.start?.as_second().checked_add(limit)?).ok()
+    }
+
+    /// When other jobs have to be over on the nodes that backfill has planned for this one.
+    fn plan(&self) -> Result<Option<(Timestamp, Vec<Name>)>, BadRecord> {
+        let Some((nodes, start)) = given(self.planned_nodes).zip(self.start) else { return Ok(None) };
+        // Backfill counts in whole minutes, and comes to a new job within one more.
+        let end = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
+        Ok(Some((end, hostlist::expand(nodes)?)))
+    }
+
+    fn detail(&self, array: Option<Tasks>, request: &Request) -> Result<PendingDetail, BadRecord> {
+        let awaited = self.dependency.split([',', '?']).filter_map(|item| {
+            let id = item.split_once(':')?.1.split(['(', '+']).next()?;
+            Some(id.trim_end_matches("_*").into())
+        });
+        Ok(PendingDetail {
+            id: self.id.into(),
+            tasks: self.array_tasks.split('%').next().and_then(TaskIds::parse),
+            throttle: array.and_then(|tasks| tasks.throttle),
+            scheduler_reason: given(self.reason).unwrap_or_default().into(),
+            never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
+            expected_start: self.start,
+            plan: self.plan()?,
+            dependencies: awaited.collect(),
+            options: self.request.options(request),
+        })
+    }
 }
 
 pub struct Jobs {
@@ -56,6 +93,7 @@ pub struct Jobs {
 
 pub struct QueueBuilder<'a> {
     names: &'a TypeNames,
+    keeps_detail: bool,
     now: Timestamp,
     queue: Queue,
     exclusive: Vec<usize>,
@@ -72,9 +110,11 @@ pub struct QueueBuilder<'a> {
 }
 
 impl<'a> QueueBuilder<'a> {
-    pub fn new(names: &'a TypeNames, now: Timestamp, earlier_throttles: HashMap<Name, u64>) -> Self {
+    pub fn new(context: &'a Context, earlier_throttles: HashMap<Name, u64>) -> Self {
+        let now = context.host.now();
         Self {
-            names,
+            names: &context.type_names,
+            keeps_detail: context.pending_detail,
             now,
             queue: Queue { time: Some(now), ..Queue::default() },
             exclusive: Vec::new(),
@@ -127,7 +167,12 @@ impl<'a> QueueBuilder<'a> {
         let raw_id = if task.is_some() { row.raw_id } else { row.id };
         let suspended = matches!(row.state, "SUSPENDED" | "STOPPED");
         self.queue.running.push(Run {
-            live: Live { raw_id: raw_id.into(), suspended, ..Live::default() },
+            live: Live {
+                raw_id: raw_id.into(),
+                suspended,
+                ends_by: row.ends_by().filter(|_| !suspended),
+                ..Live::default()
+            },
             job_id: row.id.into(),
             task,
             user: row.user.into(),
@@ -152,10 +197,8 @@ impl<'a> QueueBuilder<'a> {
     }
 
     fn add_plan(&mut self, row: &JobRow<'_>) -> Taken {
-        let Some((nodes, start)) = given(row.planned_nodes).zip(row.start) else { return Ok(()) };
-        // Backfill counts in whole minutes, and comes to a new job within one more.
-        let end = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
-        for node in hostlist::expand(nodes)? {
+        let Some((end, nodes)) = row.plan()? else { return Ok(()) };
+        for node in nodes {
             let earliest = self.queue.plans.entry(node).or_insert(end);
             *earliest = end.min(*earliest);
         }
@@ -166,7 +209,8 @@ impl<'a> QueueBuilder<'a> {
         let request = match self.requests.get(row.request_key) {
             Some(request) => request.clone(),
             None => {
-                let request = row.request.to_request()?.map(Arc::new);
+                // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
+                let request = row.request.to_request(self.keeps_detail)?.map(Arc::new);
                 self.requests.insert(row.request_key.into(), request.clone());
                 request
             }
@@ -192,6 +236,7 @@ impl<'a> QueueBuilder<'a> {
             priority: row.priority,
             tasks: array.map_or(1, |tasks| tasks.count),
             eligible: row.eligible,
+            detail: self.keeps_detail.then(|| row.detail(array, &request)).transpose()?.map(Arc::new),
             request,
         };
         match array.filter(|_| reason.is_runnable()) {
@@ -214,6 +259,7 @@ impl<'a> QueueBuilder<'a> {
     }
 
     /// Jobs that differ only in their times and priorities become one entry, as users submit thousands alike.
+    /// Those that are not runnable keep their times, by which `report` finds their accounting records.
     fn push(&mut self, job: Pending) {
         let last_is_throttled =
             self.throttled.last().is_some_and(|&(.., place)| place + 1 == self.queue.pending.len());
@@ -221,6 +267,8 @@ impl<'a> QueueBuilder<'a> {
             Some(last)
                 if Arc::ptr_eq(&last.request, &job.request)
                     && !last_is_throttled
+                    && !self.keeps_detail
+                    && (job.reason.is_runnable() || last.eligible == job.eligible)
                     && (&last.user, &last.account, &last.qos, last.reason)
                         == (&job.user, &job.account, &job.qos, job.reason) =>
             {

@@ -36,6 +36,15 @@ pub fn is_about_one_partition(text: &str, knows_time: bool) -> bool {
     matches!(text, "PartitionDown" | "PartitionInactive") || knows_time && text == "PartitionTimeLimit"
 }
 
+/// Waiting does not end it. Of a job with several partitions, the reason may be true of only one.
+pub fn is_final(text: &str, has_several_partitions: bool) -> bool {
+    let is_too_large = is_accounting_limit(text)
+        && (text.starts_with("QOSMin")
+            || ["PerJob", "PerJobLimit", "PerNode"].iter().any(|end| text.ends_with(end)));
+    text == "DependencyNeverSatisfied"
+        || !has_several_partitions && (is_too_large || matches!(text, "BadConstraints" | "PartitionConfig"))
+}
+
 /// Some task of the array waits for its throttle.
 pub fn has_full_throttle(text: &str) -> bool {
     text.split(',').any(|word| word == "JobArrayTaskLimit")

@@ -4,8 +4,8 @@ use super::syntax::gres::{self, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, features, given, hostlist};
 use crate::model::{
-    Ask, GpuCount, GpuKind, MAX_DEVICES, Memory, Needs, Placement, Request, ShareCount, Sharing, Size,
-    TypeNames,
+    Ask, GpuCount, GpuKind, MAX_DEVICES, Memory, Needs, Options, Placement, Request, ShareCount, Sharing,
+    Size, TypeNames,
 };
 use crate::scheduler::BadRecord;
 
@@ -57,8 +57,8 @@ pub struct RequestDetails<'a> {
 type Counts<'a> = Vec<(Resource, &'a str, u64)>;
 
 impl RequestRow<'_> {
-    /// `None` for a job that would get no GPU and no share.
-    pub fn to_request(&self) -> Result<Option<Request>, BadRecord> {
+    /// `None` for a job that would get no GPU and no share, unless `even_without` is set.
+    pub fn to_request(&self, even_without: bool) -> Result<Option<Request>, BadRecord> {
         let tres = Tres::parse(self.tres)?;
         let nodes = self.least_nodes(&tres);
         let asked = self.asked(nodes);
@@ -78,7 +78,7 @@ impl RequestRow<'_> {
         check_size(gpus.iter().map(|&(_, count)| count))?;
         let shares: Vec<_> =
             shares(&tres, &asked).into_iter().map(|share| (share.kind, share.count)).collect();
-        if gpus.is_empty() && shares.is_empty() && !self.exclusive {
+        if gpus.is_empty() && shares.is_empty() && !self.exclusive && !even_without {
             return Ok(None);
         }
 
@@ -112,6 +112,41 @@ impl RequestRow<'_> {
         }))
     }
 
+    /// Only those options are given that replace the job's own, and change nothing else.
+    pub fn options(&self, request: &Request) -> Options {
+        let needs = &request.needs;
+        let is_only = |text: &str| {
+            [self.per_job, self.per_node, self.per_socket, self.per_task]
+                .map(|text| gres::parse(text).count())
+                .iter()
+                .sum::<usize>()
+                == 1
+                && syntax::list(text).count() == 1
+        };
+        let gpus = match &request.gpus[..] {
+            [Ask { gpu_type, .. }] => {
+                let gpu_type = gpu_type.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
+                let by_node = is_only(self.per_node).then(|| format!("--gres=gpu:{gpu_type}"));
+                by_node.or((is_only(self.per_job) && needs.nodes == 1).then(|| format!("--gpus={gpu_type}")))
+            }
+            _ => None,
+        };
+        let has_one_task_a_node = self.tasks.is_none_or(|tasks| tasks <= needs.nodes.into());
+        let has_cpus_per_gpu =
+            self.details.as_ref().is_some_and(|details| details.cpus_per_gres.starts_with("gres"));
+        let memory = match needs.memory {
+            Some(Memory::PerCpu(_)) => "--mem-per-cpu=",
+            Some(Memory::PerGpu(_)) => "--mem-per-gpu=",
+            _ => "--mem=",
+        };
+        Options {
+            gpus: gpus.map(Into::into),
+            cpus: (has_one_task_a_node && !has_cpus_per_gpu).then(|| "--cpus-per-task=".into()),
+            memory: Some(memory.into()),
+            time: Some("--time=".into()),
+        }
+    }
+
     fn needs(&self, tres: &Tres<'_>, least_nodes: u64, gpus: u64) -> Needs {
         let for_a_gpu =
             |text| gres::parse(text).find(|gres| gres.resource == Resource::Gpu).map(|gres| gres.count);
@@ -122,6 +157,7 @@ impl RequestRow<'_> {
         let has_one_cpu_a_task = all_cpus <= self.tasks.unwrap_or(1);
         let shown = Needs {
             nodes: Needs::count(nodes),
+ may_be_uneven: nodes > 1 && (!is_by_node || self.tasks > Some(nodes)),
             gpus: Needs::count(gpus),
             cpus: Needs::count(all_cpus.div_ceil(nodes)),
             takes_default_cpus: has_one_cpu_a_task,
@@ -140,6 +176,7 @@ impl RequestRow<'_> {
             _ if is_per_gpu => Memory::PerNodeOrDefault {
                 size: Needs::count(tres.memory_mib.unwrap_or(0) / tres_nodes.max(1)),
                 cpus: Needs::count(all_cpus.div_ceil(tres_nodes.max(1))),
+                per_gpu: Needs::count(size),
             },
             _ if size == 0 => Memory::WholeNode,
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),

@@ -53,7 +53,9 @@ pub struct Row {
     pub slots: u64,
     pub task: Option<u64>,
     pub task_count: u64,
-    pub has_predecessors: bool,
+    /// Such as `7-19:3`.
+    pub task_ids: Name,
+    pub predecessors: Vec<Name>,
     pub request: Arc<JobRequest>,
 }
 
@@ -98,9 +100,10 @@ impl RowBuilder {
             "JAT_start_time" => self.row.start = values::time(name, text)?,
             "slots" => self.slots = Some(values::number(name, text)?),
             "tasks" => {
+                self.row.task_ids = text.into();
                 (self.row.task, self.task_count) = (text.parse().ok(), Some(values::task_count(text)?))
             }
-            "predecessor_jobs" | "ad_predecessor_jobs" => self.row.has_predecessors = true,
+            "predecessor_jobs" | "ad_predecessor_jobs" => self.row.predecessors.push(text.into()),
             "hard_req_queue" => self.request.queues.push(text.into()),
             "granted_pe" => self.request.environment = Some(element.attribute("name")),
             "requested_pe" => {

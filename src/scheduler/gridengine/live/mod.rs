@@ -13,14 +13,14 @@ pub use reservations::reservations;
 
 use crate::model::{Queue, Reservation};
 
-pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Queue {
+pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_detail: bool) -> Queue {
     Queue {
         running: jobs
             .running
             .iter()
             .map(|running| jobs.run(running, |host, resource| nodes.kind(host, resource)))
             .collect(),
-        pending: pending::pending(jobs, nodes, reservations),
+        pending: pending::pending(jobs, nodes, reservations, keeps_detail),
         time: Some(jobs.now),
         ..Queue::default()
     }

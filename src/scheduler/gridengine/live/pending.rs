@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::placement::{Fit, Limits};
 use super::{Jobs, Nodes};
 use crate::model::{
-    Ask, Features, GpuKind, Name, Needs, Pending, Placement, Reason, Request, Reservation, ShareKind,
-    Sharing, Size,
+    Ask, Features, GpuKind, Name, Needs, Pending, PendingDetail, Placement, Reason, Request, Reservation,
+    ShareKind, Sharing, Size, TaskIds,
 };
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::Row;
@@ -18,7 +18,7 @@ use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
 
-pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<Pending> {
+pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_detail: bool) -> Vec<Pending> {
     let mut requests = Requests {
         config: &jobs.config,
         nodes,
@@ -49,6 +49,16 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<
             Reason::Resources => within_throttle(row, &details, started.entry(row.job).or_default()),
             _ => row.task_count,
         };
+        let detail = keeps_detail.then(|| {
+            Arc::new(PendingDetail {
+                id: row.job.to_string().into(),
+                tasks: TaskIds::parse(&row.task_ids),
+                throttle: details.most_running_tasks,
+                scheduler_reason: row.state.clone(),
+                dependencies: row.predecessors.clone(),
+                ..PendingDetail::default()
+            })
+        });
         let parts = [(reason, allowed), (Reason::Limit, row.task_count - allowed)];
         found.extend(parts.into_iter().filter(|&(_, tasks)| tasks > 0).map(|(reason, tasks)| Pending {
             user: row.user.clone(),
@@ -59,6 +69,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation]) -> Vec<
             tasks,
             eligible: row.submit.or(details.submit).max(details.not_before),
             request: request.clone(),
+            detail: detail.clone(),
         }));
     }
     found
@@ -68,7 +79,11 @@ fn reason_by_state(row: &Row) -> Option<Reason> {
     if row.state.contains(['E', 'd']) {
         return Some(Reason::Other);
     }
-    row.state.contains('h').then_some(if row.has_predecessors { Reason::Dependency } else { Reason::Held })
+    row.state.contains('h').then_some(if row.predecessors.is_empty() {
+        Reason::Held
+    } else {
+        Reason::Dependency
+    })
 }
 
 /// How many of the row's tasks `qsub -tc` lets start, beside those `counted` already.

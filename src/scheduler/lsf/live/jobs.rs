@@ -9,7 +9,10 @@ use serde::Deserialize;
 
 use super::clock::past_time;
 use super::{json, reasons};
-use crate::model::{Ask, Device, Live, Name, Needs, Pending, Placement, Queue, Reason, Request, Run, Size};
+use crate::model::{
+    Ask, Device, Live, Name, Needs, Pending, PendingDetail, Placement, Queue, Reason, Request, Run, Size,
+    TaskIds,
+};
 use crate::scheduler::BadRecord;
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
@@ -46,6 +49,7 @@ pub struct JobReader {
     /// A waiting job came without its requirement, so the demand is not known.
     pub lacks_requirements: bool,
     pub has_empty_requests: bool,
+    pub keeps_detail: bool,
 }
 
 impl JobReader {
@@ -59,6 +63,7 @@ impl JobReader {
             requests,
             lacks_requirements: false,
             has_empty_requests: false,
+            keeps_detail: false,
         }
     }
 
@@ -116,7 +121,7 @@ impl JobReader {
                 hold_requested(&mut run, request.clone().unwrap_or_default());
             }
         }
-        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings: holdings(&run) };
+        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings: holdings(&run), ends_by: None };
         self.queue.running.push(run);
         devices.and(request).map(drop).map_err(BadRecord::partly_read)
     }
@@ -143,6 +148,12 @@ impl JobReader {
             }
         };
         let Some(request) = request else { return Ok(()) };
+        let detail = self.keeps_detail.then(|| PendingDetail {
+            id: record.jobid,
+            tasks: TaskIds::parse(&record.jobindex).filter(|_| record.jobindex != "0"),
+            scheduler_reason: record.pend_reason.trim().into(),
+            ..PendingDetail::default()
+        });
         let reason = match (record.stat.as_str(), self.reasons.get(&*record.pend_reason)) {
             ("PSUSP", _) => Reason::Held,
             // A member of a chunk waits for the member before it.
@@ -163,6 +174,7 @@ impl JobReader {
             tasks: 1,
             eligible,
             request,
+            detail: detail.map(Arc::new),
         };
         // Each task of an array is a record of its own.
         match self.queue.pending.last_mut() {

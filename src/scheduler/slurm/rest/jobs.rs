@@ -80,6 +80,8 @@ pub struct Job {
     pub licenses: Text,
     #[serde(default)]
     het_job_id: Number,
+    #[serde(default)]
+    dependency: Text,
 }
 
 /// `null` is a number that is not set, which is not the same as a field that is missing.
@@ -139,6 +141,7 @@ impl Job {
             node_list: &self.nodes,
             priority: self.priority.0.and_then(|priority| priority.try_into().ok()).unwrap_or(0),
             planned_nodes: &self.scheduled_nodes,
+            dependency: &self.dependency,
             request_key: &format!("{request:?}"),
             request,
         })

@@ -128,7 +128,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     ] = request;
     let [time_limit, least_time, cpus, memory, cpus_per_gres, memory_per_gres, licenses, het_job, rest @ ..] =
         request;
-    let [priority, planned_nodes, raw_id, _dependency] = rest;
+    let [priority, planned_nodes, raw_id, dependency] = rest;
     // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
     let sharing = match (exclusive.trim(), over_subscribe) {
         ("", "NO") => "NODE",
@@ -163,6 +163,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         request_key,
         priority: priority.parse().unwrap_or(0),
         planned_nodes,
+        dependency,
         request: RequestRow {
             tres,
             per_job,

@@ -1,0 +1,135 @@
+//! `jobs --pending`: the waiting GPU jobs, each with its request and its cause.
+
+use std::io::{self, BufWriter, Write};
+
+use super::record::Record;
+use super::with_queue;
+use crate::cli::output::{Format, csv_text, gpu_list, share_list, shown};
+use crate::cli::table::{self, Column};
+use crate::cli::{config, units};
+use crate::model::Run;
+use crate::poller::Settings;
+use crate::scheduler::Context;
+use crate::view::Clock;
+
+const CSV_HEADER: [&str; 18] = [
+    "job_id",
+    "tasks",
+    "user",
+    "account",
+    "partitions",
+    "qos",
+    "reason",
+    "scheduler_reason",
+    "cause",
+    "eligible",
+    "expected_start",
+    "gpus",
+    "shares",
+    "nodes",
+    "cpus_per_node",
+    "memory_per_node_mib",
+    "time_limit_seconds",
+    "exclusive",
+];
+
+/// The table cuts a longer list of tasks.
+const LONG_ID: usize = 12;
+
+const COLUMNS: [Column; 10] = [
+    Column::Text("JOB"),
+    Column::Text("USER"),
+    Column::Text("PARTITION"),
+    Column::Text("GPUS"),
+    Column::Number("NODES"),
+    Column::Number("CPUS"),
+    Column::Number("MEMORY"),
+    Column::Number("TIME"),
+    Column::Text("CAUSE"),
+    Column::Text("START"),
+];
+
+/// `is_wanted` is given a run that has nothing but a user and an account.
+pub fn write(
+    context: &Context,
+    settings: &Settings,
+    format: Format,
+    mut is_wanted: impl FnMut(&Run) -> bool,
+) -> anyhow::Result<()> {
+    with_queue(context, settings, |_, explainer| {
+        let waits = explainer.waits.iter().filter(|wait| {
+            let owner =
+                Run { user: wait.job.user.clone(), account: wait.job.account.clone(), ..Run::default() };
+            is_wanted(&owner) && explainer.wants_gpus(wait)
+        });
+        let mut waits = Vec::from_iter(waits);
+        waits.sort_by_key(|wait| (wait.detail.id.len(), &wait.detail.id));
+        let records = waits
+            .iter()
+            .zip(explainer.causes(&waits))
+            .map(|(wait, cause)| Record::new(explainer, wait, cause));
+        let mut out = BufWriter::new(io::stdout().lock());
+        match format {
+            Format::Table => {
+                let clock = Clock(config::now(context));
+                let rows = records.map(|record| table_row(&record, &clock));
+                out.write_all(table::render(&COLUMNS, rows, table::width()).as_bytes())?;
+            }
+            Format::Json => {
+                for record in records {
+                    serde_json::to_writer(&mut out, &record)?;
+                    out.write_all(b"\n")?;
+                }
+            }
+            Format::Csv => {
+                let mut sheet = csv::Writer::from_writer(&mut out);
+                sheet.write_record(CSV_HEADER)?;
+                for record in records {
+                    sheet.write_record(csv_row(&record).iter().map(|cell| csv_text(cell).into_owned()))?;
+                }
+                sheet.flush()?;
+            }
+        }
+        Ok(out.flush()?)
+    })
+}
+
+fn table_row(record: &Record<'_>, clock: &Clock) -> Vec<String> {
+    let cut = record.job_id.match_indices(',').map(|(at, _)| at).find(|&at| at > LONG_ID);
+    let cells = [
+        cut.map_or(record.job_id.clone(), |at| format!("{},...]", &record.job_id[..at])),
+        record.user.to_owned(),
+        record.partitions.join(","),
+        gpu_list(&record.gpus).chain(share_list(&record.shares)).collect::<Vec<_>>().join(","),
+        record.nodes.to_string(),
+        record.cpus_per_node.to_string(),
+        shown(record.memory_per_node_mib.map(units::show_memory)),
+        shown(record.time_limit_seconds.map(|seconds| units::show_duration(seconds.into()))),
+        record.cause.to_owned(),
+        shown(record.expected_start.map(|time| clock.briefly(time))),
+    ];
+    cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell }).into()
+}
+
+fn csv_row(record: &Record<'_>) -> [String; CSV_HEADER.len()] {
+    [
+        record.job_id.clone(),
+        record.tasks.to_string(),
+        record.user.to_owned(),
+        shown(record.account),
+        record.partitions.join(" "),
+        shown(record.qos),
+        record.reason.word().to_owned(),
+        record.scheduler_reason.to_owned(),
+        record.cause.to_owned(),
+        shown(record.eligible),
+        shown(record.expected_start),
+        gpu_list(&record.gpus).collect::<Vec<_>>().join(" "),
+        share_list(&record.shares).collect::<Vec<_>>().join(" "),
+        record.nodes.to_string(),
+        record.cpus_per_node.to_string(),
+        shown(record.memory_per_node_mib),
+        shown(record.time_limit_seconds),
+        record.exclusive.to_string(),
+    ]
+}

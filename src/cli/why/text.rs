@@ -1,0 +1,287 @@
+//! What `why` prints for people.
+
+use super::record::{Answer, PendingAnswer, Record, full_id, shown_nodes};
+use crate::cli::table::{self, Column};
+use crate::cli::units::{show_duration, show_memory};
+use crate::ledger::{Holder, NodeReport, Reached, Refusal, Wait, WaitCause};
+use crate::model::{Cause, GpuCount, GpuKind, Memory, Resource, Run, Scope, State};
+use crate::view::{Clock, Item};
+
+const NAMES_SHOWN: usize = 4;
+
+pub struct Screen {
+    pub clock: Clock,
+    pub width: u16,
+    /// Other users' jobs are hidden.
+    pub own_only: bool,
+}
+
+impl Screen {
+    /// `waits` and `running` are all the parts of an array.
+    pub fn answer(&self, answer: &Answer<'_>, waits: &[&Wait<'_>], running: usize) -> String {
+        let sentence = match answer {
+            Answer::Pending(answer) => return self.pending(answer, waits, running),
+            Answer::Running { job_id, .. } if running > 1 => {
+                format!("Job {job_id} does not wait: its {running} tasks have started.")
+            }
+            Answer::Running { job_id, start, hosts, .. } => {
+                let when =
+                    start.map(|start| format!(" at {}", self.clock.briefly(start))).unwrap_or_default();
+                format!("Job {job_id} does not wait: it started{when} on {}.", some_of(hosts.iter()))
+            }
+        };
+        table::paragraphs(&[sentence], self.width)
+    }
+
+    fn pending(&self, answer: &PendingAnswer<'_>, waits: &[&Wait<'_>], running: usize) -> String {
+        let PendingAnswer { record, wait, explanation, .. } = answer;
+        let mut first =
+            vec![format!("Job {} {}.", record.job_id, self.headline(answer)), request(record, wait)];
+        if waits.len() + running > 1 {
+            let parts = waits.iter().map(|wait| format!("{} ({})", full_id(wait), wait.reason.word()));
+            let run = if running == 1 { "runs" } else { "run" };
+            first.push(format!("{} {run}. Waiting: {}.", counted(running as u64, "task"), some_of(parts)));
+        }
+        first.extend(explanation.refusals.iter().map(|(partition, refusal)| match refusal {
+            Refusal::Down => format!("Partition {partition} is down."),
+            Refusal::Seconds(most) => format!("Partition {partition} allows a job {}.", show_duration(*most)),
+            Refusal::Nodes(most) => format!("Partition {partition} allows a job {}.", counted(*most, "node")),
+        }));
+        first.extend(wait.limit.as_ref().map(|limit| limit_and_use(limit, record)));
+        if !explanation.limit_users.is_empty() {
+            let jobs = explanation.limit_users.iter().map(|run| self.running_job(run));
+            first.push(format!("In the way: {}.", some_of(jobs)));
+        }
+        if let Some(most) = wait.detail.throttle.filter(|_| explanation.throttled) {
+            first.push(format!("The array allows itself {} at a time.", counted(most, "task")));
+        }
+        first.extend(node_summary(&explanation.nodes));
+
+        let mut last = Vec::from_iter(explanation.change.as_ref().map(|change| {
+            let (options, nodes) = (change.options.join(" "), some_of(change.nodes.iter()));
+            format!(
+                "With {options} it {} fit on {nodes} now.",
+                if change.is_certain { "would" } else { "might" }
+            )
+        }));
+        if !record.scheduler_reason.is_empty() {
+            last.push(format!("The scheduler says: {}", record.scheduler_reason));
+        }
+        match record.expected_start {
+            _ if answer.never_starts => {
+                last.push("Waiting does not help: change the job, or cancel it.".to_owned())
+            }
+            Some(time) => {
+                last.push(format!("The scheduler expects it to start at {}.", self.clock.briefly(time)))
+            }
+            None if wait.reason.is_runnable() => last.push("The scheduler gives no start time.".to_owned()),
+            None => {}
+        }
+        last.extend(
+            self.own_only.then(|| "Other users' jobs are hidden from you, and are not named.".to_owned()),
+        );
+
+        let rows: Vec<_> = shown_nodes(explanation).map(|node| self.node_row(node)).collect();
+        let columns = [
+            Column::Text("NODE"),
+            Column::Text("CAUSE"),
+            Column::Number("IDLE"),
+            Column::Number("CPUS"),
+            Column::Number("MEMORY"),
+            Column::Prose("IN THE WAY"),
+        ];
+        let nodes = if rows.is_empty() {
+            String::new()
+        } else {
+            format!("\n{}\n", table::render(&columns, rows, self.width))
+        };
+        table::paragraphs(&first, self.width) + &nodes + &table::paragraphs(&last, self.width)
+    }
+
+    fn headline(&self, answer: &PendingAnswer<'_>) -> String {
+        let (wait, record) = (answer.wait, &answer.record);
+        let fixed = match answer.explanation.cause {
+            WaitCause::Limit if answer.never_starts => {
+                "can never start: it asks for more than a limit allows"
+            }
+            WaitCause::Limit => "waits for a limit, so free GPUs do not help",
+            WaitCause::Held => "is held until its user or an administrator releases it",
+            WaitCause::Dependency if answer.never_starts => {
+                "can never start: a job that it depends on ended in the wrong way"
+            }
+            WaitCause::Dependency if wait.detail.dependencies.is_empty() => "waits for another job",
+            WaitCause::Dependency => {
+                return format!("depends on job {}", some_of(wait.detail.dependencies.iter()));
+            }
+            WaitCause::BeginTime => match answer.explanation.not_before {
+                Some(time) => return format!("may not start before {}", self.clock.briefly(time)),
+                None => "waits for its begin time",
+            },
+            WaitCause::Impossible => "can never start: the nodes that it may use are too small or too few",
+            WaitCause::Unavailable => "waits for nodes that are out of service or reserved",
+            WaitCause::Gpus => "waits for GPUs: all that it may use are taken",
+            WaitCause::Fit(Cause::Exclusive) => {
+                "waits for a node: the idle GPUs are on nodes that it cannot share"
+            }
+            WaitCause::Fit(Cause::Cpus) => "waits for CPUs: the nodes with idle GPUs have too few left",
+            WaitCause::Fit(Cause::Memory) => {
+                "waits for memory: the nodes with idle GPUs have too little left"
+            }
+            WaitCause::Fit(Cause::Fragmented) => "waits for more GPUs: too few are idle together",
+            WaitCause::Fit(Cause::Time) => {
+                "waits for a reservation to pass: it would not end before that starts"
+            }
+            WaitCause::Fit(Cause::Backfill) => {
+                "waits for its turn: the idle GPUs are planned for another job"
+            }
+            WaitCause::Fit(Cause::Fits) => {
+                "fits now. If it does not start in a few minutes, tell an administrator"
+            }
+            WaitCause::Fit(Cause::Unknown) if record.gpus.is_empty() && record.shares.is_empty() => {
+                "asks for no GPU, so this command cannot tell why it waits"
+            }
+            WaitCause::Fit(Cause::Unknown) => "waits, and the scheduler does not show enough to tell why",
+        };
+        fixed.to_owned()
+    }
+
+    fn node_row(&self, report: &NodeReport<'_>) -> Vec<String> {
+        let node = &report.candidate;
+        let (room, gpus) = (&node.room, node.devices.total());
+        let in_the_way = match (report.cause, node.closed) {
+            (WaitCause::Impossible, _) => match report.lacks_when_empty() {
+                Cause::Cpus => "too few CPUs even when empty".to_owned(),
+                Cause::Memory => format!("it has {} in all", show_memory(room.memory_total_mib.unwrap_or(0))),
+                _ => format!("it has {} in all", counted(gpus, "such GPU")),
+            },
+            (_, Some(State::Unavailable)) => {
+                format!("{} {}", node.node.scheduler_state, node.node.scheduler_reason)
+            }
+            (_, Some(state)) => state.word().replace('_', " "),
+            (WaitCause::Fit(Cause::Time), _) => node
+                .deadline
+                .map(|deadline| format!("free until {}", self.clock.deadline(&deadline)))
+                .unwrap_or_default(),
+            (WaitCause::Fit(Cause::Backfill), _) => match node.plan {
+                Some((time, id)) => format!("job {id}, planned from {}", self.clock.briefly(time)),
+                None => "a planned job".to_owned(),
+            },
+            _ => some_of(report.blocking.iter().rev().map(|run| self.running_job(run))),
+        };
+        let left =
+            |text: Option<String>| text.filter(|_| node.closed.is_none()).unwrap_or_else(|| "-".to_owned());
+        vec![
+            node.node.name.to_string(),
+            report.cause.word().to_owned(),
+            format!("{}/{gpus}", node.devices.idle()),
+            left(room.cpus_free.map(|cpus| cpus.to_string())),
+            left(room.memory_free_mib.map(show_memory)),
+            in_the_way,
+        ]
+    }
+
+    fn running_job(&self, run: &Run) -> String {
+        let kind = if run.uses_gpus() { "job" } else { "CPU job" };
+        let until =
+            run.live.ends_by.map(|end| format!(" until {}", self.clock.briefly(end))).unwrap_or_default();
+        format!("{kind} {} of {}{until}", run.full_id(), run.user)
+    }
+}
+
+/// `It asks for 2 a100 on 1 node, with 4 CPUs and 40G, for 2h, in gpu.`
+fn request(record: &Record<'_>, wait: &Wait<'_>) -> String {
+    let gpus = record.gpus.iter().map(|GpuCount { kind, count }| match kind.gpu_type.as_str() {
+        GpuKind::ANY | GpuKind::UNTYPED if kind.mig.is_none() => counted(*count, "GPU"),
+        GpuKind::UNKNOWN => format!("{} of a type that no node has", counted(*count, "GPU")),
+        _ => format!("{count} {}", Item::device(kind)),
+    });
+    let shares = record.shares.iter().map(|shares| format!("{} {}", shares.count, shares.kind.word()));
+    let devices = gpus.chain(shares).collect::<Vec<_>>().join(" and ");
+    let memory = record.memory_per_node_mib.map(show_memory).or_else(|| {
+        (wait.job.request.needs.memory == Some(Memory::WholeNode)).then(|| "all the memory".to_owned())
+    });
+    let parts = [
+        (if record.tasks > 1 { "Each task asks for " } else { "It asks for " }, Some(String::new())),
+        ("", (!devices.is_empty()).then(|| format!("{devices} on "))),
+        ("", Some(counted(record.nodes.into(), if record.exclusive { "whole node" } else { "node" }))),
+        (", with ", Some(counted(record.cpus_per_node.into(), "CPU"))),
+        (" and ", memory),
+        (" on each", (record.nodes > 1).then(String::new)),
+        (", for ", record.time_limit_seconds.map(|seconds| show_duration(seconds.into()))),
+        (", in ", (!record.partitions.is_empty()).then(|| record.partitions.join(" or "))),
+    ];
+    parts.into_iter().filter_map(|(words, value)| Some(format!("{words}{}", value?))).collect::<String>()
+        + "."
+}
+
+/// `QOS normal allows each user 2 GPUs. Running jobs use 2.`
+fn limit_and_use(reached: &Reached<'_>, record: &Record<'_>) -> String {
+    let Reached { holder, limit, running, ahead, .. } = reached;
+    let number = |count: u64| {
+        if limit.resource == Resource::MemoryMib { show_memory(count) } else { count.to_string() }
+    };
+    let most = match &limit.resource {
+        Resource::Jobs => counted(limit.most, "running job"),
+        Resource::Cpus => counted(limit.most, "CPU"),
+        Resource::MemoryMib => format!("{} of memory", show_memory(limit.most)),
+        Resource::Gpus => counted(limit.most, "GPU"),
+        Resource::GpusOfType(name) => format!("{} {name}", limit.most),
+    };
+    let (holder, whom) = match (holder, limit.scope) {
+        (Holder::Qos(name), _) => (format!("QOS {name}"), None),
+        (Holder::Account(name), _) => (format!("Account {name}"), None),
+        (Holder::User, scope) => (
+            format!("Account {}", record.account.unwrap_or_default()),
+            matches!(scope, Scope::Total | Scope::EachUser).then_some(record.user),
+        ),
+    };
+    let whom = whom.unwrap_or(match limit.scope {
+        Scope::Total => "all its jobs together",
+        Scope::EachAccount => "each account",
+        Scope::EachUser => "each user",
+        Scope::EachJob => "each job",
+        Scope::EachNodeOfAJob => "each node of a job",
+    });
+    let used = match (reached.is_final(), ahead) {
+        (true, _) => String::new(),
+        (false, 0) => format!(" Running jobs use {}.", number(*running)),
+        (false, _) => format!(
+            " Running jobs use {}, and jobs ahead in the queue need {}.",
+            number(*running),
+            number(*ahead)
+        ),
+    };
+    format!("{holder} allows {whom} {most}.{used}")
+}
+
+/// `It may use 6 nodes: 2 with too little memory, 4 with no idle GPU.`
+fn node_summary(nodes: &[NodeReport<'_>]) -> Option<String> {
+    let groups = nodes.chunk_by(|a, b| a.cause == b.cause).map(|group| {
+        let what = match group[0].cause {
+            WaitCause::Impossible => "too small",
+            WaitCause::Gpus => "with no idle GPU",
+            WaitCause::Fit(Cause::Exclusive) => "that it cannot share",
+            WaitCause::Fit(Cause::Cpus) => "with too few CPUs left",
+            WaitCause::Fit(Cause::Memory) => "with too little memory left",
+            WaitCause::Fit(Cause::Fragmented) => "with too few idle GPUs",
+            WaitCause::Fit(Cause::Time) => "reserved too soon",
+            WaitCause::Fit(Cause::Backfill) => "planned for another job",
+            WaitCause::Fit(Cause::Fits) => "with room",
+            WaitCause::Fit(Cause::Unknown) => "that may have room",
+            _ => "out of service or reserved",
+        };
+        format!("{} {what}", group.len())
+    });
+    let total = counted(nodes.len() as u64, "node");
+    (!nodes.is_empty()).then(|| format!("It may use {total}: {}.", table::phrases(groups)))
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn some_of(all: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    let more =
+        all.len().checked_sub(NAMES_SHOWN).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    table::phrases(all.take(NAMES_SHOWN).map(|one| one.to_string()).chain(more))
+}

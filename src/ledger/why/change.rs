@@ -1,0 +1,106 @@
+//! The least change to a request with which the job would start now.
+
+use super::node::NodeReport;
+use super::{Explainer, Wait, WaitCause};
+use crate::ledger::admits;
+use crate::model::{Cause, Memory, Name, Needs, Options};
+
+/// Each node that is tried is compared with all the others.
+const NODES_TRIED: usize = 50;
+
+/// A job with less than this on a node is of no use to anybody.
+const LEAST_MEMORY_MIB: u64 = 1024;
+const LEAST_MINUTES: u64 = 10;
+/// Left for the user to make the change.
+const SPARE_MINUTES: u64 = 5;
+
+pub struct Change<'a> {
+    /// As the user types them, such as `--mem=12G`.
+    pub options: Vec<String>,
+    /// Enough of them for the job.
+    pub nodes: Vec<&'a Name>,
+    /// False where the job may need something that the scheduler does not show.
+    pub is_certain: bool,
+}
+
+impl<'a> Explainer<'a> {
+    pub(super) fn change(&self, wait: &Wait<'a>, nodes: &[NodeReport<'a>]) -> Option<Change<'a>> {
+        let is_open =
+            |node: &&NodeReport<'_>| node.candidate.closed.is_none() && node.candidate.devices.idle() > 0;
+        let open: Vec<_> = nodes.iter().filter(is_open).collect();
+        let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
+            // The memory that a job shows is what a user would change, whichever partition's default it is.
+            let (needs, options) = reduce(tried, wait.job.request.needs.memory, &wait.detail.options)?;
+            let same = open.iter().filter(|node| node.partition.name == tried.partition.name);
+            let causes = same.map(|node| (node.candidate.cause(&needs, node.partition), node.candidate.node));
+            let fitting = causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN);
+            let fitting: Vec<_> = fitting.take(needs.nodes as usize).collect();
+            let change = Change {
+                nodes: fitting.iter().map(|(_, node)| &node.name).collect(),
+                is_certain: fitting.iter().all(|(cause, _)| *cause == WaitCause::Fit(Cause::Fits)),
+                options,
+            };
+            (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))
+        });
+        let kept = |needs: &Needs| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
+        changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
+    }
+}
+
+/// Lowers what the node lacks, and nothing else. Fewer GPUs may need fewer CPUs, and those less memory.
+fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Option<(Needs, Vec<String>)> {
+    let (candidate, partition) = (&node.candidate, node.partition);
+    let fit = |needs: Needs| candidate.fit(&needs, partition);
+    let (mut needs, mut options) = (node.needs, Vec::new());
+
+    if candidate.devices.idle() < needs.gpus.into() {
+        needs.gpus = Needs::count(candidate.devices.idle());
+        options.push(format!("{}{}", typed.gpus.as_ref()?, needs.gpus));
+    }
+    let with_cpus = |cpus| Needs { cpus: Needs::count(cpus), takes_default_cpus: false, ..needs };
+    let has_cpus = |needs: Needs| fit(Needs { memory: Some(Memory::PerNode(0)), ..needs }) > Cause::Cpus;
+    if !has_cpus(needs) {
+        needs = with_cpus(largest(needs.cpus.into(), |cpus| has_cpus(with_cpus(cpus)))?);
+        options.push(format!("{}{}", typed.cpus.as_ref()?, needs.cpus));
+    }
+    if fit(needs) == Cause::Memory {
+        let with_memory = |size| {
+            let memory = match memory {
+                Some(Memory::PerCpu(_)) => Memory::PerCpu(size),
+                Some(Memory::PerGpu(_)) => Memory::PerGpu(size),
+                _ => Memory::PerNode(size),
+            };
+            Needs { memory: Some(memory), ..needs }
+        };
+        let left = candidate.room.memory_free_mib.filter(|&left| left >= LEAST_MEMORY_MIB)?;
+        let size = largest(left, |size| fit(with_memory(size)) > Cause::Memory)?;
+        let (count, unit, mib) = if size >= 4096 { (size / 1024, 'G', 1024) } else { (size, 'M', 1) };
+        needs = with_memory(count * mib);
+        options.push(format!("{}{count}{unit}", typed.memory.as_ref()?));
+    }
+    if fit(needs) < Cause::Unknown || !admits(partition, &needs) {
+        let ends = candidate
+            .deadline
+            .map(|deadline| deadline.time)
+            .into_iter()
+            .chain(candidate.plan.map(|plan| plan.0));
+        let left =
+            ends.min().zip(candidate.now).map(|(end, now)| end.duration_since(now).as_mins().max(0) as u64);
+        let left = left.map(|left| left.saturating_sub(SPARE_MINUTES) / 5 * 5);
+        let minutes = left.into_iter().chain(partition.max_job_seconds.map(|most| most / 60)).min();
+        let minutes = minutes.filter(|&minutes| minutes >= LEAST_MINUTES)?;
+        needs.seconds = Some(Needs::count(minutes.saturating_mul(60)));
+        options.push(format!("{}{}:{:02}:00", typed.time.as_ref()?, minutes / 60, minutes % 60));
+    }
+    admits(partition, &needs).then_some((needs, options))
+}
+
+/// The largest number from 1 to `most` that is small enough.
+fn largest(most: u64, is_small_enough: impl Fn(u64) -> bool) -> Option<u64> {
+    let bits = (0..u64::BITS - most.leading_zeros()).rev();
+    let found = bits.fold(0, |found, bit| {
+        let larger = found | 1 << bit;
+        if larger <= most && is_small_enough(larger) { larger } else { found }
+    });
+    (found > 0).then_some(found)
+}
