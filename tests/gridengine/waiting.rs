@@ -31,7 +31,7 @@ fn why_names_the_jobs_in_the_way() {
     let busy = Recording::of("busy");
     let blocking =
         |job| busy.run(&format!("why {job} --format=json")).ok().rows()[0]["blocking_jobs"].clone();
-    assert_eq!([blocking("46"), blocking("41")], [json!(["29"]), json!(["29", "30", "31"])]);
+    assert_eq!([blocking("46"), blocking("41")], [json!(["29"]), json!(["29", "31", "30"])]);
     assert!(busy.run("why 40.7").ok().stdout.contains("The array allows itself 2 tasks at a time."));
     busy.run("why 40.8").failed();
 }

@@ -80,7 +80,9 @@ class JobGpus(unittest.TestCase):
         lab.run("scontrol", "suspend", self.start("susp1", "-p", "susp", "--gres=gpu:2"))
 
         in_parts = {"shard1", "mps1"} if lab.version < 2311 else set()
-        with_several = {"a100-1", "a100-2", "h100-1", "mixed1"} if lab.version < 2405 else set()
+        with_several = (
+            {"a100-1", "a100-2", "h100-1", "mixed1", "plain1", "plain2"} if lab.version < 2405 else set()
+        )
         flags = ["--collector.jobs", "--no-accounting"]
         commands = lab.serve(*flags)
         rest = lab.serve(*flags, *slurm_rest.flags(), port=10078, user="bob")

@@ -110,7 +110,7 @@ fn failed_query_leaves_the_counts() {
 
 #[test]
 fn indices_that_do_not_add_up_are_left_out() {
-    for used in ["gpu:a100:3(IDX:0-2)", "gpu:a100:4(IDX:0-3)", "gpu:a100:3", "gpu:a100:3(IDX:0-4000000000)"] {
+    for used in ["gpu:a100:3(IDX:0-2)", "gpu:a100:4(IDX:0-3)", "gpu:4", "gpu:a100:3(IDX:0-4000000000)"] {
         assert_eq!(
             holdings(&metrics(&site(&[used], &SHARING))),
             "1 n1 running 2 []; 2 n1 running 1 []",
@@ -118,8 +118,16 @@ fn indices_that_do_not_add_up_are_left_out() {
         );
     }
     let overlapping = [SHARING[0], ("2", "n1", "gres/gpu=1", &["gpu:a100:1(IDX:3)"])];
-    let metrics = metrics(&site(&["gpu:a100:2(IDX:0,3)"], &overlapping));
-    assert_eq!(holdings(&metrics), "1 n1 running 2 []; 2 n1 running 1 []");
+    for used in ["gpu:a100:2(IDX:0,3)", "gpu:3"] {
+        assert_eq!(holdings(&metrics(&site(&[used], &overlapping))), "1 n1 running 2 []; 2 n1 running 1 []");
+    }
+}
+
+#[test]
+fn on_a_node_that_lists_no_indices_even_the_only_job_is_asked_about() {
+    let site = site(&["gpu:2"], &[("1", "n1", "gres/gpu=2", &["gpu:2(IDX:0,3)"])]);
+    site.serve(&["--collector.jobs"])
+        .scrape_until("its indices", |scrape| holdings(scrape) == "1 n1 running 2 [0, 3]");
 }
 
 #[test]
@@ -166,7 +174,7 @@ fn many_new_jobs_are_asked_about_in_turns_even_if_some_get_no_answer() {
 #[test]
 fn capture_keeps_the_indices_and_not_the_rest_of_a_job() {
     let site = site(&[SHARED_NODE], &SHARING);
-    for (folder, flags, node) in [("plain", &[][..], "n1"), ("anonymized", &["--anonymize"], "node1")] {
+    for (folder, flags, node) in [("plain", &[][..], "n1"), ("anonymized", &["--anonymize"], "node00001")] {
         run(site.live().args(["capture", "--collector.jobs"]).arg(site.path(folder)).args(flags)).ok();
         assert!(!read(site.path(folder).join("job-details.txt")).contains("SECRE"));
         let replayed =

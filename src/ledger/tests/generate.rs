@@ -102,6 +102,7 @@ fn needs() -> impl Strategy<Value = Needs> {
     let memory = of((select(units.to_vec()), 0..3000_u64).prop_map(|(unit, size)| unit(size)));
     (1..3_u32, 1..3_u32, 1..4_u32, memory, sharing(), weighted(0.9, 0..200_u32), prop::bool::weighted(0.9))
         .prop_map(|(nodes, gpus, cpus, memory, sharing, seconds, complete)| Needs {
+            may_be_uneven: false,
             nodes,
             gpus,
             cpus,

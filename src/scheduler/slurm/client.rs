@@ -42,6 +42,8 @@ pub struct Slurm<T> {
     /// From the latest listing of the queue, until the accounting takes it.
     pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
     details: Mutex<DetailCache>,
+    /// The nodes that do not say which of their GPUs are in use, as of the last reading.
+    without_indices: Mutex<Arc<HashSet<Name>>>,
     had_jobs: AtomicBool,
     had_reservations: AtomicBool,
 }
@@ -80,6 +82,7 @@ impl<T: Transport> Slurm<T> {
             max_query: Mutex::new(SignedDuration::MAX),
             suspended: Mutex::default(),
             details: Mutex::default(),
+            without_indices: Mutex::default(),
             had_jobs: AtomicBool::new(false),
             had_reservations: AtomicBool::new(false),
         }
@@ -172,7 +175,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let config = self.config()?;
         let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
         let (mut names, mut other_gres) = (HashSet::default(), BTreeSet::new());
-        let mut in_use = HashMap::default();
+        let mut in_use = HashMap::<Name, NodeUse>::default();
         self.transport.nodes(counts, &mut |row| {
             let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
@@ -210,6 +213,8 @@ impl<T: Transport> Scheduler for Slurm<T> {
             ));
             Ok(())
         })?;
+        let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);
+        *lock(&self.without_indices) = Arc::new(silent.map(|(name, _)| name.clone()).collect());
         let limits = self.limits(&config);
         let may_be_unenforced =
             config.enforces_limits.is_none() && limits.as_ref().is_some_and(|limits| !limits.is_empty());
@@ -241,7 +246,13 @@ impl<T: Transport> Scheduler for Slurm<T> {
             jobs.exclusive.clear();
         }
         if self.context.wants_holdings {
-            lock(&self.details).fill(&self.transport, &jobs.queue.running, &mut jobs.layouts);
+            let without_indices = Arc::clone(&lock(&self.without_indices));
+            lock(&self.details).fill(
+                &self.transport,
+                &jobs.queue.running,
+                &mut jobs.layouts,
+                &without_indices,
+            );
         }
         Ok(jobs)
     }

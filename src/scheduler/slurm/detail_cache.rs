@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::holdings::{self, Details, Layout};
@@ -39,7 +39,13 @@ pub struct DetailCache {
 
 impl DetailCache {
     /// A failure leaves the details unknown, and the rest of the queue good.
-    pub fn fill(&mut self, transport: &impl Transport, running: &[Run], layouts: &mut [Layout]) {
+    pub fn fill(
+        &mut self,
+        transport: &impl Transport,
+        running: &[Run],
+        layouts: &mut [Layout],
+        without_indices: &HashSet<Name>,
+    ) {
         let jobs = holdings::jobs_by_node(running);
         let lacking: Vec<_> = (running.iter().zip(layouts))
             .filter(|(run, layout)| run.uses_gpus() && layout.details.is_none())
@@ -49,7 +55,10 @@ impl DetailCache {
         self.entries =
             lacking.iter().map(|(key, ..)| (key.clone(), old.remove(key).unwrap_or_default())).collect();
 
-        let is_due = |key, run| self.entries[key].details.is_none() && !holdings::is_alone(run, &jobs);
+        let nodes_tell = |run: &Run| {
+            holdings::is_alone(run, &jobs) && !run.hosts.iter().any(|host| without_indices.contains(host))
+        };
+        let is_due = |key, run| self.entries[key].details.is_none() && !nodes_tell(run);
         let mut due: Vec<_> =
             lacking.iter().map(|(key, run, _)| (key, *run)).filter(|&(key, run)| is_due(key, run)).collect();
         // Jobs that never get an answer must not crowd out the rest. A node is of use only when all its jobs are known.

@@ -32,11 +32,15 @@ pub struct Detail {
 pub struct NodeUse {
     total: u64,
     used: Holding,
+    /// A node with `Gres=gpu:4` and no topology says just `gpu:3`.
+    pub lists_indices: bool,
 }
 
 impl NodeUse {
     pub fn new(node: &str, configured: &str, used: &str) -> Self {
-        Self { total: gpus_in(configured), used: whole_gpus(node, used) }
+        let lists_indices =
+            gres::parse(used).any(|gres| gres.resource == Resource::Gpu && !gres.detail.is_empty());
+        Self { total: gpus_in(configured), used: whole_gpus(node, used), lists_indices }
     }
 }
 
@@ -174,6 +178,11 @@ fn agree(claims: &[&Holding], node: &NodeUse) -> Agreement {
         whole.iter().flat_map(|holding| holding.indices.iter().flatten()).copied().collect();
     held.sort_unstable();
     let mut shared = parts.iter().flat_map(|holding| holding.indices.iter().flatten());
-    let indices = Some(&held) == node.used.indices.as_ref() && !shared.any(|index| held.contains(index));
+    let are_the_nodes = if node.lists_indices {
+        Some(&held) == node.used.indices.as_ref()
+    } else {
+        held.len() as u64 == node.used.count && held.is_sorted_by(|a, b| a < b)
+    };
+    let indices = are_the_nodes && !shared.any(|index| held.contains(index));
     Agreement { counts, indices: counts && indices }
 }
