@@ -101,6 +101,7 @@ fn no_cut_after_the_id_gives_a_silent_misread() {
 #[test]
 fn file_saved_with_other_options_says_which() {
     jobs(DUMP.split_once('\n').unwrap().1).failed().saying("sacct --noheader");
+    jobs(DUMP.replace('\n', "\r")).failed().saying("CR alone");
     jobs("{\n  \"jobs\": [\n  ]\n}\n").failed().saying("sacct --json");
     jobs("JobID      State   Start End  AllocTRES\n-------- ------- ----- --- ----------\n")
         .failed()

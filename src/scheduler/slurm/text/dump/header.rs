@@ -33,6 +33,10 @@ pub struct Header {
 impl Header {
     /// Reads `JobID|State|…`, with any delimiter. An error is for `sacct`'s output in a form that cannot be read.
     pub fn parse(line: &str) -> Option<Result<Self, BadRecord>> {
+        if let Some((first, _)) = line.trim_end().split_once('\r') {
+            let cause = "its lines end in CR alone; save it with LF or CRLF";
+            return Self::parse(first).map(|_| Err(BadRecord::new(cause)));
+        }
         let between = line
             .split(|letter: char| letter.is_ascii_alphanumeric())
             .skip(1)
