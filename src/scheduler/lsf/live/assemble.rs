@@ -7,8 +7,8 @@ use super::hosts::{Card, Status};
 use super::mig::{self, Cutting, Layout};
 use super::reservations::ListedReservation;
 use crate::model::{
-    Detail, Device, Devices, GpuKind, Inventory, MigProfile, Name, Node, Partition, Queue, Request, Run,
-    Snapshot,
+    Detail, Device, Devices, GpuKind, Inventory, MigProfile, Name, Node, Partition, Pending, Queue, Request,
+    Run, Snapshot,
 };
 use crate::scheduler::lsf::allocation::hold_devices;
 
@@ -153,13 +153,18 @@ impl Hosts {
         }
         let cards = self.hosts.values().flat_map(|host| host.cards.values());
         let models: BTreeSet<&Name> = cards.map(|card| &card.model).collect();
-        for job in
-            jobs.pending.iter_mut().filter(|job| job.request.gpus.iter().any(|ask| ask.gpu_type.is_some()))
-        {
-            let Request { gpus, .. } = Arc::make_mut(&mut job.request);
-            for ask in gpus {
-                ask.gpu_type = ask.gpu_type.take().and_then(|typed| full_model(typed, &models));
-            }
+        // Jobs that shared a request go on sharing it, as the ledger works on each request once.
+        let mut resolved = HashMap::new();
+        let names_a_model = |job: &&mut Pending| job.request.gpus.iter().any(|ask| ask.gpu_type.is_some());
+        for job in jobs.pending.iter_mut().filter(names_a_model) {
+            let request = resolved.entry(Arc::as_ptr(&job.request)).or_insert_with(|| {
+                let mut request = Request::clone(&job.request);
+                for ask in &mut request.gpus {
+                    ask.gpu_type = ask.gpu_type.take().and_then(|typed| full_model(typed, &models));
+                }
+                Arc::new(request)
+            });
+            job.request = Arc::clone(request);
         }
         jobs
     }
