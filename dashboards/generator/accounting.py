@@ -1,8 +1,9 @@
 """Where the GPU time went. These are estimates from samples; the `report` command is the invoice."""
 
+import history
 from board import DEVICES, GPU_TYPE, Line, board
-from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table
-from promql import CHOSEN, RANGE, STEP, counted, metric, named, share, state, total
+from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table, with_history
+from promql import CHOSEN, RANGE, STEP, USABLE, counted, metric, named, share, state, total
 
 TYPE = 'gpu_type=~"$gpu_type"'
 KIND = (CHOSEN, TYPE)
@@ -20,6 +21,10 @@ def hours(name: str, *matchers: str, by: str = "", window: str = RANGE) -> str:
     return counted(name, *KIND, *matchers, by=by, window=window) + " / 3600"
 
 
+def utilization(name: str) -> str:
+    return share(hours(name, state("allocated")), hours(name, USABLE))
+
+
 def or_none_finished(expression: str) -> str:
     """Zero where no run matches, but unknown while accounting cannot be read."""
     return f"{expression} or 0 * sum({READABLE})"
@@ -32,6 +37,12 @@ def largest(label: str, title: str, expression: str = "") -> Json:
     )
 
 
+def samples(of: str) -> str:
+    return f"max(count_over_time({metric(history.SECONDS, *KIND, state(of))}{RANGE}))"
+
+
+# Where the capacity is unknown, the history has only `allocated`.
+CAPACITY_KNOWN = f"{samples('idle')} >= {samples('allocated')}"
 ACCOUNT_HOURS = named(hours(BY_ACCOUNT, by="account"))
 HEADLINES = [
     stat(
@@ -40,22 +51,25 @@ HEADLINES = [
         or_none_finished(hours(BY_OUTCOME)),
         HOURS,
     ),
-    stat(
-        "Hours allocated",
-        "Device-hours that the exporter saw allocated, running jobs included.",
-        hours(OBSERVED, state("allocated")),
-        HOURS,
-        "allocated",
-    ),
-    stat(
-        "Utilization",
-        "Allocated time over the time in which devices were not unavailable.",
-        share(
+    with_history(
+        stat(
+            "Hours allocated",
+            "Device-hours that the exporter saw allocated, running jobs included.",
             hours(OBSERVED, state("allocated")),
-            hours(OBSERVED, 'state!="unavailable"'),
+            HOURS,
+            "allocated",
         ),
-        RATIO,
-        "allocated",
+        hours(history.SECONDS, state("allocated")),
+    ),
+    with_history(
+        stat(
+            "Utilization",
+            "Allocated time over the time in which devices were not unavailable.",
+            utilization(OBSERVED),
+            RATIO,
+            "allocated",
+        ),
+        f"{utilization(history.SECONDS)} and {CAPACITY_KNOWN}",
     ),
     stat(
         "Hours idle while wanted",
@@ -86,7 +100,10 @@ HOW = [
     bars(
         "Hours by state",
         "Device-hours as the exporter saw them. Time in which it did not run is in no state.",
-        {"{{state}}": f"sort_desc({hours(OBSERVED, by='state')})"},
+        {
+            "{{state}}": f"sort_desc({hours(OBSERVED, by='state')})",
+            history.BY_STATE: f"sort_desc({history.worded(hours(history.SECONDS, by='state'))})",
+        },
         HOURS,
     ),
     largest("outcome", "outcome"),
@@ -104,7 +121,8 @@ OVER_TIME = graph(
 )
 ACCOUNTS = table(
     "Accounts",
-    "Hours are those of runs that finished in the chosen range; all time is since the exporter began counting.",
+    "Hours are those of runs that finished in the chosen range. The counter holds either the history or"
+    " the time since the exporter began counting, whichever the range ends in.",
     "account",
     [
         Column("Hours", ACCOUNT_HOURS, HOURS),
@@ -113,7 +131,7 @@ ACCOUNTS = table(
             f"{ACCOUNT_HOURS} / scalar({hours(BY_ACCOUNT)} > 0) >= 0",
             RATIO,
         ),
-        Column("Hours, all time", named(total(BY_ACCOUNT, *KIND, by="account")) + " / 3600", HOURS),
+        Column("Hours on the counter", named(total(BY_ACCOUNT, *KIND, by="account")) + " / 3600", HOURS),
         Column("Allocated now", named(total("account_allocated_devices", *KIND, by="account"))),
     ],
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+import history
 from panels import DATASOURCE, Json
 from promql import ANY_PROFILE, CHOSEN, metric
 
@@ -125,6 +126,7 @@ def board(
         # Sums over days are costly to compute and slow to change.
         "refresh": "15m" if period.endswith("d") else "1m",
         "links": [others],
+        "annotations": {"list": [history.ANNOTATION | {"datasource": DATASOURCE}]},
         "templating": {"list": [*TARGET_VARIABLES, *variables]},
         "panels": lay_out(lines),
     }

@@ -161,6 +161,13 @@ COST = [
         SECONDS,
         step="1h",
     ),
+    ranking(
+        "Wait by type",
+        "The median, from eligible to started, for runs that finished in the chosen range. Needs accounting.",
+        "gpu_type",
+        wait(0.5, "gpu_type, le"),
+        SECONDS,
+    ),
 ]
 PARTITIONS = table(
     "Partitions",

@@ -1,6 +1,7 @@
 """What is free, what is in use, and what waits."""
 
 import dcgm
+import history
 from board import Line, board
 from panels import ALL_TYPES, RATIO, SECONDS, graph, if_any, ranking, stat, state_columns, steps, table
 from promql import MIG, RUNNABLE, TARGET, WHOLE, metric, or_zero, state, total, utilization
@@ -83,7 +84,10 @@ OVER_TIME = [
     graph(
         "GPUs by state",
         "Every whole GPU is in exactly one state, so the top of the stack is the inventory.",
-        {"{{state}}": total("devices", WHOLE, by="state")},
+        {
+            "{{state}}": total("devices", WHOLE, by="state"),
+            history.BY_STATE: history.worded(history.devices(WHOLE, by="state")),
+        },
         stacked=True,
     ),
     graph(
@@ -92,6 +96,7 @@ OVER_TIME = [
         {
             "{{gpu_type}}": utilization("devices", WHOLE, by="gpu_type"),
             ALL_TYPES: utilization("devices", WHOLE),
+            f"{{{{gpu_type}}}} ({history.MARK})": history.utilization(WHOLE, by="gpu_type"),
         },
         RATIO,
     ),

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import history
+
 Json = dict[str, Any]
 # An expression for each legend, in which {{label}} stands for a label's value.
 Series = Mapping[str, str]
@@ -46,7 +48,12 @@ CAUSE_COLOURS = {
 ALL_TYPES = "all types"
 AFTER_THE_POINT = 1
 # For each legend, the colours of the series that it can name.
-LEGEND_COLOURS = {"{{state}}": STATE_COLOURS, "{{reason}}": REASON_COLOURS, "{{cause}}": CAUSE_COLOURS}
+LEGEND_COLOURS = {
+    "{{state}}": STATE_COLOURS,
+    "{{reason}}": REASON_COLOURS,
+    "{{cause}}": CAUSE_COLOURS,
+    history.BY_STATE: {f"{name} ({history.MARK})": colour for name, colour in history.COLOURS.items()},
+}
 LAST_VALUE = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LABEL_HEADINGS = {
     "gpu_type": "Type",
@@ -127,6 +134,13 @@ def stat(
     queries = targets({"{{" + label + "}}" if label else title: expr}, instant=True)
     defaults = number(unit) | {"color": colour, "noValue": "unknown"} | field
     return panel("stat", title, about, queries, defaults, options)
+
+
+def with_history(built: Json, expr: str) -> Json:
+    """A panel of one figure, with the figure from accounting beside it."""
+    series = {"live": built["targets"][0]["expr"], history.MARK: expr}
+    options = built["options"] | {"textMode": "value_and_name", "orientation": "vertical"}
+    return built | {"targets": targets(series, instant=True), "options": options}
 
 
 def bars(title: str, about: str, series: Series, unit: str = COUNT, state: str = "", **field: Any) -> Json:

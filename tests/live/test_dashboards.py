@@ -78,7 +78,10 @@ class OnPrometheus3(unittest.TestCase):
             title
             for board in (self.board(name, **chosen) for name in BOARDS)
             for title, panel in board.panels.items()
-            if not every(board.series(target) for target in panel["targets"])
+            # test_backfill has the queries of the history.
+            if not every(
+                board.series(target) for target in panel["targets"] if "_history_" not in target["expr"]
+            )
         }
 
     def test_every_query_of_every_panel_returns_series(self):
@@ -217,7 +220,9 @@ class OnPrometheus3(unittest.TestCase):
     def test_accounting_of_observed_time_agrees_with_the_truth(self):
         board = self.lab("accounting")
         self.assert_shows(board, {"Utilization": truth.count("allocated") / truth.count(USABLE)})
-        self.assertEqual(set(board.figures("Hours by state", "state")), set(truth.by("state", ".*")))
+        self.assertEqual(
+            set(board.figures("Hours by state", "state", "{{state}}")), set(truth.by("state", ".*"))
+        )
 
     def test_jobs_and_users_shows_the_truth(self):
         board = self.lab("jobs")

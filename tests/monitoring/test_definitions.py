@@ -31,9 +31,8 @@ FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "hpc_job", "host", 
 
 def catalogue():
     families = {}
-    for name, kind, labels in re.findall(
-        r"(?m)^\| *`(hpc_gpu_\w+)` *\| *(\w+) *\|([^|]*)\|", (ROOT / "docs/metrics.md").read_text()
-    ):
+    pages = "".join((ROOT / "docs" / name).read_text() for name in ("metrics.md", "backfill.md"))
+    for name, kind, labels in re.findall(r"(?m)^\| *`(hpc_gpu_\w+)` *\| *(\w+) *\|([^|]*)\|", pages):
         families[name] = set(re.findall(r"\w+", labels)) | TARGET_LABELS
         if kind.lower() == "histogram":
             families[f"{name}_bucket"] = families[name] | {"le"}
