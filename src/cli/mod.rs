@@ -10,6 +10,7 @@ mod demo;
 mod flags;
 mod free;
 mod heap;
+mod help;
 mod jobs;
 mod metrics;
 mod output;
@@ -77,7 +78,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     heap::return_large_blocks();
-    let mut definition = Cli::command();
+    let mut definition = help::hide_other_flags(Cli::command());
     let typed = definition.get_matches_mut();
     let Cli { command, mut flags } = Cli::from_arg_matches(&typed).unwrap_or_else(|error| error.exit());
     let is_given =

@@ -86,13 +86,5 @@ fn reference() -> String {
 
 #[test]
 fn reference_page_is_current() {
-    const MARK: &str =
-        "<!-- The rest comes from the catalogue: UPDATE_DOCS=1 cargo test reference_page -->\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
-    let page = std::fs::read_to_string(path).unwrap();
-    let current = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, reference());
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return std::fs::write(path, current).unwrap();
-    }
-    assert!(page == current, "docs/metrics.md is stale; run UPDATE_DOCS=1 cargo test reference_page");
+    crate::testing::assert_page_ends_with("metrics.md", &reference());
 }
