@@ -163,24 +163,44 @@ def scrape_speed(exporter: Exporter, how: str, *options: str) -> Figure:
     return Figure(f"Slurm's /metrics/nodes / a scrape, {how}", slurms / ours, "x", detail, at_least=20)
 
 
-def rpcs_under_scrapers(exporter: Exporter) -> Figure:
+def rpcs_under_scrapers(exporter: Exporter, how: str, at_most: int) -> Figure:
     at_once = ["--parallel", "--parallel-immediate", f"--parallel-max={SCRAPERS}", "--output", "/dev/null"]
     exporter.await_next_poll()
-    start, rpcs, queue_reads, scrapes = (
-        time.monotonic(),
-        rpc_count("monitor"),
-        rpc_count("REQUEST_JOB_INFO"),
-        0,
-    )
+    once_a_poll = "REQUEST_RESERVATION_INFO"
+    start, rpcs, polls, scrapes = time.monotonic(), rpc_count("monitor"), rpc_count(once_a_poll), 0
     while time.monotonic() < start + 4.5 * INTERVAL_SECONDS:
         run(*CURL, *LIKE_PROMETHEUS, *at_once, f"{EXPORTER_URL}?[1-{SCRAPERS * 10}]")
         scrapes += SCRAPERS * 10
     exporter.await_next_poll()
     # A poll that a scrape had set off would not count as one.
     intervals = round((time.monotonic() - start) / INTERVAL_SECONDS)
-    rpcs, polls = rpc_count("monitor") - rpcs, min(intervals, rpc_count("REQUEST_JOB_INFO") - queue_reads)
+    rpcs, polls = rpc_count("monitor") - rpcs, min(intervals, rpc_count(once_a_poll) - polls)
     detail = f"{rpcs} RPCs in {polls} polls, with {scrapes:,} scrapes"
-    return Figure(f"RPCs a poll, with {SCRAPERS} scrapers", rpcs / polls, "", detail, at_most=7)
+    return Figure(f"RPCs a poll, with {SCRAPERS} scrapers{how}", rpcs / polls, "", detail, at_most=at_most)
+
+
+@contextmanager
+def jobs_that_share_nodes() -> Iterator[None]:
+    """Nodes that never boot give no GPU indices, so the exporter asks for them at every poll."""
+    options = [
+        "--parsable",
+        "-o",
+        "/dev/null",
+        "-D",
+        "/tmp",
+        "-p",
+        "big",
+        "--gres=gpu:1",
+        "--array=1-600",
+        "--wrap",
+        "true",
+    ]
+    job = run("runuser", "-u", "alice", "--", "sbatch", *options).strip()
+    try:
+        wait_for("the jobs to start", lambda: not run("squeue", "-h", "-t", "PD", "-j", job))
+        yield
+    finally:
+        run("scancel", job)
 
 
 def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
@@ -191,10 +211,13 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
             yield poll_cost(exporter, commands)
             yield scrape_speed(exporter, "gzip", *LIKE_PROMETHEUS)
             yield scrape_speed(exporter, "plain")
-            yield rpcs_under_scrapers(exporter)
+            yield rpcs_under_scrapers(exporter, "", 7)
             metrics = exporter.scrape()
             require_health(metrics)
             require("pending jobs", total(metrics, "hpc_gpu_pending_jobs"), 30_000)
             series = sum(not line.startswith("#") for line in metrics.splitlines())
             detail = f"{total(metrics, 'hpc_gpu_devices'):,.0f} GPUs, {series:,} series"
             yield Figure("peak memory", exporter.peak_mb(), "MB", detail, at_most=40)
+        with jobs_that_share_nodes(), serving("--collector.jobs") as exporter:
+            yield rpcs_under_scrapers(exporter, " and --collector.jobs", 8)
+            require("GPUs of jobs", total(exporter.scrape(), "hpc_gpu_job_node_devices"), 26_600)
