@@ -97,7 +97,8 @@ impl Needs {
 impl Default for Needs {
     fn default() -> Self {
         Self {
-            nodes: 1, may_be_uneven: false,
+            nodes: 1,
+            may_be_uneven: false,
             gpus: 1,
             cpus: 1,
             takes_default_cpus: false,

@@ -21,7 +21,9 @@ class BusySite(Site):
         for group in range(GROUPS):
             threads = dice.choice((1, 1, 2))
             shape = {"gpus": dice.choice((2, 4, 4, 8)), "gpu_type": dice.choice(("a100", "h100", "v100"))}
-            node = Node(**shape, threads=threads, cores=16 // threads, settings=maybe(dice, 0.2, "MemSpecLimit=4000"))
+            node = Node(
+                **shape, threads=threads, cores=16 // threads, settings=maybe(dice, 0.2, "MemSpecLimit=4000")
+            )
             members = [f"g{group}n{number}" for number in range(NODES_IN_A_GROUP)]
             nodes |= dict.fromkeys(members, node)
             for letter in "abc"[: dice.choice((1, 2, 2, 3))]:
@@ -39,11 +41,27 @@ class BusySite(Site):
                     accounts.append(f"modify qos {name} set GrpTRES=gres/gpu={dice.randint(2, 10)}")
                     settings.append(f"QOS={name}")
                     self.capped.append(name)
-                partitions[name] = (members if letter == "a" else sorted(dice.sample(members, 3)), " ".join(settings))
+                partitions[name] = (
+                    members if letter == "a" else sorted(dice.sample(members, 3)),
+                    " ".join(settings),
+                )
         self.preempts = dice.random() < 0.4
-        self.settings = {"SelectTypeParameters": dice.choice(("CR_Core_Memory",) * 3 + ("CR_CPU_Memory",) * 2 + ("CR_Core",))}
+        self.settings = {
+            "SelectTypeParameters": dice.choice(
+                ("CR_Core_Memory",) * 3 + ("CR_CPU_Memory",) * 2 + ("CR_Core",)
+            )
+        }
         self.settings |= {"DefMemPerCPU": None} | dict(
-            [dice.choice((("DefMemPerCPU", 1000), ("DefMemPerCPU", 1000), ("DefMemPerNode", 12000), ("DefMemPerCPU", None)))]
+            [
+                dice.choice(
+                    (
+                        ("DefMemPerCPU", 1000),
+                        ("DefMemPerCPU", 1000),
+                        ("DefMemPerNode", 12000),
+                        ("DefMemPerCPU", None),
+                    )
+                )
+            ]
         )
         if self.preempts:
             self.settings |= {"PreemptType": "preempt/qos", "PreemptMode": "REQUEUE"}
@@ -54,7 +72,9 @@ class BusySite(Site):
             options = [
                 maybe(dice, 0.7, "--gres=gpu:1", "--gres=gpu:1", "--gres=gpu:2"),
                 maybe(dice, 0.7, *(f"-c{cpus}" for cpus in (1, 2, 3, 4, 6, 7, 12, 14))),
-                maybe(dice, 0.8, *(f"--mem={size}" for size in (500, 4000, 9000, 25000, 30000, 50000, 59000))),
+                maybe(
+                    dice, 0.8, *(f"--mem={size}" for size in (500, 4000, 9000, 25000, 30000, 50000, 59000))
+                ),
                 maybe(dice, 0.3, "--qos=low"),
             ]
             return "alice", f"-p {partition} -w {node} -t 600 --time-min=100 {' '.join(options)}"
@@ -91,16 +111,34 @@ class BusySite(Site):
     def add_queue(self, dice):
         """Also reserves some nodes from two hours on."""
         soon = ("StartTime=now+2hours", "Duration=60", "Users=root", "Flags=IGNORE_JOBS")
-        self.run("scontrol", "create", "reservation", *soon, f"Nodes={','.join(dice.sample(sorted(self.nodes), 4))}")
+        self.run(
+            "scontrol",
+            "create",
+            "reservation",
+            *soon,
+            f"Nodes={','.join(dice.sample(sorted(self.nodes), 4))}",
+        )
 
         def job():
             group = dice.randrange(GROUPS)
             names = [name for name in self.partitions if name.startswith(f"g{group}")]
             options = [
                 f"-p {','.join(dice.sample(names, min(len(names), dice.choice((1, 1, 2)))))}",
-                dice.choice(("--gres=gpu:1", "--gres=gpu:1", "--gres=gpu:2", "--gres=gpu:4", "--gres=gpu:2 -N2", "--gpus=3", "-n2 --gpus-per-task=1")),
+                dice.choice(
+                    (
+                        "--gres=gpu:1",
+                        "--gres=gpu:1",
+                        "--gres=gpu:2",
+                        "--gres=gpu:4",
+                        "--gres=gpu:2 -N2",
+                        "--gpus=3",
+                        "-n2 --gpus-per-task=1",
+                    )
+                ),
                 maybe(dice, 0.6, "-c2", "-c4", "-c7", "--cpus-per-gpu=3"),
-                maybe(dice, 0.7, "--mem=6G", "--mem=24G", "--mem=40G", "--mem-per-cpu=3G", "--mem-per-gpu=12G"),
+                maybe(
+                    dice, 0.7, "--mem=6G", "--mem=24G", "--mem=40G", "--mem-per-cpu=3G", "--mem-per-gpu=12G"
+                ),
                 maybe(dice, 0.7, "-t 30", "-t 4:00:00", "-t 2-0"),
                 maybe(dice, 0.1, "--exclusive", "--exclusive=user"),
                 maybe(dice, 0.2, "--array=1-6", "--array=1-9%2"),
@@ -111,7 +149,9 @@ class BusySite(Site):
 
     def describe(self):
         fields = "JobID,State,Reason,Partition,NodeList,SchedNodes,TimeLimit,tres-alloc,MinMemory,UserName"
-        jobs = self.run("squeue", "-ah", "-S", "N", "-O", ",".join(f"{field}: " for field in fields.split(",")))
+        jobs = self.run(
+            "squeue", "-ah", "-S", "N", "-O", ",".join(f"{field}: " for field in fields.split(","))
+        )
         partitions = "".join(f"{name} {settings}\n" for name, settings in self.partitions.items())
         waiting = self.run("hpc-gpu-exporter", "jobs", "--pending")
         return f"\n{self.settings}\n{partitions}{self.free('--nodes').stdout}{jobs}{waiting}"
@@ -121,16 +161,28 @@ def full_site_with_limits(dice, cleanup):
     """Random limits, running jobs and a long queue. Jobs of root fill more nodes than the queue can use."""
     nodes = {f"n{number}": Node(gpus=8, gpu_type=("a100", "h100")[number % 2]) for number in range(24)}
     everywhere = sorted(nodes)
-    partitions = {"gpu": (everywhere, "Default=YES"), "small": (everywhere, "QOS=small"), "all": (everywhere, "")}
+    partitions = {
+        "gpu": (everywhere, "Default=YES"),
+        "small": (everywhere, "QOS=small"),
+        "all": (everywhere, ""),
+    }
 
     def limits(*choices):
-        return " ".join(f"{name}={dice.randint(low, high)}" for name, low, high in choices if dice.random() < 0.35)
+        return " ".join(
+            f"{name}={dice.randint(low, high)}" for name, low, high in choices if dice.random() < 0.35
+        )
 
     def qos_limits():
         return limits(
             ("GrpTRES=gres/gpu", 8, 30),
             ("GrpJobs", 6, 20),
-            (dice.choice(("MaxTRESPerUser=gres/gpu", "MaxTRESPerUser=gres/gpu:a100", "MaxTRESPerUser=cpu")), 2, 10),
+            (
+                dice.choice(
+                    ("MaxTRESPerUser=gres/gpu", "MaxTRESPerUser=gres/gpu:a100", "MaxTRESPerUser=cpu")
+                ),
+                2,
+                10,
+            ),
             ("MaxJobsPerUser", 2, 6),
             ("MaxTRESPerAccount=gres/gpu", 6, 16),
             ("MaxJobsPerAccount", 4, 10),
@@ -147,14 +199,21 @@ def full_site_with_limits(dice, cleanup):
     ]
     changes += [(f"user {user}", limits(("GrpTRES=gres/gpu", 2, 10), ("MaxJobs", 2, 6))) for user in USERS]
     accounts += [f"modify {whom} set {change}" for whom, change in changes if change]
-    site = Site(cleanup, nodes, partitions, accounts=["modify user root set QOS=low DefaultQOS=low", *accounts])
+    site = Site(
+        cleanup, nodes, partitions, accounts=["modify user root set QOS=low DefaultQOS=low", *accounts]
+    )
 
     def job():
         gres = dice.choice(("gpu:1", "gpu:1", "gpu:2", "gpu:a100:1", "gpu:h100:2"))
         return f"--gres={gres} {maybe(dice, 0.3, '-p small')} {maybe(dice, 0.3, '--qos=capped')}"
 
     site.allocate([(dice.choice(USERS), job()) for _ in range(6)])
-    site.allocate([("root", f"-p all -w {node} --gres=gpu:{gpus}") for node in nodes for gpus in (8, 4, 2, 1)])
-    queue = [(dice.choice(USERS), f"{job()} {maybe(dice, 0.2, '--array=1-5', '--array=1-20%3')}") for _ in range(45)]
+    site.allocate(
+        [("root", f"-p all -w {node} --gres=gpu:{gpus}") for node in nodes for gpus in (8, 4, 2, 1)]
+    )
+    queue = [
+        (dice.choice(USERS), f"{job()} {maybe(dice, 0.2, '--array=1-5', '--array=1-20%3')}")
+        for _ in range(45)
+    ]
     site.enqueue(queue)
     return site

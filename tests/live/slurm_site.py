@@ -61,7 +61,9 @@ class Site(Lab):
     def change_accounts(self, *commands):
         """Runs sacctmgr's commands. The controller hears of them in order, so a last new QOS shows that it has."""
         mark = f"mark{next(MARKS)}"
-        self.run("sh", "-e", input="".join(f"sacctmgr -i {line}\n" for line in (*commands, f"add qos {mark}")))
+        self.run(
+            "sh", "-e", input="".join(f"sacctmgr -i {line}\n" for line in (*commands, f"add qos {mark}"))
+        )
         wait_for("the controller", lambda: mark in self.run("scontrol", "show", "assoc_mgr", "flags=qos"))
 
     def script(self, commands):
@@ -126,7 +128,8 @@ class Site(Lab):
         while "PENDING" in (before := state()):
             cycles = self.backfill_cycles()
             wait_for(
-                "backfill", lambda before=before, n=cycles: self.backfill_cycles() > n + 1 or state() != before
+                "backfill",
+                lambda before=before, n=cycles: self.backfill_cycles() > n + 1 or state() != before,
             )
             if state() == before:
                 return

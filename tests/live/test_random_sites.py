@@ -53,7 +53,9 @@ class RandomSites(unittest.TestCase):
                 compare("rows", f"{partition} {given}", row(partition), given.total())
                 most |= given
             for node in site.nodes:
-                compare("nodes", node, metrics.sum("hpc_gpu_node_devices", node=node, state="free"), most[node])
+                compare(
+                    "nodes", node, metrics.sum("hpc_gpu_node_devices", node=node, state="free"), most[node]
+                )
             preemptible = site.running_gpus("--qos=low") if site.preempts else 0
             compare("sites", "preemptible", metrics.sum("hpc_gpu_preemptible_devices"), preemptible)
             self.assertFalse(wrong, wrong and site.describe())

@@ -48,7 +48,9 @@ class SiteTest(unittest.TestCase):
 class Room(SiteTest):
     def test_default_memory_for_a_job_is_a_gate(self):
         site = self.site({"gpu": ("n1 n2", "DefMemPerNode=16000")})
-        site.allocate([("alice", f"-p gpu --gres=gpu:1 -w {job}") for job in ("n1 --mem=56000", "n2 --mem=40000")])
+        site.allocate(
+            [("alice", f"-p gpu --gres=gpu:1 -w {job}") for job in ("n1 --mem=56000", "n2 --mem=40000")]
+        )
         for metrics in (site.metrics(), self.over_rest(site)):
             self.assertEqual((stranded(metrics, "n1"), free(metrics)), ({"memory": 3}, 3))
         self.assertEqual(site.given("gpu", lambda _: ["--gres=gpu:3", "--gres=gpu:1"], True), {"n2": 3})
@@ -74,7 +76,9 @@ class Room(SiteTest):
         self.assertEqual([site.given(name).total() for name in ("gpu", "cpu")], [1, 0])
 
     def test_exclusive_partition_has_nothing_free_beside_another_partitions_job(self):
-        site = self.site({"gpu": ("n1", ""), "node": ("n1 n2", EXCLUSIVE_NODE), "user": ("n1 n2", EXCLUSIVE_USER)})
+        site = self.site(
+            {"gpu": ("n1", ""), "node": ("n1 n2", EXCLUSIVE_NODE), "user": ("n1 n2", EXCLUSIVE_USER)}
+        )
         site.allocate([("alice", "-p gpu --gres=gpu:1")])
         metrics = site.metrics()
         self.assertEqual([free(metrics, partition=name) for name in site.partitions], [3, 4, 4])
@@ -117,7 +121,9 @@ class Room(SiteTest):
         job = ("--gpus=4", "--cpus=16", "--memory=64000")
         self.assertRegex(site.free(*job).stdout, r"n1 +owner +a100 +0/4 .*4 preemptible")
         self.assertEqual(site.free(*job, "--partition=spare").returncode, 1)
-        site.await_state(site.submit("-p", "owner", "--gres=gpu:4", "-c16", "--mem=64000", user="bob"), "RUNNING")
+        site.await_state(
+            site.submit("-p", "owner", "--gres=gpu:4", "-c16", "--mem=64000", user="bob"), "RUNNING"
+        )
 
     def test_short_job_is_offered_planned_gpus(self):
         site = self.site({"gpu": ("n1 n2", "Default=YES")})
@@ -145,7 +151,9 @@ class Demand(SiteTest):
 
     def test_jobs_own_memory_counts_beside_a_default_for_each_gpu(self):
         other_defaults = {1: "", 2: "", 3: "", 4: "DefMemPerCPU=1000"}
-        partitions = {f"p{n}": (f"n{n}", f"DefMemPerGPU=14000 {other}") for n, other in other_defaults.items()}
+        partitions = {
+            f"p{n}": (f"n{n}", f"DefMemPerGPU=14000 {other}") for n, other in other_defaults.items()
+        }
         site = self.site(partitions, settings={"DefMemPerCPU": None})
         site.allocate([("alice", f"-p p{n} --mem={55000 if n > 2 else 40000}") for n in other_defaults])
         jobs = ("-p p1 --mem=30G", "-p p2", "-p p3 --mem=2G", "-p p4")
@@ -161,12 +169,16 @@ class Demand(SiteTest):
         site.enqueue([(user, "--gres=gpu:1 --array=1-200") for user in USERS])
         site.schedule()
         metrics = site.metrics()
-        self.assertEqual((runnable(metrics), metrics.sum("hpc_gpu_pending_devices", reason="limit")), (6, 594))
+        self.assertEqual(
+            (runnable(metrics), metrics.sum("hpc_gpu_pending_devices", reason="limit")), (6, 594)
+        )
         # Older servers do not tell whether limits are enforced, and no job waits for one yet.
         self.assertEqual(runnable(self.over_rest(site)), 6 if site.version >= 2605 else 600)
         site.run("hpc-gpu-exporter", "capture", "--anonymize", "/lab/capture", user="monitor")
         self.assertEqual(runnable(site.metrics("--replay=/lab/capture")), 6)
-        self.assertEqual(site.attempt("grep", "-rE", "alice|carol|physics|chem", "/lab/capture").returncode, 1)
+        self.assertEqual(
+            site.attempt("grep", "-rE", "alice|carol|physics|chem", "/lab/capture").returncode, 1
+        )
         site.cancel("--qos=low")
         site.settle()
         self.assertEqual(site.running_gpus(), 6)
@@ -186,12 +198,18 @@ class Demand(SiteTest):
 
     def test_exclusive_jobs_want_every_gpu_of_their_nodes(self):
         nodes = {"h1": Node(gpu_type="h100"), "c1": Node(gpus=0)}
-        partitions = {"whole": ("n1 n2", EXCLUSIVE_NODE), "both": ("n3 h1", ""), "mixed": ("n3 c1", EXCLUSIVE_NODE)}
+        partitions = {
+            "whole": ("n1 n2", EXCLUSIVE_NODE),
+            "both": ("n3 h1", ""),
+            "mixed": ("n3 c1", EXCLUSIVE_NODE),
+        }
         site = self.site(partitions, nodes)
         jobs = ("-p whole -N2 --array=1-5", "-p both --exclusive --gres=gpu:1", "-p mixed")
         site.enqueue([("alice", job) for job in jobs])
         for metrics in (site.metrics(), self.over_rest(site)):
-            self.assertEqual(metrics.by("partition", "hpc_gpu_partition_pending_devices"), {"whole": 40, "both": 4})
+            self.assertEqual(
+                metrics.by("partition", "hpc_gpu_partition_pending_devices"), {"whole": 40, "both": 4}
+            )
         site.schedule()
         self.assertEqual([site.running_gpus("-p", name) for name in ("whole", "both")], [8, 4])
 

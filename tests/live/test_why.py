@@ -20,12 +20,20 @@ RUNNING = {
 }
 # For each job: its cause, its options, and what the text has to say.
 WAITING = {
-    "capped": ("limit", "-p capped --qos=capped --gres=gpu:1", "QOS capped allows each user 2 GPUs. Running jobs use 2."),
+    "capped": (
+        "limit",
+        "-p capped --qos=capped --gres=gpu:1",
+        "QOS capped allows each user 2 GPUs. Running jobs use 2.",
+    ),
     "memory": ("memory", "-p memory --gres=gpu:1 --mem=40G", "With --mem=12G it would fit on memory1 now."),
     "cpus": ("cpus", "-p cpus --gres=gpu:1 -c8", "CPU job"),
     "gpus": ("gpus", "-p gpus --gres=gpu:1", "1 with no idle GPU"),
     "exclusive": ("exclusive", "-p exclusive --gres=gpu:1 --exclusive", "4 a100 on 1 whole node"),
-    "fragmented": ("fragmented", "-p fragmented --gres=gpu:a100:3", "With --gres=gpu:a100:2 it would fit on f"),
+    "fragmented": (
+        "fragmented",
+        "-p fragmented --gres=gpu:a100:3",
+        "With --gres=gpu:a100:2 it would fit on f",
+    ),
     "time": ("time", "-p time --gres=gpu:1 -t 300", "(maintenance)"),
     "first": ("fragmented", "-p backfill --gres=gpu:4 -N2", "1 with room, 1 with no idle GPU"),
     "backfill": ("backfill", "-p backfill --gres=gpu:4 -t 120", "planned from"),
@@ -55,7 +63,9 @@ class Why(unittest.TestCase):
         nodes = {name: Node() for members, _ in partitions.values() for name in members}
         limit = "modify qos capped set MaxTRESPerUser=gres/gpu=2"
         settings = {"Licenses": "solver:2"}
-        site = cls.site = Site(cls.addClassCleanup, nodes | {"small1": Node(gpus=2)}, partitions, settings, [limit])
+        site = cls.site = Site(
+            cls.addClassCleanup, nodes | {"small1": Node(gpus=2)}, partitions, settings, [limit]
+        )
         site.allocate([("alice", f"-J {name} -p {name} {options}") for name, options in RUNNING.items()])
         site.allocate([("alice", "-p fits -L solver:1")])
         cls.running = dict(line.split() for line in site.run("squeue", "-h", "-o", "%j %i").splitlines())
@@ -65,7 +75,9 @@ class Why(unittest.TestCase):
 
         cls.jobs = {name: cls.submit(name) for name in WAITING}
         site.run("scontrol", "update", "PartitionName=shrunk", "Nodes=small1")
-        cls.dependent = site.submit("-p", "fits", "--gres=gpu:1", f"--dependency=afterok:{cls.running['gpus']}")
+        cls.dependent = site.submit(
+            "-p", "fits", "--gres=gpu:1", f"--dependency=afterok:{cls.running['gpus']}"
+        )
         cls.array = site.submit("-p", "array", "--gres=gpu:1", "--array=1-9%2", user="bob")
         cls.fitting = site.submit("-p", "fits", "--gres=gpu:1", user="bob")
         cls.held_back = cls.why(cls.fitting)

@@ -157,7 +157,7 @@ impl RequestRow<'_> {
         let has_one_cpu_a_task = all_cpus <= self.tasks.unwrap_or(1);
         let shown = Needs {
             nodes: Needs::count(nodes),
- may_be_uneven: nodes > 1 && (!is_by_node || self.tasks > Some(nodes)),
+            may_be_uneven: nodes > 1 && (!is_by_node || self.tasks > Some(nodes)),
             gpus: Needs::count(gpus),
             cpus: Needs::count(all_cpus.div_ceil(nodes)),
             takes_default_cpus: has_one_cpu_a_task,
