@@ -64,6 +64,11 @@ pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer<'_>) -> Cause {
     if needs.complete && !memory_is_open && !time_is_open { Cause::Fits } else { Cause::Unknown }
 }
 
+/// Slurm wants `DefMemPerGPU` left for each GPU even of a job that asks for less, unless it asks by the GPU.
+pub fn default_beside_request(needs: &Needs, partition: &Partition) -> Option<u64> {
+    partition.memory_per_gpu_mib.filter(|_| !matches!(needs.memory, Some(Memory::PerGpu(_))))
+}
+
 /// How many such jobs the node's CPUs and memory would hold, and what keeps out the next.
 fn jobs_that_fit(needs: &Needs, partition: &Partition, room: &Room) -> (u64, Stranded) {
     let sharing = if needs.sharing == Sharing::Shared {
@@ -88,6 +93,7 @@ fn jobs_that_fit(needs: &Needs, partition: &Partition, room: &Room) -> (u64, Str
         None if room.has_all_its_memory() => 0,
         None => MEMORY_PER_GPU_MIB.saturating_mul(gpus),
     };
+    let memory = memory.max(default_beside_request(needs, partition).unwrap_or(0).saturating_mul(gpus));
     let times =
         |left: Option<u64>, each: u64| left.and_then(|left| left.checked_div(each)).unwrap_or(u64::MAX);
     // Even where CPUs are oversubscribed, one job has each only once.

@@ -133,9 +133,7 @@ impl Memory {
     pub fn on_a_node(self, cpus: u64, gpus: u64) -> Option<u64> {
         match self {
             Self::PerNode(size) | Self::PerNodeOrCpu(size) => Some(size),
-            Self::PerNodeOrDefault { size, per_gpu, .. } => {
-                Some(u64::from(per_gpu).saturating_mul(gpus).min(size.into()))
-            }
+            Self::PerNodeOrDefault { per_gpu, .. } => Some(u64::from(per_gpu).saturating_mul(gpus)),
             Self::PerCpu(each) => Some(each.saturating_mul(cpus)),
             Self::PerGpu(each) => Some(each.saturating_mul(gpus)),
             Self::WholeNode => None,

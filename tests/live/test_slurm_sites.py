@@ -150,18 +150,20 @@ class Demand(SiteTest):
             self.assertEqual((free(metrics), causes(metrics)), (8, {"memory": 8}))
 
     def test_jobs_own_memory_counts_beside_a_default_for_each_gpu(self):
-        other_defaults = {1: "", 2: "", 3: "", 4: "DefMemPerCPU=1000"}
+        """The job's own memory and the default must both be left, unless it asks by the GPU."""
+        jobs = ["--mem=30G", "", "--mem=2G", "--mem-per-gpu=2G", "--mem=2G", ""]
         partitions = {
-            f"p{n}": (f"n{n}", f"DefMemPerGPU=14000 {other}") for n, other in other_defaults.items()
+            f"p{n}": (f"n{n}", "DefMemPerGPU=14000" + " DefMemPerCPU=1000" * (n > 3)) for n in range(6)
         }
         site = self.site(partitions, settings={"DefMemPerCPU": None})
-        site.allocate([("alice", f"-p p{n} --mem={55000 if n > 2 else 40000}") for n in other_defaults])
-        jobs = ("-p p1 --mem=30G", "-p p2", "-p p3 --mem=2G", "-p p4")
-        site.enqueue([("bob", f"--gres=gpu:1 {job}") for job in jobs])
-        self.assertEqual(causes(site.metrics()), {"memory": 2, "fits": 2})
+        site.allocate([("alice", f"-p p{n} --mem={55000 if n > 1 else 40000}") for n in range(6)])
+        site.enqueue([("bob", f"--gres=gpu:1 -p p{n} {job}") for n, job in enumerate(jobs)])
+        self.assertEqual(causes(site.metrics()), {"memory": 4, "fits": 2})
         site.schedule()
-        self.assertEqual(sorted(node for node, *_ in site.running("--user=bob")), ["n2", "n3"])
+        self.assertEqual(sorted(node for node, *_ in site.running("--user=bob")), ["n1", "n3"])
         self.assertNotIn("fits", causes(self.over_rest(site)))
+        job = site.run("squeue", "-h", "-t", "PD", "-p", "p2", "-o", "%i").strip()
+        self.assertIn("p2 needs 13G left for each GPU", site.run("hpc-gpu-exporter", "why", job))
 
     def test_capped_users_on_a_full_cluster_want_only_their_caps(self):
         site = self.site({"gpu": ("n1 n2", "Default=YES")}, accounts=CAPPED)

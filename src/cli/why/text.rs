@@ -55,6 +55,14 @@ impl Screen {
         if let Some(most) = wait.detail.throttle.filter(|_| explanation.throttled) {
             first.push(format!("The array allows itself {} at a time.", counted(most, "task")));
         }
+        first.extend(explanation.nodes.iter().find_map(NodeReport::lacking_default).map(
+            |(partition, each)| {
+                let each = show_memory(each);
+                format!(
+                    "Partition {partition} needs {each} left for each GPU, unless a job sets --mem-per-gpu."
+                )
+            },
+        ));
         first.extend(node_summary(&explanation.nodes));
 
         let mut last = Vec::from_iter(explanation.change.as_ref().map(|change| {

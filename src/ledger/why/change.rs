@@ -67,7 +67,7 @@ fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Opt
         let with_memory = |size| {
             let memory = match memory {
                 Some(Memory::PerCpu(_)) => Memory::PerCpu(size),
-                Some(Memory::PerGpu(_)) => Memory::PerGpu(size),
+                Some(Memory::PerGpu(_) | Memory::PerNodeOrDefault { .. }) => Memory::PerGpu(size),
                 _ => Memory::PerNode(size),
             };
             Needs { memory: Some(memory), ..needs }

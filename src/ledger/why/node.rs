@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::{Explainer, Wait, WaitCause};
+use crate::ledger::fit::default_beside_request;
 use crate::ledger::placement::fits;
 use crate::ledger::{ByState, Offer, Room, fit};
 use crate::model::{Cause, Condition, Deadline, GpuKind, Name, Needs, Node, Partition, Request, Run, State};
@@ -38,6 +39,13 @@ impl NodeReport<'_> {
     /// When the time limits of the blocking jobs are over, if all are known.
     pub fn room_from(&self) -> Option<Timestamp> {
         self.blocking.last()?.live.ends_by
+    }
+
+    /// The partition and its default memory for each GPU, if the node lacks that much.
+    pub fn lacking_default(&self) -> Option<(&Name, u64)> {
+        let each = default_beside_request(&self.needs, self.partition)?;
+        let is_lacking = self.candidate.room.memory_free_mib? < each.saturating_mul(self.needs.gpus.into());
+        (is_lacking && self.cause == WaitCause::Fit(Cause::Memory)).then_some((&self.partition.name, each))
     }
 
     /// What the node would lack even if it were empty.

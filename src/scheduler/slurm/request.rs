@@ -136,7 +136,7 @@ impl RequestRow<'_> {
             self.details.as_ref().is_some_and(|details| details.cpus_per_gres.starts_with("gres"));
         let memory = match needs.memory {
             Some(Memory::PerCpu(_)) => "--mem-per-cpu=",
-            Some(Memory::PerGpu(_)) => "--mem-per-gpu=",
+            Some(Memory::PerGpu(_) | Memory::PerNodeOrDefault { .. }) => "--mem-per-gpu=",
             _ => "--mem=",
         };
         Options {
