@@ -45,9 +45,8 @@ class Lab:
         return [SCRIPTS / "run", SUITE, *become, *home, *map(str, args)]
 
     def attempt(self, *args, user=None, **options):
-        return subprocess.run(
-            self.command(*args, user=user), check=False, capture_output=True, text=True, **options
-        )
+        command = self.command(*args, user=user)
+        return subprocess.run(command, check=False, capture_output=True, errors="replace", **options)
 
     def run(self, *args, user=None, **options):
         """Runs a command inside the cluster, as root by default, and returns its output."""

@@ -13,6 +13,7 @@ import unittest
 import random_sites
 from random_sites import USERS
 from slurm_site import EXCLUSIVE_NODE, HELD_BACK
+from support import wait_for
 
 FIRST, LAST = map(int, os.environ.get("SEEDS", "1-3").split("-"))
 CAUSES = "hpc_gpu_idle_wanted_cause_devices"
@@ -85,6 +86,9 @@ class RandomSites(unittest.TestCase):
             site.add_queue(dice)
             held_back, before = site.metrics().by("cause", CAUSES), site.running_gpus()
             site.schedule()
+            # Slurm may pause between two tasks of an array, and look settled.
+            with contextlib.suppress(AssertionError):
+                wait_for("Slurm", lambda: "fits" not in site.metrics().by("cause", CAUSES), seconds=40)
             metrics, started = site.metrics(), site.running_gpus() - before
             settled = metrics.by("cause", CAUSES)
             self.counts.update(settled, started=started, fitted_before=held_back.get("fits", 0))

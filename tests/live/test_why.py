@@ -74,7 +74,6 @@ class Why(unittest.TestCase):
         site.run("scontrol", "update", "NodeName=drained1", "State=DRAIN", "Reason=fan broken")
 
         cls.jobs = {name: cls.submit(name) for name in WAITING}
-        site.run("scontrol", "update", "PartitionName=shrunk", "Nodes=small1")
         cls.dependent = site.submit(
             "-p", "fits", "--gres=gpu:1", f"--dependency=afterok:{cls.running['gpus']}"
         )
@@ -82,6 +81,7 @@ class Why(unittest.TestCase):
         cls.fitting = site.submit("-p", "fits", "--gres=gpu:1", user="bob")
         cls.held_back = cls.why(cls.fitting)
         site.schedule()
+        site.run("scontrol", "update", "PartitionName=shrunk", "Nodes=small1")
         wait_for("the plan", lambda: "PLANNED" in site.run("scontrol", "show", "node", "b2"))
 
     @classmethod
@@ -135,6 +135,8 @@ class Why(unittest.TestCase):
             self.assertEqual(self.why(self.dependent, *flags)["blocking_jobs"], [self.running["gpus"]])
 
     def test_6_changed_request_starts_where_it_is_said_to_fit(self):
+        # A new job goes to the end of the queue, where this one would be ahead of it.
+        self.site.run("scancel", self.jobs["no GPU"])
         for name in ("memory", "fragmented", "time", "backfill", "impossible", "too long", "cpus"):
             with self.subTest(name):
                 change = self.why(self.jobs[name])["change"]
