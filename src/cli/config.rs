@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail, ensure};
+use jiff::ToSpan;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 
+use super::dates::When;
 use super::demo;
 use super::flags::Flags;
 use crate::ledger::Rules;
@@ -88,7 +90,10 @@ impl Flags {
             tracing::warn!("--{flag} has no effect on {}", driver.name());
         }
         let recorded = context.host.replayed().map(|capture| capture.clock);
-        let since = self.accounting_since.as_ref().map(|when| when.resolve(&now(context))).transpose()?;
+        // The demo's earlier runs are for `backfill`, and would count twice.
+        let of_demo = self.demo.then(|| When::Ago(3.hours()));
+        let since = self.accounting_since.as_ref().or(of_demo.as_ref());
+        let since = since.map(|when| when.resolve(&now(context))).transpose()?;
         Ok(Settings {
             scheduler: driver.name(),
             cluster: driver.connect(context)?,

@@ -12,16 +12,21 @@ macro_rules! built_in {
 }
 
 const FILES: &[(&str, &[u8])] = built_in![
+    "account-parents.txt",
+    "associations.txt",
     "capture.json",
     "config.txt",
     "database-config.txt",
     "events.txt",
+    "job-details.txt",
     "jobs.txt",
     "nodes.txt",
     "partitions.txt",
     "past-reservations.txt",
+    "qos.txt",
     "reservations.txt",
-    "runs.txt"
+    "runs.txt",
+    "squeue-version.txt"
 ];
 
 pub fn capture() -> Result<Capture, SourceError> {

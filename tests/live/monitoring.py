@@ -10,7 +10,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from support import ROOT, wait_for
+from support import EXPORTER, ROOT, wait_for
 
 
 def scratch_folder(cleanup):
@@ -41,6 +41,28 @@ def prometheus_command(folder, address, config, program="prometheus"):
         f"--storage.tsdb.path={folder}/data",
         f"--web.listen-address={address}",
     ]
+
+
+def load_history(commands, data, program="prometheus"):
+    """Runs what `backfill` printed, with the promtool of that Prometheus, and with its last line uncommented."""
+    promtool = f'promtool() {{ command {program.replace("prometheus", "promtool")} "$@"; }}'
+    script = f'DATA=$1; mkdir -p "$DATA"; {promtool}\n' + commands.replace("\n# chown", "\nchown")
+    subprocess.run(["sh", "-ec", script, "-", data], check=True, stdout=subprocess.DEVNULL)
+
+
+def demo_with_history(cleanup, *flags, program="prometheus"):
+    """A Prometheus that scrapes the demo, and holds its history. The flags are for `backfill`."""
+    folder, exporter, prometheus = scratch_folder(cleanup), free_address(), Prometheus(free_address())
+    labels = ("--label=job=gpus", f"--label=instance={exporter}", "--label=cluster=campus")
+    backfill = [EXPORTER, "backfill", "--demo", f"--output={folder}/history", *labels, *flags]
+    load_history(subprocess.check_output(backfill, text=True), folder / "data", program)
+    start(cleanup, EXPORTER, "--demo", "--interval=1s", f"--web.listen-address={exporter}")
+    target = {"targets": [exporter], "labels": {"cluster": "campus"}}
+    config = {"scrape_configs": [{"job_name": "gpus", "static_configs": [target]}]}
+    command = prometheus_command(folder, prometheus.address, config, program)
+    start(cleanup, *command, "--storage.tsdb.retention.time=90d")
+    prometheus.await_result('increase(hpc_gpu_finished_device_seconds_total{origin=""}[1h]) > 0')
+    return prometheus
 
 
 def draw_command(prometheus, start, end, folder):

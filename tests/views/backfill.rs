@@ -254,3 +254,12 @@ fn accounts_beyond_the_limit_are_other() {
     let seconds = |account| history.at(start + 300, "account_finished_device_seconds_total", account);
     assert_eq!([seconds("account=\"a\""), seconds("account=\"other\"")], [Some(20), Some(7)]);
 }
+
+#[test]
+fn demo_is_moved_to_end_three_hours_ago() {
+    let earliest = hours_ago(3) - 301;
+    let (printed, history) = backfill("", &["--demo", "--since=5h"]);
+    printed.saying("workload is generated");
+    assert!((earliest..=hours_ago(3)).contains(&history.end()));
+    assert_eq!(history.matching("history_info", "capacity_basis=\"events\"").len(), 1);
+}

@@ -1,6 +1,7 @@
 //! `free`, `report` and the API, through the real binary.
 
 mod backfill;
+mod docs;
 mod free;
 mod histories;
 mod periods;
@@ -48,7 +49,7 @@ fn lab_where_it_fails(query: &str) -> (TempDir, String) {
 
 #[test]
 fn every_example_in_the_help_is_accepted() {
-    for name in ["free", "report"] {
+    for name in ["free", "report", "backfill"] {
         let help = command(&[name, "--help"]).ok().stdout;
         let examples: Vec<_> =
             help.lines().filter_map(|line| line.strip_prefix("  hpc-gpu-exporter ")).collect();
@@ -59,16 +60,44 @@ fn every_example_in_the_help_is_accepted() {
                 _ => vec![part],
             });
             // Two recordings at once end the run just after its arguments are read, before anything is asked.
-            run(exporter().args(words).args(["--demo", "--replay=none"])).failed().saying("give only one");
+            run(exporter().args(words.filter(|&word| word != "--demo")).args(["--demo", "--replay=none"]))
+                .failed()
+                .saying("give only one");
         }
     }
 }
 
 #[test]
 fn tables_of_the_demo_fit_in_80_columns_and_have_no_colour_in_a_pipe() {
-    for args in [&["free"][..], &["free", "--nodes"], &["report"], &["report", "--by=account,type"]] {
-        let text = command(&[args, &["--demo"]].concat()).ok().stdout;
+    let reports = ["", " --by=month", " --by=account,type", " --waits"];
+    for line in ["free", "free --nodes"]
+        .map(String::from)
+        .into_iter()
+        .chain(reports.map(|flags| format!("report{flags}")))
+    {
+        let text = run(exporter().args(line.split(' ')).arg("--demo")).ok().stdout;
         assert!(text.contains("a100") && !text.contains('\x1b'), "{text}");
         assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
     }
+}
+
+#[test]
+fn demo_says_that_it_is_generated_and_has_one_type_short_and_one_idle() {
+    let waits = json(&["report", "--demo", "--waits"]);
+    assert!(waits["notes"].to_string().contains("workload is generated"));
+    let median = |gpu_type: &str| {
+        let row = each(&waits["rows"]).find(|row| row["gpu_type"] == gpu_type).unwrap();
+        row["wait_seconds"]["median"].as_u64().unwrap()
+    };
+    assert!(median("h100") > 4 * 3600 && median("a100") < 3600 && median("l40s") < 60, "{waits}");
+
+    let metrics = command(&["metrics", "--demo", "--collector.jobs"]).ok().saying("this is a recording");
+    assert_eq!(metrics.sum("source_up", &[]), Some(4));
+    assert_eq!(metrics.sum("source_rejected_records_total", &[]), Some(0));
+    let states = metrics.by("state", "devices", &[]);
+    for state in ["allocated", "free", "stranded", "reserved", "powered_down", "unavailable"] {
+        assert!(states[state] > 0, "{state}");
+    }
+    let files = fs::read_dir(in_repository("demo")).unwrap();
+    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 1_000_000);
 }
