@@ -257,7 +257,8 @@ class DashboardsOnPrometheus3(unittest.TestCase):
         empty = {
             title for title, panel in board.panels.items() if not any(map(board.series, panel["targets"]))
         }
-        self.assertEqual(empty, {"Hours idle while wanted"})
+        # The demo knows the size of every run.
+        self.assertEqual(empty, {"Hours idle while wanted", "Hours of unknown size"})
 
     def test_states_are_marked_and_add_up_to_the_cluster(self):
         gpus = sum(

@@ -89,15 +89,16 @@ class OnPrometheus3(unittest.TestCase):
         self.assertEqual(self.empty_panels(cluster="lab"), set())
 
     def test_on_lsf_only_the_panels_about_what_its_recording_lacks_are_empty(self):
-        lacking = {"Nodes with stranded GPUs", "Shards and MPS units"}
+        lacking = {"Nodes with stranded GPUs", "Shards and MPS units", "Held by QOS"}
         self.assertEqual(self.empty_panels(any, job="lsf"), lacking | NEED_DCGM)
 
     def test_on_grid_engine_every_headline_has_a_figure_and_hours_without_a_project_have_a_name(self):
         for board in (self.board(name, cluster="grid") for name in BOARDS):
             headlines = [title for title, panel in board.panels.items() if panel["gridPos"]["y"] == 0]
             unknown = {title for title in headlines if board.figure(title) is None}
-            # It has no MIG slices of which to take a share.
-            self.assertEqual(unknown, {"Slice utilization"} & set(headlines))
+            # It has no MIG slices of which to take a share, and no dcgm-exporter.
+            lacking = {"Slice utilization", "Idle hours in jobs", "Idle in jobs now", "Activity known for"}
+            self.assertEqual(unknown, lacking & set(headlines))
         accounts = self.board("accounting", cluster="grid").figures("Hours by account", "account")
         self.assertEqual(set(accounts), {"(none)", "vision"})
 
@@ -131,7 +132,7 @@ class OnPrometheus3(unittest.TestCase):
             shown = board.figures("GPUs by type and state", "gpu_type", state.replace("_", " ").capitalize())
             self.assertEqual(shown, truth.by("gpu_type", state), state)
         least_busy = board.figures("Least busy nodes with allocated GPUs", "host", "Real utilization")
-        self.assertEqual(least_busy, {"a100-1": 0.5})
+        self.assertEqual(least_busy, {"a100-1": 0.5, "excl1": 0.2})
 
     def test_clusters_with_and_without_a_label_add_up(self):
         each = [self.board("overview", job=job).figure("Free GPUs") for job in TARGETS]
@@ -230,7 +231,8 @@ class OnPrometheus3(unittest.TestCase):
         job_id, title = str(job["id"]), "Running jobs and their activity"
         self.assertEqual(board.figures(title, "job_id", "Idle")[job_id], 3)
         self.assertEqual(board.figures(title, "job_id", "Allocated")[job_id], 4)
-        self.assertEqual(board.figures(title, "job_id", "Activity"), {job_id: 0.2})
+        activity = board.figures(title, "job_id", "Activity")
+        self.assertEqual({job: round(share, 6) for job, share in activity.items()}, {job_id: 0.2})
         self.assertEqual(set(board.figures("Idle hours by user", "user")), {"alice"})
         self.assertEqual(set(board.figures("Idle hours by account", "account")), {"physics"})
         held = board.figures(title, "user", "Allocated")

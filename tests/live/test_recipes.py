@@ -15,6 +15,15 @@ RECIPES = dict(
 )
 JOB = {job["label"]: str(job["id"]) for job in truth.TRUTH["started"]}
 UTILIZATION = truth.count("allocated") / truth.count("(?!unavailable).*")
+RUNNABLE = [job for job in truth.TRUTH["pending"] if not truth.NOT_RUNNABLE.search(job["options"])]
+FINISHED = [job for job in truth.TRUTH["started"] if not re.search("RUNNING|SUSPENDED", job["state"])]
+
+
+def partitions(jobs):
+    lists = (re.findall(r"'-p' '(.*?)'", job["options"]) or ["gpu"] for job in jobs)
+    return {name for names in lists for name in names[0].split(",")}
+
+
 # By heading: a label, and the sum for each of its values. Where that depends on time, the values that are not 0.
 EXPECTED = {
     "Free GPUs of each type": ("gpu_type", truth.by("gpu_type", "free")),
@@ -28,13 +37,14 @@ EXPECTED = {
     "Idle GPUs in each reservation": ("reservation", {"whole": 3, "two-gpus": 2}),
     "GPUs that runnable jobs wait for": (None, {None: truth.pending(runnable=True)}),
     "Users who wait for most GPUs": (None, {None: truth.pending(runnable=True)}),
-    "Hours that the oldest runnable job has waited": ("partition", set()),
-    "Seconds within which 90% of last week's runs started": ("partition", set()),
+    "Hours that the oldest runnable job has waited": ("partition", partitions(RUNNABLE)),
+    "Seconds within which 90% of last week's runs started": ("partition", partitions(FINISHED)),
     "Utilization": (None, {None: UTILIZATION}),
     "Utilization over the last week": (None, {None: UTILIZATION}),
     "GPU-hours of each account in the last 30 days": ("account", {"physics"}),
     "GPU-hours of runs that failed in the last week": ("outcome", set()),
-    "Why GPUs were idle while jobs waited, in GPU-hours": ("cause", set()),
+    # One job names a node whose CPUs are full, and one needs two nodes where one is idle.
+    "Why GPUs were idle while jobs waited, in GPU-hours": ("cause", {"cpus", "fragmented"}),
     "The jobs on one node": ("job_id", {JOB["exclusive"]: 4}),
     "GPUs that suspended jobs hold": ("job_id", {JOB["suspended"]: 2}),
     "The jobs that still run on a draining node": ("job_id", {JOB["on-draining"]: 1}),

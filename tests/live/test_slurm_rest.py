@@ -58,6 +58,9 @@ class Rest(unittest.TestCase):
         def quiet_reading():
             """Backfill clears and sets PLANNED as it goes, so a reading may fall between the two."""
             commands = figures(self.lab.metrics(*EVERYTHING))
+            if url or self.lab.version < 2605:
+                # Only API v0.0.45 shows PreemptType.
+                commands = {key: n for key, n in commands.items() if key[0] != "hpc_gpu_preemptible_devices"}
             metrics, log = self.rest(*flags, url=url)
             self.assertEqual(set(commands.items()) ^ set(figures(metrics).items()), set(), log)
             return metrics

@@ -24,4 +24,10 @@ export type Panel = Json<
   | PanelOf<"table", table.Options, table.FieldConfig>
 >;
 type Row = Json<Omit<schema.RowPanel, "panels">> & { panels: Panel[] };
-export type Dashboard = Json<Omit<schema.Dashboard, "panels">> & { panels: (Panel | Row)[] };
+/** The Prometheus data source keeps these beside the schema's own fields. */
+type Annotation = Json<schema.AnnotationQuery> &
+  Record<"expr" | "step" | "titleFormat" | "textFormat", string>;
+export type Dashboard = Json<Omit<schema.Dashboard, "panels" | "annotations">> & {
+  panels: (Panel | Row)[];
+  annotations: { list: Annotation[] };
+};
