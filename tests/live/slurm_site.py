@@ -18,6 +18,8 @@ DEFAULTS = {"SchedulerParameters": HELD_BACK, "Epilog": None, "PreemptType": Non
 EXCLUSIVE_USER = "Exclusive=USER" if SUITE == "forky" else "ExclusiveUser=YES"
 EXCLUSIVE_NODE = "OverSubscribe=EXCLUSIVE"
 MARKS = itertools.count()
+# On 26.05, salloc now and then hangs after it has been refused.
+SALLOC = "timeout -s KILL 30 salloc -Q --no-shell --immediate"
 
 
 @dataclasses.dataclass
@@ -73,7 +75,7 @@ class Site(Lab):
 
     def allocate(self, jobs):
         """Starts those of the pairs of a user and options that can start at once."""
-        self.script((user, f"salloc -Q --no-shell --immediate {options}") for user, options in jobs)
+        self.script((user, f"{SALLOC} {options}") for user, options in jobs)
 
     def enqueue(self, jobs):
         """Submits pairs of a user and options. Slurm refuses those that could never start."""
@@ -97,7 +99,7 @@ class Site(Lab):
 
     def given(self, partition, jobs=lambda node: ["--gres=gpu:1"] * 8, first_only=False, user="bob"):
         """By node, how many GPUs Slurm gives to these jobs, up to the first that it refuses, or else starts."""
-        salloc = f"salloc -Q --no-shell --immediate -J probe -p {partition}"
+        salloc = f"{SALLOC} -J probe -p {partition}"
         loops = [
             (" || " if first_only else " && ").join(f"{salloc} -w {node} {job}" for job in jobs(node))
             for node in self.partitions[partition][0]

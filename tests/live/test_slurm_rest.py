@@ -78,7 +78,9 @@ class Rest(unittest.TestCase):
             metrics.sum("hpc_gpu_devices", state="allocated"),
             sum(counts["allocated"] for counts in gpus) + under_shares,
         )
-        waiting = sum(job["tasks"] for job in self.truth["pending"] if job["asks"])
+        waiting = sum(
+            job["tasks"] for job in self.truth["pending"] if job["asks"] or "--exclusive" in job["options"]
+        )
         self.assertEqual(metrics.sum("hpc_gpu_pending_jobs"), waiting + 1)
         outcomes = metrics.by("outcome", "hpc_gpu_finished_device_seconds_total")
         self.assertEqual(set(outcomes), {"completed", "preempted", "requeued", "other"})
