@@ -14,7 +14,7 @@ pub mod slurm;
 pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
-pub use records::{BadRecord, RecordCounts, Taken};
+pub use records::{BadRecord, QueueSize, RecordCounts, Taken};
 
 /// Every scheduler, as its own flags configure it.
 #[derive(Debug, Clone, Default, clap::Args)]

@@ -94,3 +94,31 @@ impl RecordCounts {
         )
     }
 }
+
+/// Counts what is kept of a queue, as a short record can stand for much memory.
+#[derive(Debug, Default)]
+pub struct QueueSize(usize);
+
+impl QueueSize {
+    const LIMIT: usize = 1_000_000;
+
+    /// An entry is a job, a request or reason that is new, or a node or GPU that a job names.
+    pub fn add(&mut self, entries: usize) {
+        self.0 = self.0.saturating_add(entries);
+    }
+
+    /// Further records are then dropped, and the answer is refused when it ends.
+    pub fn is_too_large(&self) -> bool {
+        self.0 > Self::LIMIT
+    }
+
+    pub fn check(&self) -> Result<(), SourceError> {
+        if !self.is_too_large() {
+            return Ok(());
+        }
+        Err(SourceError::unusable(
+            format!("the queue has more than the limit of {} jobs, nodes and GPUs", Self::LIMIT),
+            "check what wrote the answer, as no real cluster comes near that",
+        ))
+    }
+}

@@ -60,3 +60,11 @@ fn why_says_what_the_hosts_show_and_no_more() {
     assert_eq!((&answer["blocking_jobs"], &answer["change"]), (&json!(["7"]), &json!(null)));
     assert_eq!(answer["scheduler_reason"], "Not enough job slot(s): 3 hosts;");
 }
+
+#[test]
+fn queue_past_the_limit_is_refused() {
+    let indices = Vec::from_iter((0..100_000).map(|index| index.to_string())).join(",");
+    let site = Site::new();
+    site.records("bjobs", &vec![running(&format!("gpu01:{indices}")); 11]);
+    assert!(!site.run(&["metrics"]).saying("the queue has more than the limit of 1000000").is_up("jobs"));
+}

@@ -120,3 +120,10 @@ fn every_waiting_job_of_the_demo_has_the_same_cause_in_why_and_in_the_list() {
     }
     assert!(causes.len() >= 4, "{causes:?}");
 }
+
+#[test]
+fn queue_past_the_limit_is_refused() {
+    let wide: Fields<'_> = &[("state", "RUNNING"), ("hosts", "n[1-240000]")];
+    let printed = run(Site::new().set_jobs(&[wide; 5]).replay().arg("metrics"));
+    assert!(!printed.saying("the queue has more than the limit of 1000000").is_up("jobs"));
+}

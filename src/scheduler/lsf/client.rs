@@ -9,11 +9,12 @@ use jiff::ZonedDateTime;
 use super::acct::{self, AcctParser};
 use super::config::LsfConfig;
 use super::live::assemble::{self, GpuHost, Hosts};
-use super::live::hosts::{self, Card, Cards, Status};
+use super::live::hosts::{Card, Cards, Status};
 use super::live::jobs::JobReader;
 use super::live::mig::Layout;
 use super::live::queues::QueueHosts;
 use super::live::reservations::{self, ListedReservation};
+use super::live::table::CardsBuilder;
 use super::live::{json, table};
 use super::parameters::{MANAGE_MIG, PER_TASK, SECRECY};
 use super::queries::{GPUS, IDENTITY, JOBS, QUEUES, RESERVATIONS, STATUS};
@@ -31,6 +32,7 @@ pub struct Lsf {
     host: Arc<Host>,
     accounting_file: Option<PathBuf>,
     pending_detail: bool,
+    wants_holdings: bool,
     config: LsfConfig,
     log: LogReader,
     /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
@@ -44,6 +46,7 @@ impl Lsf {
             host: context.host.clone(),
             accounting_file: context.accounting_file.clone(),
             pending_detail: context.pending_detail,
+            wants_holdings: context.wants_holdings,
             config: LsfConfig::new(context),
             log: LogReader::new(&context.host, acct::end_time),
             seen: Mutex::default(),
@@ -55,12 +58,12 @@ impl Lsf {
     }
 
     fn cards(&self, counts: &mut RecordCounts) -> Result<Cards, SourceError> {
-        let mut cards = Cards::new();
+        let mut cards = CardsBuilder::default();
         GPUS.read(&self.host, &[], |output| {
-            table::read_rows("bhosts -gpu", output, counts, |row| hosts::add_card(&mut cards, row))
+            table::read_rows("bhosts -gpu", output, counts, |row| cards.add(row, Card::parse(row)?))
         })?;
         counts.check()?;
-        Ok(cards)
+        Ok(cards.finish())
     }
 
     fn statuses(&self, counts: &mut RecordCounts) -> Result<Vec<Status>, SourceError> {
@@ -147,7 +150,8 @@ impl Lsf {
 
 impl Scheduler for Lsf {
     type Nodes = Hosts;
-    type Jobs = Arc<Queue>;
+    /// The models are written into the queue itself, which saves a copy of it.
+    type Jobs = Mutex<Arc<Queue>>;
     type Reservations = Vec<ListedReservation>;
 
     fn nodes(&self, counts: &mut RecordCounts) -> Result<Hosts, SourceError> {
@@ -194,13 +198,14 @@ impl Scheduler for Lsf {
         Ok(Hosts { hosts, cuts_on_demand: self.cuts_on_demand(&layout), layout, partitions, version })
     }
 
-    fn jobs(&self, counts: &mut RecordCounts) -> Result<Arc<Queue>, SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let parameters = self.config.parameters();
         let mut reader = JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(PER_TASK));
-        reader.keeps_detail = self.pending_detail;
+        (reader.keeps_detail, reader.keeps_holdings) = (self.pending_detail, self.wants_holdings);
         JOBS.read(&self.host, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
         })?;
+        reader.size.check()?;
         if reader.lacks_requirements {
             let cause = "bjobs does not show what waiting jobs ask for";
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
@@ -213,7 +218,7 @@ impl Scheduler for Lsf {
             }
             self.require_all_visible(&jobs)?;
         }
-        Ok(Arc::new(jobs))
+        Ok(Mutex::new(Arc::new(jobs)))
     }
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Vec<ListedReservation>, SourceError> {
@@ -223,21 +228,25 @@ impl Scheduler for Lsf {
     fn assemble(
         &self,
         hosts: Option<&Hosts>,
-        jobs: Option<&Arc<Queue>>,
+        jobs: Option<&Self::Jobs>,
         listed_reservations: Option<&Vec<ListedReservation>>,
     ) -> Snapshot {
-        assemble::snapshot(hosts, jobs, listed_reservations.map(Vec::as_slice))
+        let jobs = jobs.map(lock).map(|mut jobs| {
+            hosts.inspect(|hosts| hosts.add_models(Arc::make_mut(&mut jobs)));
+            Arc::clone(&jobs)
+        });
+        assemble::snapshot(hosts, jobs.as_ref(), listed_reservations.map(Vec::as_slice))
     }
 }
 
 /// The cards that a host had when it last reported, or that `lshosts` lists for it.
-fn silent_cards(host: &Name, seen: &Cards, layout: &Layout) -> Option<BTreeMap<u32, Card>> {
+fn silent_cards(host: &Name, seen: &Cards, layout: &Layout) -> Option<Arc<BTreeMap<u32, Card>>> {
     let silent =
         |index: &u32, model: &Name| (*index, Card { model: model.clone(), holders: None, reservers: 0 });
-    match seen.get(host) {
-        Some(cards) => Some(cards.iter().map(|(index, card)| silent(index, &card.model)).collect()),
-        None => Some(layout.get(host)?.iter().map(|(index, card)| silent(index, &card.model)).collect()),
-    }
+    Some(Arc::new(match seen.get(host) {
+        Some(cards) => cards.iter().map(|(index, card)| silent(index, &card.model)).collect(),
+        None => layout.get(host)?.iter().map(|(index, card)| silent(index, &card.model)).collect(),
+    }))
 }
 
 impl AccountingLog for Lsf {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::live::mig::{self, Layout};
+use super::live::mig::{self, Layout, Listed};
 use super::live::queues::{self, Groups};
-use super::live::table;
+use super::live::table::{self, CardsBuilder};
 use super::parameters::{self, Identity, MANAGE_MIG, Parameters};
 use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
 use crate::scheduler::{Context, RecordCounts};
@@ -96,11 +96,12 @@ impl LsfConfig {
     }
 
     fn read_layout(&self, counts: &mut RecordCounts) -> Result<Layout, SourceError> {
-        let (mut layout, mut rows) = (Layout::new(), RecordCounts::keeping_all());
+        let (mut layout, mut rows) = (CardsBuilder::default(), RecordCounts::keeping_all());
         CARDS.read(&self.host, &[], |output| {
-            table::read_rows("lshosts", output, &mut rows, |row| mig::add_card(&mut layout, row))
+            table::read_rows("lshosts", output, &mut rows, |row| layout.add(row, Listed::parse(row)))
         })?;
         rows.check()?;
+        let mut layout = layout.finish();
         if layout.values().flat_map(|cards| cards.values()).any(|card| card.in_mig_mode) {
             let mut cut = layout.clone();
             let read = INSTANCES.read(&self.host, &[], |output| {

@@ -235,6 +235,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
             suspended.extend(SuspendedRun::of(row, || self.context.host.now()));
             queue.add(row)
         })?;
+        queue.size.check()?;
         *lock(&self.suspended) = Some(suspended);
         let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.

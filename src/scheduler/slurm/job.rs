@@ -15,7 +15,7 @@ use super::transport::Taken;
 use crate::model::{
     Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TaskIds, TypeNames,
 };
-use crate::scheduler::{BadRecord, Context};
+use crate::scheduler::{BadRecord, Context, QueueSize};
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
@@ -107,6 +107,7 @@ pub struct QueueBuilder<'a> {
     earlier_throttles: HashMap<Name, u64>,
     throttles: HashMap<Name, u64>,
     shows_a_limit: bool,
+    pub size: QueueSize,
 }
 
 impl<'a> QueueBuilder<'a> {
@@ -125,11 +126,13 @@ impl<'a> QueueBuilder<'a> {
             earlier_throttles,
             throttles: HashMap::default(),
             shows_a_limit: false,
+            size: QueueSize::default(),
         }
     }
 
     pub fn add(&mut self, row: &JobRow<'_>) -> Taken {
         match row.state {
+            _ if self.size.is_too_large() => Ok(()),
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
                 self.add_plan(row)?;
                 self.shows_a_limit |= reason::is_accounting_limit(row.reason);
@@ -153,6 +156,7 @@ impl<'a> QueueBuilder<'a> {
         let tres = Tres::parse(row.request.tres)?;
         let (gpus, shares) = row.request.held(&tres, self.names)?;
         let hosts = hostlist::expand(row.node_list)?;
+        self.size.add(1 + hosts.len());
         let task = given(row.array_tasks).and_then(|task| task.parse().ok());
         if task.is_some() {
             *self.under_way.entry(row.id.into()).or_default() += 1;
@@ -211,6 +215,10 @@ impl<'a> QueueBuilder<'a> {
             None => {
                 // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
                 let request = row.request.to_request(self.keeps_detail)?.map(Arc::new);
+                let named = request.iter().map(|request| &request.placement).flat_map(|placement| {
+                    placement.only_nodes.iter().flatten().chain(&placement.excluded_nodes)
+                });
+                self.size.add(1 + named.count());
                 self.requests.insert(row.request_key.into(), request.clone());
                 request
             }
@@ -227,6 +235,7 @@ impl<'a> QueueBuilder<'a> {
                 .filter(|_| tasks.count > 1)),
             ..tasks
         });
+        self.size.add(1);
         self.throttles.extend(array.and_then(|tasks| Some((row.id.into(), tasks.throttle?))));
         let job = Pending {
             user: row.user.into(),

@@ -115,6 +115,8 @@ pub fn parse(input: &mut dyn BufRead, keeps_sensor: impl Fn(&str) -> bool) -> Re
         },
         "queue" => host.queues.push(HostQueue { name: element.attribute("name"), ..take(&mut queue) }),
         "host" => {
+            host.values.shrink_to_fit();
+            host.queues.shrink_to_fit();
             let host = ExecHost { name: element.attribute("name"), ..take(&mut host) };
             if host.name == "global" {
                 let pools =

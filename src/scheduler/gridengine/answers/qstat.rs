@@ -155,7 +155,11 @@ pub fn parse(
             dominance: Dominance::parse(&element.attribute("type")),
             text: element.text.into(),
         }),
-        (_, "Queue-List") => listing.instances.push(take(&mut instance)),
+        (_, "Queue-List") => {
+            instance.values.shrink_to_fit();
+            instance.rows.shrink_to_fit();
+            listing.instances.push(take(&mut instance));
+        }
         _ => {}
     })?;
     Ok(listing)

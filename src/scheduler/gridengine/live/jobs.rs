@@ -1,5 +1,6 @@
 //! The jobs of one poll: the listing, joined with their details and their master hosts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_m
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, RecordCounts};
+use crate::scheduler::{BadRecord, QueueSize, RecordCounts};
 use crate::source::SourceError;
 
 /// Details are costly to ask for, and only `qalter` changes them.
@@ -74,7 +75,7 @@ pub fn unknown_scope(owner: String, resource: &str) -> SourceError {
 }
 
 #[derive(Default)]
-pub struct DetailCache(HashMap<u64, (Instant, JobDetails)>);
+pub struct DetailCache(BTreeMap<u64, (Instant, Arc<JobDetails>)>);
 
 impl DetailCache {
     fn update(
@@ -95,7 +96,7 @@ impl DetailCache {
         })?;
         config.observations.note_scopes(details.scopes);
         let wanted = details.jobs.into_iter().filter(|(job, _)| jobs.contains(job));
-        self.0.extend(wanted.map(|(job, details)| (job, (Instant::now(), details))));
+        self.0.extend(wanted.map(|(job, details)| (job, (Instant::now(), Arc::new(details)))));
         Ok(())
     }
 }
@@ -106,7 +107,8 @@ pub struct Jobs {
     pub instances: Vec<Instance>,
     pub running: Vec<Running>,
     pub pending: Vec<Row>,
-    details: HashMap<u64, JobDetails>,
+    /// In the order of the jobs' numbers.
+    details: Vec<(u64, Arc<JobDetails>)>,
     pub now: Timestamp,
 
     pub counts: RecordCounts,
@@ -120,8 +122,13 @@ impl Jobs {
         config: Arc<GridEngineConfig>,
         cache: &mut DetailCache,
     ) -> Result<Self, SourceError> {
-        let mut listing =
-            client.listing(&config, |row, is_running| is_of_interest(&config, row, is_running))?;
+        let mut size = QueueSize::default();
+        let mut listing = client.listing(&config, |row, is_running| {
+            let is_kept = !size.is_too_large() && is_of_interest(&config, row, is_running)?;
+            size.add(is_kept.into());
+            Ok(is_kept)
+        })?;
+        size.check()?;
         let now = client.host.now();
         let mut running = gather(&mut listing.instances);
 
@@ -170,7 +177,8 @@ impl Jobs {
 
     /// A job that ended before it could be asked about has none.
     pub fn details(&self, job: u64) -> JobDetails {
-        self.details.get(&job).cloned().unwrap_or_default()
+        let position = self.details.binary_search_by_key(&job, |(job, _)| *job);
+        position.map(|position| JobDetails::clone(&self.details[position].1)).unwrap_or_default()
     }
 
     pub fn run(&self, running: &Running, kind_on: impl Fn(&Name, &Name) -> Option<GpuKind>) -> Run {
@@ -207,7 +215,7 @@ impl Jobs {
             run.live.holdings.extend((hundredths > 0).then(|| holding(1, true)));
         }
         held.write_to(&mut run);
-        run
+        run.shrunk()
     }
 }
 

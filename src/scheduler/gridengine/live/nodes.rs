@@ -69,7 +69,7 @@ impl Nodes {
             }
             apply_queues(&mut node, host);
             node.features = offers.add(config, host, &offered);
-            nodes.extend((!node.devices.is_empty()).then_some(node));
+            nodes.extend((!node.devices.is_empty()).then(|| node.shrunk()));
         }
         if counted.is_empty() && counts.unreadable() == 0 {
             return Err(SourceError::unusable(

@@ -22,7 +22,7 @@ pub struct Hosts {
 
 pub struct GpuHost {
     pub status: Status,
-    pub cards: BTreeMap<u32, Card>,
+    pub cards: Arc<BTreeMap<u32, Card>>,
     pub queues: Option<Vec<Name>>,
 }
 
@@ -63,7 +63,7 @@ pub fn snapshot(
     }
     Snapshot {
         inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: hosts.version.clone() })),
-        queue: jobs.map(|jobs| Arc::new(hosts.with_models(jobs))),
+        queue: jobs.cloned(),
         reservations: reservations.map(Arc::new),
         limits: None,
     }
@@ -95,7 +95,7 @@ impl Hosts {
     fn node(&self, host: &GpuHost, claims: Option<&Claims<'_>>) -> Node {
         let mut node = Node { partitions: host.queues.clone(), ..host.status.node() };
         let mut devices = Vec::new();
-        for (index, card) in &host.cards {
+        for (index, card) in host.cards.iter() {
             // Jobs go on holding the GPUs of a host that is out of touch.
             if card.holders.is_none() && claims.is_none() {
                 continue;
@@ -142,11 +142,11 @@ impl Hosts {
             same.extra_claims += one.extra_claims;
             same.planned += one.planned;
         }
-        node
+        node.shrunk()
     }
 
-    fn with_models(&self, jobs: &Queue) -> Queue {
-        let mut jobs = jobs.clone();
+    /// Doing it again changes nothing.
+    pub fn add_models(&self, jobs: &mut Queue) {
         for run in jobs.running.iter_mut().filter(|run| !devices_of(run).is_empty()) {
             let devices = devices_of(run).iter().map(|device| self.named(device)).collect();
             hold_devices(run, devices);
@@ -157,7 +157,7 @@ impl Hosts {
         let mut resolved = HashMap::new();
         let names_a_model = |job: &&mut Pending| job.request.gpus.iter().any(|ask| ask.gpu_type.is_some());
         for job in jobs.pending.iter_mut().filter(names_a_model) {
-            let request = resolved.entry(Arc::as_ptr(&job.request)).or_insert_with(|| {
+            let request = resolved.entry(Arc::clone(&job.request)).or_insert_with(|| {
                 let mut request = Request::clone(&job.request);
                 for ask in &mut request.gpus {
                     ask.gpu_type = ask.gpu_type.take().and_then(|typed| full_model(typed, &models));
@@ -166,7 +166,6 @@ impl Hosts {
             });
             job.request = Arc::clone(request);
         }
-        jobs
     }
 
     fn named(&self, device: &Device) -> Device {

@@ -1,18 +1,15 @@
 //! `bhosts`: the GPUs of each host, and whether it takes jobs.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 
-use super::table::Row;
+use super::table::{ByCard, Row};
 use super::{json, reasons};
 use crate::model::{Condition, Name, Node};
 use crate::scheduler::BadRecord;
 
-/// By host and GPU index.
-pub type Cards = BTreeMap<Name, BTreeMap<u32, Card>>;
+pub type Cards = ByCard<Card>;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Card {
     pub model: Name,
     /// Running and suspended jobs; `None` on a host that has stopped reporting.
@@ -21,16 +18,15 @@ pub struct Card {
     pub reservers: u64,
 }
 
-/// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`.
-pub fn add_card(cards: &mut Cards, row: &Row<'_>) -> Result<(), BadRecord> {
-    let card = Card {
-        model: row.cell("MODEL").ok_or_else(|| BadRecord::new("there is no MODEL column"))?.into(),
-        holders: Some(u64::from(row.number("RUN")?) + u64::from(row.number("SUSP")?)),
-        reservers: row.number("RSV")?.into(),
-    };
-    let index = row.gpu_index()?;
-    cards.entry(row.host.clone()).or_default().insert(index, card);
-    Ok(())
+impl Card {
+    /// Reads `gpu01  0  TeslaT4  564M  0M  1  1  0  0`.
+    pub fn parse(row: &Row<'_>) -> Result<Self, BadRecord> {
+        Ok(Self {
+            model: row.cell("MODEL").ok_or_else(|| BadRecord::new("there is no MODEL column"))?.into(),
+            holders: Some(u64::from(row.number("RUN")?) + u64::from(row.number("SUSP")?)),
+            reservers: row.number("RSV")?.into(),
+        })
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

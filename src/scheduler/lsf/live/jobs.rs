@@ -13,9 +13,9 @@ use crate::model::{
     Ask, Device, Live, Name, Needs, Pending, PendingDetail, Placement, Queue, Reason, Request, Run, Size,
     TaskIds,
 };
-use crate::scheduler::BadRecord;
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
+use crate::scheduler::{BadRecord, QueueSize};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "UPPERCASE")]
@@ -50,6 +50,8 @@ pub struct JobReader {
     pub lacks_requirements: bool,
     pub has_empty_requests: bool,
     pub keeps_detail: bool,
+    pub keeps_holdings: bool,
+    pub size: QueueSize,
 }
 
 impl JobReader {
@@ -64,6 +66,8 @@ impl JobReader {
             lacks_requirements: false,
             has_empty_requests: false,
             keeps_detail: false,
+            keeps_holdings: false,
+            size: QueueSize::default(),
         }
     }
 
@@ -76,6 +80,7 @@ impl JobReader {
         let record: Record<'_> = json::parse(record)?;
         let id = record.jobid.clone();
         let added = match record.stat.as_str() {
+            _ if self.size.is_too_large() => Ok(()),
             _ if record.error.is_some() => Err(BadRecord::field("a job", &record.error.unwrap_or_default())),
             _ if id.is_empty() => Err(BadRecord::new("it has no JOBID")),
             "DONE" | "EXIT" | "ZOMBI" => Ok(()),
@@ -121,8 +126,10 @@ impl JobReader {
                 hold_requested(&mut run, request.clone().unwrap_or_default());
             }
         }
-        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings: holdings(&run), ends_by: None };
-        self.queue.running.push(run);
+        let holdings = if self.keeps_holdings { holdings(&run) } else { Vec::new() };
+        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings, ends_by: None };
+        self.size.add(1 + run.hosts.len() + devices.as_ref().map_or(0, Vec::len));
+        self.queue.running.push(run.shrunk());
         devices.and(request).map(drop).map_err(BadRecord::partly_read)
     }
 
@@ -144,6 +151,7 @@ impl JobReader {
             None => {
                 let spread = Spread { slots, hosts: None, per_task: self.per_task };
                 let request = request::in_requirement(&key.0, spread)?.map(|gpus| to_model(gpus, &key));
+                self.size.add(1);
                 self.requests.entry(key).or_insert(request).clone()
             }
         };
@@ -161,6 +169,7 @@ impl JobReader {
             (_, Some(known)) => *known,
             (_, None) => {
                 let reason = reasons::classify(&record.pend_reason);
+                self.size.add(1);
                 *self.reasons.entry(record.pend_reason.into_owned()).or_insert(reason)
             }
         };
@@ -179,7 +188,10 @@ impl JobReader {
         // Each task of an array is a record of its own.
         match self.queue.pending.last_mut() {
             Some(last) if *last == (Pending { tasks: last.tasks, ..pending.clone() }) => last.tasks += 1,
-            _ => self.queue.pending.push(pending),
+            _ => {
+                self.size.add(1);
+                self.queue.pending.push(pending);
+            }
         }
         Ok(())
     }
@@ -224,5 +236,7 @@ pub fn allocation(text: &str) -> Result<Vec<Device>, BadRecord> {
             (!sizes.is_empty()).then(|| request::mig_sizes(sizes).ok_or_else(bad)).transpose()?;
         Ok(Device { host: host.into(), gpu_index, model: None, card_memory_mib: None, mig_profile })
     };
-    places.into_iter().map(device).collect()
+    let mut devices: Vec<_> = places.into_iter().map(device).collect::<Result<_, _>>()?;
+    devices.shrink_to_fit();
+    Ok(devices)
 }

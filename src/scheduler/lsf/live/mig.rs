@@ -1,16 +1,15 @@
 //! Which cards are in MIG mode (`lshosts`), and what becomes of their slices.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::hosts::Card;
-use super::table::Row;
+use super::table::{ByCard, Row};
 use crate::model::{Devices, GpuKind, MAX_SLICES, MigProfile, Name, UncutSlices};
 use crate::scheduler::BadRecord;
 
-/// By host and GPU index.
-pub type Layout = BTreeMap<Name, BTreeMap<u32, Listed>>;
+pub type Layout = ByCard<Listed>;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Listed {
     pub model: Name,
     pub in_mig_mode: bool,
@@ -18,13 +17,13 @@ pub struct Listed {
     pub instances: Option<Vec<MigProfile>>,
 }
 
-/// Reads `mig01  1  NVIDIAA100_PCIE_40GB  535.104.05  8.0  0  Nvidia  Y`.
-pub fn add_card(layout: &mut Layout, row: &Row<'_>) -> Result<(), BadRecord> {
-    let model = row.cell("gpu_model").unwrap_or(GpuKind::UNTYPED).into();
-    let in_mig_mode = row.cell("mig").is_some_and(|cell| cell.eq_ignore_ascii_case("y"));
-    let index = row.gpu_index()?;
-    layout.entry(row.host.clone()).or_default().insert(index, Listed { model, in_mig_mode, instances: None });
-    Ok(())
+impl Listed {
+    /// Reads `mig01  1  NVIDIAA100_PCIE_40GB  535.104.05  8.0  0  Nvidia  Y`.
+    pub fn parse(row: &Row<'_>) -> Self {
+        let model = row.cell("gpu_model").unwrap_or(GpuKind::UNTYPED).into();
+        let in_mig_mode = row.cell("mig").is_some_and(|cell| cell.eq_ignore_ascii_case("y"));
+        Self { model, in_mig_mode, instances: None }
+    }
 }
 
 /// Reads `mig01  1  NVIDIAA100_PCIE_40GB  535.104.05  8.0  0  Nvidia  0  2  0  3g.20gb`.
@@ -34,7 +33,7 @@ pub fn add_instance(layout: &mut Layout, row: &Row<'_>) -> Result<(), BadRecord>
     let profile =
         (name != "-").then(|| MigProfile::within(name).ok_or_else(|| BadRecord::field("inst_name", name)));
     let profile = profile.transpose()?;
-    if let Some(card) = layout.get_mut(row.host).and_then(|cards| cards.get_mut(&index)) {
+    if let Some(card) = layout.get_mut(row.host).and_then(|cards| Arc::make_mut(cards).get_mut(&index)) {
         card.instances.get_or_insert_default().extend(profile);
     }
     Ok(())

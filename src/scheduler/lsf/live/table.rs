@@ -1,10 +1,16 @@
 //! The tables of `bhosts -gpu` and `lshosts -gpu`, in which a host is named only on its first row.
 
+use std::collections::{BTreeMap, HashSet};
+use std::hash::Hash;
 use std::io::BufRead;
+use std::sync::Arc;
 
 use crate::model::Name;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError};
+
+/// A longer list is not shared, as it would be copied each time that its host comes back.
+const MOST_SHARED: usize = 16;
 
 pub struct Row<'a> {
     pub host: &'a Name,
@@ -26,6 +32,42 @@ impl Row<'_> {
     /// Early fix packs call `GPU_ID` just `ID`.
     pub fn gpu_index(&self) -> Result<u32, BadRecord> {
         self.number(if self.cell("ID").is_some() { "ID" } else { "GPU_ID" })
+    }
+}
+
+/// By host and GPU index.
+pub type ByCard<T> = BTreeMap<Name, Arc<BTreeMap<u32, T>>>;
+
+/// Hosts whose cards are alike share one list of them.
+pub struct CardsBuilder<T> {
+    hosts: ByCard<T>,
+    distinct: HashSet<Arc<BTreeMap<u32, T>>>,
+    last_host: Name,
+}
+
+impl<T> Default for CardsBuilder<T> {
+    fn default() -> Self {
+        Self { hosts: ByCard::new(), distinct: HashSet::new(), last_host: Name::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> CardsBuilder<T> {
+    pub fn add(&mut self, row: &Row<'_>, card: T) -> Result<(), BadRecord> {
+        let index = row.gpu_index()?;
+        if *row.host != self.last_host {
+            let host = std::mem::replace(&mut self.last_host, row.host.clone());
+
+            if let Some(cards) = self.hosts.get_mut(&host).filter(|cards| cards.len() <= MOST_SHARED) {
+                *cards = Arc::clone(self.distinct.get(cards).unwrap_or(cards));
+                self.distinct.insert(Arc::clone(cards));
+            }
+        }
+        Arc::make_mut(self.hosts.entry(row.host.clone()).or_default()).insert(index, card);
+        Ok(())
+    }
+
+    pub fn finish(self) -> ByCard<T> {
+        self.hosts
     }
 }
 
