@@ -91,8 +91,8 @@ impl<'a> CauseFinder<'a> {
 
     /// Each node is asked each question once, so the fewer there are the better.
     fn questions<'w>(&self, wants: &'w [Want<'w>]) -> HashMap<Question<'w>, Vec<&'w Placement>> {
-        let times =
-            self.deadlines.values().map(|deadline| deadline.time).chain(self.queue.plans.values().copied());
+        let plans = self.queue.plans.values().chain(self.queue.hidden_plans.values()).copied();
+        let times = self.deadlines.values().map(|deadline| deadline.time).chain(plans);
         let mut bounds: Vec<u32> = times
             .filter_map(|time| u32::try_from(time.duration_since(self.queue.time?).as_secs()).ok())
             .chain([Needs::UNLIMITED])
@@ -239,6 +239,10 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
+    pub fn hidden_plan(&self, node: &Node) -> Option<Timestamp> {
+        node.partitions.iter().flatten().filter_map(|name| self.queue.hidden_plans.get(name)).min().copied()
+    }
+
     fn fit(&self, question: Question<'_>, position: usize, devices: ByState) -> Cause {
         let node = &self.nodes[position];
         let offer = Offer {
@@ -246,6 +250,7 @@ impl<'a> CauseFinder<'a> {
             devices,
             reserved_from: self.deadlines.get(node.name.as_str()).map(|deadline| deadline.time),
             planned_from: self.queue.plans.get(&node.name).copied(),
+            maybe_planned_from: self.hidden_plan(node),
             now: self.queue.time,
         };
         fit(&question.needs, self.partition(question.partition), &offer)

@@ -17,6 +17,8 @@ pub struct Offer<'a> {
     pub reserved_from: Option<Timestamp>,
     /// When the job that is planned there starts.
     pub planned_from: Option<Timestamp>,
+    /// A job may be planned there from this time on.
+    pub maybe_planned_from: Option<Timestamp>,
     pub now: Option<Timestamp>,
 }
 
@@ -60,7 +62,9 @@ pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer<'_>) -> Cause {
         }
         _ => false,
     };
-    let time_is_open = before_reservation == Some(None) || before_plan == Some(None);
+    let time_is_open = before_reservation == Some(None)
+        || before_plan == Some(None)
+        || offer.maybe_planned_from.is_some_and(|time| ends_by(time) != Some(true));
     if needs.complete && !memory_is_open && !time_is_open { Cause::Fits } else { Cause::Unknown }
 }
 

@@ -31,6 +31,8 @@ pub struct Queue {
     pub pending: Vec<Pending>,
     /// By node, when another job has to be over so as not to delay one that is planned there.
     pub plans: HashMap<Name, Timestamp>,
+    /// By partition, the same for plans on nodes that the scheduler does not name.
+    pub hidden_plans: HashMap<Name, Timestamp>,
     /// When it was read. Without it, time limits cannot be compared with reservations and plans.
     pub time: Option<Timestamp>,
 }

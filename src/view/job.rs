@@ -60,6 +60,7 @@ impl Job {
             devices,
             reserved_from: node.free_until.map(|deadline| deadline.time),
             planned_from: node.planned_from,
+            maybe_planned_from: None,
             now: Some(now),
         };
         // What is not known of the job is left to its user.

@@ -235,3 +235,18 @@ class Demand(SiteTest):
         wait_for("the queue", lambda: runnable(exporter.scrape()) == 9)
         self.assertEqual(causes(exporter.scrape()), {"unknown": 4})
         self.assertEqual(exporter.log().count("runnable demand is an upper bound"), 1)
+
+    def test_job_that_may_run_into_the_hidden_plan_of_another_does_not_fit(self):
+        site = self.site({"a": ("n1", ""), "b": ("n2", "")})
+        site.allocate([("alice", "-p a --gres=gpu:4 -t 20"), ("alice", "-p b --gres=gpu:3 -t 40")])
+        site.enqueue([("alice", "-p a,b --gres=gpu:4"), ("bob", "-p b --gres=gpu:1 -t 120")])
+        site.schedule()
+        self.assertEqual(site.running_gpus("--user=bob"), 0)
+        self.assertIn(causes(site.metrics()), ({"unknown": 1}, {"backfill": 1}))
+
+    def test_job_with_several_partitions_needs_the_default_memory_of_each(self):
+        site = self.site({"a": ("n1", "DefMemPerNode=16000"), "b": ("n1", "DefMemPerCPU=2500")})
+        site.allocate([("alice", "-p a --mem=59000")])
+        site.enqueue([("bob", f"-p {names} --gres=gpu:1 -c7") for names in ("a,b", "b,a")])
+        site.schedule()
+        self.assertEqual((site.running_gpus(), causes(site.metrics())), (0, {"memory": 2}))

@@ -23,6 +23,7 @@ pub struct Candidate<'a> {
     pub deadline: Option<Deadline>,
     /// When the first other job that is planned there starts, and its id.
     pub plan: Option<(Timestamp, &'a Name)>,
+    hidden_plan: Option<Timestamp>,
     pub(super) now: Option<Timestamp>,
 }
 
@@ -93,6 +94,7 @@ impl<'a> Candidate<'a> {
             devices: self.devices,
             reserved_from: self.deadline.map(|deadline| deadline.time),
             planned_from: self.plan.map(|(time, _)| time),
+            maybe_planned_from: self.hidden_plan,
             now: self.now,
         };
         fit(needs, partition, &offer)
@@ -168,6 +170,7 @@ impl<'a> Explainer<'a> {
         Candidate {
             closed: closed.into_iter().find_map(|(state, is_so)| is_so.then_some(state)),
             deadline: finder.deadlines.get(node.name.as_str()).copied(),
+            hidden_plan: finder.hidden_plan(node),
             now: finder.queue.time,
             node,
             room,

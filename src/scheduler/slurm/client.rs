@@ -16,7 +16,7 @@ use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
-use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Queue, Reservation, Snapshot};
+use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Reservation, Run, Snapshot};
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError, lock};
 
@@ -168,7 +168,8 @@ pub(super) fn label_account(account: &mut Name, known: Option<&HashSet<Name>>) {
 
 impl<T: Transport> Scheduler for Slurm<T> {
     type Nodes = Nodes;
-    type Jobs = Jobs;
+    /// What the nodes tell is written into the queue itself, which saves a copy of it.
+    type Jobs = Mutex<Jobs>;
     type Reservations = Arc<Vec<Reservation>>;
 
     fn nodes(&self, counts: &mut RecordCounts) -> Result<Self::Nodes, SourceError> {
@@ -221,7 +222,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         Ok(Nodes { inventory: Arc::new(inventory), in_use, limits, may_be_unenforced })
     }
 
-    fn jobs(&self, counts: &mut RecordCounts) -> Result<Jobs, SourceError> {
+    fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
             if config.hides_jobs {
                 self.context.do_with_own_jobs(hidden("jobs", "slurm.conf"))?;
@@ -255,7 +256,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
                 &without_indices,
             );
         }
-        Ok(jobs)
+        Ok(Mutex::new(jobs))
     }
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Self::Reservations, SourceError> {
@@ -275,16 +276,17 @@ impl<T: Transport> Scheduler for Slurm<T> {
     fn assemble(
         &self,
         nodes: Option<&Self::Nodes>,
-        jobs: Option<&Jobs>,
+        jobs: Option<&Self::Jobs>,
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
-        let queue = jobs.map(|jobs| match nodes {
-            Some(nodes) if self.context.wants_holdings || !jobs.exclusive.is_empty() => {
-                let mut queue = with_whole_nodes(jobs, &nodes.inventory);
-                holdings::place(&mut queue.running, &jobs.layouts, &nodes.in_use);
-                Arc::new(queue)
+        let queue = jobs.map(lock).map(|mut jobs| {
+            let Jobs { queue, exclusive, layouts, .. } = &mut *jobs;
+            if let Some(nodes) = nodes.filter(|_| self.context.wants_holdings || !exclusive.is_empty()) {
+                let running = &mut Arc::make_mut(queue).running;
+                give_whole_nodes(running, exclusive, &nodes.inventory);
+                holdings::place(running, layouts, &nodes.in_use);
             }
-            _ => Arc::clone(&jobs.queue),
+            Arc::clone(queue)
         });
         let is_enforced =
             |nodes: &&Nodes| !nodes.may_be_unenforced || self.saw_a_limit.load(Ordering::Relaxed);
@@ -298,11 +300,10 @@ impl<T: Transport> Scheduler for Slurm<T> {
 }
 
 /// An exclusive job has every GPU of its nodes, even if it asked for none.
-fn with_whole_nodes(jobs: &Jobs, inventory: &Inventory) -> Queue {
+fn give_whole_nodes(running: &mut [Run], exclusive: &[usize], inventory: &Inventory) {
     let nodes: HashMap<_, _> = inventory.nodes.iter().map(|node| (&node.name, node)).collect();
-    let mut queue = Queue::clone(&jobs.queue);
-    for &position in &jobs.exclusive {
-        let run = &mut queue.running[position];
+    for &position in exclusive {
+        let run = &mut running[position];
         // Where a job takes a node's CPUs without its GPUs, as under select/linear, the node says so.
         let devices = run.hosts.iter().filter_map(|host| nodes.get(host)).flat_map(|node| &node.devices);
         let mut held = std::collections::BTreeMap::<&GpuKind, u64>::new();
@@ -313,5 +314,4 @@ fn with_whole_nodes(jobs: &Jobs, inventory: &Inventory) -> Queue {
             run.gpus = held.into_iter().map(|(kind, count)| GpuCount { kind: kind.clone(), count }).collect();
         }
     }
-    queue
 }

@@ -202,9 +202,17 @@ impl<'a> QueueBuilder<'a> {
 
     fn add_plan(&mut self, row: &JobRow<'_>) -> Taken {
         let Some((end, nodes)) = row.plan()? else { return Ok(()) };
-        for node in nodes {
-            let earliest = self.queue.plans.entry(node).or_insert(end);
+        let note = |plans: &mut HashMap<Name, Timestamp>, name: Name| {
+            let earliest = plans.entry(name).or_insert(end);
             *earliest = end.min(*earliest);
+        };
+        nodes.into_iter().for_each(|node| note(&mut self.queue.plans, node));
+        // Backfill plans a job in each of its partitions, and shows only the earliest plan.
+        if row.request.partitions.contains(',') {
+            row.request
+                .partitions
+                .split(',')
+                .for_each(|name| note(&mut self.queue.hidden_plans, name.into()));
         }
         Ok(())
     }

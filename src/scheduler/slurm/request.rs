@@ -182,6 +182,8 @@ impl RequestRow<'_> {
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
             None if tres.memory_mib == size.checked_mul(all_cpus) => Memory::PerCpu(size),
             Some(true) => Memory::PerCpu(size),
+            // The TRES can have the default of one of its partitions, and this field that of another.
+            None if tres.memory_mib != size.checked_mul(tres_nodes) => Memory::PerNodeOrCpu(size),
             Some(false) | None => Memory::PerNode(size),
         };
         let seconds = Some(details.least_seconds).filter(|&least| least > 0).or(details.seconds);
