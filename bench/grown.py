@@ -29,6 +29,7 @@ INTERVAL_SECONDS = 6
 POLLS = 20
 SCRAPES = 9
 SCRAPERS = 50
+DISTINCT_JOBS = 10_000
 
 
 def in_lab(*command: str) -> list[str]:
@@ -41,7 +42,7 @@ def run(*command: str) -> str:
 
 @contextmanager
 def grown_lab() -> Iterator[None]:
-    """A lab that is up already has to be grown, and is left running."""
+    """A lab that is up already has to be freshly grown, and is left running."""
     if subprocess.run(in_lab("true"), check=False, capture_output=True).returncode == 0:
         yield
         return
@@ -132,7 +133,7 @@ def rpc_count(name: str) -> int:
     return int(found(rf"^\s+{name}\s.*count:(\d+)", run("sdiag")))
 
 
-def poll_cost(exporter: Exporter, commands: list[str]) -> Figure:
+def poll_cost(exporter: Exporter, commands: list[str], how: str = "") -> Figure:
     """Each poll is followed by one scrape, and by the same commands bare."""
     with exporter.paused():
         before, queue_reads, bare = exporter.cpu_seconds(), rpc_count("REQUEST_JOB_INFO"), 0.0
@@ -145,7 +146,9 @@ def poll_cost(exporter: Exporter, commands: list[str]) -> Figure:
             after, polls = exporter.cpu_seconds(), rpc_count("REQUEST_JOB_INFO") - queue_reads - POLLS
     own, children = ((now - then) / polls for now, then in zip(after, before, strict=True))
     detail = f"{own:.3f} s own + {children:.3f} s in {len(commands)} commands; bare {bare:.3f} s"
-    return Figure("CPU of a poll / the commands bare", (own + children) / bare, "x", detail, at_most=1.25)
+    return Figure(
+        f"CPU of a poll / the commands bare{how}", (own + children) / bare, "x", detail, at_most=1.15
+    )
 
 
 def scrape_seconds(url: str, *options: str) -> float:
@@ -203,6 +206,19 @@ def jobs_that_share_nodes() -> Iterator[None]:
         run("scancel", job)
 
 
+def replace_arrays_by_jobs_that_differ() -> None:
+    """`squeue` prints an array in one row, and the exporter reads each distinct request once."""
+    script = f"""for i in $(seq {DISTINCT_JOBS}); do
+        sbatch -Q -o /dev/null -D /tmp -p half --gres=gpu:h100:$((i % 8 + 1)) -c $((i % 7 + 1)) \\
+            --mem=$((1000 + i)) -t $((10 + i % 997)) --wrap true
+    done"""
+    run("scancel", "--partition=half")
+    wait_for("the arrays to go", lambda: not run("squeue", "-h", "-p", "half"))
+    run("runuser", "-u", "alice", "--", "bash", "-ec", script)
+    # Until Slurm forgets the cancelled jobs, they cost `squeue` time.
+    wait_for("Slurm to forget them", lambda: not run("squeue", "-h", "-p", "half", "-t", "CANCELLED"))
+
+
 def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
     with grown_lab():
         shutil.copy(binary, CHROOT / "usr/local/bin/hpc-gpu-exporter")
@@ -221,3 +237,8 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
         with jobs_that_share_nodes(), serving("--collector.jobs") as exporter:
             yield rpcs_under_scrapers(exporter, " and --collector.jobs", 8)
             require("GPUs of jobs", total(exporter.scrape(), "hpc_gpu_job_node_devices"), 26_600)
+        replace_arrays_by_jobs_that_differ()
+        with serving() as exporter:
+            yield poll_cost(exporter, commands, f", {DISTINCT_JOBS:,} jobs that differ")
+            require("pending jobs", total(exporter.scrape(), "hpc_gpu_pending_jobs"), DISTINCT_JOBS)
+            yield Figure("peak memory with them", exporter.peak_mb(), "MB", "", at_most=40)

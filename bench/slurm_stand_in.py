@@ -47,6 +47,10 @@ def finished_runs() -> bytes:
 
 def answer() -> bytes:
     match PROGRAM:
+        case "squeue" if "--version" in sys.argv:
+            return b"slurm 26.05.5\n"
+        case "squeue" if "--json" in sys.argv:
+            return b'{"jobs": []}'
         case "squeue":
             return queue()
         case "sacct":
@@ -65,5 +69,5 @@ def answer() -> bytes:
 
 if __name__ == "__main__":
     with open(f"{FOLDER}/{PROGRAM}.calls", "ab") as tally:
-        tally.write(b".")
+        tally.write(b"." * (PROGRAM != "squeue" or "-O" in sys.argv))
     sys.stdout.buffer.write(answer())
