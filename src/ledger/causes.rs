@@ -159,10 +159,16 @@ impl<'a> CauseFinder<'a> {
             Some(Memory::PerNodeOrDefault { size, .. }) => (Some(Memory::PerNode(size.into())), true),
             shown => (shown, true),
         };
+        // Slurm carries the defaults and the QOS of one of a job's partitions over to the others.
+        let is_alike = |other: &Partition| {
+            (other.cpus_per_gpu, other.memory_per_gpu_mib, &other.qos)
+                == (partition.cpus_per_gpu, partition.memory_per_gpu_mib, &partition.qos)
+        };
         Needs {
             memory,
             // The job may be let into only some of its partitions.
             complete: needs.complete
+                && names.iter().all(|name| is_alike(self.partitions.get(name)))
                 && is_settled
                 && self.sees_all
                 && !partition.down
@@ -239,8 +245,14 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
+    /// From when the node may have a plan that the scheduler does not show.
     pub fn hidden_plan(&self, node: &Node) -> Option<Timestamp> {
-        node.partitions.iter().flatten().filter_map(|name| self.queue.hidden_plans.get(name)).min().copied()
+        let partitions = || node.partitions.iter().flatten();
+        let is_planned = node.devices.iter().any(|devices| devices.planned > 0);
+        if is_planned && partitions().any(|name| self.queue.incomplete_plans.contains(name)) {
+            return self.queue.time;
+        }
+        partitions().filter_map(|name| self.queue.hidden_plans.get(name)).min().copied()
     }
 
     fn fit(&self, question: Question<'_>, position: usize, devices: ByState) -> Cause {

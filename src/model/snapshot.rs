@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Inventory, Limits, Name, Pending, Reservation, Run};
@@ -33,6 +33,8 @@ pub struct Queue {
     pub plans: HashMap<Name, Timestamp>,
     /// By partition, the same for plans on nodes that the scheduler does not name.
     pub hidden_plans: HashMap<Name, Timestamp>,
+    /// The partitions whose planned nodes may have an earlier plan than `plans` says.
+    pub incomplete_plans: HashSet<Name>,
     /// When it was read. Without it, time limits cannot be compared with reservations and plans.
     pub time: Option<Timestamp>,
 }

@@ -1,11 +1,14 @@
 """Slurm clusters made by chance from the settings that production sites have."""
 
+from slurm_lab import SUITE
 from slurm_site import EXCLUSIVE_NODE, EXCLUSIVE_USER, Node, Site
 
 USERS = ("alice", "bob", "carol", "dave", "erin")
 GROUPS, NODES_IN_A_GROUP = 6, 4
 MEMORY_DEFAULTS = ("DefMemPerCPU=2500", "DefMemPerNode=16000", "DefMemPerGPU=14000")
-SHARING = (EXCLUSIVE_NODE, EXCLUSIVE_USER, "OverSubscribe=FORCE:2", "OverSubscribe=YES", "MaxCPUsPerNode=8")
+# What YES does on Slurm 22.05 is a known limit.
+MAY_SHARE = "OverSubscribe=NO" if SUITE == "bookworm" else "OverSubscribe=YES"
+SHARING = (EXCLUSIVE_NODE, EXCLUSIVE_USER, "OverSubscribe=FORCE:2", MAY_SHARE, "MaxCPUsPerNode=8")
 NO_GPUS = ("MaxTRESPerJob", "MaxTRESPerNode", "MaxTRESPerUser", "GrpTRES")
 
 

@@ -6,6 +6,7 @@ The shipped rules run with seconds for minutes, and with an alert after 25 of th
 import unittest
 
 import dcgm_exporter
+import slurm_rest
 from alerting import Alerting, shortened
 from dcgm_exporter import exposition
 from monitoring import scratch_folder
@@ -58,7 +59,12 @@ class IdleJobs(unittest.TestCase):
             (r"\[(\d+)m(30s)?\]", r"[\1s]"),
             (r">= 60", ">= 25"),
         )
-        alerts = Alerting(lab, lab.serve("--collector.jobs", "--gpu-numbering=pci"), rules, [scrape])
+        flags = ["--collector.jobs", "--gpu-numbering=pci"]
+        if lab.version < 2405:
+            # Only REST tells which GPUs the jobs of a shared node hold.
+            slurm_rest.issue_token(lab)
+            flags += [*slurm_rest.flags(), "--slurm.rest-sees-all"]
+        alerts = Alerting(lab, lab.serve(*flags), rules, [scrape])
 
         self.assertEqual(
             alerts.notified("firing", "HpcGpuJobIdle", job_id=idle_job),

@@ -70,6 +70,8 @@ class Bills(unittest.TestCase):
         self.assertIn("Too wide", self.lab.attempt("sacct", "-S", "now-1day", user="monitor").stderr)
         self.assertEqual(self.total(self.report(), "allocated"), 2 * 3600)
 
+        if self.lab.version == 2205:
+            self.skipTest("the purge is not tried, as Slurm 22.05 does not purge on this request")
         self.configure_database("PurgeJobAfter=2days")
         self.lab.run("sacctmgr", "-i", "archive", "dump", "PurgeJobAfter=2days")
         wait_for("the purge", lambda: not self.lab.run("sacct", "-nX", "-j", job))

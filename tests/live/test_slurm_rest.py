@@ -12,6 +12,7 @@ EVERYTHING = ["--collector.users", "--collector.jobs", "--accounting.since=1h", 
 TIMINGS = {"hpc_gpu_source_duration_seconds", "hpc_gpu_source_last_success_timestamp_seconds"}
 # What each slurmrestd has besides its newest API.
 OLDER_VERSIONS = {2205: [], 2411: [40, 41], 2605: [42, 43, 44]}
+HOLDINGS = {"hpc_gpu_job_device_info", "hpc_gpu_job_node_devices"}
 SEES_ALL = "--slurm.rest-sees-all"
 
 
@@ -62,7 +63,11 @@ class Rest(unittest.TestCase):
                 # Only API v0.0.45 shows PreemptType.
                 commands = {key: n for key, n in commands.items() if key[0] != "hpc_gpu_preemptible_devices"}
             metrics, log = self.rest(*flags, url=url)
-            self.assertEqual(set(commands.items()) ^ set(figures(metrics).items()), set(), log)
+            differences = set(commands.items()) ^ set(figures(metrics).items())
+            if self.lab.version < 2405:
+                # Only REST tells which GPUs the jobs of a shared node hold. test_job_gpus checks those.
+                differences -= {item for item in figures(metrics).items() if item[0][0] in HOLDINGS}
+            self.assertEqual(differences, set(), log)
             return metrics
 
         metrics = wait_for("equal figures", quiet_reading, seconds=30)

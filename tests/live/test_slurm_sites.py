@@ -9,6 +9,8 @@ import slurm_rest
 from slurm_site import EXCLUSIVE_NODE, EXCLUSIVE_USER, Node, Site
 from support import wait_for
 
+# The first of the labs whose REST API shows that setting.
+SHOWS_OVERSUBSCRIBE = 2411
 USERS = ("alice", "bob", "carol")
 CAPPED = ("add user carol Account=chem", "modify qos normal set MaxTRESPerUser=gres/gpu=2")
 
@@ -82,7 +84,8 @@ class Room(SiteTest):
         site.allocate([("alice", "-p gpu --gres=gpu:1")])
         metrics = site.metrics()
         self.assertEqual([free(metrics, partition=name) for name in site.partitions], [3, 4, 4])
-        self.assertEqual(free(self.over_rest(site), partition="node"), 4)
+        if site.version >= SHOWS_OVERSUBSCRIBE:
+            self.assertEqual(free(self.over_rest(site), partition="node"), 4)
         self.assertEqual(self.listed(site, "--gpus=1", "--partition=node,user"), ["n2"])
         self.assertEqual([site.given(name) for name in site.partitions], [{"n1": 3}, {"n2": 4}, {"n2": 4}])
 
@@ -106,7 +109,7 @@ class Room(SiteTest):
     def test_partitions_may_limit_or_oversubscribe_cpus(self):
         site = self.site({"most": ("n1", "MaxCPUsPerNode=8"), "twice": ("n2", "OverSubscribe=FORCE:2")})
         site.allocate([("alice", "-p most --gres=gpu:1 -c7"), ("alice", "-p twice -c16")])
-        for metrics in (site.metrics(), self.over_rest(site)):
+        for metrics in [site.metrics(), self.over_rest(site)][: 1 + (site.version >= SHOWS_OVERSUBSCRIBE)]:
             self.assertEqual([free(metrics, partition=name) for name in site.partitions], [1, 4])
         self.assertEqual([site.given(name).total() for name in site.partitions], [1, 4])
 
@@ -249,4 +252,14 @@ class Demand(SiteTest):
         site.allocate([("alice", "-p a --mem=59000")])
         site.enqueue([("bob", f"-p {names} --gres=gpu:1 -c7") for names in ("a,b", "b,a")])
         site.schedule()
-        self.assertEqual((site.running_gpus(), causes(site.metrics())), (0, {"memory": 2}))
+        self.assertEqual(site.running_gpus(), 0)
+        # Slurm 22.05 shows other figures for such a job.
+        self.assertEqual(causes(site.metrics()), {"memory" if site.version > 2205 else "backfill": 2})
+
+    def test_job_that_may_run_into_the_hidden_plan_of_an_array_does_not_fit(self):
+        site = self.site({"gpu": ("n1", "Default=YES")})
+        site.allocate([("alice", "--gres=gpu:3 -t 30")])
+        site.enqueue([("alice", "--gres=gpu:4 -t 60 --array=1-4"), ("bob", "--gres=gpu:1 -t 50")])
+        site.schedule()
+        self.assertEqual(site.running_gpus("--user=bob"), 0)
+        self.assertIn(causes(site.metrics()), ({"unknown": 1}, {"backfill": 1}))

@@ -207,12 +207,14 @@ impl<'a> QueueBuilder<'a> {
             *earliest = end.min(*earliest);
         };
         nodes.into_iter().for_each(|node| note(&mut self.queue.plans, node));
-        // Backfill plans a job in each of its partitions, and shows only the earliest plan.
+        let partitions = || row.request.partitions.split(',').map(Name::from);
+        // Backfill plans several tasks of an array, and shows only the last plan.
+        if row.array_tasks.contains([',', '-']) {
+            self.queue.incomplete_plans.extend(partitions());
+        }
+        // It plans a job in each of its partitions, and shows only the earliest plan.
         if row.request.partitions.contains(',') {
-            row.request
-                .partitions
-                .split(',')
-                .for_each(|name| note(&mut self.queue.hidden_plans, name.into()));
+            partitions().for_each(|name| note(&mut self.queue.hidden_plans, name));
         }
         Ok(())
     }

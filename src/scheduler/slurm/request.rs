@@ -168,7 +168,9 @@ impl RequestRow<'_> {
         let Some(details) = &self.details else { return shown };
 
         let by_gpus = for_a_gpu(details.cpus_per_gres).unwrap_or(0).saturating_mul(gpus);
-        let (size, tres_nodes) = (details.memory_mib, tres.nodes.unwrap_or(1));
+        // Slurm 22.05 shows 0 for a job whose memory goes by the GPU.
+        let size = Some(details.memory_mib).filter(|&size| size > 0).or(for_a_gpu(details.memory_per_gres));
+        let (size, tres_nodes) = (size.unwrap_or(0), tres.nodes.unwrap_or(1));
         let is_per_gpu = size > 0 && for_a_gpu(details.memory_per_gres) == Some(size);
         let memory = match details.memory_is_per_cpu {
             _ if is_per_gpu && details.memory_per_gres.starts_with("gres") => Memory::PerGpu(size),

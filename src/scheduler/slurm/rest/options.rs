@@ -16,7 +16,7 @@ pub struct RestOptions {
     #[arg(hide_env_values = true)]
     pub token_file: Option<PathBuf>,
 
-    /// The authority that signed the server's certificate, in PEM [default: the system's]
+    /// The CA certificate that signed the server's certificate, in PEM [default: the system's]
     #[arg(long = "slurm.rest-ca-file", id = "rest_ca_file", value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
 

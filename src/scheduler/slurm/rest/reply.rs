@@ -64,7 +64,8 @@ pub fn read(input: &mut dyn BufRead, key: &str, each: &mut dyn FnMut(&str)) -> R
     loop {
         json.until(b":")?;
         let name: String = json.parse()?;
-        let is_list = name == key && json.skip(b'[')?;
+        // API v0.0.38 writes `QOS`.
+        let is_list = name.eq_ignore_ascii_case(key) && json.skip(b'[')?;
         let mut more = is_list && !json.skip(b']')?;
         while more {
             more = json.until(b",]")? == b',';
