@@ -34,7 +34,7 @@ REASON_COLOURS = {
     "unavailable": STATE_COLOURS["unavailable"],
     "other": "#5f6673",
 }
-# What the site can mend is warm, and `fits` is the alarm.
+# What the site can fix is warm, and `fits` is the alarm.
 CAUSE_COLOURS = {
     "exclusive": "#a58a6a",
     "cpus": STATE_COLOURS["stranded"],

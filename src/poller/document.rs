@@ -25,21 +25,21 @@ pub struct Document {
 impl Document {
     pub fn plain(&self) -> Bytes {
         self.asked_plain.store(true, Ordering::Relaxed);
-        self.unpacked().clone()
+        self.decompressed().clone()
     }
 
     pub fn was_asked_plain(&self) -> bool {
         self.asked_plain.load(Ordering::Relaxed)
     }
 
-    /// Unpacked on first use, and then shared.
-    pub fn unpacked(&self) -> &Bytes {
-        let unpack = || {
+    /// Decompressed on first use, and then shared.
+    pub fn decompressed(&self) -> &Bytes {
+        let decompress = || {
             let mut plain = vec![0; self.plain_length];
             GzDecoder::new(&self.gzip[..]).read_exact(&mut plain).expect(IN_MEMORY);
             plain.into()
         };
-        self.plain.get_or_init(unpack)
+        self.plain.get_or_init(decompress)
     }
 }
 

@@ -31,7 +31,7 @@ impl LatestPoll {
         // A scraper that takes no gzip will be back. The old text is freed first, so that the two never add up.
         let asked_plain = old.map(|old| old.metrics().map(Document::was_asked_plain)).unwrap_or_default();
         for (document, _) in published.metrics().into_iter().zip(asked_plain).filter(|&(_, asked)| asked) {
-            document.unpacked();
+            document.decompressed();
         }
     }
 

@@ -38,7 +38,7 @@ fn no_damage_to_real_answers_makes_anything_panic() {
     for folder in ["slurm/26.05-with-events", "slurm-rest/26.05/rest", "lsf/cluster", "gridengine/busy"] {
         let path = |name: &str| format!("{}/tests/fixtures/{folder}/{name}", env!("CARGO_MANIFEST_DIR"));
         let read = |name: &str| match std::fs::File::open(path(name) + ".gz") {
-            Ok(packed) => std::io::read_to_string(flate2::read::GzDecoder::new(packed)),
+            Ok(compressed) => std::io::read_to_string(flate2::read::GzDecoder::new(compressed)),
             Err(_) => std::fs::read_to_string(path(name)),
         };
         let whole = Capture::from_files(|name| Ok(read(name)?.into_bytes().into())).unwrap();

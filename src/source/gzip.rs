@@ -1,4 +1,4 @@
-//! Unpacks gzip data, and refuses a bomb.
+//! Decompresses gzip data, and refuses a bomb.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -16,15 +16,18 @@ const MAX_EXPANSION: u64 = 900;
 /// The expansion is judged over each stretch of this size, so that a good beginning excuses nothing.
 const STRETCH_BYTES: u64 = 32 << 20;
 
-/// A line is work however short it is, and every real record takes packed bytes of its own.
+/// A line is work however short it is, and every real record takes compressed bytes of its own.
 const BYTES_FOR_A_LINE: u64 = 256;
 
-pub fn unpack<R: Read>(packed: R) -> impl BufRead + use<R> {
-    let packed = Counted { reader: BufReader::with_capacity(BUFFER_BYTES, packed), consumed: 0 };
-    BufReader::with_capacity(BUFFER_BYTES, Guarded { decoder: MultiGzDecoder::new(packed), unpacked: 0 })
+pub fn decompress<R: Read>(compressed: R) -> impl BufRead + use<R> {
+    let compressed = Counted { reader: BufReader::with_capacity(BUFFER_BYTES, compressed), consumed: 0 };
+    BufReader::with_capacity(
+        BUFFER_BYTES,
+        Guarded { decoder: MultiGzDecoder::new(compressed), decompressed: 0 },
+    )
 }
 
-/// Names the cause of an error that reading from `unpack` gave, unless it came from the file itself.
+/// Names the cause of an error that reading from `decompress` gave, unless it came from the file itself.
 pub fn explain(error: io::Error) -> Result<SourceError, io::Error> {
     error.downcast().or_else(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
@@ -37,22 +40,22 @@ pub fn explain(error: io::Error) -> Result<SourceError, io::Error> {
 
 struct Guarded<R> {
     decoder: MultiGzDecoder<Counted<R>>,
-    unpacked: u64,
+    decompressed: u64,
 }
 
 impl<R: Read> Read for Guarded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.decoder.read(buffer)?;
         let lines = memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-        self.unpacked += (length as u64).max(lines * BYTES_FOR_A_LINE);
-        if self.unpacked >= STRETCH_BYTES {
+        self.decompressed += (length as u64).max(lines * BYTES_FOR_A_LINE);
+        if self.decompressed >= STRETCH_BYTES {
             let consumed = &mut self.decoder.get_mut().consumed;
-            if self.unpacked / MAX_EXPANSION > *consumed {
+            if self.decompressed / MAX_EXPANSION > *consumed {
                 let cause = format!("it expands over {MAX_EXPANSION}-fold, as no accounting file does");
-                let remedy = "check the file, and unpack it first if it is right";
+                let remedy = "check the file, and decompress it first if it is right";
                 return Err(io::Error::other(SourceError::unusable(cause, remedy)));
             }
-            (self.unpacked, *consumed) = (0, 0);
+            (self.decompressed, *consumed) = (0, 0);
         }
         Ok(length)
     }

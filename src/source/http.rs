@@ -35,7 +35,7 @@ pub struct Response<'a> {
 
 impl Client {
     /// `base_url` is as in `https://ctl:6820`, and may have a path, or `user:password@` for basic authentication.
-    /// `ca_file` takes the place of the system's authorities. `timeout` covers a whole request, body included.
+    /// `ca_file` takes the place of the system's CAs. `timeout` covers a whole request, body included.
     pub fn new(base_url: &str, ca_file: Option<&Path>, timeout: Duration) -> Result<Self, SourceError> {
         let shown_url = without_password(base_url).ok_or_else(|| {
             SourceError::unusable(
@@ -200,7 +200,7 @@ fn tls_remedy(cause: &rustls::Error) -> &'static str {
     use rustls::CertificateError::UnknownIssuer;
     match cause {
         rustls::Error::InvalidCertificate(UnknownIssuer) => {
-            "give the certificate of the authority that signed the server's as the CA file"
+            "set the CA file to the CA certificate that signed the server's certificate"
         }
         rustls::Error::InvalidCertificate(_) => {
             "the server needs a current certificate that has this host as a subjectAltName and is not marked CA:TRUE"

@@ -142,7 +142,7 @@ fn handshake_remedy(error: &io::Error) -> &'static str {
     use rustls::Error::{InvalidCertificate, NoCertificatesPresented, PeerIncompatible};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(NoCertificatesPresented | InvalidCertificate(UnknownIssuer | BadSignature)) => {
-            "give the client a certificate that the authority in client_ca_file has signed"
+            "give the client a certificate that the CA in client_ca_file has signed"
         }
         Some(InvalidCertificate(_)) => {
             "the client's certificate must be current, X.509 version 3, fit for client use and not marked CA:TRUE"

@@ -66,7 +66,7 @@ pub struct FreeArgs {
     #[arg(long, env = "HPC_GPU_FROM", hide_env_values = true, value_name = "URL")]
     from: Option<String>,
 
-    /// The authority that signed that exporter's certificate [default: the system's]
+    /// The CA certificate that signed that exporter's certificate [default: the system's]
     #[arg(long = "from.ca-file", env = "HPC_GPU_FROM_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
 

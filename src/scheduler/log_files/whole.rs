@@ -79,7 +79,8 @@ fn read_stream(
 ) -> io::Result<ControlFlow<()>> {
     let mut raw = BufReader::with_capacity(1 << 20, Counting(stream, &progress.done));
     let is_gzipped = raw.fill_buf()?.starts_with(gzip::MAGIC);
-    let text: Box<dyn BufRead + '_> = if is_gzipped { Box::new(gzip::unpack(raw)) } else { Box::new(raw) };
+    let text: Box<dyn BufRead + '_> =
+        if is_gzipped { Box::new(gzip::decompress(raw)) } else { Box::new(raw) };
 
     // A plain file may have any number, but a pipe or a compressed file could go on for ever.
     let max_zeros = if is_gzipped { 0 } else { progress.total }.max(MAX_LINE_BYTES / 2);

@@ -213,7 +213,7 @@ fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
     words.join(" ")
 }
 
-/// Mends the lengths around each host name, so that exact ones stay exact.
+/// Fixes the lengths around each host name, so that exact ones stay exact.
 fn compat_string(text: &str, aliases: &mut Aliases) -> String {
     static HOST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([0-9]+):([0-9]+):([^,]*),").expect("the pattern is a constant"));

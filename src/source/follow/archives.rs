@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::file::{LogFile, modified};
 use crate::source::SourceError;
 
-/// Endings of archives that cannot be unpacked here.
+/// Endings of archives that cannot be decompressed here.
 const FOREIGN_ENDINGS: [&str; 5] = [".bz2", ".xz", ".zst", ".lz4", ".Z"];
 
 const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
@@ -53,7 +53,7 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         }
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));
-    // While an archive is being packed, only the plain one is whole.
+    // While an archive is being compressed, only the plain one is whole.
     let paths: HashSet<_> = found.iter().map(|archive| archive.path.clone()).collect();
     found.retain(|archive| !(is_packed(&archive.path) && paths.contains(&archive.path.with_extension(""))));
     Ok(found)

@@ -27,7 +27,7 @@ impl Digest {
 #[derive(Default)]
 pub struct Record {
     pub bytes: Vec<u8>,
-    /// In the unpacked text.
+    /// In the decompressed text.
     pub offset: u64,
     /// Unknown after a jump, until `LogFile::line_number` has counted.
     pub line: Option<u64>,
@@ -39,7 +39,7 @@ pub struct LogFile {
     pub path: PathBuf,
     pub modified: Timestamp,
     pub gzipped: bool,
-    /// The first record, which stays the same however the file is moved, copied or packed.
+    /// The first record, which stays the same however the file is moved, copied or compressed.
     pub identity: Digest,
     /// The one last read.
     pub record: Record,
@@ -210,7 +210,7 @@ fn text_from(file: &File, gzipped: bool, offset: u64) -> io::Result<Box<dyn BufR
     if !gzipped {
         return Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file)));
     }
-    let mut text = gzip::unpack(file);
+    let mut text = gzip::decompress(file);
     io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
     Ok(Box::new(text))
 }

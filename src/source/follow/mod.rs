@@ -1,7 +1,7 @@
 //! Follows a log that grows and rotates.
 //!
 //! A file is known by its first record, and a place in it by the record last read. Inodes and device
-//! numbers play no part: they change when a file is packed, copied or mounted again, and get reused.
+//! numbers play no part: they change when a file is compressed, copied or mounted again, and get reused.
 
 mod archives;
 mod file;

@@ -32,7 +32,7 @@ pub(super) struct Mark {
     /// Where the last record begins.
     pub offset: u64,
     pub line: Option<u64>,
-    /// The file is gzipped and has been read to its end, so it need not be unpacked again.
+    /// The file is gzipped and has been read to its end, so it need not be decompressed again.
     pub finished: bool,
 }
 

@@ -65,8 +65,8 @@ impl RotatedLog {
 
     fn gzip(&self, name: &str) {
         let Ok(text) = fs::read(self.path(name)) else { return };
-        let packed = File::create(self.path(&format!("{name}.gz"))).unwrap();
-        let mut encoder = GzEncoder::new(packed, flate2::Compression::fast());
+        let compressed = File::create(self.path(&format!("{name}.gz"))).unwrap();
+        let mut encoder = GzEncoder::new(compressed, flate2::Compression::fast());
         encoder.write_all(&text).unwrap();
         let modified = self.path(name).metadata().unwrap().modified().unwrap();
         encoder.finish().unwrap().set_modified(modified).unwrap();
@@ -141,7 +141,7 @@ fn dated_archives_are_read_oldest_first_and_backups_not_at_all() {
     rotated.append("log-20260101", "b\n");
     rotated.gzip("log-20260101");
     rotated.append("log-20260102", "c\n");
-    rotated.append("log-20260102.gz", "still being packed");
+    rotated.append("log-20260102.gz", "still being compressed");
     rotated.append("log.bak", "x\n");
     assert_eq!(rotated.poll(), ["b", "c"]);
 }
@@ -248,8 +248,8 @@ fn damaged_archive_is_an_error_that_names_it() {
     rotated.append("log", "b\n");
     rotated.rotate();
     rotated.gzip("log.1");
-    let packed = fs::read(rotated.path("log.1.gz")).unwrap();
-    fs::write(rotated.path("log.1.gz"), &packed[..packed.len() - 6]).unwrap();
+    let compressed = fs::read(rotated.path("log.1.gz")).unwrap();
+    fs::write(rotated.path("log.1.gz"), &compressed[..compressed.len() - 6]).unwrap();
     let error = rotated.follower().read(&rotated.position, &mut |_, _| ()).unwrap_err();
     assert!(error.to_string().contains("log.1.gz: the gzip data is damaged"), "{error}");
 }

@@ -1,4 +1,4 @@
-//! `client_allowed_sans`: which of an authority's certificates may connect.
+//! `client_allowed_sans`: which of a CA's certificates may connect.
 
 use std::net::IpAddr;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::source::http::without_bom;
 
-/// A bundle of all public authorities is a twentieth of this.
+/// A bundle of all public CAs is a twentieth of this.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// It compares content, as a copy may keep its time and a Kubernetes secret changes by a symbolic link.

@@ -165,7 +165,7 @@ pub fn parse(
     Ok(listing)
 }
 
-/// Parts `gpu.q@gpu01` into its queue and its host.
+/// Splits `gpu.q@gpu01` into its queue and its host.
 pub fn split_instance(instance: &str) -> (Name, Name) {
     let (queue, host) = instance.split_once('@').unwrap_or((instance, ""));
     (queue.into(), host.into())

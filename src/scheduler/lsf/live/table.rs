@@ -83,7 +83,7 @@ pub fn read_rows(
     let mut host = Name::default();
     while let Some(line) = lines.next_line()? {
         let text = String::from_utf8_lossy(line.bytes);
-        // Long names shift the columns, so only blanks part them.
+        // Long names shift the columns, so only blanks delimit them.
         let mut cells = text.split_ascii_whitespace().peekable();
         if cells.next_if(|first| first.ends_with("HOST_NAME")).is_some() {
             header = Some(cells.map(str::to_owned).collect());
