@@ -248,7 +248,8 @@ impl<'a> CauseFinder<'a> {
     /// From when the node may have a plan that the scheduler does not show.
     pub fn hidden_plan(&self, node: &Node) -> Option<Timestamp> {
         let partitions = || node.partitions.iter().flatten();
-        let is_planned = node.devices.iter().any(|devices| devices.planned > 0);
+        let is_planned = self.queue.plans.contains_key(&node.name)
+            || node.devices.iter().any(|devices| devices.planned > 0);
         if is_planned && partitions().any(|name| self.queue.incomplete_plans.contains(name)) {
             return self.queue.time;
         }

@@ -253,8 +253,7 @@ class Demand(SiteTest):
         site.enqueue([("bob", f"-p {names} --gres=gpu:1 -c7") for names in ("a,b", "b,a")])
         site.schedule()
         self.assertEqual(site.running_gpus(), 0)
-        # Slurm 22.05 shows other figures for such a job.
-        self.assertEqual(causes(site.metrics()), {"memory" if site.version > 2205 else "backfill": 2})
+        self.assertEqual(causes(site.metrics()), {"memory": 2})
 
     def test_job_that_may_run_into_the_hidden_plan_of_an_array_does_not_fit(self):
         site = self.site({"gpu": ("n1", "Default=YES")})

@@ -168,17 +168,15 @@ impl RequestRow<'_> {
         let Some(details) = &self.details else { return shown };
 
         let by_gpus = for_a_gpu(details.cpus_per_gres).unwrap_or(0).saturating_mul(gpus);
-        // Slurm 22.05 shows 0 for a job whose memory goes by the GPU.
-        let size = Some(details.memory_mib).filter(|&size| size > 0).or(for_a_gpu(details.memory_per_gres));
-        let (size, tres_nodes) = (size.unwrap_or(0), tres.nodes.unwrap_or(1));
-        let is_per_gpu = size > 0 && for_a_gpu(details.memory_per_gres) == Some(size);
+        let (size, tres_nodes) = (details.memory_mib, tres.nodes.unwrap_or(1));
+        let per_gpu = for_a_gpu(details.memory_per_gres).unwrap_or(0);
         let memory = match details.memory_is_per_cpu {
-            _ if is_per_gpu && details.memory_per_gres.starts_with("gres") => Memory::PerGpu(size),
+            _ if per_gpu > 0 && details.memory_per_gres.starts_with("gres") => Memory::PerGpu(per_gpu),
             // A partition's `DefMemPerGPU` hides the job's own `--mem` everywhere but in the TRES.
-            _ if is_per_gpu => Memory::PerNodeOrDefault {
+            _ if per_gpu > 0 => Memory::PerNodeOrDefault {
                 size: Needs::count(tres.memory_mib.unwrap_or(0) / tres_nodes.max(1)),
                 cpus: Needs::count(all_cpus.div_ceil(tres_nodes.max(1))),
-                per_gpu: Needs::count(size),
+                per_gpu: Needs::count(per_gpu),
             },
             _ if size == 0 => Memory::WholeNode,
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
