@@ -208,7 +208,10 @@ def jobs_that_share_nodes() -> Iterator[None]:
 
 def replace_arrays_by_jobs_that_differ() -> None:
     """`squeue` prints an array in one row, and the exporter reads each distinct request once."""
-    script = f"""for i in $(seq {DISTINCT_JOBS}); do
+    # With the 5,000 nodes in its configuration, sbatch would take over ten times as long.
+    script = f"""grep -v '^NodeName=n[0-9]\\|Nodes=n.0001' /etc/slurm/slurm.conf >/tmp/short.conf
+    export SLURM_CONF=/tmp/short.conf
+    for i in $(seq {DISTINCT_JOBS}); do
         sbatch -Q -o /dev/null -D /tmp -p half --gres=gpu:h100:$((i % 8 + 1)) -c $((i % 7 + 1)) \\
             --mem=$((1000 + i)) -t $((10 + i % 997)) --wrap true
     done"""
