@@ -1,9 +1,8 @@
 //! One line of the accounting file, in any of its layouts.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::ops::RangeInclusive;
 
-use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::scheduler::BadRecord;
@@ -139,15 +138,30 @@ impl<'a> Record<'a> {
 /// Looks for `owner:name:7:sge:0:1798217475:1798217480:1798217580:0:` after the place where every record has it. A full
 /// disk leaves a piece of a record, and the next one follows on the same line.
 fn has_second_record(line: &str) -> bool {
-    static HEAD: LazyLock<Regex> = LazyLock::new(|| {
+    fn is_digits(text: &str, lengths: RangeInclusive<usize>) -> bool {
+        lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
+    }
+    let is_time = |text: &str| is_digits(text, 9..=16);
+    let is_signed = |text: &str, most| is_digits(text.strip_prefix('-').unwrap_or(text), 1..=most);
+    let is_head = |[job, account, priority, submit, start, end, failed, status, seconds, _]: [&str; 10]| {
         // The times of a job that never started could be figures of usage, so that needs a word as its account.
-        let started = r"[^:]*:-?[0-9]{1,4}(:[0-9]{9,16}){3}";
-        let never_started = r"[^:]*[A-Za-z][^:]*:-?[0-9]{1,4}:[0-9]{9,16}:0:[0-9]+";
-        Regex::new(&format!(r"(?-u):[0-9]+:({started}|{never_started})(:-?[0-9]+){{2}}:[0-9.]+:"))
-            .expect("the pattern is a constant")
-    });
-    let after_own = memchr::memchr_iter(b':', line.as_bytes()).nth(4);
-    after_own.is_some_and(|colon| HEAD.is_match(&line.as_bytes()[colon + 1..]))
+        let never_started = || {
+            start == "0" && is_digits(end, 1..=20) && account.bytes().any(|byte| byte.is_ascii_alphabetic())
+        };
+        is_time(submit)
+            && (is_time(start) && is_time(end) || never_started())
+            && is_digits(job, 1..=20)
+            && is_signed(priority, 4)
+            && is_signed(failed, 20)
+            && is_signed(status, 20)
+            && seconds.parse::<f64>().is_ok()
+    };
+    let mut window = [""; 10];
+    line.split(':').skip(6).any(|field| {
+        window.rotate_left(1);
+        window[9] = field;
+        is_head(window)
+    })
 }
 
 /// Colons in the category are not escaped, so its end is found by what follows: `0.000000:NONE:3190784`.
