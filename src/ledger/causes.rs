@@ -71,19 +71,23 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
-    pub fn nodes_with_idle(&self) -> NodeSet {
+    pub fn nodes_with_idle(&self, ask: &Ask) -> NodeSet {
         let mut idle = NodeSet::with_capacity(self.nodes.len());
-        let has_idle =
-            |&position: &usize| self.supply.nodes[position].devices.iter().any(|states| states.idle() > 0);
+        let has_idle = |&position: &usize| {
+            let mut kinds = self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices);
+            kinds.any(|(devices, states)| states.idle() > 0 && fits(ask, &devices.kind))
+        };
         idle.extend((0..self.nodes.len()).filter(has_idle));
         idle
     }
 
     pub fn find(&self, wants: &[Want<'_>]) -> Causes {
-        let (idle, mut causes) = (self.nodes_with_idle(), Causes::default());
-        if !idle.is_clear() {
-            for (question, placements) in self.questions(wants) {
-                self.answer(question, &placements, &idle, &mut causes);
+        let (mut idle, mut causes) = (HashMap::default(), Causes::default());
+        for (question, placements) in self.questions(wants) {
+            let ask = Ask { gpu_type: question.gpu_type.cloned(), size: question.size, count: 0 };
+            let idle = idle.entry(ask.clone()).or_insert_with(|| self.nodes_with_idle(&ask));
+            if !idle.is_clear() {
+                self.answer(question, &placements, (&ask, idle), &mut causes);
             }
         }
         causes
@@ -197,14 +201,19 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
-    fn answer(&self, question: Question<'_>, placements: &[&Placement], idle: &NodeSet, causes: &mut Causes) {
+    fn answer(
+        &self,
+        question: Question<'_>,
+        placements: &[&Placement],
+        (ask, idle): (&Ask, &NodeSet),
+        causes: &mut Causes,
+    ) {
         let none = || NodeSet::with_capacity(self.nodes.len());
-        let ask = Ask { gpu_type: question.gpu_type.cloned(), size: question.size, count: 0 };
         let kinds = |position: usize| {
             let devices =
                 self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices).enumerate();
             devices
-                .filter(|(_, (devices, _))| fits(&ask, &devices.kind))
+                .filter(|(_, (devices, _))| fits(ask, &devices.kind))
                 .map(|(index, (_, &states))| (index, states))
         };
         let mut verdicts = HashMap::<usize, Cause>::default();
@@ -218,14 +227,9 @@ impl<'a> CauseFinder<'a> {
             for position in usable.difference(&asked) {
                 let mut devices = ByState::default();
                 kinds(position).for_each(|(_, states)| devices += states);
-                if devices.idle() > 0 {
-                    let cause = self.fit(question, position, devices);
-                    verdicts.insert(position, cause);
-                    levels
-                        .iter_mut()
-                        .filter(|level| level.0 <= cause)
-                        .for_each(|level| level.1.insert(position));
-                }
+                let cause = self.fit(question, position, devices);
+                verdicts.insert(position, cause);
+                levels.iter_mut().filter(|level| level.0 <= cause).for_each(|level| level.1.insert(position));
             }
             asked.union_with(&usable);
             let has_enough =

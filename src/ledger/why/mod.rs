@@ -16,7 +16,7 @@ use super::placement::{NodeSet, Places};
 use super::runnable::{Closed, Refusal, Runnable, refusal};
 use super::{Ledger, Rules, Types, asks};
 use crate::model::{
-    Cause, GpuCount, Name, Needs, Partition, Pending, PendingDetail, Reason, Run, Size, TaskIds,
+    Ask, Cause, GpuCount, Name, Needs, Partition, Pending, PendingDetail, Reason, Run, Size, TaskIds,
 };
 pub use change::Change;
 pub use node::NodeReport;
@@ -126,7 +126,8 @@ pub fn explain<T>(ledger: &Ledger, sees_all_jobs: bool, ask: impl FnOnce(&Explai
         waits.push(Wait { job, detail, tasks, reason, limit, closed });
     });
     plans.values_mut().for_each(|plans| plans.sort_unstable());
-    Some(ask(&Explainer { waits, ledger, has_idle: finder.nodes_with_idle(), finder, runnable, plans }))
+    let has_idle = finder.nodes_with_idle(&Ask { gpu_type: None, size: Size::Any, count: 0 });
+    Some(ask(&Explainer { waits, ledger, has_idle, finder, runnable, plans }))
 }
 
 impl<'a> Explainer<'a> {
