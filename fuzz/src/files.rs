@@ -33,7 +33,6 @@ impl RunSink for Usage {
     }
 
     fn reject(&mut self, _: String) {}
-    
 }
 
 /// Totals that the exporter saves and cannot read would stop its next start.
@@ -51,7 +50,9 @@ pub fn followed_log(data: &[u8]) {
         fs::write(&log, text).unwrap();
         _ = (follower.end(), follower.tail());
         for _ in 0..3 {
-            position = follower.read(&position, &mut |_, place| drop(place())).map_or(position, |step| step.position);
+            position = follower
+                .read(&position, &mut |_, place| drop(place()))
+                .map_or(position, |step| step.position);
         }
     }
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ledger::{Ledger, Moment, Rules, Types, Usage};
+use crate::ledger::{Ledger, Moment, Rules, Types, Usage, explain};
 use crate::metrics::{Collectors, Figures, render};
 use crate::scheduler::fuzz::replay;
-use crate::source::capture::Capture;
 use crate::source::SourceError;
+use crate::source::capture::Capture;
 
-/// The name and the content of each file, all parted by NUL bytes.
+/// The name and the content of each file, all delimited by NUL bytes.
 pub fn capture(data: &[u8]) {
     let pieces: Vec<_> = data.split(|&byte| byte == 0).collect();
     let read = |name: &str| match pieces.chunks_exact(2).find(|file| file[0] == name.as_bytes()) {
@@ -18,14 +18,20 @@ pub fn capture(data: &[u8]) {
         None => Err(SourceError::NotRecorded { query: name.to_owned() }),
     };
     let other = pieces.last().copied().unwrap_or_default();
-let Some((snapshot, runs)) = Capture::from_files(read).ok().and_then(|capture| replay(capture, other)) else { return };
-let ledger = Ledger::new(snapshot, &Rules::default());
-states_add_up(&ledger);
+    let Some((snapshot, runs)) = Capture::from_files(read).ok().and_then(|capture| replay(capture, other))
+    else {
+        return;
+    };
+    let ledger = Ledger::new(snapshot, &Rules::default());
+    states_add_up(&ledger);
+    explain(&ledger, true, |explainer| {
+        explainer.waits.iter().take(20).for_each(|wait| drop(explainer.explain(wait)))
+    });
 
     let mut usage = Usage::default();
     let types = ledger.snapshot.inventory.as_deref().map(Types::new);
     for mut run in runs {
-run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
+        run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
         usage.add_run(&run, true);
     }
     usage.add_devices(&ledger, Duration::from_secs(30));
@@ -38,10 +44,6 @@ run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
         ..Figures::default()
     });
 }
-
-
-
-
 
 fn states_add_up(ledger: &Ledger) {
     let (Some(inventory), Some(supply)) = (&ledger.snapshot.inventory, &ledger.supply) else { return };

@@ -15,7 +15,7 @@ pub fn dates_and_units(data: &[u8]) {
         _ = when.resolve(&now);
     }
     _ = crate::scheduler::lsf::decode_compat(&text);
-_ = units::duration(&text);
+    _ = units::duration(&text);
     _ = units::mebibytes(&text);
     if let Some(profile) = MigProfile::within(&text) {
         // The state file holds profiles by name.

@@ -16,7 +16,8 @@ pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)
             capture.insert(query, other.to_vec(), Exit::SUCCESS);
         }
     }
-    let context = Context::new(Host::Replay(capture.clone()));
+    let plain = Context::new(Host::Replay(capture.clone()));
+    let context = Context { pending_detail: true, wants_holdings: true, ..plain };
     driver.anonymize(&capture, &context);
     let cluster = driver.connect(&context).ok()?;
     for source in Cluster::LIVE_SOURCES {
