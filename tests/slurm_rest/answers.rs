@@ -100,7 +100,7 @@ fn https_needs_the_sites_authority() {
     let tls = tls.with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
     let restd = Restd::serve("24.11", Some(Arc::new(tls.unwrap())));
 
-    restd.metrics().failed().saying("as the CA file");
+    restd.metrics().failed().saying("set the CA file");
     assert_eq!(restd.paths(), [""; 0]);
     let ca_file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&ca_file, authority.pem()).unwrap();

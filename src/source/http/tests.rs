@@ -111,7 +111,7 @@ fn https_trusts_the_ca_file_and_no_stranger() {
         fetch(&Client::new(&format!("https://{address}"), ca_file, PATIENT).unwrap())
     });
     assert_eq!(trusted.unwrap(), "ok");
-    assert!(stranger.unwrap_err().to_string().contains("as the CA file"));
+    assert!(stranger.unwrap_err().to_string().contains("set the CA file"));
 }
 
 #[test]
