@@ -169,7 +169,8 @@ fn public_sacct_steps_add_nothing() {
     for line in sample("sacct-steps/sacct.txt").lines() {
         let fields: Vec<_> = line.split('|').collect();
         let tres = fields.iter().find(|field| field.contains("node=")).unwrap();
-        dump += &format!("{}|COMPLETED|0|{}|{tres}\n", fields[0], fields[12]);
+        let end = 1_700_000_000 + fields[12].parse::<u64>().unwrap();
+        dump += &format!("{}|COMPLETED|1700000000|{end}|{tres}\n", fields[0]);
     }
     let mut command = exporter();
     command.args(["jobs", "--format", "json", "-"]);

@@ -64,8 +64,12 @@ async fn first_scrape_waits_for_one_wrong_password_of_another_host_not_for_all()
         tokio::task::yield_now().await;
     }
     drop(busy);
-    let in_order_of_finishing = requests.join_all().await;
-    assert!(in_order_of_finishing[..2].contains(&true), "{in_order_of_finishing:?}");
+    // Answers can overtake each other, but a password is stored before the next check begins.
+    let mut answers = vec![requests.join_next().await.unwrap().unwrap()];
+    answers.push(requests.join_next().await.unwrap().unwrap());
+    assert!(auth.known.lock().unwrap().contains_key("prom"));
+    answers.extend(requests.join_all().await);
+    assert_eq!(answers.iter().filter(|&&is_admitted| is_admitted).count(), 1);
 }
 
 #[test]
