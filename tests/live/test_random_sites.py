@@ -86,15 +86,18 @@ class RandomSites(unittest.TestCase):
             site.add_queue(dice)
             held_back, before = site.metrics().by("cause", CAUSES), site.running_gpus()
             site.schedule()
-            # Slurm may pause between two tasks of an array, and look settled.
-            with contextlib.suppress(AssertionError):
-                wait_for("Slurm", lambda: "fits" not in site.metrics().by("cause", CAUSES), seconds=40)
-            metrics, started = site.metrics(), site.running_gpus() - before
+
+            def without_fits():
+                """Slurm may look settled between two tasks of an array, or while it makes its plans anew."""
+                metrics = site.metrics()
+                self.assertNotIn("fits", metrics.by("cause", CAUSES), site.describe())
+                return metrics
+
+            metrics, started = wait_for("Slurm", without_fits, seconds=40), site.running_gpus() - before
             settled = metrics.by("cause", CAUSES)
             self.counts.update(settled, started=started, fitted_before=held_back.get("fits", 0))
             self.assertGreater(started, 0)
             self.assertIn("fits", held_back)
-            self.assertNotIn("fits", settled, site.describe())
             self.assertEqual(sum(settled.values()), metrics.sum("hpc_gpu_idle_wanted_devices"))
 
         self.each_seed(check)

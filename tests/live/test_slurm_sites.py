@@ -19,6 +19,11 @@ def causes(metrics):
     return metrics.by("cause", "hpc_gpu_idle_wanted_cause_devices")
 
 
+def await_hidden_plan(site):
+    """Backfill makes its plans anew each second, so one reading may have none."""
+    wait_for("the cause", lambda: causes(site.metrics()) in ({"unknown": 1}, {"backfill": 1}))
+
+
 def free(metrics, **partition):
     return metrics.sum("hpc_gpu_partition_devices", state="free", **partition)
 
@@ -245,7 +250,7 @@ class Demand(SiteTest):
         site.enqueue([("alice", "-p a,b --gres=gpu:4"), ("bob", "-p b --gres=gpu:1 -t 120")])
         site.schedule()
         self.assertEqual(site.running_gpus("--user=bob"), 0)
-        self.assertIn(causes(site.metrics()), ({"unknown": 1}, {"backfill": 1}))
+        await_hidden_plan(site)
 
     def test_job_with_several_partitions_needs_the_default_memory_of_each(self):
         site = self.site({"a": ("n1", "DefMemPerNode=16000"), "b": ("n1", "DefMemPerCPU=2500")})
@@ -261,4 +266,4 @@ class Demand(SiteTest):
         site.enqueue([("alice", "--gres=gpu:4 -t 60 --array=1-4"), ("bob", "--gres=gpu:1 -t 50")])
         site.schedule()
         self.assertEqual(site.running_gpus("--user=bob"), 0)
-        self.assertIn(causes(site.metrics()), ({"unknown": 1}, {"backfill": 1}))
+        await_hidden_plan(site)
