@@ -82,6 +82,9 @@ impl<'a> CauseFinder<'a> {
     }
 
     pub fn find(&self, wants: &[Want<'_>]) -> Causes {
+        if self.supply.nodes.iter().flat_map(|node| &node.devices).all(|states| states.idle() == 0) {
+            return Causes::default();
+        }
         let (mut idle, mut causes) = (HashMap::default(), Causes::default());
         for (question, placements) in self.questions(wants) {
             let ask = Ask { gpu_type: question.gpu_type.cloned(), size: question.size, count: 0 };
