@@ -145,7 +145,7 @@ impl Hosts {
         node.shrunk()
     }
 
-    /// Doing it again changes nothing.
+    /// Doing it again with the same hosts changes nothing.
     pub fn add_models(&self, jobs: &mut Queue) {
         for run in jobs.running.iter_mut().filter(|run| !devices_of(run).is_empty()) {
             let devices = devices_of(run).iter().map(|device| self.named(device)).collect();
