@@ -28,6 +28,10 @@ TYPED = {
         "P1Y2M3DT4H",
         "1.5GiB",
         "a100_1c.3g.20gb+me",
+        "A100/3g=1.50",
+        "a100=64",
+        "12_[3-9%2]",
+        "12+1",
     ],
     "negotiation": [
         "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4,*/*;q=0.1",

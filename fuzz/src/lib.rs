@@ -3,8 +3,12 @@
 // Only the parsers and what follows from them are called.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../src/cli/report/by_type.rs"]
+mod by_type;
 #[path = "../../src/cli/dates.rs"]
 mod dates;
+#[path = "../../src/cli/why/job_id.rs"]
+mod job_id;
 #[path = "../../src/ledger/mod.rs"]
 mod ledger;
 #[path = "../../src/metrics/mod.rs"]

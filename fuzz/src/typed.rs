@@ -5,8 +5,9 @@ use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderValue};
 use jiff::ZonedDateTime;
 
 use crate::dates::When;
-use crate::model::MigProfile;
-use crate::{negotiate, units};
+use crate::job_id::JobId;
+use crate::model::{MigProfile, TypeNames};
+use crate::{by_type, negotiate, units};
 
 pub fn dates_and_units(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
@@ -17,6 +18,11 @@ pub fn dates_and_units(data: &[u8]) {
     _ = crate::scheduler::lsf::decode_compat(&text);
     _ = units::duration(&text);
     _ = units::mebibytes(&text);
+    _ = by_type::count(&text).map(|count| by_type::declared(&[count], &TypeNames::default()));
+    _ = by_type::price(&text).map(|price| by_type::prices(&[price], &TypeNames::default()));
+    if let Ok(job) = JobId::parse(&text) {
+        assert_eq!(JobId::parse(&job.to_string()), Ok(job));
+    }
     if let Some(profile) = MigProfile::within(&text) {
         // The state file holds profiles by name.
         assert_eq!(MigProfile::within(profile.name()), Some(profile));

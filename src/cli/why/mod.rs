@@ -1,5 +1,6 @@
 //! `why`: what keeps a job waiting. `jobs --pending` gives the short answer for every job.
 
+mod job_id;
 pub mod list;
 mod record;
 mod text;
@@ -10,11 +11,11 @@ use anyhow::{Context as _, bail};
 
 use super::flags::Flags;
 use super::{config, runs, table};
-use crate::ledger::{Explainer, Ledger, Wait, explain};
-use crate::model::{Name, Run};
+use crate::ledger::{Explainer, Ledger, explain};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Cluster, Context};
 use crate::view::Clock;
+use job_id::JobId;
 use record::Answer;
 use text::Screen;
 
@@ -38,45 +39,6 @@ pub struct WhyArgs {
 enum Format {
     Text,
     Json,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-struct JobId {
-    id: Name,
-    task: Option<u64>,
-}
-
-impl JobId {
-    /// A range of tasks, as in `12_[3-9%2]`, stands for its first. `12+1` is a part of a heterogeneous job.
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let number = |text: &str| {
-            let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-            text[..digits].parse::<u64>().ok()
-        };
-        let (id, rest) = text.split_at(text.find(['_', '[', '.', '+']).unwrap_or(text.len()));
-        let parsed = id.parse::<u64>().ok().and_then(|id| match rest.strip_prefix('+') {
-            Some(part) => Some((id.checked_add(part.parse().ok()?)?, None)),
-            None if rest.is_empty() => Some((id, None)),
-            None => Some((id, Some(number(rest.trim_start_matches(['_', '[', '.']))?))),
-        });
-        let (id, task) = parsed.ok_or("write a job id such as 1234, or a task such as 1234_7")?;
-        Ok(Self { id: id.to_string().into(), task })
-    }
-
-    fn names_wait(&self, wait: &Wait<'_>) -> bool {
-        let has = |task| wait.tasks.as_ref().is_some_and(|tasks| tasks.contains(task));
-        wait.detail.id == self.id && self.task.is_none_or(has)
-    }
-
-    fn names_run(&self, run: &Run) -> bool {
-        run.job_id == self.id && self.task.is_none_or(|task| run.task == Some(task))
-    }
-}
-
-impl std::fmt::Display for JobId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", self.id, self.task.map(|task| format!("_{task}")).unwrap_or_default())
-    }
 }
 
 /// Polls once, and fails afterwards if some record could not be read. `context` must ask for each job's detail.
@@ -120,19 +82,4 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
         };
         Ok(std::io::stdout().lock().write_all(text.as_bytes())?)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::JobId;
-
-    #[test]
-    fn job_is_read_as_each_scheduler_prints_it() {
-        let read = |text| JobId::parse(text).map(|job| job.to_string()).ok();
-        for task in ["12_7", "12[7]", "12.7", "12_[7-9%2]"] {
-            assert_eq!(read(task).as_deref(), Some("12_7"), "{task}");
-        }
-        assert_eq!([read("12"), read("12+1")], [Some("12".into()), Some("13".into())]);
-        assert_eq!(["", "train", "12_", "12_x", "1+18446744073709551615"].map(read), [const { None }; 5]);
-    }
 }

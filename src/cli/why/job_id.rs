@@ -1,0 +1,58 @@
+//! A job or a task of an array, as users of each scheduler type it.
+
+use crate::ledger::Wait;
+use crate::model::{Name, Run};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct JobId {
+    id: Name,
+    task: Option<u64>,
+}
+
+impl JobId {
+    /// A range of tasks, as in `12_[3-9%2]`, stands for its first. `12+1` is a part of a heterogeneous job.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let number = |text: &str| {
+            let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+            text[..digits].parse::<u64>().ok()
+        };
+        let (id, rest) = text.split_at(text.find(['_', '[', '.', '+']).unwrap_or(text.len()));
+        let parsed = id.parse::<u64>().ok().and_then(|id| match rest.strip_prefix('+') {
+            Some(part) => Some((id.checked_add(part.parse().ok()?)?, None)),
+            None if rest.is_empty() => Some((id, None)),
+            None => Some((id, Some(number(rest.trim_start_matches(['_', '[', '.']))?))),
+        });
+        let (id, task) = parsed.ok_or("write a job id such as 1234, or a task such as 1234_7")?;
+        Ok(Self { id: id.to_string().into(), task })
+    }
+
+    pub fn names_wait(&self, wait: &Wait<'_>) -> bool {
+        let has = |task| wait.tasks.as_ref().is_some_and(|tasks| tasks.contains(task));
+        wait.detail.id == self.id && self.task.is_none_or(has)
+    }
+
+    pub fn names_run(&self, run: &Run) -> bool {
+        run.job_id == self.id && self.task.is_none_or(|task| run.task == Some(task))
+    }
+}
+
+impl std::fmt::Display for JobId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.id, self.task.map(|task| format!("_{task}")).unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::JobId;
+
+    #[test]
+    fn job_is_read_as_each_scheduler_prints_it() {
+        let read = |text| JobId::parse(text).map(|job| job.to_string()).ok();
+        for task in ["12_7", "12[7]", "12.7", "12_[7-9%2]"] {
+            assert_eq!(read(task).as_deref(), Some("12_7"), "{task}");
+        }
+        assert_eq!([read("12"), read("12+1")], [Some("12".into()), Some("13".into())]);
+        assert_eq!(["", "train", "12_", "12_x", "1+18446744073709551615"].map(read), [const { None }; 5]);
+    }
+}
