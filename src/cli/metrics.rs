@@ -12,7 +12,7 @@ use crate::poller::poll_once;
 use crate::scheduler::Cluster;
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    let settings = flags.settings(&flags.context()?)?;
+    let settings = flags.settings(&flags.context()?.for_metrics())?;
     let sources: &[Source] = if settings.accounting { &Source::ALL } else { &Cluster::LIVE_SOURCES };
     let figures = Arc::new(poll_once(&settings, sources));
     let exposition = render(&figures, settings.collectors);

@@ -24,7 +24,7 @@ pub fn gpu_jobs(running: &[Run]) -> BTreeMap<Name, &Run> {
     running.iter().filter(|run| run.uses_gpus()).map(|run| (run.full_id(), run)).collect()
 }
 
-pub fn holdings(running: &[Run]) -> Vec<JobHoldings<'_>> {
+pub fn holdings(running: &[Run]) -> impl Iterator<Item = JobHoldings<'_>> {
     let jobs = gpu_jobs(running);
     let mut unindexed = HashSet::<&Name>::default();
     let mut users = HashMap::<(&Name, u32), u64>::default();
@@ -38,8 +38,7 @@ pub fn holdings(running: &[Run]) -> Vec<JobHoldings<'_>> {
             }
         }
     }
-    let mut all = Vec::with_capacity(jobs.len());
-    for (id, run) in jobs {
+    jobs.into_iter().map(move |(id, run)| {
         let mut by_node = BTreeMap::<_, HeldDevices>::new();
         for holding in run.live.holdings.iter().filter(|holding| holding.count > 0) {
             let node = &holding.node;
@@ -59,7 +58,6 @@ pub fn holdings(running: &[Run]) -> Vec<JobHoldings<'_>> {
                 None => add(holding.count, None),
             }
         }
-        all.push(JobHoldings { id, run, by_node });
-    }
-    all
+        JobHoldings { id, run, by_node }
+    })
 }

@@ -42,6 +42,29 @@ fn report_counts_the_jobs_that_still_run() {
 }
 
 #[test]
+fn jobs_that_are_alike_each_wait_from_their_own_time() {
+    let asks = |time| {
+        format!(
+            "<slots>1</slots><JB_submission_time>{time}</JB_submission_time><hard_request name='gpu'>1</hard_request>"
+        )
+    };
+    let next =
+        "</job_list><job_list><JB_job_number>901</JB_job_number><JB_owner>eve</JB_owner><state>qw</state>";
+    let jobs = asks("2026-12-25T20:31:37") + next + &asks("2026-12-25T20:31:34");
+    let idle = Recording::of("history").with_pending(&jobs);
+
+    let metrics = idle.metrics();
+    let earliest = "2026-12-25T20:31:34Z".parse::<jiff::Timestamp>().unwrap().as_second() as u64;
+    assert_eq!(metrics.sum("pending_jobs", &[]), Some(2));
+    assert_eq!(
+        metrics.sum("partition_oldest_runnable_timestamp_seconds", &[("partition", "gpu.q")]),
+        Some(earliest)
+    );
+    let report = document(&idle, "report --since=2026-12-25T20:31:34Z --until=2026-12-25T20:31:39Z");
+    assert_eq!(report["totals"][0]["seconds"]["idle_wanted"], 2 + 5);
+}
+
+#[test]
 fn wait_in_a_file_is_idle_wanted() {
     let mut command = exporter();
     command.args("report --capacity=2 --format=json --bin-dir=/nonexistent -".split(' '));

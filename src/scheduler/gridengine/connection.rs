@@ -29,8 +29,7 @@ pub struct Connection {
     /// What was last logged about the resources.
     announced: Mutex<Vec<String>>,
     log: LogReader,
-    accounting_file: Option<PathBuf>,
-    pending_detail: bool,
+    context: Context,
 }
 
 fn variable(name: &str, default: &str) -> String {
@@ -47,8 +46,7 @@ impl Connection {
             disagreements: Mutex::default(),
             announced: Mutex::default(),
             log: LogReader::new(&context.host, accounting::end_time),
-            accounting_file: context.accounting_file.clone(),
-            pending_detail: context.pending_detail,
+            context: context.clone(),
         }
     }
 
@@ -122,7 +120,7 @@ impl Scheduler for Connection {
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
         let queue = |(nodes, jobs): (&Nodes, &Arc<Jobs>)| {
-            Arc::new(live::queue(jobs, nodes, reservations.map_or(&[], |known| known), self.pending_detail))
+            Arc::new(live::queue(jobs, nodes, reservations.map_or(&[], |known| known), &self.context))
         };
         Snapshot {
             inventory: nodes.map(|nodes| nodes.inventory.clone()),
@@ -149,7 +147,7 @@ impl AccountingLog for Connection {
             .join("common");
         let (colons, json) = (common.join("accounting"), common.join("accounting.jsonl"));
         let usual = || [colons].into_iter().chain(json.exists().then_some(json)).collect();
-        Ok(self.accounting_file.clone().map_or_else(usual, |file| vec![file]))
+        Ok(self.context.accounting_file.clone().map_or_else(usual, |file| vec![file]))
     }
 
     fn cluster_name(&self) -> Result<Name, SourceError> {

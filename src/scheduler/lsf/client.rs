@@ -22,17 +22,14 @@ use super::{LsfOptions, Mig};
 use crate::model::{Condition, Name, Partition, Queue, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
-use crate::source::{Host, SourceError, lock};
+use crate::source::{SourceError, lock};
 
 const SECRECY_REMEDY: &str =
     "run the exporter as an LSF administrator: the primary one, as the others are not exempt";
 
 pub struct Lsf {
     options: LsfOptions,
-    host: Arc<Host>,
-    accounting_file: Option<PathBuf>,
-    pending_detail: bool,
-    wants_holdings: bool,
+    context: Context,
     config: LsfConfig,
     log: LogReader,
     /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
@@ -43,10 +40,7 @@ impl Lsf {
     pub fn new(options: LsfOptions, context: &Context) -> Self {
         Self {
             options,
-            host: context.host.clone(),
-            accounting_file: context.accounting_file.clone(),
-            pending_detail: context.pending_detail,
-            wants_holdings: context.wants_holdings,
+            context: context.clone(),
             config: LsfConfig::new(context),
             log: LogReader::new(&context.host, acct::end_time),
             seen: Mutex::default(),
@@ -54,12 +48,12 @@ impl Lsf {
     }
 
     fn now(&self) -> ZonedDateTime {
-        self.host.now().to_zoned_datetime(self.host.time_zone())
+        self.context.host.now().to_zoned_datetime(self.context.host.time_zone())
     }
 
     fn cards(&self, counts: &mut RecordCounts) -> Result<Cards, SourceError> {
         let mut cards = CardsBuilder::default();
-        GPUS.read(&self.host, &[], |output| {
+        GPUS.read(&self.context.host, &[], |output| {
             table::read_rows("bhosts -gpu", output, counts, |row| cards.add(row, Card::parse(row)?))
         })?;
         counts.check()?;
@@ -68,7 +62,7 @@ impl Lsf {
 
     fn statuses(&self, counts: &mut RecordCounts) -> Result<Vec<Status>, SourceError> {
         let mut statuses = Vec::new();
-        STATUS.read(&self.host, &[&self.options.bhosts_fields, "-json"], |output| {
+        STATUS.read(&self.context.host, &[&self.options.bhosts_fields, "-json"], |output| {
             json::read_records("bhosts", output, counts, |record| {
                 Status::parse(record).map(|status| statuses.push(status))
             })
@@ -83,7 +77,7 @@ impl Lsf {
         every_host: &BTreeSet<Name>,
     ) -> Result<Vec<Partition>, SourceError> {
         let (mut queues, mut counts) = (Vec::new(), RecordCounts::default());
-        QUEUES.read(&self.host, &["queue_name status hosts", "-json"], |output| {
+        QUEUES.read(&self.context.host, &["queue_name status hosts", "-json"], |output| {
             json::read_records("bqueues", output, &mut counts, |record| {
                 QueueHosts::parse(record).map(|queue| queues.push(queue))
             })
@@ -200,9 +194,9 @@ impl Scheduler for Lsf {
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let parameters = self.config.parameters();
-        let mut reader = JobReader::new(self.now(), self.options.gpus_per_task || parameters.is_on(PER_TASK));
-        (reader.keeps_detail, reader.keeps_holdings) = (self.pending_detail, self.wants_holdings);
-        JOBS.read(&self.host, &[&self.options.bjobs_fields, "-json"], |output| {
+        let per_task = self.options.gpus_per_task || parameters.is_on(PER_TASK);
+        let mut reader = JobReader::new(self.now(), per_task, &self.context);
+        JOBS.read(&self.context.host, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
         })?;
         reader.size.check()?;
@@ -222,7 +216,7 @@ impl Scheduler for Lsf {
     }
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Vec<ListedReservation>, SourceError> {
-        RESERVATIONS.read(&self.host, &[], |output| reservations::parse(output, &self.now(), counts))
+        RESERVATIONS.read(&self.context.host, &[], |output| reservations::parse(output, &self.now(), counts))
     }
 
     fn assemble(
@@ -255,7 +249,7 @@ impl AccountingLog for Lsf {
     }
 
     fn paths(&self) -> Result<Vec<PathBuf>, SourceError> {
-        Ok(vec![self.accounting_file.clone().map_or_else(|| self.config.log(), Ok)?])
+        Ok(vec![self.context.accounting_file.clone().map_or_else(|| self.config.log(), Ok)?])
     }
 
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
@@ -265,7 +259,9 @@ impl AccountingLog for Lsf {
     fn cluster_name(&self) -> Result<Name, SourceError> {
         match self.config.identity() {
             // The log can be followed on a machine that has no LSF commands.
-            Err(_) if !IDENTITY.can_be_asked(&self.host) && self.accounting_file.is_some() => {
+            Err(_)
+                if !IDENTITY.can_be_asked(&self.context.host) && self.context.accounting_file.is_some() =>
+            {
                 Ok("lsf".into())
             }
             identity => Ok(identity?.cluster.clone()),

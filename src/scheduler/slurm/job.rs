@@ -277,25 +277,13 @@ impl<'a> QueueBuilder<'a> {
         Ok(())
     }
 
-    /// Jobs that differ only in their times and priorities become one entry, as users submit thousands alike.
-    /// Those that are not runnable keep their times, by which `report` finds their accounting records.
+    /// `report` needs no times of runnable jobs from here, as accounting has them.
     fn push(&mut self, job: Pending) {
-        let last_is_throttled =
-            self.throttled.last().is_some_and(|&(.., place)| place + 1 == self.queue.pending.len());
-        match self.queue.pending.last_mut() {
-            Some(last)
-                if Arc::ptr_eq(&last.request, &job.request)
-                    && !last_is_throttled
-                    && !self.keeps_detail
-                    && (job.reason.is_runnable() || last.eligible == job.eligible)
-                    && (&last.user, &last.account, &last.qos, last.reason)
-                        == (&job.user, &job.account, &job.qos, job.reason) =>
-            {
-                last.tasks += job.tasks;
-                last.eligible = last.eligible.into_iter().chain(job.eligible).min();
-            }
-            _ if job.tasks > 0 => self.queue.pending.push(job),
-            _ => {}
+        let pending = &mut self.queue.pending;
+        let last_is_throttled = self.throttled.last().is_some_and(|&(.., place)| place + 1 == pending.len());
+        let is_merged = !last_is_throttled && pending.last_mut().is_some_and(|last| last.merge(&job, false));
+        if !is_merged && job.tasks > 0 {
+            pending.push(job);
         }
     }
 

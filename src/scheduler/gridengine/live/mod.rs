@@ -12,15 +12,16 @@ pub use nodes::Nodes;
 pub use reservations::reservations;
 
 use crate::model::{Queue, Reservation};
+use crate::scheduler::Context;
 
-pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_detail: bool) -> Queue {
+pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context: &Context) -> Queue {
     Queue {
         running: jobs
             .running
             .iter()
             .map(|running| jobs.run(running, |host, resource| nodes.kind(host, resource)))
             .collect(),
-        pending: pending::pending(jobs, nodes, reservations, keeps_detail),
+        pending: pending::pending(jobs, nodes, reservations, context),
         time: Some(jobs.now),
         ..Queue::default()
     }

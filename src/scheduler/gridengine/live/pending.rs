@@ -10,6 +10,7 @@ use crate::model::{
     Ask, Features, GpuKind, Name, Needs, Pending, PendingDetail, Placement, Reason, Request, Reservation,
     ShareKind, Sharing, Size, TaskIds,
 };
+use crate::scheduler::Context;
 use crate::scheduler::gridengine::answers::details::JobDetails;
 use crate::scheduler::gridengine::answers::qstat::Row;
 use crate::scheduler::gridengine::config::GridEngineConfig;
@@ -18,7 +19,7 @@ use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
 
-pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_detail: bool) -> Vec<Pending> {
+pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context: &Context) -> Vec<Pending> {
     let mut requests = Requests {
         config: &jobs.config,
         nodes,
@@ -30,7 +31,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_d
     jobs.running.iter().for_each(|run| *started.entry(run.id.0).or_default() += 1);
     let is_active = |name: &Name| reservations.iter().any(|known| known.active && known.name == *name);
 
-    let mut found = Vec::new();
+    let mut found = Vec::<Pending>::new();
     for row in &jobs.pending {
         let details = jobs.details(row.job);
         let reservation = details.reservation.clone();
@@ -49,7 +50,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_d
             Reason::Resources => within_throttle(row, &details, started.entry(row.job).or_default()),
             _ => row.task_count,
         };
-        let detail = keeps_detail.then(|| {
+        let detail = context.pending_detail.then(|| {
             Arc::new(PendingDetail {
                 id: row.job.to_string().into(),
                 tasks: TaskIds::parse(&row.task_ids),
@@ -60,17 +61,22 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], keeps_d
             })
         });
         let parts = [(reason, allowed), (Reason::Limit, row.task_count - allowed)];
-        found.extend(parts.into_iter().filter(|&(_, tasks)| tasks > 0).map(|(reason, tasks)| Pending {
-            user: row.user.clone(),
-            account: details.project.clone(),
-            qos: None,
-            reason,
-            priority: 0,
-            tasks,
-            eligible: row.submit.or(details.submit).max(details.not_before),
-            request: request.clone(),
-            detail: detail.clone(),
-        }));
+        for (reason, tasks) in parts.into_iter().filter(|&(_, tasks)| tasks > 0) {
+            let job = Pending {
+                user: row.user.clone(),
+                account: details.project.clone(),
+                qos: None,
+                reason,
+                priority: 0,
+                tasks,
+                eligible: row.submit.or(details.submit).max(details.not_before),
+                request: request.clone(),
+                detail: detail.clone(),
+            };
+            if !found.last_mut().is_some_and(|last| last.merge(&job, context.pending_times)) {
+                found.push(job);
+            }
+        }
     }
     found
 }

@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
-use crate::scheduler::{BadRecord, QueueSize};
+use crate::scheduler::{BadRecord, Context, QueueSize};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "UPPERCASE")]
@@ -49,13 +49,14 @@ pub struct JobReader {
     /// A waiting job came without its requirement, so the demand is not known.
     pub lacks_requirements: bool,
     pub has_empty_requests: bool,
-    pub keeps_detail: bool,
-    pub keeps_holdings: bool,
+    keeps_detail: bool,
+    keeps_times: bool,
+    keeps_holdings: bool,
     pub size: QueueSize,
 }
 
 impl JobReader {
-    pub fn new(now: ZonedDateTime, per_task: bool) -> Self {
+    pub fn new(now: ZonedDateTime, per_task: bool, context: &Context) -> Self {
         let (reasons, requests) = Default::default();
         Self {
             now,
@@ -65,8 +66,9 @@ impl JobReader {
             requests,
             lacks_requirements: false,
             has_empty_requests: false,
-            keeps_detail: false,
-            keeps_holdings: false,
+            keeps_detail: context.pending_detail,
+            keeps_times: context.pending_times,
+            keeps_holdings: context.wants_holdings,
             size: QueueSize::default(),
         }
     }
@@ -186,12 +188,9 @@ impl JobReader {
             detail: detail.map(Arc::new),
         };
         // Each task of an array is a record of its own.
-        match self.queue.pending.last_mut() {
-            Some(last) if *last == (Pending { tasks: last.tasks, ..pending.clone() }) => last.tasks += 1,
-            _ => {
-                self.size.add(1);
-                self.queue.pending.push(pending);
-            }
+        if !self.queue.pending.last_mut().is_some_and(|last| last.merge(&pending, self.keeps_times)) {
+            self.size.add(1);
+            self.queue.pending.push(pending);
         }
         Ok(())
     }
