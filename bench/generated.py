@@ -41,7 +41,7 @@ def serving(binary: Path, folder: Path, scale: int, scheduler: str, *more: str) 
     variables = os.environ | SCHEDULERS[scheduler](folder, scale)
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-    flags = [f"--bin-dir={folder}", f"--state-dir={folder}", "--timeout=5m", "--log.level=warn"]
+    flags = [f"--bin-dir={folder}", f"--state-dir={folder}", f"--timeout={25 * scale}s", "--log.level=warn"]
     with subprocess.Popen(
         [binary, *flags, *more, f"--web.listen-address={address}"], env=variables
     ) as process:
@@ -102,3 +102,28 @@ def scale(binary: Path, folder: Path) -> Iterator[Figure]:
         yield Figure(
             f"{name}: memory, tenfold / plain", more_memory / memory, "x", f"{more_memory:.0f} MB", at_most=12
         )
+
+
+def endless(binary: Path, folder: Path) -> Iterator[Figure]:
+    """Each `&` is a new number, so that no record can share memory with another."""
+    job = '{"JOBID":"&","USER":"u&","QUEUE":"q","NREQ_SLOT":"1",'
+    records = {
+        "running": job + '"STAT":"RUN"},',
+        "pending": job + '"STAT":"PEND","COMBINED_RESREQ":"rusage[mem=&:ngpus_physical=1]"},',
+    }
+    with serving(binary, folder / "cluster", 1, "lsf", "--interval=2s") as exporter:
+
+        def sources_up() -> float:
+            return total(gzip.decompress(exporter.scrape()).decode(), "hpc_gpu_source_up")
+
+        script = exporter.folder / "bjobs.sh"
+        usual = script.read_text()
+        exporter.await_poll(2)
+        for name, record in records.items():
+            script.write_text(f"""echo '{{"RECORDS":['; seq inf | sed 's/.*/{record}/'\n""")
+            wait_for("the refusal", lambda: sources_up() == 3, seconds=120)
+            script.write_text(usual)
+            wait_for("a good poll", lambda: sources_up() == 4)
+            yield Figure(
+                f"endless {name} jobs: peak memory so far", exporter.peak_mb(), "MB", "", at_most=2000
+            )

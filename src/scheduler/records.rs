@@ -112,9 +112,10 @@ impl QueueSize {
         self.0 > Self::LIMIT
     }
 
-    pub fn check(&self) -> Result<(), SourceError> {
+    /// An endless answer ends by the timeout. The limit is the better cause to name, as more time would not help.
+    pub fn check<T>(&self, answer: Result<T, SourceError>) -> Result<T, SourceError> {
         if !self.is_too_large() {
-            return Ok(());
+            return answer;
         }
         Err(SourceError::unusable(
             format!("the queue has more than the limit of {} jobs, nodes and GPUs", Self::LIMIT),

@@ -196,10 +196,10 @@ impl Scheduler for Lsf {
         let parameters = self.config.parameters();
         let per_task = self.options.gpus_per_task || parameters.is_on(PER_TASK);
         let mut reader = JobReader::new(self.now(), per_task, &self.context);
-        JOBS.read(&self.context.host, &[&self.options.bjobs_fields, "-json"], |output| {
+        let answer = JOBS.read(&self.context.host, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
-        })?;
-        reader.size.check()?;
+        });
+        reader.size.check(answer)?;
         if reader.lacks_requirements {
             let cause = "bjobs does not show what waiting jobs ask for";
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));

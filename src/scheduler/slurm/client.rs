@@ -232,11 +232,11 @@ impl<T: Transport> Scheduler for Slurm<T> {
         check(self.config()?)?;
         let mut queue = QueueBuilder::new(&self.context, lock(&self.throttles).clone());
         let mut suspended = Vec::new();
-        self.transport.jobs(counts, &mut |row| {
+        let answer = self.transport.jobs(counts, &mut |row| {
             suspended.extend(SuspendedRun::of(row, || self.context.host.now()));
             queue.add(row)
-        })?;
-        queue.size.check()?;
+        });
+        queue.size.check(answer)?;
         *lock(&self.suspended) = Some(suspended);
         let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.

@@ -123,12 +123,12 @@ impl Jobs {
         cache: &mut DetailCache,
     ) -> Result<Self, SourceError> {
         let mut size = QueueSize::default();
-        let mut listing = client.listing(&config, |row, is_running| {
+        let answer = client.listing(&config, |row, is_running| {
             let is_kept = !size.is_too_large() && is_of_interest(&config, row, is_running)?;
             size.add(is_kept.into());
             Ok(is_kept)
-        })?;
-        size.check()?;
+        });
+        let mut listing = size.check(answer)?;
         let now = client.host.now();
         let mut running = gather(&mut listing.instances);
 
