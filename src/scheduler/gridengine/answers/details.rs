@@ -1,21 +1,22 @@
 //! `qstat -j -xml`: the few facts about a job that the listing lacks.
 
 use std::io::BufRead;
+use std::mem::take;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
+use super::job::{Job, shared};
 use super::xml;
 use crate::model::Name;
 use crate::scheduler::gridengine::resource::Scope;
 use crate::scheduler::gridengine::values;
 use crate::source::SourceError;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct JobDetails {
     pub project: Name,
     pub reservation: Option<Name>,
-    pub submit: Option<Timestamp>,
     /// From `qsub -a`.
     pub not_before: Option<Timestamp>,
     /// From `qsub -tc`.
@@ -24,7 +25,7 @@ pub struct JobDetails {
 
 #[derive(Debug, Default)]
 pub struct Details {
-    pub jobs: Vec<(u64, JobDetails)>,
+    pub jobs: Vec<Job<JobDetails>>,
     /// Each request carries its resource's scope, which is the only way to learn it without `qconf`.
     pub scopes: HashMap<Name, Scope>,
 }
@@ -33,17 +34,20 @@ pub struct Details {
 /// job, so a job is taken to begin at its number.
 pub fn parse(input: &mut dyn BufRead) -> Result<Details, SourceError> {
     let (mut details, mut resource) = (Details::default(), Name::default());
+    let (mut known, mut number, mut submit, mut job) =
+        (HashSet::default(), None, None, JobDetails::default());
     xml::read(input, "qstat", &["detailed_job_info", "unknown_jobs"], |element| {
         let (name, text) = (element.name(), element.text);
-        if name == "JB_job_number" {
-            details.jobs.push((text.parse().unwrap_or(0), JobDetails::default()));
+        if name == "JB_job_number" || element.ancestors.is_empty() {
+            let (submit, fields) = (submit.take(), shared(&mut known, take(&mut job)));
+            details.jobs.extend(number.map(|number| Job { number, submit, fields }));
+            number = text.parse().ok();
         }
-        let Some((_, job)) = details.jobs.last_mut() else { return };
         let positive = || text.parse::<u64>().ok().filter(|&number| number > 0);
         match name {
             "JB_project" => job.project = text.into(),
             "JB_ar" => job.reservation = positive().map(|_| text.into()),
-            "JB_submission_time" => job.submit = values::time(name, text).ok().flatten(),
+            "JB_submission_time" => submit = values::time(name, text).ok().flatten(),
             "JB_execution_time" => job.not_before = values::time(name, text).ok().flatten(),
             "JB_ja_task_concurrency" => job.most_running_tasks = positive(),
             "CE_name" => resource = text.into(),

@@ -10,7 +10,7 @@ use crate::model::Name;
 use crate::source::SourceError;
 
 /// The level whose figure is the tightest, and so the only one shown.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Dominance {
     HostConsumable,
     HostFixed,
@@ -33,7 +33,7 @@ impl Dominance {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     pub name: Name,
     pub dominance: Dominance,

@@ -4,9 +4,10 @@ use std::io::BufRead;
 use std::mem::take;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::job::{Job, shared};
 use super::qhost::{Dominance, Value};
 use super::xml::{self, Element};
 use crate::model::Name;
@@ -42,13 +43,11 @@ impl JobRequest {
 }
 
 /// A waiting job's tasks in one state, or a running job's slots in one queue instance.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Row {
-    pub job: u64,
     pub user: Name,
     /// Letters such as `r`, `hqw` or `Eqw`.
     pub state: Name,
-    pub submit: Option<Timestamp>,
     pub start: Option<Timestamp>,
     pub slots: u64,
     pub task: Option<u64>,
@@ -64,20 +63,22 @@ pub struct Instance {
     pub queue: Name,
     pub host: Name,
     pub has_reservations: bool,
-    pub values: Vec<Value>,
-    pub rows: Vec<Row>,
+    pub values: Arc<Vec<Value>>,
 }
 
 #[derive(Debug, Default)]
 pub struct Listing {
     pub instances: Vec<Instance>,
-    pub pending: Vec<Row>,
+    /// Each with the position of its queue instance.
+    pub running: Vec<(usize, Job<Row>)>,
+    pub pending: Vec<Job<Row>>,
     pub counts: RecordCounts,
 }
 
 #[derive(Default)]
 struct RowBuilder {
     job: Option<u64>,
+    submit: Option<Timestamp>,
     slots: Option<u64>,
     task_count: Option<u64>,
     row: Row,
@@ -96,7 +97,7 @@ impl RowBuilder {
             "JB_job_number" => self.job = Some(values::number(name, text)?),
             "JB_owner" => self.row.user = text.into(),
             "state" => self.row.state = text.into(),
-            "JB_submission_time" | "JAT_submission_time" => self.row.submit = values::time(name, text)?,
+            "JB_submission_time" | "JAT_submission_time" => self.submit = values::time(name, text)?,
             "JAT_start_time" => self.row.start = values::time(name, text)?,
             "slots" => self.slots = Some(values::number(name, text)?),
             "tasks" => {
@@ -116,12 +117,11 @@ impl RowBuilder {
         Ok(())
     }
 
-    fn finish(self, distinct_requests: &mut HashSet<Arc<JobRequest>>) -> Result<Row, BadRecord> {
+    fn finish(self) -> Result<(u64, Row), BadRecord> {
         self.fault.map_or(Ok(()), Err)?;
         let (job, slots) = self.job.zip(self.slots).ok_or(BadRecord::new("it has no number or no slots"))?;
-        let request = distinct_requests.get(&self.request).cloned().unwrap_or_else(|| Arc::new(self.request));
-        distinct_requests.insert(request.clone());
-        Ok(Row { job, slots, request, task_count: self.task_count.unwrap_or(1), ..self.row })
+        let request = Arc::new(self.request);
+        Ok((job, Row { slots, request, task_count: self.task_count.unwrap_or(1), ..self.row }))
     }
 }
 
@@ -132,7 +132,7 @@ pub fn parse(
 ) -> Result<Listing, SourceError> {
     let (mut listing, mut instance, mut builder) =
         (Listing::default(), Instance::default(), RowBuilder::default());
-    let mut distinct_requests = HashSet::default();
+    let (mut requests, mut rows, mut value_lists, mut values) = <(_, _, _, Vec<_>)>::default();
     xml::read(input, "qstat", &["job_info"], |element| match (element.parent(), element.name()) {
         ("job_list", _) => {
             if let Err(fault) = builder.take_field(element) {
@@ -140,24 +140,29 @@ pub fn parse(
             }
         }
         (parent, "job_list") => {
-            let (job, is_running) = (builder.job, parent == "Queue-List");
-            let taken = take(&mut builder).finish(&mut distinct_requests).and_then(|row| {
-                let rows = if is_running { &mut instance.rows } else { &mut listing.pending };
-                rows.extend(keeps(&row, is_running)?.then_some(row));
+            let (job, submit, is_running) = (builder.job, builder.submit, parent == "Queue-List");
+            let taken = take(&mut builder).finish().and_then(|(number, row)| {
+                let job = keeps(&row, is_running)?.then(|| {
+                    let row = Row { request: shared(&mut requests, row.request), ..row };
+                    Job { number, submit, fields: shared(&mut rows, row) }
+                });
+                match job {
+                    Some(job) if is_running => listing.running.push((listing.instances.len(), job)),
+                    job => listing.pending.extend(job),
+                }
                 Ok(())
             });
             listing.counts.count("a job", || job.map_or("a job".into(), |job| format!("job {job}")), taken);
         }
         ("Queue-List", "name") => (instance.queue, instance.host) = split_instance(element.text),
         ("Queue-List", "slots_resv") => instance.has_reservations = element.text != "0",
-        ("Queue-List", "resource") => instance.values.push(Value {
+        ("Queue-List", "resource") => values.push(Value {
             name: element.attribute("name"),
             dominance: Dominance::parse(&element.attribute("type")),
             text: element.text.into(),
         }),
         (_, "Queue-List") => {
-            instance.values.shrink_to_fit();
-            instance.rows.shrink_to_fit();
+            instance.values = shared(&mut value_lists, take(&mut values));
             listing.instances.push(take(&mut instance));
         }
         _ => {}

@@ -1,15 +1,14 @@
 //! The jobs of one poll: the listing, joined with their details and their master hosts.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use compact_str::ToCompactString;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::DetailCache;
 use crate::model::{Detail, GpuKind, Holding, Live, MAX_DEVICES, Name, NodeCount, Run};
-use crate::scheduler::gridengine::answers::details::JobDetails;
+use crate::scheduler::gridengine::answers::job::Job;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
 use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
@@ -18,9 +17,6 @@ use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted, whole_an
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, QueueSize, RecordCounts};
 use crate::source::SourceError;
-
-/// Details are costly to ask for, and only `qalter` changes them.
-const KEEP_DETAILS_FOR: Duration = Duration::from_secs(300);
 
 /// A running job's slots on one host.
 pub struct Part {
@@ -74,43 +70,13 @@ pub fn unknown_scope(owner: String, resource: &str) -> SourceError {
     SourceError::unusable(cause, scope_remedy(resource))
 }
 
-#[derive(Default)]
-pub struct DetailCache(BTreeMap<u64, (Instant, Arc<JobDetails>)>);
-
-impl DetailCache {
-    fn update(
-        &mut self,
-        client: &Client,
-        config: &GridEngineConfig,
-        jobs: &HashSet<u64>,
-    ) -> Result<(), SourceError> {
-        self.0.retain(|job, _| jobs.contains(job));
-        let is_due = |job: &u64| self.0.get(job).is_none_or(|(at, _)| at.elapsed() > KEEP_DETAILS_FOR);
-        let mut due: Vec<_> = jobs.iter().copied().filter(is_due).collect();
-        if due.is_empty() || client.options.no_job_details {
-            return Ok(());
-        }
-        due.sort_unstable();
-        let details = client.details(&due).map_err(|error| {
-            SourceError::unusable(format!("qstat -j: {error}"), "or set --gridengine.no-job-details")
-        })?;
-        config.observations.note_scopes(details.scopes);
-        let wanted = details.jobs.into_iter().filter(|(job, _)| jobs.contains(job));
-        self.0.extend(wanted.map(|(job, details)| (job, (Instant::now(), Arc::new(details)))));
-        Ok(())
-    }
-}
-
 pub struct Jobs {
     pub config: Arc<GridEngineConfig>,
-    /// Without their rows.
     pub instances: Vec<Instance>,
     pub running: Vec<Running>,
-    pub pending: Vec<Row>,
-    /// In the order of the jobs' numbers.
-    details: Vec<(u64, Arc<JobDetails>)>,
+    pub pending: Vec<Job<Row>>,
+    pub details: DetailCache,
     pub now: Timestamp,
-
     pub counts: RecordCounts,
     /// What keeps the jobs from being counted, though the nodes may still be.
     pub problem: Option<Arc<SourceError>>,
@@ -128,14 +94,14 @@ impl Jobs {
             size.add(is_kept.into());
             Ok(is_kept)
         });
-        let mut listing = size.check(answer)?;
+        let listing = size.check(answer)?;
         let now = client.host.now();
-        let mut running = gather(&mut listing.instances);
+        let mut running = gather(&listing.instances, listing.running);
 
         let has_gpus = |run: &&Running| run.wanted(&config).next().is_some();
         let detailed = running.iter().filter(|run| run.beside_reservation || has_gpus(run));
-        let detailed = detailed.map(|run| run.id.0).chain(listing.pending.iter().map(|row| row.job));
-        let problem = cache.update(client, &config, &detailed.collect()).err();
+        let detailed = detailed.map(|run| run.id.0).chain(listing.pending.iter().map(|job| job.number));
+        let problem = cache.update(client, &config, detailed.collect()).err();
 
         let needs_master = |run: &Running| {
             run.parts.len() > 1 && run.wanted(&config).any(|(.., wanted)| wanted.depends_on_master())
@@ -155,9 +121,8 @@ impl Jobs {
             instances: listing.instances,
             running,
             pending: listing.pending,
-            details: cache.0.iter().map(|(job, (_, details))| (*job, details.clone())).collect(),
+            details: cache.clone(),
             now,
-
             counts: listing.counts,
             problem: None,
         };
@@ -167,7 +132,7 @@ impl Jobs {
 
     fn scope_problem(&self) -> Option<SourceError> {
         let running = self.running.iter().map(|run| (run.id.0, run.slots(), &run.parts[0].request));
-        let pending = self.pending.iter().map(|row| (row.job, row.slots, &row.request));
+        let pending = self.pending.iter().map(|job| (job.number, job.fields.slots, &job.fields.request));
         running.chain(pending).filter(|&(_, slots, _)| slots > 1).find_map(|(job, _, request)| {
             let wanted = gpus_wanted(&self.config, request);
             let unknown = wanted.iter().find(|wanted| wanted.resource.scope.is_none())?;
@@ -175,25 +140,19 @@ impl Jobs {
         })
     }
 
-    /// A job that ended before it could be asked about has none.
-    pub fn details(&self, job: u64) -> JobDetails {
-        let position = self.details.binary_search_by_key(&job, |(job, _)| *job);
-        position.map(|position| JobDetails::clone(&self.details[position].1)).unwrap_or_default()
-    }
-
     pub fn run(&self, running: &Running, kind_on: impl Fn(&Name, &Name) -> Option<GpuKind>) -> Run {
         let ((job, task), master) = (running.id, &running.parts[0]);
-        let details = self.details(job);
+        let Job { submit, fields: details, .. } = self.details.get(job);
         let mut run = Run {
             job_id: job.to_compact_string(),
             live: Live { raw_id: job.to_compact_string(), suspended: running.suspended, ..Live::default() },
             task,
             user: running.user.clone(),
-            account: details.project,
+            account: details.project.clone(),
             partition: master.queue.clone(),
-            reservation: details.reservation,
-            submit: details.submit,
-            eligible: details.submit.max(details.not_before),
+            reservation: details.reservation.clone(),
+            submit: *submit,
+            eligible: details.not_before.max(*submit),
             start: running.start,
             seconds: running.start.map_or(0, |start| values::seconds_between(start, self.now)),
             node_count: NodeCount::Exact(running.parts.len() as u64),
@@ -229,35 +188,33 @@ fn is_of_interest(config: &GridEngineConfig, row: &Row, is_running: bool) -> Res
 }
 
 /// Joins the rows that a parallel job has in each queue instance.
-fn gather(instances: &mut [Instance]) -> Vec<Running> {
+fn gather(instances: &[Instance], rows: Vec<(usize, Job<Row>)>) -> Vec<Running> {
     let mut running = Vec::<Running>::new();
     let (mut runs, mut parts) = (HashMap::default(), HashMap::default());
-    for instance in instances {
-        for row in std::mem::take(&mut instance.rows) {
-            let id = (row.job, row.task);
-            let position = *runs.entry(id).or_insert_with(|| {
-                let (user, start) = (row.user, row.start);
-                running.push(Running {
-                    id,
-                    user,
-                    start,
-                    parts: Vec::with_capacity(1),
-                    beside_reservation: false,
-                    suspended: false,
-                });
-                running.len() - 1
+    for (instance, Job { number, fields: row, .. }) in rows {
+        let Some(instance) = instances.get(instance) else { continue };
+        let id = (number, row.task);
+        let position = *runs.entry(id).or_insert_with(|| {
+            running.push(Running {
+                id,
+                user: row.user.clone(),
+                start: row.start,
+                parts: Vec::with_capacity(1),
+                beside_reservation: false,
+                suspended: false,
             });
-            let run = &mut running[position];
-            run.beside_reservation |= instance.has_reservations;
-            // By its owner, with its queue, or by a load threshold.
-            run.suspended |= row.state.contains(['s', 'S', 'T']);
-            let position = *parts.entry((id, instance.host.clone())).or_insert_with(|| {
-                let (queue, host) = (instance.queue.clone(), instance.host.clone());
-                run.parts.push(Part { queue, host, slots: 0, request: row.request });
-                run.parts.len() - 1
-            });
-            run.parts[position].slots = run.parts[position].slots.saturating_add(row.slots);
-        }
+            running.len() - 1
+        });
+        let run = &mut running[position];
+        run.beside_reservation |= instance.has_reservations;
+        // By its owner, with its queue, or by a load threshold.
+        run.suspended |= row.state.contains(['s', 'S', 'T']);
+        let position = *parts.entry((id, &instance.host)).or_insert_with(|| {
+            let (queue, host) = (instance.queue.clone(), instance.host.clone());
+            run.parts.push(Part { queue, host, slots: 0, request: Arc::clone(&row.request) });
+            run.parts.len() - 1
+        });
+        run.parts[position].slots = run.parts[position].slots.saturating_add(row.slots);
     }
     running
 }

@@ -1,5 +1,6 @@
 //! Turns the answers about a cluster's present state into the model.
 
+mod details;
 mod jobs;
 mod nodes;
 mod pending;
@@ -7,7 +8,8 @@ mod placement;
 mod pools;
 mod reservations;
 
-pub use jobs::{DetailCache, Jobs};
+pub use details::DetailCache;
+pub use jobs::Jobs;
 pub use nodes::Nodes;
 pub use reservations::reservations;
 

@@ -11,7 +11,7 @@ use crate::model::{
     ShareKind, Sharing, Size, TaskIds,
 };
 use crate::scheduler::Context;
-use crate::scheduler::gridengine::answers::details::JobDetails;
+use crate::scheduler::gridengine::answers::job::Job;
 use crate::scheduler::gridengine::answers::qstat::Row;
 use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::environment::{Environment, Rule};
@@ -32,8 +32,8 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
     let is_active = |name: &Name| reservations.iter().any(|known| known.active && known.name == *name);
 
     let mut found = Vec::<Pending>::new();
-    for row in &jobs.pending {
-        let details = jobs.details(row.job);
+    for &Job { number, submit, fields: ref row } in &jobs.pending {
+        let Job { submit: submit_in_details, fields: details, .. } = jobs.details.get(number);
         let reservation = details.reservation.clone();
         let request = known.entry((Arc::as_ptr(&row.request), row.slots, reservation.clone()));
         let Some((request, is_reachable)) = request.or_insert_with(|| requests.of(row, reservation)) else {
@@ -46,13 +46,13 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
             None if !*is_reachable => Reason::Unavailable,
             None => Reason::Resources,
         };
-        let allowed = match reason {
-            Reason::Resources => within_throttle(row, &details, started.entry(row.job).or_default()),
+        let allowed = match (reason, details.most_running_tasks) {
+            (Reason::Resources, Some(most)) => within_throttle(row, most, started.entry(number).or_default()),
             _ => row.task_count,
         };
         let detail = context.pending_detail.then(|| {
             Arc::new(PendingDetail {
-                id: row.job.to_string().into(),
+                id: number.to_string().into(),
                 tasks: TaskIds::parse(&row.task_ids),
                 throttle: details.most_running_tasks,
                 scheduler_reason: row.state.clone(),
@@ -69,7 +69,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
                 reason,
                 priority: 0,
                 tasks,
-                eligible: row.submit.or(details.submit).max(details.not_before),
+                eligible: submit.or(*submit_in_details).max(details.not_before),
                 request: request.clone(),
                 detail: detail.clone(),
             };
@@ -93,9 +93,8 @@ fn reason_by_state(row: &Row) -> Option<Reason> {
 }
 
 /// How many of the row's tasks `qsub -tc` lets start, beside those `counted` already.
-fn within_throttle(row: &Row, details: &JobDetails, counted: &mut u64) -> u64 {
-    let room = details.most_running_tasks.map_or(u64::MAX, |most| most.saturating_sub(*counted));
-    let allowed = row.task_count.min(room);
+fn within_throttle(row: &Row, most: u64, counted: &mut u64) -> u64 {
+    let allowed = row.task_count.min(most.saturating_sub(*counted));
     *counted = counted.saturating_add(allowed);
     allowed
 }

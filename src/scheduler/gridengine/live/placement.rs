@@ -126,7 +126,10 @@ impl Offers {
         // A job with nowhere to go now is still shown under the type of the hosts that it waits for.
         let serving = fit.is_reachable.then(|| queues.iter().map(|queue| feature(QUEUE, queue)).collect());
         let choices = values.into_iter().chain(serving).chain([BTreeSet::from([resource.clone()])]);
-        let either = |names: BTreeSet<Name>| Features::Either(names.into_iter().map(Features::Has).collect());
+        let either = |names: BTreeSet<Name>| match names.first() {
+            Some(only) if names.len() == 1 => Features::Has(only.clone()),
+            _ => Features::Either(names.into_iter().map(Features::Has).collect()),
+        };
         fit.placement = Placement {
             features: Some(Features::All(choices.map(either).collect())),
             only_nodes: (matcher.names_hosts() || hosts.is_empty()).then_some(hosts),

@@ -59,7 +59,7 @@ pub fn by_host<'a>(config: &GridEngineConfig, jobs: &'a Jobs) -> HashMap<&'a Nam
 
 impl HostUse<'_> {
     pub fn pools(&self, config: &GridEngineConfig, host: &ExecHost) -> Result<Vec<Pool>, SourceError> {
-        let shown = host.values.iter().chain(self.instances.iter().flat_map(|instance| &instance.values));
+        let shown = host.values.iter().chain(self.instances.iter().flat_map(|instance| &*instance.values));
         let mut resources: Vec<_> = shown.filter_map(|value| config.resource(&value.name)).collect();
         resources.sort_by(|a, b| a.name.cmp(&b.name));
         resources.dedup_by(|a, b| a.name == b.name);
