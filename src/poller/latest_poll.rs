@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
 
 use super::document::Document;
+use super::pages::Pages;
 use super::published::Published;
 
 #[derive(Default)]
 pub struct LatestPoll {
     latest: watch::Sender<Option<Arc<Published>>>,
+    pages: watch::Sender<Option<Arc<Pages>>>,
     scrapes: AtomicU64,
 }
 
@@ -25,7 +27,18 @@ impl LatestPoll {
         self.latest.subscribe().wait_for(Option::is_some).await.ok()?.clone()
     }
 
-    pub fn publish(&self, published: Published) {
+    /// Waits while the figures of a poll are being computed.
+    pub async fn pages(&self) -> Option<Arc<Pages>> {
+        self.pages.subscribe().wait_for(Option::is_some).await.ok()?.clone()
+    }
+
+    /// Frees the last poll's figures, so that the next ones take their memory. Scrapes are still answered.
+    pub fn drop_pages(&self) {
+        self.pages.send_replace(None);
+    }
+
+    pub fn publish(&self, published: Published, pages: Pages) {
+        self.pages.send_replace(Some(Arc::new(pages)));
         let published = Arc::new(published);
         let old = self.latest.send_replace(Some(Arc::clone(&published)));
         // A scraper that takes no gzip will be back. The old text is freed first, so that the two never add up.

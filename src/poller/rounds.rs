@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::accounting::Accounting;
 use super::counter_store::CounterStore;
 use super::latest_poll::LatestPoll;
+use super::pages::Pages;
 use super::published::Published;
 use super::settings::Settings;
 use super::source_health::SourceHealth;
@@ -170,10 +171,18 @@ impl<'a> Poller<'a> {
                 source_health.fail(problem.clone());
             }
         }
+        self.count_time(now);
+        self.latest_poll.drop_pages();
         let usable =
             |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age, now);
         let ledger = Arc::new(Ledger::new(self.settings.cluster.snapshot(usable), &self.settings.rules));
-        self.count_time(&ledger, now);
+        let [nodes_up, jobs_up] =
+            [Source::Nodes, Source::Jobs].map(|source| self.source_health(source).is_up());
+        self.last = Some(Seen { ledger: Arc::clone(&ledger), at: now, nodes_up, jobs_up });
+        if let Some(counter_store) = &mut self.counter_store {
+            // This creates the series of a kind that is new.
+            counter_store.observe(&ledger, Duration::ZERO, Duration::ZERO);
+        }
         self.save(self.moment(now));
 
         let mut health: Vec<_> =
@@ -199,7 +208,8 @@ impl<'a> Poller<'a> {
             exposition.log_refusals();
             self.refused.clone_from(&exposition.refused);
         }
-        self.latest_poll.publish(Published::new(figures, exposition));
+        let ready = figures.ledger.supply.is_some();
+        self.latest_poll.publish(Published::new(exposition, ready), Pages::new(figures));
 
         let shown = self.moment(now);
         if let Some(counter_store) = &mut self.counter_store {
@@ -212,21 +222,12 @@ impl<'a> Poller<'a> {
     }
 
     /// Only time in which the figures were known counts: not an outage, nor a machine that slept.
-    fn count_time(&mut self, ledger: &Arc<Ledger>, now: Instant) {
-        let (nodes_up, jobs_up) =
-            (self.source_health(Source::Nodes).is_up(), self.source_health(Source::Jobs).is_up());
-        let seen = Seen { ledger: Arc::clone(ledger), at: now, nodes_up, jobs_up };
-        if let Some(counter_store) = &mut self.counter_store {
-            if let Some(last) = &self.last {
-                let elapsed = seen.at - last.at;
-                let is_known = last.nodes_up && elapsed <= self.settings.interval + self.settings.max_age;
-                let counted = |known: bool| if known { elapsed } else { Duration::ZERO };
-                counter_store.observe(&last.ledger, counted(is_known), counted(is_known && last.jobs_up));
-            }
-            // This creates the series of a kind that is new.
-            counter_store.observe(ledger, Duration::ZERO, Duration::ZERO);
-        }
-        self.last = Some(seen);
+    fn count_time(&mut self, now: Instant) {
+        let (Some(last), Some(counter_store)) = (self.last.take(), &mut self.counter_store) else { return };
+        let elapsed = now - last.at;
+        let is_known = last.nodes_up && elapsed <= self.settings.interval + self.settings.max_age;
+        let counted = |known: bool| if known { elapsed } else { Duration::ZERO };
+        counter_store.observe(&last.ledger, counted(is_known), counted(is_known && last.jobs_up));
     }
 
     fn save(&mut self, now: Moment) {

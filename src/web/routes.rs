@@ -9,7 +9,7 @@ use hyper::{Method, StatusCode, header};
 
 use super::reply::{self, Reply};
 use super::{WebError, negotiate};
-use crate::poller::{Document, LatestPoll, Published};
+use crate::poller::{Document, LatestPoll, Pages, Published};
 use crate::view::PageOptions;
 
 /// Half of Prometheus's default scrape timeout.
@@ -70,10 +70,10 @@ impl Routes {
             Route::Healthy => Some(reply::text(StatusCode::OK, "Healthy.")),
             Route::Ready => latest_poll.get().map(|published| readiness(&published)),
             Route::Metrics => metrics(request, latest_poll, gzip).await,
-            Route::Api => rendered(latest_poll, gzip, |published| published.api()).await,
+            Route::Api => rendered(latest_poll, gzip, |pages| pages.api()).await,
             Route::StatusPage => {
                 let page = self.page.clone();
-                rendered(latest_poll, gzip, move |published| published.status_page(&page)).await
+                rendered(latest_poll, gzip, move |pages| pages.status_page(&page)).await
             }
         };
         reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))
@@ -109,10 +109,11 @@ async fn metrics(request: &Parts, latest_poll: &LatestPoll, gzip: bool) -> Optio
 async fn rendered(
     latest_poll: &LatestPoll,
     gzip: bool,
-    render: impl FnOnce(&Published) -> &Document + Send + 'static,
+    render: impl FnOnce(&Pages) -> &Document + Send + 'static,
 ) -> Option<Reply> {
-    let published = first_poll(latest_poll).await?;
-    let reply = tokio::task::spawn_blocking(move || reply::document(render(&published), gzip)).await;
+    first_poll(latest_poll).await?;
+    let pages = latest_poll.pages().await?;
+    let reply = tokio::task::spawn_blocking(move || reply::document(render(&pages), gzip)).await;
     Some(reply.unwrap_or_else(|_| {
         reply::text(StatusCode::INTERNAL_SERVER_ERROR, "Rendering failed; please report the exporter's log.")
     }))
