@@ -86,6 +86,8 @@ pub fn main() -> ExitCode {
     let shared =
         definition.get_arguments().filter(|flag| flag.is_global_set() && is_given(flag.get_id().as_str()));
     flags.given = shared.filter_map(|flag| flag.get_long().map(str::to_owned)).collect();
+    // They take 600 kB, which a server would hold for good.
+    drop((typed, definition));
 
     let command = command.unwrap_or(Command::Serve);
     let log = start_log(&flags, matches!(command, Command::Serve));

@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Index, IndexMut};
 
 use crate::model::State;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ByState([u64; State::ALL.len()]);
 
 impl ByState {

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::fit::{Offer, fit};
+use super::idle_nodes::IdleNodes;
 use super::idle_wanted::Want;
 use super::partitions::Partitions;
 use super::placement::{NodeSet, Places, fits};
@@ -21,10 +22,11 @@ pub type Causes = HashMap<(usize, usize), Cause>;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Question<'a> {
     partition: Option<&'a Name>,
-    gpu_type: Option<&'a Name>,
-    size: Size,
     needs: Needs,
 }
+
+/// The kinds that a job accepts: a type, if it names one, and a size.
+type Kinds<'a> = (Option<&'a Name>, Size);
 
 pub struct CauseFinder<'a> {
     pub nodes: &'a [Node],
@@ -71,33 +73,50 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
+    /// Those kinds of a node that would satisfy `ask`, by their index among its devices.
+    fn fitting(&self, ask: &Ask, position: usize) -> impl Iterator<Item = (usize, ByState)> {
+        let devices = self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices);
+        (devices.enumerate())
+            .filter(|(_, (devices, _))| fits(ask, &devices.kind))
+            .map(|(index, (_, &states))| (index, states))
+    }
+
     pub fn nodes_with_idle(&self, ask: &Ask) -> NodeSet {
         let mut idle = NodeSet::with_capacity(self.nodes.len());
-        let has_idle = |&position: &usize| {
-            let mut kinds = self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices);
-            kinds.any(|(devices, states)| states.idle() > 0 && fits(ask, &devices.kind))
-        };
+        let has_idle = |&position: &usize| self.fitting(ask, position).any(|(_, states)| states.idle() > 0);
         idle.extend((0..self.nodes.len()).filter(has_idle));
         idle
     }
 
     pub fn find(&self, wants: &[Want<'_>]) -> Causes {
+        let mut causes = Causes::default();
         if self.supply.nodes.iter().flat_map(|node| &node.devices).all(|states| states.idle() == 0) {
-            return Causes::default();
+            return causes;
         }
-        let (mut idle, mut causes) = (HashMap::default(), Causes::default());
-        for (question, placements) in self.questions(wants) {
-            let ask = Ask { gpu_type: question.gpu_type.cloned(), size: question.size, count: 0 };
-            let idle = idle.entry(ask.clone()).or_insert_with(|| self.nodes_with_idle(&ask));
-            if !idle.is_clear() {
-                self.answer(question, &placements, (&ask, idle), &mut causes);
+        for ((gpu_type, size), questions) in self.questions(wants) {
+            let ask = Ask { gpu_type: gpu_type.cloned(), size, count: 0 };
+            let mut idle = IdleNodes::new(self.nodes_with_idle(&ask), |position| self.offer(&ask, position));
+            for (Question { partition: name, needs }, placements) in questions {
+                let usable = placements.iter().map(|placement| self.places.nodes_through(name, placement));
+                let partition = self.partition(name);
+                idle.add_jobs(usable, needs.nodes as usize, |offer| fit(&needs, partition, offer));
+            }
+            for (position, cause) in idle.nearest.into_iter().enumerate() {
+                let Some(cause) = cause else { continue };
+                for (index, _) in self.fitting(&ask, position) {
+                    let nearest = causes.entry((position, index)).or_insert(cause);
+                    *nearest = cause.max(*nearest);
+                }
             }
         }
         causes
     }
 
     /// Each node is asked each question once, so the fewer there are the better.
-    fn questions<'w>(&self, wants: &'w [Want<'w>]) -> HashMap<Question<'w>, Vec<&'w Placement>> {
+    fn questions<'w>(
+        &self,
+        wants: &'w [Want<'w>],
+    ) -> HashMap<Kinds<'w>, HashMap<Question<'w>, Vec<&'w Placement>>> {
         let plans = self.queue.plans.values().chain(self.queue.hidden_plans.values()).copied();
         let times = self.deadlines.values().map(|deadline| deadline.time).chain(plans);
         let mut bounds: Vec<u32> = times
@@ -107,7 +126,7 @@ impl<'a> CauseFinder<'a> {
         bounds.sort_unstable();
 
         // Of jobs that differ only in the amount of memory, the least gets furthest.
-        let mut least = HashMap::<(Question<'w>, &'w Placement), Option<Memory>>::default();
+        let mut least = HashMap::<(Kinds<'w>, Question<'w>, &'w Placement), Option<Memory>>::default();
         for want in wants {
             let (request, names) = (want.request, &want.request.placement.partitions);
             for partition in want.closed.routes(names) {
@@ -123,16 +142,16 @@ impl<'a> CauseFinder<'a> {
                     Memory::PerNodeOrCpu(_) => Memory::PerNodeOrCpu(0),
                     Memory::PerNodeOrDefault { .. } | Memory::WholeNode => memory,
                 });
-                let question =
-                    Question { partition, gpu_type: want.ask.gpu_type.as_ref(), size: want.ask.size, needs };
-                let kept = least.entry((question, &request.placement)).or_insert(memory);
+                let kinds = (want.ask.gpu_type.as_ref(), want.ask.size);
+                let kept =
+                    least.entry((kinds, Question { partition, needs }, &request.placement)).or_insert(memory);
                 *kept = memory.min(*kept);
             }
         }
-        let mut questions = HashMap::<_, Vec<_>>::default();
-        for ((question, placement), memory) in least {
-            let needs = Needs { memory, ..question.needs };
-            questions.entry(Question { needs, ..question }).or_default().push(placement);
+        let mut questions = HashMap::<_, HashMap<_, Vec<_>>>::default();
+        for ((kinds, mut question, placement), memory) in least {
+            question.needs.memory = memory;
+            questions.entry(kinds).or_default().entry(question).or_default().push(placement);
         }
         questions
     }
@@ -204,54 +223,6 @@ impl<'a> CauseFinder<'a> {
         }
     }
 
-    fn answer(
-        &self,
-        question: Question<'_>,
-        placements: &[&Placement],
-        (ask, idle): (&Ask, &NodeSet),
-        causes: &mut Causes,
-    ) {
-        let none = || NodeSet::with_capacity(self.nodes.len());
-        let kinds = |position: usize| {
-            let devices =
-                self.nodes[position].devices.iter().zip(&self.supply.nodes[position].devices).enumerate();
-            devices
-                .filter(|(_, (devices, _))| fits(ask, &devices.kind))
-                .map(|(index, (_, &states))| (index, states))
-        };
-        let mut verdicts = HashMap::<usize, Cause>::default();
-        let mut asked = none();
-        // From `Fragmented` on: the nodes that get that far, and those that are wanted by a job that does.
-        let mut levels: Vec<_> =
-            Cause::ALL[Cause::Fragmented as usize..].iter().map(|&cause| (cause, none(), none())).collect();
-
-        for placement in placements {
-            let usable = &self.places.nodes_through(question.partition, placement) & idle;
-            for position in usable.difference(&asked) {
-                let mut devices = ByState::default();
-                kinds(position).for_each(|(_, states)| devices += states);
-                let cause = self.fit(question, position, devices);
-                verdicts.insert(position, cause);
-                levels.iter_mut().filter(|level| level.0 <= cause).for_each(|level| level.1.insert(position));
-            }
-            asked.union_with(&usable);
-            let has_enough =
-                |reached: &NodeSet| reached.intersection_count(&usable) >= question.needs.nodes as usize;
-            let furthest = levels.iter().rposition(|(_, reached, _)| has_enough(reached)).unwrap_or(0);
-            levels[furthest].2.union_with(&usable);
-        }
-        for (position, on_node) in verdicts {
-            let across = levels
-                .iter()
-                .rfind(|(.., wanted)| wanted.contains(position))
-                .map_or(on_node, |level| level.0);
-            for (index, _) in kinds(position) {
-                let nearest = causes.entry((position, index)).or_insert(Cause::Exclusive);
-                *nearest = on_node.min(across).max(*nearest);
-            }
-        }
-    }
-
     /// From when the node may have a plan that the scheduler does not show.
     pub fn hidden_plan(&self, node: &Node) -> Option<Timestamp> {
         let partitions = || node.partitions.iter().flatten();
@@ -263,16 +234,16 @@ impl<'a> CauseFinder<'a> {
         partitions().filter_map(|name| self.queue.hidden_plans.get(name)).min().copied()
     }
 
-    fn fit(&self, question: Question<'_>, position: usize, devices: ByState) -> Cause {
-        let node = &self.nodes[position];
-        let offer = Offer {
-            room: &self.supply.room(position, node),
+    fn offer(&self, ask: &Ask, position: usize) -> Offer {
+        let (node, mut devices) = (&self.nodes[position], ByState::default());
+        self.fitting(ask, position).for_each(|(_, states)| devices += states);
+        Offer {
+            room: self.supply.room(position, node),
             devices,
             reserved_from: self.deadlines.get(node.name.as_str()).map(|deadline| deadline.time),
             planned_from: self.queue.plans.get(&node.name).copied(),
             maybe_planned_from: self.hidden_plan(node),
             now: self.queue.time,
-        };
-        fit(&question.needs, self.partition(question.partition), &offer)
+        }
     }
 }

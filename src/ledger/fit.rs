@@ -9,8 +9,9 @@ use crate::model::{Cause, Memory, Needs, Partition, Sharing, State, Stranded};
 const MEMORY_PER_GPU_MIB: u64 = 1024;
 
 /// One node that is in service, as it is now.
-pub struct Offer<'a> {
-    pub room: &'a Room,
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Offer {
+    pub room: Room,
     /// Those of the kinds that the job accepts.
     pub devices: ByState,
     /// When its next reservation starts.
@@ -23,8 +24,8 @@ pub struct Offer<'a> {
 }
 
 /// The first cause that keeps a job of the partition off the node. The job's other nodes are not looked at.
-pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer<'_>) -> Cause {
-    let room = offer.room;
+pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer) -> Cause {
+    let room = &offer.room;
     match jobs_that_fit(needs, partition, room) {
         (0, Stranded::Cpus) => return Cause::Cpus,
         (0, Stranded::Memory) => return Cause::Memory,

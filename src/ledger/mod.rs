@@ -11,6 +11,7 @@ mod demand;
 mod distinct;
 mod fit;
 mod holdings;
+mod idle_nodes;
 mod idle_wanted;
 mod node_states;
 mod partitions;

@@ -8,7 +8,7 @@ use super::reserved::ReservedOnNode;
 use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
 
 /// The API has it too, so that `free --from` judges a job as the exporter would.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Room {
     /// Outside reservations. `None` where the scheduler sets no limit, or does not tell.
@@ -28,7 +28,7 @@ pub struct Room {
 }
 
 /// The jobs of one partition on one node.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PartitionJobs {
     pub partition: Name,
     pub cpus: u64,

@@ -9,12 +9,14 @@ pub mod gridengine;
 pub mod log_files;
 pub mod lsf;
 mod records;
+mod shared;
 pub mod slurm;
 
 pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, Taken};
+use shared::shared;
 
 /// Every scheduler, as its own flags configure it.
 #[derive(Debug, Clone, Default, clap::Args)]

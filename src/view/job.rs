@@ -56,7 +56,7 @@ impl Job {
             room = room.without(None, held.cpus, held.memory_mib);
         }
         let offer = Offer {
-            room: &room,
+            room,
             devices,
             reserved_from: node.free_until.map(|deadline| deadline.time),
             planned_from: node.planned_from,

@@ -90,7 +90,7 @@ impl<'a> Candidate<'a> {
 
     pub(super) fn fit(&self, needs: &Needs, partition: &Partition) -> Cause {
         let offer = Offer {
-            room: &self.room,
+            room: self.room.clone(),
             devices: self.devices,
             reserved_from: self.deadline.map(|deadline| deadline.time),
             planned_from: self.plan.map(|(time, _)| time),

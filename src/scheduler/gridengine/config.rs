@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::answers::qconf::{Complex, Totals};
 use super::answers::qhost::{Dominance, ExecHost, Hosts};
 use super::environment::Environment;
+use super::host_kinds::HostKinds;
 use super::observations::Observations;
 use super::options::GridEngineOptions;
 use super::resource::{self, Resource, Role, TYPE_NAMES, Wanted};
@@ -23,9 +24,8 @@ pub struct GridEngineConfig {
     others: Option<HashSet<Name>>,
     type_resource: Option<Name>,
     type_names: TypeNames,
-    /// The kind of device behind each resource on each host, and on all hosts where they agree.
-    kinds: HashMap<(Name, Name), GpuKind>,
-    sole_kinds: HashMap<Name, Option<GpuKind>>,
+    /// As the hosts are today.
+    pub kinds: HostKinds,
     pub totals: Totals,
     pub environments: HashMap<Name, Environment>,
     pub slots_per_node: Option<NonZeroU64>,
@@ -45,8 +45,7 @@ impl GridEngineConfig {
             others: options.resources.is_empty().then(HashSet::default),
             type_resource: options.type_resource.clone(),
             type_names,
-            kinds: HashMap::default(),
-            sole_kinds: HashMap::default(),
+            kinds: HostKinds::default(),
             totals: Totals::default(),
             environments: rules
                 .map(|(name, rule)| {
@@ -101,7 +100,7 @@ impl GridEngineConfig {
 
     /// To be called after the totals are in.
     pub fn add_hosts(&mut self, hosts: &Hosts) {
-        let values = || hosts.hosts.iter().flat_map(|host| &host.values);
+        let values = || hosts.hosts.iter().flat_map(|host| host.values.iter());
         for value in values().filter(|value| value.dominance == Dominance::HostConsumable) {
             if let Some(found) = self.resource(&value.name).filter(|found| !found.confirmed) {
                 self.resources.push(Resource { confirmed: true, ..found });
@@ -123,12 +122,9 @@ impl GridEngineConfig {
             others.extend(fixed.map(|value| value.name.clone()));
         }
         for host in &hosts.hosts {
-            for resource in self.resources.iter().filter(|resource| host.value(&resource.name).is_some()) {
-                let kind = self.kind_on(host, resource);
-                let sole = self.sole_kinds.entry(resource.name.clone()).or_insert_with(|| Some(kind.clone()));
-                sole.take_if(|sole| *sole != kind);
-                self.kinds.insert((host.name.clone(), resource.name.clone()), kind);
-            }
+            let resources = self.resources.iter().filter(|resource| host.value(&resource.name).is_some());
+            let kinds = resources.map(|resource| (resource.name.clone(), self.kind_on(host, resource)));
+            self.kinds.insert(&host.name, kinds.collect());
         }
     }
 
@@ -207,16 +203,6 @@ impl GridEngineConfig {
 
     pub fn kind_of_model(&self, resource: &Resource, model: &str) -> GpuKind {
         resource.mig_kind().unwrap_or_else(|| self.type_names.kind(model))
-    }
-
-    /// `None` unless the host has the resource today.
-    pub fn kind_today(&self, host: &str, resource: &Resource) -> Option<GpuKind> {
-        self.kinds.get(&(host.into(), resource.name.clone())).cloned()
-    }
-
-    /// `None` unless all hosts that have the resource have the same kind.
-    pub fn sole_kind(&self, resource: &Resource) -> Option<GpuKind> {
-        self.sole_kinds.get(&resource.name)?.clone()
     }
 }
 

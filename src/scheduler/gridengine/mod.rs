@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod connection;
 mod environment;
+mod host_kinds;
 mod live;
 mod observations;
 mod options;

@@ -39,7 +39,7 @@ impl Evidence<'_> {
         let (config, record) = (self.config, self.record);
         let mut all_wanted = config.wanted(category::requests(&record.category))?;
         for resource in
-            config.defaults().filter(|resource| config.kind_today(&record.hostname, resource).is_some())
+            config.defaults().filter(|resource| config.kinds.get(&record.hostname, &resource.name).is_some())
         {
             if all_wanted.iter().all(|wanted| wanted.resource.name != resource.name) {
                 all_wanted.push(Wanted::by_default(resource));
@@ -95,11 +95,11 @@ impl Evidence<'_> {
         if let Some((.., model)) = asked {
             return config.kind_of_model(resource, model);
         }
-        let mut kinds = hosts.unwrap_or_default().iter().map(|host| config.kind_today(host, resource));
+        let mut kinds = hosts.unwrap_or_default().iter().map(|host| config.kinds.get(host, &resource.name));
         let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
         // Today's hosts say nothing of a run on one that has been retired.
-        let is_current = config.kind_today(&self.record.hostname, resource).is_some();
-        let known = common.or_else(|| config.sole_kind(resource).filter(|_| is_current));
+        let is_current = config.kinds.get(&self.record.hostname, &resource.name).is_some();
+        let known = common.or_else(|| config.kinds.sole(&resource.name).filter(|_| is_current));
         known.unwrap_or_else(|| resource.kind_without_host())
     }
 }

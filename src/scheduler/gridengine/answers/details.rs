@@ -6,11 +6,12 @@ use std::mem::take;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::job::{Job, shared};
+use super::job::Job;
 use super::xml;
 use crate::model::Name;
 use crate::scheduler::gridengine::resource::Scope;
 use crate::scheduler::gridengine::values;
+use crate::scheduler::shared;
 use crate::source::SourceError;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -2,11 +2,13 @@
 
 use std::io::BufRead;
 use std::mem::take;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 
 use super::xml;
 use crate::model::Name;
+use crate::scheduler::shared;
 use crate::source::SourceError;
 
 /// The level whose figure is the tightest, and so the only one shown.
@@ -40,7 +42,7 @@ pub struct Value {
     pub text: Name,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostQueue {
     pub name: Name,
     /// Letters such as `d` or `au`; empty while it takes jobs.
@@ -76,8 +78,8 @@ impl HostQueue {
 #[derive(Debug, Default)]
 pub struct ExecHost {
     pub name: Name,
-    pub values: Vec<Value>,
-    pub queues: Vec<HostQueue>,
+    pub values: Arc<Vec<Value>>,
+    pub queues: Arc<Vec<HostQueue>>,
 }
 
 impl ExecHost {
@@ -96,14 +98,15 @@ pub struct Hosts {
 /// Reads `<resourcevalue name='gpu' dominance='hc'>3.000000</resourcevalue>`. Of the many load
 /// values, only those that `keeps_sensor` chooses are kept.
 pub fn parse(input: &mut dyn BufRead, keeps_sensor: impl Fn(&str) -> bool) -> Result<Hosts, SourceError> {
-    let (mut found, mut host, mut queue) = (Hosts::default(), ExecHost::default(), HostQueue::default());
-    let mut names = HashSet::default();
+    let (mut found, mut queue, mut values, mut queues) =
+        (Hosts::default(), HostQueue::default(), Vec::new(), Vec::new());
+    let (mut names, mut value_lists, mut queue_lists) = <(HashSet<_>, _, _)>::default();
     xml::read(input, "qhost", &["qhost"], |element| match element.name() {
         "resourcevalue" => {
             let (name, dominance) =
                 (element.attribute("name"), Dominance::parse(&element.attribute("dominance")));
             if dominance != Dominance::HostSensor || keeps_sensor(&name) {
-                host.values.push(Value { name, dominance, text: element.text.into() });
+                values.push(Value { name, dominance, text: element.text.into() });
             }
         }
         "queuevalue" => match element.attribute("name").as_str() {
@@ -113,15 +116,17 @@ pub fn parse(input: &mut dyn BufRead, keeps_sensor: impl Fn(&str) -> bool) -> Re
             "slots_resv" => queue.slots_reserved = element.text.parse().unwrap_or(0),
             _ => {}
         },
-        "queue" => host.queues.push(HostQueue { name: element.attribute("name"), ..take(&mut queue) }),
+        "queue" => queues.push(HostQueue { name: element.attribute("name"), ..take(&mut queue) }),
         "host" => {
-            host.values.shrink_to_fit();
-            host.queues.shrink_to_fit();
-            let host = ExecHost { name: element.attribute("name"), ..take(&mut host) };
+            let host = ExecHost {
+                name: element.attribute("name"),
+                values: shared(&mut value_lists, take(&mut values)),
+                queues: shared(&mut queue_lists, take(&mut queues)),
+            };
             if host.name == "global" {
                 let pools =
-                    host.values.into_iter().filter(|value| value.dominance == Dominance::ClusterConsumable);
-                found.cluster_pools.extend(pools.map(|value| value.name));
+                    host.values.iter().filter(|value| value.dominance == Dominance::ClusterConsumable);
+                found.cluster_pools.extend(pools.map(|value| value.name.clone()));
             } else if names.insert(host.name.clone()) {
                 found.hosts.push(host);
             }

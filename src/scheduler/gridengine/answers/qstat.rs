@@ -7,14 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::job::{Job, shared};
+use super::job::Job;
 use super::qhost::{Dominance, Value};
 use super::xml::{self, Element};
 use crate::model::Name;
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, RecordCounts};
+use crate::scheduler::{BadRecord, RecordCounts, shared};
 use crate::source::SourceError;
 
 /// What a job asks for. Shared, because a long queue has few distinct ones.

@@ -7,11 +7,12 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::DetailCache;
-use crate::model::{Detail, GpuKind, Holding, Live, MAX_DEVICES, Name, NodeCount, Run};
+use crate::model::{Detail, Holding, Live, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::gridengine::answers::job::Job;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
 use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
+use crate::scheduler::gridengine::host_kinds::HostKinds;
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
@@ -140,7 +141,7 @@ impl Jobs {
         })
     }
 
-    pub fn run(&self, running: &Running, kind_on: impl Fn(&Name, &Name) -> Option<GpuKind>) -> Run {
+    pub fn run(&self, running: &Running, kinds: &HostKinds, keeps_holdings: bool) -> Run {
         let ((job, task), master) = (running.id, &running.parts[0]);
         let Job { submit, fields: details, .. } = self.details.get(job);
         let mut run = Run {
@@ -166,9 +167,9 @@ impl Jobs {
         };
         let mut held = RunGpus::default();
         for (part, resource, amount) in running.charges(&self.config) {
-            let kind = kind_on(&part.host, &resource.name);
+            let kind = kinds.get(&part.host, &resource.name);
             held.add(kind.unwrap_or_else(|| resource.kind_without_host()), amount);
-            let (whole, hundredths) = whole_and_hundredths(amount);
+            let (whole, hundredths) = if keeps_holdings { whole_and_hundredths(amount) } else { (0, 0) };
             let holding = |count, in_part| Holding { node: part.host.clone(), count, indices: None, in_part };
             run.live.holdings.extend((whole > 0).then(|| holding(whole, false)));
             run.live.holdings.extend((hundredths > 0).then(|| holding(1, true)));

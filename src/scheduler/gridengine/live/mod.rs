@@ -21,7 +21,7 @@ pub fn queue(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context: 
         running: jobs
             .running
             .iter()
-            .map(|running| jobs.run(running, |host, resource| nodes.kind(host, resource)))
+            .map(|running| jobs.run(running, &nodes.kinds, context.wants_holdings))
             .collect(),
         pending: pending::pending(jobs, nodes, reservations, context),
         time: Some(jobs.now),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::jobs::Jobs;
 use super::placement::Offers;
@@ -11,6 +11,7 @@ use super::pools::{self, HostUse, Pool, SLACK};
 use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
 use crate::scheduler::gridengine::config::GridEngineConfig;
+use crate::scheduler::gridengine::host_kinds::HostKinds;
 use crate::scheduler::gridengine::resource::{Resource, Scope};
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, RecordCounts};
@@ -22,8 +23,7 @@ const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_fr
 pub struct Nodes {
     pub inventory: Arc<Inventory>,
     pub(super) offers: Offers,
-    /// By host and resource.
-    kinds: HashMap<(Name, Name), GpuKind>,
+    pub(super) kinds: HostKinds,
     pub disagreements: HashSet<(Name, Name)>,
     /// What the administrator should know about the choice of resources.
     pub notices: Vec<String>,
@@ -34,7 +34,7 @@ impl Nodes {
     pub fn new(config: &GridEngineConfig, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
         let (uses, idle) = (pools::by_host(config, jobs), HostUse::default());
         let (mut nodes, mut offers, mut counts) = (Vec::new(), Offers::default(), RecordCounts::default());
-        let (mut kinds, mut disagreements) = (HashMap::default(), HashSet::default());
+        let (mut kinds, mut disagreements) = (HostKinds::default(), HashSet::default());
         let (mut counted, mut overlap) = (BTreeMap::new(), None);
         for host in &hosts.hosts {
             let host_use = uses.get(&host.name).unwrap_or(&idle);
@@ -51,17 +51,17 @@ impl Nodes {
                 closed: host_use.is_held_exclusively.then_some(crate::model::Stranded::Exclusive),
                 ..bare_node(host)
             };
-            let mut offered = Vec::new();
+            let (mut offered, mut on_host) = (Vec::new(), Vec::new());
             for pool in &pools {
-                let (key, kind) =
-                    ((host.name.clone(), pool.resource.name.clone()), config.kind_on(host, &pool.resource));
-                disagreements.extend(pool.disagrees.then(|| key.clone()));
-                kinds.insert(key, kind.clone());
+                let kind = config.kind_on(host, &pool.resource);
+                disagreements.extend(pool.disagrees.then(|| (host.name.clone(), pool.resource.name.clone())));
+                on_host.push((pool.resource.name.clone(), kind.clone()));
                 counted.entry(pool.resource.name.clone()).or_insert_with(|| describe(&pool.resource));
                 if add_devices(&mut node, &kind, pool) {
                     offered.push((pool.resource.name.clone(), kind));
                 }
             }
+            kinds.insert(&host.name, on_host);
             if let [first, second, ..] =
                 offered.iter().filter(|(_, kind)| kind.mig.is_none()).collect::<Vec<_>>()[..]
             {
@@ -82,10 +82,6 @@ impl Nodes {
             Inventory { nodes, partitions: Vec::new(), scheduler_version: config.version.clone() };
         let notices = [counted].into_iter().chain(overlap).collect();
         Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, counts })
-    }
-
-    pub fn kind(&self, host: &Name, resource: &Name) -> Option<GpuKind> {
-        self.kinds.get(&(host.clone(), resource.clone())).cloned()
     }
 }
 

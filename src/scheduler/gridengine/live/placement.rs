@@ -65,7 +65,7 @@ impl Offers {
         resources: &[(Name, GpuKind)],
     ) -> Vec<Name> {
         let mut values = Vec::new();
-        for value in &host.values {
+        for value in host.values.iter() {
             let (amount, is_fixed) = (values::amount(&value.text), value.dominance == Dominance::HostFixed);
             // Other numbers are compared with an operator that only `qconf` knows, so they narrow nothing.
             if config.is_type_resource(&value.name) || (is_fixed && amount.is_none()) {

@@ -50,7 +50,7 @@ fn reservation(
         }
         gpus.extend(by_host.iter().map(|(host, &slots)| ReservedGpus {
             node: Some(host.clone()),
-            gpu_type: config.kind_today(host, &wanted.resource).map(|kind| kind.gpu_type),
+            gpu_type: config.kinds.get(host, &wanted.resource.name).map(|kind| kind.gpu_type),
             count: (wanted.on_host(slots as f64, Some(host) == master.as_ref(), None) - SLACK).ceil() as u64,
         }));
     }

@@ -1,12 +1,14 @@
 //! The tables of `bhosts -gpu` and `lshosts -gpu`, in which a host is named only on its first row.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::io::BufRead;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use crate::model::Name;
-use crate::scheduler::{BadRecord, RecordCounts};
+use crate::scheduler::{BadRecord, RecordCounts, shared};
 use crate::source::{Lines, SourceError};
 
 /// A longer list is not shared, as it would be copied each time that its host comes back.
@@ -47,7 +49,7 @@ pub struct CardsBuilder<T> {
 
 impl<T> Default for CardsBuilder<T> {
     fn default() -> Self {
-        Self { hosts: ByCard::new(), distinct: HashSet::new(), last_host: Name::default() }
+        Self { hosts: ByCard::new(), distinct: HashSet::default(), last_host: Name::default() }
     }
 }
 
@@ -58,8 +60,7 @@ impl<T: Clone + Eq + Hash> CardsBuilder<T> {
             let host = std::mem::replace(&mut self.last_host, row.host.clone());
 
             if let Some(cards) = self.hosts.get_mut(&host).filter(|cards| cards.len() <= MOST_SHARED) {
-                *cards = Arc::clone(self.distinct.get(cards).unwrap_or(cards));
-                self.distinct.insert(Arc::clone(cards));
+                *cards = shared(&mut self.distinct, Arc::clone(cards));
             }
         }
         Arc::make_mut(self.hosts.entry(row.host.clone()).or_default()).insert(index, card);

@@ -1,0 +1,33 @@
+//! The kind of device behind each resource on each host.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::{GpuKind, Name};
+use crate::scheduler::shared;
+
+type ByResource = Vec<(Name, GpuKind)>;
+
+#[derive(Debug, Default)]
+pub struct HostKinds {
+    by_host: HashMap<Name, Arc<ByResource>>,
+    distinct: HashSet<Arc<ByResource>>,
+}
+
+impl HostKinds {
+    pub fn insert(&mut self, host: &Name, kinds: ByResource) {
+        self.by_host.insert(host.clone(), shared(&mut self.distinct, kinds));
+    }
+
+    pub fn get(&self, host: &str, resource: &str) -> Option<GpuKind> {
+        self.by_host.get(host)?.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind.clone())
+    }
+
+    /// `None` unless all hosts that have the resource have the same kind.
+    pub fn sole(&self, resource: &str) -> Option<GpuKind> {
+        let all = self.distinct.iter().flat_map(|kinds| kinds.iter());
+        let mut kinds = all.filter(|(name, _)| name == resource).map(|(_, kind)| kind);
+        kinds.next().filter(|&first| kinds.all(|kind| kind == first)).cloned()
+    }
+}
