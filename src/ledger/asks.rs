@@ -1,6 +1,7 @@
 //! How many devices a request counts for, and under which kinds.
 
-use super::placement::{NodeSet, Places, Shape, fits};
+use super::node_set::NodeSet;
+use super::placement::{Places, Shape, fits};
 use crate::model::{Ask, GpuKind, MigProfile, Name, Request, Sharing, Size};
 
 /// What one task counts for, each part with the kind that it is shown under.

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use super::fit::{Offer, fit};
 use super::idle_nodes::IdleNodes;
 use super::idle_wanted::Want;
+use super::node_set::NodeSet;
 use super::partitions::Partitions;
-use super::placement::{NodeSet, Places, fits};
+use super::placement::{Places, fits};
 use super::{ByState, Supply, reserved};
 use crate::model::{
     Ask, Cause, Deadline, Memory, Name, Needs, Node, Partition, Placement, Queue, Request, Size, Snapshot,
@@ -84,7 +85,7 @@ impl<'a> CauseFinder<'a> {
     pub fn nodes_with_idle(&self, ask: &Ask) -> NodeSet {
         let mut idle = NodeSet::with_capacity(self.nodes.len());
         let has_idle = |&position: &usize| self.fitting(ask, position).any(|(_, states)| states.idle() > 0);
-        idle.extend((0..self.nodes.len()).filter(has_idle));
+        idle.extend(self.places.nodes_with(ask).ones().filter(has_idle));
         idle
     }
 
@@ -127,6 +128,7 @@ impl<'a> CauseFinder<'a> {
 
         // Of jobs that differ only in the amount of memory, the least gets furthest.
         let mut least = HashMap::<(Kinds<'w>, Question<'w>, &'w Placement), Option<Memory>>::default();
+        least.reserve(wants.len());
         for want in wants {
             let (request, names) = (want.request, &want.request.placement.partitions);
             for partition in want.closed.routes(names) {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::fit::Offer;
-use super::placement::NodeSet;
+use super::node_set::{NodeSet, SparseNodeSet};
 use crate::model::Cause;
 
 pub struct IdleNodes {
@@ -48,18 +48,18 @@ impl IdleNodes {
 
         for mut usable in usable_nodes {
             usable.intersect_with(&self.nodes);
+            let usable = SparseNodeSet::from(&usable);
             if !levels.is_empty() {
                 for position in usable.difference(&asked) {
                     let cause = cause_on(position);
                     let reached = levels.iter_mut().take_while(|level| level.0 <= cause);
                     reached.for_each(|level| level.1.insert(position));
                 }
-                let has_enough =
-                    |reached: &NodeSet| reached.intersection(&usable).nth(node_count - 1).is_some();
+                let has_enough = |reached: &NodeSet| usable.count_in(reached) >= node_count;
                 let further = levels[1..].iter().take_while(|(_, reached, _)| has_enough(reached)).count();
-                levels[further].2.union_with(&usable);
+                usable.add_to(&mut levels[further].2);
             }
-            asked.union_with(&usable);
+            usable.add_to(&mut asked);
         }
         for position in asked.ones() {
             let on_node = cause_on(position);

@@ -3,12 +3,12 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use fixedbitset::Block;
 use foldhash::HashMap;
 
 use super::causes::Causes;
+use super::node_set::{NodeSet, SparseNodeSet};
 use super::node_states::take;
-use super::placement::{NodeSet, Places, fits};
+use super::placement::{Places, fits};
 use super::runnable::Closed;
 use super::{ByState, Supply, add};
 use crate::model::{Ask, Cause, Devices, GpuKind, Node, Request, State};
@@ -41,30 +41,19 @@ struct Pool<'a> {
     matched: [u64; Cause::ALL.len()],
 }
 
-/// The words of a set that have nodes in them, by index. A narrow request has few, however large the cluster.
-fn words(nodes: &NodeSet) -> Vec<(usize, Block)> {
-    nodes.as_slice().iter().copied().enumerate().filter(|&(_, word)| word != 0).collect()
-}
-
 impl Pool<'_> {
     /// Takes from `wanted` what it can match on the `usable` nodes.
-    fn serve(&mut self, wanted: &mut u64, usable: &[(usize, Block)]) {
-        for words in self.nodes.iter_mut().map(NodeSet::as_mut_slice) {
-            for &(index, usable) in usable {
-                while words[index] & usable != 0 {
-                    let bit = (words[index] & usable).trailing_zeros();
-                    let position = index * Block::BITS as usize + bit as usize;
-                    let (left, cause) = self.left.entry(position).or_insert((0, Cause::Unknown));
-                    let taken = take(wanted, *left);
-                    *left -= taken;
-                    self.matched[*cause as usize] = self.matched[*cause as usize].saturating_add(taken);
-                    if *left > 0 {
-                        return;
-                    }
-                    self.left.remove(&position);
-                    words[index] &= !(1 << bit);
-                }
-            }
+    fn serve(&mut self, wanted: &mut u64, usable: &SparseNodeSet) {
+        let mut uses_up = |position| {
+            let (left, cause) = self.left.entry(position).or_insert((0, Cause::Unknown));
+            let taken = take(wanted, *left);
+            *left -= taken;
+            self.matched[*cause as usize] = self.matched[*cause as usize].saturating_add(taken);
+            *left == 0 && self.left.remove(&position).is_some()
+        };
+        let [fitting, others] = &mut self.nodes;
+        if usable.take_from(fitting, &mut uses_up) {
+            usable.take_from(others, uses_up);
         }
     }
 }
@@ -83,7 +72,9 @@ impl IdleWanted {
             // It is made again, as keeping a set for each request takes too much memory.
             let placement = &want.request.placement;
             let usable = LazyCell::new(|| {
-                words(&places.nodes_through(want.closed.others(&placement.partitions), placement))
+                SparseNodeSet::from(
+                    &places.nodes_through(want.closed.others(&placement.partitions), placement),
+                )
             });
             let mut wanted = want.ask.count;
             for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {

@@ -2,58 +2,19 @@
 
 use std::hash::Hash;
 
-use fixedbitset::FixedBitSet;
 use foldhash::{HashMap, HashSet};
 
 use super::Types;
+use super::node_set::{NodeSet, SparseNodeSet};
 use crate::model::{Ask, Features, GpuKind, Inventory, Name, Node, Placement, Reservation, Size};
 
-pub type NodeSet = FixedBitSet;
+/// The nodes that share a property.
+type Group = SparseNodeSet;
 
-/// The nodes that share a property. Small groups stay lists, as a cluster can have a feature for each node.
-enum Group {
-    Few(Vec<usize>),
-    Many(NodeSet),
-}
-
-impl Group {
-    fn add_to(&self, set: &mut NodeSet) {
-        match self {
-            Self::Few(positions) => set.extend(positions.iter().copied()),
-            Self::Many(nodes) => set.union_with(nodes),
-        }
-    }
-
-    fn meets(&self, set: &NodeSet) -> bool {
-        match self {
-            Self::Few(positions) => positions.iter().any(|&position| set.contains(position)),
-            Self::Many(nodes) => !nodes.is_disjoint(set),
-        }
-    }
-
-    /// How many of its nodes are in `set`.
-    fn count_in(&self, set: &NodeSet) -> usize {
-        match self {
-            Self::Few(positions) => positions.iter().filter(|&&position| set.contains(position)).count(),
-            Self::Many(nodes) => nodes.intersection_count(set),
-        }
-    }
-}
-
-fn groups<K: Hash + Eq>(node_count: usize, members: impl Iterator<Item = (K, usize)>) -> HashMap<K, Group> {
-    let mut lists = HashMap::<K, Vec<usize>>::default();
-    for (key, position) in members {
-        lists.entry(key).or_default().push(position);
-    }
-    let group = |positions: Vec<usize>| {
-        if positions.len() * 256 < node_count {
-            return Group::Few(positions);
-        }
-        let mut nodes = NodeSet::with_capacity(node_count);
-        nodes.extend(positions);
-        Group::Many(nodes)
-    };
-    lists.into_iter().map(|(key, positions)| (key, group(positions))).collect()
+fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, Group> {
+    let mut groups = HashMap::<K, Group>::default();
+    members.for_each(|(key, position)| groups.entry(key).or_default().push(position));
+    groups
 }
 
 /// The devices of a node, by kind and number.
@@ -90,7 +51,7 @@ pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
 
 impl<'a> Places<'a> {
     pub fn new(inventory: &'a Inventory, types: &'a Types<'a>, reservations: &'a [Reservation]) -> Self {
-        let (nodes, count) = (inventory.nodes.as_slice(), inventory.nodes.len());
+        let nodes = inventory.nodes.as_slice();
         let each = || nodes.iter().enumerate();
         let partitions = each().flat_map(|(position, node)| {
             let named = node.partitions.iter().flatten().map(|name| Some(name.as_str()));
@@ -106,7 +67,7 @@ impl<'a> Places<'a> {
                 .iter()
                 .filter_map(|name| Some((reservation.name.as_str(), types.position(name)?)))
         });
-        let mut by_kind = Vec::from_iter(groups(count, kinds));
+        let mut by_kind = Vec::from_iter(groups(kinds));
         by_kind.sort_unstable_by_key(|&(kind, _)| kind);
         let nth_kinds =
             each().flat_map(|(position, node)| (0..node.devices.len()).map(move |nth| (nth, position)));
@@ -125,12 +86,12 @@ impl<'a> Places<'a> {
             nodes,
             types,
             only_gpus: only_gpus.map(|partition| &partition.name).collect(),
-            by_partition: groups(count, partitions),
-            by_feature: groups(count, features),
-            by_reservation: groups(count, reserved),
+            by_partition: groups(partitions),
+            by_feature: groups(features),
+            by_reservation: groups(reserved),
             by_kind,
-            by_kind_count: groups(count, nth_kinds).into_values().collect(),
-            by_shape: groups(count, each().map(|(position, node)| (shape(node), position))),
+            by_kind_count: groups(nth_kinds).into_values().collect(),
+            by_shape: groups(each().map(|(position, node)| (shape(node), position))),
         }
     }
 
@@ -171,7 +132,9 @@ impl<'a> Places<'a> {
             set.intersect_with(&self.union(reserved));
         }
         if let Some(names) = &placement.only_nodes {
-            self.keep(Some(&Group::Few(self.positions(names).collect())), &mut set);
+            let mut named = self.union([]);
+            named.extend(self.positions(names));
+            set.intersect_with(&named);
         }
         for name in &placement.types_together {
             let of_type = self.by_kind.iter().filter(|(kind, _)| name.eq_ignore_ascii_case(&kind.gpu_type));
@@ -185,16 +148,9 @@ impl<'a> Places<'a> {
         names.iter().filter_map(|name| self.types.position(name))
     }
 
-    fn keep(&self, group: Option<&Group>, set: &mut NodeSet) {
-        match group {
-            Some(Group::Many(nodes)) => set.intersect_with(nodes),
-            few => set.intersect_with(&self.union(few)),
-        }
-    }
-
     fn keep_those_with(&self, features: &Features, set: &mut NodeSet) {
         match features {
-            Features::Has(name) => self.keep(self.by_feature.get(name.as_str()), set),
+            Features::Has(name) => set.intersect_with(&self.union(self.by_feature.get(name.as_str()))),
             Features::All(parts) => parts.iter().for_each(|part| self.keep_those_with(part, set)),
             Features::Either(parts) => {
                 let mut either = self.union([]);
@@ -219,6 +175,11 @@ impl<'a> Places<'a> {
     /// The kinds that would satisfy `ask` among these nodes.
     pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<&'a GpuKind> {
         self.fitting(ask).filter(|(_, group)| group.meets(nodes)).map(|&(kind, _)| kind).collect()
+    }
+
+    /// The nodes that have a kind which would satisfy `ask`.
+    pub fn nodes_with(&self, ask: &Ask) -> NodeSet {
+        self.union(self.fitting(ask).map(|(_, group)| group))
     }
 
     pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<&'a GpuKind> {

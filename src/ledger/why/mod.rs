@@ -11,8 +11,9 @@ use jiff::Timestamp;
 
 use super::allowance::Reached;
 use super::causes::CauseFinder;
+use super::node_set::NodeSet;
 use super::partitions::Partitions;
-use super::placement::{NodeSet, Places};
+use super::placement::Places;
 use super::runnable::{Closed, Refusal, Runnable, refusal};
 use super::{Ledger, Rules, Types, asks};
 use crate::model::{
