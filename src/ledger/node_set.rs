@@ -87,6 +87,8 @@ fn sparse_set_agrees_with_the_full_one() {
         assert_eq!(changed, &some | &others);
         let took_all = sparse.take_from(&mut changed, |position| position < 100);
         assert_eq!(took_all, some.maximum() < Some(100));
-        assert!(changed.ones().eq((&some | &others).ones().filter(|&left| left >= 100 || !some.contains(left))));
+        assert!(
+            changed.ones().eq((&some | &others).ones().filter(|&left| left >= 100 || !some.contains(left)))
+        );
     }
 }

@@ -4,6 +4,7 @@
 //! queues that are in service (`queue=gpu.q`).
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use compact_str::format_compact;
 
@@ -29,7 +30,8 @@ struct Class {
 /// What the hosts offer, those without GPUs too.
 #[derive(Default)]
 pub struct Offers {
-    classes: BTreeMap<Class, Vec<Name>>,
+    classes: BTreeMap<Arc<Class>, Vec<Name>>,
+    by_queue: BTreeMap<Name, Vec<Arc<Class>>>,
     texts: BTreeSet<Name>,
     flags: BTreeSet<Name>,
 }
@@ -82,8 +84,14 @@ impl Offers {
             .chain(values.iter().map(|(name, value)| feature(name, value)))
             .chain(queues.iter().filter(|(_, serves)| *serves).map(|(name, _)| feature(QUEUE, name)))
             .collect();
-        let class = Class { resources: resources.to_vec(), values, queues };
-        self.classes.entry(class).or_default().push(host.name.clone());
+        let class = Arc::new(Class { resources: resources.to_vec(), values, queues });
+        let members = self.classes.entry(Arc::clone(&class)).or_default();
+        if members.is_empty() {
+            for (queue, _) in &class.queues {
+                self.by_queue.entry(queue.clone()).or_default().push(Arc::clone(&class));
+            }
+        }
+        members.push(host.name.clone());
         features
     }
 
@@ -103,13 +111,14 @@ impl Offers {
         let mut fit = Fit::default();
         let (mut queues, mut values) = (BTreeSet::new(), vec![BTreeSet::new(); matcher.values.len()]);
         let mut hosts = Vec::new();
-        for (class, members) in &self.classes {
+        let in_queues = self.by_queue.iter().filter(|(queue, _)| matcher.allows(queue, None));
+        for class in in_queues.flat_map(|(_, classes)| classes).collect::<BTreeSet<_>>() {
             let Some(offered) = matcher.values_of(class) else { continue };
             let kind = class.resources.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind);
             // Unless the job names hosts, one of a class stands for all.
-            for host in members.iter().take(if matcher.names_hosts() { usize::MAX } else { 1 }) {
+            for host in self.classes[class].iter().take(if matcher.names_hosts() { usize::MAX } else { 1 }) {
                 let usable: Vec<_> =
-                    class.queues.iter().filter(|(queue, _)| matcher.allows(queue, host)).collect();
+                    class.queues.iter().filter(|(queue, _)| matcher.allows(queue, Some(host))).collect();
                 let Some(kind) = kind.filter(|_| !usable.is_empty()) else {
                     fit.is_avoidable |= !usable.is_empty();
                     continue;
@@ -180,9 +189,11 @@ impl<'a> Matcher<'a> {
         self.values.iter().map(offered).collect()
     }
 
-    fn allows(&self, queue: &str, host: &str) -> bool {
-        let on_host =
-            |pattern: &Option<Pattern>| pattern.as_ref().is_none_or(|pattern| pattern.matches_host(host));
+    /// Without a `host`, whether the queue would do on some host.
+    fn allows(&self, queue: &str, host: Option<&str>) -> bool {
+        let on_host = |pattern: &Option<Pattern>| {
+            pattern.as_ref().zip(host).is_none_or(|(pattern, host)| pattern.matches_host(host))
+        };
         let is_listed = self.instances.iter().any(|(queues, hosts)| queues.matches(queue) && on_host(hosts));
         (is_listed || self.instances.is_empty())
             && on_host(&self.host)
