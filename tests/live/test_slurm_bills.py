@@ -3,6 +3,7 @@
 import json
 import time
 import unittest
+from datetime import datetime
 
 import slurm_rest
 from slurm_lab import Lab
@@ -79,9 +80,15 @@ class Bills(unittest.TestCase):
             "hpc-gpu-exporter", "report", "--format=json", "--since=6 days ago", user="monitor"
         )
         report = json.loads(purged.stdout)
-        self.assertIsNotNone(report["known_since"])
+        since, known_since, until = (
+            datetime.fromisoformat(report[key]) for key in ("since", "known_since", "until")
+        )
+        # slurmdbd counts the two days back from midnight.
+        self.assertEqual((until - known_since).days, 2)
         self.assertIn("PurgeJobAfter=2 days", purged.stdout + purged.stderr)
-        self.assertGreater(self.total(report, "unknown"), self.total(report, "capacity") / 2)
+        purged_capacity = self.total(report, "capacity") * ((known_since - since) / (until - since))
+        # The rest was on the few nodes that are down.
+        self.assertAlmostEqual(self.total(report, "unknown") / purged_capacity, 0.9, delta=0.1)
 
     def test_suspended_jobs_that_are_cancelled_or_requeued_count_across_a_kill(self):
         lab = self.lab
