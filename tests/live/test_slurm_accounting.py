@@ -23,7 +23,7 @@ def seconds_by_sacct(lab):
     totals = collections.Counter()
     for account, submit, start, end, tres in (line.split("|") for line in lines):
         if gpus := re.search(r"gres/gpu=(\d+)", tres):
-            assert end.isdigit(), "a run has not ended"
+            assert end.isdigit(), f"a run has not ended: {lines}"
             totals[account] += int(gpus[1]) * (int(end) - max(int(start), int(submit)))
     return dict(totals)
 
