@@ -14,11 +14,11 @@ from support import Metrics, wait_for
 SECONDS = "hpc_gpu_account_finished_device_seconds_total"
 
 
-def seconds_by_sacct(lab):
+def seconds_by_sacct(lab, *filters):
     """From every record of every state, by other options than the exporter's."""
     fields = "Account,Submit,Start,End,AllocTRES"
     lines = lab.run(
-        "env", "SLURM_TIME_FORMAT=%s", "sacct", "-anPXD", "-S", "now-1hour", "-o", fields
+        "env", "SLURM_TIME_FORMAT=%s", "sacct", "-anPXD", "-S", "now-1hour", "-o", fields, *filters
     ).splitlines()
     totals = collections.Counter()
     for account, submit, start, end, tres in (line.split("|") for line in lines):

@@ -108,7 +108,8 @@ class Bills(unittest.TestCase):
         wait_for("the jobs to end", lambda: not lab.run("squeue", "-ah", "-t", "S,R,CG"))
         lab.run("scancel", self.suspended[1])
 
-        expected = wait_for("the records", lambda: seconds_by_sacct(lab))["chem"]
+        # On Slurm 22.05, the job whose record the other test changes gets a second record that has no end.
+        expected = wait_for("the records", lambda: seconds_by_sacct(lab, "--accounts=chem"))["chem"]
         self.assertTrue(
             3 * 3 <= expected < 3 * 90, f"Slurm has not recorded the suspension as the end: {expected}"
         )
