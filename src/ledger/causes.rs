@@ -96,7 +96,11 @@ impl<'a> CauseFinder<'a> {
         }
         for ((gpu_type, size), questions) in self.questions(wants) {
             let ask = Ask { gpu_type: gpu_type.cloned(), size, count: 0 };
-            let mut idle = IdleNodes::new(self.nodes_with_idle(&ask), |position| self.offer(&ask, position));
+            let nodes = self.nodes_with_idle(&ask);
+            if nodes.is_clear() {
+                continue;
+            }
+            let mut idle = IdleNodes::new(nodes, |position| self.offer(&ask, position));
             for (Question { partition: name, needs }, placements) in questions {
                 let usable = placements.iter().map(|placement| self.places.nodes_through(name, placement));
                 let partition = self.partition(name);

@@ -30,7 +30,7 @@ impl DetailCache {
         find(&self.jobs, number).unwrap_or(&self.no_details)
     }
 
-    /// Asks for those of these jobs that are due, and forgets all others.
+    /// Asks for those of these jobs that are due. If any is, all other jobs are forgotten.
     pub fn update(
         &mut self,
         client: &Client,
