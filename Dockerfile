@@ -14,7 +14,7 @@ LABEL org.opencontainers.image.title="hpc-gpu-exporter" \
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build --chown=10077:10077 /volumes/ /var/lib/
 COPY --from=build /src/target/release/hpc-gpu-exporter /usr/local/bin/hpc-gpu-exporter
-COPY LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/hpc-gpu-exporter/
+COPY CHANGELOG.md LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/hpc-gpu-exporter/
 
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 10077:10077

@@ -20,7 +20,7 @@ pub struct CaptureArgs {
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 
-    /// Replace the names of users, accounts, nodes and reservations, and drop free text
+    /// Replace the names of the cluster, its users, accounts, nodes, partitions, QOS and reservations, and drop free text
     #[arg(long)]
     anonymize: bool,
 }
@@ -54,6 +54,7 @@ pub fn run(args: &CaptureArgs, flags: &Flags) -> anyhow::Result<()> {
 fn record(flags: &Flags, context: &Context) -> anyhow::Result<Capture> {
     let settings = flags.settings(context)?;
     poll_once(&settings, &Cluster::LIVE_SOURCES);
+    settings.cluster.read_privacy();
     if settings.accounting
         && let Err(error) = record_history(&settings.cluster, context.host.now())
     {

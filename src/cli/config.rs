@@ -74,7 +74,7 @@ impl Flags {
         }
     }
 
-    /// The counters stay in memory; only `serve` adds a state directory.
+    /// Only `serve` adds a state directory, and withholds anything: other commands read with their user's rights.
     pub fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
         let driver = self.driver(&context.host)?;
         let is_foreign = |flag: &str| {
@@ -110,6 +110,7 @@ impl Flags {
                 jobs: self.job_series,
                 max_series: self.max_series,
             },
+            withholds: false,
             interval: self.interval,
             timeout: self.timeout,
             max_age: self.max_age,

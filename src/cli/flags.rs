@@ -139,6 +139,14 @@ pub struct Flags {
     #[arg(long = "web.config.file", help_heading = "Web", value_name = "FILE")]
     pub web_config_file: Option<PathBuf>,
 
+    /// Serve the status page and the API without the password, but not what the scheduler hides from its users
+    #[arg(long = "web.public-page", help_heading = "Web")]
+    pub public_page: bool,
+
+    /// Serve what the scheduler hides from its users also to readers who have not authenticated
+    #[arg(long = "web.ignore-private-data", help_heading = "Web")]
+    pub ignore_private_data: bool,
+
     /// The least severe messages to log
     #[arg(long = "log.level", help_heading = "Log", value_name = "LEVEL", default_value = "info")]
     #[arg(value_parser = PossibleValuesParser::new(LOG_LEVELS).try_map(|level| level.parse::<Level>()))]

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use super::flags::Flags;
 use crate::metrics::render;
 use crate::model::Source;
-use crate::poller::poll_once;
+use crate::poller::{GapLog, poll_once};
 use crate::scheduler::Cluster;
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
@@ -21,6 +21,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     stdout.write_all(exposition.classic().as_bytes())?;
     stdout.flush()?;
     exposition.log_refusals();
+    GapLog::default().update(&figures);
     ensure!(figures.ledger.supply.is_some(), "the nodes could not be read");
     Ok(())
 }

@@ -12,6 +12,7 @@ mod free;
 mod heap;
 mod help;
 mod jobs;
+mod log;
 mod metrics;
 mod output;
 mod owners;
@@ -23,15 +24,13 @@ mod table;
 mod units;
 mod why;
 
-use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
-use flags::{Flags, LogFormat};
+use flags::Flags;
+use log::Audience;
 
 /// Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters
 #[derive(Debug, Parser)]
@@ -42,8 +41,6 @@ struct Cli {
     #[command(flatten)]
     flags: Flags,
 }
-
-const QUEUED_LOG_LINES: usize = 1000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,15 +87,19 @@ pub fn main() -> ExitCode {
     drop((typed, definition));
 
     let command = command.unwrap_or(Command::Serve);
-    let log = start_log(&flags, matches!(command, Command::Serve));
+    let audience = match command {
+        Command::Serve => Audience::Server,
+        Command::Free(_) | Command::Why(_) | Command::Jobs(_) | Command::Report(_) => Audience::Person,
+        _ => Audience::Administrator,
+    };
+    let log = log::start(&flags, audience);
     let result = run(command, &flags);
     drop(log);
     match result {
         Ok(status) => status,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            // If standard error has gone too, there is nowhere left to say so.
-            let _ = writeln!(io::stderr(), "hpc-gpu-exporter: {error:#}");
+            output::say(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -121,23 +122,4 @@ fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
         Command::Generate(args) => assets::run(&args, Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A server drops lines rather than wait for standard error, where a full pipe would freeze its figures.
-fn start_log(flags: &Flags, is_server: bool) -> Option<WorkerGuard> {
-    let queued = || NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LOG_LINES).finish(io::stderr());
-    let (queue, flush) = is_server.then(queued).unzip();
-    let colour =
-        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let log = tracing_subscriber::fmt()
-        .with_max_level(flags.log_level)
-        .with_writer(queue.map_or(BoxMakeWriter::new(io::stderr), BoxMakeWriter::new))
-        .log_internal_errors(false)
-        .with_target(false)
-        .with_ansi(colour);
-    match flags.log_format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
-    }
-    flush
 }

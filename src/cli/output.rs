@@ -1,7 +1,7 @@
 //! What the commands that print have in common.
 
 use std::borrow::Cow;
-use std::io;
+use std::io::{self, Write};
 
 use crate::model::{GpuCount, ShareCount};
 
@@ -36,6 +36,20 @@ pub fn terminal_text(text: &str) -> Cow<'_, str> {
     let escaped =
         |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
     if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text.into() }
+}
+
+/// JSON escapes only some control characters, and a terminal acts on the others too.
+pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string(value)?;
+    let escaped = |letter: char| {
+        if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
+    };
+    Ok(if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json } + "\n")
+}
+
+/// A note on standard error. If that has gone, there is nowhere left to say so.
+pub fn say(text: &str) {
+    _ = writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(text));
 }
 
 /// Empty for what is not known.

@@ -1,7 +1,7 @@
 //! Streams runs from accounting files or the scheduler, for `jobs` and `report`.
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -10,9 +10,10 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::tz::TimeZone;
 
 use super::flags::Flags;
-use super::output::terminal_text;
+use super::output::say;
 use crate::ledger::{DistinctRuns, Types};
-use crate::model::{Inventory, Run};
+use crate::metrics::Figures;
+use crate::model::{Inventory, Run, Source};
 use crate::poller::Settings;
 use crate::scheduler::{Context, Horizon, RunSink, Selection, log_files};
 
@@ -56,7 +57,7 @@ impl Missing {
 }
 
 /// For the commands that list what one poll found.
-pub fn check_records(figures: &crate::metrics::Figures) -> anyhow::Result<()> {
+pub fn check_records(figures: &Figures) -> anyhow::Result<()> {
     anyhow::ensure!(
         figures.health.iter().all(|health| health.rejected_records == 0),
         "the output may be incomplete, as some records could not be read"
@@ -64,8 +65,17 @@ pub fn check_records(figures: &crate::metrics::Figures) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn say(text: &str) {
-    _ = writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(text));
+/// Fails if one of `sources` is down. Unless the scheduler hides it, the cause has been printed.
+pub fn require(figures: &Figures, sources: &[Source]) -> anyhow::Result<()> {
+    for health in figures.health.iter().filter(|health| sources.contains(&health.source)) {
+        let source = health.source.word();
+        ensure!(
+            !health.is_hidden,
+            "the scheduler hides the {source} from you; only an administrator can change that"
+        );
+        ensure!(health.problem.is_none(), "the {source} could not be read");
+    }
+    Ok(())
 }
 
 /// Gives each run to `take`, with its types settled from `inventory`. Set `prints_rows` if `take` writes to standard output.

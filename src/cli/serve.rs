@@ -36,8 +36,10 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
         },
         telemetry_path: flags.telemetry_path.clone(),
         page_title: flags.page_title.clone().filter(|title| !title.is_empty()),
+        public_page: flags.public_page,
         config_file: flags.web_config_file.clone(),
     })?;
+    settings.withholds = server.has_anonymous_readers() && !flags.ignore_private_data;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), scheduler = settings.scheduler, "started");
 
     let latest_poll = Arc::new(LatestPoll::default());

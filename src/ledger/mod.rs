@@ -13,6 +13,7 @@ mod fit;
 mod holdings;
 mod idle_nodes;
 mod idle_wanted;
+pub mod maintenance;
 mod node_set;
 mod node_states;
 mod partitions;

@@ -1,6 +1,6 @@
 //! The families that count GPU time. They are saved, and so outlive a restart.
 
-use super::family::{Emit, Family, Kind, Switch, Value, counter};
+use super::family::{Emit, Family, Switch, Value, counter, histogram};
 use crate::ledger::{Counters, Waits};
 use crate::model::{Cause, GpuKind, Name, State};
 
@@ -61,13 +61,11 @@ pub const FAMILIES: &[Family] = &[
             Some(())
         },
     ),
-    Family {
-        name: "hpc_gpu_job_wait_seconds",
-        kind: Kind::Histogram,
-        labels: &["partition", "gpu_type", "mig_profile"],
-        help: "Time from eligible to started, of finished runs.",
-        switch: Switch::Always,
-        samples: |figures, emit| {
+    histogram(
+        "hpc_gpu_job_wait_seconds",
+        &["partition", "gpu_type", "mig_profile"],
+        "Time from eligible to started, of finished runs.",
+        |figures, emit| {
             for ((partition, kind), waits) in figures.usage.as_ref()?.waits.shown() {
                 emit(
                     &[partition, &kind.gpu_type, kind.mig_profile()],
@@ -76,7 +74,7 @@ pub const FAMILIES: &[Family] = &[
             }
             Some(())
         },
-    },
+    ),
 ];
 
 fn observed<T: Copy + Ord>(

@@ -49,6 +49,15 @@ pub const FAMILIES: &[Family] = &[
         Some(())
     }),
     gauge(
+        "hpc_gpu_exporter_gap_info",
+        &["gap", "detail"],
+        "1 for each thing that the exporter cannot account for, or withholds from this reader.",
+        |figures, emit| {
+            figures.gaps().for_each(|gap| emit(&[gap.gap.word(), &gap.detail], 1.into()));
+            Some(())
+        },
+    ),
+    gauge(
         "hpc_gpu_scheduler_info",
         &["scheduler", "version"],
         "1, with the scheduler and its version, where that is known.",

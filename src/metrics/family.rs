@@ -2,6 +2,7 @@
 
 use super::{Collectors, Figures};
 use crate::ledger::Waits;
+use crate::model::Subject;
 
 pub struct Family {
     /// As it is scraped, so a counter's ends in `_total`.
@@ -75,6 +76,12 @@ pub const fn gauge(
     help: &'static str,
     samples: Samples,
 ) -> Family {
+    // The catalogue is constant, so a label that `subject` does not list fails the build.
+    let mut unchecked = labels;
+    while let [label, rest @ ..] = unchecked {
+        subject(label);
+        unchecked = rest;
+    }
     Family { name, kind: Kind::Gauge, labels, help, switch: Switch::Always, samples }
 }
 
@@ -87,8 +94,39 @@ pub const fn counter(
     Family { kind: Kind::Counter, ..gauge(name, labels, help, samples) }
 }
 
+pub const fn histogram(
+    name: &'static str,
+    labels: &'static [&'static str],
+    help: &'static str,
+    samples: Samples,
+) -> Family {
+    Family { kind: Kind::Histogram, ..gauge(name, labels, help, samples) }
+}
+
 impl Family {
     pub const fn only_with(self, switch: Switch) -> Self {
         Self { switch, ..self }
+    }
+
+    /// The family is withheld where the scheduler hides any of these.
+    pub fn reveals(&self) -> impl Iterator<Item = Subject> {
+        self.labels.iter().filter_map(|label| subject(label))
+    }
+}
+
+/// What each label of the catalogue reveals.
+const fn subject(label: &str) -> Option<Subject> {
+    match label.as_bytes() {
+        // A QOS often belongs to one group, and bears its name.
+        b"account" | b"qos" => Some(Subject::Accounts),
+        b"user" => Some(Subject::Users),
+        b"job_id" | b"raw_job_id" | b"hold" | b"index" => Some(Subject::Jobs),
+        b"reservation" => Some(Subject::Reservations),
+        b"node" | b"scheduler_state" | b"scheduler_reason" => Some(Subject::Nodes),
+        b"partition" => Some(Subject::Partitions),
+        b"gpu_type" | b"mig_profile" | b"state" | b"cause" | b"reason" | b"kind" | b"job_size"
+        | b"outcome" | b"phase" | b"numbering" | b"source" | b"scheduler" | b"version" | b"gap"
+        | b"detail" => None,
+        _ => panic!("say in `subject` what this label reveals"),
     }
 }

@@ -19,11 +19,11 @@ pub use history::{HISTORY_HEADER, HISTORY_LABELS, HistorySample, HistorySeries};
 pub use render::{Exposition, render};
 
 use crate::ledger::{Ledger, Usage};
-use crate::model::{Health, Name};
+use crate::model::{Gap, Health, Name, Privacy};
 use family::Family;
 
 /// Everything that the metrics, and the other views, are made from.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Figures {
     pub scheduler: &'static str,
     /// Only `serve` asks for it.
@@ -38,6 +38,19 @@ pub struct Figures {
     pub published: Timestamp,
     /// When the answers were recorded, if they come from a capture.
     pub recorded: Option<Timestamp>,
+    /// What the reader of these figures must not learn.
+    pub withheld: Privacy,
+}
+
+impl Figures {
+    /// A recording's clock stands still.
+    pub fn now(&self) -> Timestamp {
+        self.recorded.unwrap_or(self.published)
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        self.ledger.snapshot.gaps.iter().cloned().chain(self.withheld.gaps())
+    }
 }
 
 /// Which families are served.

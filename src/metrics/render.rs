@@ -54,9 +54,10 @@ impl Exposition {
 
 pub fn render(figures: &Arc<Figures>, collectors: Collectors) -> Exposition {
     let (mut gauges, mut others, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-    for family in
-        CATALOGUE.iter().flat_map(|(_, families)| *families).filter(|family| family.switch.is_on(collectors))
-    {
+    let is_served = |family: &&Family| {
+        family.switch.is_on(collectors) && !family.reveals().any(|subject| figures.withheld.hides(subject))
+    };
+    for family in CATALOGUE.iter().flat_map(|(_, families)| *families).filter(is_served) {
         let mut series = 0;
         (family.samples)(figures, &mut |_, _| series += 1);
         match series {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Figures;
 use super::family::{Emit, Family, Switch, gauge};
-use crate::ledger::{ByState, NodeStates};
+use crate::ledger::{ByState, NodeStates, maintenance};
 use crate::model::{Condition, GpuKind, Name, Node, Reservation, State};
 
 /// The `mig_profile` of slices that belong to no instance.
@@ -213,6 +213,23 @@ pub const FAMILIES: &[Family] = &[
         |figures, emit| {
             for (kind, count) in &figures.ledger.supply.as_ref()?.preemptible.as_ref()?.devices {
                 emit(&[&kind.gpu_type, kind.mig_profile()], count.into());
+            }
+            Some(())
+        },
+    ),
+    gauge(
+        "hpc_gpu_maintenance_devices",
+        &["gpu_type", "mig_profile", "phase"],
+        "Devices that an active maintenance makes unavailable, and those of one that is coming within a day.",
+        |figures, emit| {
+            let (snapshot, supply) = (&figures.ledger.snapshot, figures.ledger.supply.as_ref()?);
+            let active = maintenance::active(&snapshot.inventory.as_ref()?.nodes, supply);
+            let coming = (snapshot.reservations.as_ref())
+                .map(|reservations| maintenance::coming(reservations, supply, figures.now()));
+            for (phase, counts) in [("active", Some(active)), ("coming", coming)] {
+                for (kind, count) in counts.into_iter().flatten() {
+                    emit(&[&kind.gpu_type, kind.mig_profile(), phase], count.into());
+                }
             }
             Some(())
         },

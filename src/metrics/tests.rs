@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::family::{Kind, Switch};
 use super::*;
 use crate::ledger::tests::snapshots;
 use crate::ledger::{Moment, Rules, WAIT_BUCKETS};
-use crate::model::GpuKind;
+use crate::model::{GpuKind, Subject};
 use crate::testing::seeded;
 
 const EVERYTHING: Collectors = Collectors { nodes: true, users: true, jobs: true, max_series: usize::MAX };
@@ -60,7 +60,11 @@ fn histogram_with_huge_buckets_still_rises_from_one_to_the_next() {
 fn reference() -> String {
     let mut page = String::new();
     for (heading, families) in CATALOGUE {
-        write!(page, "\n## {heading}\n\n| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n").unwrap();
+        write!(
+            page,
+            "\n## {heading}\n\n| Metric | Type | Labels | Reveals | Meaning |\n|---|---|---|---|---|\n"
+        )
+        .unwrap();
         for family in families {
             let kind = match family.kind {
                 Kind::Gauge => "gauge",
@@ -78,7 +82,11 @@ fn reference() -> String {
             } else {
                 format!("`{}`", family.labels.join(", "))
             };
-            writeln!(page, "| `{}` | {kind} | {labels} | {}{switch} |", family.name, family.help).unwrap();
+            let reveals =
+                Vec::from_iter(BTreeSet::from_iter(family.reveals()).into_iter().map(Subject::word))
+                    .join(", ");
+            writeln!(page, "| `{}` | {kind} | {labels} | {reveals} | {}{switch} |", family.name, family.help)
+                .unwrap();
         }
     }
     page

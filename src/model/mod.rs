@@ -1,12 +1,14 @@
 //! Plain data about a cluster, in no scheduler's words.
 
 mod event;
+mod gap;
 mod gpu;
 mod health;
 mod holding;
 mod limits;
 mod node;
 mod pending;
+mod privacy;
 mod reservation;
 mod run;
 mod snapshot;
@@ -14,12 +16,14 @@ mod tasks;
 mod words;
 
 pub use event::*;
+pub use gap::*;
 pub use gpu::*;
 pub use health::*;
 pub use holding::*;
 pub use limits::*;
 pub use node::*;
 pub use pending::*;
+pub use privacy::*;
 pub use reservation::*;
 pub use run::*;
 pub use snapshot::*;

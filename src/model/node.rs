@@ -127,6 +127,8 @@ pub struct Partition {
     pub whole_memory_by_default: bool,
     /// Only some accounts, groups or QOS may use it.
     pub restricted: bool,
+    /// The scheduler lists it only for those who ask.
+    pub hidden: bool,
     pub max_job_seconds: Option<u64>,
     pub max_job_nodes: Option<u64>,
     /// For all its jobs together.

@@ -13,6 +13,8 @@ pub struct Reservation {
     pub end: Option<Timestamp>,
     /// Whether it holds anything now. The times do not settle that: a floating one never starts.
     pub active: bool,
+    /// It floats or comes every day, so its start is always near.
+    pub is_always_near: bool,
     pub nodes: Vec<Name>,
     pub extent: Extent,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::{Inventory, Limits, Name, Pending, Reservation, Run};
+use super::{Gap, Inventory, Limits, Name, Pending, Reservation, Run};
 
 /// A part is `None` while it is not known, which is never the same as empty.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +14,7 @@ pub struct Snapshot {
     pub queue: Option<Arc<Queue>>,
     pub reservations: Option<Arc<Vec<Reservation>>>,
     pub limits: Option<Arc<Limits>>,
+    pub gaps: Vec<Gap>,
 }
 
 impl Snapshot {

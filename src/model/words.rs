@@ -120,6 +120,22 @@ words! {
 }
 
 words! {
+    /// What a scheduler can hide from its ordinary users, and what a figure can reveal.
+    listed Subject {
+        Accounts = "accounts",
+        Users = "users",
+        Jobs = "jobs",
+        Reservations = "reservations",
+        Nodes = "nodes",
+        Partitions = "partitions",
+    }
+}
+
+words! {
+    GapKind { Limits = "limits", Withheld = "withheld" }
+}
+
+words! {
     /// How many devices one job wants.
     listed JobSize {
         One = "1",

@@ -3,6 +3,7 @@
 mod accounting;
 mod counter_store;
 mod document;
+mod gap_log;
 mod latest_poll;
 mod once;
 mod pages;
@@ -16,7 +17,8 @@ mod tests;
 mod threads;
 
 pub use document::Document;
-pub use latest_poll::LatestPoll;
+pub use gap_log::GapLog;
+pub use latest_poll::{LatestPoll, Reader, Served};
 pub use once::poll_once;
 pub use pages::Pages;
 pub use published::Published;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::accounting::Accounting;
 use super::counter_store::CounterStore;
+use super::gap_log::GapLog;
 use super::latest_poll::LatestPoll;
 use super::pages::Pages;
 use super::published::Published;
@@ -15,7 +16,7 @@ use super::source_health::SourceHealth;
 use super::tasks::{Task, TaskOutput, TaskResult, stuck_after};
 use crate::ledger::{Ledger, Moment};
 use crate::metrics::{Figures, render};
-use crate::model::{Name, Source};
+use crate::model::{Name, Privacy, Source};
 use crate::scheduler::{Batch, Cluster, RecordCounts};
 use crate::source::{Progress, lock};
 use crate::state::StateError;
@@ -47,6 +48,7 @@ pub struct Poller<'a> {
     last: Option<Seen>,
     save_problem: Option<String>,
     refused: Vec<&'static str>,
+    gap_log: GapLog,
 }
 
 /// What was last published.
@@ -76,6 +78,7 @@ impl<'a> Poller<'a> {
             last: None,
             save_problem: None,
             refused: Vec::new(),
+            gap_log: GapLog::default(),
         }
     }
 
@@ -99,8 +102,10 @@ impl<'a> Poller<'a> {
         if self.read_accounting_at.take_if(|at| now >= *at).is_some() {
             let task = match &self.counter_store {
                 None => Some(Task::OpenCounters),
-                Some(store) => (self.settings.accounting && self.unentered.is_none())
-                    .then(|| Task::ReadAccounting(self.accounting.cursor(store))),
+                Some(_) if !self.settings.accounting => Some(Task::Refresh),
+                Some(store) => {
+                    self.unentered.is_none().then(|| Task::ReadAccounting(self.accounting.cursor(store)))
+                }
             };
             tasks.extend(task.map(|task| (Source::Accounting, task)));
         }
@@ -202,19 +207,33 @@ impl<'a> Poller<'a> {
             health,
             published: Timestamp::now(),
             recorded: self.settings.recorded,
+            withheld: Privacy::default(),
         });
+        self.render(figures);
+
+        let shown = self.moment(now);
+        if let Some(counter_store) = &mut self.counter_store {
+            counter_store.mark_shown(shown);
+        }
+    }
+
+    /// Withholding begins here, after everything has been counted.
+    fn render(&mut self, figures: Arc<Figures>) {
         let exposition = render(&figures, self.settings.collectors);
         if exposition.refused != self.refused {
             exposition.log_refusals();
             self.refused.clone_from(&exposition.refused);
         }
         let ready = figures.ledger.supply.is_some();
-        self.latest_poll.publish(Published::new(exposition, ready), Pages::new(figures));
-
-        let shown = self.moment(now);
-        if let Some(counter_store) = &mut self.counter_store {
-            counter_store.mark_shown(shown);
-        }
+        let withheld =
+            if self.settings.withholds { self.settings.cluster.privacy() } else { Privacy::default() };
+        let public =
+            (!withheld.is_empty()).then(|| Arc::new(Figures { withheld, ..Figures::clone(&figures) }));
+        self.gap_log.update(public.as_ref().unwrap_or(&figures));
+        let public = public.map(|public| {
+            (Published::new(render(&public, self.settings.collectors), ready), Pages::new(public))
+        });
+        self.latest_poll.publish((Published::new(exposition, ready), Pages::new(figures)), public);
     }
 
     fn moment(&self, now: Instant) -> Moment {

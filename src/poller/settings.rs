@@ -19,6 +19,8 @@ pub struct Settings {
     pub poll: CurrentPoll,
     pub rules: Rules,
     pub collectors: Collectors,
+    /// Some readers do not authenticate, and must not be served what the scheduler hides.
+    pub withholds: bool,
     pub interval: Duration,
     pub timeout: Duration,
     pub max_age: Duration,

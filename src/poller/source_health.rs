@@ -7,7 +7,7 @@ use tracing::{debug, info, warn};
 
 use crate::model::{Health, Source};
 use crate::scheduler::RecordCounts;
-use crate::source::SourceError;
+use crate::source::{ADMIN_LOG, SourceError};
 
 pub struct SourceHealth {
     pub health: Health,
@@ -21,7 +21,14 @@ impl SourceHealth {
     pub fn new(source: Source) -> Self {
         let problem = Some("it has not answered yet".to_owned());
         Self {
-            health: Health { source, problem, duration: None, last_success: None, rejected_records: 0 },
+            health: Health {
+                source,
+                problem,
+                is_hidden: false,
+                duration: None,
+                last_success: None,
+                rejected_records: 0,
+            },
             succeeded: None,
             logged_problem: None,
             logged_rejects: Vec::new(),
@@ -44,6 +51,7 @@ impl SourceHealth {
         }
         self.logged_rejects = counts.examples;
         self.health.rejected_records += rejected;
+        self.health.is_hidden = matches!(result, Err(SourceError::Hidden { .. }));
         if let Err(error) = result {
             return self.fail(error.to_string());
         }
@@ -61,6 +69,8 @@ impl SourceHealth {
         let gist = problem.replace(|c: char| c.is_ascii_digit(), "");
         if self.logged_problem.as_ref() == Some(&gist) {
             debug!(source, "source is still down: {problem}");
+        } else if self.health.is_hidden {
+            warn!(target: ADMIN_LOG, source, "source is down: {problem}");
         } else {
             warn!(source, "source is down: {problem}");
         }

@@ -46,7 +46,7 @@ pub fn stuck_after(settings: &Settings) -> (Duration, String) {
 
 pub fn perform(settings: &Settings, source: Source, task: Task) -> TaskResult {
     let (started, cluster, mut counts) = (Instant::now(), &settings.cluster, RecordCounts::default());
-    let work = AssertUnwindSafe(|| match (task, &settings.state_dir) {
+    let work = || match (task, &settings.state_dir) {
         (Task::Refresh, _) => cluster.refresh(source, &mut counts).map(|()| TaskOutput::Refreshed),
         (Task::OpenCounters, None) => {
             Ok(TaskOutput::CounterStore(Ok(Box::default()), cluster.history().cluster_name().ok()))
@@ -59,8 +59,14 @@ pub fn perform(settings: &Settings, source: Source, task: Task) -> TaskResult {
         (Task::ReadAccounting(cursor), _) => {
             read_accounting(settings, cursor, &mut counts).map(TaskOutput::Batch)
         }
-    });
-    let result = catch_unwind(work).unwrap_or_else(|_| {
+    };
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        if source == Source::Accounting && settings.withholds {
+            cluster.read_privacy();
+        }
+        work()
+    }));
+    let result = result.unwrap_or_else(|_| {
         Err(SourceError::unusable("the exporter has a bug", "please report it, with the output of `capture`"))
     });
     TaskResult { source, result, counts, duration: started.elapsed() }

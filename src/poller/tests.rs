@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::rounds::Poller;
 use super::tasks::perform;
-use super::{LatestPoll, Settings};
+use super::{LatestPoll, Reader, Settings};
 use crate::metrics::Collectors;
-use crate::model::{Inventory, Name, Snapshot, Source};
+use crate::model::{Inventory, Name, Privacy, Snapshot, Source};
 use crate::scheduler::{
     BadRecord, Batch, Cluster, History, Position, RecordCounts, RunSink, Scheduler, Selection,
 };
@@ -62,6 +62,9 @@ impl Scheduler for Batches {
     fn assemble(&self, nodes: Option<&()>, _: Option<&()>, _: Option<&()>) -> Snapshot {
         Snapshot { inventory: nodes.map(|()| Arc::new(Inventory::default())), ..Snapshot::default() }
     }
+    fn privacy(&self) -> Privacy {
+        Privacy::default()
+    }
 }
 
 /// Polls every 30 s, with a timeout of 25 s. Gives each publication's second and text. `hangs` says from which
@@ -74,6 +77,7 @@ fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u6
         poll: Arc::default(),
         rules: Default::default(),
         collectors: Collectors { nodes: true, users: false, jobs: false, max_series: 100 },
+        withholds: true,
         interval: Duration::from_secs(30),
         timeout: Duration::from_secs(25),
         max_age: Duration::from_secs(100),
@@ -91,9 +95,10 @@ fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u6
     while let second = (now - start).as_secs()
         && second < seconds
     {
-        let before = latest.get();
+        let served = latest.of(Reader::Anonymous);
+        let before = served.get();
         let tasks = poller.tick(now);
-        if let Some(published) = latest.get().filter(|new| !before.is_some_and(|old| Arc::ptr_eq(new, &old)))
+        if let Some(published) = served.get().filter(|new| !before.is_some_and(|old| Arc::ptr_eq(new, &old)))
         {
             found.push((second, String::from_utf8(published.classic_metrics.plain().to_vec()).unwrap()));
         }

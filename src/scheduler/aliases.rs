@@ -1,6 +1,6 @@
 //! Consistent stand-ins for the names in a capture.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use compact_str::format_compact;
 
@@ -12,12 +12,18 @@ pub enum Private {
     Account,
     Node,
     Reservation,
-    /// Text that a site has attached to a node.
+    Partition,
+    Qos,
+    /// Text that a site has attached to a node, or that a user has typed into a request.
     Value,
 }
 
 #[derive(Debug, Default)]
-pub struct Aliases(HashMap<Private, HashMap<Name, Name>>);
+pub struct Aliases {
+    by_kind: HashMap<Private, HashMap<Name, Name>>,
+    /// The words with which the nodes name their devices, in lower case. A request may keep these.
+    pub device_words: HashSet<String>,
+}
 
 impl Aliases {
     /// The same name always gets the same alias, such as `user3` or `node00012`.
@@ -25,13 +31,15 @@ impl Aliases {
         if name.is_empty() {
             return Name::default();
         }
-        let known = self.0.entry(kind).or_default();
+        let known = self.by_kind.entry(kind).or_default();
         let number = known.len() + 1;
         let alias = known.entry(name.into()).or_insert_with(|| match kind {
             Private::User => format_compact!("user{number}"),
             Private::Account => format_compact!("account{number}"),
             Private::Node => format_compact!("node{number:05}"),
             Private::Reservation => format_compact!("reservation{number}"),
+            Private::Partition => format_compact!("partition{number}"),
+            Private::Qos => format_compact!("qos{number}"),
             Private::Value => format_compact!("value{number}"),
         });
         alias.clone()

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 
 use super::{BadRecord, History, RecordCounts, RunSink, Scheduler};
-use crate::model::{Run, Snapshot, Source};
+use crate::model::{Privacy, Run, Snapshot, Source};
 use crate::source::{SourceError, lock};
 
 #[derive(Clone)]
@@ -29,6 +29,15 @@ impl Cluster {
     /// Joins the last good answers of the sources that are still `usable`.
     pub fn snapshot(&self, usable: impl Fn(Source) -> bool) -> Snapshot {
         self.0.snapshot(&usable)
+    }
+
+    pub fn privacy(&self) -> Privacy {
+        self.0.privacy()
+    }
+
+    /// It may wait for the accounting database, so the live sources never call it.
+    pub fn read_privacy(&self) {
+        self.0.read_privacy();
     }
 
     pub fn history(&self) -> &dyn History {
@@ -60,6 +69,8 @@ impl RunSink for (Vec<Run>, &mut RecordCounts) {
 trait AnyScheduler: Send + Sync {
     fn refresh(&self, source: Source, counts: &mut RecordCounts) -> Result<(), SourceError>;
     fn snapshot(&self, usable: &dyn Fn(Source) -> bool) -> Snapshot;
+    fn privacy(&self) -> Privacy;
+    fn read_privacy(&self);
     fn history(&self) -> &dyn History;
 }
 
@@ -104,6 +115,14 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
         let jobs = lock(&self.jobs).clone().filter(|_| usable(Source::Jobs));
         let reservations = lock(&self.reservations).clone().filter(|_| usable(Source::Reservations));
         self.scheduler.assemble(nodes.as_deref(), jobs.as_deref(), reservations.as_deref())
+    }
+
+    fn privacy(&self) -> Privacy {
+        self.scheduler.privacy()
+    }
+
+    fn read_privacy(&self) {
+        self.scheduler.read_privacy();
     }
 
     fn history(&self) -> &dyn History {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 
 use super::{Cluster, RecordCounts, Taken};
-use crate::model::{CapacityHistory, GpuCount, Name, Run, Snapshot, TypeNames};
+use crate::model::{CapacityHistory, GpuCount, Name, Privacy, Run, Snapshot, TypeNames};
 use crate::source::capture::Capture;
 use crate::source::{CurrentPoll, Host, SourceError};
 
@@ -110,6 +110,13 @@ pub trait Scheduler: History + 'static {
         jobs: Option<&Self::Jobs>,
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot;
+
+    /// What the scheduler hides from an ordinary user, by the settings last read, without asking anything.
+    /// A setting that is not known hides all that it could.
+    fn privacy(&self) -> Privacy;
+
+    /// Reads the settings for `privacy` that no live source reads.
+    fn read_privacy(&self) {}
 }
 
 /// The past of a cluster.

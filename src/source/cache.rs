@@ -24,33 +24,41 @@ pub struct Cache<T> {
     poll: CurrentPoll,
     progress: Progress,
     entry: Mutex<Option<Entry<T>>>,
+    /// Apart from `entry`, whose lock is held for as long as a reading takes.
+    last_good: Mutex<Option<Arc<T>>>,
 }
 
 struct Entry<T> {
     /// The poll in which the reading ended.
     poll: Poll,
     result: Result<Arc<T>, Arc<SourceError>>,
-    last_good: Option<Arc<T>>,
     keep_for: Duration,
 }
 
 impl<T> Cache<T> {
     pub fn new(poll: &CurrentPoll) -> Self {
-        Self { poll: Arc::clone(poll), progress: Progress::default(), entry: Mutex::new(None) }
+        let (progress, entry, last_good) = Default::default();
+        Self { poll: Arc::clone(poll), progress, entry, last_good }
+    }
+
+    /// Neither reads nor waits for a reading.
+    pub fn last_good(&self) -> Option<Arc<T>> {
+        lock(&self.last_good).clone()
     }
 
     /// Reads every ten minutes. If that fails, the last good value serves.
     pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
         let is_due = |entry: &Entry<T>, now: Poll| {
-            entry.last_good.is_none()
+            self.last_good().is_none()
                 || now.reloads != entry.poll.reloads
                 || now.uptime.saturating_sub(entry.poll.uptime) >= entry.keep_for
         };
         let mut was_read = false;
-        let (result, last_good) = self.update(is_due, || {
+        let result = self.update(is_due, || {
             was_read = true;
             read()
         });
+        let last_good = self.last_good();
         if let (true, Err(error), Some(_)) = (was_read, &result, &last_good) {
             tracing::warn!("keeping the last good configuration: {error}");
         }
@@ -59,19 +67,19 @@ impl<T> Cache<T> {
 
     /// Reads once in each poll.
     pub fn get_for_poll(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
-        self.update(|entry, now| entry.poll.number != now.number, read).0
+        self.update(|entry, now| entry.poll.number != now.number, read)
     }
 
     /// Reads now, as when other answers show that the value may be out of date.
     pub fn refresh(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
-        self.update(|_, _| true, read).0
+        self.update(|_, _| true, read)
     }
 
     fn update(
         &self,
         is_due: impl FnOnce(&Entry<T>, Poll) -> bool,
         read: impl FnOnce() -> Result<T, SourceError>,
-    ) -> (Result<Arc<T>, SourceError>, Option<Arc<T>>) {
+    ) -> Result<Arc<T>, SourceError> {
         self.progress.wait_on(|| {
             let (mut slot, now) = (lock(&self.entry), *lock(&self.poll));
             let entry = match &mut *slot {
@@ -85,11 +93,13 @@ impl<T> Cache<T> {
                         (_, Some(Entry { result: Err(_), keep_for, .. })) => KEEP_FOR.min(*keep_for * 2),
                         _ => FIRST_BACK_OFF,
                     };
-                    let last_good = result.clone().ok().or_else(|| slot.take()?.last_good);
-                    slot.insert(Entry { poll: *lock(&self.poll), result, last_good, keep_for })
+                    if let Ok(value) = &result {
+                        *lock(&self.last_good) = Some(Arc::clone(value));
+                    }
+                    slot.insert(Entry { poll: *lock(&self.poll), result, keep_for })
                 }
             };
-            (entry.result.clone().map_err(SourceError::Shared), entry.last_good.clone())
+            entry.result.clone().map_err(SourceError::Shared)
         })
     }
 }

@@ -37,9 +37,13 @@ pub enum SourceError {
     #[error("the capture has no answer to `{query}`; record it again with `capture`")]
     NotRecorded { query: String },
 
-    /// The source answered, but hides data or says something that cannot be used.
+    /// The source answered, but says something that cannot be used.
     #[error("{cause}; {remedy}")]
     Unusable { cause: String, remedy: String },
+
+    /// The scheduler hides data from this user, which only an administrator can change.
+    #[error("{cause}; {remedy}")]
+    Hidden { cause: String, remedy: String },
 
     /// One failure that several sources depend on.
     #[error(transparent)]
@@ -49,6 +53,10 @@ pub enum SourceError {
 impl SourceError {
     pub fn unusable(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Unusable { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    pub fn hidden(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Hidden { cause: cause.into(), remedy: remedy.into() }
     }
 
     pub fn file(path: impl Into<PathBuf>, cause: io::Error) -> Self {

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -16,11 +18,12 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::{Progress, SourceError};
 
-/// It has no `Debug`, as the URL may hold a password.
+/// It has no `Debug`, as it may hold a password.
 pub struct Client {
     agent: ureq::Agent,
+    /// Without the user and password, which are in `authorization`.
     base_url: String,
-    shown_url: String,
+    authorization: Option<String>,
     timeout: Duration,
 }
 
@@ -37,18 +40,18 @@ impl Client {
     /// `base_url` is as in `https://ctl:6820`, and may have a path, or `user:password@` for basic authentication.
     /// `ca_file` takes the place of the system's CAs. `timeout` covers a whole request, body included.
     pub fn new(base_url: &str, ca_file: Option<&Path>, timeout: Duration) -> Result<Self, SourceError> {
-        let shown_url = without_password(base_url).ok_or_else(|| {
+        let (base_url, authorization) = split_password(base_url).ok_or_else(|| {
             SourceError::unusable(
                 "the server's URL is malformed",
-                "write it as http://HOST:PORT or https://HOST:PORT",
+                "write it as http://HOST:PORT or https://HOST:PORT, with %2F for a / in a password, %3F for ? and %23 for #",
             )
         })?;
-        let roots = match (shown_url.starts_with("https:"), ca_file) {
+        let roots = match (base_url.starts_with("https:"), ca_file) {
             (true, Some(path)) => site_roots(path)?,
             (true, None) => rustls_native_certs::load_native_certs().certs,
             (false, None) => Vec::new(),
             (false, Some(_)) => {
-                let cause = format!("a CA file is given, but {shown_url} is not encrypted");
+                let cause = format!("a CA file is given, but {base_url} is not encrypted");
                 return Err(SourceError::unusable(cause, "use https://, or leave out the CA file"));
             }
         };
@@ -67,7 +70,7 @@ impl Client {
             .max_idle_connections(0)
             .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
             .build();
-        Ok(Self { agent: config.into(), base_url: base_url.trim_end_matches('/').into(), shown_url, timeout })
+        Ok(Self { agent: config.into(), base_url, authorization, timeout })
     }
 
     /// `path` starts with `/` and may have a query. `max_bytes` counts the body once it is decompressed.
@@ -78,15 +81,17 @@ impl Client {
         headers: &[(&str, &str)],
         max_bytes: u64,
     ) -> Result<Response<'static>, SourceError> {
-        let url = format!("{}{}", self.shown_url, path.split('?').next().unwrap_or(path));
+        let url = format!("{}{}", self.base_url, path.split('?').next().unwrap_or(path));
         let mut request = self.agent.get(format!("{}{path}", self.base_url));
-        for (name, value) in headers {
+        let authorization =
+            self.authorization.as_deref().map(|value| (header::AUTHORIZATION.as_str(), value));
+        for (name, value) in headers.iter().copied().chain(authorization) {
             let mut value = HeaderValue::from_str(value).map_err(|_| {
                 let cause = format!("the value for the header {name} has a line break or control character");
                 SourceError::unusable(cause, "check where it comes from")
             })?;
             value.set_sensitive(true);
-            request = request.header(*name, value);
+            request = request.header(name, value);
         }
         let response = request.call();
         Progress::note();
@@ -131,16 +136,24 @@ impl Read for Body {
     }
 }
 
+/// Gives the URL without `user:password@`, and those two as the value of `Authorization`.
 /// `None` unless this is an HTTP or HTTPS URL to which a path can be added.
-fn without_password(url: &str) -> Option<String> {
+fn split_password(url: &str) -> Option<(String, Option<String>)> {
     let uri: Uri = url.parse().ok()?;
     let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme))?;
     let host = uri.host().filter(|host| !host.is_empty())?;
-    let server = uri.authority()?.as_str().rsplit('@').next()?;
+    let authority = uri.authority()?.as_str();
+    let (credentials, server) =
+        authority.rsplit_once('@').map_or((None, authority), |(front, server)| (Some(front), server));
+    let authorization = credentials.map(|credentials| {
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+        format!("Basic {}", BASE64_STANDARD.encode(pair))
+    });
     // A password with a `/` in it would pass for a port and a path.
     let is_sound = (server == host || uri.port().is_some()) && !uri.path().contains('@');
     (is_sound && !url.contains(['?', '#']))
-        .then(|| format!("{scheme}://{server}{}", uri.path().trim_end_matches('/')))
+        .then(|| (format!("{scheme}://{server}{}", uri.path().trim_end_matches('/')), authorization))
 }
 
 fn site_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> {

@@ -24,6 +24,9 @@ pub use query::{Empty, Query};
 pub use timeout::{Background, Progress, within};
 pub use timeout_file::TimeoutFile;
 
+/// The target of log lines that only an administrator can act on. The commands for people leave them out.
+pub const ADMIN_LOG: &str = "admin";
+
 /// A panic takes down one reading of one source, and must not spoil the lock for the next.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Item, Job, NodeView, Overview, PartitionView, Row};
-use crate::model::GpuKind;
+use crate::ledger::ByState;
+use crate::model::{GpuKind, Name, State};
 
 /// An empty list stands for all.
 #[derive(Debug, Clone, Default)]
@@ -13,6 +14,8 @@ pub struct Filter {
     pub partitions: Vec<String>,
     pub types: Vec<String>,
     pub job: Option<Job>,
+    /// Hidden partitions too. Otherwise only those that are named count.
+    pub all: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -26,15 +29,17 @@ pub enum UnknownName {
 impl Filter {
     /// The rows keep their figures, which are of whole partitions. A node keeps only what was asked for.
     pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), UnknownName> {
-        let (Some(types), Some(partitions), Some(nodes)) =
-            (&mut overview.types, &mut overview.partitions, &mut overview.nodes)
-        else {
-            return Ok(());
-        };
+        let Some(types) = &mut overview.types else { return Ok(()) };
+        // The exporter may have withheld the partitions or the nodes.
+        let mut none = Vec::new();
+        let partitions = overview.partitions.as_mut().unwrap_or(&mut none);
         self.check(types, partitions)?;
-        partitions.retain(|partition| partition.name.as_ref().is_none_or(|name| self.has_partition(name)));
-        nodes.retain_mut(|node| self.narrow_node(node, partitions, now));
+        partitions.retain(|partition| self.has_partition(partition));
+        if let Some(nodes) = &mut overview.nodes {
+            nodes.retain_mut(|node| self.narrow_node(node, partitions, now));
+        }
         self.narrow_rows(types);
+        overview.visible_types.iter_mut().for_each(|types| self.narrow_rows(types));
         partitions.iter_mut().for_each(|partition| self.narrow_rows(&mut partition.types));
         Ok(())
     }
@@ -44,9 +49,12 @@ impl Filter {
             true => UnknownName::NoChoice(what),
             false => UnknownName::Name { what, typed: typed.clone(), choices: Vec::from_iter(choices) },
         };
-        let names = || partitions.iter().filter_map(|partition| partition.name.as_deref());
-        if let Some(typed) = self.partitions.iter().find(|typed| !names().any(|name| name == *typed)) {
-            return Err(misspelt("partition", typed, names().map(String::from).collect()));
+        let names = |all: bool| {
+            let listed = partitions.iter().filter(move |partition| all || !partition.hidden);
+            listed.filter_map(|partition| partition.name.as_deref())
+        };
+        if let Some(typed) = self.partitions.iter().find(|typed| !names(true).any(|name| name == *typed)) {
+            return Err(misspelt("partition", typed, names(self.all).map(String::from).collect()));
         }
         let items =
             || types.iter().filter(|row| row.availability.total > 0).map(|row| &row.availability.item);
@@ -56,8 +64,11 @@ impl Filter {
         }
     }
 
-    fn has_partition(&self, name: &str) -> bool {
-        self.partitions.is_empty() || self.partitions.iter().any(|typed| typed == name)
+    fn has_partition(&self, partition: &PartitionView) -> bool {
+        match &partition.name {
+            Some(name) if !self.partitions.is_empty() => self.partitions.iter().any(|typed| typed == name),
+            _ => self.all || !partition.hidden,
+        }
     }
 
     fn has_type(&self, item: &Item) -> bool {
@@ -76,10 +87,18 @@ impl Filter {
     /// Says whether anything is left. `partitions` are the wanted ones.
     fn narrow_node(&self, node: &mut NodeView, partitions: &[PartitionView], now: Timestamp) -> bool {
         node.types.retain(|availability| self.has_type(&availability.item));
+        if node.hidden && !self.all && self.partitions.is_empty() {
+            return false;
+        }
         if let Some(names) = &mut node.partitions {
-            names.retain(|name| self.has_partition(name));
+            let wanted =
+                |name: &Name| partitions.iter().find(|partition| partition.name.as_ref() == Some(name));
+            names.retain(|name| wanted(name).is_some());
             if names.is_empty() && !self.partitions.is_empty() {
                 return false;
+            }
+            if node.unavailable.is_none() && names.iter().filter_map(wanted).all(|partition| partition.down) {
+                make_unavailable(node);
             }
         }
         if let Some(job) = &self.job {
@@ -105,6 +124,17 @@ impl Filter {
             }
         }
         !node.types.is_empty()
+    }
+}
+
+/// For a node that takes jobs only through a partition that was left out.
+fn make_unavailable(node: &mut NodeView) {
+    node.unavailable = Some("its partitions are down".to_owned());
+    for availability in &mut node.types {
+        let allocated = availability.states[State::Allocated];
+        availability.states = ByState::default();
+        availability.states[State::Allocated] = allocated;
+        availability.states[State::Unavailable] = availability.total.saturating_sub(allocated);
     }
 }
 

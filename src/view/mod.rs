@@ -8,6 +8,7 @@ mod page;
 mod rows;
 #[cfg(test)]
 pub mod tests;
+mod withhold;
 mod wording;
 
 pub use filter::Filter;
@@ -15,4 +16,4 @@ pub use job::Job;
 pub use nodes::Nodes;
 pub use overview::*;
 pub use page::{PageOptions, write_page};
-pub use wording::{Clock, age, remarks, the_rest, totals};
+pub use wording::{Clock, age, remarks, the_rest, totals, withheld_note};

@@ -1,13 +1,16 @@
 //! The ledger's nodes as people see them, made one at a time.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
-use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::wording::Terms;
 use super::{Availability, Count, Item, NodeView, PreemptibleView, Unit};
-use crate::ledger::{self, Ledger, NodeStates, Supply};
-use crate::model::{Condition, Deadline, Name, Node, Queue, ShareKind};
+use crate::ledger::{self, NodeStates, Supply};
+use crate::metrics::Figures;
+use crate::model::{Condition, Deadline, Name, Node, Privacy, Queue, ShareKind, State};
 
 const MAX_REASON_CHARS: usize = 200;
 
@@ -17,19 +20,57 @@ pub struct Nodes<'a> {
     queue: Option<&'a Queue>,
     deadlines: HashMap<&'a str, Deadline>,
     pub(super) terms: Terms,
+    pub(super) withheld: &'a Privacy,
+    only_visible: bool,
 }
 
 impl<'a> Nodes<'a> {
     /// `None` while the nodes are not known.
-    pub(super) fn new(ledger: &'a Ledger, now: Timestamp, terms: Terms) -> Option<Self> {
-        let reservations = ledger.snapshot.reservations.as_deref().map_or(&[][..], Vec::as_slice);
+    pub(super) fn new(figures: &'a Figures) -> Option<Self> {
+        let ledger = &figures.ledger;
         Some(Self {
             nodes: &ledger.snapshot.inventory.as_ref()?.nodes,
             supply: ledger.supply.as_ref()?,
             queue: ledger.snapshot.queue.as_deref(),
-            deadlines: ledger::deadlines(reservations, now),
-            terms,
+            deadlines: ledger::deadlines(ledger.snapshot.known_reservations(), figures.now()),
+            terms: Terms::of(figures.scheduler),
+            withheld: &figures.withheld,
+            only_visible: false,
         })
+    }
+
+    /// Leaves out hidden partitions, and the nodes that are only in those.
+    pub(super) fn only_visible(self) -> Self {
+        Self { only_visible: true, ..self }
+    }
+
+    pub(super) fn has_hidden_partitions(&self) -> bool {
+        self.supply.partitions.iter().any(|partition| partition.hidden)
+    }
+
+    fn is_listed(&self, partition: &str) -> bool {
+        !(self.only_visible && self.supply.partitions.get(partition).hidden)
+    }
+
+    fn is_hidden(&self, node: &Node) -> bool {
+        let is_hidden = |name: &Name| self.supply.partitions.get(name).hidden;
+        node.partitions.as_ref().is_some_and(|names| !names.is_empty() && names.iter().all(is_hidden))
+    }
+
+    /// As the listed partition that can be given most finds them.
+    pub(super) fn states(&self, position: usize) -> Cow<'a, NodeStates> {
+        let (node, of_all) = (&self.nodes[position], Cow::Borrowed(&self.supply.nodes[position]));
+        let names = || node.partitions.iter().flatten();
+        if names().all(|name| self.is_listed(name)) {
+            return of_all;
+        }
+        let listed =
+            names().filter(|name| self.is_listed(name)).map(|name| self.supply.through(name, position, node));
+        let stranded =
+            |states: &NodeStates| states.devices.iter().map(|counts| counts[State::Stranded]).sum::<u64>();
+        listed
+            .max_by_key(|states| (!states.unavailable, Reverse(stranded(states))))
+            .map_or(of_all, Cow::Owned)
     }
 
     /// Those that have GPUs, in the scheduler's order.
@@ -38,20 +79,24 @@ impl<'a> Nodes<'a> {
     }
 
     pub(super) fn with_positions(&self) -> impl Iterator<Item = (usize, NodeView)> {
-        let with_gpus = (self.nodes.iter().zip(&self.supply.nodes).enumerate())
-            .filter(|(_, (node, _))| !node.devices.is_empty() || !node.uncut.is_empty());
-        with_gpus.map(|(position, (node, states))| {
+        let listed = (self.nodes.iter().enumerate())
+            .filter(|(_, node)| !node.devices.is_empty() || !node.uncut.is_empty())
+            .filter(|(_, node)| !(self.only_visible && self.is_hidden(node)));
+        listed.map(|(position, node)| {
+            let (states, mut partitions) = (self.states(position), node.partitions.clone());
+            partitions.iter_mut().for_each(|names| names.retain(|name| self.is_listed(name)));
             let view = NodeView {
                 name: node.name.clone(),
-                partitions: node.partitions.clone(),
+                partitions,
+                hidden: self.is_hidden(node),
                 unavailable: states.unavailable.then(|| self.why_unavailable(position)),
                 room: self.supply.room(position, node),
                 free_until: self.deadlines.get(node.name.as_str()).copied(),
                 planned_from: self.queue.and_then(|queue| queue.plans.get(&node.name).copied()),
-                types: availabilities(node, states),
+                types: availabilities(node, &states),
                 preemptible: self.preemptible(position),
             };
-            (position, view)
+            (position, view.withhold(self.withheld))
         })
     }
 

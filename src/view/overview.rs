@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::wording::Terms;
 use super::{Nodes, rows};
 use crate::ledger::{ByState, Room};
 use crate::metrics::Figures;
-use crate::model::{Deadline, GpuKind, Name, Partition, Sharing, Source, State};
+use crate::model::{Deadline, GpuKind, Name, Partition, Sharing, Source, State, Subject};
 
 /// `N` is a list of nodes, or makes them one at a time so that a large cluster is never in memory twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,27 +18,46 @@ pub struct Overview<N = Vec<NodeView>> {
     pub recorded: Option<Timestamp>,
     pub sources: Vec<SourceView>,
     pub reservations_known: bool,
-    /// These three are `None` while the nodes are not known.
+    /// From this reader, who has not authenticated.
+    #[serde(default)]
+    pub withheld: Vec<Subject>,
+    /// These four are `None` while the nodes are not known.
     pub types: Option<Vec<Row>>,
+    /// Without what only hidden partitions offer.
+    pub visible_types: Option<Vec<Row>>,
     pub partitions: Option<Vec<PartitionView>>,
     pub nodes: Option<N>,
 }
 
 impl<'a> Overview<Nodes<'a>> {
+    /// With hidden partitions and their nodes, which are marked.
     pub fn new(figures: &'a Figures) -> Self {
-        let now = figures.recorded.unwrap_or(figures.published);
-        let nodes = Nodes::new(&figures.ledger, now, Terms::of(figures.scheduler));
+        let mut overview = Self::of(figures, Nodes::new(figures));
+        overview.visible_types = match Nodes::new(figures).filter(Nodes::has_hidden_partitions) {
+            Some(nodes) => Some(rows::sum_up(&nodes.only_visible(), &figures.ledger).0),
+            None => overview.types.clone(),
+        };
+        overview
+    }
+
+    /// As if hidden partitions, and the nodes that are only in those, did not exist.
+    pub(super) fn visible(figures: &'a Figures) -> Self {
+        Self::of(figures, Nodes::new(figures).map(Nodes::only_visible))
+    }
+
+    fn of(figures: &Figures, nodes: Option<Nodes<'a>>) -> Self {
         let (types, partitions) = nodes.as_ref().map(|nodes| rows::sum_up(nodes, &figures.ledger)).unzip();
         let sources: Vec<_> = (figures.health.iter())
             .map(|health| SourceView {
                 source: health.source,
                 up: health.problem.is_none(),
+                hidden: health.is_hidden,
                 last_success: health.last_success,
                 problem: health.problem.clone(),
                 rejected_records: health.rejected_records,
             })
             .collect();
-        Self {
+        let overview = Self {
             scheduler: figures.scheduler.into(),
             polled: sources
                 .iter()
@@ -48,10 +66,13 @@ impl<'a> Overview<Nodes<'a>> {
             recorded: figures.recorded,
             sources,
             reservations_known: figures.ledger.snapshot.reservations.is_some(),
+            withheld: Vec::new(),
             types,
+            visible_types: None,
             partitions,
             nodes,
-        }
+        };
+        overview.withhold(&figures.withheld)
     }
 
     pub fn listed(self) -> Overview {
@@ -61,7 +82,9 @@ impl<'a> Overview<Nodes<'a>> {
             recorded: self.recorded,
             sources: self.sources,
             reservations_known: self.reservations_known,
+            withheld: self.withheld,
             types: self.types,
+            visible_types: self.visible_types,
             partitions: self.partitions,
             nodes: self.nodes.map(|nodes| nodes.iter().collect()),
         }
@@ -72,6 +95,9 @@ impl<'a> Overview<Nodes<'a>> {
 pub struct SourceView {
     pub source: Source,
     pub up: bool,
+    /// It is down because the scheduler hides it from the user who asks.
+    #[serde(default)]
+    pub hidden: bool,
     pub last_success: Option<Timestamp>,
     pub problem: Option<String>,
     pub rejected_records: u64,
@@ -85,6 +111,7 @@ pub struct PartitionView {
     pub name: Option<Name>,
     pub down: bool,
     pub restricted: bool,
+    pub hidden: bool,
     pub max_job_seconds: Option<u64>,
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
@@ -150,6 +177,9 @@ pub struct NodeView {
     pub name: Name,
     /// `None` where any partition reaches it.
     pub partitions: Option<Vec<Name>>,
+    /// It is only in hidden partitions.
+    #[serde(default)]
+    pub hidden: bool,
     /// Why it takes no job.
     pub unavailable: Option<String>,
     #[serde(flatten)]

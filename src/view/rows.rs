@@ -76,7 +76,10 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
     }
     if let Some(demand) = &ledger.demand {
         for ((kind, reason), &count) in &demand.devices {
-            cluster.add_demand(kind, *reason, count);
+            // A type that only hidden partitions have would pass for one that no node has.
+            if cluster.0.contains_key(&Item::device(kind)) || !nodes.supply.cluster.contains_key(kind) {
+                cluster.add_demand(kind, *reason, count);
+            }
             groups.entry(None).and_modify(|untied| untied.add_demand(kind, *reason, count));
         }
         for (partition, (kind, reason), count) in demand.by_partition.iter() {
@@ -94,6 +97,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
             name,
             down: partition.down,
             restricted: partition.restricted,
+            hidden: partition.hidden,
             max_job_seconds: partition.max_job_seconds,
             cpus_per_gpu: partition.cpus_per_gpu,
             memory_per_gpu_mib: partition.memory_per_gpu_mib,

@@ -74,6 +74,7 @@ pub fn cluster() -> Snapshot {
         start: Some(noon() + SignedDuration::from_mins(447)),
         end: None,
         active: false,
+        is_always_near: false,
         nodes: vec!["h1".into()],
         extent: Extent::WholeNodes,
     };
@@ -86,7 +87,7 @@ pub fn cluster() -> Snapshot {
         inventory: Some(Inventory { nodes, partitions, scheduler_version: None }.into()),
         queue: Some(Queue { pending, ..Queue::default() }.into()),
         reservations: Some(vec![maintenance].into()),
-        limits: None,
+        ..Snapshot::default()
     }
 }
 

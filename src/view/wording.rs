@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::{Availability, PartitionView, Row, Unit};
 use crate::ledger::ByState;
-use crate::model::{Deadline, ReservationKind, State};
+use crate::model::{Deadline, ReservationKind, State, Subject};
 
 /// The words that a scheduler's users know.
 #[derive(Clone, Copy)]
@@ -56,6 +56,20 @@ pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = Str
         headroom => headroom.map(|count| format!("QOS allows {count} more")),
     };
     preemptible.into_iter().chain(allowed)
+}
+
+/// What the page and `free` lack for a reader who has not authenticated. They never name accounts, users or jobs.
+pub fn withheld_note(withheld: &[Subject]) -> Option<String> {
+    let missed = [
+        (Subject::Nodes, "nodes"),
+        (Subject::Partitions, "partitions"),
+        (Subject::Reservations, "coming reservations"),
+    ];
+    let missed: Vec<_> =
+        missed.into_iter().filter(|(subject, _)| withheld.contains(subject)).map(|(_, name)| name).collect();
+    (!missed.is_empty()).then(|| {
+        format!("Not shown without a password, as the scheduler may hide them: {}.", missed.join(", "))
+    })
 }
 
 /// Tells times as briefly as the present allows.

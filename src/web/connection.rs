@@ -18,6 +18,7 @@ use super::clients::Permit;
 use super::config::Config;
 use super::handler::Handler;
 use super::reply;
+use crate::poller::Reader;
 
 /// The request line and headers. There is room for the cookies of a single sign-on proxy.
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -66,21 +67,23 @@ type Refusal = (StatusCode, &'static str);
 impl Connection {
     async fn open(&self, stream: TcpStream, stopping: watch::Receiver<()>) -> io::Result<()> {
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.config.tls else { return self.converse(stream, None, stopping).await };
+        let Some(tls) = &self.config.tls else {
+            return self.converse(stream, Ok(Reader::Anonymous), stopping).await;
+        };
         let mut first = [0];
         if stream.peek(&mut first).await? == 0 {
             return Ok(());
         }
         if first != [TLS_HANDSHAKE_RECORD] {
             let refusal = (StatusCode::BAD_REQUEST, "This port speaks TLS; use https://.");
-            return self.converse(stream, Some(refusal), stopping).await;
+            return self.converse(stream, Err(refusal), stopping).await;
         }
         match tls.acceptor.accept(stream).await {
             Ok(stream) => {
                 let refusal =
                     (StatusCode::FORBIDDEN, "The client certificate has no name in client_allowed_sans.");
-                let refusal = (!tls.admits(stream.get_ref().1)).then_some(refusal);
-                self.converse(stream, refusal, stopping).await
+                let reader = tls.reader(stream.get_ref().1).ok_or(refusal);
+                self.converse(stream, reader, stopping).await
             }
             Err(error) => {
                 let remedy = handshake_remedy(&error);
@@ -94,11 +97,10 @@ impl Connection {
     async fn converse(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
-        refusal: Option<Refusal>,
+        reader: Result<Reader, Refusal>,
         mut stopping: watch::Receiver<()>,
     ) -> io::Result<()> {
-        let service =
-            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, refusal).await) });
+        let service = service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, reader).await) });
         let connection = http1::Builder::new()
             // The permit keeps the time, as it also covers the handshake and a client that stops reading.
             .header_read_timeout(None)
@@ -120,14 +122,17 @@ impl Connection {
         .map_err(io::Error::other)
     }
 
-    async fn answer(&self, request: Request<Incoming>, refusal: Option<Refusal>) -> reply::Reply {
-        if let Some((status, line)) = refusal {
-            self.handler.log_refusal(self.permit.host, line);
-            return reply::with(reply::text(status, line), header::CONNECTION, "close");
-        }
+    async fn answer(&self, request: Request<Incoming>, reader: Result<Reader, Refusal>) -> reply::Reply {
+        let reader = match reader {
+            Ok(reader) => reader,
+            Err((status, line)) => {
+                self.handler.log_refusal(self.permit.host, line);
+                return reply::with(reply::text(status, line), header::CONNECTION, "close");
+            }
+        };
         self.permit.renew();
         let config = self.handler.config();
-        let reply = self.handler.answer(&request.into_parts().0, self.permit.host, &config).await;
+        let reply = self.handler.answer(&request.into_parts().0, self.permit.host, reader, &config).await;
         // Prometheus keeps a connection for ever, and would never meet new certificates or a new client CA.
         if Arc::ptr_eq(&config, &self.config) {
             reply

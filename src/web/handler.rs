@@ -11,10 +11,10 @@ use tokio::sync::watch;
 
 use super::clients::Clients;
 use super::config::Config;
-use super::passwords::BasicAuth;
+use super::passwords::{BasicAuth, has_credentials};
 use super::reply::{self, Reply};
 use super::routes::Routes;
-use crate::poller::LatestPoll;
+use crate::poller::{LatestPoll, Reader};
 use crate::source::lock;
 
 /// Often enough to find a misconfigured scraper, and too seldom for a stranger to fill the log.
@@ -39,9 +39,14 @@ impl Handler {
         self.config.borrow().clone()
     }
 
-    pub async fn answer(&self, request: &Parts, host: IpAddr, config: &Config) -> Reply {
-        let mut reply = if self.basic_auth.admits(&config.users, &request.headers, host).await {
-            self.routes.answer(request, &self.latest_poll).await
+    /// `reader` is what the connection alone has shown, by its certificate.
+    pub async fn answer(&self, request: &Parts, host: IpAddr, reader: Reader, config: &Config) -> Reply {
+        // A wrong password is refused on a public page too, or its sender would never learn why it gets less.
+        let is_public = self.routes.is_public(request) && !has_credentials(&request.headers);
+        let mut reply = if config.users.is_empty() || is_public {
+            self.routes.answer(request, reader, &self.latest_poll).await
+        } else if self.basic_auth.admits(&config.users, &request.headers, host).await {
+            self.routes.answer(request, Reader::Authenticated, &self.latest_poll).await
         } else {
             // A browser always asks without a password first.
             if request.headers.contains_key(header::AUTHORIZATION) {

@@ -33,6 +33,8 @@ pub struct WebOptions {
     pub listen_addresses: Vec<String>,
     pub telemetry_path: String,
     pub page_title: Option<String>,
+    /// The page and the API need no password.
+    pub public_page: bool,
     pub config_file: Option<PathBuf>,
 }
 
@@ -60,8 +62,8 @@ pub struct Server {
 impl Server {
     /// Checks the settings and binds every address, so that a mistake stops the start.
     pub fn bind(settings: WebOptions) -> Result<Self, WebError> {
-        let routes =
-            Routes::new(PageOptions { metrics_path: settings.telemetry_path, title: settings.page_title })?;
+        let page = PageOptions { metrics_path: settings.telemetry_path, title: settings.page_title };
+        let routes = Routes::new(page, settings.public_page)?;
         let load =
             |path: PathBuf| Reloader::load(path.clone()).map_err(|cause| WebError::Config { path, cause });
         let reloader = settings.config_file.map(load).transpose()?;
@@ -70,6 +72,12 @@ impl Server {
             listeners.extend(listen::bind(&address).map_err(|cause| WebError::Listen { address, cause })?);
         }
         Ok(Self { listeners, routes, reloader })
+    }
+
+    /// A reload cannot turn passwords or certificates off, so a server that has no such readers never gets any.
+    pub fn has_anonymous_readers(&self) -> bool {
+        let config = self.reloader.as_ref().map(Reloader::current).unwrap_or_default();
+        !config.requires_certificate() && (config.users.is_empty() || self.routes.has_public_page)
     }
 
     /// Blocks until `stop` resolves and the responses under way are sent.

@@ -54,9 +54,8 @@ pub struct BasicAuth {
 }
 
 impl BasicAuth {
-    /// Without users, everybody is admitted.
     pub async fn admits(&self, users: &Users, headers: &HeaderMap, host: IpAddr) -> bool {
-        let Some(highest_cost) = users.values().map(|hash| hash.cost).max() else { return true };
+        let Some(highest_cost) = users.values().map(|hash| hash.cost).max() else { return false };
         let Some((name, password)) = credentials(headers) else { return false };
         let digest = digest(&name, &password);
         if self.knows(&digest, users) {
@@ -103,6 +102,10 @@ impl BasicAuth {
 /// whichever user was named and whether or not there is one.
 fn padding(spent: Option<u32>, highest: u32) -> std::ops::Range<u32> {
     spent.map_or(highest..highest + 1, |spent| spent..highest)
+}
+
+pub fn has_credentials(headers: &HeaderMap) -> bool {
+    credentials(headers).is_some()
 }
 
 /// Reads `Authorization: Basic dXNlcjpwYXNzd29yZA==`.

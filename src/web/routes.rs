@@ -9,7 +9,7 @@ use hyper::{Method, StatusCode, header};
 
 use super::reply::{self, Reply};
 use super::{WebError, negotiate};
-use crate::poller::{Document, LatestPoll, Pages, Published};
+use crate::poller::{Document, LatestPoll, Pages, Published, Reader, Served};
 use crate::view::PageOptions;
 
 /// Half of Prometheus's default scrape timeout.
@@ -38,26 +38,35 @@ impl Route {
 
 pub struct Routes {
     page: Arc<PageOptions>,
+    pub has_public_page: bool,
 }
 
 impl Routes {
     /// As with other exporters, the metrics may take the place of the page at `/`.
-    pub fn new(page: PageOptions) -> Result<Self, WebError> {
+    pub fn new(page: PageOptions, has_public_page: bool) -> Result<Self, WebError> {
         let metrics_path = &page.metrics_path;
         let is_path = metrics_path.starts_with('/')
             && metrics_path.is_ascii()
             && metrics_path.parse::<PathAndQuery>().is_ok_and(|parsed| parsed.path() == metrics_path);
         if is_path && Route::fixed(metrics_path).is_none_or(|route| route == Route::StatusPage) {
-            Ok(Self { page: page.into() })
+            Ok(Self { page: page.into(), has_public_page })
         } else {
             Err(WebError::TelemetryPath(page.metrics_path))
         }
     }
 
-    pub async fn answer(&self, request: &Parts, latest_poll: &LatestPoll) -> Reply {
+    fn route(&self, request: &Parts) -> Option<Route> {
         let path = request.uri.path();
-        let route = if path == self.page.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) };
-        let Some(route) = route else {
+        if path == self.page.metrics_path { Some(Route::Metrics) } else { Route::fixed(path) }
+    }
+
+    /// Whether the request needs no password.
+    pub fn is_public(&self, request: &Parts) -> bool {
+        self.has_public_page && matches!(self.route(request), Some(Route::StatusPage | Route::Api))
+    }
+
+    pub async fn answer(&self, request: &Parts, reader: Reader, latest_poll: &LatestPoll) -> Reply {
+        let Some(route) = self.route(request) else {
             let line = format!("Not found. The metrics are at {}", self.page.metrics_path);
             return reply::text(StatusCode::NOT_FOUND, &line);
         };
@@ -66,14 +75,15 @@ impl Routes {
             return reply::with(refusal, header::ALLOW, "GET, HEAD");
         }
         let gzip = negotiate::wants_gzip(&request.headers);
+        let served = latest_poll.of(reader);
         let reply = match route {
             Route::Healthy => Some(reply::text(StatusCode::OK, "Healthy.")),
-            Route::Ready => latest_poll.get().map(|published| readiness(&published)),
-            Route::Metrics => metrics(request, latest_poll, gzip).await,
-            Route::Api => rendered(latest_poll, gzip, |pages| pages.api()).await,
+            Route::Ready => served.get().map(|published| readiness(&published)),
+            Route::Metrics => metrics(request, latest_poll, served, gzip).await,
+            Route::Api => rendered(served, gzip, |pages| pages.api()).await,
             Route::StatusPage => {
                 let page = self.page.clone();
-                rendered(latest_poll, gzip, move |pages| pages.status_page(&page)).await
+                rendered(served, gzip, move |pages| pages.status_page(&page)).await
             }
         };
         reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))
@@ -92,12 +102,12 @@ fn unavailable(line: &str) -> Reply {
     reply::with(reply::text(StatusCode::SERVICE_UNAVAILABLE, line), header::RETRY_AFTER, "5")
 }
 
-async fn metrics(request: &Parts, latest_poll: &LatestPoll, gzip: bool) -> Option<Reply> {
-    first_poll(latest_poll).await?;
+async fn metrics(request: &Parts, latest_poll: &LatestPoll, served: &Served, gzip: bool) -> Option<Reply> {
+    first_poll(served).await?;
     if request.method == Method::GET {
         latest_poll.count_scrape();
     }
-    let published = latest_poll.get()?;
+    let published = served.get()?;
     let open_metrics = negotiate::wants_open_metrics(&request.headers);
     Some(reply::document(
         if open_metrics { &published.open_metrics } else { &published.classic_metrics },
@@ -107,18 +117,18 @@ async fn metrics(request: &Parts, latest_poll: &LatestPoll, gzip: bool) -> Optio
 
 /// Renders away from the threads that answer scrapes.
 async fn rendered(
-    latest_poll: &LatestPoll,
+    served: &Served,
     gzip: bool,
     render: impl FnOnce(&Pages) -> &Document + Send + 'static,
 ) -> Option<Reply> {
-    first_poll(latest_poll).await?;
-    let pages = latest_poll.pages().await?;
+    first_poll(served).await?;
+    let pages = served.pages().await?;
     let reply = tokio::task::spawn_blocking(move || reply::document(render(&pages), gzip)).await;
     Some(reply.unwrap_or_else(|_| {
         reply::text(StatusCode::INTERNAL_SERVER_ERROR, "Rendering failed; please report the exporter's log.")
     }))
 }
 
-async fn first_poll(latest_poll: &LatestPoll) -> Option<Arc<Published>> {
-    tokio::time::timeout(FIRST_POLL_WAIT, latest_poll.wait()).await.ok()?
+async fn first_poll(served: &Served) -> Option<Arc<Published>> {
+    tokio::time::timeout(FIRST_POLL_WAIT, served.wait()).await.ok()?
 }

@@ -173,7 +173,8 @@ class Exporter:
         self.process = subprocess.Popen(command, stdout=self.output, stderr=self.output)
         lab.cleanup(self.output.close)
         lab.cleanup(self.stop, "KILL")
-        wait_for("the exporter", lambda: lab.get(f"http://{self.address}/-/healthy") or self.has_exited())
+        listens = ("curl", "--silent", f"http://{self.address}/-/healthy")
+        wait_for("the exporter", lambda: lab.attempt(*listens).returncode == 0 or self.has_exited())
 
     def has_exited(self):
         return self.process.poll() is not None

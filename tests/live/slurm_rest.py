@@ -23,6 +23,11 @@ def flags(url=LAB_URL):
     return ["--slurm.rest-url", url, "--slurm.rest-token-file", TOKEN_FILE]
 
 
+def serving_flags(url=LAB_URL):
+    """slurmrestd never shows slurmdbd's PrivateData, so without the last flag the names would be withheld."""
+    return [*flags(url), "--web.ignore-private-data"]
+
+
 def start_server(lab, *options, environment=()):
     """Another slurmrestd, which ends with the cluster. Returns its URL."""
     address = f"127.0.0.1:{next(PORTS)}"

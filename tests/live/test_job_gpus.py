@@ -85,7 +85,7 @@ class JobGpus(unittest.TestCase):
         )
         flags = ["--collector.jobs", "--no-accounting"]
         commands = lab.serve(*flags)
-        rest = lab.serve(*flags, *slurm_rest.flags(), "--slurm.rest-sees-all", port=10078, user="bob")
+        rest = lab.serve(*flags, *slurm_rest.serving_flags(), "--slurm.rest-sees-all", port=10078, user="bob")
 
         def agree():
             truth = self.slurm_says()

@@ -36,7 +36,7 @@ class Bills(unittest.TestCase):
         flags = ["--accounting.hold=0s", "--interval=3s"]
         return [
             cls.lab.serve(*flags, "--state-dir=/lab/by-commands"),
-            cls.lab.serve(*flags, "--state-dir=/lab/by-rest", *slurm_rest.flags(), port=10078),
+            cls.lab.serve(*flags, "--state-dir=/lab/by-rest", *slurm_rest.serving_flags(), port=10078),
         ]
 
     def configure_database(self, setting):

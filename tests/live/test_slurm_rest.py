@@ -132,7 +132,7 @@ class Rest(unittest.TestCase):
 
     def test_5_expired_token_marks_the_sources_down_and_a_new_one_heals_them(self):
         flags = [SEES_ALL, "--max-age=0s", "--accounting.hold=0s", "--log.level=debug"]
-        exporter = self.lab.serve(*slurm_rest.flags(self.url), *flags, "--state-dir=/lab/renewal")
+        exporter = self.lab.serve(*slurm_rest.serving_flags(self.url), *flags, "--state-dir=/lab/renewal")
         self.addCleanup(exporter.stop)
         wait_for("all sources", lambda: sources_up(exporter.scrape()) == SOURCES)
         devices = exporter.scrape().sum("hpc_gpu_devices")
@@ -152,7 +152,7 @@ class Rest(unittest.TestCase):
 
     def test_6_change_of_transport_counts_each_run_once(self):
         shared = ["--state-dir=/lab/switch", "--accounting.hold=0s"]
-        transports = [[], [*slurm_rest.flags(self.url), SEES_ALL], []]
+        transports = [[], [*slurm_rest.serving_flags(self.url), SEES_ALL], []]
         for count, flags in enumerate(transports, start=1):
             exporter = self.lab.serve(*shared, *flags, port=10078)
             wait_for("accounting", lambda exporter=exporter: "accounting" in sources_up(exporter.scrape()))
@@ -179,7 +179,7 @@ class Rest(unittest.TestCase):
         slurm_rest.make_operator(self.lab)
         self.assert_same_as_commands()
 
-        exporter = self.lab.serve(*slurm_rest.flags(self.url), "--state-dir=/lab/outage", port=10079)
+        exporter = self.lab.serve(*slurm_rest.serving_flags(self.url), "--state-dir=/lab/outage", port=10079)
         wait_for("all sources", lambda: sources_up(exporter.scrape()) == SOURCES)
         self.lab.run("sh", "-c", "kill $(cat /lab/slurmdbd.pid)")
         wait_for("the outage", lambda: "accounting" not in sources_up(exporter.scrape()))

@@ -13,11 +13,11 @@ fn replay(folder: &std::path::Path, args: &[&str]) -> Printed {
 }
 
 /// The series that neither time nor a private name bears on.
-fn figures(metrics: &Printed) -> Vec<&str> {
-    let families =
-        ["devices", "mig_slices", "pending_", "partition_", "idle_wanted_devices", "finished_", "source_up"];
+fn figures(metrics: &Printed) -> Vec<String> {
+    let families = ["devices", "mig_slices", "pending_", "idle_wanted_devices", "finished_", "source_up"];
     let is_kept = |line: &&str| families.iter().any(|family| line.starts_with(&format!("hpc_gpu_{family}")));
-    metrics.stdout.lines().filter(is_kept).collect()
+    let queue = regex::Regex::new(r#"partition="[^"]+""#).unwrap();
+    metrics.stdout.lines().filter(is_kept).map(|line| queue.replace(line, "").into_owned()).collect()
 }
 
 #[test]

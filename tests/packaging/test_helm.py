@@ -1,5 +1,6 @@
 """The chart, installed on a real API server. No pod runs, so the exporter is started here as its pod would be."""
 
+import contextlib
 import http.server
 import json
 import queue
@@ -188,6 +189,23 @@ class Helm(unittest.TestCase):
         self.assertEqual(
             series["metric"], {"source": "nodes", "job": "hpc-gpu", "cluster": "campus", "instance": instance}
         )
+
+    def test_private_data_is_withheld_unless_the_value_says_otherwise(self):
+        url, _ = serve_refusals(self.addCleanup)
+        for values, withholds in (({}, True), ({"ignorePrivateData": "true", "publicPage": "true"}, False)):
+            self.install({"slurm.restUrl": url} | values)
+            pod = self.pod()
+            self.assertEqual("--web.public-page" in pod["spec"]["containers"][0]["args"], not withholds)
+            address = self.run_container(pod, {"jwt": {"token": "SLURM_JWT=a.b.c"}})
+
+            def scrape(address=address):
+                with (
+                    contextlib.suppress(OSError),
+                    urllib.request.urlopen(f"http://{address}/metrics") as reply,
+                ):
+                    return reply.read()
+
+            self.assertEqual(b'gap="withheld"' in wait_for("the metrics", scrape), withholds)
 
     def test_private_ca_passwords_and_an_existing_claim(self):
         values = {

@@ -28,6 +28,9 @@ class Packages(unittest.TestCase):
             self.assertEqual(sorted(path.name for path in (share / NAME / folder).glob(pattern)), expected)
         provisioning = (share / NAME / "dashboards/provisioning.yml").read_text()
         self.assertIn(f"path: /{prefix}/share/{NAME}/dashboards\n", provisioning)
+        self.assertEqual(
+            (share / "doc" / NAME / "CHANGELOG.md").read_text(), (ROOT / "CHANGELOG.md").read_text()
+        )
         self.assertIn("rustls v", (share / "doc" / NAME / "THIRD-PARTY-LICENSES").read_text())
 
         page = run(

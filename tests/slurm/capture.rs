@@ -1,28 +1,12 @@
 //! `capture` and `--replay`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::site::{Site, fixture, replay};
+use crate::site::{Site, node};
 use crate::support::{Printed, exporter, read, run};
 
 fn metrics(capture: &Path) -> Printed {
     run(exporter().args(["metrics", "--collector.users", "--collector.jobs", "--replay"]).arg(capture)).ok()
-}
-
-/// How often each line occurs, once the labels that name someone or something are blanked.
-fn figures(metrics: &Printed) -> BTreeMap<String, u32> {
-    let names =
-        regex::Regex::new(r#"\b(node|user|account|reservation|scheduler_reason)="(?:[^"\\]|\\.)*""#).unwrap();
-    let mut lines = BTreeMap::new();
-    for line in metrics
-        .stdout
-        .lines()
-        .filter(|line| line.starts_with("hpc_gpu_") && !line.contains("_seconds{source="))
-    {
-        *lines.entry(names.replace_all(line, "").into_owned()).or_default() += 1;
-    }
-    lines
 }
 
 #[test]
@@ -38,29 +22,26 @@ fn capture_replays_to_the_figures_of_the_cluster() {
 }
 
 #[test]
-fn anonymized_capture_has_no_names_and_the_same_figures() {
-    for name in ["22.05-no-gpu-tres", "24.11-untyped-tres", "26.05-typed-tres", "26.05-private-data"] {
-        let folder = tempfile::tempdir().unwrap();
-        run(replay(name).args(["capture", "--anonymize"]).arg(folder.path())).ok();
-        let everything: String =
-            folder.path().read_dir().unwrap().map(|file| read(file.unwrap().path())).collect();
-        for secret in [
-            "alice",
-            "bob",
-            "monitor",
-            "physics",
-            "chem",
-            "a100-1",
-            "resv1",
-            "two-gpus",
-            "head",
-            "127.0.0.1",
-            "firmware",
-        ] {
-            assert!(!everything.contains(secret), "{secret} is in {name}");
-        }
-        assert_eq!(figures(&metrics(folder.path())), figures(&metrics(&fixture(name))), "{name}");
-    }
+fn anonymized_capture_keeps_the_select_type_and_drops_what_users_typed() {
+    let site = Site::new();
+    let owned = [("AvailableFeatures", "smithlab,nvlink")];
+    site.write("nodes.txt", node(&owned) + &node(&[("NodeName", "n2")]));
+    site.set_jobs(&[
+        &[("per-node", "gres/gpu:A100:4"), ("features", "[smithlab*1&nvlink*1]")],
+        &[("id", "2"), ("per-node", "gres/gpu:thesis-of-ann:2,gres/ann:1")],
+    ]);
+    // Only select/linear would count the request of a run that got no GPU.
+    site.set_runs(&[&[("tres", "cpu=16,node=1")], &[("id", "2"), ("raw-id", "2")]]);
+    run(site.replay().args(["capture", "--anonymize"]).arg(site.path("saved"))).ok();
+
+    let saved = ["nodes.txt", "jobs.txt"].map(|file| read(site.path("saved").join(file))).concat();
+    assert!(!saved.contains("smith") && !saved.contains("ann"), "{saved}");
+    let metrics = metrics(&site.path("saved"));
+    assert_eq!(metrics.sum("finished_device_seconds_total", &[]), Some(200));
+    let pending = metrics.by("gpu_type", "pending_devices", &[]);
+    assert_eq!(Vec::from_iter(pending), [("a100".to_owned(), 4), ("unknown".to_owned(), 2)]);
+    // The four GPUs of the one node that has the features.
+    assert_eq!(metrics.sum("idle_wanted_devices", &[]), Some(4));
 }
 
 #[test]

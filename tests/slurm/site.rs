@@ -165,9 +165,10 @@ impl Site {
         run(self.replay().arg("metrics")).ok()
     }
 
-    /// Reads the stand-in commands.
+    /// Reads the stand-in commands. 26.05 withholds from root, which would tie the tests to who runs them.
     pub fn live(&self) -> Command {
         let mut command = exporter();
+        command.env("HPC_GPU_WEB_IGNORE_PRIVATE_DATA", "true");
         command.arg("--bin-dir").arg(self.folder.path()).arg("--state-dir").arg(self.path("state"));
         command
     }

@@ -101,7 +101,7 @@ fn why_does_not_guess_at_a_reason_that_it_does_not_know() {
 fn why_fails_without_the_queue() {
     let site = Site::new();
     site.write("jobs.txt", read(site.path("config.txt")));
-    run(site.replay().args(["why", "1"])).failed().saying("could not both be read");
+    run(site.replay().args(["why", "1"])).failed().saying("the jobs could not be read");
 }
 
 #[test]

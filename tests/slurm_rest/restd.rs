@@ -14,7 +14,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Exposition, Printed, exporter, in_repository, run};
+use crate::support::{Exposition, Printed, copy_capture, exporter, run};
 
 pub const RELEASES: [&str; 3] = ["22.05", "24.11", "26.05"];
 pub const SIGNATURE: &str = "s3cret-signature_s3cret";
@@ -36,12 +36,7 @@ pub fn gunzip(path: &Path) -> Vec<u8> {
 
 /// The capture of one `transport`, `commands` or `rest`. The two are of the same quiet moment.
 pub fn unpack(release: &str, transport: &str) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    for file in in_repository("tests/fixtures/slurm-rest").join(release).join(transport).read_dir().unwrap() {
-        let path = file.unwrap().path();
-        fs::write(folder.path().join(path.file_stem().unwrap()), gunzip(&path)).unwrap();
-    }
-    folder
+    copy_capture(format!("tests/fixtures/slurm-rest/{release}/{transport}"))
 }
 
 pub fn replay(folder: &Path, arguments: &[&str]) -> Printed {

@@ -1,6 +1,7 @@
 //! What the tests of the real binary share. Each of them includes this folder by its path.
 #![allow(dead_code, unused_imports, reason = "each test crate uses only a part")]
 
+mod captures;
 mod cuts;
 mod exposition;
 mod printed;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use captures::{copy_capture, edit, replay_flag, set_private_data};
 pub use cuts::silent_misreads;
 pub use exposition::Exposition;
 use flate2::{Compression, write::GzEncoder};

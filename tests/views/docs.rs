@@ -22,6 +22,12 @@ fn every_message_under_troubleshooting_is_in_the_program() {
 }
 
 #[test]
+fn changelog_begins_with_this_version() {
+    let changelog = read(in_repository("CHANGELOG.md"));
+    assert_eq!(changelog.lines().find_map(|line| line.strip_prefix("## ")), Some(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
         heading
@@ -31,7 +37,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
             .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
     };
     let mut pages = files_in(&in_repository("docs"), "md");
-    pages.extend(["README.md", "CONTRIBUTING.md"].map(in_repository));
+    pages.extend(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(in_repository));
     let mut broken = Vec::new();
     for page in &pages {
         let text = read(page);

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
 
 use super::support::{Server, wait_for};
 use super::*;
@@ -116,4 +117,86 @@ fn without_the_queue_there_is_still_an_answer_but_not_without_the_nodes() {
     assert!(each(&json(&["free", &replay])["types"]).all(|row| row["waiting"].is_null()));
     let (_folder, replay) = lab_where_it_fails("nodes");
     assert_eq!(command(&["free", &replay]).failed().saying("no answer").stdout, "");
+}
+
+/// The hidden partition `secret` has only hidden1, with four a100.
+fn lab_with_idle_hidden_node(partitions: &str) -> TempDir {
+    let folder = copy_capture("tests/fixtures/slurm/26.05-with-events");
+    let idle = format!(
+        "NodeName=hidden1 CPUTot=16 CoresPerSocket=16 RealMemory=64000 Gres=gpu:a100:4 GresUsed=gpu:a100:0 State=IDLE AllocTRES= Partitions={partitions}"
+    );
+    edit(&folder, "nodes.txt", |text| {
+        regex::Regex::new("NodeName=hidden1 .*").unwrap().replace(&text, idle).into_owned()
+    });
+    edit(&folder, "partitions.txt", |text| text + "PartitionName=closed State=DOWN\n");
+    folder
+}
+
+#[test]
+fn hidden_partition_and_its_node_are_offered_only_to_those_who_ask() {
+    let folder = lab_with_idle_hidden_node("secret");
+    let server = serve(&replay_flag(&folder));
+    let page = server.get("/").unwrap();
+    assert!(!page.contains("secret") && !page.contains("hidden1"));
+    let overview: Value = serde_json::from_str(&server.get("/api/v1/gpus").unwrap()).unwrap();
+    let marked = |list: &str| {
+        Vec::from_iter(each(&overview[list]).filter(|one| one["hidden"] == true).map(|one| &one["name"]))
+    };
+    assert_eq!([marked("partitions"), marked("nodes")], [["secret"], ["hidden1"]]);
+    let free_gpus = |rows: &Value| -> u64 {
+        each(rows).filter(|row| row["unit"] == "gpu").map(|row| row["states"]["free"].as_u64().unwrap()).sum()
+    };
+    let visible = free_gpus(&overview["types"]) - 4;
+    assert_eq!(free_gpus(&overview["visible_types"]), visible);
+    assert!(page.contains(&format!("Free now <span>{visible} of")));
+
+    for source in [replay_flag(&folder), format!("--from={}", server.address)] {
+        let free =
+            |flags: &str| run(exporter().args(["free", &source]).args(flags.split_whitespace())).ok().stdout;
+        for flags in ["", "--nodes", "--gpus=4", "--format=json"] {
+            assert!(!free(flags).contains("secret") && !free(flags).contains("hidden1"), "{flags}");
+            assert!(free(&format!("{flags} --all")).contains("secret"), "{flags}");
+        }
+        assert!(free("--partition=secret --gpus=4").contains("hidden1"));
+        assert!(free("").contains(&format!("Free: {visible} of")));
+        assert!(free("--all").contains(&format!("Free: {} of", visible + 4)));
+        assert!(!command(&["free", &source, "--partition=secrets"]).failed().stderr.contains(" secret,"));
+    }
+}
+
+#[test]
+fn node_whose_only_open_partition_is_hidden_offers_nothing() {
+    let folder = lab_with_idle_hidden_node("secret,closed");
+    let replay = replay_flag(&folder);
+    let free_on_it = |flags: &[&str]| {
+        let overview = json(&[&["free", &replay], flags].concat());
+        each(&overview["nodes"]).find(|node| node["name"] == "hidden1").unwrap()["types"][0]["states"]["free"]
+            .clone()
+    };
+    assert_eq!([free_on_it(&[]), free_on_it(&["--all"])], [0, 4]);
+    let page = serve(&replay).get("/").unwrap();
+    let card = page.split("id=\"node:").find(|card| card.starts_with("hidden1")).unwrap();
+    assert!(card.contains("4 unavailable") && !card.contains("secret"), "{card}");
+}
+
+#[test]
+fn servers_text_cannot_reach_the_terminal_as_control_characters() {
+    let mut overview = json(&["free", LAB]);
+    overview["nodes"][0]["name"] = "n\u{1b}[2J\u{9b}2J\u{7}".into();
+    let good = overview.to_string();
+    let bad = good.replace("\"unit\":\"gpu\"", "\"unit\":\"\\u001b[2J\\u009b\"");
+    for (body, flag, shown) in
+        [(&good, "--nodes", r"\u{9b}"), (&good, "--format=json", r"\u009b"), (&bad, "--nodes", r"\u{1b}[2J")]
+    {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, body) = (listener.local_addr().unwrap().to_string(), body.clone());
+        std::thread::spawn(move || {
+            let mut stream = listener.accept().unwrap().0;
+            BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        });
+        let printed = command(&["free", "--from", &address, flag]);
+        let all = printed.stdout.clone() + &printed.stderr;
+        assert!(all.contains(shown) && !all.contains(|c: char| c.is_control() && c != '\n'), "{all:?}");
+    }
 }

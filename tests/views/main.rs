@@ -1,10 +1,12 @@
 //! `free`, `report` and the API, through the real binary.
 
+mod anonymize;
 mod backfill;
 mod docs;
 mod free;
 mod histories;
 mod periods;
+mod privacy;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
@@ -12,7 +14,7 @@ mod support;
 use std::fs;
 
 use serde_json::Value;
-use support::{LAB, Printed, exporter, in_repository, read, run};
+use support::{LAB, Printed, copy_capture, edit, exporter, in_repository, read, replay_flag, run};
 use tempfile::TempDir;
 
 fn command(args: &[&str]) -> Printed {
@@ -29,13 +31,9 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
 
 /// A copy of a capture in which one file is changed, and the flag that replays it.
 fn changed(capture: &str, file: &str, change: impl Fn(String) -> String) -> (TempDir, String) {
-    let folder = tempfile::tempdir().unwrap();
-    for entry in fs::read_dir(in_repository(capture)).unwrap().map(Result::unwrap) {
-        fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
-    }
-    let path = folder.path().join(file);
-    fs::write(&path, change(read(&path))).unwrap();
-    let flag = format!("--replay={}", folder.path().display());
+    let folder = copy_capture(capture);
+    edit(&folder, file, change);
+    let flag = replay_flag(&folder);
     (folder, flag)
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::http::{self, Response};
-use crate::support::{Printed, Server, exporter, run, wait_for};
+use crate::support::{Printed, Server, copy_capture, exporter, replay_flag, run, set_private_data, wait_for};
 
 pub struct Exporter {
     pub server: Server,
@@ -39,9 +39,19 @@ impl Exporter {
         exporter
     }
 
-    /// The demo behind `web.yml` of `directory`. It may not be ready yet.
-    pub fn configured(directory: &Path) -> Self {
-        Self::start(exporter().args(["--demo", "--web.config.file"]).arg(directory.join("web.yml")))
+    /// The demo with `PrivateData=accounts,nodes`, behind `web.yml` of `directory`. It may not be ready yet.
+    pub fn configured(directory: &Path, args: &[&str]) -> Self {
+        let capture = copy_capture("demo");
+        set_private_data(&capture, "config.txt", "accounts,nodes");
+        let mut command = exporter();
+        // The capture is read whole before the server listens.
+        Self::start(
+            command
+                .arg(replay_flag(&capture))
+                .arg("--web.config.file")
+                .arg(directory.join("web.yml"))
+                .args(args),
+        )
     }
 
     /// The next whole line that has `text`.

@@ -14,6 +14,12 @@ impl Response {
         str::from_utf8(&self.body).unwrap()
     }
 
+    /// Whether it names a node of the demo.
+    pub fn has_private_data(&self) -> bool {
+        assert_eq!(self.status, 200, "{}", self.text());
+        self.text().contains("gpu-a01")
+    }
+
     pub fn assert_metrics(&self) {
         assert_eq!(self.status, 200, "{}", self.text());
         assert!(self.text().contains("\nhpc_gpu_devices{"), "{}", self.text());

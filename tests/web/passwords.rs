@@ -5,6 +5,7 @@ use tempfile::TempDir;
 
 use crate::exporter::{Exporter, refusal, wait_until, write};
 use crate::http;
+use crate::support::{self, run};
 
 fn users(password: &str) -> String {
     format!("basic_auth_users:\n  prom: {}\n", bcrypt::hash(password, 4).unwrap())
@@ -15,9 +16,13 @@ fn basic(pair: &str) -> String {
 }
 
 fn start(yaml: &str) -> (Exporter, TempDir) {
+    start_with(yaml, &[])
+}
+
+fn start_with(yaml: &str, args: &[&str]) -> (Exporter, TempDir) {
     let directory = tempfile::tempdir().unwrap();
     write(directory.path(), "web.yml", yaml);
-    let exporter = Exporter::configured(directory.path());
+    let exporter = Exporter::configured(directory.path(), args);
     wait_until("the demo to be ready", || exporter.get("/-/ready", &[&basic("prom:right")]).status == 200);
     (exporter, directory)
 }
@@ -40,6 +45,59 @@ fn every_route_needs_the_password_and_has_the_extra_headers() {
         assert_eq!(response.headers["x-frame-options"], "deny");
     }
     assert!(!exporter.wait_for_log("refused a client").contains("wrong"));
+}
+
+#[test]
+fn public_page_needs_no_password_and_gets_no_private_data() {
+    let (exporter, _directory) = start_with(&users("right"), &["--web.public-page"]);
+    for path in ["/", "/api/v1/gpus"] {
+        assert!(!exporter.get(path, &[]).has_private_data());
+        assert!(exporter.get(path, &[&basic("prom:right")]).has_private_data());
+        assert_eq!(exporter.get(path, &[&basic("prom:wrong")]).status, 401);
+    }
+    for path in ["/metrics", "/-/ready", "//metrics", "/api/v1/gpus/../../../metrics"] {
+        assert_eq!(exporter.get(path, &[]).status, 401, "{path}");
+    }
+    assert!(exporter.get("/metrics", &[&basic("prom:right")]).has_private_data());
+}
+
+#[test]
+fn neither_flag_takes_the_password_off_the_metrics() {
+    let flags = ["--web.public-page", "--web.ignore-private-data", "--web.telemetry-path=/"];
+    let (exporter, _directory) = start_with(&users("right"), &flags);
+    assert_eq!(exporter.get("/", &[]).status, 401);
+    assert!(exporter.get("/api/v1/gpus", &[]).has_private_data());
+}
+
+#[test]
+fn password_that_is_turned_on_later_gets_the_whole_counters() {
+    let (exporter, directory) = start_with("", &["--accounting.hold=0s", "--interval=200ms"]);
+    let counted = exporter
+        .server
+        .scrape_until("the runs", |metrics| metrics.sum("finished_device_seconds_total", &[]) > Some(0));
+    // Where no password is set, any will do, so none proves anything.
+    assert!(!exporter.get("/metrics", &[&basic("prom:right")]).text().contains("account="));
+    write(directory.path(), "web.yml", &users("right"));
+    exporter.wait_for_log("reloaded");
+    let whole =
+        support::Exposition { text: exporter.get("/metrics", &[&basic("prom:right")]).text().to_owned() };
+    assert_eq!(
+        whole.sum("account_finished_device_seconds_total", &[]),
+        counted.sum("finished_device_seconds_total", &[])
+    );
+    assert_eq!(whole.sum("exporter_gap_info", &[]), None);
+}
+
+#[test]
+fn free_sends_a_password_with_any_characters() {
+    let hash = bcrypt::hash("a/b@c:d%é", 4).unwrap();
+    let (exporter, _directory) = start(&format!("{}  ann: {hash}\n", users("right")));
+    let free = |password: &str| {
+        let url = format!("http://ann:{password}@{}", exporter.server.address);
+        run(support::exporter().args(["free", "--nodes", "--from", &url]))
+    };
+    assert!(free("a%2Fb%40c:d%25%C3%A9").ok().stdout.contains("gpu-a01"));
+    free("a/b").failed().saying("%2F for a /");
 }
 
 #[test]

@@ -50,7 +50,7 @@ impl Site {
         write(directory.path(), "server.crt", &certificate.pem());
         write(directory.path(), "server.key", &key.serialize_pem());
         write(directory.path(), "web.yml", &yaml);
-        Self { exporter: Exporter::configured(directory.path()), authority, directory }
+        Self { exporter: Exporter::configured(directory.path(), &[]), authority, directory }
     }
 
     fn connect(
@@ -95,7 +95,7 @@ fn plain_http_is_told_to_use_https() {
 #[test]
 fn only_certificates_of_the_client_ca_are_admitted() {
     let site = Site::start(MUTUAL);
-    site.scrape(Some(&site.authority.issue("prometheus"))).unwrap().assert_metrics();
+    assert!(site.scrape(Some(&site.authority.issue("prometheus"))).unwrap().has_private_data());
     assert!(site.scrape(None).is_err());
     assert!(site.exporter.wait_for_log("refused a client").contains("no certificates"));
     assert!(site.scrape(Some(&Authority::new().issue("prometheus"))).is_err());
@@ -111,9 +111,10 @@ fn client_certificate_that_is_marked_as_an_authority_is_refused_with_the_remedy(
 }
 
 #[test]
-fn optional_certificate_is_still_checked() {
+fn optional_certificate_is_still_checked_and_alone_gets_private_data() {
     let site = Site::start("client_ca_file: ca.crt, client_auth_type: VerifyClientCertIfGiven");
-    site.scrape(None).unwrap().assert_metrics();
+    assert!(site.scrape(Some(&site.authority.issue("prometheus"))).unwrap().has_private_data());
+    assert!(!site.scrape(None).unwrap().has_private_data());
     assert!(site.scrape(Some(&Authority::new().issue("prometheus"))).is_err());
 }
 

@@ -22,6 +22,11 @@ extraEnv: []
 
 # A Secret with the file for --web.config.file, under the key web.yml, and with the certificates that the file names.
 webConfigSecret: ""
+# With passwords in that file: serve the status page and the API without one.
+publicPage: false
+# slurmrestd does not show all of PrivateData, so readers without a password get no names of accounts, users, jobs or
+# reservations, and before Slurm 26.05 none of nodes or partitions. Set this to serve them to every reader.
+ignorePrivateData: false
 
 # The volume for the counters. The claim is kept when the release is uninstalled.
 persistence:

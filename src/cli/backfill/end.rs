@@ -6,7 +6,7 @@ use anyhow::{Context as _, ensure};
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
 use crate::cli::flags::Flags;
-use crate::cli::runs::say;
+use crate::cli::output::say;
 use crate::poller::Settings;
 use crate::state::Store;
 

@@ -14,9 +14,9 @@ use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
 use super::dates::{self, When};
 use super::flags::Flags;
+use super::output::say;
 use super::report::by_type::{self, ForType};
 use super::report::{self, Basis, Bounds, Records, local_time};
-use super::runs::say;
 use super::{config, demo};
 use crate::ledger::period::{ALWAYS, Activity, Capacity, Period, STEP, Timeline};
 use crate::metrics::{HISTORY_LABELS, HistorySeries};

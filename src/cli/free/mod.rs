@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::flags::Flags;
-use super::output::terminal_text;
-use super::{table, units};
-use crate::model::Source;
+use super::output::json_line;
+use super::{runs, table, units};
+use crate::model::{Gap, GapKind, Source, Subject};
 use crate::poller::poll_once;
 use crate::scheduler::Cluster;
 use crate::view::{Clock, Filter, Job, Overview, age};
@@ -58,7 +58,7 @@ pub struct FreeArgs {
     #[arg(long, value_name = "DURATION", value_parser = time_limit)]
     time: Option<Duration>,
 
-    /// List every partition, even if they do not fit on a screen
+    /// List every partition: hidden ones too, and even if they do not fit on a screen
     #[arg(long)]
     all: bool,
 
@@ -104,47 +104,61 @@ impl FreeArgs {
             partitions: self.partition.clone(),
             types: self.gpu_type.clone(),
             job: is_job.then_some(job),
+            all: self.all,
         }
     }
 }
 
 pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     let from = args.from.as_deref().filter(|url| !url.is_empty());
-    let mut overview = match from {
+    let (mut overview, gaps) = match from {
         Some(url) => {
             ensure!(
                 !flags.demo && flags.replay.is_none(),
                 "--from (or HPC_GPU_FROM) and a recording each name a cluster; give only one"
             );
-            remote::fetch(url, args.ca_file.as_deref(), flags.timeout)?
+            (remote::fetch(url, args.ca_file.as_deref(), flags.timeout)?, Vec::new())
         }
         None => {
-            Overview::new(&poll_once(&flags.settings(&flags.context()?)?, &Cluster::LIVE_SOURCES)).listed()
+            let figures = poll_once(&flags.settings(&flags.context()?)?, &Cluster::LIVE_SOURCES);
+            runs::require(&figures, &[Source::Nodes])?;
+            let bears_on_wait = |gap: &Gap| gap.gap == GapKind::Limits && figures.ledger.demand.is_some();
+            let gaps = figures.gaps().filter(bears_on_wait).collect();
+            (Overview::new(&figures).listed(), gaps)
         }
     };
-    if overview.nodes.is_none() {
+    if overview.types.is_none() {
         let nodes = overview.sources.iter().find(|view| view.source == Source::Nodes);
-        match nodes.and_then(|view| view.problem.as_deref()).filter(|_| from.is_some()) {
-            Some(problem) => bail!("the exporter cannot read the nodes: {}", terminal_text(problem)),
-            None => bail!("the nodes could not be read"),
-        }
+        bail!(
+            "the exporter cannot read the nodes: {}",
+            nodes.and_then(|view| view.problem.as_deref()).unwrap_or("see its log")
+        );
     }
 
     let now = overview.recorded.unwrap_or_else(Timestamp::now);
     let filter = args.filter();
-    filter.narrow(&mut overview, now).map_err(|error| anyhow!("{}", terminal_text(&error.to_string())))?;
+    let needs = [(Subject::Nodes, args.nodes), (Subject::Partitions, !filter.partitions.is_empty())];
+    for (subject, _) in needs.into_iter().filter(|&(_, is_asked)| is_asked || filter.job.is_some()) {
+        ensure!(
+            !overview.withheld.contains(&subject),
+            "the exporter shows {} only with a password; write it as https://USER:PASSWORD@HOST:PORT, or leave out --from",
+            subject.word()
+        );
+    }
+    filter.narrow(&mut overview, now)?;
     let screen = Screen {
         overview: &overview,
+        gaps,
         clock: Clock(now.to_zoned_datetime(TimeZone::system())),
         width: table::width(),
         age: overview.polled.filter(|_| from.is_some()).map(|polled| age(polled, Timestamp::now())),
     };
     let nothing_fits = filter.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
     let text = match args.format {
-        Format::Json => serde_json::to_string(&overview)? + "\n",
+        Format::Json => json_line(&overview)?,
         Format::Table if nothing_fits => screen.nothing_fits(args.gpus.unwrap_or(1)),
         Format::Table if args.nodes || filter.job.is_some() => screen.nodes(),
-        Format::Table => screen.summary(&filter, args.all),
+        Format::Table => screen.summary(&filter),
     };
     // This stream drops the colours unless it leads to a terminal, and NO_COLOR is unset.
     let mut stdout = anstream::stdout().lock();

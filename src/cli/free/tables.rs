@@ -7,9 +7,10 @@ use anstyle::{AnsiColor, Style};
 use crate::cli::table::{self, Column};
 use crate::cli::units::show_memory;
 use crate::ledger::ByState;
-use crate::model::{Deadline, Name, Source, State};
+use crate::model::{Deadline, Gap, Name, Source, State, Subject};
 use crate::view::{
     Availability, Clock, Filter, NodeView, Overview, PartitionView, Row, remarks, the_rest, totals,
+    withheld_note,
 };
 
 /// With more rows than this, the summary is of the whole cluster.
@@ -24,6 +25,7 @@ const RESTRICTED: &str = "†";
 
 pub struct Screen<'a> {
     pub overview: &'a Overview,
+    pub gaps: Vec<Gap>,
     pub clock: Clock,
     pub width: u16,
     /// Of figures that come from an exporter.
@@ -31,16 +33,20 @@ pub struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    pub fn summary(&self, filter: &Filter, all: bool) -> String {
-        let cluster = self.overview.types.as_deref().unwrap_or_default();
+    pub fn summary(&self, filter: &Filter) -> String {
+        let visible = self.overview.visible_types.as_deref().filter(|_| !filter.all);
+        let cluster = visible.or(self.overview.types.as_deref()).unwrap_or_default();
         let whole = PartitionView::default();
         let mut rows: Vec<_> = self.rows().collect();
         let mut notes = Vec::new();
-        if rows.len() > SCREEN_ROWS && !all && filter.partitions.is_empty() {
+        let is_too_long = rows.len() > SCREEN_ROWS && !filter.all && filter.partitions.is_empty();
+        if is_too_long {
             let count = self.partitions().iter().filter(|partition| !partition.types.is_empty()).count();
             notes.push(format!(
                 "This sums up {count} partitions. For each of them, give --partition or --all."
             ));
+        }
+        if is_too_long || self.withholds(Subject::Partitions) {
             rows = cluster.iter().map(|row| (&whole, row)).collect();
         }
         if rows.is_empty() {
@@ -73,6 +79,7 @@ impl Screen<'_> {
         notes.extend(self.deadline_notes(&rows));
         notes.extend(restricted_note(rows.iter().any(|(partition, _)| partition.restricted)));
         notes.extend(memory_note(rows.iter().map(|&(partition, _)| partition)));
+        notes.extend(self.gaps.iter().map(|gap| gap.effect.clone()));
         notes.push("MAX is the most that one node has free. WAIT is what runnable jobs ask for.".to_owned());
         self.with_notes(coloured(&table), notes)
     }
@@ -130,6 +137,10 @@ impl Screen<'_> {
         self.with_notes(String::new(), [first].into_iter().chain(capped).chain(preemptible).collect())
     }
 
+    fn withholds(&self, subject: Subject) -> bool {
+        self.overview.withheld.contains(&subject)
+    }
+
     fn partitions(&self) -> &[PartitionView] {
         self.overview.partitions.as_deref().unwrap_or_default()
     }
@@ -143,6 +154,7 @@ impl Screen<'_> {
             if restricted.contains(&name) { format!("{name}{RESTRICTED}") } else { name.to_string() }
         };
         let partitions = match node.partitions.as_deref() {
+            None if self.withholds(Subject::Partitions) => "?".to_owned(),
             None => "(all)".to_owned(),
             Some([]) => "-".to_owned(),
             Some([first, second]) if first.len() + second.len() < 12 => {
@@ -199,10 +211,15 @@ impl Screen<'_> {
     /// Ends with what is doubtful about the figures.
     fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
         let down = |source| self.overview.sources.iter().any(|view| view.source == source && !view.up);
-        if !self.overview.reservations_known {
-            notes.push("Reservations cannot be read, so one may be coming.".to_owned());
+        let hidden = |source| self.overview.sources.iter().any(|view| view.source == source && view.hidden);
+        notes.extend(withheld_note(&self.overview.withheld));
+        if !self.overview.reservations_known && !self.withholds(Subject::Reservations) {
+            let cause = if hidden(Source::Reservations) { "are hidden" } else { "cannot be read" };
+            notes.push(format!("Reservations {cause}, so one may be coming."));
         }
-        if down(Source::Jobs) {
+        if hidden(Source::Jobs) {
+            notes.push("Other users' jobs are hidden.".to_owned());
+        } else if down(Source::Jobs) {
             notes.push("The queue cannot be read now.".to_owned());
         }
         if down(Source::Nodes) {

@@ -8,14 +8,15 @@ fn shown(snapshot: Snapshot, filter: &Filter, print: impl Fn(&Screen<'_>) -> Str
     let mut overview = Overview::new(&figures(snapshot)).listed();
     filter.narrow(&mut overview, noon()).unwrap();
     let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
-    let text = print(&Screen { overview: &overview, clock, width: 80, age: None });
+    let text = print(&Screen { overview: &overview, gaps: Vec::new(), clock, width: 80, age: None });
     let text = anstream::adapter::strip_str(&text).to_string();
     assert!(text.lines().all(|line| line.chars().count() <= 80), "too wide:\n{text}");
     text
 }
 
 fn summary(snapshot: Snapshot, all: bool) -> String {
-    shown(snapshot, &Filter::default(), |screen| screen.summary(&Filter::default(), all))
+    let filter = Filter { all, ..Filter::default() };
+    shown(snapshot, &filter, |screen| screen.summary(&filter))
 }
 
 #[test]

@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 
 use super::dates::{self, When};
 use super::flags::Flags;
-use super::output::Format;
+use super::output::{Format, say};
 use super::owners::OwnerFilter;
 use super::runs::{self, Origin};
 use super::{config, why};
@@ -99,13 +99,13 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         if in_period(&run) && wants(&run) { writer.write(&run) } else { Ok(()) }
     })?;
     writer.finish()?;
-    missing.note(now.time_zone()).inspect(|note| runs::say(note));
+    missing.note(now.time_zone()).inspect(|note| say(note));
     finish(&owners, &context).and(missing.into_result())
 }
 
 fn finish(owners: &OwnerFilter, context: &Context) -> anyhow::Result<()> {
     let own = context.saw_own_jobs_only().then(|| runs::OWN_JOBS_ONLY.to_owned());
-    owners.notes().iter().chain(&own).for_each(|note| runs::say(note));
+    owners.notes().iter().chain(&own).for_each(|note| say(note));
     owners.check()
 }
 
@@ -115,6 +115,7 @@ fn list_running(
     mut writer: Writer,
 ) -> anyhow::Result<()> {
     let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
+    runs::require(&figures, &[Source::Nodes, Source::Jobs])?;
     let ledger = &figures.ledger;
     let (queue, allocations) = ledger
         .snapshot

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use jiff::tz::TimeZone;
 
 use super::record::{Record, RunningRecord};
-use crate::cli::output::{Format, csv_text, gpu_list, share_list, shown, terminal_text};
+use crate::cli::output::{Format, csv_text, gpu_list, json_line, share_list, shown, terminal_text};
 use crate::model::{Detail, NodeCount, Outcome, Run};
 
 const CSV_HEADER: [&str; 22] = [
@@ -79,12 +79,12 @@ impl Writer {
                 table_line(out, &table_row(run, zone), *has_slots == Some(true), hosts.as_deref())?
             }
             Output::Json(out) => {
-                if self.running {
-                    serde_json::to_writer(&mut *out, &RunningRecord::from(run))?;
+                let line = if self.running {
+                    json_line(&RunningRecord::from(run))
                 } else {
-                    serde_json::to_writer(&mut *out, &Record::from(run))?;
-                }
-                out.write_all(b"\n")?;
+                    json_line(&Record::from(run))
+                };
+                out.write_all(line?.as_bytes())?;
             }
             Output::Csv { out, .. } => {
                 let more = self.running.then(|| [run.hosts.join(" "), run.live.suspended.to_string()]);

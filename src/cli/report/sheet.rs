@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::figures::{self, Extra, Figure};
-use crate::cli::output::{Format, csv_text, terminal_text};
+use crate::cli::output::{Format, csv_text, json_line, say};
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
 use crate::model::GpuKind;
@@ -119,12 +119,10 @@ impl Sheet {
         let mut stdout = io::stdout().lock();
         match format {
             Format::Table => stdout.write_all(self.tables(width).as_bytes())?,
-            Format::Json => writeln!(stdout, "{}", serde_json::to_string(self)?)?,
+            Format::Json => stdout.write_all(json_line(self)?.as_bytes())?,
             Format::Csv => {
                 self.write_csv(&mut stdout)?;
-                for note in &self.notes {
-                    writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(note))?;
-                }
+                self.notes.iter().for_each(|note| say(note));
             }
         }
         Ok(stdout.flush()?)

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use super::record::Record;
 use super::with_queue;
-use crate::cli::output::{Format, csv_text, gpu_list, share_list, shown};
+use crate::cli::output::{Format, csv_text, gpu_list, json_line, share_list, shown};
 use crate::cli::table::{self, Column};
 use crate::cli::{config, units};
 use crate::model::Run;
@@ -77,8 +77,7 @@ pub fn write(
             }
             Format::Json => {
                 for record in records {
-                    serde_json::to_writer(&mut out, &record)?;
-                    out.write_all(b"\n")?;
+                    out.write_all(json_line(&record)?.as_bytes())?;
                 }
             }
             Format::Csv => {

@@ -10,8 +10,10 @@ use std::io::Write;
 use anyhow::{Context as _, bail};
 
 use super::flags::Flags;
+use super::output::json_line;
 use super::{config, runs, table};
 use crate::ledger::{Explainer, Ledger, explain};
+use crate::model::Source;
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Cluster, Context};
 use crate::view::Clock;
@@ -48,6 +50,7 @@ fn with_queue(
     answer: impl FnOnce(&Ledger, &Explainer<'_>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let figures = poll_once(settings, &Cluster::LIVE_SOURCES);
+    runs::require(&figures, &[Source::Nodes, Source::Jobs])?;
     let ledger = &figures.ledger;
     let is_whole = figures.health.iter().all(|health| health.rejected_records == 0);
     explain(ledger, is_whole && !context.saw_own_jobs_only(), |explainer| answer(ledger, explainer))
@@ -77,7 +80,7 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
             }
         };
         let text = match args.format {
-            Format::Json => serde_json::to_string(&answer)? + "\n",
+            Format::Json => json_line(&answer)?,
             Format::Text => screen.answer(&answer, &waits, running.len()),
         };
         Ok(std::io::stdout().lock().write_all(text.as_bytes())?)

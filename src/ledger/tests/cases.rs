@@ -33,7 +33,7 @@ fn ledger(nodes: Vec<Node>, pending: Vec<Pending>) -> Ledger {
         inventory: Some(Arc::new(Inventory { nodes, ..Inventory::default() })),
         queue: Some(Arc::new(Queue { pending, ..Queue::default() })),
         reservations: Some(Arc::default()),
-        limits: None,
+        ..Snapshot::default()
     };
     Ledger::new(snapshot, &Rules::default())
 }

@@ -205,6 +205,7 @@ fn reservation() -> impl Strategy<Value = Reservation> {
             start: jiff::Timestamp::from_second(100).ok(),
             end: None,
             active,
+            is_always_near: false,
             nodes,
             extent,
         },
@@ -244,6 +245,7 @@ pub fn snapshots() -> impl Strategy<Value = Snapshot> {
                 queue: queue.map(Arc::new),
                 reservations: reservations.map(Arc::new),
                 limits: limits.map(Arc::new),
+                gaps: Vec::new(),
             }
         })
 }

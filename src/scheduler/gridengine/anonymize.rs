@@ -1,5 +1,6 @@
 //! Rewrites recorded answers with only what the parsers read, and with aliases for private names.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use compact_str::format_compact;
@@ -49,6 +50,9 @@ const ENVIRONMENT_KEYS: [&str; 4] = ["pe_name", "allocation_rule", "job_is_first
 
 /// The attributes and text that an element keeps.
 type Kept = (Vec<(&'static str, Name)>, Name);
+
+/// Gives the alias for a name, or for a pattern of names.
+type Mask = fn(&mut Anonymizer, &str) -> Name;
 
 pub fn version(_: &mut Anonymizer, help: &str) -> String {
     let version = qconf::version(help).filter(|version| version.contains('.'));
@@ -137,10 +141,28 @@ impl Anonymizer {
         if aliases.is_empty() { "none".into() } else { aliases.join("|").into() }
     }
 
-    fn instance(&mut self, text: &str, mask: fn(&mut Self, &str) -> Name) -> Name {
+    fn queue(&mut self, name: &str) -> Name {
+        self.aliases.of(Private::Partition, name)
+    }
+
+    /// Spells out the queues that a pattern matches.
+    fn queue_pattern(&mut self, text: &str) -> Name {
+        if text == "*" {
+            return text.into();
+        }
+        let pattern = Pattern::new(text);
+        let queues = self.hosts.hosts.iter().flat_map(|host| host.queues.iter());
+        let matching: BTreeSet<_> =
+            queues.map(|queue| &queue.name).filter(|name| pattern.matches(name)).collect();
+        let aliases: Vec<_> = matching.iter().map(|name| self.aliases.of(Private::Partition, name)).collect();
+        if aliases.is_empty() { "none".into() } else { aliases.join("|").into() }
+    }
+
+    /// Reads `queue@host` or `queue`.
+    fn instance(&mut self, text: &str, mask_queue: Mask, mask_host: Mask) -> Name {
         match split_instance(text) {
-            (queue, host) if host.is_empty() => queue,
-            (queue, host) => format_compact!("{queue}@{}", mask(self, &host)),
+            (queue, host) if host.is_empty() => mask_queue(self, &queue),
+            (queue, host) => format_compact!("{}@{}", mask_queue(self, &queue), mask_host(self, &host)),
         }
     }
 
@@ -156,7 +178,7 @@ impl Anonymizer {
             return self.host_pattern(text);
         }
         if name == "qname" {
-            return split_instance(text).0;
+            return self.queue_pattern(&split_instance(text).0);
         }
         if values::amount(text).is_some() {
             return text.into();
@@ -181,7 +203,7 @@ impl Anonymizer {
         };
         Some(match (element.parent(), element.name()) {
             (_, "host") => (vec![("name", self.host(&name))], Name::default()),
-            (_, "queue") => (named(&[]), Name::default()),
+            (_, "queue") => (vec![("name", self.queue(&name))], Name::default()),
             (_, "resourcevalue") => {
                 let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
                 let matters = self.config.resource(&name).is_some() || self.config.is_type_resource(&name);
@@ -195,13 +217,15 @@ impl Anonymizer {
                 (vec![("name", name), ("type", amount)], Name::default())
             }
             (_, "granted_slots") => {
-                let instance = self.instance(&element.attribute("queue_instance"), Self::host);
+                let instance = self.instance(&element.attribute("queue_instance"), Self::queue, Self::host);
                 (vec![("queue_instance", instance), ("slots", element.attribute("slots"))], Name::default())
             }
             ("Queue-List", "name") | (_, "queue_name" | "queue_instance") => {
-                (Vec::new(), self.instance(text, Self::host))
+                (Vec::new(), self.instance(text, Self::queue, Self::host))
             }
-            (_, "hard_req_queue") => (Vec::new(), self.instance(text, Self::host_pattern)),
+            (_, "hard_req_queue") => {
+                (Vec::new(), self.instance(text, Self::queue_pattern, Self::host_pattern))
+            }
             (_, "JB_owner") => (Vec::new(), self.aliases.of(Private::User, text)),
             (_, "JB_project") => (Vec::new(), self.aliases.of(Private::Account, text)),
             (_, request) if request.ends_with("hard_request") => (named(&[]), self.request(&name, text)),
@@ -247,6 +271,7 @@ impl Anonymizer {
         let masked = Record {
             owner: alias(Private::User, &record.owner).into(),
             project: alias(Private::Account, &record.project).into(),
+            qname: alias(Private::Partition, &record.qname).into(),
             hostname: alias(Private::Node, &record.hostname).into(),
             pe_taskid: given(&record.pe_taskid).map_or("", |_| "1.host").into(),
             deleted_by: given(&record.deleted_by).map_or("", deleted_by).into(),

@@ -10,11 +10,11 @@ use super::client::Client;
 use super::config::{GridEngineConfig, scope_remedy};
 use super::live::{self, DetailCache, Jobs, Nodes};
 use super::options::GridEngineOptions;
-use crate::model::{GpuKind, Name, Reservation, Run, Snapshot};
+use crate::model::{GpuKind, Name, Privacy, Reservation, Run, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 
-use crate::source::{Cache, SourceError, lock};
+use crate::source::{ADMIN_LOG, Cache, SourceError, lock};
 
 /// Where Debian's and Ubuntu's packages put the cell. Their commands need no `SGE_ROOT`.
 const PACKAGED_ROOT: &str = "/var/lib/gridengine";
@@ -62,7 +62,7 @@ impl Connection {
     fn announce(&self, nodes: &Nodes) {
         let mut announced = lock(&self.announced);
         for notice in nodes.notices.iter().filter(|notice| !announced.contains(notice)) {
-            tracing::info!("{notice}");
+            tracing::info!(target: ADMIN_LOG, "{notice}");
         }
         announced.clone_from(&nodes.notices);
     }
@@ -126,8 +126,13 @@ impl Scheduler for Connection {
             inventory: nodes.map(|nodes| nodes.inventory.clone()),
             queue: nodes.zip(jobs).map(queue),
             reservations: reservations.cloned(),
-            limits: None,
+            ..Snapshot::default()
         }
+    }
+
+    /// Every user may read all that is asked of Grid Engine.
+    fn privacy(&self) -> Privacy {
+        Privacy::default()
     }
 }
 

@@ -139,8 +139,9 @@ fn field(key: &str, value: &str, aliases: &mut Aliases) -> Option<String> {
         value.split(separator).map(|part| rewrite(part, aliases)).collect::<Vec<_>>().join(separator)
     };
     Some(match key {
-        "JOBID" | "JOBINDEX" | "STAT" | "QUEUE" | "NREQ_SLOT" | "SUBMIT_TIME" | "START_TIME" | "STATUS"
-        | "MAX" | "NJOBS" | "RSV" | "QUEUE_NAME" => value.to_owned(),
+        "JOBID" | "JOBINDEX" | "STAT" | "NREQ_SLOT" | "SUBMIT_TIME" | "START_TIME" | "STATUS" | "MAX"
+        | "NJOBS" | "RSV" => value.to_owned(),
+        "QUEUE" | "QUEUE_NAME" => aliases.of(Private::Partition, value).into(),
         "HOST_NAME" | "EXEC_HOST" => each(":", &node),
         "HOSTS" => each(" ", &member),
         "GPU_ALLOC" => each(";", &|part, aliases| match part.split_once(':') {
@@ -190,10 +191,9 @@ fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
             "" => String::new(),
             // The fifth field is the user's number.
             _ if words.len() == 4 => "0".to_owned(),
-            _ if words.len() < 2 || text == compat::KEY || is(&record.queue) || is(&record.gpu_option) => {
-                text.into()
-            }
+            _ if words.len() < 2 || text == compat::KEY || is(&record.gpu_option) => text.into(),
             _ if is(&record.user) => aliases.of(Private::User, &text).into(),
+            _ if is(&record.queue) => aliases.of(Private::Partition, &text).into(),
             _ if is(&record.project) => aliases.of(Private::Account, &text).into(),
             _ if is(&record.reservation) => aliases.of(Private::Reservation, &text).into(),
             _ if is(&record.destination_cluster) => "remote".to_owned(),

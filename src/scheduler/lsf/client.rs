@@ -19,7 +19,7 @@ use super::live::{json, table};
 use super::parameters::{MANAGE_MIG, PER_TASK, SECRECY};
 use super::queries::{GPUS, IDENTITY, JOBS, QUEUES, RESERVATIONS, STATUS};
 use super::{LsfOptions, Mig};
-use crate::model::{Condition, Name, Partition, Queue, Snapshot};
+use crate::model::{Condition, Name, Partition, Privacy, Queue, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 use crate::source::{SourceError, lock};
@@ -138,7 +138,7 @@ impl Lsf {
         }
         let cause =
             format!("bjobs shows no job on {unexplained} of {busy} busy GPUs, and {} is set", SECRECY);
-        Err(SourceError::unusable(cause, SECRECY_REMEDY))
+        Err(SourceError::hidden(cause, SECRECY_REMEDY))
     }
 }
 
@@ -205,10 +205,10 @@ impl Scheduler for Lsf {
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
         }
         let (has_empty_requests, jobs) = (reader.has_empty_requests, reader.finish());
-        if parameters.get(SECRECY).is_some_and(|level| level.parse().is_ok_and(|level: u8| level > 0)) {
+        if parameters.secrecy_level().is_some() {
             if has_empty_requests {
                 let cause = format!("bjobs hides what some waiting jobs ask for, and {SECRECY} is set");
-                return Err(SourceError::unusable(cause, SECRECY_REMEDY));
+                return Err(SourceError::hidden(cause, SECRECY_REMEDY));
             }
             self.require_all_visible(&jobs)?;
         }
@@ -230,6 +230,10 @@ impl Scheduler for Lsf {
             Arc::clone(&jobs)
         });
         assemble::snapshot(hosts, jobs.as_ref(), listed_reservations.map(Vec::as_slice))
+    }
+
+    fn privacy(&self) -> Privacy {
+        self.config.privacy()
     }
 }
 

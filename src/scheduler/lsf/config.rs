@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use super::live::mig::{self, Layout, Listed};
 use super::live::queues::{self, Groups};
 use super::live::table::{self, CardsBuilder};
-use super::parameters::{self, Identity, MANAGE_MIG, Parameters};
+use super::parameters::{self, Identity, MANAGE_MIG, Parameters, SECRECY};
 use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
+use crate::model::Privacy;
 use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Cache, Exit, Host, SourceError, lock, lossy, read_text};
 
@@ -80,6 +81,18 @@ impl LsfConfig {
         parameters
             .inspect_err(|cause| self.warn("lsb.params is taken to have the defaults", cause))
             .unwrap_or_default()
+    }
+
+    pub fn privacy(&self) -> Privacy {
+        let cause = match self.parameters.last_good().filter(|parameters| !parameters.is_empty()) {
+            Some(parameters) => {
+                parameters.secrecy_level().map(|level| format!("lsb.params has {SECRECY}={level}"))
+            }
+            None => Some(format!("{SECRECY} has not been read from `bparams -a`")),
+        };
+        let mut privacy = Privacy::default();
+        cause.inspect(|cause| privacy.hide(Privacy::OF_JOBS, cause));
+        privacy
     }
 
     pub fn groups(&self) -> Result<Arc<Groups>, SourceError> {

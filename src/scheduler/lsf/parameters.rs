@@ -62,6 +62,15 @@ impl Parameters {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case("y"))
     }
 
+    /// From level 1 on, an ordinary user cannot see the GPUs of other groups' jobs.
+    pub fn secrecy_level(&self) -> Option<&str> {
+        self.get(SECRECY).filter(|level| !matches!(*level, "" | "0"))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Only these settings, in a form that `parse` reads.
     pub fn excerpt(&self, keys: &[&str]) -> String {
         keys.iter().filter_map(|key| Some(format!("{key}={}\n", self.get(key)?))).collect()

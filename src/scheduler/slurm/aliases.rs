@@ -1,10 +1,18 @@
 //! Aliases for names as Slurm writes them.
 
-use super::syntax::{given, hostlist};
+use super::syntax::{count, given, hostlist};
 use crate::scheduler::{Aliases, Private};
+
+const GRES_SEPARATORS: &[char] = &[',', ':', '=', '/'];
+const SLURMS_GRES_WORDS: [&str; 7] = ["gres", "gpu", "shard", "mps", "cpu", "no_consume", "(null)"];
 
 pub fn alias(kind: Private, name: &str, aliases: &mut Aliases) -> String {
     given(name).map_or(name.to_owned(), |name| aliases.of(kind, name).into())
+}
+
+/// For a list with commas.
+pub fn each_alias(kind: Private, names: &str, aliases: &mut Aliases) -> String {
+    each_word(names, &[','], |name| alias(kind, name, aliases))
 }
 
 pub fn hosts(list: &str, aliases: &mut Aliases) -> String {
@@ -13,10 +21,44 @@ pub fn hosts(list: &str, aliases: &mut Aliases) -> String {
 }
 
 /// Every cluster has the account `root`, and a list of associations without it is not whole.
+/// A job can have its account in any letter case.
 pub fn account(name: &str, aliases: &mut Aliases) -> String {
-    if name == "root" { name.to_owned() } else { alias(Private::Account, name, aliases) }
+    match given(name).map(str::to_ascii_lowercase).filter(|name| name != "root") {
+        Some(name) => aliases.of(Private::Account, &name).into(),
+        None => name.to_owned(),
+    }
 }
 
-pub fn reservations(names: &str, aliases: &mut Aliases) -> String {
-    names.split(',').map(|name| alias(Private::Reservation, name, aliases)).collect::<Vec<_>>().join(",")
+/// For a node's `smithlab,nvlink` or a job's `[smithlab*2&nvlink]`. Owners' nodes often have their name as a feature.
+pub fn features(text: &str, aliases: &mut Aliases) -> String {
+    each_word(text, &['&', ',', '|', '(', ')', '[', ']'], |term| {
+        let (name, nodes) = term.split_once('*').map_or((term, None), |(name, nodes)| (name, Some(nodes)));
+        let nodes = nodes.map(|nodes| format!("*{}", count(nodes).unwrap_or(1)));
+        alias(Private::Value, name, aliases) + &nodes.unwrap_or_default()
+    })
+}
+
+/// To be called with each node's `Gres`, before any request is rewritten.
+pub fn note_gres(text: &str, aliases: &mut Aliases) {
+    aliases.device_words.extend(text.split(GRES_SEPARATORS).map(str::to_ascii_lowercase));
+}
+
+/// Slurm passes on what a user typed for `--gres`, so only numbers and the names that some node has stay.
+pub fn requested_gres(text: &str, aliases: &mut Aliases) -> String {
+    each_word(text, GRES_SEPARATORS, |word| {
+        let lower = word.to_ascii_lowercase();
+        let stays = count(word).is_some()
+            || SLURMS_GRES_WORDS.contains(&word)
+            || aliases.device_words.contains(&lower);
+        if stays { word.to_owned() } else { aliases.of(Private::Value, &lower).into() }
+    })
+}
+
+/// Keeps the separators, and a text that says that nothing is set.
+fn each_word(text: &str, separators: &[char], mut rewrite: impl FnMut(&str) -> String) -> String {
+    let piece = |piece: &str| {
+        let word = piece.trim_end_matches(separators);
+        rewrite(word) + &piece[word.len()..]
+    };
+    given(text).map_or(text.to_owned(), |text| text.split_inclusive(separators).map(piece).collect())
 }

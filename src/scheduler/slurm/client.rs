@@ -1,7 +1,6 @@
 //! A Slurm cluster as it is now, over either transport.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Once};
 
@@ -12,11 +11,15 @@ use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
 use super::limits::LimitsBuilder;
+use super::privacy::{self, PrivateData, hidden};
 use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, SlurmConfig, Transport};
 use super::watermark::LONGEST_SPAN;
-use crate::model::{GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Reservation, Run, Snapshot};
+use crate::model::{
+    Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,
+    Snapshot,
+};
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError, lock};
 
@@ -28,10 +31,7 @@ pub struct Slurm<T> {
     pub(super) database_config: Cache<DatabaseConfig>,
     /// How much one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
-    /// `None` within where they cannot be read.
-    limits: Cache<Option<Arc<Limits>>>,
-    had_limits: AtomicBool,
-    warned_of_limits: Once,
+    limits: Cache<KnownLimits>,
     warned_of_gres: Once,
     /// Some job has waited for a limit, which shows that they are enforced.
     saw_a_limit: AtomicBool,
@@ -41,6 +41,8 @@ pub struct Slurm<T> {
     pub(super) max_query: Mutex<SignedDuration>,
     /// From the latest listing of the queue, until the accounting takes it.
     pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
+    /// A job that has been running for long enough to be in the database.
+    pub(super) recorded_job: Mutex<Option<Name>>,
     details: Mutex<DetailCache>,
     /// The nodes that do not say which of their GPUs are in use, as of the last reading.
     without_indices: Mutex<Arc<HashSet<Name>>>,
@@ -52,16 +54,25 @@ pub struct Nodes {
     inventory: Arc<Inventory>,
     /// Only where the context asks for holdings.
     in_use: HashMap<Name, NodeUse>,
-    limits: Option<Arc<Limits>>,
+    limits: KnownLimits,
     /// There are limits, and the configuration does not show whether they are enforced.
     may_be_unenforced: bool,
 }
 
-pub fn hidden(what: &str, file: &str) -> SourceError {
-    SourceError::unusable(
-        format!("PrivateData in {file} hides other users' {what} from this user"),
-        "make it an operator with `sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator`, which slurmdbd is asked about every ten minutes",
-    )
+#[derive(Clone, Default)]
+struct KnownLimits {
+    /// `None` where they cannot be read.
+    limits: Option<Arc<Limits>>,
+    gap: Option<Gap>,
+}
+
+fn limits_gap(detail: &str, cause: &SourceError) -> Gap {
+    Gap {
+        gap: GapKind::Limits,
+        detail: detail.into(),
+        effect: "Some limits cannot be read, so runnable demand is an upper bound.".to_owned(),
+        remedy: Some(cause.to_string()),
+    }
 }
 
 impl<T: Transport> Slurm<T> {
@@ -74,13 +85,12 @@ impl<T: Transport> Slurm<T> {
             database_config: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
             limits: Cache::new(&context.poll),
-            had_limits: AtomicBool::new(false),
-            warned_of_limits: Once::new(),
             warned_of_gres: Once::new(),
             saw_a_limit: AtomicBool::new(false),
             throttles: Mutex::default(),
             max_query: Mutex::new(SignedDuration::MAX),
             suspended: Mutex::default(),
+            recorded_job: Mutex::default(),
             details: Mutex::default(),
             without_indices: Mutex::default(),
             had_jobs: AtomicBool::new(false),
@@ -103,12 +113,8 @@ impl<T: Transport> Slurm<T> {
 
     /// Their failure hides nothing else. Until they have been read once, it is not tried again at each poll,
     /// as a slurmdbd that hangs would hold up the nodes.
-    fn limits(&self, config: &SlurmConfig) -> Option<Arc<Limits>> {
-        let warn = |cause: &dyn Display| {
-            self.warned_of_limits.call_once(|| {
-                tracing::warn!("runnable demand is an upper bound, as some limits cannot be read: {cause}");
-            });
-        };
+    fn limits(&self, config: &SlurmConfig) -> KnownLimits {
+        let had_limits = self.limits.last_good().is_some_and(|known| known.limits.is_some());
         let read = || {
             let preemption = config.preemption.as_ref();
             let mut builder = LimitsBuilder::new(config.enforces_limits != Some(false), preemption);
@@ -119,17 +125,23 @@ impl<T: Transport> Slurm<T> {
             } else {
                 Ok(true)
             };
-            let limits = match asked {
-                Err(error) if self.had_limits.load(Ordering::Relaxed) => return Err(error),
-                asked => asked.inspect_err(|error| warn(error)).unwrap_or(false).then(|| builder.finish()),
-            };
-            if limits.as_ref().is_some_and(|limits| limits.partial) {
-                warn(&hidden("associations", "slurmdbd.conf"));
+            match asked {
+                Err(error) if had_limits => Err(error),
+                Err(error) => Ok(KnownLimits { limits: None, gap: Some(limits_gap("unreadable", &error)) }),
+                Ok(false) => Ok(KnownLimits::default()),
+                Ok(true) => {
+                    let limits = builder.finish();
+                    let gap = (limits.partial)
+                        .then(|| limits_gap("hidden", &hidden("other users' associations", "slurmdbd.conf")));
+                    Ok(KnownLimits { limits: Some(Arc::new(limits)), gap })
+                }
             }
-            self.had_limits.store(limits.is_some(), Ordering::Relaxed);
-            Ok(limits.map(Arc::new))
         };
-        Option::clone(&*self.limits.get(read).ok()?)
+        self.limits.get(read).map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    pub(super) fn database_config(&self) -> Result<Arc<DatabaseConfig>, SourceError> {
+        self.database_config.get(|| self.transport.database_config())
     }
 
     pub(super) fn read_accounts(&self, config: &SlurmConfig) -> Result<HashSet<Name>, SourceError> {
@@ -137,12 +149,8 @@ impl<T: Transport> Slurm<T> {
             return Ok(HashSet::default());
         }
         // The list would be empty, and every account would be billed as unknown.
-        if self
-            .database_config
-            .get(|| self.transport.database_config())
-            .is_ok_and(|database| database.hides_accounts)
-        {
-            return Err(SourceError::unusable(
+        if self.database_config().is_ok_and(|database| database.hides_accounts) {
+            return Err(SourceError::hidden(
                 "PrivateData=accounts in slurmdbd.conf hides the list of accounts from this user",
                 "make it an operator with `sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator`, or set AccountingStorageEnforce=associations",
             ));
@@ -217,15 +225,15 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);
         *lock(&self.without_indices) = Arc::new(silent.map(|(name, _)| name.clone()).collect());
         let limits = self.limits(&config);
-        let may_be_unenforced =
-            config.enforces_limits.is_none() && limits.as_ref().is_some_and(|limits| !limits.is_empty());
+        let may_be_unenforced = config.enforces_limits.is_none()
+            && limits.limits.as_ref().is_some_and(|limits| !limits.is_empty());
         Ok(Nodes { inventory: Arc::new(inventory), in_use, limits, may_be_unenforced })
     }
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
             if config.hides_jobs {
-                self.context.do_with_own_jobs(hidden("jobs", "slurm.conf"))?;
+                self.context.do_with_own_jobs(hidden("other users' jobs", "slurm.conf"))?;
             }
             Ok::<_, SourceError>(config)
         };
@@ -242,6 +250,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
         let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
+        self.note_recorded_job(&jobs.queue.running);
         *lock(&self.throttles) = std::mem::take(&mut jobs.throttles);
         self.saw_a_limit.fetch_or(jobs.shows_a_limit, Ordering::Relaxed);
         if config.accounts_gpus {
@@ -261,7 +270,11 @@ impl<T: Transport> Scheduler for Slurm<T> {
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Self::Reservations, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
-            if config.hides_reservations { Err(hidden("reservations", "slurm.conf")) } else { Ok(()) }
+            if config.hides_reservations {
+                Err(hidden("other users' reservations", "slurm.conf"))
+            } else {
+                Ok(())
+            }
         };
         check(self.config()?)?;
         let mut reservations = Vec::new();
@@ -294,7 +307,24 @@ impl<T: Transport> Scheduler for Slurm<T> {
             inventory: nodes.map(|nodes| Arc::clone(&nodes.inventory)),
             queue,
             reservations: reservations.cloned(),
-            limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.clone()),
+            limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.limits.clone()),
+            gaps: nodes.and_then(|nodes| nodes.limits.gap.clone()).into_iter().collect(),
+        }
+    }
+
+    fn privacy(&self) -> Privacy {
+        let Some(config) = self.config.last_good() else {
+            return privacy::privacy(&PrivateData::Unread, None);
+        };
+        let as_read = || self.database_config.last_good().unwrap_or_default().private_data.clone();
+        let database =
+            config.has_database.then(|| config.database_private_data.clone().unwrap_or_else(as_read));
+        privacy::privacy(&config.private_data, database.as_ref())
+    }
+
+    fn read_privacy(&self) {
+        if self.config().is_ok_and(|config| config.has_database && config.database_private_data.is_none()) {
+            _ = self.database_config();
         }
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::client::{Slurm, hidden, label_account};
+use super::client::{Slurm, label_account};
+use super::privacy::hidden;
 use super::purge;
 use super::syntax::gres::{self, Resource};
 use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
@@ -16,6 +17,8 @@ use crate::source::{SourceError, lock};
 
 const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
 const TOO_WIDE: &str = "Too wide of a date range";
+/// slurmdbd has a job within seconds of its start, unless the controller has a backlog for it.
+const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
@@ -41,9 +44,27 @@ impl<T: Transport> Slurm<T> {
         let database =
             if afresh { self.database_config.refresh(read) } else { self.database_config.get(read) }?;
         if database.hides_runs {
-            self.context.do_with_own_jobs(hidden("jobs", "slurmdbd.conf"))?;
+            self.context.do_with_own_jobs(hidden("other users' jobs", "slurmdbd.conf"))?;
         }
         Ok(database)
+    }
+
+    pub(super) fn note_recorded_job(&self, running: &[Run]) {
+        let now = self.context.host.now();
+        let is_recorded =
+            |run: &&Run| run.start.is_some_and(|start| now.duration_since(start) > TIME_TO_RECORD);
+        if let Some(run) = running.iter().filter(is_recorded).max_by_key(|run| run.start) {
+            *lock(&self.recorded_job) = Some(run.live.raw_id.clone());
+        }
+    }
+
+    /// Where slurmdbd's `PrivateData` is not shown, a job that it has to know tells whether it hides them.
+    fn require_recorded_job(&self) -> Result<(), SourceError> {
+        let Some(job) = lock(&self.recorded_job).clone() else { return Ok(()) };
+        let mut counts = RecordCounts::default();
+        self.transport.runs_of(&[job], &mut counts, &mut |_| Ok(()))?;
+        let is_hidden = counts.accepted() == 0 && self.transport.backlog()?.records == 0;
+        if is_hidden { Err(hidden("other users' jobs", "slurmdbd.conf")) } else { Ok(()) }
     }
 
     fn purged_before(&self, purge_after: Option<&str>) -> Option<Timestamp> {
@@ -135,8 +156,8 @@ impl<T: Transport> Slurm<T> {
         // read again, so the watermark passes one only now and then, after another look.
         let (more, is_empty) = (reading.has_more(), counts.accepted() == 0);
         let stays = is_empty && (reading.progress() < SHORTEST_SPAN || counts.unreadable() > 0 && !more);
-        if is_empty && !stays {
-            self.check_accounting(true)?;
+        if is_empty && !stays && self.check_accounting(true)?.may_hide_runs {
+            self.require_recorded_job()?;
         }
         if !no_longer_suspended.is_empty() {
             let mut records = Vec::new();
@@ -254,7 +275,7 @@ impl<T: Transport> History for Slurm<T> {
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
-        let database = self.database_config.get(|| self.transport.database_config()).unwrap_or_default();
+        let database = self.database_config().unwrap_or_default();
         let purged_before = self.purged_before(database.purge_events_after.as_deref());
         Ok(self.transport.capacity(since, until)?.map(|history| CapacityHistory { purged_before, ..history }))
     }

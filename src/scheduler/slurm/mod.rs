@@ -13,6 +13,7 @@ mod limits;
 mod node;
 mod node_state;
 mod partition;
+mod privacy;
 mod purge;
 mod reason;
 mod request;

@@ -49,6 +49,8 @@ impl ReservationRow<'_> {
             start: self.start,
             end: self.end,
             active: self.active,
+            is_always_near: list(self.flags)
+                .any(|flag| matches!(flag, "TIME_FLOAT" | "HOURLY" | "DAILY" | "WEEKDAY")),
             nodes,
             extent,
         })

@@ -6,6 +6,7 @@ use super::job::JobRow;
 use super::limits::LimitsBuilder;
 use super::node::NodeRow;
 use super::partition::{Defaults, PartitionRow, Preemption};
+use super::privacy::PrivateData;
 use super::reservation::ReservationRow;
 use super::run::RunRow;
 use crate::model::{CapacityHistory, Name};
@@ -99,6 +100,9 @@ pub struct SlurmConfig {
     pub records_no_jobs: bool,
     /// Otherwise a job's account is whatever its user typed.
     pub checks_accounts: bool,
+    pub private_data: PrivateData,
+    /// slurmdbd's, where the transport settles it without asking slurmdbd.
+    pub database_private_data: Option<PrivateData>,
     /// From this user, by `PrivateData`.
     pub hides_jobs: bool,
     pub hides_reservations: bool,
@@ -107,9 +111,12 @@ pub struct SlurmConfig {
 /// slurmdbd's configuration. It has a `PrivateData` of its own.
 #[derive(Debug, Clone, Default)]
 pub struct DatabaseConfig {
+    pub private_data: PrivateData,
     /// From this user.
     pub hides_runs: bool,
     pub hides_accounts: bool,
+    /// The setting is not shown, and would not spare this user.
+    pub may_hide_runs: bool,
     /// Such as `12 months` or `NONE`. `None` where the transport does not tell.
     pub purge_jobs_after: Option<Name>,
     pub purge_events_after: Option<Name>,

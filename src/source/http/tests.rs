@@ -128,5 +128,5 @@ fn malformed_url_is_refused_without_being_shown() {
         let message = Client::new(url, None, PATIENT).err().expect(url).to_string();
         assert!(message.contains("malformed") && !message.contains("s3cret"), "{message}");
     }
-    assert_eq!(without_password("https://u:p@[::1]:6820/a/").unwrap(), "https://[::1]:6820/a");
+    assert_eq!(split_password("https://u:p@[::1]:6820/a/").unwrap().0, "https://[::1]:6820/a");
 }

@@ -1,5 +1,7 @@
 //! What the page says about one node.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -7,7 +9,7 @@ use serde::Serialize;
 use super::bands::{bands, in_words};
 use super::label;
 use crate::ledger::NodeStates;
-use crate::model::{Condition, Deadline, Name, Node, Reservation, ReservationKind, State, Stranded};
+use crate::model::{Condition, Deadline, Name, Node, Reservation, ReservationKind, State, Stranded, Subject};
 use crate::view::{Availability, Clock, NodeView, Nodes, Unit};
 
 /// By node and kind, when the last reservation that is under way ends.
@@ -26,6 +28,7 @@ pub fn ends(reservations: &[Reservation]) -> Ends<'_> {
 
 pub struct Card<'a> {
     pub view: NodeView,
+    pub states: Cow<'a, NodeStates>,
     pub position: usize,
     pub nodes: &'a Nodes<'a>,
     pub ends: &'a Ends<'a>,
@@ -50,10 +53,6 @@ struct Offer<'a> {
 impl Card<'_> {
     fn node(&self) -> &Node {
         &self.nodes.nodes[self.position]
-    }
-
-    fn states(&self) -> &NodeStates {
-        &self.nodes.supply.nodes[self.position]
     }
 
     fn has(&self, state: State) -> bool {
@@ -100,7 +99,7 @@ impl Card<'_> {
             let note = match self.scheduler_state() {
                 // The administrator's words say more to a user than the scheduler's.
                 Some(state) => reason.strip_prefix(&format!("{state}: ")).unwrap_or(reason).to_owned(),
-                None if self.states().maintenance => reason.clone() + &until(ReservationKind::Maintenance),
+                None if self.states.maintenance => reason.clone() + &until(ReservationKind::Maintenance),
                 None => reason.clone(),
             };
             return vec![('X', format!("Takes no new job: {note}"))];
@@ -135,7 +134,7 @@ impl Card<'_> {
         };
         let is_fixed =
             || node.uncut.iter().any(|uncut| uncut.gpu_type == item.gpu_type && !uncut.cut_on_demand);
-        Some(match (item.unit, self.states().stranded) {
+        Some(match (item.unit, self.states.stranded) {
             (Unit::Shard | Unit::Mps, _) if is_blocked() => {
                 "a job has a whole GPU, so that GPU is not shared"
             }
@@ -172,7 +171,8 @@ impl Card<'_> {
             ("Reservation", starts(ReservationKind::Other)),
         ];
         let others = others.into_iter().filter_map(|(term, value)| Some((term.to_owned(), value?)));
-        [(format!("{}s", self.nodes.terms.heading), self.partitions())]
+        (!self.nodes.withheld.hides(Subject::Partitions))
+            .then(|| (format!("{}s", self.nodes.terms.heading), self.partitions()))
             .into_iter()
             .chain(others)
             .chain(types)
@@ -200,7 +200,7 @@ impl Card<'_> {
         if self.view.unavailable.is_some() || is_all_reserved {
             return None;
         }
-        if room.closed.is_some() || self.states().stranded == Stranded::Exclusive {
+        if room.closed.is_some() || self.states.stranded == Stranded::Exclusive {
             return Some("nothing, as the node is closed to further jobs".to_owned());
         }
         let cpus = room.cpus_free.map(|cpus| format!("{cpus} CPU{}", if cpus == 1 { "" } else { "s" }));

@@ -10,10 +10,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::wording::Terms;
-use super::{Clock, Expiring, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals};
+use super::{
+    Clock, Expiring, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals,
+    withheld_note,
+};
 use crate::ledger::{ByState, Ledger};
 use crate::metrics::Figures;
-use crate::model::{Deadline, GpuKind, Reservation, ReservationKind, Source, State};
+use crate::model::{Deadline, GpuKind, Reservation, ReservationKind, Source, State, Subject};
 use bands::{bands, in_words, legend};
 use card::{Card, Ends};
 
@@ -36,37 +39,41 @@ struct Page<'a> {
     /// Said once at the top, not on every row and node.
     shutdown: Option<Deadline>,
     queue_known: bool,
+    reservations_known: bool,
 }
 
 pub fn write_page(figures: &Figures, options: &PageOptions, out: &mut dyn io::Write) -> io::Result<()> {
     let terms = Terms::of(figures.scheduler);
     let reservations = figures.ledger.snapshot.reservations.as_deref();
+    let shown_reservations = reservations
+        .filter(|_| !figures.withheld.hides(Subject::Reservations))
+        .map_or(&[][..], Vec::as_slice);
     // Nearly every Grid Engine cell is called that.
     let name = figures.cluster_name.as_deref().filter(|&name| name != "default");
-    let now = figures.recorded.unwrap_or(figures.published);
+    let now = figures.now();
     let page = Page {
-        overview: &Overview::new(figures),
+        overview: &Overview::visible(figures),
         title: options.title.as_deref().or(name).unwrap_or("GPUs"),
         metrics_path: &options.metrics_path,
         terms,
         clock: Clock(now.to_zoned_datetime(TimeZone::system())),
-        ends: card::ends(reservations.map_or(&[], Vec::as_slice)),
-        shutdown: shutdown(&figures.ledger, now),
+        ends: card::ends(shown_reservations),
+        shutdown: shutdown(&figures.ledger, shown_reservations, now),
         queue_known: figures.ledger.demand.is_some(),
+        reservations_known: reservations.is_some(),
     };
     page.write_into(out)
 }
 
 /// The next maintenance that takes every device.
-fn shutdown(ledger: &Ledger, now: Timestamp) -> Option<Deadline> {
+fn shutdown(ledger: &Ledger, reservations: &[Reservation], now: Timestamp) -> Option<Deadline> {
     let supply = ledger.supply.as_ref()?;
     let takes_all = |reservation: &&Reservation| {
         let taken = |kind: &GpuKind| supply.by_maintenance.get(&(reservation.name.clone(), kind.clone()));
         !reservation.active
             && supply.cluster.iter().all(|(kind, states)| taken(kind) == Some(&states.total()))
     };
-    let starts =
-        ledger.snapshot.reservations.as_ref()?.iter().filter(takes_all).filter_map(|each| each.start);
+    let starts = reservations.iter().filter(takes_all).filter_map(|each| each.start);
     starts.filter(|&time| time > now).min().map(|time| Deadline { time, kind: ReservationKind::Maintenance })
 }
 
@@ -132,6 +139,7 @@ impl<'a> Page<'a> {
     fn cards(&'a self, nodes: &'a Nodes<'a>) -> impl Iterator<Item = Card<'a>> {
         let card = |(position, view)| Card {
             view,
+            states: nodes.states(position),
             position,
             nodes,
             ends: &self.ends,
@@ -169,7 +177,7 @@ impl<'a> Page<'a> {
 
     /// One line on what the reader cannot rely on. Accounting is not on the page, so it does not matter here.
     fn caveat(&self) -> Option<String> {
-        let missing = match (self.queue_known, self.overview.reservations_known) {
+        let missing = match (self.queue_known, self.reservations_known) {
             (false, false) => "Waiting jobs and coming reservations",
             (false, true) => "Waiting jobs",
             (true, false) => "Coming reservations",

@@ -62,12 +62,16 @@ impl Config {
         })
     }
 
+    pub fn requires_certificate(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.requires_certificate)
+    }
+
     /// What keeps strangers out, for the log.
     fn protections(&self) -> Vec<&'static str> {
         let tls = self.tls.as_ref();
         [
             ("TLS", tls.is_some()),
-            ("client certificates", tls.is_some_and(|tls| tls.requires_certificate)),
+            ("client certificates", self.requires_certificate()),
             ("allowed client names", tls.is_some_and(|tls| tls.client_names.is_some())),
             ("passwords", !self.users.is_empty()),
         ]

@@ -29,6 +29,10 @@ impl Reloader {
         Ok(Self { path, files, current: watch::Sender::new(Arc::new(config)) })
     }
 
+    pub fn current(&self) -> Arc<Config> {
+        self.current.borrow().clone()
+    }
+
     pub fn subscribe(&self) -> watch::Receiver<Arc<Config>> {
         self.current.subscribe()
     }

@@ -15,6 +15,7 @@ use super::algorithms::{self, choose};
 use super::client_names::ClientNames;
 use super::files::Files;
 use super::schema::{ConfigError, Text, TlsSection, given};
+use crate::poller::Reader;
 use crate::source::http::{self, PEM_REMEDY};
 
 pub struct Tls {
@@ -77,10 +78,12 @@ impl Tls {
         Ok(Self { acceptor: Arc::new(config).into(), requires_certificate, client_names })
     }
 
-    /// Whether a client that has passed the handshake also has one of the allowed names.
-    pub fn admits(&self, connection: &ServerConnection) -> bool {
+    /// The handshake has verified any certificate. `None` for a client that has none of the allowed names.
+    pub fn reader(&self, connection: &ServerConnection) -> Option<Reader> {
         let certificate = connection.peer_certificates().and_then(<[_]>::first);
-        self.client_names.as_ref().is_none_or(|names| certificate.is_some_and(|it| names.admit(it)))
+        let is_allowed =
+            self.client_names.as_ref().is_none_or(|names| certificate.is_some_and(|it| names.admit(it)));
+        is_allowed.then_some(if certificate.is_some() { Reader::Authenticated } else { Reader::Anonymous })
     }
 }
 

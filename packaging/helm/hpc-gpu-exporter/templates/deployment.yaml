@@ -34,6 +34,12 @@ spec:
             {{- if .Values.webConfigSecret }}
             - --web.config.file=/etc/hpc-gpu-exporter/web/web.yml
             {{- end }}
+            {{- if .Values.publicPage }}
+            - --web.public-page
+            {{- end }}
+            {{- if .Values.ignorePrivateData }}
+            - --web.ignore-private-data
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

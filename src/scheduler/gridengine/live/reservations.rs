@@ -61,6 +61,7 @@ fn reservation(
         start: listed.start,
         end: listed.end,
         active,
+        is_always_near: false,
         nodes: by_host.keys().cloned().collect(),
         extent: if listed.request.is_exclusive() {
             Extent::WholeNodes

@@ -65,7 +65,7 @@ pub fn snapshot(
         inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: hosts.version.clone() })),
         queue: jobs.cloned(),
         reservations: reservations.map(Arc::new),
-        limits: None,
+        ..Snapshot::default()
     }
 }
 

@@ -16,6 +16,7 @@ pub struct ListedReservation {
     pub for_system: bool,
     pub window: (Timestamp, Timestamp),
     pub active: bool,
+    pub is_daily: bool,
     pub hosts: Vec<ReservedHost>,
 }
 
@@ -62,12 +63,16 @@ pub fn without_padding(text: &str) -> String {
 }
 
 fn listed(words: &[&str], now: &ZonedDateTime) -> Option<ListedReservation> {
-    let window = words.iter().skip(3).find_map(|word| clock::window(word.trim_end_matches('*'), now))?;
+    let mut after_user = words.iter().skip(3);
+    let (text, window) =
+        after_user.find_map(|word| Some((word, clock::window(word.trim_end_matches('*'), now)?)))?;
     Some(ListedReservation {
         name: words[0].into(),
         for_system: words[1] == "sys",
         window,
         active: (window.0..window.1).contains(&now.timestamp()),
+        // As in `22:0-6:0`. A weekly window has the day too.
+        is_daily: text.matches(':').count() == 2,
         hosts: Vec::new(),
     })
 }
@@ -101,6 +106,7 @@ impl ListedReservation {
             start: Some(self.window.0),
             end: Some(self.window.1),
             active: self.active,
+            is_always_near: self.is_daily,
             nodes: self.hosts.iter().map(|host| host.name.clone()).collect(),
             extent: if all_whole { Extent::WholeNodes } else { Extent::Part { gpus, cores } },
         }

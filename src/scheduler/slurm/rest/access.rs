@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::caller::User;
 use super::endpoint::USER;
 use super::server::Server;
-use crate::scheduler::slurm::client::hidden;
+use crate::scheduler::slurm::privacy::hidden;
 use crate::source::{SourceError, lock};
 
 const TRUST_FOR: Duration = Duration::from_secs(600);
@@ -21,9 +21,9 @@ pub enum Records {
     Runs,
 }
 
-/// From slurm.conf.
+/// What slurm.conf hides from all but operators and `slurm_user`.
 #[derive(Debug, Clone)]
-pub struct Privacy {
+pub struct Hidden {
     pub jobs: bool,
     pub reservations: bool,
     pub slurm_user: String,
@@ -34,7 +34,7 @@ pub struct Access(Mutex<Known>);
 
 #[derive(Default, Clone)]
 struct Known {
-    privacy: Option<Privacy>,
+    privacy: Option<Hidden>,
     /// Who was last found to be an operator, and when.
     operator: Option<(String, Instant)>,
     /// The queue was empty while jobs ran.
@@ -42,7 +42,7 @@ struct Known {
 }
 
 impl Access {
-    pub fn set_privacy(&self, privacy: Option<Privacy>) {
+    pub fn set_privacy(&self, privacy: Option<Hidden>) {
         lock(&self.0).privacy = privacy;
     }
 
@@ -97,8 +97,8 @@ impl Access {
         lock(&self.0).operator = is_operator.then(|| (user.clone(), Instant::now()));
         let refusal = match (is_operator, is_private) {
             (true, _) => return Ok(()),
-            (false, Some(_)) => hidden(what, file),
-            (false, None) => SourceError::unusable(
+            (false, Some(_)) => hidden(&format!("other users' {what}"), file),
+            (false, None) => SourceError::hidden(
                 format!(
                     "slurmrestd does not tell whether PrivateData in {file} hides other users' {what} from {user:?}"
                 ),

@@ -16,7 +16,9 @@ use super::runs::Run;
 use super::task::Task;
 
 use super::values::Text;
-use crate::scheduler::slurm::aliases::{account, alias, hosts, reservations};
+use crate::scheduler::slurm::aliases::{
+    account, alias, each_alias, features, hosts, note_gres, requested_gres,
+};
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private};
@@ -31,18 +33,8 @@ pub fn tasks(_: &mut Names, text: &str) -> String {
     rewrite("jobs", text, |_: &mut Task| {})
 }
 
-pub fn qos(_: &mut Names, text: &str) -> String {
-    rewrite("qos", text, |_: &mut Qos| {})
-}
-
 pub fn clusters(_: &mut Names, text: &str) -> String {
     rewrite("clusters", text, |cluster: &mut Named| mask(&mut cluster.name, CLUSTER))
-}
-
-pub fn partitions(_: &mut Names, text: &str) -> String {
-    rewrite("partitions", text, |partition: &mut Partition| {
-        partition.restrictions().for_each(|list| mask(list, "some"))
-    })
 }
 
 /// What cannot be read becomes `null`, which cannot be read either.
@@ -93,6 +85,25 @@ impl Names {
         list.0 = hosts(list, &mut self.0);
     }
 
+    fn list(&mut self, kind: Private, list: &mut Text) {
+        list.0 = each_alias(kind, list, &mut self.0);
+    }
+
+    pub fn qos(&mut self, text: &str) -> String {
+        rewrite("qos", text, |qos: &mut Qos| {
+            self.list(Private::Qos, &mut qos.name);
+            self.list(Private::Qos, &mut qos.preempt.list);
+        })
+    }
+
+    pub fn partitions(&mut self, text: &str) -> String {
+        rewrite("partitions", text, |partition: &mut Partition| {
+            self.list(Private::Partition, &mut partition.name);
+            self.list(Private::Qos, partition.own_qos());
+            partition.restrictions().for_each(|list| mask(list, "some"));
+        })
+    }
+
     pub fn caller(&mut self, text: &str) -> String {
         let change = |caller: &mut Caller| {
             caller.user.iter_mut().for_each(|user| self.user(user));
@@ -118,12 +129,16 @@ impl Names {
             self.user(&mut association.user.0);
             self.replace(Private::Account, &mut association.account.0);
             self.replace(Private::Account, &mut association.parent_account.0);
+            self.list(Private::Partition, &mut association.partition);
         })
     }
 
     pub fn nodes(&mut self, text: &str) -> String {
         rewrite("nodes", text, |node: &mut Node| {
             self.replace(Private::Node, &mut node.name);
+            self.list(Private::Partition, &mut node.partitions);
+            node.features.0 = features(&node.features, &mut self.0);
+            note_gres(&node.gres, &mut self.0);
             mask(&mut node.reason, "");
             mask(&mut node.owner, "some");
             mask(&mut node.mcs_label, "some");
@@ -146,7 +161,13 @@ impl Names {
             job.user_id = 0;
             self.user(&mut job.user_name.0);
             self.replace(Private::Account, &mut job.account.0);
-            job.resv_name.0 = reservations(&job.resv_name, &mut self.0);
+            self.list(Private::Reservation, &mut job.resv_name);
+            self.list(Private::Partition, &mut job.partition);
+            self.list(Private::Qos, &mut job.qos);
+            job.features.0 = features(&job.features, &mut self.0);
+            for gres in job.requested_gres() {
+                gres.0 = requested_gres(gres, &mut self.0);
+            }
             mask(&mut job.licenses, "some");
             for list in
                 [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes, &mut job.scheduled_nodes]
@@ -163,6 +184,8 @@ impl Names {
             self.user(&mut run.association.user.0);
             self.replace(Private::Account, &mut run.account.0);
             self.replace(Private::Reservation, &mut run.reservation.name.0);
+            self.list(Private::Partition, &mut run.partition);
+            self.list(Private::Qos, &mut run.qos);
             self.hosts(&mut run.nodes);
         })
     }

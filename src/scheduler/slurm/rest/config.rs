@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::access::Privacy;
+use super::access::Hidden;
 use super::values::{Number, Text};
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
+use crate::scheduler::slurm::privacy::PrivateData;
 use crate::scheduler::slurm::syntax::gres;
 use crate::scheduler::slurm::transport::{Backlog, SlurmConfig};
 
@@ -55,12 +56,13 @@ impl Config {
             accounts_gpus: gres::lists_gpus(&self.accounting_storage_tres),
             records_no_jobs: self.accounting_storage_enforce.lists("nojobs"),
             checks_accounts: self.accounting_storage_enforce.lists("associations"),
+            private_data: PrivateData::Words((*self.private_data).into()),
             ..SlurmConfig::default()
         }
     }
 
-    pub fn privacy(&self) -> Privacy {
-        Privacy {
+    pub fn privacy(&self) -> Hidden {
+        Hidden {
             jobs: self.private_data.lists("jobs"),
             reservations: self.private_data.lists("reservations"),
             slurm_user: self.slurm_user.to_string(),

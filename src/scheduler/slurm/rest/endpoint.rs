@@ -15,14 +15,14 @@ queries! { Names, &Environment::NONE;
     DIAG = ("rest-diag", "slurm diag statistics", Failure, anonymize::statistics);
     CONFIG = ("rest-config", "slurm conf slurm_conf", Failure, Names::config);
     NODES = ("rest-nodes", "slurm nodes nodes", Failure, Names::nodes);
-    PARTITIONS = ("rest-partitions", "slurm partitions partitions", Failure, anonymize::partitions);
+    PARTITIONS = ("rest-partitions", "slurm partitions partitions", Failure, Names::partitions);
     JOBS = ("rest-jobs", "slurm jobs jobs", Failure, Names::jobs);
     TASKS = ("rest-tasks", "slurm jobs/state jobs", Failure, anonymize::tasks);
     RESERVATIONS = ("rest-reservations", "slurm reservations reservations", Failure, Names::reservations);
     RUNS = ("rest-runs", "slurmdb jobs jobs", Failure, Names::runs);
     USER = ("rest-user", "slurmdb user/ users", Failure, Names::users);
     ACCOUNTS = ("rest-accounts", "slurmdb accounts accounts", Failure, Names::accounts);
-    QOS = ("rest-qos", "slurmdb qos qos", Failure, anonymize::qos);
+    QOS = ("rest-qos", "slurmdb qos qos", Failure, Names::qos);
     ASSOCIATIONS = ("rest-associations", "slurmdb associations associations", Failure, Names::associations);
     CLUSTERS = ("rest-clusters", "slurmdb clusters clusters", Failure, anonymize::clusters);
 }

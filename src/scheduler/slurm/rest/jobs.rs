@@ -31,12 +31,12 @@ pub struct Job {
     pub user_id: u64,
     pub user_name: Text,
     pub account: Text,
-    qos: Text,
+    pub qos: Text,
     submit_time: Number,
     eligible_time: Number,
     start_time: Number,
     pub nodes: Text,
-    partition: Text,
+    pub partition: Text,
     pub resv_name: Text,
     node_count: Number,
     max_nodes: Number,
@@ -54,7 +54,7 @@ pub struct Job {
     /// For each node, as in `gpu:a100:2(IDX:0-1)`.
     #[serde(default)]
     gres_detail: Texts,
-    features: Text,
+    pub features: Text,
     pub required_nodes: Text,
     pub excluded_nodes: Text,
     /// An anonymized capture from before these were read lacks them.
@@ -90,6 +90,18 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>,
 }
 
 impl Job {
+    /// The fields that hold `--gres` and its like, as the user typed them.
+    pub fn requested_gres(&mut self) -> [&mut Text; 6] {
+        [
+            &mut self.tres_per_job,
+            &mut self.tres_per_node,
+            &mut self.tres_per_socket,
+            &mut self.tres_per_task,
+            &mut self.cpus_per_tres,
+            &mut self.memory_per_tres,
+        ]
+    }
+
     pub fn give(&self, take: &mut dyn FnMut(&JobRow<'_>) -> Taken) -> Taken {
         let request = RequestRow {
             tres: &self.tres(),

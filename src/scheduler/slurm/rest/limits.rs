@@ -10,15 +10,15 @@ use crate::scheduler::slurm::limits::{AssociationRow, LimitsBuilder, QosRow};
 
 #[derive(Serialize, Deserialize)]
 pub struct Qos {
-    name: Text,
+    pub name: Text,
     flags: Text,
-    preempt: Preempt,
+    pub preempt: Preempt,
     limits: QosLimits,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Preempt {
-    list: Text,
+pub struct Preempt {
+    pub list: Text,
     mode: Text,
 }
 
@@ -33,7 +33,7 @@ pub struct Association {
     #[serde(default)]
     pub user: Text,
     #[serde(default)]
-    partition: Text,
+    pub partition: Text,
     #[serde(default)]
     pub parent_account: Text,
     #[serde(default)]

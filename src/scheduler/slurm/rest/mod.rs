@@ -31,6 +31,7 @@ pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
 use super::limits::LimitsBuilder;
+use super::privacy::PrivateData;
 use super::syntax::given;
 use super::transport::*;
 use crate::model::Name;
@@ -106,7 +107,11 @@ impl Rest {
     /// What the nodes give away of a configuration that the server does not tell. Accounts are checked
     /// against slurmdbd's list, and a missing slurmdbd shows when it is asked.
     fn inferred_config(&self) -> Result<SlurmConfig, SourceError> {
-        let mut config = SlurmConfig { has_database: true, ..SlurmConfig::default() };
+        let mut config = SlurmConfig {
+            has_database: true,
+            private_data: PrivateData::NotShownBy("slurmrestd before v0.0.45"),
+            ..SlurmConfig::default()
+        };
         self.each_node(&mut RecordCounts::default(), |node| {
             config.allocates_memory |= node.has_allocated_memory();
             config.accounts_gpus |= node.accounts_gpus();
@@ -133,6 +138,7 @@ impl Transport for Rest {
         Ok(SlurmConfig {
             cluster: (*found.meta.slurm.cluster).into(),
             version: given(&found.meta.slurm.release).map(Into::into),
+            database_private_data: Some(PrivateData::NotShownBy("slurmrestd")),
             ..config.map_or_else(|| self.inferred_config(), |config| Ok(config.config()))?
         })
     }

@@ -43,10 +43,10 @@ pub struct Node {
     pub reason: Text,
     #[serde(default)]
     reason_changed_at: Number,
-    partitions: Text,
+    pub partitions: Text,
     #[serde(default)]
-    features: Text,
-    gres: Text,
+    pub features: Text,
+    pub gres: Text,
     gres_used: Text,
     tres: Text,
     tres_used: Text,

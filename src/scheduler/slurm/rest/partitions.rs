@@ -21,7 +21,7 @@ pub fn query(version: Version) -> String {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Partition {
-    name: Text,
+    pub name: Text,
     flags: Text,
     partition: Status,
     defaults: JobDefaults,
@@ -135,9 +135,16 @@ impl Partition {
         lists.into_iter().filter(|list| given(list).is_some_and(|list| !list.eq_ignore_ascii_case("ALL")))
     }
 
+    pub fn own_qos(&mut self) -> &mut Text {
+        match &mut self.qos {
+            Qos::Admission(Admission { assigned: name, .. }) | Qos::Name(name) => name,
+        }
+    }
+
     pub fn give(mut self, take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken) -> Taken {
         let restricted = self.restrictions().next().is_some()
             || ["ROOT_ONLY", "REQ_RESV", "reservation_required"].iter().any(|flag| self.flags.lists(flag));
+        let qos = self.own_qos().clone();
         let state = given(&self.partition.state).or(given(&self.state));
         let memory =
             self.defaults.partition_memory_per_cpu.positive().or(self.default_memory_per_cpu.positive());
@@ -161,6 +168,7 @@ impl Partition {
                 ..Defaults::new(|key| (key == "JobDefaults").then_some(&self.defaults.job))
             },
             restricted,
+            hidden: self.flags.lists("HIDDEN"),
             max_job_seconds: minutes.map(|minutes| minutes * 60),
             max_job_nodes: self.maximums.nodes.positive(),
             max_cpus_per_node: self
@@ -171,9 +179,7 @@ impl Partition {
             over_subscribe: &over_subscribe,
             exclusive: by_user.unwrap_or(&self.partition.exclusive),
             node_count: self.nodes.total.0.or(self.total_nodes.0),
-            qos: match &self.qos {
-                Qos::Admission(Admission { assigned: name, .. }) | Qos::Name(name) => name,
-            },
+            qos: &qos,
             tier: self.priority.tier.0.or(self.priority_tier.0).unwrap_or(0),
             preempt_mode: self
                 .preempt_mode

@@ -61,9 +61,9 @@ pub struct Run {
     #[serde(default)]
     pub association: Association,
     pub account: Text,
-    partition: Text,
+    pub partition: Text,
     #[serde(default)]
-    qos: Text,
+    pub qos: Text,
     #[serde(default)]
     pub reservation: Reservation,
     state: State,

@@ -40,7 +40,7 @@ fn split_outside(text: &str, open: u8, close: u8) -> impl Iterator<Item = &str> 
 }
 
 /// Reads `4` or `1K`. A number that is too large to hold gives the largest there is.
-fn count(text: &str) -> Option<u64> {
+pub fn count(text: &str) -> Option<u64> {
     let (digits, suffix) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let power = match suffix.as_bytes() {
         [] => 0,

@@ -1,15 +1,16 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
 use super::{config, records, scontrol};
-use crate::scheduler::slurm::aliases::{account, alias, hosts, reservations};
+use crate::scheduler::slurm::aliases::{
+    account, alias, each_alias, features, hosts, note_gres, requested_gres,
+};
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private, each_line};
 
-const PLAIN_KEYS: [&str; 36] = [
+const PLAIN_KEYS: [&str; 32] = [
     "AllocMem",
     "AllocTRES",
-    "AvailableFeatures",
     "CPUAlloc",
     "CPUEfctv",
     "CPUTot",
@@ -22,19 +23,16 @@ const PLAIN_KEYS: [&str; 36] = [
     "Exclusive",
     "ExclusiveUser",
     "Flags",
-    "Gres",
     "GresUsed",
+    "Hidden",
     "JobDefaults",
     "MaxCPUsPerNode",
     "MaxNodes",
     "MaxTime",
     "MemSpecLimit",
     "OverSubscribe",
-    "PartitionName",
-    "Partitions",
     "PreemptMode",
     "PriorityTier",
-    "QoS",
     "RealMemory",
     "ReqResv",
     "RootOnly",
@@ -72,6 +70,9 @@ impl Anonymizer {
             let fields = names.iter().zip(line.split('|')).map(|(&name, value)| match name {
                 "Account" | "ParentName" => account(value, &mut self.aliases),
                 "User" => alias(Private::User, value, &mut self.aliases),
+                "Partition" => alias(Private::Partition, value, &mut self.aliases),
+                // Only a QOS has these two.
+                "Name" | "Preempt" => each_alias(Private::Qos, value, &mut self.aliases),
                 _ if name.contains("Node") && !name.contains("TRES") => hosts(value, &mut self.aliases),
                 _ => value.to_owned(),
             });
@@ -96,7 +97,13 @@ impl Anonymizer {
                     rewritten += &match name {
                         "User" | "UserName" => alias(Private::User, value, aliases),
                         "Account" => account(value, aliases),
-                        "Reservation" => reservations(value, aliases),
+                        "Reservation" => each_alias(Private::Reservation, value, aliases),
+                        "Partition" => each_alias(Private::Partition, value, aliases),
+                        "QOS" => each_alias(Private::Qos, value, aliases),
+                        "Feature" => features(value, aliases),
+                        _ if name.starts_with("tres-per-") || name.ends_with("-per-tres") => {
+                            requested_gres(value, aliases)
+                        }
                         "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
                         "Licenses" if given(value).is_some() => "some".to_owned(),
                         "Reason" => reason::gist(value).to_owned(),
@@ -137,6 +144,13 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
         let value = match key {
             "NodeName" => alias(Private::Node, value, aliases),
             "Nodes" if reservation.is_some() => hosts(value, aliases),
+            "PartitionName" | "Partitions" => each_alias(Private::Partition, value, aliases),
+            "QoS" => alias(Private::Qos, value, aliases),
+            "AvailableFeatures" => features(value, aliases),
+            "Gres" => {
+                note_gres(value, aliases);
+                value.to_owned()
+            }
             "ReservationName" => alias(Private::Reservation, reservation?, aliases),
             _ if MASKED_KEYS.contains(&key) && given(value).is_some_and(|value| value != "ALL") => {
                 "some".to_owned()

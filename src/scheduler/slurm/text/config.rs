@@ -1,12 +1,13 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
+use crate::scheduler::slurm::privacy::PrivateData;
 use crate::scheduler::slurm::syntax::{given, gres, list};
 use crate::scheduler::slurm::transport::{DatabaseConfig, SlurmConfig};
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 15] = [
+pub const KEYS: [&str; 16] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
@@ -19,6 +20,7 @@ pub const KEYS: [&str; 15] = [
     "PrivateData",
     "PurgeEventAfter",
     "PurgeJobAfter",
+    "SelectType",
     "SelectTypeParameters",
     "SLURM_VERSION",
     "SlurmUser",
@@ -64,7 +66,7 @@ pub fn is_operator(admin_level: &str) -> bool {
 /// `sees_everything` is given `SlurmUser`, and asked only where `PrivateData` hides something.
 pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<SlurmConfig, SourceError> {
     let settings = ConfigText(text);
-    settings.require("PrivateData", "scontrol")?;
+    let words = settings.require("PrivateData", "scontrol")?;
     let has_database = settings.get("AccountingStorageType").is_some_and(|name| name.contains("slurmdbd"));
     let private = ["jobs", "reservations"].map(|what| settings.lists("PrivateData", what));
     let sees_everything =
@@ -84,6 +86,8 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
         accounts_gpus: settings.get("AccountingStorageTRES").is_some_and(gres::lists_gpus),
         records_no_jobs: settings.lists("AccountingStorageEnforce", "nojobs"),
         checks_accounts: settings.lists("AccountingStorageEnforce", "associations"),
+        private_data: PrivateData::Words(words.into()),
+        database_private_data: None,
         hides_jobs: private[0] && !sees_everything,
         hides_reservations: private[1] && !sees_everything,
     })
@@ -91,13 +95,24 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
 
 pub fn database(
     text: &str,
-    sees_everything: impl FnOnce(&str) -> Result<bool, SourceError>,
+    sees_everything: impl Fn(&str) -> Result<bool, SourceError>,
 ) -> Result<DatabaseConfig, SourceError> {
-    let settings = ConfigText(text.split_once(DATABASE_SECTION).map_or("", |(_, section)| section));
-    settings.require("PrivateData", "sacctmgr")?;
+    let (client, settings) = text.split_once(DATABASE_SECTION).unwrap_or_default();
+    let (client, settings) = (ConfigText(client), ConfigText(settings));
+    let words = settings.require("PrivateData", "sacctmgr")?;
+    let slurm_user = settings.get("SlurmUser").unwrap_or_default();
     let private = ["jobs", "accounts"].map(|what| settings.lists("PrivateData", what));
-    let hides = private.contains(&true) && !sees_everything(settings.get("SlurmUser").unwrap_or_default())?;
+    let hides = private.contains(&true) && !sees_everything(slurm_user)?;
+    // From 26.05 on, sacctmgr prints slurm.conf's setting in the place of slurmdbd's.
+    let is_copy = client.get("SLURM_VERSION") >= Some("26.05") && client.get("PrivateData") == Some(words);
+    let is_exempt = is_copy.then(|| sees_everything(slurm_user));
     Ok(DatabaseConfig {
+        private_data: match is_exempt {
+            // An ordinary user learns nothing that slurmdbd hides. An older capture does not say who asked.
+            None | Some(Ok(false) | Err(SourceError::NotRecorded { .. })) => PrivateData::Words(words.into()),
+            Some(_) => PrivateData::NotShownBy("sacctmgr from 26.05 on"),
+        },
+        may_hide_runs: matches!(is_exempt, Some(Ok(false))),
         hides_runs: hides && private[0],
         hides_accounts: hides && private[1],
         purge_jobs_after: Some(settings.get("PurgeJobAfter").unwrap_or_default().into()),

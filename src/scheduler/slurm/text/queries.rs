@@ -2,9 +2,10 @@
 
 use super::anonymize::{self, Anonymizer};
 use super::{events, job_details, limits, sacct, squeue};
+use crate::scheduler::slurm::privacy::hidden;
 use crate::source::Empty::{self, Failure, NoRecords, Says};
-use crate::source::Environment;
 use crate::source::query::queries;
+use crate::source::{Environment, SourceError};
 
 const SLURM: &Environment = &Environment {
     // These filter silently, even with --all.
@@ -19,8 +20,8 @@ const NONE: Empty =
 
 queries! { Anonymizer, SLURM;
     CONFIG = ("config", "scontrol --local show config", Failure, anonymize::config);
-    NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records);
-    PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records);
+    NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records), explain: denied;
+    PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records), explain: denied;
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
     JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS, squeue::FIRST_FIELDS)),
         explain: squeue::unknown_field;
@@ -47,4 +48,8 @@ queries! { Anonymizer, SLURM;
     EVENTS = ("events", "sacctmgr -n -P show event", NoRecords, |names, text| names.piped(text, &events::EVENT_FIELDS));
     PAST_RESERVATIONS = ("past-reservations", "sacctmgr -n -P show reservation", NoRecords,
         |names, text| names.piped(text, &events::RESERVATION_FIELDS));
+}
+
+fn denied(said: &str) -> Option<SourceError> {
+    said.contains("Access/permission denied").then(|| hidden("the nodes or partitions", "slurm.conf"))
 }

@@ -141,6 +141,7 @@ pub fn partitions(
             state: value(line, "State").ok_or_else(|| BadRecord::new("it has no State"))?,
             defaults: Defaults::new(|key| value(line, key)),
             restricted: pairs(line).any(restricts),
+            hidden: text("Hidden") == "YES",
             max_job_seconds: value(line, "MaxTime").and_then(seconds),
             max_job_nodes: count("MaxNodes"),
             max_cpus_per_node: count("MaxCPUsPerNode"),

@@ -1,0 +1,19 @@
+//! Logs each gap once, when it appears.
+
+use crate::metrics::Figures;
+
+/// The effects of the last figures' gaps. A remedy can quote an error with a time in it, so it tells no gap apart.
+#[derive(Default)]
+pub struct GapLog(Vec<String>);
+
+impl GapLog {
+    pub fn update(&mut self, figures: &Figures) {
+        let logged = std::mem::take(&mut self.0);
+        for gap in figures.gaps() {
+            if !logged.contains(&gap.effect) && !self.0.contains(&gap.effect) {
+                tracing::warn!(gap = gap.gap.word(), "{gap}");
+            }
+            self.0.push(gap.effect);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What each field of the API reveals. The page is made from the same fields.
+//!
+//! Every field is named here, so that a new one does not compile until it is placed.
+
+use super::{NodeView, Overview, SourceView};
+use crate::ledger::Room;
+use crate::model::{Privacy, Subject};
+
+impl<N> Overview<N> {
+    /// The rows are sums of nodes that have been through `NodeView::withhold`.
+    pub(super) fn withhold(mut self, privacy: &Privacy) -> Self {
+        let Self {
+            sources,
+            reservations_known,
+            partitions,
+            nodes,
+            withheld,
+            scheduler: _,
+            polled: _,
+            recorded: _,
+            types: _,
+            visible_types: _,
+        } = &mut self;
+        *withheld = privacy.subjects().collect();
+        *reservations_known &= !privacy.hides(Subject::Reservations);
+        partitions.take_if(|_| privacy.hides(Subject::Partitions));
+        nodes.take_if(|_| privacy.hides(Subject::Nodes));
+        for SourceView { problem, source: _, up: _, hidden: _, last_success: _, rejected_records: _ } in
+            sources
+        {
+            // A problem can quote a record of any kind.
+            if let Some(problem) = problem.as_mut().filter(|_| !privacy.is_empty()) {
+                *problem = "the cause is withheld; see the exporter's log".to_owned();
+            }
+        }
+        self
+    }
+}
+
+impl NodeView {
+    pub(super) fn withhold(mut self, privacy: &Privacy) -> Self {
+        let Self {
+            partitions,
+            room,
+            free_until,
+            planned_from,
+            name: _,
+            hidden: _,
+            unavailable: _,
+            types: _,
+            preemptible: _,
+        } = &mut self;
+        let Room {
+            jobs: by_partition,
+            cpus_free: _,
+            memory_free_mib: _,
+            devices_total: _,
+            cpus_total: _,
+            memory_total_mib: _,
+            cpu_step: _,
+            memory_by_thread: _,
+            closed: _,
+            in_use: _,
+        } = room;
+        free_until.take_if(|_| privacy.hides(Subject::Reservations));
+        planned_from.take_if(|_| privacy.hides(Subject::Jobs));
+        partitions.take_if(|_| privacy.hides(Subject::Partitions));
+        by_partition.retain(|_| !privacy.hides(Subject::Partitions));
+        self
+    }
+}
