@@ -13,7 +13,8 @@ groups:
       - record: kind:hpc_gpu_runnable_devices:sum
         expr: sum without (job_size) (hpc_gpu_runnable_devices{gpu_type!="unknown"})
 
-      # Devices that are unavailable because a maintenance reservation holds them.
+      # Devices that are unavailable because a maintenance reservation holds them. The total stands in where
+      # reservations are withheld.
       - record: kind:hpc_gpu_maintenance_devices:sum
         expr: |
           sum without (reservation, state) (
@@ -21,9 +22,11 @@ groups:
             and ignoring (gpu_type, mig_profile, state, kind)
             hpc_gpu_reservation_start_timestamp_seconds{kind="maintenance"}
           )
+          or sum without (phase) (hpc_gpu_maintenance_devices{phase="active"} > 0)
 
       # Devices that a cluster drains for. A floating start never arrives, and a daily maintenance, which
-      # has started once in the last day, is always near: either would mute a cluster for ever.
+      # has started once in the last day, is always near: either would mute a cluster for ever. Where
+      # reservations are withheld, the exporter's total stands in, which always looks a day ahead.
       - record: kind:hpc_gpu_coming_maintenance_devices:sum
         expr: |
           sum without (reservation) (
@@ -35,6 +38,8 @@ groups:
               and min_over_time(hpc_gpu_reservation_start_timestamp_seconds[1d]) > time() - 600
             )
           )
+          or sum without (phase) (hpc_gpu_maintenance_devices{phase="coming"} > 0)
+            unless ignoring (gpu_type, mig_profile, reservation, kind) hpc_gpu_reservation_start_timestamp_seconds
 
       # Present before and during a large maintenance. One node in repair must not mute a cluster.
       - record: instance:hpc_gpu_maintenance:present

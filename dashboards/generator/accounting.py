@@ -3,7 +3,7 @@
 import history
 from board import DEVICES, GPU_TYPE, Line, board
 from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table, with_history
-from promql import CHOSEN, RANGE, STEP, USABLE, counted, metric, named, share, state, total
+from promql import CHOSEN, RANGE, STEP, USABLE, counted, metric, named, share, state, total, unless_withheld
 
 TYPE = 'gpu_type=~"$gpu_type"'
 KIND = (CHOSEN, TYPE)
@@ -27,7 +27,7 @@ def utilization(name: str) -> str:
 
 def or_none_finished(expression: str) -> str:
     """Zero where no run matches, but unknown while accounting cannot be read."""
-    return f"{expression} or 0 * sum({READABLE})"
+    return unless_withheld("partitions", f"{expression} or 0 * sum({READABLE})")
 
 
 def largest(label: str, title: str, expression: str = "") -> Json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import history
+import withheld
 from panels import DATASOURCE, Json
 from promql import ANY_PROFILE, CHOSEN, metric
 
@@ -83,7 +84,7 @@ def lay_out(lines: Sequence[Line | Folded]) -> list[Json]:
     def side_by_side(line: Line, y: int) -> list[Json]:
         edges = [GRID_WIDTH * index // len(line.panels) for index in range(len(line.panels) + 1)]
         return [
-            placed(panel, left, y, right - left, line.height)
+            placed(withheld.explained(panel), left, y, right - left, line.height)
             for panel, left, right in zip(line.panels, edges, edges[1:], strict=False)
         ]
 
@@ -103,6 +104,8 @@ def lay_out(lines: Sequence[Line | Folded]) -> list[Json]:
 def board(
     name: str, about: str, lines: Sequence[Line | Folded], variables: Sequence[Json] = (), period: str = "24h"
 ) -> Json:
+    last = sum(isinstance(line, Line) for line in lines)
+    lines = [*lines[:last], Line(3, [withheld.PANEL]), *lines[last:]]
     others = {
         "type": "dashboards",
         "title": "HPC GPUs",

@@ -31,6 +31,7 @@ from promql import (
     since,
     state,
     total,
+    unless_withheld,
 )
 
 PARTITION = f"{TARGET}, partition"
@@ -94,7 +95,7 @@ HEADLINES = [
     stat(
         "Longest wait now",
         "How long the oldest runnable job has been eligible, whether for GPUs or MIG instances.",
-        or_zero(f"max({LONGEST_WAITS})", "pending_jobs"),
+        unless_withheld("partitions", or_zero(f"max({LONGEST_WAITS})", "pending_jobs")),
         SECONDS,
     ),
 ]

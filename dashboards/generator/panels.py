@@ -248,9 +248,14 @@ def table(title: str, about: str, labels: str, columns: Sequence[Column], rising
 
 def needing(what: str, built: Json) -> Json:
     """The panel, which says what it needs when it has nothing to show."""
+    return when_empty(f"No data. Needs {what}.", built)
+
+
+def when_empty(text: str, built: Json) -> Json:
     config = built["fieldConfig"]
-    config["defaults"]["noValue"] = f"No data. Needs {what}."
-    if built["type"] == "table":
+    is_first = "noValue" not in config["defaults"]
+    config["defaults"]["noValue"] = text
+    if built["type"] == "table" and is_first:
         # Or the text would also fill each empty cell.
         blank = [{"id": "noValue", "value": " "}]
         config["overrides"].append({"matcher": {"id": "byRegexp", "options": ".*"}, "properties": blank})

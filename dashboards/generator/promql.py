@@ -39,6 +39,16 @@ def or_zero(expression: str, witness: str = "devices") -> str:
     return f"{expression} or 0 * {total(witness)}"
 
 
+def withheld(*matchers: str) -> str:
+    return metric("exporter_gap_info", 'gap="withheld"', *matchers)
+
+
+def unless_withheld(subject: str, expression: str) -> str:
+    """For a figure that falls back to zero, which would be wrong while its series are withheld."""
+    detail = f'detail="{subject}"'
+    return f"({expression}) unless on () {withheld(detail)}"
+
+
 def share(part: str, whole: str) -> str:
     return f"{part} / ({whole} > 0)"
 

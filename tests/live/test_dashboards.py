@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import unittest
 
 import dcgm_exporter
@@ -79,7 +80,8 @@ class OnPrometheus3(unittest.TestCase):
             for board in (self.board(name, **chosen) for name in BOARDS)
             for title, panel in board.panels.items()
             # test_backfill has the queries of the history.
-            if not every(
+            if title != "Withheld"
+            and not every(
                 board.series(target) for target in panel["targets"] if "_history_" not in target["expr"]
             )
         }
@@ -262,3 +264,42 @@ class OnPrometheus3(unittest.TestCase):
 
 class OnPrometheus2(OnPrometheus3):
     program = "prometheus2"
+
+
+class Withheld(unittest.TestCase):
+    def test_each_panel_shows_what_it_would_with_a_password_or_says_that_it_may_be_withheld(self):
+        folder, scrapes = scratch_folder(self.addCleanup), []
+        config = shutil.copytree(FIXTURES / "slurm/26.05-with-events", folder / "capture") / "config.txt"
+        everything = "PrivateData = accounts,jobs,nodes,partitions,reservations,usage,users"
+        config.write_text(re.sub("PrivateData.*", everything, config.read_text()))
+        for job, flags in (("private", ()), ("open", ("--web.ignore-private-data",))):
+            address, replay = free_address(), f"--replay={folder}/capture"
+            flags = (*flags, *COLLECTORS, "--interval=1s", f"--web.listen-address={address}")
+            start(self.addCleanup, EXPORTER, replay, *flags)
+            scrapes.append(scrape_config(job, address, {}))
+        prometheus = Prometheus(free_address())
+        start(self.addCleanup, *prometheus_command(folder, prometheus.address, {"scrape_configs": scrapes}))
+        prometheus.await_result('increase(hpc_gpu_finished_device_seconds_total{job="open"}[1h]) > 0')
+        prometheus.await_result('increase(hpc_gpu_device_seconds_total{job="private"}[1h]) > 0')
+
+        emptied = set()
+        for name in BOARDS:
+            private, whole = (Dashboard(name, prometheus, "GPUs", job=job) for job in ("private", "open"))
+            self.assertEqual(len(private.figures("Withheld", "detail")), 6)
+            self.assertEqual(whole.figures("Withheld", "detail"), {})
+            for title, panel in whole.panels.items():
+                for target in panel["targets"]:
+                    found, expected = (
+                        sorted(
+                            bool(float(one["value"][1])) if "value" in one else True
+                            for one in board.series(target)
+                        )
+                        for board in (private, whole)
+                    )
+                    if expected and not found:
+                        emptied.add(title)
+                        self.assertRegex(panel["fieldConfig"]["defaults"]["noValue"], "withh[eo]ld", title)
+                    elif title != "Withheld":
+                        self.assertEqual(found, expected, f"{title} has a false zero, or lacks series")
+        self.assertLessEqual({"Hours of finished runs", "Longest wait now", "Reservations"}, emptied)
+        self.assertNotIn("Free GPUs", emptied)

@@ -153,6 +153,24 @@ class Dashboards(unittest.TestCase):
             ("accounting", "Hours on failed runs", "GPUs", None),
         )
 
+    def test_withheld_series_show_as_unknown_never_zero(self):
+        cluster = Cluster().set("pending_jobs", 0, reason="held").vanish("hpc_gpu_partition_", 0)
+        panels = (("demand", "Longest wait now"), ("accounting", "Hours of finished runs"))
+        self.shows(cluster, *((*panel, "GPUs", 0) for panel in panels))
+        cluster.set("exporter_gap_info", 1, gap="withheld", detail="partitions")
+        self.shows(cluster, *((*panel, "GPUs", None) for panel in panels))
+
+    def test_panel_says_what_may_be_withheld_from_it(self):
+        for board, title, subjects in (
+            ("accounting", "Hours by account", "accounts, partitions"),
+            ("demand", "Reservations", "reservations"),
+            ("nodes", "Unavailable nodes, and why", "nodes, partitions"),
+            ("jobs", "Idle hours by user", "accounts, jobs, nodes, users"),
+        ):
+            panels = {panel["title"]: panel for panel in PANELS_OF[f"hpc-gpu-{board}"]}
+            self.assertIn(f"withhold {subjects}:", panels[title]["fieldConfig"]["defaults"]["noValue"])
+            self.assertIn("Withheld", panels)
+
     def test_waits_in_a_recording_are_measured_from_when_it_was_made(self):
         cluster = Cluster().set("partition_oldest_runnable_timestamp_seconds", 600, partition="gpu")
         self.shows(cluster, ("demand", "Longest wait now", "GPUs", 5 * 3600 - 600))

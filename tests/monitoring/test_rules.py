@@ -96,6 +96,23 @@ class Ordinary(RuleTest):
         cluster.maintenance("upgrade", start * 60, 100, unavailable=down)
         self.quiet(cluster.vanish("hpc_gpu_reservation", end), at=end + 6 * HOUR)
 
+    def test_maintenance_mutes_where_reservations_are_withheld(self):
+        start, end = 6 * HOUR, 12 * HOUR
+        coming, down = during(0, start, 100), during(start, end, 100)
+        cluster = Cluster().demand(900, users=9).wanted(fits=coming)
+        cluster.devices(free=coming, unavailable=down, allocated=during(end, DAY, 100))
+        for phase, devices in (("coming", coming), ("active", down)):
+            cluster.set("maintenance_devices", devices, gpu_type="a100", phase=phase)
+        self.quiet(cluster, at=end + 6 * HOUR)
+        small = stalled().set("maintenance_devices", 8, gpu_type="a100", phase="coming")
+        self.fires(small, free_while_waiting())
+
+    def test_named_reservations_outrank_the_total_so_that_the_threshold_holds(self):
+        cluster = stalled().maintenance("distant", 9 * DAY * 60, 100)
+        self.fires(
+            cluster.set("maintenance_devices", 100, gpu_type="a100", phase="coming"), free_while_waiting()
+        )
+
     def test_one_node_in_maintenance_mutes_nothing(self):
         self.fires(stalled().maintenance("repair", -3600, 4, unavailable=4), free_while_waiting())
 
