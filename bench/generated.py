@@ -17,6 +17,7 @@ import slurm_cluster
 from measure import SCRAPE_HEADERS, Figure, Process, require, require_health, total, wait_for
 
 CHURN_POLLS = 1_000
+PUBLIC_PAGE = "--web.public-page"
 SCHEDULERS = {"slurm": slurm_cluster.write, "lsf": lsf_cluster.write, "gridengine": gridengine_cluster.write}
 
 
@@ -39,6 +40,12 @@ class Exporter(Process):
 @contextmanager
 def serving(binary: Path, folder: Path, scale: int, scheduler: str, *more: str) -> Iterator[Exporter]:
     variables = os.environ | SCHEDULERS[scheduler](folder, scale)
+    if PUBLIC_PAGE in more:
+        # The dearest setting: nearly everything is rendered both for readers with a password and for the others.
+        config = folder / "config.txt"
+        config.write_text("PrivateData = accounts\n" + config.read_text())
+    else:
+        more = (*more, "--web.ignore-private-data")
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
     flags = [f"--bin-dir={folder}", f"--state-dir={folder}", f"--timeout={25 * scale}s", "--log.level=warn"]
@@ -94,6 +101,12 @@ def scale(binary: Path, folder: Path) -> Iterator[Figure]:
         yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=40)
         _, with_owners = cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
         yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=50)
+        if name == "slurm":
+            private_seconds, private_memory = cost(binary, folder, name, 1, PUBLIC_PAGE)
+            yield Figure("slurm: with PrivateData", private_memory, "MB", "", at_most=40)
+            yield Figure(
+                "slurm: CPU with PrivateData / without", private_seconds / seconds, "x", "", at_most=2
+            )
         more_seconds, more_memory = cost(binary, folder, name, 10)
         detail = f"{more_seconds:.2f} s; {seconds:.3f} s"
         yield Figure(
