@@ -27,7 +27,7 @@ pub struct Connection {
     /// Hosts and resources whose figures disagreed with the configuration when it was last read.
     disagreements: Mutex<HashSet<(Name, Name)>>,
     /// What was last logged about the resources.
-    announced: Mutex<Vec<String>>,
+    announced: Mutex<(String, Option<String>)>,
     log: LogReader,
     context: Context,
 }
@@ -60,11 +60,14 @@ impl Connection {
     }
 
     fn announce(&self, nodes: &Nodes) {
-        let mut announced = lock(&self.announced);
-        for notice in nodes.notices.iter().filter(|notice| !announced.contains(notice)) {
-            tracing::info!(target: ADMIN_LOG, "{notice}");
+        let (counted, overlap) =
+            std::mem::replace(&mut *lock(&self.announced), (nodes.counted.clone(), nodes.overlap.clone()));
+        if counted != nodes.counted {
+            tracing::info!(target: ADMIN_LOG, "{}", nodes.counted);
         }
-        announced.clone_from(&nodes.notices);
+        if let Some(notice) = nodes.overlap.as_ref().filter(|_| overlap != nodes.overlap) {
+            tracing::info!("{notice}");
+        }
     }
 }
 

@@ -25,8 +25,10 @@ pub struct Nodes {
     pub(super) offers: Offers,
     pub(super) kinds: HostKinds,
     pub disagreements: HashSet<(Name, Name)>,
-    /// What the administrator should know about the choice of resources.
-    pub notices: Vec<String>,
+    /// Says which resources count as GPUs.
+    pub counted: String,
+    /// Says that two of them may count the same cards.
+    pub overlap: Option<String>,
     pub counts: RecordCounts,
 }
 
@@ -80,8 +82,7 @@ impl Nodes {
         let counted = format!("counting as GPUs: {}", Vec::from_iter(counted.into_values()).join(", "));
         let inventory =
             Inventory { nodes, partitions: Vec::new(), scheduler_version: config.version.clone() };
-        let notices = [counted].into_iter().chain(overlap).collect();
-        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, notices, counts })
+        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, counted, overlap, counts })
     }
 }
 
