@@ -29,6 +29,12 @@ pub struct Overview<N = Vec<NodeView>> {
     pub nodes: Option<N>,
 }
 
+impl<N> Overview<N> {
+    pub fn is_down(&self, source: Source) -> bool {
+        self.sources.iter().any(|view| view.source == source && !view.up)
+    }
+}
+
 impl<'a> Overview<Nodes<'a>> {
     /// With hidden partitions and their nodes, which are marked.
     pub fn new(figures: &'a Figures) -> Self {

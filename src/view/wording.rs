@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use super::{Availability, PartitionView, Row, Unit};
+use super::{Availability, Overview, PartitionView, Row, Unit};
 use crate::ledger::ByState;
-use crate::model::{Deadline, ReservationKind, State, Subject};
+use crate::model::{Deadline, ReservationKind, Source, State, Subject};
 
 /// The words that a scheduler's users know.
 #[derive(Clone, Copy)]
@@ -59,14 +59,14 @@ pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = Str
 }
 
 /// What the page and `free` lack for a reader who has not authenticated. They never name accounts, users or jobs.
-pub fn withheld_note(withheld: &[Subject]) -> Option<String> {
-    let missed = [
-        (Subject::Nodes, "nodes"),
-        (Subject::Partitions, "partitions"),
-        (Subject::Reservations, "coming reservations"),
-    ];
+pub fn withheld_note<N>(overview: &Overview<N>) -> Option<String> {
+    // A password does not bring what the exporter cannot read.
+    let reservations =
+        (!overview.is_down(Source::Reservations)).then_some((Subject::Reservations, "coming reservations"));
+    let shown =
+        [(Subject::Nodes, "nodes"), (Subject::Partitions, "partitions")].into_iter().chain(reservations);
     let missed: Vec<_> =
-        missed.into_iter().filter(|(subject, _)| withheld.contains(subject)).map(|(_, name)| name).collect();
+        shown.filter(|(subject, _)| overview.withheld.contains(subject)).map(|(_, name)| name).collect();
     (!missed.is_empty()).then(|| {
         format!("Not shown without a password, as the scheduler may hide them: {}.", missed.join(", "))
     })

@@ -210,10 +210,12 @@ impl Screen<'_> {
 
     /// Ends with what is doubtful about the figures.
     fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
-        let down = |source| self.overview.sources.iter().any(|view| view.source == source && !view.up);
+        let down = |source| self.overview.is_down(source);
         let hidden = |source| self.overview.sources.iter().any(|view| view.source == source && view.hidden);
-        notes.extend(withheld_note(&self.overview.withheld));
-        if !self.overview.reservations_known && !self.withholds(Subject::Reservations) {
+        notes.extend(withheld_note(self.overview));
+        if !self.overview.reservations_known
+            && (down(Source::Reservations) || !self.withholds(Subject::Reservations))
+        {
             let cause = if hidden(Source::Reservations) { "are hidden" } else { "cannot be read" };
             notes.push(format!("Reservations {cause}, so one may be coming."));
         }
