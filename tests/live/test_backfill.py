@@ -258,7 +258,7 @@ class DashboardsOnPrometheus3(unittest.TestCase):
             title for title, panel in board.panels.items() if not any(map(board.series, panel["targets"]))
         }
         # The demo knows the size of every run.
-        self.assertEqual(empty, {"Hours idle while wanted", "Hours of unknown size"})
+        self.assertEqual(empty, {"Hours idle while wanted", "Hours of unknown size", "Withheld"})
 
     def test_states_are_marked_and_add_up_to_the_cluster(self):
         gpus = sum(

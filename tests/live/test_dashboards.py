@@ -272,6 +272,11 @@ class Withheld(unittest.TestCase):
         config = shutil.copytree(FIXTURES / "slurm/26.05-with-events", folder / "capture") / "config.txt"
         everything = "PrivateData = accounts,jobs,nodes,partitions,reservations,usage,users"
         config.write_text(re.sub("PrivateData.*", everything, config.read_text()))
+        # As if root had recorded it, from whom nothing is hidden.
+        manifest = json.loads((config.parent / "capture.json").read_text())
+        manifest["answers"]["identity"] = {"status": 0, "stderr": ""}
+        (config.parent / "capture.json").write_text(json.dumps(manifest))
+        (config.parent / "identity.txt").write_text("uid=0(root) gid=0(root)\n")
         for job, flags in (("private", ()), ("open", ("--web.ignore-private-data",))):
             address, replay = free_address(), f"--replay={folder}/capture"
             flags = (*flags, *COLLECTORS, "--interval=1s", f"--web.listen-address={address}")
@@ -302,4 +307,4 @@ class Withheld(unittest.TestCase):
                     elif title != "Withheld":
                         self.assertEqual(found, expected, f"{title} has a false zero, or lacks series")
         self.assertLessEqual({"Hours of finished runs", "Longest wait now", "Reservations"}, emptied)
-        self.assertNotIn("Free GPUs", emptied)
+        self.assertNotIn("Free GPUs by type", emptied)

@@ -110,7 +110,7 @@ class FreeCommand(unittest.TestCase):
 
         def agree(*flags):
             shown, waiting = {}, {}
-            for partition in self.overview(*flags)["partitions"]:
+            for partition in self.overview("--all", *flags)["partitions"]:
                 for row in partition["types"]:
                     key = (partition["name"], row["gpu_type"])
                     if row["unit"] in ("gpu", "mig_instance"):

@@ -112,7 +112,12 @@ class JobGpus(unittest.TestCase):
         lab.run("scancel", first)
         lab.run("scontrol", "requeue", requeued)
         lab.await_state(requeued, "PENDING")
-        lab.run("scontrol", "update", f"JobId={requeued}", "StartTime=now")
-        lab.await_state(requeued, "RUNNING")
+
+        def runs_again():
+            # Slurm holds a requeued job back for two minutes, so this is repeated until it has taken effect.
+            lab.attempt("scontrol", "update", f"JobId={requeued}", "StartTime=now")
+            return lab.job_state(requeued) == "RUNNING"
+
+        wait_for("the requeued job", runs_again)
         self.assertNotEqual(agree()[requeued, "a100-1"], before[requeued, "a100-1"])
         self.assertEqual("GPU indices" in commands.log(), lab.version < 2405)

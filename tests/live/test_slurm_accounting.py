@@ -84,6 +84,8 @@ class Accounting(unittest.TestCase):
     def test_twenty_kills_and_an_outage_of_slurmdbd_lose_nothing(self):
         lab, chance = self.lab, random.Random(2)
         flags = ["--state-dir=/lab/counters", "--accounting.hold=0s", "--interval=500ms"]
+        # After a start during the outage, accounts would be withheld until slurmdbd has shown its PrivateData.
+        flags.append("--web.ignore-private-data")
         exporter = lab.serve(*flags)
         wait_for("a first reading", lambda: exporter.scrape().sum("hpc_gpu_source_up") == 4)
         done = threading.Event()

@@ -272,15 +272,23 @@ class Reading(PageTest):
 class Recordings(PageTest):
     def test_each_device_has_a_cell_with_its_state_and_nothing_comes_from_outside(self):
         self.browser.open(self.serve(truth.REPLAY))
-        expected = collections.Counter()
-        for devices in truth.DEVICES:
+        expected, visible = (
+            collections.Counter(),
+            [one for one in truth.DEVICES if one.partitions != ["secret"]],
+        )
+        hidden = collections.Counter({one.state: one.count for one in truth.DEVICES if one not in visible})
+        self.assertEqual(hidden.total(), 4)
+        for devices in visible:
             expected[devices.node, LETTERS[devices.state]] += devices.count
         cells = self.browser.each("#nodes i", "[e.closest('li').id.slice(5), e.textContent]")
         self.assertEqual(collections.Counter(map(tuple, cells)), expected)
         counts = self.browser.each("#states tbody tr", "[0, 1, 2].map((n) => e.cells[n].textContent.trim())")
         self.assertEqual(
             {name[0]: (int(gpus), int(mig)) for name, gpus, mig in counts},
-            {letter: (truth.count(state), truth.count(state, mig=True)) for state, letter in LETTERS.items()},
+            {
+                letter: (truth.count(state) - hidden[state], truth.count(state, mig=True))
+                for state, letter in LETTERS.items()
+            },
         )
         self.assertRegex(self.text("#types"), r"Jobs also wait for \d+ GPUs of any type")
         self.assertRegex(
