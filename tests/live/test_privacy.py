@@ -41,6 +41,7 @@ REFUSALS = {
     "users": ({"user": "scontrol show assoc_mgr flags=users"}, {"user": "sacctmgr -nP show user"}),
 }
 FILES = ("slurm.conf", "slurmdbd.conf")
+IGNORED_BY_SLURMDBD = ("nodes", "partitions")
 
 
 def private_site(cleanup):
@@ -113,11 +114,16 @@ class Names(unittest.TestCase):
                 for kind, command in refused.items():
                     answer = self.site.attempt(*command.split(), user="bob").stdout
                     self.assertNotIn(kind, self.found_in(answer), f"{word} in {file}: {command}")
+                hidden = set().union(*refusals)
+                if file == "slurmdbd.conf" and word in IGNORED_BY_SLURMDBD:
+                    [(kind, command)] = refusals[0].items()
+                    self.assertIn(kind, self.found_in(self.site.run(*command.split(), user="bob")))
+                    hidden = set()
                 for transport in ((), slurm_rest.flags()):
                     with self.subTest(word=word, file=file, by_rest=bool(transport)):
                         [anonymous] = self.served(transport)
                         public, whole = self.served((*transport, *protected), ("", "prom:right@"))
-                        self.assertEqual((anonymous | public) & set().union(*refusals), set())
+                        self.assertEqual((anonymous | public) & hidden, set())
                         self.assertEqual(whole, set(self.names))
 
     def test_site_that_is_seen_to_hide_nothing_serves_every_name(self):
