@@ -41,6 +41,7 @@ REFUSALS = {
     "users": ({"user": "scontrol show assoc_mgr flags=users"}, {"user": "sacctmgr -nP show user"}),
 }
 FILES = ("slurm.conf", "slurmdbd.conf")
+# The exception to "both": slurmdbd parses these words and never uses them, so in its file they hide nothing.
 IGNORED_BY_SLURMDBD = ("nodes", "partitions")
 
 
