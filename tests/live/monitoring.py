@@ -73,6 +73,7 @@ def draw_command(prometheus, start, end, folder):
 class Prometheus:
     def __init__(self, address):
         self.address = address
+        self.awaited_at = 0
 
     def ask(self, path, **parameters):
         form = urllib.parse.urlencode(parameters).encode()
@@ -85,7 +86,16 @@ class Prometheus:
             raise AssertionError(f"no answer from Prometheus: {error}") from None
 
     def await_result(self, query):
-        return wait_for(query, lambda: self.ask("query", query=query)["result"])
+        result = wait_for(query, lambda: self.ask("query", query=query)["result"])
+        self.awaited_at = result[0]["value"][0]
+        return result
+
+    def await_scrape(self, up):
+        """The time of the last scrape of these targets, once it is late enough to see all that was awaited."""
+        # On a busy machine a scrape can fail.
+        query = f"max(timestamp({up})) >= {self.awaited_at} and min(up) == 1"
+        [scrape] = wait_for(query, lambda: self.ask("query", query=query)["result"])
+        return float(scrape["value"][1])
 
 
 class Dashboard:
@@ -103,10 +113,9 @@ class Dashboard:
                 [self.values[name]] = [o["value"] for o in each["options"] if o["text"] == devices]
             elif name != "datasource":
                 self.values[name] = chosen.get(name) or each.get("allValue") or each["current"]["value"]
-        # At the very time of a scrape, increase() has nothing to extrapolate. On a busy machine one can fail.
+        # At the very time of a scrape, increase() has nothing to extrapolate.
         up = self.expand('up{cluster=~"$cluster", job=~"$job", job!="dcgm"}')
-        [scrape] = prometheus.await_result(f"max(timestamp({up})) and min(up) == 1")
-        self.time = float(scrape["value"][1])
+        self.time = prometheus.await_scrape(up)
         self.values["{__to:date:seconds}"] = str(int(self.time) + 1)
 
     def expand(self, query):
