@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ledger::{Ledger, Moment, Rules, Types, Usage, explain};
+use crate::ledger::usage::{Moment, Usage};
+use crate::ledger::{Ledger, Rules, Types, explain};
 use crate::metrics::{Collectors, Figures, render};
 use crate::scheduler::fuzz::replay;
 use crate::source::SourceError;

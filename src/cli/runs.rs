@@ -11,7 +11,8 @@ use jiff::tz::TimeZone;
 
 use super::flags::Flags;
 use super::output::say;
-use crate::ledger::{DistinctRuns, Types};
+use crate::ledger::Types;
+use crate::ledger::usage::DistinctRuns;
 use crate::metrics::Figures;
 use crate::model::{Inventory, Run, Source};
 use crate::poller::Settings;

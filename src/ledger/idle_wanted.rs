@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::arithmetic::take;
 use super::causes::Causes;
 use super::node_set::{NodeSet, SparseNodeSet};
-use super::node_states::take;
 use super::placement::{Places, fits};
 use super::runnable::Closed;
 use super::{ByState, Supply, add};

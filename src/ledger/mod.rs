@@ -2,13 +2,12 @@
 
 mod allocations;
 mod allowance;
+mod arithmetic;
 mod asks;
 mod by_name;
 mod by_state;
 mod causes;
-mod counters;
 mod demand;
-mod distinct;
 mod fit;
 mod holdings;
 mod idle_nodes;
@@ -27,16 +26,14 @@ mod supply;
 #[cfg(test)]
 pub mod tests;
 mod types;
-mod usage;
+pub mod usage;
 mod why;
 
 pub use allocations::Allocations;
 pub use allowance::{Holder, Reached};
 pub use by_name::ByName;
 pub use by_state::ByState;
-pub use counters::{Counters, Moment};
 pub use demand::Demand;
-pub use distinct::DistinctRuns;
 pub use fit::{Offer, fit};
 pub use holdings::{gpu_jobs, holdings};
 pub use node_states::NodeStates;
@@ -47,10 +44,10 @@ pub use room::Room;
 pub use runnable::{Refusal, admits};
 pub use supply::Supply;
 pub use types::Types;
-pub use usage::{Usage, WAIT_BUCKETS, Waits};
 pub use why::{Explainer, Explanation, NodeReport, Wait, WaitCause, explain};
 
 use crate::model::Snapshot;
+use arithmetic::add;
 
 /// Every figure that follows from one snapshot. A part is `None` when a source that it needs is.
 #[derive(Debug, Default)]
@@ -73,10 +70,4 @@ impl Ledger {
         let allocations = queue.map(|queue| Allocations::new(&queue.running, &types, rules));
         Self { snapshot, supply: Some(supply), demand, allocations }
     }
-}
-
-/// Adds to a total without overflowing, whatever a scheduler has said.
-fn add<K: Ord>(totals: &mut std::collections::BTreeMap<K, u64>, key: K, amount: u64) {
-    let total = totals.entry(key).or_default();
-    *total = total.saturating_add(amount);
 }

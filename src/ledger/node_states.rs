@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::arithmetic::take;
 use super::fit::gpus_by_default;
 use super::partitions::Partitions;
 use super::reserved::{ReservedOnNode, is_unavailable};
@@ -115,11 +116,4 @@ fn split(devices: &Devices, reserved: u64, shut: Option<State>, room: &mut u64) 
     states[State::Planned] = take(&mut usable, devices.planned);
     states[State::Free] = usable;
     states
-}
-
-/// Takes as much of `wanted` as there is.
-pub fn take(left: &mut u64, wanted: u64) -> u64 {
-    let taken = wanted.min(*left);
-    *left -= taken;
-    taken
 }

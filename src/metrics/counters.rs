@@ -1,7 +1,7 @@
 //! The families that count GPU time. They are saved, and so outlive a restart.
 
 use super::family::{Emit, Family, Switch, Value, counter, histogram};
-use crate::ledger::{Counters, Waits};
+use crate::ledger::usage::{Counters, Waits};
 use crate::model::{Cause, GpuKind, Name, State};
 
 pub const FAMILIES: &[Family] = &[

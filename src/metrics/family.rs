@@ -1,7 +1,7 @@
 //! How a metric family is declared.
 
 use super::{Collectors, Figures};
-use crate::ledger::Waits;
+use crate::ledger::usage::Waits;
 use crate::model::Subject;
 
 pub struct Family {

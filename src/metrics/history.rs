@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::family::{Kind, Value};
 use super::{Figures, counters};
-use crate::ledger::WAIT_BUCKETS;
 use crate::ledger::period::{Owner, Point};
+use crate::ledger::usage::WAIT_BUCKETS;
 
 /// Without it, Prometheus 3 would not treat `le` as it does in a scrape.
 pub const HISTORY_HEADER: &str = "# TYPE hpc_gpu_job_wait_seconds histogram\n";

@@ -18,7 +18,8 @@ use jiff::Timestamp;
 pub use history::{HISTORY_HEADER, HISTORY_LABELS, HistorySample, HistorySeries};
 pub use render::{Exposition, render};
 
-use crate::ledger::{Ledger, Usage};
+use crate::ledger::Ledger;
+use crate::ledger::usage::Usage;
 use crate::model::{Gap, Health, Name, Privacy};
 use family::Family;
 

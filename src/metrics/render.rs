@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::family::{Family, Kind, Value};
 use super::{CATALOGUE, Collectors, Figures};
-use crate::ledger::WAIT_BUCKETS;
+use crate::ledger::usage::WAIT_BUCKETS;
 
 const ENCODABLE: &str = "every value is encodable, and memory takes any text";
 

@@ -6,8 +6,9 @@ use proptest::prelude::*;
 
 use super::family::{Kind, Switch};
 use super::*;
+use crate::ledger::Rules;
 use crate::ledger::tests::snapshots;
-use crate::ledger::{Moment, Rules, WAIT_BUCKETS};
+use crate::ledger::usage::{Moment, WAIT_BUCKETS};
 use crate::model::{GpuKind, Subject};
 use crate::testing::seeded;
 

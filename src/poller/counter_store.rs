@@ -8,7 +8,8 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::settings::Settings;
-use crate::ledger::{Ledger, Moment, Types, Usage};
+use crate::ledger::usage::{Moment, Usage};
+use crate::ledger::{Ledger, Types};
 use crate::model::{Inventory, Name};
 use crate::scheduler::Batch;
 use crate::source::{Background, SourceError};

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::Usage;
+use crate::ledger::usage::Usage;
 use crate::scheduler::Cursor;
 use crate::source::lock;
 

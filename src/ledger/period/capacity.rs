@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::pools::{Pools, is_alike};
 use super::steps::{Series, Steps};
 use super::{ALWAYS, Period, between};
-use crate::ledger::add;
-use crate::ledger::node_states::take;
+use crate::ledger::arithmetic::add;
+use crate::ledger::arithmetic::take;
 use crate::model::{CapacityHistory, GpuCount, GpuKind, Inventory, Membership, Name, Outage};
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use super::grouping::Grouping;
 use super::pools::Pools;
 use super::steps::{Series, Walk};
 use super::{ALWAYS, Period};
-use crate::ledger::node_states::take;
+use crate::ledger::arithmetic::take;
 use crate::model::GpuKind;
 
 /// By the row that they are shown in, and the pools that they may be in.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::steps::{Series, Steps};
 use super::{Capacity, Period, Tally, held, overlap};
-use crate::ledger::{Moment, Usage};
+use crate::ledger::usage::{Moment, Usage};
 use crate::model::{GpuCount, GpuKind, Name, Outcome, Run, ShareCount, ShareKind};
 
 /// Prometheus looks back five minutes, so with a longer step a gauge would have gaps.

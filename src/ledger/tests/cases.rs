@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::{Ledger, Moment, Rules, Types, Usage};
+use crate::ledger::usage::{Moment, Usage};
+use crate::ledger::{Ledger, Rules, Types};
 use crate::model::*;
 
 fn node(name: &str, devices: &[(&str, u64)]) -> Node {

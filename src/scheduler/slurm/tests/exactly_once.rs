@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use proptest::prelude::*;
 
-use crate::ledger::{Moment, Usage};
+use crate::ledger::usage::{Moment, Usage};
 use crate::model::Name;
 use crate::scheduler::slurm::client::Slurm;
 use crate::scheduler::slurm::run::RunRow;

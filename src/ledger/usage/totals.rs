@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::counters::{CounterFamily, Counters};
-use super::{ByState, Ledger, Moment};
+use super::counters::{CounterFamily, Counters, Moment};
+use crate::ledger::{ByState, Ledger};
 use crate::model::{Cause, GpuKind, Name, Outcome, Run, State};
 
 /// Upper bounds in seconds, from five seconds to a week.
