@@ -77,7 +77,7 @@ fn owed(rows: &[(Vec<Name>, u128)]) -> u128 {
 /// Goes key by key, so that adding a key to a bill splits its rows and moves no cent between them.
 fn share_out(rows: &[(Vec<Name>, u128)], key: usize, amount: u128, cents: &mut BTreeMap<Vec<Name>, u64>) {
     if let [(row, _)] = rows {
-        return crate::ledger::add(cents, row.clone(), amount.try_into().unwrap_or(u64::MAX));
+        return crate::ledger::arithmetic::add(cents, row.clone(), amount.try_into().unwrap_or(u64::MAX));
     }
     let groups = rows.chunk_by(|(a, _), (b, _)| a[key] == b[key]);
     let mut groups = Vec::from_iter(groups.map(|group| (group, owed(group))));

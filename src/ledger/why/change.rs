@@ -2,7 +2,7 @@
 
 use super::node::NodeReport;
 use super::{Explainer, Wait, WaitCause};
-use crate::ledger::admits;
+use crate::ledger::fit::admits;
 use crate::model::{Cause, Memory, Name, Needs, Options};
 
 /// Each node that is tried is compared with all the others.

@@ -9,13 +9,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::allowance::Reached;
-use super::causes::CauseFinder;
-use super::node_set::NodeSet;
-use super::partitions::Partitions;
-use super::placement::Places;
-use super::runnable::{Closed, Refusal, Runnable, refusal};
-use super::{Ledger, Rules, Types, asks};
+use crate::ledger::demand::{CauseFinder, Closed, Reached, Runnable, requested_gpus};
+use crate::ledger::figures::Ledger;
+use crate::ledger::fit::{Refusal, refusal};
+use crate::ledger::inventory::{NodeSet, Partitions, Places, Rules, Types};
 use crate::model::{
     Ask, Cause, GpuCount, Name, Needs, Partition, Pending, PendingDetail, Reason, Run, Size, TaskIds,
 };
@@ -135,7 +132,7 @@ impl<'a> Explainer<'a> {
     /// What one task asks for, under the kinds that the metrics show it as.
     pub fn gpus(&self, wait: &Wait<'_>) -> Vec<GpuCount> {
         let (request, places) = (&*wait.job.request, self.finder.places);
-        let asks = asks::resolve(request, &places.nodes_for(&request.placement), places);
+        let asks = requested_gpus(request, &places.nodes_for(&request.placement), places);
         asks.into_iter().map(|(kind, ask)| GpuCount { kind, count: ask.count }).collect()
     }
 

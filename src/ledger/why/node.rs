@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::{Explainer, Wait, WaitCause};
-use crate::ledger::fit::default_beside_request;
-use crate::ledger::placement::fits;
-use crate::ledger::{ByState, Offer, Room, fit};
+use crate::ledger::by_state::ByState;
+use crate::ledger::fit::{Offer, fit};
+use crate::ledger::inventory::fits;
+use crate::ledger::supply::{Room, default_beside_request};
 use crate::model::{Cause, Condition, Deadline, GpuKind, Name, Needs, Node, Partition, Request, Run, State};
 
 /// A node as one job finds it.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::partitions::Partitions;
-use super::{Types, add};
+use crate::ledger::arithmetic::add;
+use crate::ledger::inventory::{Partitions, Types};
 use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
 
 #[derive(Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Held {
 
 impl Preemptible {
     /// `None` where the scheduler does not say who may preempt.
-    pub(super) fn new(
+    pub fn new(
         running: &[Run],
         nodes: &[Node],
         partitions: &Partitions,

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::partitions::Partitions;
-use super::{ByState, Types};
+use crate::ledger::arithmetic::add;
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::{Partitions, Types};
 use crate::model::{
     Condition, Deadline, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run,
     State,
@@ -57,7 +58,7 @@ pub fn by_maintenance(
         let positions: BTreeSet<_> =
             reservation.nodes.iter().filter_map(|name| types.position(name)).collect();
         for devices in positions.into_iter().flat_map(|position| &nodes[position].devices) {
-            super::add(&mut totals, (reservation.name.clone(), devices.kind.clone()), devices.total);
+            add(&mut totals, (reservation.name.clone(), devices.kind.clone()), devices.total);
         }
     }
     totals

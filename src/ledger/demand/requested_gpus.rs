@@ -1,11 +1,10 @@
 //! How many devices a request counts for, and under which kinds.
 
-use super::node_set::NodeSet;
-use super::placement::{Places, Shape, fits};
+use crate::ledger::inventory::{NodeSet, Places, Shape, fits};
 use crate::model::{Ask, GpuKind, MigProfile, Name, Request, Sharing, Size};
 
 /// What one task counts for, each part with the kind that it is shown under.
-pub fn resolve(request: &Request, nodes: &NodeSet, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
+pub fn requested_gpus(request: &Request, nodes: &NodeSet, places: &Places<'_>) -> Vec<(GpuKind, Ask)> {
     let asks: Vec<_> = request.gpus.iter().filter(|ask| ask.count > 0).collect();
     let whole =
         (request.needs.sharing == Sharing::Exclusive).then(|| whole_nodes(request, &asks, nodes, places));

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::fit::{Offer, fit};
 use super::idle_nodes::IdleNodes;
 use super::idle_wanted::Want;
-use super::node_set::NodeSet;
-use super::partitions::Partitions;
-use super::placement::{Places, fits};
-use super::{ByState, Supply, reserved};
+use crate::ledger::by_state::ByState;
+use crate::ledger::fit::{Offer, fit};
+use crate::ledger::inventory::{NodeSet, Partitions, Places, fits};
+use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
     Ask, Cause, Deadline, Memory, Name, Needs, Node, Partition, Placement, Queue, Request, Size, Snapshot,
 };
@@ -60,10 +59,7 @@ impl<'a> CauseFinder<'a> {
         }
         Self {
             node_sizes,
-            deadlines: reserved::deadlines(
-                snapshot.known_reservations(),
-                queue.time.unwrap_or(Timestamp::MIN),
-            ),
+            deadlines: deadlines(snapshot.known_reservations(), queue.time.unwrap_or(Timestamp::MIN)),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some(),
             nodes,

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::fit::Offer;
-use super::node_set::{NodeSet, SparseNodeSet};
+use crate::ledger::fit::Offer;
+use crate::ledger::inventory::{NodeSet, SparseNodeSet};
 use crate::model::Cause;
 
 pub struct IdleNodes {

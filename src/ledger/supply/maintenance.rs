@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Supply, add};
+use super::totals::Supply;
+use crate::ledger::arithmetic::add;
 use crate::model::{GpuKind, Node, Reservation, State};
 
 /// How long a cluster is taken to drain before a maintenance. The alerting rules have the same default.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
+use crate::ledger::arithmetic::add;
 use crate::model::{GpuCount, GpuKind, Inventory, Name, Node, NodeCount, Run};
 
 pub struct Types<'a> {
@@ -68,7 +69,7 @@ impl<'a> Types<'a> {
         let (unknown, known): (Vec<_>, Vec<_>) =
             run.gpus.iter().partition(|gpus| gpus.kind.has_unknown_type());
         for gpus in known {
-            super::add(&mut held, self.full_name(&gpus.kind), gpus.count);
+            add(&mut held, self.full_name(&gpus.kind), gpus.count);
         }
         for gpus in unknown {
             // A type that was recorded was recorded in full, so the rest are of other types.
@@ -79,7 +80,7 @@ impl<'a> Types<'a> {
             });
             let took_them_all = candidates.values().copied().fold(0, u64::saturating_add) == gpus.count;
             match candidates.first_key_value() {
-                Some((&kind, _)) if candidates.len() == 1 => super::add(&mut held, kind.clone(), gpus.count),
+                Some((&kind, _)) if candidates.len() == 1 => add(&mut held, kind.clone(), gpus.count),
                 Some(_) if took_them_all => {
                     held.extend(candidates.into_iter().map(|(kind, count)| (kind.clone(), count)))
                 }
@@ -92,7 +93,7 @@ impl<'a> Types<'a> {
                     let is_whole =
                         gpus.kind.has_unknown_size() && possible.iter().all(|kind| kind.mig.is_none());
                     let kind = if is_whole { GpuKind::whole(GpuKind::UNKNOWN) } else { gpus.kind.clone() };
-                    super::add(&mut held, kind, gpus.count);
+                    add(&mut held, kind, gpus.count);
                 }
             }
         }
@@ -124,7 +125,7 @@ impl<'a> Types<'a> {
         let mut totals = BTreeMap::new();
         for host in &run.hosts {
             for devices in &self.nodes[self.position(host)?].devices {
-                super::add(&mut totals, &devices.kind, devices.total);
+                add(&mut totals, &devices.kind, devices.total);
             }
         }
         Some(totals)

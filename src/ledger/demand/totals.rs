@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::by_name::Tally;
 use super::causes::CauseFinder;
 use super::idle_wanted::{IdleWanted, Want};
-use super::partitions::Partitions;
-use super::placement::Places;
+use super::requested_gpus::requested_gpus;
 use super::runnable::{Closed, Runnable, Waiting};
-use super::{ByName, ByState, Rules, Supply, Types, add, asks};
+use crate::ledger::arithmetic::add;
+use crate::ledger::by_name::{ByName, Tally};
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::{Partitions, Places, Rules, Types};
+use crate::ledger::supply::Supply;
 use crate::model::{
     Ask, Cause, GpuKind, Inventory, JobSize, Name, Queue, Reason, Request, ShareKind, Snapshot,
 };
@@ -72,7 +74,7 @@ impl Demand {
         for ((request, reason, closed), job_group) in job_groups(runnable, queue.pending.len()) {
             let nodes =
                 places.nodes_through(closed.others(&request.placement.partitions), &request.placement);
-            let asks = asks::resolve(request, &nodes, &places);
+            let asks = requested_gpus(request, &nodes, &places);
             if asks.is_empty() && request.shares.is_empty() {
                 continue;
             }

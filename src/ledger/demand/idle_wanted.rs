@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::arithmetic::take;
 use super::causes::Causes;
-use super::node_set::{NodeSet, SparseNodeSet};
-use super::placement::{Places, fits};
 use super::runnable::Closed;
-use super::{ByState, Supply, add};
+use crate::ledger::arithmetic::{add, take};
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::{NodeSet, Places, SparseNodeSet, fits};
+use crate::ledger::supply::Supply;
 use crate::model::{Ask, Cause, Devices, GpuKind, Node, Request, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
@@ -59,7 +59,7 @@ impl Pool<'_> {
 }
 
 impl IdleWanted {
-    pub(super) fn new(
+    pub fn new(
         mut wants: Vec<Want<'_>>,
         causes: &Causes,
         places: &Places<'_>,

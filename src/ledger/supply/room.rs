@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Types;
-use super::partitions::Partitions;
-use super::reserved::ReservedOnNode;
+use super::reservations::ReservedOnNode;
+use crate::ledger::inventory::{Partitions, Types};
 use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
 
 /// The API has it too, so that `free --from` judges a job as the exporter would.
@@ -36,7 +35,7 @@ pub struct PartitionJobs {
 }
 
 impl Room {
-    pub(super) fn new(node: &Node, reserved: &ReservedOnNode, jobs: Vec<PartitionJobs>) -> Self {
+    pub fn new(node: &Node, reserved: &ReservedOnNode, jobs: Vec<PartitionJobs>) -> Self {
         Self {
             cpus_free: node.cpus_left.map(|cpus| cpus.saturating_sub(reserved.idle_cpus)),
             memory_free_mib: node.memory_left_mib,
@@ -79,7 +78,7 @@ impl Room {
     }
 
     /// Why a job that shares its nodes in this way cannot come, however little it needs.
-    pub(super) fn closed_to(&self, sharing: Sharing) -> Option<Stranded> {
+    pub fn closed_to(&self, sharing: Sharing) -> Option<Stranded> {
         let oversubscribes = matches!(sharing, Sharing::Oversubscribed(_));
         let clashes = sharing > Sharing::Shared && self.in_use
             || self.jobs.iter().any(|jobs| jobs.oversubscribed != oversubscribes);
@@ -87,7 +86,7 @@ impl Room {
     }
 
     /// The CPUs that further jobs of the partition can have together.
-    pub(super) fn cpus_for(&self, partition: &Partition) -> Option<u64> {
+    pub fn cpus_for(&self, partition: &Partition) -> Option<u64> {
         let own = self.jobs.iter().find(|jobs| jobs.partition == partition.name);
         let used = own.map_or(0, |jobs| jobs.cpus);
         let free = match (partition.sharing, self.cpus_free, self.cpus_total) {
@@ -102,7 +101,7 @@ impl Room {
 }
 
 /// For each node, in the order of the inventory.
-pub(super) fn jobs_by_node(
+pub fn jobs_by_node(
     running: &[Run],
     partitions: &Partitions,
     types: &Types<'_>,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::partitions::Partitions;
+use crate::ledger::inventory::Partitions;
 use crate::model::{Association, AssociationKey, Limit, Limits, Name, Pending, Qos, Resource, Run, Scope};
 
 /// Far deeper than any tree of accounts, and an end to one that is a circle.

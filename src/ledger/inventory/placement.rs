@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Types;
+use super::index::Types;
 use super::node_set::{NodeSet, SparseNodeSet};
 use crate::model::{Ask, Features, GpuKind, Inventory, Name, Node, Placement, Reservation, Size};
 

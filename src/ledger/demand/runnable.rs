@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::allowance::{Allowance, Amounts, Gpus, Owner, Reached};
-use super::asks;
-use super::partitions::Partitions;
-use super::placement::Places;
-use crate::model::{Limits, Name, Needs, Partition, Pending, Queue, Reason, Resource, Run};
+use super::limits::{Allowance, Amounts, Gpus, Owner, Reached};
+use super::requested_gpus::requested_gpus;
+use crate::ledger::fit::admits;
+use crate::ledger::inventory::{Partitions, Places};
+use crate::model::{Limits, Name, Pending, Queue, Reason, Resource, Run};
 
 /// Some of the partitions that a job names, by their places in its list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -180,7 +180,7 @@ impl<'a> Runnable<'a> {
 /// Gives `count` what one task of the job counts for.
 fn with_amounts<T>(job: &Pending, places: &Places<'_>, count: impl FnOnce(&Amounts<'_>) -> T) -> T {
     let (request, needs) = (&*job.request, &job.request.needs);
-    let asks = asks::resolve(request, &places.nodes_for(&request.placement), places);
+    let asks = requested_gpus(request, &places.nodes_for(&request.placement), places);
     let gpus = asks.iter().map(|(kind, ask)| Gpus {
         gpu_type: &kind.gpu_type,
         count: ask.count,
@@ -194,23 +194,4 @@ fn with_amounts<T>(job: &Pending, places: &Places<'_>, count: impl FnOnce(&Amoun
         memory_mib: nodes.saturating_mul(memory_mib),
         gpus: gpus.collect(),
     })
-}
-
-/// Why a partition would not start a job even on empty nodes, with the most that it allows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Refusal {
-    Seconds(u64),
-    Nodes(u64),
-    Down,
-}
-
-pub fn refusal(partition: &Partition, needs: &Needs) -> Option<Refusal> {
-    let seconds = needs.seconds.filter(|&seconds| seconds != Needs::UNLIMITED).unwrap_or(0);
-    (partition.max_job_seconds.filter(|&most| most < seconds.into()).map(Refusal::Seconds))
-        .or(partition.max_job_nodes.filter(|&most| most < needs.nodes.into()).map(Refusal::Nodes))
-        .or(partition.down.then_some(Refusal::Down))
-}
-
-pub fn admits(partition: &Partition, needs: &Needs) -> bool {
-    refusal(partition, needs).is_none()
 }

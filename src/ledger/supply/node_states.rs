@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::arithmetic::take;
-use super::fit::gpus_by_default;
-use super::partitions::Partitions;
-use super::reserved::{ReservedOnNode, is_unavailable};
-use super::{ByState, Room};
+use super::jobs_that_fit::gpus_by_default;
+use super::reservations::{ReservedOnNode, is_unavailable};
+use super::room::Room;
+use crate::ledger::arithmetic::take;
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::Partitions;
 use crate::model::{Condition, Devices, Node, Partition, State, Stranded};
 
 /// The lists are in the order of the node's own.
@@ -24,7 +25,7 @@ pub struct NodeStates {
 
 impl NodeStates {
     /// As the jobs of one partition see them or, without one, as those see them that can be given most.
-    pub(super) fn new(
+    pub fn new(
         node: &Node,
         room: &Room,
         on_node: &ReservedOnNode,

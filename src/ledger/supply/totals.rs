@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::node_states::NodeStates;
-use super::partitions::Partitions;
-use super::reserved::{self, ReservedOnNode};
-use super::room::{self, PartitionJobs};
-use super::{ByState, Preemptible, Room, Rules, Types};
+use super::reservations::{ReservedOnNode, by_maintenance, reserve};
+use super::room::{PartitionJobs, Room, jobs_by_node};
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::{Partitions, Rules, Types};
+use crate::ledger::running::Preemptible;
 use crate::model::{GpuKind, Inventory, Name, Node, Snapshot};
 
 #[derive(Debug)]
@@ -38,8 +39,8 @@ impl Supply {
         let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
         let running = queue.map(|queue| queue.running.as_slice());
         let partitions = Partitions::new(inventory, limits, rules);
-        let reserved = reserved::reserve(&inventory.nodes, &partitions, types, reservations, queue);
-        let jobs = room::jobs_by_node(running.unwrap_or_default(), &partitions, types, inventory.nodes.len());
+        let reserved = reserve(&inventory.nodes, &partitions, types, reservations, queue);
+        let jobs = jobs_by_node(running.unwrap_or_default(), &partitions, types, inventory.nodes.len());
 
         let mut nodes = Vec::with_capacity(inventory.nodes.len());
         let mut cluster = HashMap::<&GpuKind, ByState>::default();
@@ -72,11 +73,7 @@ impl Supply {
                 .map(|((name, kind), counts)| ((name.clone(), kind.clone()), counts))
                 .collect(),
             by_reservation: reserved.by_reservation,
-            by_maintenance: reserved::by_maintenance(
-                reservations.unwrap_or_default(),
-                &inventory.nodes,
-                types,
-            ),
+            by_maintenance: by_maintenance(reservations.unwrap_or_default(), &inventory.nodes, types),
             preemptible: running
                 .and_then(|running| Preemptible::new(running, &inventory.nodes, &partitions, types, limits)),
             partitions,

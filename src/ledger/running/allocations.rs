@@ -1,7 +1,7 @@
 //! What running jobs hold, by owner.
 
-use super::by_name::Tally;
-use super::{ByName, Rules, Types};
+use crate::ledger::by_name::{ByName, Tally};
+use crate::ledger::inventory::{Rules, Types};
 use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 
 #[derive(Debug)]

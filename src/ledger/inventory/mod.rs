@@ -1,0 +1,11 @@
+//! The nodes and partitions, indexed for the other folders.
+
+mod index;
+mod node_set;
+mod partitions;
+mod placement;
+
+pub use index::Types;
+pub use node_set::{NodeSet, SparseNodeSet};
+pub use partitions::{Partitions, Rules};
+pub use placement::{Places, Shape, fits};
