@@ -17,6 +17,7 @@ mod metrics;
 mod output;
 mod owners;
 mod report;
+mod rows;
 mod runs;
 mod serve;
 mod signals;

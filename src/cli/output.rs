@@ -25,12 +25,6 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     })
 }
 
-/// Text that a spreadsheet shows as text, and does not run as a formula.
-pub fn csv_text(text: &str) -> Cow<'_, str> {
-    let text = terminal_text(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text }
-}
-
 /// Text that cannot move a terminal's cursor, or start a row of its own.
 pub fn terminal_text(text: &str) -> Cow<'_, str> {
     let escaped =

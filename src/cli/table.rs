@@ -1,89 +1,151 @@
-//! Tables without borders, for `free` and `report`.
+//! Tables without borders, and wrapped sentences.
 
-use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, Width, presets};
+use std::io::{self, Write};
+use std::iter::repeat_n;
+
+use comfy_table::{ColumnConstraint, Table, Width, presets};
+use unicode_width::UnicodeWidthStr;
 
 use super::output::terminal_text;
 
 const DEFAULT_WIDTH: u16 = 80;
-const LEAST_PROSE_WIDTH: u16 = 16;
+const LEAST_PROSE_WIDTH: usize = 16;
 
-/// Holds the words of a phrase together until the lines are broken.
-const GLUE: &str = "\u{a0}";
+/// A no-break space, which holds the words of a phrase together until the lines are broken.
+const NO_BREAK: &str = "\u{a0}";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
     Text(&'static str),
     Number(&'static str),
-    /// The only kind that is wrapped. Names and numbers stay whole, so that they can be copied.
+    /// The last column, and the only one that is wrapped. Names and numbers stay whole, so that they can be copied.
     Prose(&'static str),
 }
 
-/// That of the terminal, if the output goes to one.
+impl Column {
+    pub fn heading(self) -> &'static str {
+        let (Self::Text(heading) | Self::Number(heading) | Self::Prose(heading)) = self;
+        heading
+    }
+}
+
+/// A column of a table whose rows are printed before the widest is known. A long cell pushes its row along.
+#[derive(Clone, Copy)]
+pub struct FixedColumn {
+    pub column: Column,
+    pub width: usize,
+    /// The spaces between this column and the next.
+    pub gap: usize,
+}
+
+/// The width of the terminal, if the output goes to one.
 pub fn width() -> u16 {
-    terminal_size::terminal_size_of(std::io::stdout()).map_or(DEFAULT_WIDTH, |(width, _)| width.0)
+    terminal_size::terminal_size_of(io::stdout()).map_or(DEFAULT_WIDTH, |(width, _)| width.0)
 }
 
 /// A list that is wrapped only between its phrases.
 pub fn phrases(phrases: impl IntoIterator<Item = String>) -> String {
-    phrases.into_iter().map(|phrase| phrase.replace(' ', GLUE)).collect::<Vec<_>>().join(", ")
+    phrases.into_iter().map(|phrase| phrase.replace(' ', NO_BREAK)).collect::<Vec<_>>().join(", ")
 }
 
-pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, width: u16) -> String {
-    let mut table = borderless(width);
-    let names = columns.iter().map(|(Column::Text(name) | Column::Number(name) | Column::Prose(name))| *name);
-    // Beside a heading of two lines, the others stand on the lower one.
-    let is_tall = names.clone().any(|name| name.contains('\n'));
-    table.set_header(
-        names.map(|name| if is_tall && !name.contains('\n') { format!("\n{name}") } else { name.into() }),
-    );
-    for row in rows {
-        table.add_row(row.iter().map(|cell| harmless(cell)));
-    }
-    let widths = table.column_max_content_widths();
-    let fixed = columns.iter().zip(&widths).filter(|(column, _)| !matches!(column, Column::Prose(_)));
-    let used = |gap: u16| {
-        fixed.clone().fold(0, |used: u16, (_, width)| used.saturating_add(gap).saturating_add(*width))
-    };
-    let prose = if columns.iter().any(|column| matches!(column, Column::Prose(_))) {
-        2 * LEAST_PROSE_WIDTH
-    } else {
-        0
-    };
-    let gap = if used(2).saturating_add(prose) <= width { 2 } else { 1 };
-    let left = width.saturating_sub(used(gap)).max(LEAST_PROSE_WIDTH);
-
-    for (column, kind) in table.column_iter_mut().zip(columns) {
-        match kind {
-            Column::Prose(_) => {
-                column.set_padding((0, 0)).set_constraint(ColumnConstraint::Absolute(Width::Fixed(left)))
-            }
-            _ => column.set_padding((0, gap)).set_constraint(ColumnConstraint::ContentWidth),
-        };
-        if matches!(kind, Column::Number(_)) {
-            column.set_cell_alignment(CellAlignment::Right);
+pub fn write_fixed<'a>(
+    out: &mut impl Write,
+    columns: &[FixedColumn],
+    cells: impl Iterator<Item = &'a str>,
+) -> io::Result<()> {
+    let mut line = String::with_capacity(128);
+    for (index, (fixed, cell)) in columns.iter().zip(cells.map(terminal_text)).enumerate() {
+        if index + 1 == columns.len() {
+            line += &cell;
+        } else {
+            let padding = fixed.width.saturating_sub(cell.chars().count());
+            push_cell(&mut line, fixed.column, &cell, padding, fixed.gap);
         }
     }
-    lines(&table)
+    line.push('\n');
+    out.write_all(line.as_bytes())
+}
+
+/// A table in which each column is as wide as its widest cell. Prose gets what is left of `width`.
+pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, width: u16) -> String {
+    let escape = |row: Vec<String>| row.iter().map(|cell| terminal_text(cell).into_owned()).collect();
+    let rows: Vec<Vec<String>> = heading_rows(columns).chain(rows.into_iter().map(escape)).collect();
+    let widest = |index| rows.iter().filter_map(|row| row.get(index)).map(|cell: &String| cell.width()).max();
+    let has_prose = matches!(columns.last(), Some(Column::Prose(_)));
+    let widths: Vec<_> =
+        (0..columns.len() - usize::from(has_prose)).map(|index| widest(index).unwrap_or(0).max(1)).collect();
+
+    let used = |gap: usize| widths.iter().map(|width| width + gap).sum::<usize>();
+    let wanted_for_prose = if has_prose { 2 * LEAST_PROSE_WIDTH } else { 0 };
+    let gap = if used(2) + wanted_for_prose <= width.into() { 2 } else { 1 };
+    let prose_width = usize::from(width).saturating_sub(used(gap)).max(LEAST_PROSE_WIDTH);
+
+    let (mut text, mut line) = (String::new(), String::new());
+    for row in &rows {
+        for ((&column, width), cell) in columns.iter().zip(&widths).zip(row) {
+            push_cell(&mut line, column, cell, width - cell.width(), gap);
+        }
+        for prose in wrap(row.get(widths.len()).map_or("", String::as_str), prose_width) {
+            line += &prose;
+            text += line.trim_end();
+            text.push('\n');
+            line = " ".repeat(used(gap));
+        }
+        line.clear();
+    }
+    text.replace(NO_BREAK, " ")
 }
 
 /// Sentences, each wrapped on lines of its own.
 pub fn paragraphs(sentences: &[String], width: u16) -> String {
-    let mut table = borderless(width);
-    table.add_rows(sentences.iter().map(|sentence| [harmless(sentence)]));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
-    lines(&table)
+    let lines = sentences.iter().flat_map(|sentence| wrap(&terminal_text(sentence), width.into()));
+    lines.map(|line| line.trim_end().replace(NO_BREAK, " ") + "\n").collect()
 }
 
-fn harmless(text: &str) -> String {
-    text.split(GLUE).map(terminal_text).collect::<Vec<_>>().join(GLUE)
+/// Beside a heading of two lines, the others stand on the lower one.
+fn heading_rows(columns: &[Column]) -> impl Iterator<Item = Vec<String>> {
+    let split = |heading: &'static str| heading.split_once('\n').unwrap_or(("", heading));
+    let (upper, lower): (Vec<String>, Vec<String>) = (columns.iter().map(|column| split(column.heading())))
+        .map(|(upper, lower)| (upper.to_owned(), lower.to_owned()))
+        .unzip();
+    upper.iter().any(|heading| !heading.is_empty()).then_some(upper).into_iter().chain([lower])
 }
 
-fn borderless(width: u16) -> Table {
+fn push_cell(line: &mut String, column: Column, cell: &str, padding: usize, gap: usize) {
+    let before = if matches!(column, Column::Number(_)) { padding } else { 0 };
+    line.extend(repeat_n(' ', before));
+    line.push_str(cell);
+    line.extend(repeat_n(' ', padding - before + gap));
+}
+
+/// comfy-table only wraps text here, as its layout of a whole table is slow for thousands of rows.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    if text.width() <= width {
+        return vec![text.to_owned()];
+    }
+    let width = ColumnConstraint::Absolute(Width::Fixed(width.try_into().unwrap_or(u16::MAX)));
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
-    table
+    table.load_style(presets::NOTHING).add_row([text]);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)).set_constraint(width));
+    table.lines().collect()
 }
 
-fn lines(table: &Table) -> String {
-    table.lines().map(|line| line.trim_end().replace(GLUE, " ") + "\n").collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_letters_and_wrapped_prose_keep_the_columns_straight() {
+        let columns = [Column::Text("USER"), Column::Number("FREE\nGPUS"), Column::Prose("WHY")];
+        let why = phrases(["2 in use", "4 powered down"].map(String::from));
+        let rows = [["山田太郎", "12", &why], ["a\tb", "3", ""]].map(|row| row.map(String::from).into());
+        let expected = [
+            "         FREE",
+            "USER     GPUS WHY",
+            "山田太郎   12 2 in use,",
+            "              4 powered down",
+            "a\\tb        3",
+        ];
+        assert_eq!(render(&columns, rows, 30), expected.join("\n") + "\n");
+    }
 }

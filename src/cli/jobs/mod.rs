@@ -1,7 +1,7 @@
 //! `jobs`: finished, running or waiting jobs, with their GPUs and node counts.
 
+mod columns;
 mod record;
-mod writer;
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ use super::{config, why};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
-use writer::Writer;
+use columns::RunList;
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
@@ -69,7 +69,7 @@ pub struct JobsArgs {
 pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = Context { pending_detail: args.pending, ..flags.context()?.accepting_own_jobs() };
     let now = config::now(&context);
-    let mut writer = Writer::new(args.format, now.time_zone().clone(), args.running);
+    let mut list = RunList::new(args.format, now.time_zone().clone(), args.running);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
     let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
     let mut owners = OwnerFilter::new(&args.account, &args.user, settings.as_ref())?;
@@ -79,7 +79,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     }
     let mut wants = |run: &Run| owners.admits(run) && (args.all || run.uses_gpus());
     if let Some(settings) = settings.as_ref().filter(|_| args.running) {
-        let listed = list_running(&mut wants, settings, writer);
+        let listed = list_running(&mut wants, settings, list);
         return finish(&owners, &context).and(listed);
     }
     let (origin, inventory) = match &settings {
@@ -96,9 +96,9 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         })
     };
     let missing = runs::read(origin, inventory.as_deref(), true, &mut |run| {
-        if in_period(&run) && wants(&run) { writer.write(&run) } else { Ok(()) }
+        if in_period(&run) && wants(&run) { list.write(&run) } else { Ok(()) }
     })?;
-    writer.finish()?;
+    list.finish()?;
     missing.note(now.time_zone()).inspect(|note| say(note));
     finish(&owners, &context).and(missing.into_result())
 }
@@ -112,7 +112,7 @@ fn finish(owners: &OwnerFilter, context: &Context) -> anyhow::Result<()> {
 fn list_running(
     wants: &mut dyn FnMut(&Run) -> bool,
     settings: &Settings,
-    mut writer: Writer,
+    mut list: RunList,
 ) -> anyhow::Result<()> {
     let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
     runs::require(&figures, &[Source::Nodes, Source::Jobs])?;
@@ -128,8 +128,8 @@ fn list_running(
         if run.gpus.iter().any(|held| held.kind.has_unknown_type()) {
             run.gpus = settings.cluster.history().devices_held(&run).unwrap_or(run.gpus);
         }
-        writer.write(&run)?;
+        list.write(&run)?;
     }
-    writer.finish()?;
+    list.finish()?;
     runs::check_records(&figures)
 }

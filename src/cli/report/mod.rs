@@ -16,9 +16,9 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::dates::{self, When};
 use super::flags::Flags;
-use super::output::Format;
+use super::output::{Format, say};
 use super::owners::OwnerFilter;
-use super::{config, demo, runs, table};
+use super::{config, demo, rows, runs, table};
 use crate::ledger::period::{
     ALWAYS, Activity, Bill, Capacity, Costs, Grouping, Key, Period, Tally, Unit, WaitTable,
 };
@@ -238,7 +238,10 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         ),
     ];
     sheet.notes.extend(caveats.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()));
-    sheet.print(args.format, table::width())?;
+    sheet.write(rows::stdout(), args.format, table::width())?;
+    if args.format == Format::Csv {
+        sheet.notes.iter().for_each(|note| say(note));
+    }
     owners.check().and(unread.into_result())
 }
 

@@ -1,6 +1,6 @@
 //! Rows of names and times, written as tables, JSON or CSV. The names of the fields are a public interface.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -8,7 +8,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::figures::{self, Extra, Figure};
-use crate::cli::output::{Format, csv_text, json_line, say};
+use crate::cli::output::{Format, json_line, shown};
+use crate::cli::rows::{Row, RowWriter, TableLayout};
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
 use crate::model::GpuKind;
@@ -23,6 +24,15 @@ pub struct Measure {
     pub heading: &'static str,
     /// Where tables show it, if they do. JSON and CSV always have the same fields.
     pub place: Option<u8>,
+}
+
+/// A column of figures, by its index among the sheet's measures or extras.
+#[derive(Clone, Copy)]
+pub enum FigureColumn {
+    Time(usize),
+    /// The measure as a share of the first.
+    Percent(usize),
+    Extra(usize),
 }
 
 #[derive(Default)]
@@ -46,6 +56,8 @@ pub struct Sheet {
     pub fields: Vec<&'static str>,
     pub measures: Vec<Measure>,
     pub extras: Vec<Extra>,
+    /// The figures of the CSV. A new column goes last, as people's spreadsheets count on the order.
+    pub csv_figures: Vec<FigureColumn>,
     pub bar_heading: Option<&'static str>,
     /// Whether the first measure is the whole of which the others are parts.
     pub has_percentages: bool,
@@ -72,17 +84,24 @@ pub fn local_time(second: i64, zone: &TimeZone) -> String {
 
 impl Line {
     /// With six decimals, the seconds can be had back.
-    fn hours(&self) -> impl Iterator<Item = Option<f64>> {
-        self.seconds
-            .iter()
-            .map(|seconds| seconds.map(|seconds| (seconds as f64 / 3600.0 * 1e6).round() / 1e6))
+    fn hours(&self, measure: usize) -> Option<f64> {
+        Some((self.seconds[measure]? as f64 / 3600.0 * 1e6).round() / 1e6)
     }
 
-    /// Of each measure but the first.
-    fn percentages(&self) -> impl Iterator<Item = Option<f64>> {
-        let whole = self.seconds[0].filter(|&whole| whole > 0);
-        self.seconds[1..].iter().map(move |&part| Some((part? as f64 / whole? as f64 * 1e6).round() / 1e4))
+    fn percent(&self, measure: usize) -> Option<f64> {
+        let whole = self.seconds[0].filter(|&whole| whole > 0)?;
+        Some((self.seconds[measure]? as f64 / whole as f64 * 1e6).round() / 1e4)
     }
+}
+
+/// How a table shows times and bars.
+#[derive(Clone, Copy)]
+struct Scale {
+    unit: &'static str,
+    seconds_each: f64,
+    decimals: usize,
+    /// `None` for a table without bars.
+    longest_bar: Option<f64>,
 }
 
 impl Sheet {
@@ -95,6 +114,7 @@ impl Sheet {
             fields: Vec::new(),
             measures: Vec::new(),
             extras: Vec::new(),
+            csv_figures: Vec::new(),
             bar_heading: None,
             has_percentages: false,
             capacity_basis: None,
@@ -115,22 +135,16 @@ impl Sheet {
         }
     }
 
-    pub fn print(&self, format: Format, width: u16) -> anyhow::Result<()> {
-        let mut stdout = io::stdout().lock();
+    pub fn write(&self, mut out: impl Write, format: Format, width: u16) -> anyhow::Result<()> {
         match format {
-            Format::Table => stdout.write_all(self.tables(width).as_bytes())?,
-            Format::Json => stdout.write_all(json_line(self)?.as_bytes())?,
-            Format::Csv => {
-                self.write_csv(&mut stdout)?;
-                self.notes.iter().for_each(|note| say(note));
-            }
+            Format::Table => self.write_tables(&mut out, width)?,
+            Format::Json => out.write_all(json_line(self)?.as_bytes())?,
+            Format::Csv => self.write_csv(&mut out)?,
         }
-        Ok(stdout.flush()?)
+        Ok(out.flush()?)
     }
 
-    pub fn tables(&self, width: u16) -> String {
-        let (since, until) =
-            (local_time(self.period.start, &self.zone), local_time(self.period.end, &self.zone));
+    fn scale(&self) -> Scale {
         let largest =
             self.totals.iter().chain(&self.rows).flat_map(|line| line.seconds.iter().flatten()).max();
         let (unit, seconds_each, decimals) = match largest.map_or(0, |seconds| seconds / 3600) {
@@ -138,76 +152,73 @@ impl Sheet {
             FEWEST_HOURS..MOST_HOURS_WITH_DECIMALS => ("hours", 3600.0, 2),
             _ => ("hours", 3600.0, 0),
         };
-        let mut text = format!("{} in {unit}, {since} to {until}\n\n", self.title);
-        let shows_percentages =
-            self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some());
-        text += &self.table(&self.measures, !shows_percentages, width, |line| {
-            let figure = |seconds: u64| format!("{:.decimals$}", seconds as f64 / seconds_each);
-            line.seconds.iter().map(|seconds| seconds.map(figure)).collect()
-        });
-        if shows_percentages {
-            let cells =
-                |line: &Line| line.percentages().map(|share| Some(format!("{:.1}%", share?))).collect();
-            text += &format!("\n{}", self.table(&self.measures[1..], true, width, cells));
+        let longest_bar =
+            self.bar_heading.map(|_| self.rows.iter().filter_map(|line| line.bar).fold(1.0, f64::max));
+        Scale { unit, seconds_each, decimals, longest_bar }
+    }
+
+    fn write_tables(&self, out: &mut impl Write, width: u16) -> anyhow::Result<()> {
+        let [since, until] = [self.period.start, self.period.end].map(|time| local_time(time, &self.zone));
+        let (scale, measures) = (self.scale(), 0..self.measures.len());
+        writeln!(out, "{} in {}, {since} to {until}\n", self.title, scale.unit)?;
+        let times = measures.clone().map(FigureColumn::Time);
+        if self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some()) {
+            self.write_table(out, times, Scale { longest_bar: None, ..scale }, width)?;
+            writeln!(out)?;
+            self.write_table(out, measures.skip(1).map(FigureColumn::Percent), scale, width)?;
+        } else {
+            self.write_table(out, times, scale, width)?;
         }
         if !self.notes.is_empty() {
-            text += &format!("\n{}", table::paragraphs(&self.notes, width));
+            write!(out, "\n{}", table::paragraphs(&self.notes, width))?;
         }
-        text
+        Ok(())
     }
 
-    fn table(
+    fn write_table(
         &self,
-        measures: &[Measure],
-        has_bars: bool,
+        out: &mut impl Write,
+        measures: impl Iterator<Item = FigureColumn>,
+        scale: Scale,
         width: u16,
-        cells: impl Fn(&Line) -> Vec<Option<String>>,
-    ) -> String {
-        let all = (measures.iter().map(|measure| (measure.place, measure.heading)))
-            .chain(self.extras.iter().map(|extra| (extra.place, extra.heading)));
-        let mut shown: Vec<_> = all.enumerate().filter(|(_, (place, _))| place.is_some()).collect();
-        shown.sort_by_key(|&(_, (place, _))| place);
-        let bar_heading = self.bar_heading.filter(|_| has_bars);
-        let columns: Vec<_> = (self.headings.iter().map(|heading| Column::Text(heading)))
-            .chain(shown.iter().map(|(_, (_, heading))| Column::Number(heading)))
-            .chain(bar_heading.map(Column::Text))
-            .collect();
-        let longest = self.rows.iter().filter_map(|line| line.bar).fold(1.0, f64::max);
-        let row = |line: &Line| {
-            let times = cells(line).into_iter().map(|cell| cell.unwrap_or_else(|| "?".to_owned()));
-            let extras = line.extras.iter().map(|extra| extra.map_or_else(|| "-".to_owned(), Figure::cell));
-            let figures: Vec<_> = times.chain(extras).collect();
-            (line.labels.iter().chain(shown.iter().map(|&(index, _)| &figures[index])).cloned())
-                .chain(bar_heading.map(|_| figures::bar(line.bar.unwrap_or(0.0) / longest)))
-                .collect()
+    ) -> anyhow::Result<()> {
+        let place_and_heading = |column: &FigureColumn| match *column {
+            FigureColumn::Time(index) | FigureColumn::Percent(index) => {
+                (self.measures[index].place, self.measures[index].heading)
+            }
+            FigureColumn::Extra(index) => (self.extras[index].place, self.extras[index].heading),
         };
-        table::render(&columns, self.rows.iter().chain(&self.totals).map(row), width)
+        let mut figures: Vec<_> = measures.chain((0..self.extras.len()).map(FigureColumn::Extra)).collect();
+        figures.retain(|column| place_and_heading(column).0.is_some());
+        figures.sort_by_key(|column| place_and_heading(column).0);
+        let columns = (self.headings.iter().map(|heading| Column::Text(heading)))
+            .chain(figures.iter().map(|column| Column::Number(place_and_heading(column).1)))
+            .chain(scale.longest_bar.and(self.bar_heading).map(Column::Text))
+            .collect();
+        let lines = self.rows.iter().chain(&self.totals);
+        RowWriter::table(out, TableLayout::Fitted { columns, width })?.write_all(lines.map(|line| SheetRow {
+            sheet: self,
+            line,
+            figures: &figures,
+            scale,
+        }))
     }
 
-    /// It has no totals, which a spreadsheet would add to the rest.
-    pub fn write_csv(&self, out: impl Write) -> csv::Result<()> {
-        let mut csv = csv::Writer::from_writer(out);
-        let parts = if self.has_percentages { &self.measures[1..] } else { &[] };
-        let hours = self.measures.iter().map(|measure| format!("{}_hours", measure.field));
-        let figures: Vec<_> =
-            hours.chain(parts.iter().map(|measure| format!("{}_percent", measure.field))).collect();
-        // A column that is added goes after those that people's sheets already count on.
-        let mut order: Vec<_> = (0..figures.len()).collect();
-        order.sort_by_key(|&column| ["unknown_hours", "unknown_percent"].contains(&figures[column].as_str()));
-        let names = ["since", "until"].into_iter().chain(self.fields.iter().copied());
-        let header = names.chain(order.iter().map(|&column| figures[column].as_str())).map(String::from);
-        csv.write_record(header.chain(self.extras.iter().map(|extra| extra.path.join("_"))))?;
-        for line in &self.rows {
-            let period = [self.period.start, self.period.end].map(|second| timestamp(second).to_string());
-            let names = line.names.iter().map(|name| csv_text(name).into_owned());
-            let figures: Vec<_> = line.hours().chain(line.percentages()).collect();
-            let figures = order
-                .iter()
-                .map(|&column| figures[column].map(|figure| figure.to_string()).unwrap_or_default());
-            let extras = line.extras.iter().map(|extra| extra.map(Figure::csv).unwrap_or_default());
-            csv.write_record(period.into_iter().chain(names).chain(figures).chain(extras))?;
-        }
-        Ok(csv.flush()?)
+    /// The CSV has no totals, which a spreadsheet would add to the rest.
+    fn write_csv(&self, out: impl Write) -> anyhow::Result<()> {
+        let names = ["since", "until"].iter().chain(&self.fields).map(|name| name.to_string());
+        let figures = self.csv_figures.iter().map(|column| match *column {
+            FigureColumn::Time(index) => format!("{}_hours", self.measures[index].field),
+            FigureColumn::Percent(index) => format!("{}_percent", self.measures[index].field),
+            FigureColumn::Extra(index) => self.extras[index].path.join("_"),
+        });
+        RowWriter::csv(out, &Vec::from_iter(names.chain(figures)))?.write_all(self.data_rows(&self.rows))
+    }
+
+    /// The lines as CSV and JSON have them.
+    fn data_rows<'a>(&'a self, lines: &'a [Line]) -> Vec<SheetRow<'a>> {
+        let scale = self.scale();
+        lines.iter().map(|line| SheetRow { sheet: self, line, figures: &self.csv_figures, scale }).collect()
     }
 }
 
@@ -221,26 +232,62 @@ impl Serialize for Sheet {
             map.serialize_entry("capacity_basis", &self.capacity_basis)?;
         }
         for (name, lines) in [("rows", &self.rows), ("totals", &self.totals)] {
-            map.serialize_entry(name, &Vec::from_iter(lines.iter().map(|line| JsonLine(self, line))))?;
+            map.serialize_entry(name, &self.data_rows(lines))?;
         }
         map.serialize_entry("notes", &self.notes)?;
         map.end()
     }
 }
 
-struct JsonLine<'a>(&'a Sheet, &'a Line);
+struct SheetRow<'a> {
+    sheet: &'a Sheet,
+    line: &'a Line,
+    figures: &'a [FigureColumn],
+    scale: Scale,
+}
 
-impl Serialize for JsonLine<'_> {
+impl Row for SheetRow<'_> {
+    fn table_cells(&self) -> Vec<String> {
+        let (line, Scale { seconds_each, decimals, longest_bar, .. }) = (self.line, self.scale);
+        let figures = self.figures.iter().map(|column| match *column {
+            FigureColumn::Time(index) => line.seconds[index]
+                .map_or("?".into(), |seconds| format!("{:.decimals$}", seconds as f64 / seconds_each)),
+            FigureColumn::Percent(index) => {
+                line.percent(index).map_or("?".into(), |share| format!("{share:.1}%"))
+            }
+            FigureColumn::Extra(index) => line.extras[index].map_or("-".into(), Figure::cell),
+        });
+        let bar = longest_bar.map(|longest| figures::bar(line.bar.unwrap_or(0.0) / longest));
+        line.labels.iter().cloned().chain(figures).chain(bar).collect()
+    }
+
+    fn csv_cells(&self) -> Vec<String> {
+        let Self { sheet, line, .. } = self;
+        let period = [sheet.period.start, sheet.period.end].map(|second| timestamp(second).to_string());
+        let figures = self.figures.iter().map(|column| match *column {
+            FigureColumn::Time(index) => shown(line.hours(index)),
+            FigureColumn::Percent(index) => shown(line.percent(index)),
+            FigureColumn::Extra(index) => shown(line.extras[index].map(Figure::csv)),
+        });
+        period.into_iter().chain(line.names.iter().cloned()).chain(figures).collect()
+    }
+}
+
+impl Serialize for SheetRow<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(sheet, line) = self;
+        let (Self { sheet, line, .. }, count) = (self, self.sheet.measures.len());
         let mut map = serializer.serialize_map(None)?;
         for (field, name) in sheet.fields.iter().zip(&line.names) {
             map.serialize_entry(field, &Some(name).filter(|name| !name.is_empty()))?;
         }
         map.serialize_entry("seconds", &Figures(&sheet.measures, line.seconds.clone()))?;
-        map.serialize_entry("hours", &Figures(&sheet.measures, line.hours().collect()))?;
+        map.serialize_entry(
+            "hours",
+            &Figures(&sheet.measures, (0..count).map(|index| line.hours(index)).collect()),
+        )?;
         if sheet.has_percentages {
-            map.serialize_entry("percent", &Figures(&sheet.measures[1..], line.percentages().collect()))?;
+            let shares = (1..count).map(|index| line.percent(index)).collect();
+            map.serialize_entry("percent", &Figures(&sheet.measures[1..], shares))?;
         }
         let mut extras = Value::Null;
         for (extra, figure) in sheet.extras.iter().zip(&line.extras) {

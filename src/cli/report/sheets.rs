@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::figures::{Extra, Figure};
 use super::notes::{self, Basis};
-use super::sheet::{Line, Measure, Sheet, kind_name};
+use super::sheet::FigureColumn::{Percent, Time};
+use super::sheet::{FigureColumn, Line, Measure, Sheet, kind_name};
 use crate::ledger::period::{
     Bill, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
 };
@@ -90,7 +91,8 @@ pub fn states(
     grouping: &Grouping,
 ) -> Sheet {
     // The last measure is there only where records are missing.
-    let count = 6 + usize::from(whole.rows.values().any(|times| times.unknown > Some(0)));
+    let has_unknown = whole.rows.values().any(|times| times.unknown > Some(0));
+    let count = 6 + usize::from(has_unknown);
     let line = |label: String, names: [&str; 3], times: &Times, when: &[Name]| Line {
         labels: [label].into_iter().chain(when.iter().map(Name::to_string)).collect(),
         names: names.into_iter().chain(when.iter().map(Name::as_str)).map(String::from).collect(),
@@ -138,6 +140,10 @@ pub fn states(
         ("idle", "IDLE"),
         ("unknown", "UNKNOWN"),
     ];
+    let mut csv_figures = Vec::from_iter((0..6).map(Time).chain((1..6).map(Percent)));
+    if has_unknown {
+        csv_figures.extend([Time(6), Percent(6)]);
+    }
     let columns = || grouping.keys.iter().map(column);
     Sheet {
         headings: ["TYPE"].into_iter().chain(columns().filter_map(|(_, heading)| heading)).collect(),
@@ -149,6 +155,7 @@ pub fn states(
             .iter()
             .map(|&(field, heading)| Measure { field, heading, place: Some(0) })
             .collect(),
+        csv_figures,
         bar_heading: grouping.is_over_time().then_some("ALLOCATED"),
         known_since: whole.events_since,
         has_percentages: true,
@@ -201,6 +208,7 @@ pub fn bill(bill: &Bill, cents: Option<&BTreeMap<Vec<Name>, u64>>, period: &Peri
         place: (field == "gpu" || *total > Some(0)).then_some(place),
     };
     Sheet {
+        csv_figures: (0..measures.len()).map(Time).chain(cents.map(|_| FigureColumn::Extra(0))).collect(),
         measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
         extras: cents
             .map(|_| Extra { path: &["cost"], heading: "COST", place: Some(7) })
@@ -244,6 +252,10 @@ pub fn waits(table: &WaitTable, period: &Period) -> Sheet {
     ];
     let rows = table.rows.iter().map(|(names, row)| (names, line(row)));
     Sheet {
+        csv_figures: (0..measures.len())
+            .map(Time)
+            .chain((0..extras.len()).map(FigureColumn::Extra))
+            .collect(),
         measures: measures.into(),
         extras,
         bar_heading: table.grouping.is_over_time().then_some("P90"),

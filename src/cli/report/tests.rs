@@ -38,14 +38,14 @@ fn bill() -> Sheet {
 }
 
 fn tables(sheet: &Sheet) -> String {
-    let text = sheet.tables(80);
+    let text = written(sheet, Format::Table);
     assert!(text.lines().all(|line| line.chars().count() <= 80), "too wide:\n{text}");
     text
 }
 
-fn csv(sheet: &Sheet) -> String {
+fn written(sheet: &Sheet, format: Format) -> String {
     let mut bytes = Vec::new();
-    sheet.write_csv(&mut bytes).unwrap();
+    sheet.write(&mut bytes, format, 80).unwrap();
     String::from_utf8(bytes).unwrap()
 }
 
@@ -67,7 +67,9 @@ fn bill_table() {
 
 #[test]
 fn csv_and_json_keep_their_fields() {
-    let both = |sheet: Sheet| format!("{}\n{}\n", csv(&sheet), serde_json::to_string(&sheet).unwrap());
+    let both = |sheet: Sheet| {
+        format!("{}\n{}\n", written(&sheet, Format::Csv), serde_json::to_string(&sheet).unwrap())
+    };
     insta::assert_snapshot!([states_from_events(), bill()].map(both).join("\n"));
 }
 

@@ -1,10 +1,11 @@
 //! `jobs --pending`: the waiting GPU jobs, each with its request and its cause.
 
-use std::io::{self, BufWriter, Write};
+use serde::Serialize;
 
 use super::record::Record;
 use super::with_queue;
-use crate::cli::output::{Format, csv_text, gpu_list, json_line, share_list, shown};
+use crate::cli::output::{Format, gpu_list, share_list, shown};
+use crate::cli::rows::{self, Row, RowWriter, TableLayout};
 use crate::cli::table::{self, Column};
 use crate::cli::{config, units};
 use crate::model::Run;
@@ -68,67 +69,61 @@ pub fn write(
             .iter()
             .zip(explainer.causes(&waits))
             .map(|(wait, cause)| Record::new(explainer, wait, cause));
-        let mut out = BufWriter::new(io::stdout().lock());
-        match format {
-            Format::Table => {
-                let clock = Clock(config::now(context));
-                let rows = records.map(|record| table_row(&record, &clock));
-                out.write_all(table::render(&COLUMNS, rows, table::width()).as_bytes())?;
-            }
-            Format::Json => {
-                for record in records {
-                    out.write_all(json_line(&record)?.as_bytes())?;
-                }
-            }
-            Format::Csv => {
-                let mut sheet = csv::Writer::from_writer(&mut out);
-                sheet.write_record(CSV_HEADER)?;
-                for record in records {
-                    sheet.write_record(csv_row(&record).iter().map(|cell| csv_text(cell).into_owned()))?;
-                }
-                sheet.flush()?;
-            }
-        }
-        Ok(out.flush()?)
+        let clock = &Clock(config::now(context));
+        let layout = TableLayout::Fitted { columns: COLUMNS.into(), width: table::width() };
+        RowWriter::new(rows::stdout(), format, layout, &CSV_HEADER)?
+            .write_all(records.map(|record| PendingRow { record, clock }))
     })
 }
 
-fn table_row(record: &Record<'_>, clock: &Clock) -> Vec<String> {
-    let cut = record.job_id.match_indices(',').map(|(at, _)| at).find(|&at| at > LONG_ID);
-    let cells = [
-        cut.map_or(record.job_id.clone(), |at| format!("{},...]", &record.job_id[..at])),
-        record.user.to_owned(),
-        record.partitions.join(","),
-        gpu_list(&record.gpus).chain(share_list(&record.shares)).collect::<Vec<_>>().join(","),
-        record.nodes.to_string(),
-        record.cpus_per_node.to_string(),
-        shown(record.memory_per_node_mib.map(units::show_memory)),
-        shown(record.time_limit_seconds.map(|seconds| units::show_duration(seconds.into()))),
-        record.cause.to_owned(),
-        shown(record.expected_start.map(|time| clock.briefly(time))),
-    ];
-    cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell }).into()
+#[derive(Serialize)]
+#[serde(transparent)]
+struct PendingRow<'a> {
+    record: Record<'a>,
+    #[serde(skip)]
+    clock: &'a Clock,
 }
 
-fn csv_row(record: &Record<'_>) -> [String; CSV_HEADER.len()] {
-    [
-        record.job_id.clone(),
-        record.tasks.to_string(),
-        record.user.to_owned(),
-        shown(record.account),
-        record.partitions.join(" "),
-        shown(record.qos),
-        record.reason.word().to_owned(),
-        record.scheduler_reason.to_owned(),
-        record.cause.to_owned(),
-        shown(record.eligible),
-        shown(record.expected_start),
-        gpu_list(&record.gpus).collect::<Vec<_>>().join(" "),
-        share_list(&record.shares).collect::<Vec<_>>().join(" "),
-        record.nodes.to_string(),
-        record.cpus_per_node.to_string(),
-        shown(record.memory_per_node_mib),
-        shown(record.time_limit_seconds),
-        record.exclusive.to_string(),
-    ]
+impl Row for PendingRow<'_> {
+    fn table_cells(&self) -> Vec<String> {
+        let Self { record, clock } = self;
+        let cut = record.job_id.match_indices(',').map(|(at, _)| at).find(|&at| at > LONG_ID);
+        let cells = [
+            cut.map_or(record.job_id.clone(), |at| format!("{},...]", &record.job_id[..at])),
+            record.user.to_owned(),
+            record.partitions.join(","),
+            gpu_list(&record.gpus).chain(share_list(&record.shares)).collect::<Vec<_>>().join(","),
+            record.nodes.to_string(),
+            record.cpus_per_node.to_string(),
+            shown(record.memory_per_node_mib.map(units::show_memory)),
+            shown(record.time_limit_seconds.map(|seconds| units::show_duration(seconds.into()))),
+            record.cause.to_owned(),
+            shown(record.expected_start.map(|time| clock.briefly(time))),
+        ];
+        cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell }).into()
+    }
+
+    fn csv_cells(&self) -> Vec<String> {
+        let record = &self.record;
+        vec![
+            record.job_id.clone(),
+            record.tasks.to_string(),
+            record.user.to_owned(),
+            shown(record.account),
+            record.partitions.join(" "),
+            shown(record.qos),
+            record.reason.word().to_owned(),
+            record.scheduler_reason.to_owned(),
+            record.cause.to_owned(),
+            shown(record.eligible),
+            shown(record.expected_start),
+            gpu_list(&record.gpus).collect::<Vec<_>>().join(" "),
+            share_list(&record.shares).collect::<Vec<_>>().join(" "),
+            record.nodes.to_string(),
+            record.cpus_per_node.to_string(),
+            shown(record.memory_per_node_mib),
+            shown(record.time_limit_seconds),
+            record.exclusive.to_string(),
+        ]
+    }
 }
