@@ -14,7 +14,7 @@ from pathlib import Path
 import gridengine_cluster
 import lsf_cluster
 import slurm_cluster
-from measure import SCRAPE_HEADERS, Figure, Process, require, require_health, total, wait_for
+from measure import MAX_MB, SCRAPE_HEADERS, Figure, Process, cost, require, require_health, total, wait_for
 
 CHURN_POLLS = 1_000
 PUBLIC_PAGE = "--web.public-page"
@@ -80,13 +80,13 @@ def churn(binary: Path, folder: Path) -> Iterator[Figure]:
     early, late = statistics.mean(resident[200:400]), statistics.mean(resident[-200:])
     detail = f"{early:.1f} MB in polls 201-400, {late:.1f} MB in the last 200"
     yield Figure(f"memory after {CHURN_POLLS:,} polls / early on", late / early, "x", detail, at_most=1.05)
-    yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=40)
+    yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=MAX_MB)
 
 
-def cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: str) -> tuple[float, float]:
+def poll_cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: str) -> tuple[float, float]:
     """The exporter's own CPU seconds for a poll and a scrape, and its peak memory."""
     polls, folder = 10 if scale == 1 else 2, folder / f"{scheduler}-{scale}-{len(flags)}"
-    with serving(binary, folder, scale, scheduler, f"--interval={2 * scale}s", *flags) as exporter:
+    with serving(binary, folder, scale, scheduler, f"--interval={3 * scale}s", *flags) as exporter:
         exporter.await_poll(2)
         before, _ = exporter.cpu_seconds()
         for poll in range(3, polls + 3):
@@ -97,17 +97,17 @@ def cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: str) ->
 
 def scale(binary: Path, folder: Path) -> Iterator[Figure]:
     for name in SCHEDULERS:
-        seconds, memory = cost(binary, folder, name, 1)
-        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=40)
-        _, with_owners = cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
-        yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=50)
+        seconds, memory = poll_cost(binary, folder, name, 1)
+        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=MAX_MB)
+        _, with_owners = poll_cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
+        yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=MAX_MB)
         if name == "slurm":
-            private_seconds, private_memory = cost(binary, folder, name, 1, PUBLIC_PAGE)
-            yield Figure("slurm: with PrivateData", private_memory, "MB", "", at_most=40)
+            private_seconds, private_memory = poll_cost(binary, folder, name, 1, PUBLIC_PAGE)
+            yield Figure("slurm: with PrivateData", private_memory, "MB", "", at_most=MAX_MB)
             yield Figure(
                 "slurm: CPU with PrivateData / without", private_seconds / seconds, "x", "", at_most=2
             )
-        more_seconds, more_memory = cost(binary, folder, name, 10)
+        more_seconds, more_memory = poll_cost(binary, folder, name, 10)
         detail = f"{more_seconds:.2f} s; {seconds:.3f} s"
         yield Figure(
             f"{name}: CPU of a poll, tenfold / plain", more_seconds / seconds, "x", detail, at_most=12
@@ -115,6 +115,18 @@ def scale(binary: Path, folder: Path) -> Iterator[Figure]:
         yield Figure(
             f"{name}: memory, tenfold / plain", more_memory / memory, "x", f"{more_memory:.0f} MB", at_most=12
         )
+
+
+def pending(binary: Path, folder: Path) -> Iterator[Figure]:
+    """The CPU is that of the whole command, with the stand-ins that it runs."""
+    for name, write in SCHEDULERS.items():
+        variables = [f"{key}={value}" for key, value in write(folder / name, 1).items()]
+        command = ["env", *variables, binary, f"--bin-dir={folder / name}", "--log.level=error"]
+        rounds = [(cost("[0-9]", *command, "jobs", "--pending"), cost("", *command, "free")) for _ in range(5)]
+        jobs, free = map(statistics.median_low, zip(*rounds, strict=True))
+        require("pending jobs", jobs.records, slurm_cluster.PENDING_JOBS)
+        detail = f"{jobs.cpu_seconds:.2f} s; {free.cpu_seconds:.2f} s"
+        yield Figure(f"{name}: jobs --pending / free", jobs.cpu_seconds / free.cpu_seconds, "x", detail, at_most=2)
 
 
 def endless(binary: Path, folder: Path) -> Iterator[Figure]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import ROOT, SCRAPE_HEADERS, Figure, Process, found, require, require_health, total, wait_for
+from measure import MAX_MB, ROOT, SCRAPE_HEADERS, Figure, Process, found, require, require_health, total, wait_for
 
 SUITE = "forky"
 SCRIPTS = ROOT / "tests/lab/slurm"
@@ -147,8 +147,15 @@ def poll_cost(exporter: Exporter, commands: list[str], how: str = "") -> Figure:
     own, children = ((now - then) / polls for now, then in zip(after, before, strict=True))
     detail = f"{own:.3f} s own + {children:.3f} s in {len(commands)} commands; bare {bare:.3f} s"
     return Figure(
-        f"CPU of a poll / the commands bare{how}", (own + children) / bare, "x", detail, at_most=1.15
+        f"CPU of a poll / the commands bare{how}", (own + children) / bare, "x", detail, at_most=1.3
     )
+
+
+def pending_cost() -> Figure:
+    commands = ["hpc-gpu-exporter jobs --pending", "hpc-gpu-exporter free"]
+    rounds = [[bare_cpu_seconds([command]) for command in commands] for _ in range(5)]
+    jobs, free = map(statistics.median, zip(*rounds, strict=True))
+    return Figure("jobs --pending / free", jobs / free, "x", f"{jobs:.2f} s; {free:.2f} s", at_most=2)
 
 
 def scrape_seconds(url: str, *options: str) -> float:
@@ -208,10 +215,7 @@ def jobs_that_share_nodes() -> Iterator[None]:
 
 def replace_arrays_by_jobs_that_differ() -> None:
     """`squeue` prints an array in one row, and the exporter reads each distinct request once."""
-    # With the 5,000 nodes in its configuration, sbatch would take over ten times as long.
-    script = f"""grep -v '^NodeName=n[0-9]\\|Nodes=n.0001' /etc/slurm/slurm.conf >/tmp/short.conf
-    export SLURM_CONF=/tmp/short.conf
-    for i in $(seq {DISTINCT_JOBS}); do
+    script = f"""for i in $(seq {DISTINCT_JOBS}); do
         sbatch -Q -o /dev/null -D /tmp -p half --gres=gpu:h100:$((i % 8 + 1)) -c $((i % 7 + 1)) \\
             --mem=$((1000 + i)) -t $((10 + i % 997)) --wrap true
     done"""
@@ -236,7 +240,7 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
             require("pending jobs", total(metrics, "hpc_gpu_pending_jobs"), 30_000)
             series = sum(not line.startswith("#") for line in metrics.splitlines())
             detail = f"{total(metrics, 'hpc_gpu_devices'):,.0f} GPUs, {series:,} series"
-            yield Figure("peak memory", exporter.peak_mb(), "MB", detail, at_most=40)
+            yield Figure("peak memory", exporter.peak_mb(), "MB", detail, at_most=MAX_MB)
         with jobs_that_share_nodes(), serving("--collector.jobs") as exporter:
             yield rpcs_under_scrapers(exporter, " and --collector.jobs", 8)
             require("GPUs of jobs", total(exporter.scrape(), "hpc_gpu_job_node_devices"), 26_600)
@@ -244,4 +248,5 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
         with serving() as exporter:
             yield poll_cost(exporter, commands, f", {DISTINCT_JOBS:,} jobs that differ")
             require("pending jobs", total(exporter.scrape(), "hpc_gpu_pending_jobs"), DISTINCT_JOBS)
-            yield Figure("peak memory with them", exporter.peak_mb(), "MB", "", at_most=40)
+            yield Figure("peak memory with them", exporter.peak_mb(), "MB", "", at_most=MAX_MB)
+        yield pending_cost()

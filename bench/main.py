@@ -20,6 +20,7 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "slurm": grown.figures,
     "churn": generated.churn,
     "scale": generated.scale,
+    "pending": generated.pending,
     "endless": generated.endless,
     "accounting": accounting.figures,
     "backfill": history.backfill,

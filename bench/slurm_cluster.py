@@ -117,12 +117,15 @@ class Cluster:
         one, other, _, row = rack.features
         features = chance.choice(["(null)", "(null)", row, row, f"{one}&{other}", f"{one}\t{other}"])
         excluded = chance.choice([""] * 9 + [rack.nodes(3)])
+        cpus, memory = gpus * chance.choice([1, 4, 8]), chance.randrange(1, 64 * gpus)
         return (
             f"N/A|PENDING|{chance.choice(REASONS)}|{self.owner()}|normal|{TIME}|{TIME}|N/A||{partitions}|"
             f"{f'course{rack.number}' if in_reservation else '(null)'}|{nodes}|{nodes}|{nodes}|*|NO|"
             f"{chance.choice(['NO'] * 19 + ['NODE'])}|"
-            f"cpu={nodes},mem={nodes * 32}G,node={nodes},billing={nodes},gres/gpu={nodes * gpus}|"
+            f"cpu={nodes * cpus},mem={nodes * memory}G,node={nodes},billing={nodes},gres/gpu={nodes * gpus}|"
             f"N/A|gres/{gpu}:{gpus}|N/A|N/A|{features}||{excluded}|"
+            f"{chance.randrange(1, 24)}:00:00|0:00|{cpus}|{memory}G|N/A|N/A|(null)|N/A|"
+            f"{chance.randrange(10_000)}|(null)|#|(null)|"
         )
 
     def allocation(self) -> tuple[Rack, str, str]:
@@ -134,11 +137,11 @@ class Cluster:
         _, node, tres = self.allocation()
         return (
             f"N/A|RUNNING|None|{self.owner()}|normal|{TIME}|{TIME}|{TIME}|{node}|all|(null)|1|1|1|*|NO|NO|"
-            f"{tres}|N/A|N/A|N/A|N/A|(null)|||"
+            f"{tres}|N/A|N/A|N/A|N/A|(null)|||12:00:00|0:00|4|32G|N/A|N/A|(null)|N/A|1|(null)|#|(null)|"
         )
 
     def jobs(self) -> Iterator[str]:
-        """Two queues' worth, without ids. Users submit six alike, and one job in seven runs."""
+        """Two queues' worth, with `#` for an id. Users submit six alike, and one job in seven runs."""
         for _ in range(2 * RUNNING_JOBS * self.scale):
             yield from [self.pending_job()] * (PENDING_JOBS // RUNNING_JOBS)
             yield self.running_job()

@@ -33,7 +33,8 @@ def queue() -> bytes:
     jobs = read("jobs").splitlines(keepends=True)
     length = len(jobs) // 2
     first = calls("squeue") * length // 100
-    text = b"".join(b"%d|%s" % (job, jobs[job % len(jobs)]) for job in range(first, first + length))
+    ids = range(first, first + length)
+    text = b"".join((b"#|" + jobs[job % len(jobs)]).replace(b"#", b"%d" % job) for job in ids)
     # A tab stands for the `|` between features.
     return text.replace(b"|", option("ArrayJobID:").split(",")[0].encode()).replace(b"\t", b"|")
 
