@@ -4,7 +4,6 @@
 use std::fmt;
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -19,27 +18,17 @@ pub struct Document {
     pub gzip: Bytes,
     plain_length: usize,
     plain: OnceLock<Bytes>,
-    asked_plain: AtomicBool,
 }
 
 impl Document {
-    pub fn plain(&self) -> Bytes {
-        self.asked_plain.store(true, Ordering::Relaxed);
-        self.decompressed().clone()
-    }
-
-    pub fn was_asked_plain(&self) -> bool {
-        self.asked_plain.load(Ordering::Relaxed)
-    }
-
     /// Decompressed on first use, and then shared.
-    pub fn decompressed(&self) -> &Bytes {
+    pub fn plain(&self) -> Bytes {
         let decompress = || {
             let mut plain = vec![0; self.plain_length];
             GzDecoder::new(&self.gzip[..]).read_exact(&mut plain).expect(IN_MEMORY);
             plain.into()
         };
-        self.plain.get_or_init(decompress)
+        self.plain.get_or_init(decompress).clone()
     }
 }
 
@@ -58,7 +47,6 @@ impl DocumentWriter {
             gzip: gzip.into_boxed_slice().into(),
             plain_length: self.1,
             plain: OnceLock::new(),
-            asked_plain: AtomicBool::new(false),
         }
     }
 }

@@ -9,7 +9,6 @@ use super::accounting::Accounting;
 use super::counter_store::CounterStore;
 use super::gap_log::GapLog;
 use super::latest_poll::LatestPoll;
-use super::pages::Pages;
 use super::published::Published;
 use super::settings::Settings;
 use super::source_health::SourceHealth;
@@ -178,7 +177,6 @@ impl<'a> Poller<'a> {
             }
         }
         self.count_time(now);
-        self.latest_poll.drop_pages();
         let usable =
             |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age, now);
         let ledger = Arc::new(Ledger::new(self.settings.cluster.snapshot(usable), &self.settings.rules));
@@ -225,16 +223,13 @@ impl<'a> Poller<'a> {
             exposition.log_refusals();
             self.refused.clone_from(&exposition.refused);
         }
-        let ready = figures.ledger.supply.is_some();
         let withheld =
             if self.settings.withholds { self.settings.cluster.privacy() } else { Privacy::default() };
         let public =
             (!withheld.is_empty()).then(|| Arc::new(Figures { withheld, ..Figures::clone(&figures) }));
         self.gap_log.update(public.as_ref().unwrap_or(&figures));
-        let public = public.map(|public| {
-            (Published::new(render(&public, self.settings.collectors), ready), Pages::new(public))
-        });
-        self.latest_poll.publish((Published::new(exposition, ready), Pages::new(figures)), public);
+        let public = public.map(|public| Published::new(&render(&public, self.settings.collectors), public));
+        self.latest_poll.publish(Published::new(&exposition, figures), public);
     }
 
     fn moment(&self, now: Instant) -> Moment {

@@ -9,7 +9,7 @@ use hyper::{Method, StatusCode, header};
 
 use super::reply::{self, Reply};
 use super::{WebError, negotiate};
-use crate::poller::{Document, LatestPoll, Pages, Published, Reader, Served};
+use crate::poller::{Document, LatestPoll, Published, Reader, Served};
 use crate::view::PageOptions;
 
 /// Half of Prometheus's default scrape timeout.
@@ -80,10 +80,10 @@ impl Routes {
             Route::Healthy => Some(reply::text(StatusCode::OK, "Healthy.")),
             Route::Ready => served.get().map(|published| readiness(&published)),
             Route::Metrics => metrics(request, latest_poll, served, gzip).await,
-            Route::Api => rendered(served, gzip, |pages| pages.api()).await,
+            Route::Api => rendered(served, gzip, |published| published.api()).await,
             Route::StatusPage => {
                 let page = self.page.clone();
-                rendered(served, gzip, move |pages| pages.status_page(&page)).await
+                rendered(served, gzip, move |published| published.status_page(&page)).await
             }
         };
         reply.unwrap_or_else(|| unavailable("The first poll of the scheduler is not over yet."))
@@ -91,7 +91,7 @@ impl Routes {
 }
 
 fn readiness(published: &Published) -> Reply {
-    if published.ready {
+    if published.is_ready() {
         reply::text(StatusCode::OK, "Ready.")
     } else {
         unavailable("The nodes cannot be read; the exporter's log says why.")
@@ -119,11 +119,10 @@ async fn metrics(request: &Parts, latest_poll: &LatestPoll, served: &Served, gzi
 async fn rendered(
     served: &Served,
     gzip: bool,
-    render: impl FnOnce(&Pages) -> &Document + Send + 'static,
+    render: impl FnOnce(&Published) -> &Document + Send + 'static,
 ) -> Option<Reply> {
-    first_poll(served).await?;
-    let pages = served.pages().await?;
-    let reply = tokio::task::spawn_blocking(move || reply::document(render(&pages), gzip)).await;
+    let published = first_poll(served).await?;
+    let reply = tokio::task::spawn_blocking(move || reply::document(render(&published), gzip)).await;
     Some(reply.unwrap_or_else(|_| {
         reply::text(StatusCode::INTERNAL_SERVER_ERROR, "Rendering failed; please report the exporter's log.")
     }))
