@@ -9,7 +9,6 @@ mod decode_lsf;
 mod demo;
 mod flags;
 mod free;
-mod heap;
 mod help;
 mod jobs;
 mod log;
@@ -75,7 +74,6 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    heap::return_large_blocks();
     let mut definition = help::hide_other_flags(Cli::command());
     let typed = definition.get_matches_mut();
     let Cli { command, mut flags } = Cli::from_arg_matches(&typed).unwrap_or_else(|error| error.exit());
@@ -84,8 +82,6 @@ pub fn main() -> ExitCode {
     let shared =
         definition.get_arguments().filter(|flag| flag.is_global_set() && is_given(flag.get_id().as_str()));
     flags.given = shared.filter_map(|flag| flag.get_long().map(str::to_owned)).collect();
-    // They take 600 kB, which a server would hold for good.
-    drop((typed, definition));
 
     let command = command.unwrap_or(Command::Serve);
     let audience = match command {
