@@ -24,7 +24,7 @@ use crate::state::StateError;
 /// How long a round waits for its slowest source. One that takes longer is published when it comes.
 const MAX_WAIT: Duration = Duration::from_secs(3);
 
-/// Between the batches of a catch-up, to leave the accounting server room for others.
+/// The least pause between the batches of a catch-up, to leave the accounting server room for others.
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(500);
 const CATCH_UP_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -82,7 +82,7 @@ impl<'a> Poller<'a> {
         }
     }
 
-    /// Publishes if it is time, and gives the tasks to start. A source that is busy is never asked twice at once.
+    /// Publishes if it is time, and gives the tasks to start. A source that is busy or resting is not asked.
     pub fn tick(&mut self, now: Instant) -> Vec<(Source, Task, Progress)> {
         let all_in =
             self.busy.iter().all(Option::is_none) && self.read_accounting_at.is_none_or(|at| at > now);
@@ -109,7 +109,9 @@ impl<'a> Poller<'a> {
             };
             tasks.extend(task.map(|task| (Source::Accounting, task)));
         }
-        tasks.retain(|(source, _)| self.busy[*source as usize].is_none());
+        tasks.retain(|&(source, _)| {
+            self.busy[source as usize].is_none() && self.sources_health[source as usize].rested_at(now) == now
+        });
         let start =
             |(source, task)| (source, task, self.busy[source as usize].insert(Progress::since(now)).clone());
         tasks.into_iter().map(start).collect()
@@ -124,6 +126,10 @@ impl<'a> Poller<'a> {
         self.busy[source as usize] = None;
         self.publish_by.get_or_insert(now);
         self.source_health(source).health.duration = Some(duration);
+        // Once the counters are open, accounting is read in the same round.
+        if !matches!(result, Ok(TaskOutput::CounterStore(..))) {
+            self.sources_health[source as usize].rest(duration, self.settings.interval, now);
+        }
         match result {
             Ok(TaskOutput::Batch(batch)) => self.unentered = Some((batch, counts)),
             Ok(TaskOutput::CounterStore(counter_store, cluster_name)) => {
@@ -162,7 +168,8 @@ impl<'a> Poller<'a> {
                 tracing::info!("accounting has caught up");
             }
         }
-        self.read_accounting_at = matches!(more, Ok(true)).then_some(now + CATCH_UP_PAUSE);
+        let next_batch = self.source_health(Source::Accounting).rested_at(now + CATCH_UP_PAUSE);
+        self.read_accounting_at = matches!(more, Ok(true)).then_some(next_batch);
         self.source_health(Source::Accounting).record(more.map(drop), counts, now);
     }
 
@@ -173,7 +180,7 @@ impl<'a> Poller<'a> {
                 .as_ref()
                 .is_some_and(|progress| now.saturating_duration_since(progress.last()) > limit)
             {
-                source_health.fail(problem.clone());
+                source_health.fail_as_stuck(problem.clone());
             }
         }
         self.count_time(now);

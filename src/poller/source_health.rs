@@ -9,10 +9,17 @@ use crate::model::{Health, Source};
 use crate::scheduler::RecordCounts;
 use crate::source::{ADMIN_LOG, SourceError};
 
+/// A source rests this many times as long as its last reading took, so a slow scheduler is not kept busy.
+const REST_FACTOR: u32 = 3;
+
 pub struct SourceHealth {
     pub health: Health,
     /// On the monotonic clock, so that a step of the wall clock cannot make data fresh or stale.
     succeeded: Option<Instant>,
+    rests_until: Option<Instant>,
+    /// The reading that is under way has made no progress for too long.
+    is_stuck: bool,
+    logged_rest: bool,
     logged_problem: Option<String>,
     logged_rejects: Vec<String>,
 }
@@ -30,6 +37,9 @@ impl SourceHealth {
                 rejected_records: 0,
             },
             succeeded: None,
+            rests_until: None,
+            is_stuck: false,
+            logged_rest: false,
             logged_problem: None,
             logged_rejects: Vec::new(),
         }
@@ -42,6 +52,29 @@ impl SourceHealth {
     /// Whether its last good answer may still be served.
     pub fn is_usable(&self, max_age: Duration, now: Instant) -> bool {
         self.is_up() || self.succeeded.is_some_and(|at| now - at <= max_age)
+    }
+
+    /// The first moment from `now` on at which the source may be read again.
+    pub fn rested_at(&self, now: Instant) -> Instant {
+        self.rests_until.map_or(now, |until| until.max(now))
+    }
+
+    /// Starts the rest after a reading that took `duration`, and says once that it is longer than the interval allows.
+    pub fn rest(&mut self, duration: Duration, interval: Duration, now: Instant) {
+        // Hours on a lost mount have cost the scheduler nothing.
+        let rest = if std::mem::take(&mut self.is_stuck) { Duration::ZERO } else { duration * REST_FACTOR };
+        self.rests_until = Some(now + rest);
+        if !rest.is_zero() && duration + rest > interval && !std::mem::replace(&mut self.logged_rest, true) {
+            info!(
+                source = self.health.source.word(),
+                "a reading took {duration:.1?}, so polls skip this source for {rest:.1?} and keep its figures meanwhile"
+            );
+        }
+    }
+
+    pub fn fail_as_stuck(&mut self, problem: String) {
+        self.is_stuck = true;
+        self.fail(problem);
     }
 
     pub fn record(&mut self, result: Result<(), SourceError>, counts: RecordCounts, now: Instant) {

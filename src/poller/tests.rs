@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::rounds::Poller;
-use super::tasks::perform;
+use super::tasks::{TaskResult, perform};
 use super::{LatestPoll, Reader, Settings};
 use crate::metrics::Collectors;
 use crate::model::{Inventory, Name, Privacy, Snapshot, Source};
 use crate::scheduler::{
     BadRecord, Batch, Cluster, History, Position, RecordCounts, RunSink, Scheduler, Selection,
 };
-use crate::source::{Progress, SourceError};
+use crate::source::SourceError;
 
 /// Its accounting has a batch for each word, with a good record for `+`, a bad one for `x` and a panic for `!`.
 struct Batches(&'static str);
@@ -67,9 +67,13 @@ impl Scheduler for Batches {
     }
 }
 
-/// Polls every 30 s, with a timeout of 25 s. Gives each publication's second and text. `hangs` says from which
-/// second a source answers no more.
-fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u64) -> Vec<(u64, String)> {
+/// Polls every 30 s, with a timeout of 25 s. A reading of a source that starts at some second takes as many seconds
+/// as `takes` says. Gives each publication's second and text.
+fn publications(
+    batches: &'static str,
+    mut takes: impl FnMut(Source, u64) -> u64,
+    seconds: u64,
+) -> Vec<(u64, String)> {
     let settings = Settings {
         scheduler: "test",
         cluster: Cluster::new(Batches(batches)),
@@ -90,8 +94,8 @@ fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u6
         hold: Duration::ZERO,
     };
     let (latest, start, mut found) = (LatestPoll::default(), Instant::now(), Vec::new());
-    let (mut poller, mut now, mut hung) =
-        (Poller::new(settings.clone(), &latest, start), start, None::<Progress>);
+    let (mut poller, mut now) = (Poller::new(settings.clone(), &latest, start), start);
+    let mut under_way = Vec::<(Instant, TaskResult)>::new();
     while let second = (now - start).as_secs()
         && second < seconds
     {
@@ -102,15 +106,18 @@ fn publications(batches: &'static str, hangs: Option<(Source, u64)>, seconds: u6
         {
             found.push((second, String::from_utf8(published.classic_metrics.plain().to_vec()).unwrap()));
         }
-        let is_idle = tasks.is_empty();
-        for (source, task, progress) in tasks {
-            if hangs.is_some_and(|(which, from)| which == source && second >= from) {
-                assert!(hung.replace(progress).is_none(), "a busy source is asked again");
-            } else {
-                poller.take(perform(&settings, source, task), now).unwrap();
-            }
+        for (source, task, _) in tasks {
+            assert!(
+                under_way.iter().all(|(_, other)| other.source != source),
+                "a busy source is asked again"
+            );
+            let duration = Duration::from_secs(takes(source, second));
+            under_way.push((now + duration, TaskResult { duration, ..perform(&settings, source, task) }));
         }
-        now = if is_idle { poller.next_tick() } else { now };
+        now = under_way.iter().map(|&(end, _)| end).fold(poller.next_tick(), Instant::min);
+        for (_, result) in under_way.extract_if(.., |(end, _)| *end == now) {
+            poller.take(result, now).unwrap();
+        }
     }
     found
 }
@@ -125,17 +132,52 @@ const ACCOUNTING_UP: &str = "hpc_gpu_source_up{source=\"accounting\"}";
 
 #[test]
 fn round_waits_three_seconds_for_a_source_that_is_down_after_two_timeouts() {
-    let published = publications("", Some((Source::Jobs, 30)), 100);
+    let published =
+        publications("", |source, second| if source == Source::Jobs && second >= 30 { 999 } else { 0 }, 100);
     assert_eq!(values(&published, "hpc_gpu_source_up{source=\"jobs\"}"), [(0, 1), (33, 1), (63, 1), (93, 0)]);
     assert_eq!(values(&published, "hpc_gpu_source_up{source=\"nodes\"}").last(), Some(&(93, 1)));
 }
 
+/// The seconds at which `slow` and another source are read, where the first readings of `slow` take so long.
+fn readings(slow: Source, durations: &[u64], seconds: u64) -> [Vec<u64>; 2] {
+    let (mut durations, mut starts) = (durations.iter(), [Vec::new(), Vec::new()]);
+    let takes = |source, second| {
+        starts[0].extend((source == slow).then_some(second));
+        starts[1].extend((source == Source::Reservations).then_some(second));
+        if source == slow { durations.next().copied().unwrap_or(0) } else { 0 }
+    };
+    publications("", takes, seconds);
+    starts
+}
+
+#[test]
+fn slow_source_rests_three_times_as_long_as_its_reading_took() {
+    // 18 s and 54 s of rest end after the round at 60 s. 7 s and 21 s fit into an interval.
+    let [jobs, others] = readings(Source::Jobs, &[18, 7, 8], 220);
+    assert_eq!(jobs, [0, 90, 120, 180, 210]);
+    assert_eq!(others, [0, 30, 60, 90, 120, 150, 180, 210]);
+    // The first opens the counters.
+    assert_eq!(readings(Source::Accounting, &[0, 18], 130)[0], [0, 0, 90, 120]);
+}
+
+#[test]
+fn resting_source_keeps_its_figures_beyond_the_max_age() {
+    let published = publications("", |source, _| if source == Source::Nodes { 45 } else { 0 }, 179);
+    let up = values(&published, "hpc_gpu_source_up{source=\"nodes\"}");
+    assert_eq!(up, [(3, 0), (33, 0), (45, 1), (60, 1), (90, 1), (120, 1), (150, 1)]);
+}
+
+#[test]
+fn source_that_was_stuck_needs_no_rest() {
+    assert_eq!(readings(Source::Jobs, &[1000], 1060)[0], [0, 1020, 1050]);
+}
+
 #[test]
 fn bad_records_add_up_over_batches_until_a_good_one_follows() {
-    let passed = publications("xxxxxxxxxx xxxxxxxxx + xxxxxxxxxx", None, 100);
+    let passed = publications("xxxxxxxxxx xxxxxxxxx + xxxxxxxxxx", |_, _| 0, 100);
     assert_eq!(values(&passed, ACCOUNTING_UP), [(0, 1), (30, 1), (60, 1), (90, 1)]);
     // Once it is down, it reads the stretch again and again, and counts each record once.
-    let blocked = publications("xxxxxxxxxx xxxxxxxxxx +", None, 130);
+    let blocked = publications("xxxxxxxxxx xxxxxxxxxx +", |_, _| 0, 130);
     assert_eq!(values(&blocked, ACCOUNTING_UP), [(0, 1), (30, 0), (60, 0), (90, 0), (120, 0)]);
     assert_eq!(
         values(&blocked, "hpc_gpu_source_rejected_records_total{source=\"accounting\"}").last(),
@@ -145,7 +187,7 @@ fn bad_records_add_up_over_batches_until_a_good_one_follows() {
 
 #[test]
 fn panic_in_a_parser_takes_down_its_source_at_once_and_no_other() {
-    let published = publications("+ !", None, 40);
+    let published = publications("+ !", |_, _| 0, 40);
     assert_eq!(values(&published, ACCOUNTING_UP), [(0, 1), (30, 0)]);
     assert_eq!(values(&published, "hpc_gpu_source_up{source=\"nodes\"}"), [(0, 1), (30, 1)]);
 }
