@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use anyhow::{anyhow, ensure};
 
 use crate::scheduler::lsf::decode_compat;
-use crate::source::MAX_LINE_BYTES;
+use crate::source::{MAX_LINE_BYTES, decode_text};
 
 #[derive(Debug, clap::Args)]
 pub struct DecodeLsfArgs {
@@ -22,12 +22,12 @@ pub fn run(args: &DecodeLsfArgs) -> anyhow::Result<()> {
                 bytes.len() as u64 <= MAX_LINE_BYTES,
                 "the input is over {MAX_LINE_BYTES} bytes; give one string"
             );
-            String::from_utf8_lossy(&bytes).into_owned()
+            bytes
         }
-        Some(string) => string.to_owned(),
+        Some(string) => string.into(),
     };
     // The string has no blanks of its own, so these come from wrapping in a terminal or a mail.
-    let pasted: String = pasted.split_whitespace().collect();
+    let pasted: String = decode_text(&pasted).split_whitespace().collect();
     ensure!(!pasted.is_empty(), "the input is empty; give a GPU_ALLOC_COMPAT string");
     let decoded = decode_compat(&pasted).map_err(|cause| {
         anyhow!("cannot decode GPU_ALLOC_COMPAT: {cause}; give one whole string as UTF-8 text, from its first number to its last comma")

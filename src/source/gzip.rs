@@ -6,7 +6,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::SourceError;
 
-pub const MAGIC: &[u8] = b"\x1f\x8b";
+const MAGIC: &[u8] = b"\x1f\x8b";
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -18,6 +18,13 @@ const STRETCH_BYTES: u64 = 32 << 20;
 
 /// A line is work however short it is, and every real record takes compressed bytes of its own.
 const BYTES_FOR_A_LINE: u64 = 256;
+
+/// Whether `stream` is gzipped, and the stream from its beginning. A pipe may give its bytes one at a time.
+pub fn detect<R: Read>(mut stream: R) -> io::Result<(bool, impl Read + use<R>)> {
+    let mut beginning = Vec::new();
+    stream.by_ref().take(MAGIC.len() as u64).read_to_end(&mut beginning)?;
+    Ok((beginning == MAGIC, io::Cursor::new(beginning).chain(stream)))
+}
 
 pub fn decompress<R: Read>(compressed: R) -> impl BufRead + use<R> {
     let compressed = Counted { reader: BufReader::with_capacity(BUFFER_BYTES, compressed), consumed: 0 };

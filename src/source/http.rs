@@ -16,7 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use ureq::http::{HeaderValue, StatusCode, Uri, header};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::{Progress, SourceError};
+use super::{Progress, SourceError, decode_text};
 
 /// It has no `Debug`, as it may hold a password.
 pub struct Client {
@@ -158,7 +158,7 @@ fn split_password(url: &str) -> Option<(String, Option<String>)> {
 
 fn site_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, SourceError> {
     let pem = std::fs::read(path).map_err(|cause| SourceError::file(path, cause))?;
-    certificates(&pem).ok_or_else(|| {
+    certificates(&decode_text(&pem)).ok_or_else(|| {
         SourceError::unusable(format!("{} holds no readable certificate", path.display()), PEM_REMEDY)
     })
 }
@@ -171,14 +171,9 @@ pub fn crypto_provider() -> CryptoProvider {
 pub const PEM_REMEDY: &str = "give a whole PEM file, with its BEGIN CERTIFICATE and END CERTIFICATE lines";
 
 /// Every certificate of a PEM file; `None` if it has none, or a damaged one.
-pub fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_bom(pem)).collect();
+pub fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     all.ok().filter(|all| !all.is_empty())
-}
-
-/// A byte order mark would hide the first section of a PEM file.
-pub fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn explain(error: ureq::Error, url: &str, timeout: Duration) -> SourceError {

@@ -1,4 +1,4 @@
-//! Lines of bounded length.
+//! The lines of a command's output. One that is too long fails the whole answer.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
@@ -28,23 +28,7 @@ pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-/// A writer that keeps its offset when its file is truncated leaves zeros before the next record.
-pub fn skip_zeros(text: &mut impl BufRead, most: u64) -> io::Result<u64> {
-    let mut skipped = 0;
-    while skipped < most
-        && let zeros @ 1.. = text.fill_buf()?.iter().take_while(|byte| **byte == 0).count()
-    {
-        text.consume(zeros);
-        skipped += zeros as u64;
-    }
-    Ok(skipped)
-}
-
 impl<R: BufRead> Lines<R> {
-    pub fn skip_zeros(&mut self, most: u64) -> io::Result<u64> {
-        skip_zeros(&mut self.reader, most)
-    }
-
     pub fn new(reader: R) -> Self {
         Self { reader, buffer: Vec::new(), number: 0 }
     }

@@ -10,6 +10,8 @@ mod host;
 pub mod http;
 mod lines;
 pub mod query;
+mod record_reader;
+mod text;
 mod timeout;
 mod timeout_file;
 
@@ -19,8 +21,10 @@ pub use cache::{Cache, CurrentPoll};
 pub use command::{Environment, Exit};
 pub use error::SourceError;
 pub use host::{Host, read_text};
-pub use lines::{Lines, MAX_LINE_BYTES, lossy, skip_zeros};
+pub use lines::{Lines, MAX_LINE_BYTES, lossy};
 pub use query::{Empty, Query};
+pub use record_reader::{Record, RecordReader};
+pub use text::{decode_stream, decode_text};
 pub use timeout::{Background, Progress, within};
 pub use timeout_file::TimeoutFile;
 

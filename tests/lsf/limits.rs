@@ -45,9 +45,9 @@ fn record_that_announces_more_entries_than_there_could_be_is_refused() {
 
 #[test]
 fn gzip_bomb_is_refused_and_what_came_before_stands() {
-    for (filler, words) in [(b'\n', "expands over 900-fold"), (0, "longer than the limit")] {
+    for filler in [b'\n', 0, b'x'] {
         assert_eq!(
-            jobs_in_little_memory(&bomb(filler)).failed().saying(words).column("job_id"),
+            jobs_in_little_memory(&bomb(filler)).failed().saying("expands over 900-fold").column("job_id"),
             json!(["1"])
         );
     }

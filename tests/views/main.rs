@@ -1,5 +1,6 @@
 //! `free`, `report` and the API, through the real binary.
 
+mod accounting_files;
 mod anonymize;
 mod backfill;
 mod docs;

@@ -1,16 +1,19 @@
 //! Reads whole accounting files, plain or gzipped, into a sink.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{Lines, MAX_LINE_BYTES, SourceError, TimeoutFile, gzip, within};
+use crate::source::{Record, RecordReader, SourceError, TimeoutFile, decode_stream, gzip, within};
 
 /// A file that shows no known record among this many is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
+
+/// A plain file is read to its end, but a pipe is given up when one line goes on for this long.
+const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 
 /// Finds the parser for a file from one of its lines.
 pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
@@ -77,30 +80,32 @@ fn read_stream(
     recognise: Recognise<'_>,
     sink: &mut dyn RunSink,
 ) -> io::Result<ControlFlow<()>> {
-    let mut raw = BufReader::with_capacity(1 << 20, Counting(stream, &progress.done));
-    let is_gzipped = raw.fill_buf()?.starts_with(gzip::MAGIC);
-    let text: Box<dyn BufRead + '_> =
-        if is_gzipped { Box::new(gzip::decompress(raw)) } else { Box::new(raw) };
-
-    // A plain file may have any number, but a pipe or a compressed file could go on for ever.
-    let max_zeros = if is_gzipped { 0 } else { progress.total }.max(MAX_LINE_BYTES / 2);
-    let mut lines = Lines::new(text);
+    let (is_gzipped, raw) =
+        gzip::detect(BufReader::with_capacity(1 << 20, Counting(stream, &progress.done)))?;
+    let plain: Box<dyn Read + '_> = if is_gzipped { Box::new(gzip::decompress(raw)) } else { Box::new(raw) };
+    let text = BufReader::with_capacity(1 << 16, decode_stream(plain));
+    let mut reader = RecordReader::new(text, progress.total.max(MAX_SKIPPED_BYTES));
+    let mut record = Record::default();
     let mut parser = None;
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();
-    while let Some(line) = lines.skip_zeros(max_zeros).and_then(|_| lines.next_line())? {
-        if line.number % 4096 == 0 {
+    while reader.read(&mut record)? {
+        let number = record.line.unwrap_or_default();
+        if number % 4096 == 0 {
             sink.progress(progress.done.get(), progress.total);
         }
-        let bytes = line.bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line.bytes);
-        if bytes.trim_ascii().is_empty() || bytes.starts_with(b"#") {
-            continue;
-        }
+        let bytes = match record.content() {
+            Ok(bytes) => bytes,
+            Err(cause) => {
+                sink.reject(format!("{name}:{number}: {cause}"));
+                continue;
+            }
+        };
         if parser.is_none() {
             parser = recognise(bytes);
         }
         let Some(parser) = &mut parser else {
-            unrecognised.push(line.number);
+            unrecognised.push(number);
             if unrecognised.len() > MAX_UNRECOGNISED_LINES {
                 break;
             }
@@ -109,11 +114,11 @@ fn read_stream(
         for number in unrecognised.drain(..) {
             sink.reject(format!("{name}:{number}: not an accounting record"));
         }
-        let hint = if line.complete { "" } else { " (the last line has no end, so it may be cut off)" };
+        let hint = if reader.is_cut_off() { " (the last line has no end, so it may be cut off)" } else { "" };
         match parser.parse(bytes, &mut runs) {
-            Err(cause) => sink.reject(format!("{name}:{}: {cause}{hint}", line.number)),
-            Ok(()) if !line.complete && !runs.is_empty() => {
-                sink.advise(format!("{name}:{}: read as it is{hint}", line.number))
+            Err(cause) => sink.reject(format!("{name}:{number}: {cause}{hint}")),
+            Ok(()) if reader.is_cut_off() && !runs.is_empty() => {
+                sink.advise(format!("{name}:{number}: read as it is{hint}"))
             }
             Ok(()) => {}
         }

@@ -11,7 +11,7 @@ use super::parameters::{self, Identity, MANAGE_MIG, Parameters, SECRECY};
 use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
 use crate::model::Privacy;
 use crate::scheduler::{Context, RecordCounts};
-use crate::source::{Cache, Exit, Host, SourceError, lock, lossy, read_text};
+use crate::source::{Cache, Exit, Host, SourceError, decode_text, lock, read_text};
 
 pub struct LsfConfig {
     host: Arc<Host>,
@@ -57,7 +57,7 @@ impl LsfConfig {
                     )
                 })
             })?;
-            let settings = Parameters::parse(&lossy(&text));
+            let settings = Parameters::parse(&decode_text(&text));
             // A capture needs no more of the file.
             self.host.keep(CONFIGURATION.name, settings.excerpt(&[MANAGE_MIG]).into_bytes(), Exit::SUCCESS);
             Ok(settings)

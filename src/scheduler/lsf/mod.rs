@@ -97,7 +97,7 @@ pub struct Decoded<'a> {
 
 /// Takes the string as people paste it: with or without its key, and quoted or not.
 pub fn decode_compat(pasted: &str) -> Result<Decoded<'_>, BadRecord> {
-    let is_padding = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}');
+    let is_padding = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
     let value = pasted.split_once(compat::KEY).map_or(pasted, |(_, value)| value);
     let value = value.trim_start_matches(|c| is_padding(c) || matches!(c, ':' | '='));
     let allocation = compat::decode(value.split('"').next().unwrap_or(value).trim_end_matches(is_padding))?;

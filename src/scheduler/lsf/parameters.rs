@@ -37,7 +37,7 @@ impl Parameters {
         static VARIABLE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\$\{?([A-Za-z0-9_]+)\}?").expect("the pattern is a constant"));
         let mut settings = Self::default();
-        for line in text.trim_start_matches('\u{feff}').lines() {
+        for line in text.lines() {
             let Some((key, value)) = line.split('#').next().and_then(|line| line.split_once('=')) else {
                 continue;
             };

@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{MAX_LINE_BYTES, Progress, SourceError, gzip, skip_zeros};
+use crate::source::{Record, RecordReader, SourceError, gzip};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -23,18 +22,6 @@ impl Digest {
     }
 }
 
-/// A whole line that is neither blank nor a comment.
-#[derive(Default)]
-pub struct Record {
-    pub bytes: Vec<u8>,
-    /// In the decompressed text.
-    pub offset: u64,
-    /// Unknown after a jump, until `LogFile::line_number` has counted.
-    pub line: Option<u64>,
-    pub too_long: bool,
-    pub has_zeros: bool,
-}
-
 pub struct LogFile {
     pub path: PathBuf,
     pub modified: Timestamp,
@@ -43,12 +30,8 @@ pub struct LogFile {
     pub identity: Digest,
     /// The one last read.
     pub record: Record,
-    /// The file ends in the middle of a line.
-    pub cut_off: bool,
     file: File,
-    text: Box<dyn BufRead + Send>,
-    offset: u64,
-    lines_read: Option<u64>,
+    reader: RecordReader<Box<dyn BufRead + Send>>,
     /// The record after `record`, if `ahead` says that it has been read.
     next: Record,
     ahead: bool,
@@ -76,27 +59,23 @@ impl LogFile {
 
     fn unread(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        let mut magic = [0; 2];
-        let gzipped = file.read_at(&mut magic, 0)? == 2 && magic == gzip::MAGIC;
+        let (gzipped, _) = gzip::detect(&file)?;
         Ok(Self {
             path: path.to_owned(),
             modified: modified(&file.metadata()?),
             gzipped,
             identity: Digest(String::new()),
             record: Record::default(),
-            cut_off: false,
-            text: text_from(&file, gzipped, 0)?,
+            reader: RecordReader::resume(text_from(&file, gzipped, 0)?, 0, Some(0)),
             file,
-            offset: 0,
-            lines_read: Some(0),
             next: Record::default(),
             ahead: false,
         })
     }
 
     pub fn jump(&mut self, offset: u64, lines_before: Option<u64>) -> Result<(), SourceError> {
-        self.text = text_from(&self.file, self.gzipped, offset).map_err(|cause| self.failure(cause))?;
-        (self.offset, self.lines_read, self.cut_off, self.ahead) = (offset, lines_before, false, false);
+        let text = text_from(&self.file, self.gzipped, offset).map_err(|cause| self.failure(cause))?;
+        (self.reader, self.ahead) = (RecordReader::resume(text, offset, lines_before), false);
         Ok(())
     }
 
@@ -107,7 +86,7 @@ impl LogFile {
             return Ok(());
         }
         self.jump(length - bytes, None)?;
-        self.text.skip_until(b'\n').map(|rest| self.offset += rest as u64).map_err(|e| self.failure(e))?;
+        self.reader.skip_line().map_err(|cause| self.failure(cause))?;
         if self.advance()? { self.jump(self.record.offset, None) } else { self.jump(0, Some(0)) }
     }
 
@@ -142,46 +121,17 @@ impl LogFile {
         Ok(false)
     }
 
+    /// A line without an end is still being written, so it is no record yet.
     fn read_record(&mut self) -> io::Result<bool> {
-        while !self.cut_off {
-            Progress::note();
-            let offset = self.offset;
-            let zeros = skip_zeros(&mut self.text, u64::MAX)?;
-            let mut bytes = std::mem::take(&mut self.next.bytes);
-            bytes.clear();
-            let mut length = self.text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)?;
-            let mut ended = bytes.ends_with(b"\n");
-            let too_long = !ended && length as u64 == MAX_LINE_BYTES;
-            let mut rest = Vec::new();
-            while too_long && !ended {
-                rest.clear();
-                if self.text.by_ref().take(BUFFER_BYTES as u64).read_until(b'\n', &mut rest)? == 0 {
-                    break;
-                }
-                length += rest.len();
-                ended = rest.ends_with(b"\n");
-            }
-            if !ended {
-                self.cut_off = zeros > 0 || length > 0;
-                break;
-            }
-            self.offset += zeros + length as u64;
-            self.lines_read = self.lines_read.map(|lines| lines.saturating_add(1));
-            if bytes.starts_with(b"\xef\xbb\xbf") {
-                bytes.drain(..3);
-            }
-            while bytes.pop_if(|byte| matches!(byte, b'\n' | b'\r')).is_some() {}
-            if bytes.trim_ascii().is_empty() || bytes.starts_with(b"#") {
-                continue;
-            }
-            let has_zeros = zeros > 0 || memchr::memchr(0, &bytes).is_some();
-            self.next = Record { bytes, offset, line: self.lines_read, too_long, has_zeros };
-            return Ok(true);
-        }
-        Ok(false)
+        Ok(self.reader.read(&mut self.next)? && !self.is_cut_off())
     }
 
-    /// Of the record last read. Counting waits until it is asked for, so that a first start need not
+    /// Whether the file ends in the middle of a line.
+    pub fn is_cut_off(&self) -> bool {
+        self.reader.is_cut_off()
+    }
+
+    /// The line of the record last read. Counting waits until it is asked for, so that a first start need not
     /// read gigabytes.
     pub fn line_number(&mut self) -> Result<u64, SourceError> {
         if let Some(line) = self.record.line {

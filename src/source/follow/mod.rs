@@ -125,7 +125,7 @@ impl Follower {
         if has_more {
             return Ok(Some(file));
         }
-        if file.cut_off && (next.is_some() || file.gzipped) {
+        if file.is_cut_off() && (next.is_some() || file.gzipped) {
             step.report(file.path.display(), "the last line was unfinished when the log was rotated");
         }
         Ok(next)

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::file::{Digest, LogFile};
-use crate::source::{MAX_LINE_BYTES, SourceError};
+use crate::source::SourceError;
 
 pub(super) const STEP_RECORDS: usize = 20_000;
 const STEP_BYTES: usize = 32 << 20;
@@ -91,10 +91,9 @@ impl Step {
             records += 1;
             bytes += file.record.bytes.len();
             // Finding a line's number may read the file again, and with it this record.
-            let (line, too_long) = (file.record.bytes.clone(), file.record.too_long);
-            let refusal = || format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes");
+            let line = file.record.content().map(<[u8]>::to_vec);
             let mut number = Ok(0);
-            take(if too_long { Err(refusal()) } else { Ok(&line) }, &mut || {
+            take(line.as_deref().map_err(String::clone), &mut || {
                 number = file.line_number();
                 format!("{}:{}", file.path.display(), number.as_ref().unwrap_or(&0))
             });
@@ -102,7 +101,7 @@ impl Step {
         }
         if records > 0 {
             // An unfinished last line is reported by the next step, which has to come back for it.
-            let at_end = !self.more && !self.position.waited && !file.cut_off;
+            let at_end = !self.more && !self.position.waited && !file.is_cut_off();
             self.position.move_to(file, at_end);
         }
         Ok(())

@@ -54,9 +54,11 @@ impl ConfigError {
 }
 
 /// Reads lines such as `basic_auth_users: {prometheus: $2y$10$...}`. An empty file sets nothing.
-pub fn parse(yaml: &[u8]) -> Result<File, ConfigError> {
-    let yaml =
-        str::from_utf8(yaml).map_err(|_| ConfigError("it is not UTF-8 text; save it as that".into()))?;
+pub fn parse(yaml: &str) -> Result<File, ConfigError> {
+    // A user whose name lost a letter could never log in.
+    if yaml.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(ConfigError("it is not UTF-8 text; save it as that".into()));
+    }
     // A snippet would copy the neighbouring lines, secrets included, to the log.
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options::<Option<File>>(yaml, options).map(Option::unwrap_or_default).map_err(

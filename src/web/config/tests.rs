@@ -54,7 +54,9 @@ basic_auth_users:
   1000: {hash}
 "
     );
-    for yaml in [format!("\u{feff}{}", yaml.replace('\n', "\r\n")), yaml] {
+    let from_windows = format!("\u{feff}{}", yaml.replace('\n', "\r\n"));
+    let utf_16 = from_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for yaml in [yaml.into_bytes(), from_windows.into_bytes(), utf_16] {
         let config = load(yaml).unwrap();
         assert_eq!(config.protections(), ["TLS", "client certificates", "allowed client names", "passwords"]);
         assert_eq!(
@@ -129,5 +131,5 @@ fn other_mistakes_are_refused_with_their_line_and_without_secrets() {
     ] {
         assert_refused(yaml, line, cause);
     }
-    assert!(load(b"\xff\xfet\0l\0s\0").err().unwrap().to_string().contains("not UTF-8"));
+    assert!(load(b"basic_auth_users: {j\xf6rg: x}").err().unwrap().to_string().contains("not UTF-8"));
 }

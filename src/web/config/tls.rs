@@ -110,7 +110,7 @@ fn verifier(ca: &Pem, client_auth: ClientAuth) -> Result<Arc<dyn ClientCertVerif
 struct Pem<'a> {
     setting: &'a Text,
     name: String,
-    text: Vec<u8>,
+    text: String,
 }
 
 impl<'a> Pem<'a> {
@@ -127,7 +127,7 @@ impl<'a> Pem<'a> {
                 Err(ConfigError::at(file, format!("both {key} and {key}_file are set; remove one")))
             }
             (Some(setting), None) => {
-                Ok(Some(Self { setting, name: key.into(), text: setting.value.clone().into() }))
+                Ok(Some(Self { setting, name: key.into(), text: setting.value.clone() }))
             }
             (None, Some(setting)) if setting.value.contains("-----BEGIN") => {
                 Err(ConfigError::at(setting, format!("{key}_file takes a path; put PEM text under {key}")))
@@ -150,7 +150,7 @@ impl<'a> Pem<'a> {
     }
 
     fn private_key(&self) -> Result<PrivateKeyDer<'static>, ConfigError> {
-        PrivateKeyDer::from_pem_slice(&self.text)
+        PrivateKeyDer::from_pem_slice(self.text.as_bytes())
             .map_err(|_| self.cause("holds no readable private key; give a PEM key without a passphrase"))
     }
 

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::source::SourceError;
+use crate::source::{SourceError, decode_text};
 
 const VARIABLE: &str = "SLURM_JWT";
 const MAX_FILE_BYTES: u64 = 64 << 10;
@@ -47,7 +47,7 @@ impl TokenSource {
                 let mut bytes = Vec::new();
                 (File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)))
                     .map_err(|cause| SourceError::file(path, cause))?;
-                Token::read(&String::from_utf8_lossy(&bytes), &path.display().to_string())
+                Token::read(&decode_text(&bytes), &path.display().to_string())
             }
         }
     }
