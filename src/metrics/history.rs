@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::family::{Kind, Value};
+use super::label::without_controls;
 use super::{Figures, counters};
 use crate::ledger::period::{Owner, Point};
 use crate::ledger::usage::WAIT_BUCKETS;
@@ -39,6 +40,7 @@ pub struct HistorySeries {
     capacity_basis: &'static str,
 }
 
+/// Quotes the value as prometheus-client does, whose encoder cannot give a sample a time.
 fn push_label(text: &mut String, name: &str, value: &str) {
     text.extend([name, "=\""]);
     if value.contains(['\\', '"', '\n']) {
@@ -52,6 +54,7 @@ fn push_label(text: &mut String, name: &str, value: &str) {
 impl HistorySeries {
     pub fn new(labels: &[(String, String)], capacity_basis: &'static str) -> Self {
         let mut ending = String::new();
+        // Prometheus adds these labels itself, so they keep any control character.
         labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value));
         Self { ending: ending + "origin=\"accounting\"}", capacity_basis }
     }
@@ -62,7 +65,9 @@ impl HistorySeries {
             |name: [&str; 2], labels: &[&str], values: &[&str], bound: Option<&str>, value, kind| {
                 series.clear();
                 series.extend([name[0], name[1], "{"]);
-                labels.iter().zip(values).for_each(|(name, value)| push_label(&mut series, name, value));
+                for (name, value) in labels.iter().zip(values) {
+                    push_label(&mut series, name, &without_controls(value));
+                }
                 bound.into_iter().for_each(|bound| _ = write!(series, "le=\"{bound}\","));
                 series.push_str(&self.ending);
                 take(HistorySample { series: &series, value, is_counter: kind != Kind::Gauge });

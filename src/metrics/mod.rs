@@ -5,6 +5,7 @@ mod demand;
 mod exporter;
 mod family;
 mod history;
+mod label;
 mod owners;
 mod render;
 mod supply;

@@ -1,6 +1,5 @@
 //! Writes the catalogue in both text formats.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::family::{Family, Kind, Value};
+use super::label::without_controls;
 use super::{CATALOGUE, Collectors, Figures};
 use crate::ledger::usage::WAIT_BUCKETS;
 
@@ -146,16 +146,4 @@ impl EncodeLabelSet for Labels<'_> {
             .zip(self.1)
             .try_for_each(|(&name, &value)| (name, without_controls(value)).encode(encoder.encode_label()))
     }
-}
-
-/// The formats escape only a newline. Different values stay different, or two series would become one.
-fn without_controls(value: &str) -> Cow<'_, str> {
-    let is_raw = |letter: char| letter.is_control() && letter != '\n';
-    if !value.contains(is_raw) && !value.contains("\\u{") {
-        return value.into();
-    }
-    let escaped = |letter: char| {
-        if is_raw(letter) || letter == '\\' { letter.escape_unicode().to_string() } else { letter.into() }
-    };
-    value.chars().map(escaped).collect()
 }

@@ -256,6 +256,19 @@ fn accounts_beyond_the_limit_are_other() {
 }
 
 #[test]
+fn control_characters_and_quotes_in_a_label_are_escaped_as_in_a_scrape() {
+    let rename = |log: String| log.replace("\"default\"", "\"a\tb\"\"c\"");
+    let (folder, replay) = changed("tests/fixtures/lsf/cluster", "accounting-log.txt", rename);
+    let label = r#"account="a\\u{9}b\"c""#;
+    let live = command(&["metrics", &replay]).ok().stdout;
+    let name = "account_finished_device_seconds_total";
+    assert!(live.lines().any(|line| line.contains(name) && line.contains(label)), "{live}");
+    let (_, history) = backfill(&read(folder.path().join("accounting-log.txt")), &["-"]);
+    assert!(!history.matching(name, label).is_empty());
+    assert!(history.0.keys().all(|series| !series.contains('\t')));
+}
+
+#[test]
 fn demo_is_moved_to_end_three_hours_ago() {
     let earliest = hours_ago(3) - 301;
     let (printed, history) = backfill("", &["--demo", "--since=5h"]);
