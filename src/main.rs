@@ -1,6 +1,7 @@
 //! A Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters.
 
 mod cli;
+mod history;
 mod ledger;
 mod metrics;
 mod model;

@@ -14,7 +14,6 @@ mod jobs;
 mod log;
 mod metrics;
 mod output;
-mod owners;
 mod report;
 mod rows;
 mod runs;

@@ -4,13 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::settings::Settings;
-use crate::ledger::usage::{Moment, Usage};
+use crate::ledger::usage::{AccountLabels, AccountLimits, Moment, Usage};
 use crate::ledger::{Ledger, Types};
-use crate::model::{Inventory, Name};
+use crate::model::Inventory;
 use crate::scheduler::Batch;
 use crate::source::{Background, SourceError};
 use crate::state::{StateError, Store, Totals};
@@ -74,28 +73,20 @@ impl CounterStore {
             let types = inventory.map(Types::new);
             let mut usage = self.working.usage.clone();
             let limit = settings.collectors.max_series;
-            let mut accounts: HashSet<Name> =
-                usage.account_seconds.shown().map(|((account, ..), _)| account.clone()).collect();
+            let limits = AccountLimits { max_accounts: settings.max_accounts, max_series: limit };
+            let mut accounts = AccountLabels::new(limits, &usage);
             for mut run in batch.runs {
-                // On LSF an account is whatever a user types, which must not stop the counting for all.
-                if accounts.len() < settings.max_accounts
-                    && usage.account_series() < limit / 2
-                    && run.start.is_some()
-                {
-                    accounts.insert(run.account.clone());
-                } else if run.start.is_some() && !accounts.contains(&run.account) {
-                    if !std::mem::replace(&mut self.has_warned_of_accounts, true) {
-                        tracing::warn!(
-                            "new accounts are counted as \"other\"; to name more than {}, raise --accounting.max-accounts or --max-series",
-                            accounts.len()
-                        );
-                    }
-                    run.account = "other".into();
-                }
+                accounts.label_run(&mut run, &usage);
                 if let Some(types) = &types {
                     run.gpus = types.settle(&run);
                 }
                 usage.add_run(&run, settings.collectors.users);
+            }
+            if accounts.is_full && !std::mem::replace(&mut self.has_warned_of_accounts, true) {
+                tracing::warn!(
+                    "new accounts are counted as \"other\"; to name more than {}, raise --accounting.max-accounts or --max-series",
+                    accounts.named_count()
+                );
             }
             if usage.largest_family() > limit {
                 let cause = format!("a counter would have more than {limit} series");

@@ -19,6 +19,8 @@ pub struct Context {
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
     pub poll: CurrentPoll,
+    /// The queue keeps the accounts that users typed. Off for the metrics, where those would become labels.
+    pub keeps_typed_accounts: bool,
     /// What each job has on each node is worth a question of its own.
     pub wants_holdings: bool,
     /// Each waiting job is kept apart with its detail, which a long queue has no memory for at every poll.
@@ -36,6 +38,7 @@ impl Context {
             type_names: TypeNames::default(),
             accounting_file: None,
             poll: Arc::default(),
+            keeps_typed_accounts: false,
             wants_holdings: false,
             own_jobs_only: None,
             pending_detail: false,

@@ -13,4 +13,5 @@ mod site;
 #[path = "../support/mod.rs"]
 mod support;
 mod truth;
+mod typed_accounts;
 mod waiting;

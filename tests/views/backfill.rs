@@ -246,13 +246,25 @@ fn what_would_load_wrongly_or_fill_the_disk_is_refused() {
 }
 
 #[test]
-fn accounts_beyond_the_limit_are_other() {
+fn accounts_are_named_in_the_order_in_which_their_runs_ended_and_the_rest_are_other() {
     let start = midnight(2025, 3, 1);
-    let text =
-        one_run("a", start, start + 10) + &format!("2|b|COMPLETED||{start}|{}|gres/gpu=1|\n", start + 7);
-    let (_, history) = backfill(&text, &["--accounting.max-accounts=1", "-"]);
-    let seconds = |account| history.at(start + 300, "account_finished_device_seconds_total", account);
-    assert_eq!([seconds("account=\"a\""), seconds("account=\"other\"")], [Some(20), Some(7)]);
+    let run = |id, account, seconds| {
+        format!("{id}|{account}|COMPLETED||{start}|{}|gres/gpu={id},gres/gpu:a100={id}|\n", start + seconds)
+    };
+    let never_started = format!("9|gave-up|CANCELLED|{start}|None|{}||gres/gpu=1\n", start + 1);
+    let text = [HEADER, &never_started, &run(1, "third", 700), &run(2, "second", 600), &run(4, "first", 500)]
+        .concat();
+    for limit in ["--accounting.max-accounts=1", "--max-series=2"] {
+        let (printed, history) = backfill(&text, &[limit, "-"]);
+        printed.saying("are written as \"other\"");
+        let shown = |time, name| {
+            ["first", "other", "second"]
+                .map(|account| history.at(time, name, &format!("account=\"{account}\"")))
+        };
+        assert_eq!(shown(start + 300, "account_allocated_devices"), [Some(4), Some(1 + 2), None]);
+        let seconds = shown(start + 900, "account_finished_device_seconds_total");
+        assert_eq!(seconds, [Some(4 * 500), Some(700 + 2 * 600), None]);
+    }
 }
 
 #[test]

@@ -8,7 +8,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
-use foldhash::HashMap;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
@@ -16,11 +15,14 @@ use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::say;
 use super::report::by_type::{self, ForType};
-use super::report::{self, Basis, Bounds, Records, local_time};
+use super::report::{self, local_time, notes};
+use super::runs::{self, ReadingBar};
 use super::{config, demo};
+use crate::history::{self, Bounds, CapacityBasis, PeriodRuns};
 use crate::ledger::period::{ALWAYS, Activity, Capacity, Period, STEP, Timeline};
+use crate::ledger::usage::AccountLimits;
 use crate::metrics::{HISTORY_LABELS, HistorySeries};
-use crate::model::{GpuCount, Name, Run};
+use crate::model::GpuCount;
 use blocks::{BLOCK_HOURS, Blocks};
 
 /// One record with a wrong date must not fill the disk.
@@ -95,7 +97,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?;
     let now = config::now(&context);
     let (since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
-    let mut records = Records::open(&args.files, flags, &context, Bounds::default(), true)?;
+    let mut records = runs::of_period(&args.files, flags, &context, Bounds::default(), true)?;
 
     // The demo is moved to the present, where a dashboard looks and retention spares it.
     let moves = flags.demo && args.files.is_empty() && until.is_none();
@@ -113,31 +115,21 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     };
     let since = since.or(reach.map(|start| start.timestamp()));
     ensure!(since < Some(until), "the history ends at {until:.0}, so give a --since before that");
-    records.bounds = Bounds { since, until: Some(until), was_cut_to_now: false };
+    records.bounds = Bounds { since, until: Some(until) };
 
     let (capacity, basis) = capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
     let mut period = records.bounds.or(&ALWAYS);
     let mut timeline = Timeline::new(period.clone(), capacity, flags.user_series);
-    let (mut activity, mut accounts, mut failure) = (Activity::default(), HashMap::default(), None);
-    let mut unread = records.read(&mut |run| {
+    let mut activity = Activity::default();
+    let mut unread = records.read(ReadingBar::new()?, &mut |run| {
         activity.add(run);
-        if !run.uses_gpus() {
-            return;
-        }
-        let is_full = accounts.len() >= flags.max_accounts;
-        let account = accounts.entry(run.account.clone()).or_insert_with(|| {
-            let label = if is_full { Ok("other".into()) } else { account_label(&records, &run.account) };
-            label.map_err(|error| failure = Some(error)).unwrap_or_default()
-        });
-        if *account == run.account {
-            timeline.add(run)
-        } else {
-            timeline.add(&Run { account: account.clone(), ..run.clone() })
-        }
+        timeline.add(run);
     })?;
-    failure.map_or(Ok(()), Err)?;
-    if accounts.len() > flags.max_accounts {
-        say("some accounts are written as \"other\"; to name them all, raise --accounting.max-accounts");
+    let limits = AccountLimits { max_accounts: flags.max_accounts, max_series: flags.max_series };
+    if timeline.label_accounts(limits, |runs| records.check_accounts(runs))?.is_full {
+        say(
+            "some accounts are written as \"other\"; to name them all, raise --accounting.max-accounts or --max-series",
+        );
     }
 
     // Time of which the records say nothing would pass for time in which nothing ran.
@@ -177,13 +169,17 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
 }
 
 /// Today's nodes are not the capacity of last year, so without a record or the user's word it is unknown.
-fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, &'static str) {
-    let (capacity, basis) = report::capacity(records, declared, now);
-    basis.problems().iter().for_each(|problem| say(problem));
+fn capacity(
+    records: &PeriodRuns<'_>,
+    declared: &[GpuCount],
+    now: &ZonedDateTime,
+) -> (Capacity, &'static str) {
+    let (capacity, basis) = history::capacity(records, declared, now.timestamp());
+    notes::on_missing_events(&basis).iter().for_each(|problem| say(problem));
     match (&basis, basis.word()) {
-        (Basis::Events { has_memberships: true, .. }, Some(word)) => (capacity, word),
-        (Basis::Declared { .. }, Some(word)) => {
-            basis.notes().iter().for_each(|note| say(note));
+        (CapacityBasis::Events { has_memberships: true, .. }, Some(word)) => (capacity, word),
+        (CapacityBasis::Declared { .. }, Some(word)) => {
+            notes::on_capacity(&basis).iter().for_each(|note| say(note));
             (capacity, word)
         }
         _ => {
@@ -193,16 +189,6 @@ fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -
             (Capacity::constant(None, &[]), "unknown")
         }
     }
-}
-
-/// As in the live counters, where an account that a user made up does not become a label.
-fn account_label(records: &Records<'_>, account: &Name) -> anyhow::Result<Name> {
-    let mut runs = [Run { account: account.clone(), ..Run::default() }];
-    if let Some(settings) = &records.settings {
-        settings.cluster.history().prepare(&mut runs)?;
-    }
-    let [run] = runs;
-    Ok(run.account)
 }
 
 fn write(

@@ -5,15 +5,14 @@ mod record;
 
 use std::path::PathBuf;
 
-use anyhow::Context as _;
 use jiff::SignedDuration;
 
 use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::{Format, say};
-use super::owners::OwnerFilter;
-use super::runs::{self, Origin};
+use super::runs::{self, ReadingBar};
 use super::{config, why};
+use crate::history::{self, Origin, OwnerFilter};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -67,7 +66,11 @@ pub struct JobsArgs {
 }
 
 pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
-    let context = Context { pending_detail: args.pending, ..flags.context()?.accepting_own_jobs() };
+    let context = Context {
+        pending_detail: args.pending,
+        keeps_typed_accounts: true,
+        ..flags.context()?.accepting_own_jobs()
+    };
     let now = config::now(&context);
     let mut list = RunList::new(args.format, now.time_zone().clone(), args.running);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
@@ -82,8 +85,9 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         let listed = list_running(&mut wants, settings, list);
         return finish(&owners, &context).and(listed);
     }
+    let files = runs::files(&args.files, flags, &context);
     let (origin, inventory) = match &settings {
-        None => (Origin::Files { paths: &args.files, flags, context: &context }, None),
+        None => (Origin::Files(&files), None),
         Some(settings) => {
             since = since.or(until.unwrap_or(now.timestamp()).checked_sub(DEFAULT_PERIOD).ok());
             let inventory = poll_once(settings, &[Source::Nodes]).ledger.snapshot.inventory.clone();
@@ -95,7 +99,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
             since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)
         })
     };
-    let missing = runs::read(origin, inventory.as_deref(), true, &mut |run| {
+    let missing = history::read(origin, inventory.as_deref(), ReadingBar::beside_rows()?, &mut |run| {
         if in_period(&run) && wants(&run) { list.write(&run) } else { Ok(()) }
     })?;
     list.finish()?;
@@ -116,20 +120,8 @@ fn list_running(
 ) -> anyhow::Result<()> {
     let figures = poll_once(settings, &[Source::Nodes, Source::Jobs]);
     runs::require(&figures, &[Source::Nodes, Source::Jobs])?;
-    let ledger = &figures.ledger;
-    let (queue, allocations) = ledger
-        .snapshot
-        .queue
-        .as_ref()
-        .zip(ledger.allocations.as_ref())
-        .context("the nodes and jobs could not both be read")?;
-    for (run, held) in queue.running.iter().zip(&allocations.by_job).filter(|(run, _)| wants(run)) {
-        let mut run = Run { gpus: held.clone(), ..run.clone() };
-        if run.gpus.iter().any(|held| held.kind.has_unknown_type()) {
-            run.gpus = settings.cluster.history().devices_held(&run).unwrap_or(run.gpus);
-        }
-        list.write(&run)?;
-    }
+    history::running(&figures.ledger, settings.cluster.history(), wants)?
+        .try_for_each(|run| list.write(&run))?;
     list.finish()?;
     runs::check_records(&figures)
 }

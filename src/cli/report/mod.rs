@@ -2,8 +2,7 @@
 
 pub mod by_type;
 mod figures;
-mod notes;
-mod records;
+pub mod notes;
 mod sheet;
 mod sheets;
 #[cfg(test)]
@@ -12,20 +11,17 @@ mod tests;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use jiff::{SignedDuration, ZonedDateTime};
 
 use super::dates::{self, When};
 use super::flags::Flags;
 use super::output::{Format, say};
-use super::owners::OwnerFilter;
-use super::{config, demo, rows, runs, table};
-use crate::ledger::period::{
-    ALWAYS, Activity, Bill, Capacity, Costs, Grouping, Key, Period, Tally, Unit, WaitTable,
-};
-use crate::model::{GpuCount, Run};
+use super::runs::{self, ReadingBar};
+use super::{config, demo, rows, table};
+use crate::history::{self, Bounds, OwnerFilter};
+use crate::ledger::period::{ALWAYS, Activity, Bill, Costs, Grouping, Key, Tally, Unit, WaitTable};
+use crate::model::Run;
 use by_type::ForType;
-pub use notes::Basis;
-pub use records::Records;
 pub use sheet::local_time;
 
 pub const FILES_ONLY: &str = "Only the jobs in the files count, so any that had not ended may be missing.";
@@ -129,65 +125,38 @@ impl ReportArgs {
     }
 }
 
-/// The period as far as it is known before the runs are read. An open end is settled by them.
-#[derive(Clone, Copy, Default)]
-pub struct Bounds {
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
-    pub was_cut_to_now: bool,
-}
-
-impl Bounds {
-    fn new(args: &ReportArgs, now: &ZonedDateTime, is_live: bool) -> anyhow::Result<Self> {
-        let (since, asked_until) = dates::period(args.since.as_ref(), args.until.as_ref(), now)?;
-        let now = now.timestamp();
-        ensure!(
-            since.is_none_or(|since| since.as_second() < now.as_second()),
-            "--since is not before the present, {now:.0}; give an earlier date"
-        );
-        let from_scheduler = args.files.is_empty();
-        let until = asked_until.map(|until| until.min(now)).or(from_scheduler.then_some(now));
-        let default_since = || until.filter(|_| from_scheduler && is_live)?.checked_sub(DEFAULT_PERIOD).ok();
-        Ok(Self {
-            since: since.or_else(default_since),
-            until,
-            was_cut_to_now: asked_until.is_some_and(|until| until > now),
-        })
-    }
-
-    pub fn or(&self, open: &Period) -> Period {
-        self.since.map_or(open.start, Timestamp::as_second)..self.until.map_or(open.end, Timestamp::as_second)
-    }
-
-    fn settled(&self, activity: &Activity) -> anyhow::Result<Period> {
-        let period = self.or(activity.0.as_ref().unwrap_or(&ALWAYS));
-        let is_closed = period.start != ALWAYS.start && period.end != ALWAYS.end;
-        ensure!(
-            is_closed && !period.is_empty(),
-            "no job ran or waited in that time; check the input, or give both --since and --until"
-        );
-        Ok(period)
-    }
+/// The period of the report, and whether its end was cut to the present.
+fn bounds(args: &ReportArgs, now: &ZonedDateTime, is_live: bool) -> anyhow::Result<(Bounds, bool)> {
+    let (since, asked_until) = dates::period(args.since.as_ref(), args.until.as_ref(), now)?;
+    let now = now.timestamp();
+    ensure!(
+        since.is_none_or(|since| since.as_second() < now.as_second()),
+        "--since is not before the present, {now:.0}; give an earlier date"
+    );
+    let from_scheduler = args.files.is_empty();
+    let until = asked_until.map(|until| until.min(now)).or(from_scheduler.then_some(now));
+    let default_since = || until.filter(|_| from_scheduler && is_live)?.checked_sub(DEFAULT_PERIOD).ok();
+    Ok((Bounds { since: since.or_else(default_since), until }, asked_until.is_some_and(|until| until > now)))
 }
 
 pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
-    let bounds = Bounds::new(args, &now, context.host.replayed().is_none())?;
+    let (bounds, was_cut_to_now) = bounds(args, &now, context.host.replayed().is_none())?;
     let is_by_state = args.is_by_state();
     ensure!(
         is_by_state || args.capacity.is_empty(),
         "--capacity is only for the report by state; leave it out"
     );
     let prices = by_type::prices(&args.price, &context.type_names)?;
-    let records = Records::open(&args.files, flags, &context, bounds, is_by_state || args.waits)?;
+    let records = runs::of_period(&args.files, flags, &context, bounds, is_by_state || args.waits)?;
     let zone = now.time_zone();
     let grouping = Grouping { keys: args.keys(), zone: zone.clone() };
 
     let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
     let mut read = |add: &mut dyn FnMut(&Run)| {
         let mut activity = Activity::default();
-        let unread = records.read(&mut |run| {
+        let unread = records.read(ReadingBar::new()?, &mut |run| {
             activity.add(run);
             if owners.admits(run) {
                 add(run);
@@ -196,8 +165,11 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         anyhow::Ok((bounds.settled(&activity)?, unread))
     };
     let (mut sheet, mut unread) = if is_by_state {
-        let (capacity, basis) =
-            capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
+        let (capacity, basis) = history::capacity(
+            &records,
+            &by_type::declared(&args.capacity, &context.type_names),
+            now.timestamp(),
+        );
         let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
         let (period, unread) = read(&mut |run| tally.add(run))?;
         let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
@@ -229,7 +201,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     }
     let caveats = [
         (context.saw_own_jobs_only(), runs::OWN_JOBS_ONLY),
-        (bounds.was_cut_to_now, "The period is not over, so it ends at the present."),
+        (was_cut_to_now, "The period is not over, so it ends at the present."),
         (!args.files.is_empty(), FILES_ONLY),
         (flags.demo, demo::NOTE),
         (
@@ -243,30 +215,4 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         sheet.notes.iter().for_each(|note| say(note));
     }
     owners.check().and(unread.into_result())
-}
-
-/// From the scheduler's events if it keeps them, and else as the user or today's nodes have it.
-pub fn capacity(records: &Records<'_>, declared: &[GpuCount], now: &ZonedDateTime) -> (Capacity, Basis) {
-    let inventory = records.inventory();
-    let mut events_problem = None;
-    if let Some(inventory) = inventory.filter(|_| declared.is_empty()) {
-        match records.capacity_history(now.timestamp()) {
-            Ok(Some(history)) => {
-                let basis = Basis::Events {
-                    has_memberships: !history.memberships.is_empty(),
-                    gaps: history.gaps.clone(),
-                };
-                return (Capacity::recorded(inventory, &history), basis);
-            }
-            Ok(None) => {}
-            Err(error) => events_problem = Some(error.to_string()),
-        }
-    }
-    let capacity = Capacity::constant(inventory, declared);
-    let basis = match (capacity.is_unknown(), declared.is_empty()) {
-        (true, _) => Basis::Unknown,
-        (false, true) => Basis::Inventory { events_problem },
-        (false, false) => Basis::Declared { with_inventory: inventory.is_some() },
-    };
-    (capacity, basis)
 }

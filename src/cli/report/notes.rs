@@ -3,73 +3,54 @@
 use jiff::tz::TimeZone;
 
 use super::sheet::{kind_name, local_time};
+use crate::history::CapacityBasis;
 use crate::ledger::period::{Bill, Utilization, WaitTable};
-
-/// Where the capacity came from.
-pub enum Basis {
-    Events { has_memberships: bool, gaps: Vec<String> },
-    Inventory { events_problem: Option<String> },
-    Declared { with_inventory: bool },
-    Unknown,
-}
 
 const IDLE_WANTED: &str = "Idle wanted is what sreport calls Planned, and once called Reserved: idle while eligible \
     jobs waited for GPUs. It is an upper bound on the live metric, hpc_gpu_idle_wanted_devices.";
 const NO_DOWN_TIME: &str = "Down time is not known, so it counts as Idle or Idle wanted.";
 
-impl Basis {
-    pub fn word(&self) -> Option<&'static str> {
-        match self {
-            Self::Events { .. } => Some("events"),
-            Self::Inventory { .. } => Some("inventory"),
-            Self::Declared { .. } => Some("declared"),
-            Self::Unknown => None,
+pub fn on_capacity(basis: &CapacityBasis) -> Vec<String> {
+    let note = match basis {
+        CapacityBasis::Events { has_memberships: true, .. } => {
+            "Capacity and down time are from the scheduler's events and maintenance reservations.".to_owned()
         }
-    }
-
-    pub fn notes(&self) -> Vec<String> {
-        let note = match self {
-            Self::Events { has_memberships: true, .. } => {
-                "Capacity and down time are from the scheduler's events and maintenance reservations."
-                    .to_owned()
-            }
-            Self::Events { has_memberships: false, .. } => {
-                "The scheduler has no record of its nodes in this period. \
+        CapacityBasis::Events { has_memberships: false, .. } => {
+            "The scheduler has no record of its nodes in this period. \
                 Capacity is assumed to be today's nodes."
-                    .to_owned()
-            }
-            Self::Inventory { .. } => {
-                format!("Capacity is assumed to be today's nodes throughout. {NO_DOWN_TIME}")
-            }
-            Self::Declared { with_inventory } => {
-                let others = if *with_inventory { ", and today's nodes for other types" } else { "" };
-                format!("Capacity is assumed to be what --capacity says{others}. {NO_DOWN_TIME}")
-            }
-            Self::Unknown => {
-                "Capacity is not known. Give --capacity, as in a100=64, or take today's nodes by \
-                naming the cluster's --scheduler."
-                    .to_owned()
-            }
-        };
-        [vec![note], self.problems()].concat()
-    }
-
-    pub fn problems(&self) -> Vec<String> {
-        match self {
-            Self::Events { gaps, .. } => {
-                gaps.iter().map(|gap| format!("Some down time may be missing: {gap}.")).collect()
-            }
-            Self::Inventory { events_problem: Some(problem) } => {
-                vec![format!("The events cannot be read: {problem}.")]
-            }
-            _ => Vec::new(),
+                .to_owned()
         }
+        CapacityBasis::Inventory { .. } => {
+            format!("Capacity is assumed to be today's nodes throughout. {NO_DOWN_TIME}")
+        }
+        CapacityBasis::Declared { with_inventory } => {
+            let others = if *with_inventory { ", and today's nodes for other types" } else { "" };
+            format!("Capacity is assumed to be what --capacity says{others}. {NO_DOWN_TIME}")
+        }
+        CapacityBasis::Unknown => {
+            "Capacity is not known. Give --capacity, as in a100=64, or take today's nodes by \
+                naming the cluster's --scheduler."
+                .to_owned()
+        }
+    };
+    [vec![note], on_missing_events(basis)].concat()
+}
+
+pub fn on_missing_events(basis: &CapacityBasis) -> Vec<String> {
+    match basis {
+        CapacityBasis::Events { gaps, .. } => {
+            gaps.iter().map(|gap| format!("Some down time may be missing: {gap}.")).collect()
+        }
+        CapacityBasis::Inventory { events_problem: Some(problem) } => {
+            vec![format!("The events cannot be read: {problem}.")]
+        }
+        _ => Vec::new(),
     }
 }
 
-pub fn on_states(utilization: &Utilization, basis: &Basis, zone: &TimeZone) -> Vec<String> {
+pub fn on_states(utilization: &Utilization, basis: &CapacityBasis, zone: &TimeZone) -> Vec<String> {
     let mut notes = vec![IDLE_WANTED.to_owned()];
-    notes.extend(basis.notes());
+    notes.extend(on_capacity(basis));
     if let Some(since) = utilization.recorded_since.map(|since| local_time(since, zone)) {
         notes.push(match utilization.was_purged {
             true => {
@@ -90,7 +71,7 @@ pub fn on_states(utilization: &Utilization, basis: &Basis, zone: &TimeZone) -> V
     let kinds = || utilization.rows.keys();
     let lacking = utilization.rows.iter().filter(|(_, times)| times.capacity.is_none());
     let lacking: Vec<_> = lacking.map(|(kind, _)| kind_name(kind)).collect();
-    if !lacking.is_empty() && !matches!(basis, Basis::Unknown) {
+    if !lacking.is_empty() && !matches!(basis, CapacityBasis::Unknown) {
         notes.push(format!("No capacity is known for {}; give it with --capacity.", lacking.join(", ")));
     }
     for (kind, seconds) in &utilization.excess {

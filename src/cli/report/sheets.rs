@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::figures::{Extra, Figure};
-use super::notes::{self, Basis};
+use super::notes;
 use super::sheet::FigureColumn::{Percent, Time};
 use super::sheet::{FigureColumn, Line, Measure, Sheet, kind_name};
+use crate::history::CapacityBasis;
 use crate::ledger::period::{
     Bill, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
 };
@@ -86,7 +87,7 @@ fn keyed<'a>(
 /// `parts` has the months, weeks or days of `whole`, each by its start.
 pub fn states(
     (whole, parts): &(Utilization, Vec<(i64, Utilization)>),
-    basis: &Basis,
+    basis: &CapacityBasis,
     period: &Period,
     grouping: &Grouping,
 ) -> Sheet {

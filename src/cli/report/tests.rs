@@ -1,5 +1,7 @@
 use super::sheet::Sheet;
 use super::*;
+use crate::history::CapacityBasis;
+use crate::ledger::period::Capacity;
 use crate::ledger::period::tests::{by, event, gpus, hours, inventory, run, utilization, with_events};
 use crate::model::Run;
 use crate::model::{Outage, ShareCount, ShareKind};
@@ -15,7 +17,7 @@ fn runs() -> Vec<Run> {
     ]
 }
 
-fn states(capacity: Capacity, basis: Basis) -> Sheet {
+fn states(capacity: Capacity, basis: CapacityBasis) -> Sheet {
     let period = hours(0, 720);
     let whole = utilization(capacity, &runs(), period.clone());
     sheets::states(&(whole.clone(), vec![(period.start, whole)]), &basis, &period, &by(&[]))
@@ -28,7 +30,7 @@ fn states_from_events() -> Sheet {
         ("m1", "mig", "nvidia_a100_3g.20gb", 2),
     ]);
     let events = vec![event("a1", Outage::Unavailable, 400, 424), event("m1", Outage::PoweredDown, 20, 720)];
-    states(with_events(&nodes, events), Basis::Events { has_memberships: true, gaps: Vec::new() })
+    states(with_events(&nodes, events), CapacityBasis::Events { has_memberships: true, gaps: Vec::new() })
 }
 
 fn bill() -> Sheet {
@@ -57,7 +59,7 @@ fn state_tables() {
 #[test]
 fn state_tables_with_part_of_the_capacity() {
     let declared = Capacity::constant(None, &gpus("a100", 64));
-    insta::assert_snapshot!(tables(&states(declared, Basis::Declared { with_inventory: false })));
+    insta::assert_snapshot!(tables(&states(declared, CapacityBasis::Declared { with_inventory: false })));
 }
 
 #[test]

@@ -64,6 +64,11 @@ impl Steps {
         self.merged_length = self.changes.len();
     }
 
+    /// Gives each series a new number. Those that get the same one are added together.
+    pub fn renumber(&mut self, numbers: &[Series]) {
+        self.changes.iter_mut().for_each(|change| change.series = numbers[change.series as Series] as u32);
+    }
+
     pub fn walk_from(mut self, start: i64) -> Walk {
         self.merge();
         let levels = vec![0; self.series_count as usize];

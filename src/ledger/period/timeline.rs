@@ -1,6 +1,6 @@
 //! Rebuilds from accounting what the counters and gauges were, at each step of a period.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::steps::{Series, Steps};
 use super::{Capacity, Period, Tally, held, overlap};
-use crate::ledger::usage::{Moment, Usage};
+use crate::ledger::usage::{AccountLabels, AccountLimits, Moment, Usage};
 use crate::model::{GpuCount, GpuKind, Name, Outcome, Run, ShareCount, ShareKind};
 
 /// Prometheus looks back five minutes, so with a longer step a gauge would have gaps.
@@ -86,6 +86,8 @@ pub struct Timeline {
     finished: Vec<Finished>,
     holders: HashMap<Holder, Series>,
     allocated: Steps,
+    /// The label of each account, once `label_accounts` has decided them.
+    labels: HashMap<Name, Name>,
 }
 
 fn next_step(second: i64) -> i64 {
@@ -103,6 +105,7 @@ impl Timeline {
             finished: Vec::new(),
             holders: HashMap::default(),
             allocated: Steps::default(),
+            labels: HashMap::default(),
         }
     }
 
@@ -144,6 +147,39 @@ impl Timeline {
         self.finished.push(Finished { shape, end, seconds: run.seconds, wait });
     }
 
+    /// Labels the accounts as the exporter would have: `check` replaces those that users made up, and the rest
+    /// are named in the order in which their runs ended. To be called after the last `add`.
+    pub fn label_accounts<E>(
+        &mut self,
+        limits: AccountLimits,
+        check: impl FnOnce(&mut [Run]) -> Result<(), E>,
+    ) -> Result<AccountLabels, E> {
+        // Only the account of a run that held devices is in any label.
+        let holding = self.holders.keys().filter(|(owner, ..)| *owner == Owner::Account);
+        let accounts = BTreeSet::from_iter(holding.map(|(_, account, _)| account));
+        let mut runs = Vec::from_iter(
+            accounts.iter().map(|&account| Run { account: account.clone(), ..Run::default() }),
+        );
+        check(&mut runs)?;
+        let checked = BTreeMap::from_iter(accounts.into_iter().zip(runs.into_iter().map(|run| run.account)));
+
+        let (mut usage, mut seen) = (Usage::default(), HashSet::default());
+        let mut labels = AccountLabels::new(limits, &usage);
+        self.finished.sort_by_key(|run| run.end);
+        // Only the first run of a shape can add an account or a series.
+        for finished in self.finished.iter().filter(|run| seen.insert(Rc::as_ptr(&run.shape))) {
+            let Some(account) = checked.get(&finished.shape.account) else { continue };
+            let mut run = Run { account: account.clone(), ..finished.to_run() };
+            labels.label_run(&mut run, &usage);
+            usage.add_run(&run, false);
+        }
+        // The accounts whose runs have not ended get the places that are left.
+        self.labels = (checked.iter())
+            .map(|(&account, checked)| (account.clone(), labels.label(checked, &usage)))
+            .collect();
+        Ok(labels)
+    }
+
     /// Visits the start of `period`, each multiple of `STEP` in it, and its end.
     pub fn replay<E>(
         mut self,
@@ -152,8 +188,8 @@ impl Timeline {
     ) -> Result<(), E> {
         self.finished.sort_unstable_by_key(|run| run.end);
         let mut finished = self.finished.iter().skip_while(|run| run.end < period.start).peekable();
-        let holders: HashMap<_, _> =
-            self.holders.into_iter().map(|(holder, series)| (series, holder)).collect();
+        let label = |account: &Name| self.labels.get(account).unwrap_or(account).clone();
+        let holders = join_by_label(self.holders, &mut self.allocated, label);
         let mut allocated = self.allocated.walk_from(period.start);
         let mut sweep = self.tally.finish(period, None);
 
@@ -161,7 +197,7 @@ impl Timeline {
         loop {
             let (time, usage) = (point.time, Arc::make_mut(&mut point.usage));
             while let Some(run) = finished.next_if(|run| run.end < time) {
-                usage.add_run(&run.to_run(), self.by_user);
+                usage.add_run(&Run { account: label(&run.shape.account), ..run.to_run() }, self.by_user);
             }
             usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
 
@@ -198,4 +234,21 @@ impl Timeline {
             point.time = next_step(time + 1).min(period.end);
         }
     }
+}
+
+/// Joins the series of the accounts that share a label, and gives the holder of each series that is left.
+fn join_by_label(
+    holders: HashMap<Holder, Series>,
+    allocated: &mut Steps,
+    label: impl Fn(&Name) -> Name,
+) -> HashMap<Series, Holder> {
+    let mut holders = Vec::from_iter(holders);
+    holders.sort_unstable_by_key(|&(_, series)| series);
+    let mut joined = HashMap::default();
+    let numbers = holders.into_iter().map(|((owner, name, kind), series)| {
+        let name = if owner == Owner::Account { label(&name) } else { name };
+        *joined.entry((owner, name, kind)).or_insert(series)
+    });
+    allocated.renumber(&Vec::from_iter(numbers));
+    joined.into_iter().map(|(holder, series)| (series, holder)).collect()
 }

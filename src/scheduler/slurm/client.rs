@@ -248,7 +248,10 @@ impl<T: Transport> Scheduler for Slurm<T> {
         *lock(&self.suspended) = Some(suspended);
         let config = check(self.config_after(&self.had_jobs, counts.accepted() > 0)?)?;
         // An outage of slurmdbd must not hide the queue, so the accounts are unknown meanwhile.
-        let known = self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default()));
+        let known = match self.context.keeps_typed_accounts {
+            true => None,
+            false => self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default())),
+        };
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
         self.note_recorded_job(&jobs.queue.running);
         *lock(&self.throttles) = std::mem::take(&mut jobs.throttles);

@@ -281,6 +281,9 @@ impl<T: Transport> History for Slurm<T> {
     }
 
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+        if self.config().is_ok_and(|config| !config.has_database) {
+            return Ok(Vec::new());
+        }
         self.transport.account_parents()
     }
 }

@@ -1,4 +1,4 @@
-//! `--account` and `--user`, for `jobs` and `report`.
+//! Keeps the runs of some accounts and users.
 
 use anyhow::{Context as _, ensure};
 
@@ -7,16 +7,16 @@ use crate::poller::Settings;
 
 /// Names match in any letter case, and an account includes those below it.
 pub struct OwnerFilter {
-    accounts: Vec<Asked>,
-    users: Vec<Asked>,
+    accounts: Vec<WantedName>,
+    users: Vec<WantedName>,
     /// The accounts that the scheduler has, if it says.
     known_accounts: Vec<Name>,
     /// Whether any run had an account, and a user. `None` before the first.
     has_columns: Option<(bool, bool)>,
 }
 
-struct Asked {
-    /// The one that was typed comes first.
+struct WantedName {
+    /// The name that was typed, and then its sub-accounts.
     names: Vec<Name>,
     is_found: bool,
 }
@@ -27,11 +27,12 @@ fn has(names: &[Name], name: &str) -> bool {
     })
 }
 
-fn admits(all_asked: &mut [Asked], name: &str) -> bool {
-    let is_open = all_asked.is_empty();
-    all_asked.iter_mut().filter(|asked| has(&asked.names, name)).map(|asked| asked.is_found = true).count()
-        > 0
-        || is_open
+fn admits(wanted: &mut [WantedName], name: &str) -> bool {
+    let mut is_admitted = wanted.is_empty();
+    for asked in wanted.iter_mut().filter(|asked| has(&asked.names, name)) {
+        (asked.is_found, is_admitted) = (true, true);
+    }
+    is_admitted
 }
 
 impl OwnerFilter {
@@ -39,8 +40,8 @@ impl OwnerFilter {
         let history = settings.filter(|_| !accounts.is_empty()).map(|settings| settings.cluster.history());
         let parents = history.map(|history| history.account_parents()).transpose();
         let parents = parents.context("cannot find the sub-accounts")?.unwrap_or_default();
-        let alone = |name: &String| Asked { names: vec![name.trim().into()], is_found: false };
-        let with_sub_accounts = |mut asked: Asked| {
+        let alone = |name: &String| WantedName { names: vec![name.trim().into()], is_found: false };
+        let with_sub_accounts = |mut asked: WantedName| {
             while let Some((below, _)) =
                 parents.iter().find(|(below, parent)| has(&asked.names, parent) && !has(&asked.names, below))
             {
@@ -91,7 +92,7 @@ impl OwnerFilter {
             has_user || self.users.is_empty(),
             "no run has any user; save a sacct file with the column User"
         );
-        for Asked { names, .. } in self.accounts.iter().filter(|asked| !asked.is_found) {
+        for WantedName { names, .. } in self.accounts.iter().filter(|asked| !asked.is_found) {
             let exists = self.known_accounts.is_empty() || has(&self.known_accounts, &names[0]);
             ensure!(exists, "Slurm has no account {:?}; see `sacctmgr show account`", names[0]);
         }

@@ -1,0 +1,13 @@
+//! Gathers the runs that `jobs`, `report` and `backfill` ask for, from accounting files or the scheduler.
+
+mod capacity;
+mod filter;
+mod period;
+mod read;
+mod running;
+
+pub use capacity::{CapacityBasis, capacity};
+pub use filter::OwnerFilter;
+pub use period::{Bounds, PeriodRuns};
+pub use read::{Files, Origin, Reporter, read};
+pub use running::running;

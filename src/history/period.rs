@@ -1,0 +1,111 @@
+//! Gathers every run that waited or held devices in a period, be it over or not.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use jiff::Timestamp;
+
+use super::read::{self, Files, Missing, Origin, Reporter};
+use crate::ledger::Ledger;
+use crate::ledger::period::{ALWAYS, Activity, Period, QueueRuns};
+use crate::model::{Inventory, Run, Source};
+use crate::poller::{Settings, poll_once};
+use crate::scheduler::Selection;
+
+/// The period as far as it is known before the runs are read. An open end is settled by them.
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Bounds {
+    pub fn or(&self, open: &Period) -> Period {
+        self.since.map_or(open.start, Timestamp::as_second)..self.until.map_or(open.end, Timestamp::as_second)
+    }
+
+    pub fn settled(&self, activity: &Activity) -> anyhow::Result<Period> {
+        let period = self.or(activity.0.as_ref().unwrap_or(&ALWAYS));
+        let is_closed = period.start != ALWAYS.start && period.end != ALWAYS.end;
+        ensure!(
+            is_closed && !period.is_empty(),
+            "no job ran or waited in that time; check the input, or give both --since and --until"
+        );
+        Ok(period)
+    }
+}
+
+pub struct PeriodRuns<'a> {
+    /// With no paths, the runs come from the scheduler.
+    files: Files<'a>,
+    pub bounds: Bounds,
+    pub settings: Option<Settings>,
+    today: Arc<Ledger>,
+    /// Whether the jobs that are not over have to come from today's queue.
+    needs_queue: bool,
+    queue_is_whole: bool,
+}
+
+/// What could not be read.
+#[must_use]
+pub struct Unread {
+    pub missing: Missing,
+    lacks_queue: bool,
+}
+
+impl Unread {
+    pub fn into_result(self) -> anyhow::Result<()> {
+        ensure!(
+            !self.lacks_queue,
+            "the output is incomplete, as some running or waiting jobs, or their start times, could not be read"
+        );
+        self.missing.into_result()
+    }
+}
+
+impl<'a> PeriodRuns<'a> {
+    /// Reads today's nodes if there are `settings`, and today's queue if the runs need it.
+    pub fn open(files: Files<'a>, settings: Option<Settings>, bounds: Bounds, counts_waits: bool) -> Self {
+        let paths = files.paths;
+        let needs_queue = paths.is_empty()
+            && settings.as_ref().is_some_and(|settings| !settings.cluster.history().has_unfinished_runs());
+        let reads_queue = needs_queue || counts_waits && paths.is_empty();
+        let sources: &[Source] = if reads_queue { &[Source::Nodes, Source::Jobs] } else { &[Source::Nodes] };
+        let figures = settings.as_ref().map(|settings| poll_once(settings, sources)).unwrap_or_default();
+        let queue_is_whole = figures.ledger.allocations.is_some()
+            && (figures.ledger.snapshot.queue.iter().flat_map(|queue| &queue.running))
+                .all(|run| run.start.is_some() || !run.uses_gpus())
+            && figures
+                .health
+                .iter()
+                .all(|health| health.source != Source::Jobs || health.rejected_records == 0);
+        Self { files, bounds, settings, today: figures.ledger, needs_queue, queue_is_whole }
+    }
+
+    pub fn inventory(&self) -> Option<&Inventory> {
+        self.today.snapshot.inventory.as_deref()
+    }
+
+    /// Replaces the accounts that users made up, as is done before the exporter counts a run.
+    pub fn check_accounts(&self, runs: &mut [Run]) -> anyhow::Result<()> {
+        match &self.settings {
+            Some(settings) if !runs.is_empty() => Ok(settings.cluster.history().prepare(runs)?),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn read(&self, reporter: impl Reporter, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Unread> {
+        let Bounds { since, until } = self.bounds;
+        let origin = match self.settings.as_ref().filter(|_| self.files.paths.is_empty()) {
+            Some(settings) => Origin::Scheduler(settings, Selection { since, until, overlapping: true }),
+            None => Origin::Files(&self.files),
+        };
+        let mut queue = QueueRuns::new(&self.today, self.needs_queue);
+        let missing = read::read(origin, self.inventory(), reporter, &mut |run| {
+            queue.merge(run).inspect(|run| take(run));
+            Ok(())
+        })?;
+        queue.rest().for_each(|run| take(&run));
+        Ok(Unread { missing, lacks_queue: self.needs_queue && !self.queue_is_whole })
+    }
+}
