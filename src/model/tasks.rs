@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct TaskIds(Vec<Range>);
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct Range {
     first: u64,
     step: u64,
@@ -32,6 +32,10 @@ impl TaskIds {
 
     pub fn count(&self) -> u64 {
         self.0.iter().map(|range| range.count).fold(0, u64::saturating_add)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().flat_map(|range| (0..range.count).map(|n| range.nth(n)))
     }
 
     pub fn contains(&self, task: u64) -> bool {
@@ -80,5 +84,6 @@ mod tests {
             Vec::from_iter((0..30).filter(|&task| tasks.contains(task))),
             [1, 4, 5, 6, 10, 13, 16, 19]
         );
+        assert_eq!(Vec::from_iter(tasks.iter()), [1, 4, 5, 6, 10, 13, 16, 19]);
     }
 }

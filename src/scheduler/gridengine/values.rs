@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use crate::model::TaskIds;
 use crate::scheduler::BadRecord;
 
 /// Task ids are 32-bit numbers.
-const MAX_TASK_ID: u64 = u32::MAX as u64;
+const MAX_TASKS: u64 = u32::MAX as u64;
 
 /// Reads an amount as users may type it: `2`, `0.5`, `1k`, `8.000G`, `0x10`, `010` (octal) or `TRUE`.
 /// What follows the count of an RSMAP, as in `2(gpu0 gpu1)` or `1[affinity=true]`, is left out.
@@ -41,21 +42,13 @@ pub fn number(name: &str, text: &str) -> Result<u64, BadRecord> {
     text.parse().map_err(|_| BadRecord::field(name, text))
 }
 
-/// Counts the tasks of `7-19:3` or `1,2,5-9:2` without listing them.
-pub fn task_count(ranges: &str) -> Result<u64, BadRecord> {
-    let mut count = 0;
-    for range in ranges.split(',') {
-        let (ends, step) = range.split_once(':').unwrap_or((range, "1"));
-        let (first, last) = ends.split_once('-').unwrap_or((ends, ends));
-        let [first, last, step] = [first, last, step].map(|text| text.parse::<u128>().ok());
-        let (last, steps) = (|| Some((last?, last?.checked_sub(first?)?.checked_div(step?)?)))()
-            .ok_or_else(|| BadRecord::field("the task range", range))?;
-        if last > MAX_TASK_ID.into() || count + steps as u64 >= MAX_TASK_ID {
-            return Err(BadRecord::new(format!("the task range goes past the limit of {MAX_TASK_ID}")));
-        }
-        count += steps as u64 + 1;
+/// Reads `7-19:3` or `1,2,5-9:2`.
+pub fn tasks(ranges: &str) -> Result<TaskIds, BadRecord> {
+    let tasks = TaskIds::parse(ranges).ok_or_else(|| BadRecord::field("the task range", ranges))?;
+    if tasks.count() > MAX_TASKS {
+        return Err(BadRecord::new(format!("the task range goes past the limit of {MAX_TASKS}")));
     }
-    Ok(count)
+    Ok(tasks)
 }
 
 /// Reads a time since 1970 in seconds, milliseconds or microseconds, which no date after 1973 confuses. 0 is no time.
@@ -114,18 +107,18 @@ mod tests {
 
     #[test]
     fn tasks_are_counted_without_being_listed() {
-        assert_eq!(task_count("7-19:3"), Ok(5));
-        assert_eq!(task_count("1,2,5-10:2"), Ok(5));
-        assert_eq!(task_count("1-2147483647:1"), Ok(2_147_483_647));
+        for (ranges, count) in [("7-19:3", 5), ("1,2,5-10:2", 5), ("1-2147483647:1", 2_147_483_647)] {
+            assert_eq!(tasks(ranges).unwrap().count(), count);
+        }
     }
 
     #[test]
     fn impossible_task_ranges_are_refused() {
-        for ranges in ["1-99999999999:1", "1-4000000000:1,1-4000000000:1", "1-99999999999999999999999:1"] {
-            assert!(task_count(ranges).unwrap_err().to_string().contains("limit of 4294967295"), "{ranges}");
+        for ranges in ["1-99999999999:1", "1-4000000000:1,1-4000000000:1"] {
+            assert!(tasks(ranges).unwrap_err().to_string().contains("limit of 4294967295"), "{ranges}");
         }
-        for ranges in ["", "5-1:1", "1-5:0", "a"] {
-            assert!(task_count(ranges).unwrap_err().to_string().contains("task range"), "{ranges}");
+        for ranges in ["", "5-1:1", "1-5:0", "a", "1-99999999999999999999999:1"] {
+            assert!(tasks(ranges).unwrap_err().to_string().contains("task range"), "{ranges}");
         }
     }
 

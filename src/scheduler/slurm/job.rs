@@ -12,9 +12,7 @@ use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
 use super::transport::Taken;
-use crate::model::{
-    Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TaskIds, TypeNames,
-};
+use crate::model::{Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TypeNames};
 use crate::scheduler::{BadRecord, Context, QueueSize};
 
 #[derive(Debug, Default)]
@@ -60,14 +58,14 @@ impl JobRow<'_> {
         Ok(Some((end, hostlist::expand(nodes)?)))
     }
 
-    fn detail(&self, array: Option<Tasks>, request: &Request) -> Result<PendingDetail, BadRecord> {
+    fn detail(&self, array: Option<&Tasks>, request: &Request) -> Result<PendingDetail, BadRecord> {
         let awaited = self.dependency.split([',', '?']).filter_map(|item| {
             let id = item.split_once(':')?.1.split(['(', '+']).next()?;
             Some(id.trim_end_matches("_*").into())
         });
         Ok(PendingDetail {
             id: self.id.into(),
-            tasks: self.array_tasks.split('%').next().and_then(TaskIds::parse),
+            tasks: array.map(|tasks| tasks.ids.clone()),
             throttle: array.and_then(|tasks| tasks.throttle),
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
             never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
@@ -237,25 +235,26 @@ impl<'a> QueueBuilder<'a> {
         let array = given(row.array_tasks)
             .map(|tasks| Tasks::parse(tasks).ok_or_else(|| BadRecord::field("the array's tasks", tasks)))
             .transpose()?;
-        let array = array.map(|tasks| Tasks {
-            throttle: tasks.throttle.or(self
-                .earlier_throttles
-                .get(row.id)
-                .copied()
-                .filter(|_| tasks.count > 1)),
-            ..tasks
+        let count = array.as_ref().map_or(1, |tasks| tasks.ids.count());
+        let throttle = array.as_ref().and_then(|tasks| {
+            tasks.throttle.or(self.earlier_throttles.get(row.id).copied().filter(|_| count > 1))
         });
+        let array = array.map(|tasks| Tasks { throttle, ..tasks });
         self.size.add(1);
-        self.throttles.extend(array.and_then(|tasks| Some((row.id.into(), tasks.throttle?))));
+        self.throttles.extend(throttle.map(|throttle| (row.id.into(), throttle)));
         let job = Pending {
             user: row.user.into(),
             account: given(row.account).unwrap_or_default().into(),
             qos: given(row.qos).map(Into::into),
             reason,
             priority: row.priority,
-            tasks: array.map_or(1, |tasks| tasks.count),
+            tasks: count,
             eligible: row.eligible,
-            detail: self.keeps_detail.then(|| row.detail(array, &request)).transpose()?.map(Arc::new),
+            detail: self
+                .keeps_detail
+                .then(|| row.detail(array.as_ref(), &request))
+                .transpose()?
+                .map(Arc::new),
             request,
         };
         match array.filter(|_| reason.is_runnable()) {
@@ -264,11 +263,11 @@ impl<'a> QueueBuilder<'a> {
                 self.queue.pending.push(job);
             }
             // The throttle was never seen, and what waits for something else is a task that was merged in.
-            Some(Tasks { count, .. }) if reason::has_full_throttle(row.reason) => {
+            Some(_) if reason::has_full_throttle(row.reason) => {
                 self.push(Pending { tasks: 1, ..job.clone() });
                 self.push(Pending { tasks: count - 1, reason: Reason::Limit, ..job });
             }
-            Some(Tasks { count, .. }) => {
+            Some(_) => {
                 *self.under_way.entry(row.id.into()).or_default() += count;
                 self.push(job);
             }

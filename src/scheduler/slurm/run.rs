@@ -95,7 +95,8 @@ impl RunRow<'_> {
         }
         let (job_id, tasks) = self.id.split_once('_').unwrap_or((self.id, ""));
         let waiting = tasks.strip_prefix('[').and_then(|tasks| Tasks::parse(tasks.strip_suffix(']')?));
-        let at_once = waiting.map_or(1, |tasks| tasks.count.min(tasks.throttle.unwrap_or(u64::MAX)));
+        let at_once =
+            waiting.as_ref().map_or(1, |tasks| tasks.ids.count().min(tasks.throttle.unwrap_or(u64::MAX)));
         let mut gpus = match gpus_in(&tres, names) {
             // An absurd request that never started held nothing, and must not spoil a month's bill.
             Err(_) if start.is_none() => Vec::new(),

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::qhost::{Dominance, Value};
 use super::xml::{self, Element};
-use crate::model::Name;
+use crate::model::{Name, TaskIds};
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
@@ -51,9 +51,8 @@ pub struct Row {
     pub start: Option<Timestamp>,
     pub slots: u64,
     pub task: Option<u64>,
-    pub task_count: u64,
-    /// Such as `7-19:3`.
-    pub task_ids: Name,
+    /// `None` for a job that is no array.
+    pub tasks: Option<TaskIds>,
     pub predecessors: Vec<Name>,
     pub request: Arc<JobRequest>,
 }
@@ -80,7 +79,6 @@ struct RowBuilder {
     job: Option<u64>,
     submit: Option<Timestamp>,
     slots: Option<u64>,
-    task_count: Option<u64>,
     row: Row,
     request: JobRequest,
     fault: Option<BadRecord>,
@@ -100,10 +98,7 @@ impl RowBuilder {
             "JB_submission_time" | "JAT_submission_time" => self.submit = values::time(name, text)?,
             "JAT_start_time" => self.row.start = values::time(name, text)?,
             "slots" => self.slots = Some(values::number(name, text)?),
-            "tasks" => {
-                self.row.task_ids = text.into();
-                (self.row.task, self.task_count) = (text.parse().ok(), Some(values::task_count(text)?))
-            }
+            "tasks" => (self.row.task, self.row.tasks) = (text.parse().ok(), Some(values::tasks(text)?)),
             "predecessor_jobs" | "ad_predecessor_jobs" => self.row.predecessors.push(text.into()),
             "hard_req_queue" => self.request.queues.push(text.into()),
             "granted_pe" => self.request.environment = Some(element.attribute("name")),
@@ -121,7 +116,7 @@ impl RowBuilder {
         self.fault.map_or(Ok(()), Err)?;
         let (job, slots) = self.job.zip(self.slots).ok_or(BadRecord::new("it has no number or no slots"))?;
         let request = Arc::new(self.request);
-        Ok((job, Row { slots, request, task_count: self.task_count.unwrap_or(1), ..self.row }))
+        Ok((job, Row { slots, request, ..self.row }))
     }
 }
 

@@ -48,19 +48,20 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
         };
         let allowed = match (reason, details.most_running_tasks) {
             (Reason::Resources, Some(most)) => within_throttle(row, most, started.entry(number).or_default()),
-            _ => row.task_count,
+            _ => row.tasks.as_ref().map_or(1, TaskIds::count),
         };
         let detail = context.pending_detail.then(|| {
             Arc::new(PendingDetail {
                 id: number.to_string().into(),
-                tasks: TaskIds::parse(&row.task_ids),
+                tasks: row.tasks.clone(),
                 throttle: details.most_running_tasks,
                 scheduler_reason: row.state.clone(),
                 dependencies: row.predecessors.clone(),
                 ..PendingDetail::default()
             })
         });
-        let parts = [(reason, allowed), (Reason::Limit, row.task_count - allowed)];
+        let parts =
+            [(reason, allowed), (Reason::Limit, row.tasks.as_ref().map_or(1, TaskIds::count) - allowed)];
         for (reason, tasks) in parts.into_iter().filter(|&(_, tasks)| tasks > 0) {
             let job = Pending {
                 user: row.user.clone(),
@@ -94,7 +95,7 @@ fn reason_by_state(row: &Row) -> Option<Reason> {
 
 /// How many of the row's tasks `qsub -tc` lets start, beside those `counted` already.
 fn within_throttle(row: &Row, most: u64, counted: &mut u64) -> u64 {
-    let allowed = row.task_count.min(most.saturating_sub(*counted));
+    let allowed = row.tasks.as_ref().map_or(1, TaskIds::count).min(most.saturating_sub(*counted));
     *counted = counted.saturating_add(allowed);
     allowed
 }

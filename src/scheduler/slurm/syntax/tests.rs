@@ -52,7 +52,8 @@ fn array_tasks_are_counted_with_steps_and_throttle() {
     for (text, count, throttle) in
         [("7", 1, None), ("3-10%2", 8, Some(2)), ("0-18:3%4", 7, Some(4)), ("1,4,7-9", 5, None)]
     {
-        assert_eq!(Tasks::parse(text), Some(Tasks { count, throttle }), "{text}");
+        let tasks = Tasks::parse(text).unwrap();
+        assert_eq!((tasks.ids.count(), tasks.throttle), (count, throttle), "{text}");
     }
     for text in ["1,4,...", "9-3", "0-9:0", "0-99999999999", "0-18446744073709551615", ""] {
         assert_eq!(Tasks::parse(text), None, "{text}");
