@@ -38,6 +38,21 @@ impl Pending {
         }
         is_alike
     }
+
+    /// Keeps the tasks that the array's `throttle` lets start, and returns the rest, which may be none.
+    /// `under_way` counts the array's tasks that run or may start, and grows by those that are kept.
+    pub fn split_at_throttle(&mut self, throttle: u64, under_way: &mut u64) -> Self {
+        let mut beyond = 0;
+        if self.reason.is_runnable() {
+            beyond = self.tasks.saturating_sub(throttle.saturating_sub(*under_way));
+            self.tasks -= beyond;
+            *under_way = under_way.saturating_add(self.tasks);
+        }
+        if let Some(detail) = self.detail.as_mut().filter(|_| *under_way >= throttle) {
+            Arc::make_mut(detail).throttle = Some(throttle);
+        }
+        Self { tasks: beyond, reason: Reason::Limit, ..self.clone() }
+    }
 }
 
 /// What tells a waiting job from others that are alike.
@@ -47,7 +62,7 @@ pub struct PendingDetail {
     pub id: Name,
     /// The entries that share this detail have these tasks between them, in order.
     pub tasks: Option<TaskIds>,
-    /// How many tasks of the array may run at once.
+    /// How many tasks of the array may run at once. Set only if that many already run or may start.
     pub throttle: Option<u64>,
     pub scheduler_reason: Name,
     /// That reason does not go away by waiting.

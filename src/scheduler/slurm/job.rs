@@ -66,7 +66,7 @@ impl JobRow<'_> {
         Ok(PendingDetail {
             id: self.id.into(),
             tasks: array.map(|tasks| tasks.ids.clone()),
-            throttle: array.and_then(|tasks| tasks.throttle),
+            throttle: None,
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
             never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
             expected_start: self.start,
@@ -239,7 +239,6 @@ impl<'a> QueueBuilder<'a> {
         let throttle = array.as_ref().and_then(|tasks| {
             tasks.throttle.or(self.earlier_throttles.get(row.id).copied().filter(|_| count > 1))
         });
-        let array = array.map(|tasks| Tasks { throttle, ..tasks });
         self.size.add(1);
         self.throttles.extend(throttle.map(|throttle| (row.id.into(), throttle)));
         let job = Pending {
@@ -257,21 +256,21 @@ impl<'a> QueueBuilder<'a> {
                 .map(Arc::new),
             request,
         };
-        match array.filter(|_| reason.is_runnable()) {
-            Some(Tasks { throttle: Some(throttle), .. }) => {
+        match throttle {
+            Some(throttle) => {
                 self.throttled.push((row.id.into(), throttle, self.queue.pending.len()));
                 self.queue.pending.push(job);
             }
+            None if array.is_none() || !reason.is_runnable() => self.push(job),
             // The throttle was never seen, and what waits for something else is a task that was merged in.
-            Some(_) if reason::has_full_throttle(row.reason) => {
+            None if reason::has_full_throttle(row.reason) => {
                 self.push(Pending { tasks: 1, ..job.clone() });
                 self.push(Pending { tasks: count - 1, reason: Reason::Limit, ..job });
             }
-            Some(_) => {
+            None => {
                 *self.under_way.entry(row.id.into()).or_default() += count;
                 self.push(job);
             }
-            None => self.push(job),
         }
         Ok(())
     }
@@ -291,14 +290,11 @@ impl<'a> QueueBuilder<'a> {
         for (array, throttle, place) in self.throttled {
             let job = &mut self.queue.pending[place];
             let under_way = self.under_way.entry(array.clone()).or_default();
-            if *under_way > throttle {
+            if *under_way > throttle && job.reason.is_runnable() {
                 // It may have been lifted.
                 self.throttles.remove(&array);
             }
-            let runnable = job.tasks.min(throttle.saturating_sub(*under_way));
-            *under_way += runnable;
-            let beyond = Pending { tasks: job.tasks - runnable, reason: Reason::Limit, ..job.clone() };
-            job.tasks = runnable;
+            let beyond = job.split_at_throttle(throttle, under_way);
             self.queue.pending.push(beyond);
         }
         self.queue.pending.retain(|job| job.tasks > 0);

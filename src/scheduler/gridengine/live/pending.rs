@@ -46,34 +46,29 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
             None if !*is_reachable => Reason::Unavailable,
             None => Reason::Resources,
         };
-        let allowed = match (reason, details.most_running_tasks) {
-            (Reason::Resources, Some(most)) => within_throttle(row, most, started.entry(number).or_default()),
-            _ => row.tasks.as_ref().map_or(1, TaskIds::count),
-        };
         let detail = context.pending_detail.then(|| {
             Arc::new(PendingDetail {
                 id: number.to_string().into(),
                 tasks: row.tasks.clone(),
-                throttle: details.most_running_tasks,
                 scheduler_reason: row.state.clone(),
                 dependencies: row.predecessors.clone(),
                 ..PendingDetail::default()
             })
         });
-        let parts =
-            [(reason, allowed), (Reason::Limit, row.tasks.as_ref().map_or(1, TaskIds::count) - allowed)];
-        for (reason, tasks) in parts.into_iter().filter(|&(_, tasks)| tasks > 0) {
-            let job = Pending {
-                user: row.user.clone(),
-                account: details.project.clone(),
-                qos: None,
-                reason,
-                priority: 0,
-                tasks,
-                eligible: submit.or(*submit_in_details).max(details.not_before),
-                request: request.clone(),
-                detail: detail.clone(),
-            };
+        let mut job = Pending {
+            user: row.user.clone(),
+            account: details.project.clone(),
+            qos: None,
+            reason,
+            priority: 0,
+            tasks: row.tasks.as_ref().map_or(1, TaskIds::count),
+            eligible: submit.or(*submit_in_details).max(details.not_before),
+            request: request.clone(),
+            detail,
+        };
+        let beyond = (details.most_running_tasks)
+            .map(|throttle| job.split_at_throttle(throttle, started.entry(number).or_default()));
+        for job in [job].into_iter().chain(beyond).filter(|job| job.tasks > 0) {
             if !found.last_mut().is_some_and(|last| last.merge(&job, context.pending_times)) {
                 found.push(job);
             }
@@ -91,13 +86,6 @@ fn reason_by_state(row: &Row) -> Option<Reason> {
     } else {
         Reason::Dependency
     })
-}
-
-/// How many of the row's tasks `qsub -tc` lets start, beside those `counted` already.
-fn within_throttle(row: &Row, most: u64, counted: &mut u64) -> u64 {
-    let allowed = row.tasks.as_ref().map_or(1, TaskIds::count).min(most.saturating_sub(*counted));
-    *counted = counted.saturating_add(allowed);
-    allowed
 }
 
 struct Requests<'a> {
