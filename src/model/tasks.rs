@@ -57,6 +57,20 @@ impl TaskIds {
     }
 }
 
+impl FromIterator<u64> for TaskIds {
+    /// Joins consecutive tasks into ranges.
+    fn from_iter<I: IntoIterator<Item = u64>>(tasks: I) -> Self {
+        let mut ranges = Vec::<Range>::new();
+        for task in tasks {
+            match ranges.last_mut() {
+                Some(last) if task.checked_sub(last.first) == Some(last.count) => last.count += 1,
+                _ => ranges.push(Range { first: task, step: 1, count: 1 }),
+            }
+        }
+        Self(ranges)
+    }
+}
+
 impl fmt::Display for TaskIds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ranges = self.0.iter().map(|range| match (range.first, range.nth(range.count - 1), range.step) {
@@ -85,5 +99,6 @@ mod tests {
             [1, 4, 5, 6, 10, 13, 16, 19]
         );
         assert_eq!(Vec::from_iter(tasks.iter()), [1, 4, 5, 6, 10, 13, 16, 19]);
+        assert_eq!(TaskIds::from_iter(tasks.iter()).to_string(), "1,4-6,10,13,16,19");
     }
 }

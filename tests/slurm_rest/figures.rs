@@ -4,7 +4,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::restd::{ALL_UP, RELEASES, Restd, figures, replay, sources_up, unpack};
-use crate::support::Server;
+use crate::support::{Server, exporter, run};
 
 #[test]
 fn figures_and_runs_equal_those_of_the_commands() {
@@ -71,6 +71,23 @@ fn array_that_is_cut_short_counts_its_listed_tasks_and_names_the_remedy() {
     restd.edit_record("jobs", "p-array-list", |job| job["array_task_string"] = "1,4,7-9,1...".into());
     let metrics = restd.metrics().saying("SLURM_BITSTR_LEN=0");
     assert_eq!((metrics.sum("pending_jobs", &[]), metrics.rejected("jobs")), (Some(whole - 40 + 5), 1));
+}
+
+#[test]
+fn array_that_is_cut_short_keeps_the_ids_of_its_tasks() {
+    // As the lab's workload submits `p-array-list`.
+    let submitted = Vec::from_iter((1..=40).map(|n| (n * n / 2 + n).to_string())).join(",");
+    for release in RELEASES {
+        let folder = unpack(release, "rest");
+        let listed = replay(folder.path(), &["jobs", "--pending", "--format=json"]).rows();
+        let array = listed.iter().find(|job| job["tasks"] == 40).unwrap();
+        let (id, tasks) = array["job_id"].as_str().unwrap().split_once('_').unwrap();
+        assert_eq!(tasks, format!("[{submitted}]"), "{release}");
+        let why =
+            |task: u32| run(exporter().args(["why", &format!("{id}_{task}"), "--replay"]).arg(folder.path()));
+        why(840).ok();
+        why(2).failed().saying("no GPU job");
+    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //!
 //! It does that after 64 characters, unless it runs with `SLURM_BITSTR_LEN=0`.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use super::endpoint::TASKS;
@@ -10,6 +12,7 @@ use super::reply;
 use super::server::Server;
 use super::task::Task;
 use super::values::Text;
+use crate::model::TaskIds;
 use crate::scheduler::RecordCounts;
 use crate::scheduler::slurm::transport::TakeJob;
 use crate::source::SourceError;
@@ -41,15 +44,15 @@ impl CutArrays {
         counts: &mut RecordCounts,
         take: TakeJob,
     ) -> Result<(), SourceError> {
-        let waiting = self.count_waiting(server)?;
+        let waiting = self.waiting_tasks(server)?;
         for mut job in self.cut {
             let mut tasks = match waiting.get(&array_of(&job)) {
-                // Only their number matters.
-                Some(count) => format!("1-{count}"),
+                Some(tasks) => TaskIds::from_iter(tasks.iter().copied()).to_string(),
                 None => {
                     let cause = "only its first tasks are listed and counted; start slurmrestd with SLURM_BITSTR_LEN=0";
                     counts.report(format_args!("job {}", job.job_id), cause);
-                    job.array_task_string.rsplit_once(',').map_or("0", |(whole, _)| whole).to_owned()
+                    let Some((listed, _)) = job.array_task_string.rsplit_once(',') else { continue };
+                    listed.to_owned()
                 }
             };
             tasks.extend(job.array_max_tasks.positive().map(|throttle| format!("%{throttle}")));
@@ -59,9 +62,9 @@ impl CutArrays {
         Ok(())
     }
 
-    /// Empty before Slurm 24.05 and the later releases of 23.11, which have no such endpoint.
-    fn count_waiting(&self, server: &Server) -> Result<HashMap<u64, u64>, SourceError> {
-        let mut waiting = HashMap::default();
+    /// By array. Empty before Slurm 24.05 and the later releases of 23.11, which have no such endpoint.
+    fn waiting_tasks(&self, server: &Server) -> Result<HashMap<u64, BTreeSet<u64>>, SourceError> {
+        let mut waiting = HashMap::<_, BTreeSet<_>>::default();
         if self.cut.is_empty() || server.found()?.version < 40 {
             return Ok(waiting);
         }
@@ -73,8 +76,8 @@ impl CutArrays {
             array.parse().ok().zip(index.parse().ok())
         };
         server.get_if_served(&TASKS, &|_| query.clone(), &mut |json| {
-            if let Some((array, _)) = waiting_task(json).filter(|task| !self.apart.contains(task)) {
-                *waiting.entry(array).or_default() += 1;
+            if let Some((array, task)) = waiting_task(json).filter(|task| !self.apart.contains(task)) {
+                waiting.entry(array).or_default().insert(task);
             }
         })?;
         Ok(waiting)

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::caller::Version;
 use super::values::{Number, Text, job_state};
-use crate::model::Name;
+use crate::model::{Name, TaskIds};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::run::{RunRow, run_index};
 use crate::scheduler::slurm::syntax::given;
@@ -155,16 +155,18 @@ impl Run {
         let Some(array) = self.array.job_id.positive() else { return self.job_id.to_string() };
         let throttle = self.array.limits["max"]["running"]["tasks"].as_u64().unwrap_or(0);
         match (given(&self.array.task).and_then(|mask| mask.strip_prefix("0x")), self.array.task_id.0) {
-            // Only their number matters.
-            (Some(mask), _) => {
-                let digits = mask.chars().filter_map(|digit| digit.to_digit(16));
-                let count: u64 = digits.map(|digit| u64::from(digit.count_ones())).sum();
-                format!("{array}_[1-{count}%{throttle}]")
-            }
+            (Some(mask), _) => format!("{array}_[{}%{throttle}]", tasks_in(mask)),
             (None, Some(task)) => format!("{array}_{task}"),
             (None, None) => self.job_id.to_string(),
         }
     }
+}
+
+/// Reads hexadecimal digits, whose lowest bit is task 0.
+fn tasks_in(mask: &str) -> TaskIds {
+    let digits = mask.chars().rev().filter_map(|digit| digit.to_digit(16));
+    let bits = digits.flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1 == 1));
+    (0..).zip(bits).filter_map(|(task, is_set)| is_set.then_some(task)).collect()
 }
 
 /// As the commands print them: `cpu=1,gres/gpu=2`.
