@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Once};
 use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
+use super::config::SlurmConfig;
 use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
@@ -14,7 +15,7 @@ use super::limits::LimitsBuilder;
 use super::privacy::{self, PrivateData, hidden};
 use super::suspended::SuspendedRun;
 use super::syntax::gres;
-use super::transport::{DatabaseConfig, SlurmConfig, Transport};
+use super::transport::{DatabaseConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use crate::model::{
     Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,

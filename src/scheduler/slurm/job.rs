@@ -11,9 +11,8 @@ use super::request::RequestRow;
 use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
-use super::transport::Taken;
 use crate::model::{Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TypeNames};
-use crate::scheduler::{BadRecord, Context, QueueSize};
+use crate::scheduler::{BadRecord, Context, QueueSize, Taken};
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {

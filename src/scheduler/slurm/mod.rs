@@ -5,6 +5,7 @@
 
 mod aliases;
 mod client;
+mod config;
 mod detail_cache;
 mod history;
 mod holdings;

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::config::SlurmConfig;
 use super::node_state::NodeState;
 use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
-use super::transport::SlurmConfig;
 use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Stranded, TypeNames};
 use crate::scheduler::BadRecord;
 

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::caller::User;
+use super::config::Hidden;
 use super::endpoint::USER;
 use super::server::Server;
 use crate::scheduler::slurm::privacy::hidden;
@@ -19,14 +20,6 @@ pub enum Records {
     Jobs,
     Reservations,
     Runs,
-}
-
-/// What slurm.conf hides from all but operators and `slurm_user`.
-#[derive(Debug, Clone)]
-pub struct Hidden {
-    pub jobs: bool,
-    pub reservations: bool,
-    pub slurm_user: String,
 }
 
 #[derive(Default)]

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::access::Hidden;
 use super::values::{Number, Text};
+use crate::scheduler::slurm::config::SlurmConfig;
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
 use crate::scheduler::slurm::privacy::PrivateData;
 use crate::scheduler::slurm::syntax::gres;
-use crate::scheduler::slurm::transport::{Backlog, SlurmConfig};
+use crate::scheduler::slurm::transport::Backlog;
 
 /// Only v0.0.45 has it.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +34,14 @@ pub struct Config {
 struct JobDefault {
     r#type: Text,
     value: Number,
+}
+
+/// What slurm.conf hides from all but operators and `slurm_user`.
+#[derive(Debug, Clone)]
+pub struct Hidden {
+    pub jobs: bool,
+    pub reservations: bool,
+    pub slurm_user: String,
 }
 
 impl Config {

@@ -30,6 +30,7 @@ use jiff::Timestamp;
 pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
+use super::config::SlurmConfig;
 use super::limits::LimitsBuilder;
 use super::privacy::PrivateData;
 use super::syntax::given;

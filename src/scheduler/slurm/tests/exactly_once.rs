@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use crate::ledger::usage::{Moment, Usage};
 use crate::model::Name;
 use crate::scheduler::slurm::client::Slurm;
+use crate::scheduler::slurm::config::SlurmConfig;
 use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::transport::*;
 use crate::scheduler::{Context, History, Position, RecordCounts};

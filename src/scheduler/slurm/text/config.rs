@@ -1,9 +1,10 @@
 //! The configuration of slurmctld and slurmdbd, and whether it lets this user see everything.
 
+use crate::scheduler::slurm::config::SlurmConfig;
 use crate::scheduler::slurm::partition::{Defaults, Preemption};
 use crate::scheduler::slurm::privacy::PrivateData;
 use crate::scheduler::slurm::syntax::{given, gres, list};
-use crate::scheduler::slurm::transport::{DatabaseConfig, SlurmConfig};
+use crate::scheduler::slurm::transport::DatabaseConfig;
 use crate::source::SourceError;
 
 /// The settings that are read.

@@ -3,12 +3,11 @@
 use compact_str::ToCompactString;
 use serde::{Deserialize, Serialize};
 
+use super::anonymize::Anonymizer;
 use crate::scheduler::slurm::aliases::hosts;
 use crate::scheduler::slurm::rest::values::{Number, Texts};
 use crate::scheduler::slurm::transport::JobDetail;
 use crate::source::SourceError;
-
-use super::Anonymizer;
 
 /// An older `squeue --json` ignores `--jobs` and prints the whole queue, which can take gigabytes.
 const FIRST_THAT_FILTERS: [u32; 3] = [24, 5, 1];

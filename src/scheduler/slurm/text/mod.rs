@@ -21,6 +21,7 @@ use jiff::Timestamp;
 pub use anonymize::Anonymizer;
 pub use dump::Dump;
 
+use super::config::SlurmConfig;
 use super::limits::LimitsBuilder;
 use super::transport::*;
 use crate::model::{CapacityHistory, Name, TypeNames};
