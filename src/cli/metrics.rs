@@ -12,7 +12,7 @@ use crate::poller::{GapLog, poll_once};
 use crate::scheduler::Cluster;
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    let settings = flags.settings(&flags.context()?.for_metrics())?;
+    let settings = flags.settings(&flags.context()?)?;
     let sources: &[Source] = if settings.accounting { &Source::ALL } else { &Cluster::LIVE_SOURCES };
     let figures = Arc::new(poll_once(&settings, sources));
     let exposition = render(&figures, settings.collectors);

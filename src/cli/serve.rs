@@ -14,7 +14,7 @@ use crate::source::lock;
 use crate::web::{self, Server};
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    let context = flags.context()?.for_metrics();
+    let context = flags.context()?;
     let mut settings = flags.settings(&context)?;
     if settings.recorded.is_none() {
         settings.state_dir = Some(flags.state_dir()?);

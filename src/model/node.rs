@@ -47,15 +47,6 @@ pub struct Node {
     pub flagged_maintenance: bool,
 }
 
-impl Node {
-    /// A list of one item has room for four, which adds up over a whole cluster.
-    pub fn shrunk(mut self) -> Self {
-        self.devices.shrink_to_fit();
-        self.features.shrink_to_fit();
-        self
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Condition {
     #[default]

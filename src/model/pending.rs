@@ -25,16 +25,13 @@ pub struct Pending {
 
 impl Pending {
     /// Adds `job` to this entry if they are alike, as users submit thousands that are. Says whether it did.
-    /// Jobs that are not runnable always keep their times, by which `report` finds their accounting records.
-    pub fn merge(&mut self, job: &Self, keeps_times: bool) -> bool {
+    pub fn merge(&mut self, job: &Self) -> bool {
         let is_alike = Arc::ptr_eq(&self.request, &job.request)
             && job.detail.is_none()
-            && (self.eligible == job.eligible || job.reason.is_runnable() && !keeps_times)
-            && (&self.user, &self.account, &self.qos, self.reason)
-                == (&job.user, &job.account, &job.qos, job.reason);
+            && (&self.user, &self.account, &self.qos, self.reason, self.eligible)
+                == (&job.user, &job.account, &job.qos, job.reason, job.eligible);
         if is_alike {
             self.tasks = self.tasks.saturating_add(job.tasks);
-            self.eligible = self.eligible.into_iter().chain(job.eligible).min();
         }
         is_alike
     }

@@ -52,14 +52,6 @@ impl Run {
         !self.gpus.is_empty() || !self.shares.is_empty()
     }
 
-    /// A list of one item has room for four, which adds up over a whole queue.
-    pub fn shrunk(mut self) -> Self {
-        self.hosts.shrink_to_fit();
-        self.gpus.shrink_to_fit();
-        self.live.holdings.shrink_to_fit();
-        self
-    }
-
     /// How many jobs it stands for.
     pub fn tasks(&self) -> u64 {
         self.waiting_tasks.unwrap_or(1).max(1)

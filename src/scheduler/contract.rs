@@ -25,8 +25,6 @@ pub struct Context {
     pub wants_holdings: bool,
     /// Each waiting job is kept apart with its detail, which a long queue has no memory for at every poll.
     pub pending_detail: bool,
-    /// Each runnable job keeps the time since which it waits. The metrics need only the earliest.
-    pub pending_times: bool,
     /// `Some` for a command that can do with the caller's own jobs. It is set once others turn out to be hidden.
     pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
@@ -42,12 +40,7 @@ impl Context {
             wants_holdings: false,
             own_jobs_only: None,
             pending_detail: false,
-            pending_times: true,
         }
-    }
-
-    pub fn for_metrics(self) -> Self {
-        Self { pending_times: false, ..self }
     }
 
     pub fn accepting_own_jobs(self) -> Self {

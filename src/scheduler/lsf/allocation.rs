@@ -50,7 +50,6 @@ fn count_kinds(mut kinds: Vec<GpuKind>) -> Vec<GpuCount> {
 
 pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {
     run.gpus = by_kind(&devices);
-    run.gpus.shrink_to_fit();
     run.detail = Detail::Devices(Some(devices));
 }
 

@@ -130,7 +130,6 @@ pub fn place(running: &mut [Run], layouts: &[Layout], nodes: &HashMap<Name, Node
             (is_even || counts).then(|| Holding { indices, node: holding.node.clone(), ..*holding })
         });
         run.live.holdings = checked.collect();
-        run.live.holdings.shrink_to_fit();
     }
 }
 

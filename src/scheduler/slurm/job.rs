@@ -274,11 +274,10 @@ impl<'a> QueueBuilder<'a> {
         Ok(())
     }
 
-    /// `report` needs no times of runnable jobs from here, as accounting has them.
     fn push(&mut self, job: Pending) {
         let pending = &mut self.queue.pending;
         let last_is_throttled = self.throttled.last().is_some_and(|&(.., place)| place + 1 == pending.len());
-        let is_merged = !last_is_throttled && pending.last_mut().is_some_and(|last| last.merge(&job, false));
+        let is_merged = !last_is_throttled && pending.last_mut().is_some_and(|last| last.merge(&job));
         if !is_merged && job.tasks > 0 {
             pending.push(job);
         }

@@ -97,6 +97,5 @@ fn limits(rows: LimitRows<'_>) -> Result<Vec<Limit>, BadRecord> {
                 .filter_map(|(resource, most)| Some(Limit { scope, resource, most: most? })),
         );
     }
-    limits.shrink_to_fit();
     Ok(limits)
 }

@@ -48,7 +48,7 @@ impl NodeRow<'_> {
             return Err(BadRecord::field("a likely number of GPUs", self.gres));
         }
         let (configured, allocated) = (Tres::parse(self.configured_tres)?, Tres::parse(self.allocated_tres)?);
-        let mut devices = Vec::with_capacity(1);
+        let mut devices = Vec::new();
         for gres in gres::parse(self.gres).filter(|gres| gres.resource == Resource::Gpu) {
             of_type(&mut devices, gres.type_name, names).total += gres.count;
         }

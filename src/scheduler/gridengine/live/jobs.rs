@@ -175,7 +175,7 @@ impl Jobs {
             run.live.holdings.extend((hundredths > 0).then(|| holding(1, true)));
         }
         held.write_to(&mut run);
-        run.shrunk()
+        run
     }
 }
 
@@ -200,7 +200,7 @@ fn gather(instances: &[Instance], rows: Vec<(usize, Job<Row>)>) -> Vec<Running> 
                 id,
                 user: row.user.clone(),
                 start: row.start,
-                parts: Vec::with_capacity(1),
+                parts: Vec::new(),
                 beside_reservation: false,
                 suspended: false,
             });

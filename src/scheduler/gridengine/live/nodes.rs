@@ -71,7 +71,7 @@ impl Nodes {
             }
             apply_queues(&mut node, host);
             node.features = offers.add(config, host, &offered);
-            nodes.extend((!node.devices.is_empty()).then(|| node.shrunk()));
+            nodes.extend((!node.devices.is_empty()).then_some(node));
         }
         if counted.is_empty() && counts.unreadable() == 0 {
             return Err(SourceError::unusable(

@@ -69,7 +69,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
         let beyond = (details.most_running_tasks)
             .map(|throttle| job.split_at_throttle(throttle, started.entry(number).or_default()));
         for job in [job].into_iter().chain(beyond).filter(|job| job.tasks > 0) {
-            if !found.last_mut().is_some_and(|last| last.merge(&job, context.pending_times)) {
+            if !found.last_mut().is_some_and(|last| last.merge(&job)) {
                 found.push(job);
             }
         }

@@ -142,7 +142,7 @@ impl Hosts {
             same.extra_claims += one.extra_claims;
             same.planned += one.planned;
         }
-        node.shrunk()
+        node
     }
 
     /// Doing it again with the same hosts changes nothing.

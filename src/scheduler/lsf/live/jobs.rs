@@ -50,7 +50,6 @@ pub struct JobReader {
     pub lacks_requirements: bool,
     pub has_empty_requests: bool,
     keeps_detail: bool,
-    keeps_times: bool,
     keeps_holdings: bool,
     pub size: QueueSize,
 }
@@ -67,7 +66,6 @@ impl JobReader {
             lacks_requirements: false,
             has_empty_requests: false,
             keeps_detail: context.pending_detail,
-            keeps_times: context.pending_times,
             keeps_holdings: context.wants_holdings,
             size: QueueSize::default(),
         }
@@ -131,7 +129,7 @@ impl JobReader {
         let holdings = if self.keeps_holdings { holdings(&run) } else { Vec::new() };
         run.live = Live { raw_id: run.job_id.clone(), suspended, holdings, ends_by: None };
         self.size.add(1 + run.hosts.len() + devices.as_ref().map_or(0, Vec::len));
-        self.queue.running.push(run.shrunk());
+        self.queue.running.push(run);
         devices.and(request).map(drop).map_err(BadRecord::partly_read)
     }
 
@@ -188,7 +186,7 @@ impl JobReader {
             detail: detail.map(Arc::new),
         };
         // Each task of an array is a record of its own.
-        if !self.queue.pending.last_mut().is_some_and(|last| last.merge(&pending, self.keeps_times)) {
+        if !self.queue.pending.last_mut().is_some_and(|last| last.merge(&pending)) {
             self.size.add(1);
             self.queue.pending.push(pending);
         }
@@ -235,7 +233,5 @@ pub fn allocation(text: &str) -> Result<Vec<Device>, BadRecord> {
             (!sizes.is_empty()).then(|| request::mig_sizes(sizes).ok_or_else(bad)).transpose()?;
         Ok(Device { host: host.into(), gpu_index, model: None, card_memory_mib: None, mig_profile })
     };
-    let mut devices: Vec<_> = places.into_iter().map(device).collect::<Result<_, _>>()?;
-    devices.shrink_to_fit();
-    Ok(devices)
+    places.into_iter().map(device).collect()
 }

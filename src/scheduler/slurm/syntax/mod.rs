@@ -20,13 +20,8 @@ pub fn list(value: &str) -> impl Iterator<Item = &str> {
     given(value).into_iter().flat_map(|list| list.split(',')).filter(|item| !item.is_empty())
 }
 
-/// Takes no more memory than it needs, as each node and request keeps such lists.
 pub fn names(value: &str) -> Vec<Name> {
-    let mut names = Vec::with_capacity(
-        given(value).map_or(0, |list| 1 + list.bytes().filter(|&byte| byte == b',').count()),
-    );
-    names.extend(list(value).map(Name::from));
-    names
+    list(value).map(Name::from).collect()
 }
 
 /// Splits at the commas that are in no brackets.
