@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::usage::Usage;
@@ -221,15 +222,8 @@ fn load(folder: &Path) -> Result<(Totals, Option<Base>), StateError> {
     Ok((totals, base))
 }
 
-fn folder(state_dir: &Path, scheduler: &str, cluster: &str) -> PathBuf {
-    state_dir.join(format!("{scheduler}-{}", file_name(cluster)))
-}
-
 /// Different names stay different, and none can leave the state directory.
-fn file_name(cluster: &str) -> String {
-    let safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    cluster
-        .bytes()
-        .map(|byte| if safe(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
-        .collect()
+fn folder(state_dir: &Path, scheduler: &str, cluster: &str) -> PathBuf {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    state_dir.join(format!("{scheduler}-{}", utf8_percent_encode(cluster, ESCAPED)))
 }

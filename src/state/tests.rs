@@ -18,6 +18,11 @@ fn each_cluster_has_its_own_totals_inside_the_folder() {
 }
 
 #[test]
+fn folder_keeps_the_name_that_releases_gave_it() {
+    assert_eq!(folder(Path::new(""), "lsf", "Aa-1_.~/% é"), Path::new("lsf-Aa-1_.%7E%2F%25%20%C3%A9"));
+}
+
+#[test]
 fn failed_write_leaves_the_old_totals() {
     let folder = tempfile::tempdir().unwrap();
     let (store, _) = Store::open(folder.path(), "slurm", "a").unwrap();

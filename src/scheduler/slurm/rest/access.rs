@@ -6,6 +6,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::caller::User;
 use super::config::Hidden;
 use super::endpoint::USER;
@@ -103,11 +105,8 @@ impl Access {
 }
 
 fn is_operator(server: &Server, name: &str) -> Result<bool, SourceError> {
-    let escape = |byte: u8| match byte {
-        b'-' | b'_' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let users: Vec<User> = server.all(&USER, &|_| name.bytes().map(escape).collect())?;
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let users: Vec<User> = server.all(&USER, &|_| utf8_percent_encode(name, ESCAPED).to_string())?;
     // slurmdbd keeps names in lower case.
     Ok(users.iter().filter(|user| user.name.eq_ignore_ascii_case(name)).any(|user| {
         user.administrator_level.lists("Operator") || user.administrator_level.lists("Administrator")
