@@ -124,13 +124,14 @@ impl<T: Transport> Slurm<T> {
             let asked = if matter && config.has_database {
                 self.transport.limits(config, &mut builder)
             } else {
-                Ok(true)
+                Ok(())
             };
             match asked {
+                // What a capture lacks is unknown, but no gap of the site.
+                Err(SourceError::NotRecorded { .. }) => Ok(KnownLimits::default()),
                 Err(error) if had_limits => Err(error),
                 Err(error) => Ok(KnownLimits { limits: None, gap: Some(limits_gap("unreadable", &error)) }),
-                Ok(false) => Ok(KnownLimits::default()),
-                Ok(true) => {
+                Ok(()) => {
                     let limits = builder.finish();
                     let gap = (limits.partial)
                         .then(|| limits_gap("hidden", &hidden("other users' associations", "slurmdbd.conf")));

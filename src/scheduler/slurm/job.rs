@@ -18,7 +18,7 @@ use crate::scheduler::{BadRecord, Context, QueueSize, Taken};
 pub struct JobRow<'a> {
     /// For a task of an array, the array's.
     pub id: &'a str,
-    /// The task's own. Empty in an older capture.
+    /// The task's own. Empty where it is not known.
     pub raw_id: &'a str,
     /// One task, or a list such as `0-18:3%4`.
     pub array_tasks: &'a str,

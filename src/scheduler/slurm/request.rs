@@ -31,7 +31,7 @@ pub struct RequestRow<'a> {
     pub excluded_nodes: &'a str,
     /// A list with commas.
     pub reservation: &'a str,
-    /// `None` in a capture from before these were asked for.
+    /// `None` where they are not known.
     pub details: Option<RequestDetails<'a>>,
 }
 

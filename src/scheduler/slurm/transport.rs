@@ -50,10 +50,8 @@ pub trait Transport: Send + Sync + 'static {
     /// Every account that slurmdbd knows or knew.
     fn accounts(&self) -> Result<Vec<Name>, SourceError>;
 
-    /// Says whether it could ask, which it cannot of an older capture. Asked every ten minutes.
-    fn limits(&self, _config: &SlurmConfig, _builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
-        Ok(false)
-    }
+    /// Asked every ten minutes.
+    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError>;
 
     fn backlog(&self) -> Result<Backlog, SourceError>;
 

@@ -236,10 +236,7 @@ impl Transport for Rest {
         Ok(accounts.iter().map(|account| (*account.name).into()).collect())
     }
 
-    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
-        if !self.host.has_answer(endpoint::QOS.name, |_| true) {
-            return Ok(false);
-        }
+    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
         // One limit can lift another, so a record that cannot be read spoils them all.
         let mut counts = RecordCounts::default();
         self.each(("QOS", &endpoint::QOS), &no_tail, &mut counts, |qos: limits::Qos| qos.give(builder))?;
@@ -253,7 +250,7 @@ impl Transport for Rest {
                 give,
             )?;
         }
-        counts.examples.first().map_or(Ok(true), |example| Err(server::unreadable(&endpoint::QOS, example)))
+        counts.examples.first().map_or(Ok(()), |example| Err(server::unreadable(&endpoint::QOS, example)))
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {

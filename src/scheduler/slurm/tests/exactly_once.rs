@@ -10,6 +10,7 @@ use crate::ledger::usage::{Moment, Usage};
 use crate::model::Name;
 use crate::scheduler::slurm::client::Slurm;
 use crate::scheduler::slurm::config::SlurmConfig;
+use crate::scheduler::slurm::limits::LimitsBuilder;
 use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::transport::*;
 use crate::scheduler::{Context, History, Position, RecordCounts};
@@ -80,6 +81,10 @@ impl Transport for Shared {
 
     fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
         Ok(DatabaseConfig { hides_runs: self.lock().unwrap().hidden, ..DatabaseConfig::default() })
+    }
+
+    fn limits(&self, _: &SlurmConfig, _: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
+        Ok(())
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {

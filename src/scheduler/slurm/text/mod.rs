@@ -128,10 +128,7 @@ impl Transport for Commands {
         Ok(queries::ACCOUNTS.text(&self.host, &[])?.lines().map(Name::from).collect())
     }
 
-    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<bool, SourceError> {
-        if !self.host.has_answer(queries::QOS.name, |_| true) {
-            return Ok(false);
-        }
+    fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
         let format = |fields: &[&str]| format!("Format={}", fields.join(","));
         queries::QOS
             .read(&self.host, &[&format(&limits::QOS_FIELDS)], |output| limits::qos(output, builder))?;
@@ -140,7 +137,7 @@ impl Transport for Commands {
             queries::ASSOCIATIONS
                 .read(&self.host, &[&args[0], &args[1]], |output| limits::associations(output, builder))?;
         }
-        Ok(true)
+        Ok(())
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
