@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use super::{ALWAYS, Period, overlap};
+use super::interval::{ALWAYS, Period, overlap};
 use crate::model::{GpuKind, JobSize, Name, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

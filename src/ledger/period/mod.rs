@@ -1,80 +1,21 @@
-//! GPU time within a period: by state, by who used it, and by who waited for it.
+//! GPU time within a past period: the three reports (`states`, `bill`, `waits`), and the `timeline` of `backfill`.
 
 mod bill;
-mod capacity;
-mod costs;
 mod grouping;
-mod pools;
-mod quantiles;
+mod interval;
+mod kind_matching;
 mod queue;
+mod states;
 mod steps;
-mod sweep;
 #[cfg(test)]
 pub mod tests;
 mod timeline;
-mod utilization;
 mod waits;
 
-use std::ops::Range;
-
-use jiff::Timestamp;
-
-pub use bill::{Bill, Charges};
-pub use capacity::Capacity;
-pub use costs::{Costs, Price};
+pub use bill::{Bill, Charges, Costs, Price};
 pub use grouping::{Grouping, Key, Unit};
+pub use interval::{ALWAYS, Activity, Period};
 pub use queue::QueueRuns;
-pub use sweep::{Times, Utilization};
+pub use states::{Capacity, Tally, Times, Utilization};
 pub use timeline::{Owner, Point, STEP, Timeline};
-pub use utilization::Tally;
 pub use waits::{WaitRow, WaitTable};
-
-use crate::model::{Reason, Run};
-
-/// Seconds since the epoch. The start belongs to it and the end does not, so that periods can be joined.
-pub type Period = Range<i64>;
-
-pub const ALWAYS: Period = i64::MIN..i64::MAX;
-
-fn overlap(a: &Period, b: &Period) -> Period {
-    a.start.max(b.start)..a.end.min(b.end)
-}
-
-fn length(period: &Period) -> u64 {
-    if period.is_empty() { 0 } else { period.end.abs_diff(period.start) }
-}
-
-fn between(start: Timestamp, end: Option<Timestamp>) -> Period {
-    start.as_second()..end.map_or(ALWAYS.end, Timestamp::as_second)
-}
-
-/// It is as long as the run's `seconds`, so that its parts add up to the record in `jobs`.
-fn held(run: &Run) -> Option<Period> {
-    let start = run.start?.as_second();
-    Some(start..start.saturating_add_unsigned(run.seconds))
-}
-
-/// While the job was eligible, unless something other than a lack of room is known to have kept it.
-fn waited(run: &Run) -> Option<Period> {
-    if run.continuation || matches!(run.wait_reason, Some(Reason::Limit | Reason::Unavailable)) {
-        return None;
-    }
-    // A job that never started and has no eligible time was held, or waited for another.
-    let eligible = run.eligible.or(run.start.and(run.submit))?;
-    Some(between(eligible, run.start.or(run.end)))
-}
-
-/// From the first moment at which a run waited or held devices, to the last that is recorded.
-#[derive(Debug, Default)]
-pub struct Activity(pub Option<Period>);
-
-impl Activity {
-    pub fn add(&mut self, run: &Run) {
-        let wait =
-            waited(run).map(|wait| wait.start..if wait.end == ALWAYS.end { wait.start } else { wait.end });
-        for part in held(run).into_iter().chain(wait) {
-            let so_far = self.0.get_or_insert(part.clone());
-            *so_far = so_far.start.min(part.start)..so_far.end.max(part.end);
-        }
-    }
-}

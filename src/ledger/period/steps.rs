@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::vec;
 
-use super::Period;
+use super::interval::Period;
 
 const FIRST_MERGE_AT: usize = 1 << 16;
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
+use super::interval::{Period, held, overlap};
+use super::states::{Capacity, Tally};
 use super::steps::{Series, Steps};
-use super::{Capacity, Period, Tally, held, overlap};
 use crate::ledger::usage::{AccountLabels, AccountLimits, Moment, Usage};
 use crate::model::{GpuCount, GpuKind, Name, Outcome, Run, ShareCount, ShareKind};
 

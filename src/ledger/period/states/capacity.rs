@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::pools::{Pools, is_alike};
-use super::steps::{Series, Steps};
-use super::{ALWAYS, Period, between};
-use crate::ledger::arithmetic::add;
-use crate::ledger::arithmetic::take;
+use super::pools::Pools;
+use crate::ledger::arithmetic::{add, take};
+use crate::ledger::period::interval::{ALWAYS, Period, between};
+use crate::ledger::period::kind_matching::is_alike;
+use crate::ledger::period::steps::{Series, Steps};
 use crate::model::{CapacityHistory, GpuCount, GpuKind, Inventory, Membership, Name, Outage};
 
 #[derive(Default)]

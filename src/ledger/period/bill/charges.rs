@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use super::costs::Costs;
-use super::grouping::Grouping;
-use super::{Period, held, length, overlap};
+use crate::ledger::period::grouping::Grouping;
+use crate::ledger::period::interval::{Period, held, length, overlap};
 use crate::model::{GpuKind, Name, Run, ShareKind};
 
 /// Each is a count times seconds. No two are of the same unit, so they are never added together.

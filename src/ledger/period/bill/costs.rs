@@ -6,9 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Period;
-use super::grouping::{Grouping, Key, Unit};
-use super::pools::is_alike;
+use crate::ledger::period::grouping::{Grouping, Key, Unit};
+use crate::ledger::period::interval::{Period, length};
+use crate::ledger::period::kind_matching::is_alike;
 use crate::model::{GpuKind, Name, Run};
 
 /// A price is in millionths of the currency for an hour, and is multiplied by seconds.
@@ -51,7 +51,7 @@ impl Costs {
         for part in self.months.parts(during.clone()) {
             let invoice = self.owed.entry((run.account.clone(), self.months.span(part.start).start));
             let owed = invoice.or_default().entry(row.to_vec()).or_default();
-            let amount = (u128::from(price) * u128::from(count)).saturating_mul(super::length(&part).into());
+            let amount = (u128::from(price) * u128::from(count)).saturating_mul(length(&part).into());
             *owed = owed.saturating_add(amount);
         }
     }

@@ -4,94 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::capacity::Capacity;
-use super::grouping::Grouping;
 use super::pools::Pools;
-use super::steps::{Series, Walk};
-use super::{ALWAYS, Period};
+use super::utilization::{Times, Utilization};
 use crate::ledger::arithmetic::take;
+use crate::ledger::period::grouping::Grouping;
+use crate::ledger::period::interval::{ALWAYS, Period};
+use crate::ledger::period::steps::{Series, Walk};
 use crate::model::GpuKind;
 
 /// By the row that they are shown in, and the pools that they may be in.
 pub(super) type Claims = BTreeMap<(GpuKind, Vec<usize>), Series>;
 /// By the pools that would do.
 pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
-
-/// Each is devices times seconds, and `None` where it is not known. Those that are known add up to `capacity`.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Times {
-    pub capacity: Option<u64>,
-    pub allocated: Option<u64>,
-    pub unavailable: Option<u64>,
-    pub powered_down: Option<u64>,
-    pub idle_wanted: Option<u64>,
-    pub idle: Option<u64>,
-    /// Of the time before the records begin, what no record accounts for.
-    pub unknown: Option<u64>,
-}
-
-impl Times {
-    /// For a figure of which no part is known, which must not pass for 0.
-    fn give_up(&mut self, figure: fn(&mut Self) -> &mut Option<u64>) {
-        let seconds = figure(self).take().unwrap_or(0);
-        self.unknown = self.unknown.map(|unknown| unknown.saturating_add(seconds));
-    }
-
-    /// The states that are known, by their words.
-    pub fn states(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        let all = [
-            ("allocated", self.allocated),
-            ("unavailable", self.unavailable),
-            ("powered_down", self.powered_down),
-            ("idle_wanted", self.idle_wanted),
-            ("idle", self.idle),
-        ];
-        all.into_iter().filter_map(|(word, seconds)| Some((word, seconds?)))
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Utilization {
-    pub rows: BTreeMap<GpuKind, Times>,
-    /// By row, what was allocated beyond the capacity, which has been raised to hold it.
-    pub excess: BTreeMap<GpuKind, u64>,
-    /// When the scheduler's record of its nodes begins, if that is after the period does.
-    pub recorded_since: Option<i64>,
-    /// Older events were purged, so the oldest known capacity stands for that time.
-    pub was_purged: bool,
-    /// Down time is not known before this, if that is after the period begins.
-    pub events_since: Option<i64>,
-    pub has_shares: bool,
-}
-
-impl Utilization {
-    pub fn whole_gpus(&self) -> Option<Times> {
-        self.total(|kind| kind.mig.is_none().then_some(1))
-    }
-
-    pub fn mig_slices(&self) -> Option<Times> {
-        self.total(|kind| kind.slices().filter(|_| !kind.has_unknown_size()).map(u64::from))
-    }
-
-    /// `None` if no row has a weight.
-    fn total(&self, weight: impl Fn(&GpuKind) -> Option<u64>) -> Option<Times> {
-        let mut rows = self.rows.iter().filter_map(|(kind, times)| Some((times, weight(kind)?))).peekable();
-        rows.peek()?;
-        let sum = |part: fn(&Times) -> Option<u64>| {
-            (rows.clone()).try_fold(0_u64, |sum, (times, weight)| {
-                Some(sum.saturating_add(part(times)?.saturating_mul(weight)))
-            })
-        };
-        Some(Times {
-            capacity: sum(|times| times.capacity),
-            allocated: sum(|times| times.allocated),
-            unavailable: sum(|times| times.unavailable),
-            powered_down: sum(|times| times.powered_down),
-            idle_wanted: sum(|times| times.idle_wanted),
-            idle: sum(|times| times.idle),
-            unknown: sum(|times| times.unknown),
-        })
-    }
-}
 
 /// Devices by state: a pool's count at one moment, or a row's sum over time.
 #[derive(Clone, Copy, Default)]
@@ -233,7 +157,7 @@ impl Sweep {
     }
 
     /// The time from where it stands.
-    pub(super) fn until(&mut self, end: i64) -> Utilization {
+    pub fn until(&mut self, end: i64) -> Utilization {
         let sums = self.sums_until(end);
         self.utilization(&sums, end)
     }

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::steps::{Series, Steps};
+use crate::ledger::period::kind_matching::{is_alike, same_size};
+use crate::ledger::period::steps::{Series, Steps};
 use crate::model::{GpuKind, Name};
 
 pub struct Pool {
@@ -87,14 +88,4 @@ impl Pools {
 
 fn is_nameless(kind: &GpuKind) -> bool {
     kind.has_unknown_type() || kind.gpu_type == GpuKind::UNTYPED
-}
-
-/// The same but for the letter case, or for a MIG profile that is only a size.
-pub fn is_alike(a: &GpuKind, b: &GpuKind) -> bool {
-    a.gpu_type.eq_ignore_ascii_case(&b.gpu_type) && same_size(a, b)
-}
-
-fn same_size(a: &GpuKind, b: &GpuKind) -> bool {
-    let vague = [a, b].iter().any(|kind| kind.mig.as_ref().is_some_and(|profile| profile.is_only_a_size()));
-    a.mig == b.mig || vague && a.slices() == b.slices()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::grouping::Grouping;
 use super::quantiles::Quantiles;
-use super::{ALWAYS, Period, length, overlap, waited};
+use crate::ledger::period::grouping::Grouping;
+use crate::ledger::period::interval::{ALWAYS, Period, length, overlap, waited};
 use crate::model::{GpuKind, Name, Run};
 
 /// Devices times seconds, of whole GPUs, of MIG instances, and of those that may have been either.

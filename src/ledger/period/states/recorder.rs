@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::capacity::Capacity;
-use super::steps::Series;
-use super::sweep::{Claims, Sweep, Utilization, Wants};
-use super::{Period, held, overlap, waited};
+use super::sweep::{Claims, Sweep, Wants};
+use super::utilization::Utilization;
+use crate::ledger::period::interval::{Period, held, overlap, waited};
+use crate::ledger::period::steps::Series;
 use crate::model::{GpuCount, GpuKind, Name, NodeCount, Outage, Run};
 
 pub struct Tally {

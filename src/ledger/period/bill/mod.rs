@@ -1,0 +1,7 @@
+//! Who used how much within a period, and what it costs.
+
+mod charges;
+mod costs;
+
+pub use charges::{Bill, Charges};
+pub use costs::{Costs, Price};

@@ -1,0 +1,13 @@
+//! When two spellings, as of a user and of accounting, name the same kind of device.
+
+use crate::model::GpuKind;
+
+/// The same but for the letter case, or for a MIG profile that is only a size.
+pub fn is_alike(a: &GpuKind, b: &GpuKind) -> bool {
+    a.gpu_type.eq_ignore_ascii_case(&b.gpu_type) && same_size(a, b)
+}
+
+pub fn same_size(a: &GpuKind, b: &GpuKind) -> bool {
+    let vague = [a, b].iter().any(|kind| kind.mig.as_ref().is_some_and(|profile| profile.is_only_a_size()));
+    a.mig == b.mig || vague && a.slices() == b.slices()
+}
