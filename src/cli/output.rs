@@ -12,7 +12,7 @@ pub enum Format {
     Csv,
 }
 
-/// Whether the reader, such as `head`, has simply had enough.
+/// Whether the error is only that the reader, such as `head`, has closed the pipe.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let csv_kind = || match cause.downcast_ref::<csv::Error>()?.kind() {
@@ -46,7 +46,7 @@ pub fn say(text: &str) {
     _ = writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(text));
 }
 
-/// Empty for what is not known.
+/// A cell's text, which is empty for an unknown value.
 pub fn shown(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

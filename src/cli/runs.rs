@@ -37,7 +37,7 @@ pub fn of_period<'a>(
     Ok(PeriodRuns::open(files(paths, flags, context), settings, bounds, counts_waits))
 }
 
-/// For the commands that list what one poll found.
+/// Fails if the poll rejected a record, so that a script notices an incomplete list.
 pub fn check_records(figures: &Figures) -> anyhow::Result<()> {
     anyhow::ensure!(
         figures.health.iter().all(|health| health.rejected_records == 0),

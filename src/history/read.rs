@@ -24,7 +24,7 @@ pub enum Origin<'a> {
     Scheduler(&'a Settings, Selection),
 }
 
-/// Is told how a reading goes, for the user's sake.
+/// Receives what the user should see during a reading.
 pub trait Reporter {
     /// A record or a file could not be read.
     fn problem(&mut self, problem: String);
@@ -48,7 +48,7 @@ impl Missing {
         Some(format!("The runs that ended before {time} are not known, as {cause}."))
     }
 
-    /// To be called after the output is written, so that a billing script gets the rest and still notices.
+    /// Fails if runs are missing. Call it after the output is written, so that a script gets the other runs too.
     pub fn into_result(self) -> anyhow::Result<()> {
         let bad = self.bad_records;
         ensure!(bad == 0, "the output is incomplete, as {bad} of the records or files could not be read");

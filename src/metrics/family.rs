@@ -5,7 +5,7 @@ use crate::ledger::usage::Waits;
 use crate::model::Subject;
 
 pub struct Family {
-    /// As it is scraped, so a counter's ends in `_total`.
+    /// The name as it is scraped, so a counter's ends in `_total`.
     pub name: &'static str,
     pub kind: Kind,
     pub labels: &'static [&'static str],

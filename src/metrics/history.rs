@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::family::{Kind, Value};
 use super::label::without_controls;
 use super::{Figures, counters};
-use crate::ledger::period::{Owner, Point};
+use crate::ledger::period::{AllocationLabel, Point};
 use crate::ledger::usage::WAIT_BUCKETS;
 
-/// Without it, Prometheus 3 would not treat `le` as it does in a scrape.
+/// Without this header, Prometheus 3 would not treat `le` as it does in a scrape.
 pub const HISTORY_HEADER: &str = "# TYPE hpc_gpu_job_wait_seconds histogram\n";
 
-/// Those that `--label` cannot have.
+/// The labels of the history's own series, which `--label` cannot set.
 pub const HISTORY_LABELS: [&str; 11] = [
     "account",
     "capacity_basis",
@@ -84,7 +84,7 @@ impl HistorySeries {
                 };
                 match value {
                     Value::Whole(count) => part("", None, count),
-                    // These are of time that the exporter watched.
+                    // Real values count time that the exporter watched, which accounting does not have.
                     Value::Real(_) => {}
                     Value::Waits(waits) => {
                         let mut so_far = 0;
@@ -110,11 +110,11 @@ impl HistorySeries {
             plain("hpc_gpu_history_device_seconds_total", &labels, &values, seconds, Kind::Counter);
             plain("hpc_gpu_history_devices", &labels, &values, devices, Kind::Gauge);
         }
-        for ((owner, name, kind), devices) in point.allocated.values() {
-            let (family, label) = match owner {
-                Owner::Account => ("hpc_gpu_account_allocated_devices", "account"),
-                Owner::User => ("hpc_gpu_user_allocated_devices", "user"),
-                Owner::Qos => ("hpc_gpu_qos_allocated_devices", "qos"),
+        for ((label, name, kind), devices) in point.allocated.values() {
+            let (family, label) = match label {
+                AllocationLabel::Account => ("hpc_gpu_account_allocated_devices", "account"),
+                AllocationLabel::User => ("hpc_gpu_user_allocated_devices", "user"),
+                AllocationLabel::Qos => ("hpc_gpu_qos_allocated_devices", "qos"),
             };
             let values = [name, &kind.gpu_type, kind.mig_profile()];
             plain(family, &[label, "gpu_type", "mig_profile"], &values, *devices, Kind::Gauge);

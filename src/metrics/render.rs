@@ -19,7 +19,7 @@ use crate::ledger::usage::WAIT_BUCKETS;
 const ENCODABLE: &str = "every value is encodable, and memory takes any text";
 
 pub struct Exposition {
-    /// They are nearly all of it, and read the same in both formats.
+    /// The gauges are nearly all of the text, and read the same in both formats.
     gauges: Registry,
     others: Registry,
     /// The families that were left out for having too many series.
@@ -27,7 +27,7 @@ pub struct Exposition {
 }
 
 impl Exposition {
-    /// Encodes the gauges once for both.
+    /// Writes both formats, and encodes the gauges only once.
     pub fn write(&self, classic: &mut impl fmt::Write, open_metrics: &mut impl fmt::Write) {
         text::encode_registry(&mut Both(classic, open_metrics), &self.gauges)
             .and_then(|()| prometheus_text::encode(classic, &self.others))

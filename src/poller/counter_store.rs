@@ -14,12 +14,12 @@ use crate::scheduler::Batch;
 use crate::source::{Background, SourceError};
 use crate::state::{StateError, Store, Totals};
 
-/// The default keeps them in memory.
+/// The default store keeps the counters only in memory.
 #[derive(Default)]
 pub struct CounterStore {
     store: Option<Arc<Store>>,
     pub working: Totals,
-    /// Since the last write began.
+    /// Runs have been counted since the last write began.
     has_new_runs: bool,
     has_warned_of_accounts: bool,
     pub saved: Saved,
@@ -27,7 +27,7 @@ pub struct CounterStore {
     writing: Option<Background<Result<Totals, StateError>>>,
 }
 
-/// What may be shown.
+/// The totals that have been saved, and so may be shown.
 #[derive(Default)]
 pub struct Saved {
     pub usage: Arc<Usage>,
@@ -142,7 +142,7 @@ impl CounterStore {
         self.working.usage.mark_shown(&self.saved.usage, now);
     }
 
-    /// With nothing held at 0, for a single poll.
+    /// The totals of a single poll, in which no series is held at 0.
     pub fn into_totals(mut self) -> Usage {
         self.working.usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
         self.working.usage

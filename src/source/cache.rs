@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Progress, SourceError, lock};
 
 const KEEP_FOR: Duration = Duration::from_secs(600);
-/// After a failed refresh. It doubles with each further one.
+/// The wait after a failed refresh. It doubles with each further failure.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(15);
 
 /// The poll that is under way, which the poller passes to every cache.
@@ -24,7 +24,7 @@ pub struct Cache<T> {
     poll: CurrentPoll,
     progress: Progress,
     entry: Mutex<Option<Entry<T>>>,
-    /// Apart from `entry`, whose lock is held for as long as a reading takes.
+    /// The last good value has its own lock, as that of `entry` is held throughout a reading.
     last_good: Mutex<Option<Arc<T>>>,
 }
 
@@ -41,7 +41,7 @@ impl<T> Cache<T> {
         Self { poll: Arc::clone(poll), progress, entry, last_good }
     }
 
-    /// Neither reads nor waits for a reading.
+    /// The last good value, without reading or waiting for a reading.
     pub fn last_good(&self) -> Option<Arc<T>> {
         lock(&self.last_good).clone()
     }

@@ -27,10 +27,10 @@ static GROUPS: Mutex<Option<Vec<Pid>>> = Mutex::new(Some(Vec::new()));
 
 /// What all the commands of a scheduler have in common.
 pub struct Environment {
-    /// Prefixes of variables that would change what they print.
+    /// Prefixes of the variables that would change what the commands print.
     pub unset: &'static [&'static str],
     pub set: &'static [(&'static str, &'static str)],
-    /// For a command that prints no data.
+    /// The remedy to name when a command prints no data.
     pub remedy: &'static str,
 }
 
@@ -46,9 +46,9 @@ pub struct Invocation<'a> {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
-    /// `None` if a signal ended it.
+    /// The exit status, or `None` if a signal ended the command.
     pub status: Option<i32>,
-    /// Only its beginning.
+    /// The beginning of standard error.
     pub stderr: String,
 }
 

@@ -27,7 +27,7 @@ pub enum SourceError {
     )]
     CutOff { what: String },
 
-    /// From a parser. `Query::read` adds what the command said.
+    /// A parser found no sign of records. `Query::read` adds what the command said.
     #[error("the answer has no data; check that the scheduler is up")]
     NoData,
 

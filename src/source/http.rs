@@ -18,21 +18,21 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::{Progress, SourceError, decode_text};
 
-/// It has no `Debug`, as it may hold a password.
+/// The client has no `Debug`, as it may hold a password.
 pub struct Client {
     agent: ureq::Agent,
-    /// Without the user and password, which are in `authorization`.
+    /// The URL without the user and password, which are in `authorization`.
     base_url: String,
     authorization: Option<String>,
     timeout: Duration,
 }
 
 pub struct Response<'a> {
-    /// Anything but a redirect. The body of a failure often says more than its status.
+    /// Any status but a redirect. The body of a failure often says more than its status.
     pub status: StatusCode,
     /// A failed read converts to the `SourceError` that says why.
     pub body: Box<dyn BufRead + 'a>,
-    /// For messages: without password or query.
+    /// The URL for messages, without password or query.
     pub url: String,
 }
 

@@ -15,7 +15,7 @@ pub struct Lines<R> {
 }
 
 pub struct Line<'a> {
-    /// Without the line's ending, be it LF or CRLF.
+    /// The line without its ending, be it LF or CRLF.
     pub bytes: &'a [u8],
     /// Counted from 1.
     pub number: u64,

@@ -23,7 +23,7 @@ pub use error::SourceError;
 pub use host::{Host, read_text};
 pub use lines::{Lines, MAX_LINE_BYTES, lossy};
 pub use query::{Empty, Query};
-pub use record_reader::{Record, RecordReader};
+pub use record_reader::{LogRecord, RecordReader};
 pub use text::{decode_stream, decode_text};
 pub use timeout::{Background, Progress, within};
 pub use timeout_file::TimeoutFile;

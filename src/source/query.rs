@@ -26,7 +26,7 @@ pub(crate) use queries;
 
 /// `A` is what the scheduler's anonymizers share.
 pub struct Query<A> {
-    /// What captures file the answer under, so it never changes.
+    /// The name of the answer in captures, so it must never change.
     pub name: &'static str,
     /// The program and its first arguments. Empty for what no command prints, such as a file.
     pub command: &'static str,
@@ -48,7 +48,7 @@ pub enum Empty {
     NoRecords,
     /// An overloaded master has been seen to answer with nothing, and exit status 0.
     Failure,
-    /// A failure, unless it says one of these. Then the stream and the exit status do not matter.
+    /// An empty answer is a failure unless the command prints one of these messages, with any exit status.
     Says(&'static [&'static str]),
 }
 
@@ -75,7 +75,7 @@ impl<A> Query<A> {
         self.command.split(' ').next().unwrap_or_default()
     }
 
-    /// Asks nothing.
+    /// Whether the command, or its recorded answer, exists. Runs nothing.
     pub fn can_be_asked(&self, host: &Host) -> bool {
         host.has_answer(self.name, |runner| runner.has_program(self.program()))
     }
@@ -116,7 +116,7 @@ impl<A> Query<A> {
         }
     }
 
-    /// For short answers.
+    /// The whole answer as text, for short answers.
     pub fn text(&self, host: &Host, args: &[&str]) -> Result<String, SourceError> {
         self.read(host, args, |output| read_text(output, self.program()))
     }

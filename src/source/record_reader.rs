@@ -7,19 +7,19 @@ use super::{MAX_LINE_BYTES, Progress, SourceError};
 
 /// A line that is neither blank nor a comment.
 #[derive(Default)]
-pub struct Record {
+pub struct LogRecord {
     /// Saved cursors hold a digest of these bytes, so the way in which a line is trimmed must not change.
     pub bytes: Vec<u8>,
-    /// In the decompressed text.
+    /// Where the line begins in the decompressed text.
     pub offset: u64,
-    /// Counted from 1. Unknown if the reading began in the middle of the file.
+    /// The line's number, from 1. Unknown if the reading began in the middle of the file.
     pub line: Option<u64>,
     pub has_zeros: bool,
     /// `bytes` has only the beginning of the line.
     is_too_long: bool,
 }
 
-impl Record {
+impl LogRecord {
     /// The line, or the reason why no parser may see it.
     pub fn content(&self) -> Result<&[u8], String> {
         match self.is_too_long {
@@ -55,7 +55,7 @@ impl<R: BufRead> RecordReader<R> {
     }
 
     /// Puts the next record into `record`, whose buffer is used again. Gives false at the end.
-    pub fn read(&mut self, record: &mut Record) -> io::Result<bool> {
+    pub fn read(&mut self, record: &mut LogRecord) -> io::Result<bool> {
         while !self.is_cut_off {
             Progress::note();
             let (offset, bytes) = (self.offset, &mut record.bytes);
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn records_have_their_offsets_and_lines_and_lose_their_padding() {
         let mut reader = RecordReader::new(&b"\xef\xbb\xbfa\r\n# b\n\n\0\0c\xff\nd"[..], 100);
-        let (mut record, mut seen) = (Record::default(), Vec::new());
+        let (mut record, mut seen) = (LogRecord::default(), Vec::new());
         while reader.read(&mut record).unwrap() {
             let flags = (record.has_zeros, reader.is_cut_off());
             seen.push((record.bytes.clone(), record.offset, record.line.unwrap(), flags));
@@ -138,7 +138,7 @@ mod tests {
     fn endless_line_ends_the_reading() {
         for filler in [b'x', 0] {
             let mut reader = RecordReader::new(io::BufReader::new(io::repeat(filler)), 100_000);
-            let error = reader.read(&mut Record::default()).unwrap_err().to_string();
+            let error = reader.read(&mut LogRecord::default()).unwrap_err().to_string();
             assert!(error.contains("line 1 has no end within 100000 bytes"), "{error}");
         }
     }

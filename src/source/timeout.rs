@@ -28,7 +28,7 @@ impl Progress {
         Self(Arc::new(Mutex::new((start, None))))
     }
 
-    /// Of the work that this thread is doing.
+    /// Notes that the work of this thread has got ahead.
     pub fn note() {
         CURRENT.with_borrow(|current| *lock(&current.0) = (Instant::now(), None));
     }

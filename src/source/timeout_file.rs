@@ -29,7 +29,7 @@ impl TimeoutFile {
     }
 }
 
-/// Each read takes a thread, so the buffer should be large.
+/// Each read starts a thread, so the caller's buffer should be large.
 impl Read for TimeoutFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (file, mut chunk) = (Arc::clone(&self.file), vec![0; buffer.len()]);

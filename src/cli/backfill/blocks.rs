@@ -18,9 +18,9 @@ pub const BLOCK_HOURS: i64 = 486;
 
 pub struct Blocks<'a> {
     folder: &'a Path,
-    /// That of the present step, and that of the one before.
+    /// The files of the present step and of the one before, by the start of their blocks.
     open: BTreeMap<i64, BufWriter<File>>,
-    /// The two steps, each with the end of its lines.
+    /// The last two steps: the time of each, and the text that ends its lines.
     previous: Option<(i64, String)>,
     present: Option<(i64, String)>,
     counters: HashSet<String>,

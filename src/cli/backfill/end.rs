@@ -13,7 +13,7 @@ use crate::state::Store;
 /// Prometheus keeps up to this much in memory. A block that reaches into it makes it drop other series' samples.
 pub const HEAD: SignedDuration = SignedDuration::from_hours(3);
 
-/// That of the packaged service, which is not the one that an administrator's shell has.
+/// The state directory of the packaged service. An administrator's shell has another default.
 const SERVICE_STATE_DIR: &str = "/var/lib/hpc-gpu-exporter";
 
 pub fn choose(

@@ -132,7 +132,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
         );
     }
 
-    // Time of which the records say nothing would pass for time in which nothing ran.
+    // The history leaves out time without records, which would look like time without jobs.
     unread.missing.note(now.time_zone()).inspect(|note| say(note));
     let horizon = unread.missing.horizon.take().map_or(ALWAYS.start, |horizon| horizon.time.as_second());
     let known = activity.0.unwrap_or(ALWAYS.end..ALWAYS.end);

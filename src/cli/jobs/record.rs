@@ -79,7 +79,7 @@ impl<'a> From<&'a Run> for Record<'a> {
     }
 }
 
-/// What `--running` adds.
+/// A run with the fields that `--running` adds.
 #[derive(Serialize)]
 pub struct RunningRecord<'a> {
     #[serde(flatten)]

@@ -34,7 +34,7 @@ pub fn count(text: &str) -> Result<ForType, &'static str> {
     })
 }
 
-/// In millionths, as a binary fraction would not add up to the cent.
+/// Reads `a100=1.50` in millionths, as a binary fraction would not add up to the cent.
 pub fn price(text: &str) -> Result<ForType, &'static str> {
     let read = || {
         let (gpu_type, price) = text.rsplit_once('=').filter(|(gpu_type, _)| !gpu_type.trim().is_empty())?;

@@ -5,10 +5,10 @@ use serde_json::Value;
 const BAR_CELLS: usize = 8;
 
 pub struct Extra {
-    /// Its field in JSON, or its object and its field in that. CSV joins the two with `_`.
+    /// The figure's path in JSON, such as `["wait_seconds", "p90"]`. CSV joins the parts with `_`.
     pub path: &'static [&'static str],
     pub heading: &'static str,
-    /// As for a `Measure`.
+    /// The column's rank in a table, as in `Measure`.
     pub place: Option<u8>,
 }
 
@@ -48,7 +48,7 @@ impl Figure {
     }
 }
 
-/// For a share from 0 to 1, in eighths of a cell.
+/// Draws a share from 0 to 1, in eighths of a cell.
 pub fn bar(share: f64) -> String {
     let eighths = ((share * (8 * BAR_CELLS) as f64).ceil() as usize).min(8 * BAR_CELLS);
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]

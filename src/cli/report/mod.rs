@@ -19,7 +19,7 @@ use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, demo, rows, table};
 use crate::history::{self, Bounds, OwnerFilter};
-use crate::ledger::period::{ALWAYS, Activity, Bill, Costs, Grouping, Key, Tally, Unit, WaitTable};
+use crate::ledger::period::{ALWAYS, Activity, Bill, Costs, Grouping, Key, StateRecorder, Unit, WaitTable};
 use crate::model::Run;
 use by_type::ForType;
 pub use sheet::local_time;
@@ -170,11 +170,11 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
             &by_type::declared(&args.capacity, &context.type_names),
             now.timestamp(),
         );
-        let mut tally = Tally::new(bounds.or(&ALWAYS), capacity);
-        let (period, unread) = read(&mut |run| tally.add(run))?;
+        let mut recorder = StateRecorder::new(bounds.or(&ALWAYS), capacity);
+        let (period, unread) = read(&mut |run| recorder.add(run))?;
         let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
         let sweep =
-            tally.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
+            recorder.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
         (sheets::states(&sweep.by_time(&period, &grouping), &basis, &period, &grouping), unread)
     } else if args.waits {
         let mut table = WaitTable::new(bounds.or(&ALWAYS), grouping);

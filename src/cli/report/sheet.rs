@@ -15,14 +15,15 @@ use crate::ledger::period::Period;
 use crate::model::GpuKind;
 use crate::view::Item;
 
-/// A table whose largest figure is below the first is in minutes, and from the second on in whole hours.
+/// A table is in minutes if its largest figure is below this many hours.
 const FEWEST_HOURS: u64 = 2;
+/// A table has no decimals if its largest figure reaches this many hours.
 const MOST_HOURS_WITH_DECIMALS: u64 = 10_000;
 
 pub struct Measure {
     pub field: &'static str,
     pub heading: &'static str,
-    /// Where tables show it, if they do. JSON and CSV always have the same fields.
+    /// The column's rank in a table, or `None` to leave it out. JSON and CSV always have every measure.
     pub place: Option<u8>,
 }
 
@@ -37,14 +38,14 @@ pub enum FigureColumn {
 
 #[derive(Default)]
 pub struct Line {
-    /// What a table calls it.
+    /// The first cells of the line in a table.
     pub labels: Vec<String>,
     /// The value of each of the sheet's `fields`; empty for none.
     pub names: Vec<String>,
-    /// For each measure.
+    /// The time of each of the sheet's measures.
     pub seconds: Vec<Option<u64>>,
     pub extras: Vec<Option<Figure>>,
-    /// The longest bar is for the largest of these, or for 1.
+    /// The value that the line's bar shows. A full bar is the largest value of the sheet, and at least 1.
     pub bar: Option<f64>,
 }
 
@@ -62,7 +63,7 @@ pub struct Sheet {
     /// Whether the first measure is the whole of which the others are parts.
     pub has_percentages: bool,
     pub capacity_basis: Option<&'static str>,
-    /// Records are missing before this, if that is after the period begins.
+    /// The time before which records are missing, if that is within the period.
     pub known_since: Option<i64>,
     pub rows: Vec<Line>,
     pub totals: Vec<Line>,
@@ -83,7 +84,7 @@ pub fn local_time(second: i64, zone: &TimeZone) -> String {
 }
 
 impl Line {
-    /// With six decimals, the seconds can be had back.
+    /// Hours have six decimals, from which the exact seconds can be computed.
     fn hours(&self, measure: usize) -> Option<f64> {
         Some((self.seconds[measure]? as f64 / 3600.0 * 1e6).round() / 1e6)
     }

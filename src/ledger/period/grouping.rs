@@ -26,7 +26,7 @@ pub enum Key {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Month,
-    /// ISO 8601's, from Monday.
+    /// An ISO 8601 week, which begins on Monday.
     Week,
     Day,
 }

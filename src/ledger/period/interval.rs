@@ -23,13 +23,13 @@ pub fn between(start: Timestamp, end: Option<Timestamp>) -> Period {
     start.as_second()..end.map_or(ALWAYS.end, Timestamp::as_second)
 }
 
-/// It is as long as the run's `seconds`, so that its parts add up to the record in `jobs`.
+/// When the run held its devices. The length is the run's `seconds`, so that reports agree with `jobs`.
 pub fn held(run: &Run) -> Option<Period> {
     let start = run.start?.as_second();
     Some(start..start.saturating_add_unsigned(run.seconds))
 }
 
-/// While the job was eligible, unless something other than a lack of room is known to have kept it.
+/// When the job was eligible and waited. `None` if something other than a lack of room is known to have kept it.
 pub fn waited(run: &Run) -> Option<Period> {
     if run.continuation || matches!(run.wait_reason, Some(Reason::Limit | Reason::Unavailable)) {
         return None;

@@ -2,7 +2,7 @@
 
 use crate::model::GpuKind;
 
-/// The same but for the letter case, or for a MIG profile that is only a size.
+/// Whether two kinds differ only in letter case, or in that one MIG profile is only a size.
 pub fn is_alike(a: &GpuKind, b: &GpuKind) -> bool {
     a.gpu_type.eq_ignore_ascii_case(&b.gpu_type) && same_size(a, b)
 }

@@ -16,6 +16,6 @@ pub use bill::{Bill, Charges, Costs, Price};
 pub use grouping::{Grouping, Key, Unit};
 pub use interval::{ALWAYS, Activity, Period};
 pub use queue::QueueRuns;
-pub use states::{Capacity, Tally, Times, Utilization};
-pub use timeline::{Owner, Point, STEP, Timeline};
+pub use states::{Capacity, StateRecorder, Times, Utilization};
+pub use timeline::{AllocationLabel, Point, STEP, Timeline};
 pub use waits::{WaitRow, WaitTable};

@@ -7,10 +7,10 @@ use super::interval::Period;
 
 const FIRST_MERGE_AT: usize = 1 << 16;
 
-/// One of the counts.
+/// The number that identifies a count.
 pub type Series = usize;
 
-/// Small, since a month of a busy cluster has millions.
+/// A change is kept small, since a month of a busy cluster has millions.
 #[derive(Clone, Copy)]
 struct Change {
     time: u32,

@@ -79,9 +79,9 @@ fn two_nodes() -> Inventory {
 }
 
 pub fn utilization(capacity: Capacity, runs: &[Run], period: Period) -> Utilization {
-    let mut tally = Tally::new(period.clone(), capacity);
-    runs.iter().for_each(|run| tally.add(run));
-    tally.finish(&period, None).until(period.end)
+    let mut recorder = StateRecorder::new(period.clone(), capacity);
+    runs.iter().for_each(|run| recorder.add(run));
+    recorder.finish(&period, None).until(period.end)
 }
 
 /// Capacity, allocated, unavailable, powered down, idle wanted and idle, with -1 for unknown.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::interval::{Period, held, overlap};
-use super::states::{Capacity, Tally};
+use super::states::{Capacity, StateRecorder};
 use super::steps::{Series, Steps};
 use crate::ledger::usage::{AccountLabels, AccountLimits, Moment, Usage};
 use crate::model::{GpuCount, GpuKind, Name, Outcome, Run, ShareCount, ShareKind};
@@ -18,31 +18,31 @@ use crate::model::{GpuCount, GpuKind, Name, Outcome, Run, ShareCount, ShareKind}
 pub const STEP: i64 = 300;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Owner {
+pub enum AllocationLabel {
     Account,
     User,
     Qos,
 }
 
-pub type Holder = (Owner, Name, GpuKind);
+pub type AllocationKey = (AllocationLabel, Name, GpuKind);
 
 /// The figures at one moment.
 #[derive(Default)]
 pub struct Point {
     pub time: i64,
-    /// Of the runs that ended before it.
+    /// The counters of the runs that ended before `time`.
     pub usage: Arc<Usage>,
     /// By kind and state: the seconds so far, and the devices now.
     pub states: BTreeMap<(GpuKind, &'static str), (u64, u64)>,
-    /// A holder is 0 at the step after its last run, and then goes.
-    pub allocated: BTreeMap<Series, (Holder, u64)>,
+    /// A series is 0 at the step after its last run, and then goes.
+    pub allocated: BTreeMap<Series, (AllocationKey, u64)>,
     /// False in the last five minutes, where a gauge would linger and be added to the first live one.
     pub has_gauges: bool,
 }
 
-/// What many runs have in common.
+/// The fields of a finished run that many runs share, kept once to save memory.
 #[derive(PartialEq, Eq, Hash)]
-struct Shape {
+struct CommonFields {
     account: Name,
     user: Name,
     partition: Name,
@@ -52,28 +52,28 @@ struct Shape {
     has_started: bool,
 }
 
-/// Small, since runs do not come in the order of their ends, and so all of them have to be kept.
+/// A finished run, kept small. Runs do not come in the order of their ends, so all of them have to be kept.
 struct Finished {
-    shape: Rc<Shape>,
+    common: Rc<CommonFields>,
     end: i64,
     seconds: u64,
     wait: Option<u32>,
 }
 
 impl Finished {
-    /// With only what the counters take from it.
+    /// A run with only the fields that the counters use.
     fn to_run(&self) -> Run {
-        let shape = &*self.shape;
+        let common = &*self.common;
         Run {
-            account: shape.account.clone(),
-            user: shape.user.clone(),
-            partition: shape.partition.clone(),
-            outcome: shape.outcome,
+            account: common.account.clone(),
+            user: common.user.clone(),
+            partition: common.partition.clone(),
+            outcome: common.outcome,
             eligible: self.wait.and_then(|wait| Timestamp::from_second(-i64::from(wait)).ok()),
-            start: shape.has_started.then_some(Timestamp::UNIX_EPOCH),
+            start: common.has_started.then_some(Timestamp::UNIX_EPOCH),
             seconds: self.seconds,
-            gpus: shape.gpus.iter().cloned().map(|(kind, count)| GpuCount { kind, count }).collect(),
-            shares: shape.shares.map(|kind| ShareCount { kind, count: 1 }).into_iter().collect(),
+            gpus: common.gpus.iter().cloned().map(|(kind, count)| GpuCount { kind, count }).collect(),
+            shares: common.shares.map(|kind| ShareCount { kind, count: 1 }).into_iter().collect(),
             ..Run::default()
         }
     }
@@ -82,10 +82,10 @@ impl Finished {
 pub struct Timeline {
     period: Period,
     by_user: bool,
-    tally: Tally,
-    shapes: HashSet<Rc<Shape>>,
+    recorder: StateRecorder,
+    common_fields: HashSet<Rc<CommonFields>>,
     finished: Vec<Finished>,
-    holders: HashMap<Holder, Series>,
+    series_by_key: HashMap<AllocationKey, Series>,
     allocated: Steps,
     /// The label of each account, once `label_accounts` has decided them.
     labels: HashMap<Name, Name>,
@@ -99,12 +99,12 @@ impl Timeline {
     /// `period` may be narrowed in `replay`.
     pub fn new(period: Period, capacity: Capacity, by_user: bool) -> Self {
         Self {
-            tally: Tally::new(period.clone(), capacity),
+            recorder: StateRecorder::new(period.clone(), capacity),
             period,
             by_user,
-            shapes: HashSet::default(),
+            common_fields: HashSet::default(),
             finished: Vec::new(),
-            holders: HashMap::default(),
+            series_by_key: HashMap::default(),
             allocated: Steps::default(),
             labels: HashMap::default(),
         }
@@ -114,17 +114,22 @@ impl Timeline {
         if !run.uses_gpus() {
             return;
         }
-        self.tally.add(run);
+        self.recorder.add(run);
         let user = Some(&run.user).filter(|_| self.by_user);
         if let Some(held) = held(run).map(|held| overlap(&held, &self.period)) {
-            // Moved to the steps, the changes of one holder merge, and a run between two steps takes no room.
+            // Times are rounded up to steps, so that changes merge and a run between two steps takes no memory.
             let sampled = next_step(held.start)..next_step(held.end);
-            let owners =
-                [(Owner::Account, Some(&run.account)), (Owner::User, user), (Owner::Qos, run.qos.as_ref())];
-            for (owner, name) in owners.into_iter().filter_map(|(owner, name)| Some((owner, name?))) {
+            let names = [
+                (AllocationLabel::Account, Some(&run.account)),
+                (AllocationLabel::User, user),
+                (AllocationLabel::Qos, run.qos.as_ref()),
+            ];
+            for (label_kind, name) in
+                names.into_iter().filter_map(|(label_kind, name)| Some((label_kind, name?)))
+            {
                 for gpus in &run.gpus {
-                    let holder = self.holders.entry((owner, name.clone(), gpus.kind.clone()));
-                    let series = *holder.or_insert_with(|| self.allocated.new_series());
+                    let key = self.series_by_key.entry((label_kind, name.clone(), gpus.kind.clone()));
+                    let series = *key.or_insert_with(|| self.allocated.new_series());
                     self.allocated.raise(series, &sampled, gpus.count);
                 }
             }
@@ -133,7 +138,7 @@ impl Timeline {
         else {
             return;
         };
-        let shape = Rc::new(Shape {
+        let common = Rc::new(CommonFields {
             account: run.account.clone(),
             user: user.cloned().unwrap_or_default(),
             partition: run.partition.clone(),
@@ -142,10 +147,10 @@ impl Timeline {
             shares: run.shares.first().map(|shares| shares.kind),
             has_started: run.start.is_some(),
         });
-        let shape = self.shapes.get(&shape).cloned().unwrap_or(shape);
-        self.shapes.insert(Rc::clone(&shape));
+        let common = self.common_fields.get(&common).cloned().unwrap_or(common);
+        self.common_fields.insert(Rc::clone(&common));
         let wait = run.wait_seconds().map(|wait| wait.try_into().unwrap_or(u32::MAX));
-        self.finished.push(Finished { shape, end, seconds: run.seconds, wait });
+        self.finished.push(Finished { common, end, seconds: run.seconds, wait });
     }
 
     /// Labels the accounts as the exporter would have: `check` replaces those that users made up, and the rest
@@ -156,7 +161,8 @@ impl Timeline {
         check: impl FnOnce(&mut [Run]) -> Result<(), E>,
     ) -> Result<AccountLabels, E> {
         // Only the account of a run that held devices is in any label.
-        let holding = self.holders.keys().filter(|(owner, ..)| *owner == Owner::Account);
+        let holding =
+            self.series_by_key.keys().filter(|(label_kind, ..)| *label_kind == AllocationLabel::Account);
         let accounts = BTreeSet::from_iter(holding.map(|(_, account, _)| account));
         let mut runs = Vec::from_iter(
             accounts.iter().map(|&account| Run { account: account.clone(), ..Run::default() }),
@@ -167,9 +173,9 @@ impl Timeline {
         let (mut usage, mut seen) = (Usage::default(), HashSet::default());
         let mut labels = AccountLabels::new(limits, &usage);
         self.finished.sort_by_key(|run| run.end);
-        // Only the first run of a shape can add an account or a series.
-        for finished in self.finished.iter().filter(|run| seen.insert(Rc::as_ptr(&run.shape))) {
-            let Some(account) = checked.get(&finished.shape.account) else { continue };
+        // Of the runs that share their common fields, only the first can add an account or a series.
+        for finished in self.finished.iter().filter(|run| seen.insert(Rc::as_ptr(&run.common))) {
+            let Some(account) = checked.get(&finished.common.account) else { continue };
             let mut run = Run { account: account.clone(), ..finished.to_run() };
             labels.label_run(&mut run, &usage);
             usage.add_run(&run, false);
@@ -190,15 +196,15 @@ impl Timeline {
         self.finished.sort_unstable_by_key(|run| run.end);
         let mut finished = self.finished.iter().skip_while(|run| run.end < period.start).peekable();
         let label = |account: &Name| self.labels.get(account).unwrap_or(account).clone();
-        let holders = join_by_label(self.holders, &mut self.allocated, label);
+        let keys = join_by_label(self.series_by_key, &mut self.allocated, label);
         let mut allocated = self.allocated.walk_from(period.start);
-        let mut sweep = self.tally.finish(period, None);
+        let mut sweep = self.recorder.finish(period, None);
 
         let mut point = Point { time: period.start, ..Point::default() };
         loop {
             let (time, usage) = (point.time, Arc::make_mut(&mut point.usage));
             while let Some(run) = finished.next_if(|run| run.end < time) {
-                usage.add_run(&Run { account: label(&run.shape.account), ..run.to_run() }, self.by_user);
+                usage.add_run(&Run { account: label(&run.common.account), ..run.to_run() }, self.by_user);
             }
             usage.release(Moment { uptime: Duration::ZERO, scrapes: 0 }, Duration::ZERO);
 
@@ -206,7 +212,7 @@ impl Timeline {
             let mut changed = |series, count| {
                 // A run that was over before the period leaves nothing to set to 0.
                 if count > 0 || time > period.start {
-                    point.allocated.insert(series, (holders[&series].clone(), count));
+                    point.allocated.insert(series, (keys[&series].clone(), count));
                 } else {
                     point.allocated.remove(&series);
                 }
@@ -237,19 +243,19 @@ impl Timeline {
     }
 }
 
-/// Joins the series of the accounts that share a label, and gives the holder of each series that is left.
+/// Joins the series of the accounts that share a label, and gives the key of each series that is left.
 fn join_by_label(
-    holders: HashMap<Holder, Series>,
+    series_by_key: HashMap<AllocationKey, Series>,
     allocated: &mut Steps,
     label: impl Fn(&Name) -> Name,
-) -> HashMap<Series, Holder> {
-    let mut holders = Vec::from_iter(holders);
-    holders.sort_unstable_by_key(|&(_, series)| series);
+) -> HashMap<Series, AllocationKey> {
+    let mut keys = Vec::from_iter(series_by_key);
+    keys.sort_unstable_by_key(|&(_, series)| series);
     let mut joined = HashMap::default();
-    let numbers = holders.into_iter().map(|((owner, name, kind), series)| {
-        let name = if owner == Owner::Account { label(&name) } else { name };
-        *joined.entry((owner, name, kind)).or_insert(series)
+    let numbers = keys.into_iter().map(|((label_kind, name, kind), series)| {
+        let name = if label_kind == AllocationLabel::Account { label(&name) } else { name };
+        *joined.entry((label_kind, name, kind)).or_insert(series)
     });
     allocated.renumber(&Vec::from_iter(numbers));
-    joined.into_iter().map(|(holder, series)| (series, holder)).collect()
+    joined.into_iter().map(|(key, series)| (series, key)).collect()
 }

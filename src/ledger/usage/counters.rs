@@ -22,7 +22,7 @@ pub struct Moment {
 struct Series<V> {
     total: V,
     released: bool,
-    /// When it was last added to, in seconds since 1970. `None` until `forget` next runs.
+    /// When the series was last added to, in seconds since 1970. `None` until `forget` next runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     updated: Option<i64>,
     /// Not saved: after a restart nobody knows whether the 0 was scraped, so the wait begins again.

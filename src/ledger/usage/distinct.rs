@@ -9,9 +9,9 @@ use crate::model::{Name, Run};
 
 #[derive(Default)]
 pub struct DistinctRuns {
-    /// A hash of the job, the start, and a hash of what every kind of file has of it: 20 MB for a million.
+    /// For each run, a hash of its job, its start, and a hash of the fields that all formats have: 20 MB a million.
     seen: BTreeSet<[u32; 3]>,
-    /// They wait for the last file, which may show more of them.
+    /// Unfinished runs wait for the last file, which may show a later state of them.
     unfinished: BTreeMap<(Name, Option<u32>), Run>,
     pub dropped: u64,
 }

@@ -18,7 +18,7 @@ pub const WAIT_BUCKETS: [u64; 12] =
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Waits {
-    /// Not cumulative. The last is for waits beyond every bound.
+    /// The runs in each bucket, not cumulative. The last bucket is for waits beyond every bound.
     pub runs: [u64; WAIT_BUCKETS.len() + 1],
     pub seconds: u64,
 }
@@ -29,11 +29,11 @@ pub struct Usage {
     pub idle_wanted_milliseconds: Counters<(GpuKind, State), u64>,
     #[serde(default)]
     pub idle_wanted_cause_milliseconds: Counters<(GpuKind, Cause), u64>,
-    /// By account and partition.
+    /// Device time by account, partition and kind.
     pub account_seconds: Counters<(Name, Name, GpuKind), u64>,
-    /// By user and partition.
+    /// Device time by user, partition and kind.
     pub user_seconds: Counters<(Name, Name, GpuKind), u64>,
-    /// The rest are by partition.
+    /// The `Name` in this key and the next two is the partition.
     pub outcome_seconds: Counters<(Name, GpuKind, Outcome), u64>,
     pub finished_jobs: Counters<(Name, Outcome), u64>,
     pub waits: Counters<(Name, GpuKind), Waits>,

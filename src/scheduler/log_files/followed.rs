@@ -15,7 +15,7 @@ use crate::scheduler::{
 use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_times, oldest_first};
 use crate::source::{Host, SourceError, lock, within};
 
-/// What a capture files the end of the log under.
+/// The name of the answer in which a capture keeps the end of the log.
 pub const QUERY: &str = "accounting-log";
 
 /// How far the clock of a file server may be behind that of the scheduler.
@@ -32,10 +32,10 @@ pub trait AccountingLog: Send + Sync {
         Ok(())
     }
 
-    /// Several where a setting decides which is written.
+    /// The log's path, or several if a setting of the scheduler decides which is written.
     fn paths(&self) -> Result<Vec<PathBuf>, SourceError>;
 
-    /// Every batch and file gets a new one, which sees neither blank lines nor those that begin with `#`.
+    /// Each batch and file gets a new parser, which sees neither blank lines nor those that begin with `#`.
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError>;
 }
 
@@ -132,7 +132,7 @@ impl<L: AccountingLog> History for L {
     }
 }
 
-/// For a message.
+/// The log's name for a message.
 fn name(paths: &[PathBuf]) -> String {
     paths.last().map_or_else(String::new, |path| path.display().to_string())
 }
@@ -144,7 +144,7 @@ fn last_written(log: &Path) -> Option<SystemTime> {
     files.filter_map(|path| path.metadata().ok().filter(|file| file.len() > 0)?.modified().ok()).max()
 }
 
-/// The one that is being written, or else the last.
+/// The log that is being written, or else the last of `paths`.
 fn written(mut paths: Vec<PathBuf>) -> PathBuf {
     if paths.len() > 1 {
         paths.sort_by_cached_key(|log| last_written(log));
@@ -152,7 +152,7 @@ fn written(mut paths: Vec<PathBuf>) -> PathBuf {
     paths.pop().unwrap_or_default()
 }
 
-/// Oldest first. If the oldest archive is among them, also when that begins, as older ones may have been deleted.
+/// The files to read, oldest first. If they include the oldest archive, also its first time: earlier runs may be lost.
 fn files_since(
     mut logs: Vec<PathBuf>,
     since: Option<Timestamp>,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{Record, RecordReader, SourceError, TimeoutFile, decode_stream, gzip, within};
+use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, decode_stream, gzip, within};
 
 /// A file that shows no known record among this many is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
@@ -85,7 +85,7 @@ fn read_stream(
     let plain: Box<dyn Read + '_> = if is_gzipped { Box::new(gzip::decompress(raw)) } else { Box::new(raw) };
     let text = BufReader::with_capacity(1 << 16, decode_stream(plain));
     let mut reader = RecordReader::new(text, progress.total.max(MAX_SKIPPED_BYTES));
-    let mut record = Record::default();
+    let mut record = LogRecord::default();
     let mut parser = None;
     let mut unrecognised = Vec::new();
     let mut runs = Vec::new();

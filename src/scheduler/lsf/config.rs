@@ -99,7 +99,7 @@ impl LsfConfig {
         self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.host, &[])?)))
     }
 
-    /// The nodes can do without it, so its problems are reported and fail nothing.
+    /// The nodes can do without the layout, so its problems are reported and fail nothing.
     pub fn layout(&self, hosts_are_new: bool, counts: &mut RecordCounts) -> Arc<Layout> {
         let fresh = hosts_are_new.then(|| self.layout.refresh(|| self.read_layout(counts)).ok()).flatten();
         fresh.map_or_else(|| self.layout.get(|| self.read_layout(counts)), Ok).unwrap_or_else(|cause| {

@@ -19,7 +19,7 @@ const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
 pub struct Archive {
     pub path: PathBuf,
     pub modified: Timestamp,
-    /// Neither plain nor gzipped.
+    /// The archive is compressed in a format other than gzip, and cannot be read.
     pub(super) foreign: bool,
     /// Shows a rotation between two listings.
     inode: u64,
@@ -78,7 +78,8 @@ pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
     sorted
 }
 
-/// Of the first few records, sorted. A file that cannot be read has none, and is reported when its turn comes.
+/// The end times of a file's first few records, sorted.
+/// A file that cannot be read has none, and is reported when its turn comes.
 pub fn first_times(path: &Path, end_time: EndTime) -> Vec<Timestamp> {
     let Ok(Some(mut file)) = LogFile::open(path) else { return Vec::new() };
     let times = std::iter::from_fn(|| file.advance().ok()?.then(|| end_time(&file.record.bytes)));

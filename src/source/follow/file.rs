@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Record, RecordReader, SourceError, gzip};
+use crate::source::{LogRecord, RecordReader, SourceError, gzip};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -28,12 +28,12 @@ pub struct LogFile {
     pub gzipped: bool,
     /// The first record, which stays the same however the file is moved, copied or compressed.
     pub identity: Digest,
-    /// The one last read.
-    pub record: Record,
+    /// The record last read.
+    pub record: LogRecord,
     file: File,
     reader: RecordReader<Box<dyn BufRead + Send>>,
     /// The record after `record`, if `ahead` says that it has been read.
-    next: Record,
+    next: LogRecord,
     ahead: bool,
 }
 
@@ -65,10 +65,10 @@ impl LogFile {
             modified: modified(&file.metadata()?),
             gzipped,
             identity: Digest(String::new()),
-            record: Record::default(),
+            record: LogRecord::default(),
             reader: RecordReader::resume(text_from(&file, gzipped, 0)?, 0, Some(0)),
             file,
-            next: Record::default(),
+            next: LogRecord::default(),
             ahead: false,
         })
     }
@@ -104,7 +104,7 @@ impl LogFile {
         Ok(self.peek()?.is_some())
     }
 
-    pub fn peek(&mut self) -> Result<Option<&Record>, SourceError> {
+    pub fn peek(&mut self) -> Result<Option<&LogRecord>, SourceError> {
         self.ahead = self.ahead || self.read_record().map_err(|cause| self.failure(cause))?;
         Ok(self.ahead.then_some(&self.next))
     }

@@ -11,10 +11,10 @@ use crate::source::SourceError;
 pub(super) const STEP_RECORDS: usize = 20_000;
 const STEP_BYTES: usize = 32 << 20;
 
-/// Takes a record, or the reason why its line is none, and a function that says where it is.
+/// Receives each line, or why it cannot be used, with a function that gives its file and number.
 pub type Take<'a> = &'a mut dyn FnMut(Result<&[u8], String>, &mut dyn FnMut() -> String);
 
-/// It is saved, so fields may only be added.
+/// A position is saved in the state file, so fields may only be added.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogPosition {
     /// `None` until a record has been read.

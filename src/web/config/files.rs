@@ -9,7 +9,7 @@ use crate::source::decode_text;
 /// A bundle of all public CAs is a twentieth of this.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// It compares content, as a copy may keep its time and a Kubernetes secret changes by a symbolic link.
+/// Changes are found by content, as a copy may keep its time and a Kubernetes secret changes by a symbolic link.
 #[derive(Default)]
 pub struct Files {
     seen: Vec<(PathBuf, Option<String>)>,

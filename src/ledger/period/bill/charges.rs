@@ -8,14 +8,14 @@ use crate::ledger::period::grouping::Grouping;
 use crate::ledger::period::interval::{Period, held, length, overlap};
 use crate::model::{GpuKind, Name, Run, ShareKind};
 
-/// Each is a count times seconds. No two are of the same unit, so they are never added together.
+/// Each field is a count times seconds, in a unit of its own, so fields are never added to one another.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Charges {
     pub gpu: u64,
     pub mig_slice: u64,
     /// The same use as `mig_slice`, whatever the size of an instance.
     pub mig_instance: u64,
-    /// Of devices that may have been whole GPUs or MIG instances.
+    /// The time of devices that may have been whole GPUs or MIG instances.
     pub unknown_size: u64,
     pub shard: u64,
     pub mps: u64,
@@ -40,7 +40,7 @@ impl AddAssign for Charges {
 pub struct Bill {
     period: Period,
     pub grouping: Grouping,
-    /// By the value of each key, which is empty where a run has none.
+    /// The charges by the value of each key. A value is empty where a run has none.
     pub rows: BTreeMap<Vec<Name>, Charges>,
     pub runs_without_billing: u64,
     pub costs: Option<Costs>,

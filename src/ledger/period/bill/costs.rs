@@ -15,7 +15,7 @@ use crate::model::{GpuKind, Name, Run};
 const CENT: u128 = 10_000 * 3600;
 
 pub struct Price {
-    /// Shards and MPS go by their word, as if it were a type.
+    /// Shards and MPS are priced as the types `shard` and `mps`.
     pub kind: GpuKind,
     pub millionths: u64,
 }
@@ -23,7 +23,7 @@ pub struct Price {
 pub struct Costs {
     prices: Vec<Price>,
     months: Grouping,
-    /// By account and the start of the month, and then by row.
+    /// The exact amounts, by account and start of the month, and then by row.
     owed: BTreeMap<(Name, i64), BTreeMap<Vec<Name>, u128>>,
     unpriced: BTreeSet<GpuKind>,
 }
@@ -56,7 +56,7 @@ impl Costs {
         }
     }
 
-    /// In cents by row, or the kinds that were used and have no price.
+    /// The cost of each row in cents. The error has the kinds that were used and have no price.
     pub fn cents(self) -> Result<BTreeMap<Vec<Name>, u64>, BTreeSet<GpuKind>> {
         if !self.unpriced.is_empty() {
             return Err(self.unpriced);

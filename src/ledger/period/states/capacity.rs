@@ -1,10 +1,10 @@
-//! How many devices each pool had over time, and how many of them were out of service.
+//! How many devices each class had over time, and how many of them were out of service.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::pools::Pools;
+use super::device_classes::DeviceClasses;
 use crate::ledger::arithmetic::{add, take};
 use crate::ledger::period::interval::{ALWAYS, Period, between};
 use crate::ledger::period::kind_matching::is_alike;
@@ -13,15 +13,15 @@ use crate::model::{CapacityHistory, GpuCount, GpuKind, Inventory, Membership, Na
 
 #[derive(Default)]
 pub(super) struct Member {
-    /// By pool.
+    /// Each class that the node has devices of, with their count.
     pub devices: Vec<(usize, u64)>,
-    /// In order, and none overlaps another.
+    /// The node's outages in order, without overlaps.
     pub outages: Vec<(Period, Outage)>,
     in_inventory: bool,
 }
 
 pub struct Capacity {
-    pub(super) pools: Pools,
+    pub(super) classes: DeviceClasses,
     pub(super) steps: Steps,
     pub(super) members: HashMap<Name, Member>,
     /// Above 0 while the scheduler was down.
@@ -43,14 +43,14 @@ impl Capacity {
         let nodes = inventory.map_or(&[][..], |inventory| &inventory.nodes);
         let kinds = || nodes.iter().flat_map(|node| &node.devices).map(|devices| &devices.kind);
         let mut steps = Steps::default();
-        let mut pools = Pools::default();
+        let mut classes = DeviceClasses::default();
         for GpuCount { kind, count } in declared {
-            let pool = pools.find_or_add(
+            let class = classes.find_or_add(
                 kinds().find(|known| is_alike(kind, known)).unwrap_or(kind),
                 None,
                 &mut steps,
             );
-            steps.raise(pools.all[pool].capacity, &ALWAYS, *count);
+            steps.raise(classes.all[class].capacity, &ALWAYS, *count);
         }
         let is_declared = |kind: &GpuKind| {
             (declared.iter()).any(|own| {
@@ -61,16 +61,16 @@ impl Capacity {
         for node in nodes {
             let mut member = Member { in_inventory: true, ..Member::default() };
             for devices in node.devices.iter().filter(|devices| !is_declared(&devices.kind)) {
-                let pool = pools.find_or_add(&devices.kind, node.partitions.as_deref(), &mut steps);
-                steps.raise(pools.all[pool].capacity, &ALWAYS, devices.total);
-                member.devices.push((pool, devices.total));
+                let class = classes.find_or_add(&devices.kind, node.partitions.as_deref(), &mut steps);
+                steps.raise(classes.all[class].capacity, &ALWAYS, devices.total);
+                member.devices.push((class, devices.total));
             }
             members.insert(node.name.clone(), member);
         }
         let has_mig = kinds().any(|kind| kind.mig.is_some());
         Self {
             stopped: steps.new_series(),
-            pools,
+            classes,
             steps,
             members,
             recorded_since: None,
@@ -93,7 +93,7 @@ impl Capacity {
             for name in &event.nodes {
                 if !capacity.members.contains_key(name) && !event.gpus.is_empty() {
                     let devices =
-                        event.gpus.iter().map(|gpus| (capacity.pool_of_the_gone(&gpus.kind), gpus.count));
+                        event.gpus.iter().map(|gpus| (capacity.class_of_the_gone(&gpus.kind), gpus.count));
                     let member = Member { devices: devices.collect(), ..Member::default() };
                     capacity.members.insert(name.clone(), member);
                 }
@@ -110,13 +110,13 @@ impl Capacity {
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.pools.all.is_empty()
+        self.classes.all.is_empty()
     }
 
     /// Holds the devices that the scheduler counted then, and that no node of today accounts for.
-    fn pool_of_the_gone(&mut self, kind: &GpuKind) -> usize {
+    fn class_of_the_gone(&mut self, kind: &GpuKind) -> usize {
         let kind = if kind.has_unknown_type() { &self.nameless } else { kind };
-        self.pools.find_or_add(kind, None, &mut self.steps)
+        self.classes.find_or_add(kind, None, &mut self.steps)
     }
 
     pub(super) fn is_gone(&self, node: &Name) -> bool {
@@ -132,18 +132,18 @@ impl Capacity {
         let mut absences = HashMap::<_, Vec<_>>::default();
         let nodes = inventory.nodes.iter().filter(|_| !memberships.is_empty());
         let mut away_since: HashMap<_, _> = nodes.map(|node| (&node.name, ALWAYS.start)).collect();
-        let mut present = vec![0_u64; self.pools.all.len()];
+        let mut present = vec![0_u64; self.classes.all.len()];
         for (index, membership) in memberships.iter().enumerate() {
             let start = if index == 0 { ALWAYS.start } else { membership.start.as_second() };
             for name in &membership.joined {
                 if let Some(since) = away_since.remove(name) {
                     absences.entry(name).or_default().push((since..start, Outage::Absent));
-                    self.members[name].devices.iter().for_each(|&(pool, count)| present[pool] += count);
+                    self.members[name].devices.iter().for_each(|&(class, count)| present[class] += count);
                 }
             }
             for name in membership.left.iter().filter(|name| !self.is_gone(name)) {
                 if away_since.insert(name, start).is_none() {
-                    self.members[name].devices.iter().for_each(|&(pool, count)| present[pool] -= count);
+                    self.members[name].devices.iter().for_each(|&(class, count)| present[class] -= count);
                 }
             }
             let end = memberships.get(index + 1).map_or(ALWAYS.end, |next| next.start.as_second());
@@ -155,7 +155,7 @@ impl Capacity {
         absences
     }
 
-    /// Makes the pools add up to what the scheduler `counted` then, since nodes have gone or changed their GPUs.
+    /// Makes the classes add up to what the scheduler `counted` then, since nodes have gone or changed their GPUs.
     fn reconcile(&mut self, counted: &[GpuCount], present: &[u64], during: &Period) {
         let mut totals = BTreeMap::new();
         counted.iter().for_each(|gpus| add(&mut totals, gpus.kind.clone(), gpus.count));
@@ -166,14 +166,14 @@ impl Capacity {
         let rest =
             totals.keys().find(|kind| kind.has_unknown_type()).cloned().unwrap_or_else(GpuKind::unrecorded);
         let mut left = totals.clone();
-        for (pool, &count) in self.pools.all.iter().zip(present) {
-            let counted_as = if is_counted(&pool.kind) { &pool.kind } else { &rest };
+        for (class, &count) in self.classes.all.iter().zip(present) {
+            let counted_as = if is_counted(&class.kind) { &class.kind } else { &rest };
             let found = take(left.entry(counted_as.clone()).or_default(), count);
-            self.steps.lower(pool.capacity, during, count - found);
+            self.steps.lower(class.capacity, during, count - found);
         }
         for (kind, count) in left.into_iter().filter(|&(_, count)| count > 0) {
-            let pool = self.pool_of_the_gone(&kind);
-            self.steps.raise(self.pools.all[pool].capacity, during, count);
+            let class = self.class_of_the_gone(&kind);
+            self.steps.raise(self.classes.all[class].capacity, during, count);
         }
     }
 
@@ -181,12 +181,12 @@ impl Capacity {
         let Some(member) = self.members.get_mut(node) else { return };
         member.outages = without_overlaps(outages);
         for (during, outage) in &member.outages {
-            for &(pool, count) in &member.devices {
-                let pool = &self.pools.all[pool];
+            for &(class, count) in &member.devices {
+                let class = &self.classes.all[class];
                 match outage {
-                    Outage::Absent => self.steps.lower(pool.capacity, during, count),
-                    Outage::Unavailable => self.steps.raise(pool.unavailable, during, count),
-                    Outage::PoweredDown => self.steps.raise(pool.powered_down, during, count),
+                    Outage::Absent => self.steps.lower(class.capacity, during, count),
+                    Outage::Unavailable => self.steps.raise(class.unavailable, during, count),
+                    Outage::PoweredDown => self.steps.raise(class.powered_down, during, count),
                 }
             }
         }

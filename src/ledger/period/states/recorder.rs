@@ -1,4 +1,4 @@
-//! Notes, as runs stream by, which pools each held devices of or waited for.
+//! Notes, as runs stream by, which classes each held devices of or waited for.
 
 use std::collections::BTreeMap;
 
@@ -11,19 +11,19 @@ use crate::ledger::period::interval::{Period, held, overlap, waited};
 use crate::ledger::period::steps::Series;
 use crate::model::{GpuCount, GpuKind, Name, NodeCount, Outage, Run};
 
-pub struct Tally {
+pub struct StateRecorder {
     period: Period,
     capacity: Capacity,
     claims: Claims,
     wants: Wants,
-    /// These two remember answers, as a long history has few distinct kinds and partitions.
+    /// `places` and `requests` are caches, as a long history has few distinct kinds and partitions.
     places: HashMap<GpuKind, (GpuKind, Vec<usize>)>,
     requests: HashMap<(GpuKind, Name), Series>,
     first_start: Option<i64>,
     has_shares: bool,
 }
 
-impl Tally {
+impl StateRecorder {
     /// Either end of `period` may stay open until `finish`.
     pub fn new(period: Period, capacity: Capacity) -> Self {
         Self {
@@ -58,90 +58,90 @@ impl Tally {
     }
 
     fn want(&mut self, gpus: &GpuCount, partitions: &Name, during: &Period) {
-        let Capacity { pools, steps, .. } = &mut self.capacity;
+        let Capacity { classes, steps, .. } = &mut self.capacity;
         let series = *self.requests.entry((gpus.kind.clone(), partitions.clone())).or_insert_with(|| {
-            let usable = pools.reached(&pools.satisfying(&gpus.kind), partitions);
+            let usable = classes.reached(&classes.satisfying(&gpus.kind), partitions);
             *self.wants.entry(usable).or_insert_with(|| steps.new_series())
         });
         steps.raise(series, during, gpus.count);
     }
 
     fn hold(&mut self, run: &Run, gpus: &GpuCount, during: &Period) {
-        let Capacity { pools, named_kinds, .. } = &self.capacity;
+        let Capacity { classes, named_kinds, .. } = &self.capacity;
         let (row, possible) = (self.places.entry(gpus.kind.clone()))
             .or_insert_with(|| {
-                let mut holding = pools.holding(&gpus.kind);
-                holding.sort_by_key(|&pool| named_kinds.contains(&pools.all[pool].kind));
-                (pools.row_for(&gpus.kind, &holding), holding)
+                let mut holding = classes.holding(&gpus.kind);
+                holding.sort_by_key(|&class| named_kinds.contains(&classes.all[class].kind));
+                (classes.row_for(&gpus.kind, &holding), holding)
             })
             .clone();
         match self.even_split(run, gpus.count, &possible) {
             Some(parts) => {
                 let each = gpus.count / parts.len() as u64;
-                let mut by_pool = BTreeMap::<usize, u64>::new();
-                for (host, pool) in run.hosts.iter().zip(parts) {
-                    *by_pool.entry(pool).or_default() += each;
-                    self.outrank_outages(host, pool, each, during);
+                let mut by_class = BTreeMap::<usize, u64>::new();
+                for (host, class) in run.hosts.iter().zip(parts) {
+                    *by_class.entry(class).or_default() += each;
+                    self.outrank_outages(host, class, each, during);
                 }
-                by_pool
+                by_class
                     .into_iter()
-                    .for_each(|(pool, count)| self.claim(row.clone(), vec![pool], count, during));
+                    .for_each(|(class, count)| self.claim(row.clone(), vec![class], count, during));
             }
             None => self.claim(row, self.narrowed(run, possible), gpus.count, during),
         }
     }
 
-    fn claim(&mut self, row: GpuKind, pools: Vec<usize>, count: u64, during: &Period) {
+    fn claim(&mut self, row: GpuKind, classes: Vec<usize>, count: u64, during: &Period) {
         let steps = &mut self.capacity.steps;
-        let series = *self.claims.entry((row, pools)).or_insert_with(|| steps.new_series());
+        let series = *self.claims.entry((row, classes)).or_insert_with(|| steps.new_series());
         steps.raise(series, during, count);
     }
 
-    /// The pool on each of the run's nodes, if all can have given the same number. Accounting has only the total.
+    /// The class on each of the run's nodes, if all can have given the same number. Accounting has only the total.
     fn even_split(&self, run: &Run, count: u64, possible: &[usize]) -> Option<Vec<usize>> {
         let hosts = run.hosts.len() as u64;
         if run.node_count != NodeCount::Exact(hosts) || count.checked_rem(hosts) != Some(0) {
             return None;
         }
-        let only_pool = |host| {
+        let only_class = |host| {
             let mut own =
-                self.capacity.members.get(host)?.devices.iter().filter(|(pool, _)| possible.contains(pool));
+                self.capacity.members.get(host)?.devices.iter().filter(|(class, _)| possible.contains(class));
             own.next()
                 .filter(|&&(_, total)| total >= count / hosts && own.next().is_none())
-                .map(|&(pool, _)| pool)
+                .map(|&(class, _)| class)
         };
-        run.hosts.iter().map(only_pool).collect()
+        run.hosts.iter().map(only_class).collect()
     }
 
-    /// Those of `possible` that the run's nodes, or else its partition, leave.
+    /// The classes of `possible` that are on the run's nodes, or else in its partition.
     fn narrowed(&self, run: &Run, possible: Vec<usize>) -> Vec<usize> {
-        let Capacity { pools, members, .. } = &self.capacity;
-        let on_host = |pool: usize, host| {
-            members.get(host).is_some_and(|member| member.devices.iter().any(|&(own, _)| own == pool))
-                || pools.all[pool].partitions.is_none() && self.capacity.is_gone(host)
+        let Capacity { classes, members, .. } = &self.capacity;
+        let on_host = |class: usize, host| {
+            members.get(host).is_some_and(|member| member.devices.iter().any(|&(own, _)| own == class))
+                || classes.all[class].partitions.is_none() && self.capacity.is_gone(host)
         };
         let narrowed = if run.node_count == NodeCount::Exact(run.hosts.len() as u64) {
             possible
                 .iter()
                 .copied()
-                .filter(|&pool| run.hosts.iter().any(|host| on_host(pool, host)))
+                .filter(|&class| run.hosts.iter().any(|host| on_host(class, host)))
                 .collect()
         } else {
-            pools.reached(&possible, &run.partition)
+            classes.reached(&possible, &run.partition)
         };
         if narrowed.is_empty() { possible } else { narrowed }
     }
 
     /// A device that a job holds is allocated, also in a maintenance or on a node that is still waking.
-    fn outrank_outages(&mut self, host: &Name, pool: usize, count: u64, held: &Period) {
-        let Capacity { pools, members, steps, .. } = &mut self.capacity;
+    fn outrank_outages(&mut self, host: &Name, class: usize, count: u64, held: &Period) {
+        let Capacity { classes, members, steps, .. } = &mut self.capacity;
         let outages = members.get(host).map_or(&[][..], |member| &member.outages);
         let first = outages.partition_point(|(during, _)| during.end <= held.start);
         for (during, outage) in outages[first..].iter().take_while(|(during, _)| during.start < held.end) {
             let series = match outage {
                 Outage::Absent => continue,
-                Outage::Unavailable => pools.all[pool].unavailable,
-                Outage::PoweredDown => pools.all[pool].powered_down,
+                Outage::Unavailable => classes.all[class].unavailable,
+                Outage::PoweredDown => classes.all[class].powered_down,
             };
             steps.lower(series, &overlap(during, held), count);
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::capacity::Capacity;
-use super::pools::Pools;
+use super::device_classes::DeviceClasses;
 use super::utilization::{Times, Utilization};
 use crate::ledger::arithmetic::take;
 use crate::ledger::period::grouping::Grouping;
@@ -12,16 +12,16 @@ use crate::ledger::period::interval::{ALWAYS, Period};
 use crate::ledger::period::steps::{Series, Walk};
 use crate::model::GpuKind;
 
-/// By the row that they are shown in, and the pools that they may be in.
+/// The series of allocated devices, by the row that shows them and the classes that they may be in.
 pub(super) type Claims = BTreeMap<(GpuKind, Vec<usize>), Series>;
-/// By the pools that would do.
+/// The series of devices that jobs waited for, by the classes that would satisfy them.
 pub(super) type Wants = BTreeMap<Vec<usize>, Series>;
 
-/// Devices by state: a pool's count at one moment, or a row's sum over time.
+/// Devices by state: a class's count at one moment, or a row's sum over time.
 #[derive(Clone, Copy, Default)]
 struct Counts {
     allocated: u64,
-    /// The part of `allocated` that no pool had.
+    /// The part of `allocated` that no class had.
     excess: u64,
     unavailable: u64,
     powered_down: u64,
@@ -49,16 +49,16 @@ impl Counts {
     }
 }
 
-/// Devices that jobs hold in some pools.
+/// Devices that jobs hold in some classes.
 struct Claim {
     row: usize,
-    pools: Vec<usize>,
+    classes: Vec<usize>,
 }
 
 struct Row {
     kind: GpuKind,
-    /// Where its claims go if their own pools are too small, as when a node has changed its partitions.
-    other_pools: Vec<usize>,
+    /// The classes that take the row's claims if their own are too small, as when a node has changed partitions.
+    other_classes: Vec<usize>,
     has_capacity: bool,
 }
 
@@ -66,7 +66,7 @@ struct Row {
 struct Ranked<T> {
     all: Vec<T>,
     ranks: foldhash::HashMap<Series, usize>,
-    /// Their levels, by rank.
+    /// The level of each item that is above 0, by its rank.
     raised: BTreeMap<usize, u64>,
 }
 
@@ -89,12 +89,12 @@ impl<T> Ranked<T> {
 }
 
 pub struct Sweep {
-    /// With no rows.
+    /// The fields that every result shares. Its rows are empty.
     facts: Utilization,
     runs_since: Option<i64>,
     walk: Walk,
-    pools: Pools,
-    row_of_pool: Vec<usize>,
+    classes: DeviceClasses,
+    row_of_class: Vec<usize>,
     rows: Vec<Row>,
     claims: Ranked<Claim>,
     wants: Ranked<Vec<usize>>,
@@ -111,7 +111,7 @@ impl Sweep {
         facts: Utilization,
         runs_since: Option<i64>,
     ) -> Self {
-        let Capacity { pools, mut steps, stopped, knows_outages, .. } = capacity;
+        let Capacity { classes, mut steps, stopped, knows_outages, .. } = capacity;
         let unrecorded = steps.new_series();
         steps.raise(
             unrecorded,
@@ -119,24 +119,25 @@ impl Sweep {
             1,
         );
         let kinds: BTreeSet<_> =
-            pools.all.iter().map(|pool| &pool.kind).chain(claims.keys().map(|(row, _)| row)).collect();
+            classes.all.iter().map(|class| &class.kind).chain(claims.keys().map(|(row, _)| row)).collect();
         let row = |kind: &GpuKind| Row {
             kind: kind.clone(),
-            other_pools: pools.holding(kind),
+            other_classes: classes.holding(kind),
             has_capacity: !claims.contains_key(&(kind.clone(), Vec::new())),
         };
         let rows: Vec<_> = kinds.into_iter().map(row).collect();
         let row_of = |kind: &GpuKind| rows.partition_point(|row| row.kind < *kind);
-        let claims =
-            claims.into_iter().map(|((kind, pools), series)| (Claim { row: row_of(&kind), pools }, series));
+        let claims = claims
+            .into_iter()
+            .map(|((kind, classes), series)| (Claim { row: row_of(&kind), classes }, series));
         Self {
             facts,
             runs_since,
             walk: steps.walk_from(start),
-            row_of_pool: pools.all.iter().map(|pool| row_of(&pool.kind)).collect(),
-            claims: Ranked::new(claims.collect(), |claim| claim.pools.len()),
+            row_of_class: classes.all.iter().map(|class| row_of(&class.kind)).collect(),
+            claims: Ranked::new(claims.collect(), |claim| claim.classes.len()),
             wants: Ranked::new(wants.into_iter().collect(), Vec::len),
-            pools,
+            classes,
             rows,
             stopped,
             unrecorded,
@@ -156,35 +157,35 @@ impl Sweep {
         (self.utilization(&whole, period.end), parts)
     }
 
-    /// The time from where it stands.
+    /// The utilization from the end of the last call until `end`.
     pub fn until(&mut self, end: i64) -> Utilization {
         let sums = self.sums_until(end);
         self.utilization(&sums, end)
     }
 
     fn sums_until(&mut self, end: i64) -> Vec<Counts> {
-        let Self { walk, pools, row_of_pool, rows, claims, wants, .. } = self;
+        let Self { walk, classes, row_of_class, rows, claims, wants, .. } = self;
         let mut sums = vec![Counts::default(); rows.len()];
-        let (mut now, mut unplaced) = (vec![Counts::default(); pools.all.len()], Vec::new());
+        let (mut now, mut unplaced) = (vec![Counts::default(); classes.all.len()], Vec::new());
         while let Some(seconds) = walk.next_stretch(end, |series, level| {
             claims.set(series, level);
             wants.set(series, level);
         }) {
-            for (pool, spare) in pools.all.iter().zip(&mut now) {
-                let mut idle = walk.level(pool.capacity);
-                let unavailable = take(&mut idle, walk.level(pool.unavailable));
-                let powered_down = take(&mut idle, walk.level(pool.powered_down));
+            for (class, spare) in classes.all.iter().zip(&mut now) {
+                let mut idle = walk.level(class.capacity);
+                let unavailable = take(&mut idle, walk.level(class.unavailable));
+                let powered_down = take(&mut idle, walk.level(class.powered_down));
                 *spare = Counts { unavailable, powered_down, idle, ..Counts::default() };
             }
             for (claim, allocated) in claims.raised() {
                 sums[claim.row].add(&Counts { allocated, ..Counts::default() }, seconds);
-                let left = place(allocated, &claim.pools, &mut now);
+                let left = place(allocated, &claim.classes, &mut now);
                 unplaced.extend((left > 0).then_some((claim.row, left)));
             }
-            // Neighbours of one row look in the same pools, so they can do so together.
+            // Neighbours of one row look in the same classes, so they can do so together.
             for same_row in unplaced.chunk_by(|a, b| a.0 == b.0) {
                 let (row, left) = (same_row[0].0, same_row.iter().map(|&(_, left)| left).sum());
-                let excess = place(left, &rows[row].other_pools, &mut now);
+                let excess = place(left, &rows[row].other_classes, &mut now);
                 sums[row].add(&Counts { excess, ..Counts::default() }, seconds);
             }
             unplaced.clear();
@@ -195,13 +196,13 @@ impl Sweep {
                 now.iter_mut().for_each(|spare| spare.unknown = mem::take(&mut spare.idle));
             }
             for (usable, mut wanted) in wants.raised() {
-                for &pool in usable {
-                    let matched = take(&mut now[pool].idle, wanted);
-                    now[pool].idle_wanted += matched;
+                for &class in usable {
+                    let matched = take(&mut now[class].idle, wanted);
+                    now[class].idle_wanted += matched;
                     wanted -= matched;
                 }
             }
-            row_of_pool.iter().zip(&now).for_each(|(&row, spare)| sums[row].add(spare, seconds));
+            row_of_class.iter().zip(&now).for_each(|(&row, spare)| sums[row].add(spare, seconds));
         }
         sums
     }
@@ -238,12 +239,12 @@ impl Sweep {
 }
 
 /// Takes idle devices before those that seem out of service, and returns how many could not be found.
-fn place(mut count: u64, pools: &[usize], spare: &mut [Counts]) -> u64 {
+fn place(mut count: u64, classes: &[usize], spare: &mut [Counts]) -> u64 {
     let states: [fn(&mut Counts) -> &mut u64; 3] =
         [|spare| &mut spare.idle, |spare| &mut spare.powered_down, |spare| &mut spare.unavailable];
     for state in states {
         if count > 0 {
-            pools.iter().for_each(|&pool| count -= take(state(&mut spare[pool]), count));
+            classes.iter().for_each(|&class| count -= take(state(&mut spare[class]), count));
         }
     }
     count

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::GpuKind;
 
-/// Each is devices times seconds, and `None` where it is not known. Those that are known add up to `capacity`.
+/// Each field is devices times seconds, or `None` if unknown. The known states add up to `capacity`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Times {
     pub capacity: Option<u64>,
@@ -13,12 +13,12 @@ pub struct Times {
     pub powered_down: Option<u64>,
     pub idle_wanted: Option<u64>,
     pub idle: Option<u64>,
-    /// Of the time before the records begin, what no record accounts for.
+    /// The time before the records begin that no record accounts for.
     pub unknown: Option<u64>,
 }
 
 impl Times {
-    /// For a figure of which no part is known, which must not pass for 0.
+    /// Moves a figure to `unknown`, so that it cannot be mistaken for 0.
     pub(super) fn give_up(&mut self, figure: fn(&mut Self) -> &mut Option<u64>) {
         let seconds = figure(self).take().unwrap_or(0);
         self.unknown = self.unknown.map(|unknown| unknown.saturating_add(seconds));
@@ -46,7 +46,7 @@ pub struct Utilization {
     pub recorded_since: Option<i64>,
     /// Older events were purged, so the oldest known capacity stands for that time.
     pub was_purged: bool,
-    /// Down time is not known before this, if that is after the period begins.
+    /// The time before which outages are unknown, if that is within the period.
     pub events_since: Option<i64>,
     pub has_shares: bool,
 }
@@ -60,7 +60,7 @@ impl Utilization {
         self.total(|kind| kind.slices().filter(|_| !kind.has_unknown_size()).map(u64::from))
     }
 
-    /// `None` if no row has a weight.
+    /// The weighted sum of the rows, or `None` if no row has a weight.
     fn total(&self, weight: impl Fn(&GpuKind) -> Option<u64>) -> Option<Times> {
         let mut rows = self.rows.iter().filter_map(|(kind, times)| Some((times, weight(kind)?))).peekable();
         rows.peek()?;

@@ -12,15 +12,15 @@ pub type BySize = [u64; 3];
 
 #[derive(Debug, Default)]
 pub struct WaitRow {
-    /// Of the runs that started in it.
+    /// The waits of the runs that started in the row's time.
     pub waits: Quantiles,
-    /// What those runs held, from start to end.
+    /// The device time of those runs, from start to end.
     pub held: BySize,
-    /// What any job waited for within it.
+    /// The device time that any job waited for within the row's time.
     pub waited: BySize,
-    /// The jobs that were waiting when it ended.
+    /// The jobs that were waiting at the end of the row's time.
     pub still_waiting: u64,
-    /// Its month, week or day, not cut to the period.
+    /// The row's month, week or day, not cut to the period.
     span: Option<Period>,
 }
 

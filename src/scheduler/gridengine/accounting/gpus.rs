@@ -30,7 +30,7 @@ pub struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    /// Fills in the GPUs of a run that has its nodes. Those in a doubt that `hides` are left without a kind.
+    /// Fills in the GPUs of a run that has its nodes. GPUs get no kind where `hides` is true of the doubt about them.
     pub fn add_gpus(
         &self,
         run: &mut Run,
@@ -104,7 +104,7 @@ impl Evidence<'_> {
     }
 }
 
-/// `None` unless they are all known.
+/// The hosts that the request is charged on, or `None` unless all are known.
 fn charged_hosts<'a>(wanted: &Wanted, run: &'a Run) -> Option<&'a [Name]> {
     if wanted.resource.scope == Some(Scope::Job) {
         return run.hosts.get(..1);

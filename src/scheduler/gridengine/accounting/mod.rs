@@ -28,9 +28,9 @@ const MAX_NAMED: usize = 10;
 /// What becomes of a run whose GPUs cannot be counted for sure.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Doubts {
-    /// Its GPU time is unknown, and the user is told once. Old files are mostly read for other things.
+    /// The run's GPU time is unknown, and the user is told once. Old files are mostly read for other things.
     Advise,
-    /// It is reported as partly understood.
+    /// The record is reported as partly understood.
     Reject,
 }
 
@@ -102,7 +102,7 @@ impl Parser {
     }
 }
 
-/// All that a record says outright.
+/// A run with only what the record states, and nothing inferred.
 fn bare_run(record: &Record<'_>, task: Option<u64>) -> Result<Run, BadRecord> {
     let submit = values::epoch("submission_time", record.submission_time)?;
     let start = values::epoch("start_time", record.start_time)?;

@@ -56,7 +56,8 @@ impl TaskHosts {
         *latest = start.max(*latest);
     }
 
-    /// Each host once. Tasks from before `start` belong to an earlier run, or to an earlier job of that number.
+    /// Gives each host of the run once.
+    /// Tasks from before `start` belong to an earlier run, or to an earlier job of that number.
     pub fn take(&mut self, run: RunId, start: u64) -> Vec<Name> {
         let recent = self.recent.remove(&run).unwrap_or_default();
         self.recent_hosts -= recent.len();

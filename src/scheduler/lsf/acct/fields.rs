@@ -13,7 +13,7 @@ pub struct Fields<'a> {
     rest: &'a [u8],
 }
 
-/// Without its outer quotes. Some strings have none, so quotes say nothing about a field's type.
+/// A field without its outer quotes. Some strings have none, so quotes say nothing about a field's type.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Field<'a>(pub &'a [u8]);
 

@@ -35,7 +35,7 @@ pub fn is_record(line: &[u8]) -> bool {
         .any(|kind| line.starts_with(kind))
 }
 
-/// Every kind of record has it in its third field.
+/// Every kind of record has its time in the third field.
 pub fn end_time(line: &[u8]) -> Option<Timestamp> {
     Timestamp::from_second(Fields::new(line).all().nth(2)?.number().filter(|_| is_record(line))?).ok()
 }

@@ -27,7 +27,7 @@ pub struct Record<'a> {
     pub user: Field<'a>,
     pub queue: Field<'a>,
     pub res_req: Field<'a>,
-    /// Left as text, for `Fields` to split: there is one for each slot.
+    /// The hosts as text, for `Fields` to split. A host is listed once for each slot.
     pub exec_hosts: &'a [u8],
     pub status: i64,
     pub project: Field<'a>,
