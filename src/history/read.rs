@@ -108,7 +108,7 @@ struct Sink<'a> {
     take: &'a mut dyn FnMut(Run) -> anyhow::Result<()>,
     distinct: Option<DistinctRuns>,
     horizon: Option<Horizon>,
-    types: Option<Types<'a>>,
+    types: Option<Types>,
     reporter: &'a mut dyn Reporter,
     bad_records: u64,
     failure: Option<anyhow::Error>,

@@ -1,5 +1,6 @@
 //! A count for each of the seven states.
 
+use std::iter::Sum;
 use std::ops::{AddAssign, Index, IndexMut};
 
 use crate::model::State;
@@ -8,6 +9,18 @@ use crate::model::State;
 pub struct ByState([u64; State::ALL.len()]);
 
 impl ByState {
+    pub fn only(state: State, count: u64) -> Self {
+        let mut states = Self::default();
+        states[state] = count;
+        states
+    }
+
+    /// Counts the devices in `state` as free.
+    pub fn set_free(&mut self, state: State) {
+        let count = std::mem::take(&mut self[state]);
+        *self += Self::only(State::Free, count);
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (State, u64)> + use<> {
         State::ALL.into_iter().zip(self.0)
     }
@@ -36,6 +49,14 @@ impl Index<State> for ByState {
 impl IndexMut<State> for ByState {
     fn index_mut(&mut self, state: State) -> &mut u64 {
         &mut self.0[state as usize]
+    }
+}
+
+impl Sum for ByState {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.for_each(|states| sum += states);
+        sum
     }
 }
 

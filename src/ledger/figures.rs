@@ -1,6 +1,9 @@
 //! The ledger of one snapshot.
 
+use std::sync::Arc;
+
 use super::demand::Demand;
+use super::fit::Matcher;
 use super::inventory::{Rules, Types};
 use super::running::Allocations;
 use super::supply::Supply;
@@ -10,21 +13,23 @@ use crate::model::Snapshot;
 #[derive(Debug, Default)]
 pub struct Ledger {
     pub snapshot: Snapshot,
-    pub supply: Option<Supply>,
+    pub supply: Option<Arc<Supply>>,
+    pub matcher: Option<Matcher>,
     pub demand: Option<Demand>,
     pub allocations: Option<Allocations>,
 }
 
 impl Ledger {
     pub fn new(snapshot: Snapshot, rules: &Rules) -> Self {
-        let Some(inventory) = snapshot.inventory.as_deref() else {
+        let Some(inventory) = &snapshot.inventory else {
             return Self { snapshot, ..Self::default() };
         };
         let queue = snapshot.queue.as_deref();
         let types = Types::new(inventory);
-        let supply = Supply::new(&snapshot, inventory, &types, rules);
-        let demand = queue.map(|queue| Demand::new(&snapshot, (inventory, queue), &types, &supply));
+        let supply = Arc::new(Supply::new(&snapshot, inventory, &types, rules));
         let allocations = queue.map(|queue| Allocations::new(&queue.running, &types, rules));
-        Self { snapshot, supply: Some(supply), demand, allocations }
+        let matcher = Matcher::new(&snapshot, inventory, types, &supply);
+        let demand = queue.map(|_| Demand::new(&matcher, snapshot.limits.as_deref()));
+        Self { snapshot, supply: Some(supply), matcher: Some(matcher), demand, allocations }
     }
 }

@@ -19,6 +19,8 @@ pub struct Pending {
     pub eligible: Option<Timestamp>,
     /// Shared, because a long queue has few distinct requests.
     pub request: Arc<Request>,
+    /// The index of its own plan in `Queue::plans`.
+    pub plan: Option<usize>,
     /// Only for the commands that name each job. Without it, jobs that are alike may be one entry.
     pub detail: Option<Arc<PendingDetail>>,
 }
@@ -28,6 +30,7 @@ impl Pending {
     pub fn merge(&mut self, job: &Self) -> bool {
         let is_alike = Arc::ptr_eq(&self.request, &job.request)
             && job.detail.is_none()
+            && self.plan == job.plan
             && (&self.user, &self.account, &self.qos, self.reason, self.eligible)
                 == (&job.user, &job.account, &job.qos, job.reason, job.eligible);
         if is_alike {
@@ -65,8 +68,6 @@ pub struct PendingDetail {
     /// That reason does not go away by waiting.
     pub never_starts: bool,
     pub expected_start: Option<Timestamp>,
-    /// When other jobs have to be over on these nodes, so as not to delay it.
-    pub plan: Option<(Timestamp, Vec<Name>)>,
     /// The ids of the jobs that it waits for.
     pub dependencies: Vec<Name>,
     pub options: Options,
@@ -88,8 +89,29 @@ pub struct Options {
 pub struct Request {
     pub gpus: Vec<Ask>,
     pub shares: Vec<(ShareKind, u64)>,
+    /// As the scheduler shows them.
     pub needs: Needs,
+    /// In the order of the placement's partitions. Empty where the job has `needs` in each.
+    pub needs_by_partition: Vec<Needs>,
     pub placement: Placement,
+}
+
+impl Request {
+    pub fn needs_in(&self, partition: Option<&Name>) -> Needs {
+        let mut each = self.placement.partitions.iter().zip(&self.needs_by_partition);
+        each.find(|&(name, _)| Some(name) == partition).map_or(self.needs, |(_, &needs)| needs)
+    }
+
+    /// Over all the task's nodes.
+    pub fn gpu_count(&self) -> u64 {
+        self.gpus.iter().map(|ask| ask.count).fold(0, u64::saturating_add)
+    }
+
+    /// `None` unless the job asks for shares and no GPU.
+    pub fn shares_per_node(&self) -> Option<(ShareKind, u64)> {
+        let &(kind, units) = self.shares.first().filter(|_| self.gpus.is_empty())?;
+        Some((kind, units.div_ceil(self.needs.nodes.max(1).into())))
+    }
 }
 
 /// What a job needs of each of its nodes. The default is the least that any job needs.

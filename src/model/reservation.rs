@@ -39,7 +39,7 @@ pub struct ReservedGpus {
 }
 
 /// When a node's next reservation starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Deadline {
     pub time: Timestamp,
     pub kind: ReservationKind,

@@ -15,6 +15,10 @@ pub struct Snapshot {
     pub reservations: Option<Arc<Vec<Reservation>>>,
     pub limits: Option<Arc<Limits>>,
     pub gaps: Vec<Gap>,
+    /// Some records could not be read, or other users' jobs are hidden.
+    pub partial: bool,
+    /// When the parts were put together, or recorded.
+    pub time: Timestamp,
 }
 
 impl Snapshot {
@@ -30,12 +34,20 @@ pub struct Queue {
     pub running: Vec<Run>,
     /// Jobs that would get no GPU and no share may be left out.
     pub pending: Vec<Pending>,
-    /// By node, when another job has to be over so as not to delay one that is planned there.
-    pub plans: HashMap<Name, Timestamp>,
-    /// By partition, the same for plans on nodes that the scheduler does not name.
+    pub plans: Vec<Plan>,
+    /// By partition, the start of the first plan on nodes that the scheduler does not name.
     pub hidden_plans: HashMap<Name, Timestamp>,
     /// The partitions whose planned nodes may have an earlier plan than `plans` says.
     pub incomplete_plans: HashSet<Name>,
     /// When it was read. Without it, time limits cannot be compared with reservations and plans.
     pub time: Option<Timestamp>,
+}
+
+/// Nodes that the scheduler keeps for a waiting job.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    pub job: Name,
+    /// When other jobs have to be over, so as not to delay it.
+    pub start: Timestamp,
+    pub nodes: Vec<Name>,
 }

@@ -10,7 +10,6 @@ use super::counter_store::CounterStore;
 use super::settings::Settings;
 use super::source_health::SourceHealth;
 use super::tasks::{Task, TaskOutput, TaskResult, perform, stuck_after};
-use crate::ledger::Ledger;
 use crate::metrics::Figures;
 use crate::model::Source;
 use crate::scheduler::Cluster;
@@ -41,7 +40,7 @@ pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
         }
         all_health.push(health.health);
     }
-    let ledger = Ledger::new(settings.cluster.snapshot(|_| true), &settings.rules);
+    let ledger = settings.ledger(|_| true);
 
     let (mut store, mut accounting, mut is_whole) = (CounterStore::default(), Accounting::default(), true);
     if sources.contains(&Source::Accounting) {

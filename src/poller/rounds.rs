@@ -186,7 +186,7 @@ impl<'a> Poller<'a> {
         self.count_time(now);
         let usable =
             |source: Source| self.sources_health[source as usize].is_usable(self.settings.max_age, now);
-        let ledger = Arc::new(Ledger::new(self.settings.cluster.snapshot(usable), &self.settings.rules));
+        let ledger = Arc::new(self.settings.ledger(usable));
         let [nodes_up, jobs_up] =
             [Source::Nodes, Source::Jobs].map(|source| self.source_health(source).is_up());
         self.last = Some(Seen { ledger: Arc::clone(&ledger), at: now, nodes_up, jobs_up });

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::Rules;
+use crate::ledger::{Ledger, Rules};
 use crate::metrics::Collectors;
+use crate::model::{Snapshot, Source};
 use crate::scheduler::Cluster;
 use crate::source::CurrentPoll;
 
@@ -34,4 +35,12 @@ pub struct Settings {
     pub forget_after: Duration,
     /// How long a new counter series stands at 0.
     pub hold: Duration,
+}
+
+impl Settings {
+    /// The ledger of the last good answers of the sources that are still `usable`.
+    pub fn ledger(&self, usable: impl Fn(Source) -> bool) -> Ledger {
+        let time = self.recorded.unwrap_or_else(Timestamp::now);
+        Ledger::new(Snapshot { time, ..self.cluster.snapshot(usable) }, &self.rules)
+    }
 }

@@ -90,7 +90,7 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
         ) -> Result<(), SourceError> {
             let value = read?;
             counts.check()?;
-            *lock(last) = Some(Arc::new(value));
+            *lock(last) = Some(Arc::new(Answer { value, has_rejects: !counts.rejected.is_empty() }));
             Ok(())
         }
         match source {
@@ -114,7 +114,15 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
         let nodes = lock(&self.nodes).clone().filter(|_| usable(Source::Nodes));
         let jobs = lock(&self.jobs).clone().filter(|_| usable(Source::Jobs));
         let reservations = lock(&self.reservations).clone().filter(|_| usable(Source::Reservations));
-        self.scheduler.assemble(nodes.as_deref(), jobs.as_deref(), reservations.as_deref())
+        let mut snapshot = self.scheduler.assemble(
+            nodes.as_ref().map(|answer| &answer.value),
+            jobs.as_ref().map(|answer| &answer.value),
+            reservations.as_ref().map(|answer| &answer.value),
+        );
+        snapshot.partial |= nodes.is_some_and(|answer| answer.has_rejects)
+            || jobs.is_some_and(|answer| answer.has_rejects)
+            || reservations.is_some_and(|answer| answer.has_rejects);
+        snapshot
     }
 
     fn privacy(&self) -> Privacy {
@@ -130,4 +138,9 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
     }
 }
 
-type Last<T> = Mutex<Option<Arc<T>>>;
+type Last<T> = Mutex<Option<Arc<Answer<T>>>>;
+
+struct Answer<T> {
+    value: T,
+    has_rejects: bool,
+}

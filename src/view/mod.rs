@@ -1,5 +1,7 @@
 //! The summary that `free`, the status page and the API share.
 
+#[cfg(test)]
+mod agreement;
 mod filter;
 mod job;
 mod nodes;

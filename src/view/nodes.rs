@@ -3,22 +3,20 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use super::wording::Terms;
 use super::{Availability, Count, Item, NodeView, PreemptibleView, Unit};
-use crate::ledger::{self, NodeStates, Supply};
+use crate::ledger::{Matcher, NodeStates, Offer, Supply};
 use crate::metrics::Figures;
-use crate::model::{Condition, Deadline, Name, Node, Privacy, Queue, ShareKind, State};
+use crate::model::{Condition, Name, Node, Privacy, ShareKind, State};
 
 const MAX_REASON_CHARS: usize = 200;
 
 pub struct Nodes<'a> {
     pub(super) nodes: &'a [Node],
     pub(super) supply: &'a Supply,
-    queue: Option<&'a Queue>,
-    deadlines: HashMap<&'a str, Deadline>,
+    offers: &'a [Offer],
     pub(super) terms: Terms,
     pub(super) withheld: &'a Privacy,
     only_visible: bool,
@@ -27,12 +25,11 @@ pub struct Nodes<'a> {
 impl<'a> Nodes<'a> {
     /// `None` while the nodes are not known.
     pub(super) fn new(figures: &'a Figures) -> Option<Self> {
-        let ledger = &figures.ledger;
+        let Matcher { inventory, supply, offers, .. } = figures.ledger.matcher.as_ref()?;
         Some(Self {
-            nodes: &ledger.snapshot.inventory.as_ref()?.nodes,
-            supply: ledger.supply.as_ref()?,
-            queue: ledger.snapshot.queue.as_deref(),
-            deadlines: ledger::deadlines(ledger.snapshot.known_reservations(), figures.now()),
+            nodes: &inventory.nodes,
+            supply,
+            offers,
             terms: Terms::of(figures.scheduler),
             withheld: &figures.withheld,
             only_visible: false,
@@ -90,9 +87,7 @@ impl<'a> Nodes<'a> {
                 partitions,
                 hidden: self.is_hidden(node),
                 unavailable: states.unavailable.then(|| self.why_unavailable(position)),
-                room: self.supply.room(position, node),
-                free_until: self.deadlines.get(node.name.as_str()).copied(),
-                planned_from: self.queue.and_then(|queue| queue.plans.get(&node.name).copied()),
+                offer: self.offers[position].clone(),
                 types: availabilities(node, &states),
                 preemptible: self.preemptible(position),
             };

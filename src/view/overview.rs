@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Nodes, rows};
-use crate::ledger::{ByState, Room};
+use crate::ledger::{ByState, Offer};
 use crate::metrics::Figures;
 use crate::model::{Deadline, GpuKind, Name, Partition, Sharing, Source, State, Subject};
 
@@ -19,7 +19,6 @@ pub struct Overview<N = Vec<NodeView>> {
     pub sources: Vec<SourceView>,
     pub reservations_known: bool,
     /// From this reader, who has not authenticated.
-    #[serde(default)]
     pub withheld: Vec<Subject>,
     /// These four are `None` while the nodes are not known.
     pub types: Option<Vec<Row>>,
@@ -102,16 +101,13 @@ pub struct SourceView {
     pub source: Source,
     pub up: bool,
     /// It is down because the scheduler hides it from the user who asks.
-    #[serde(default)]
     pub hidden: bool,
     pub last_success: Option<Timestamp>,
     pub problem: Option<String>,
     pub rejected_records: u64,
 }
 
-/// An older exporter leaves out some fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct PartitionView {
     /// `None` gathers the nodes that the scheduler ties to no partition, so that any job may come.
     pub name: Option<Name>,
@@ -184,17 +180,12 @@ pub struct NodeView {
     /// `None` where any partition reaches it.
     pub partitions: Option<Vec<Name>>,
     /// It is only in hidden partitions.
-    #[serde(default)]
     pub hidden: bool,
     /// Why it takes no job.
     pub unavailable: Option<String>,
     #[serde(flatten)]
-    pub room: Room,
-    pub free_until: Option<Deadline>,
-    /// A job that is over by then can have the planned devices.
-    pub planned_from: Option<Timestamp>,
+    pub offer: Offer,
     pub types: Vec<Availability>,
-    #[serde(default)]
     pub preemptible: Vec<PreemptibleView>,
 }
 

@@ -26,7 +26,7 @@ impl Sums {
             sum.states += availability.states;
             sum.preemptible = sum.preemptible.saturating_add(node.preemptible(&availability.item, tier));
             sum.most_free = sum.most_free.max(availability.free());
-            if let Some(deadline) = node.free_until.filter(|_| availability.free() > 0) {
+            if let Some(deadline) = node.offer.free_until.filter(|_| availability.free() > 0) {
                 let free = sum.expiring.entry(deadline).or_default();
                 *free = free.saturating_add(availability.free());
             }

@@ -24,13 +24,14 @@ pub fn node(name: &str, partitions: &[&str], gpu_type: &str, total: u64, allocat
     }
 }
 
-fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) -> Pending {
+pub fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) -> Pending {
     let request = Request {
         gpus: vec![Ask { gpu_type: gpu_type.map(Name::from), size: Size::Any, count }],
         placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
         ..Request::default()
     };
     Pending {
+        plan: None,
         detail: None,
         user: "u".into(),
         account: "a".into(),
@@ -245,7 +246,11 @@ fn page_says_when_the_planned_job_starts() {
     let mut planned = node("n", &["gpu"], "a100", 4, 1);
     planned.devices[0].planned = 4;
     let starting_in = |minutes| {
-        let plans = [("n".into(), noon() + SignedDuration::from_mins(minutes))].into_iter().collect();
+        let plans = vec![Plan {
+            job: "1".into(),
+            start: noon() + SignedDuration::from_mins(minutes),
+            nodes: vec!["n".into()],
+        }];
         page(Snapshot {
             queue: Some(Queue { plans, ..Queue::default() }.into()),
             ..with_nodes(vec![planned.clone()])

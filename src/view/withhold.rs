@@ -3,8 +3,8 @@
 //! Every field is named here, so that a new one does not compile until it is placed.
 
 use super::{NodeView, Overview, SourceView};
-use crate::ledger::Room;
-use crate::model::{Privacy, Subject};
+use crate::ledger::{Offer, Room};
+use crate::model::{Privacy, State, Subject};
 
 impl<N> Overview<N> {
     /// The rows are sums of nodes that have been through `NodeView::withhold`.
@@ -41,9 +41,7 @@ impl NodeView {
     pub(super) fn withhold(mut self, privacy: &Privacy) -> Self {
         let Self {
             partitions,
-            room,
-            free_until,
-            planned_from,
+            offer: Offer { room, blocked, free_until, planned_from, maybe_planned_from },
             name: _,
             hidden: _,
             unavailable: _,
@@ -63,7 +61,9 @@ impl NodeView {
             in_use: _,
         } = room;
         free_until.take_if(|_| privacy.hides(Subject::Reservations));
+        blocked.take_if(|state| *state == State::Reserved && privacy.hides(Subject::Reservations));
         planned_from.take_if(|_| privacy.hides(Subject::Jobs));
+        maybe_planned_from.take_if(|_| privacy.hides(Subject::Jobs));
         partitions.take_if(|_| privacy.hides(Subject::Partitions));
         by_partition.retain(|_| !privacy.hides(Subject::Partitions));
         self

@@ -179,6 +179,27 @@ fn node_whose_only_open_partition_is_hidden_offers_nothing() {
     assert!(card.contains("4 unavailable") && !card.contains("secret"), "{card}");
 }
 
+/// Gives the address of a server that answers one request with `body`.
+fn answering_once(body: String) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
+        write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    });
+    address
+}
+
+#[test]
+fn from_says_when_the_exporter_is_too_old() {
+    for (object, field) in [("", "withheld"), ("/nodes/0", "cpu_step"), ("/partitions/0", "sharing")] {
+        let mut overview = json(&["free", LAB]);
+        overview.pointer_mut(object).unwrap().as_object_mut().unwrap().remove(field).unwrap();
+        command(&["free", "--from", &answering_once(overview.to_string())]).failed().saying("is too old");
+    }
+}
+
 #[test]
 fn servers_text_cannot_reach_the_terminal_as_control_characters() {
     let mut overview = json(&["free", LAB]);
@@ -188,14 +209,7 @@ fn servers_text_cannot_reach_the_terminal_as_control_characters() {
     for (body, flag, shown) in
         [(&good, "--nodes", r"\u{9b}"), (&good, "--format=json", r"\u009b"), (&bad, "--nodes", r"\u{1b}[2J")]
     {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, body) = (listener.local_addr().unwrap().to_string(), body.clone());
-        std::thread::spawn(move || {
-            let mut stream = listener.accept().unwrap().0;
-            BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
-            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-        });
-        let printed = command(&["free", "--from", &address, flag]);
+        let printed = command(&["free", "--from", &answering_once(body.clone()), flag]);
         let all = printed.stdout.clone() + &printed.stderr;
         assert!(all.contains(shown) && !all.contains(|c: char| c.is_control() && c != '\n'), "{all:?}");
     }

@@ -11,6 +11,7 @@ mod privacy;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
+mod why;
 
 use std::fs;
 

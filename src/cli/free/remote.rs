@@ -1,9 +1,12 @@
 //! Asks a running exporter, so that the scheduler is not asked at all.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::source::SourceError;
 use crate::source::http::Client;
@@ -17,13 +20,23 @@ const MAX_BYTES: u64 = 256 << 20;
 pub fn fetch(typed_url: &str, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Overview> {
     let response = Client::new(&base_url(typed_url), ca_file, timeout)?.get(API, &[], MAX_BYTES)?;
     let url = response.url.clone();
-    match serde_json::from_reader(response.success()?) {
-        Ok(overview) => Ok(overview),
-        Err(error) if error.is_io() => bail!(SourceError::from(std::io::Error::from(error))),
-        Err(error) => Err(error).with_context(|| {
-            format!("{url} does not answer as hpc-gpu-exporter does; check the host and port")
-        }),
-    }
+    let mut body = Vec::new();
+    response.success()?.read_to_end(&mut body).map_err(SourceError::from)?;
+    serde_json::from_slice(&body).with_context(|| match serde_json::from_slice::<AnyVersion>(&body) {
+        Ok(_) => {
+            format!("the exporter at {url} is too old for this command; upgrade it, or leave out --from")
+        }
+        Err(_) => format!("{url} does not answer as hpc-gpu-exporter does; check the host and port"),
+    })
+}
+
+/// What every version of the API has.
+#[derive(Deserialize)]
+struct AnyVersion {
+    #[serde(rename = "scheduler")]
+    _scheduler: IgnoredAny,
+    #[serde(rename = "sources")]
+    _sources: IgnoredAny,
 }
 
 /// Takes the address as a browser, or Prometheus's list of targets, shows it.

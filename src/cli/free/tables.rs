@@ -166,9 +166,9 @@ impl Screen<'_> {
         let room = |text: Option<String>| {
             text.filter(|_| node.unavailable.is_none()).unwrap_or_else(|| "-".to_owned())
         };
-        let until = node.free_until.filter(|_| availability.free() > 0);
+        let until = node.offer.free_until.filter(|_| availability.free() > 0);
         let until = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
-        let plan = node.planned_from.filter(|_| availability.states[State::Planned] > 0);
+        let plan = node.offer.planned_from.filter(|_| availability.states[State::Planned] > 0);
         let plan = plan.map(|time| format!("planned from {}", self.clock.briefly(time)));
         let preemptible = Some(node.preemptible(&availability.item, None)).filter(|&count| count > 0);
         let states = the_rest(availability).chain(preemptible.map(|count| format!("{count} preemptible")));
@@ -179,8 +179,8 @@ impl Screen<'_> {
             partitions,
             availability.item.to_string(),
             format!("{}/{}", availability.free(), availability.total),
-            room(node.room.cpus_free.map(|cpus| cpus.to_string())),
-            room(node.room.memory_free_mib.map(show_memory)),
+            room(node.offer.room.cpus_free.map(|cpus| cpus.to_string())),
+            room(node.offer.room.memory_free_mib.map(show_memory)),
             rest,
         ]
     }

@@ -32,7 +32,11 @@ impl JobId {
     }
 
     pub fn names_run(&self, run: &Run) -> bool {
-        run.job_id == self.id && self.task.is_none_or(|task| run.task == Some(task))
+        match self.task {
+            Some(task) => run.job_id == self.id && run.task == Some(task),
+            // A task that has started has an id of its own too, which its output files and scripts show.
+            None => run.job_id == self.id || run.live.raw_id == self.id,
+        }
     }
 }
 

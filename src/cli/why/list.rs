@@ -57,18 +57,16 @@ pub fn write(
     format: Format,
     mut is_wanted: impl FnMut(&Run) -> bool,
 ) -> anyhow::Result<()> {
-    with_queue(context, settings, |_, explainer| {
+    with_queue(settings, |_, explainer| {
         let waits = explainer.waits.iter().filter(|wait| {
             let owner =
                 Run { user: wait.job.user.clone(), account: wait.job.account.clone(), ..Run::default() };
-            is_wanted(&owner) && explainer.wants_gpus(wait)
+            is_wanted(&owner) && wait.wants_gpus()
         });
         let mut waits = Vec::from_iter(waits);
         waits.sort_by_key(|wait| (wait.detail.id.len(), &wait.detail.id));
-        let records = waits
-            .iter()
-            .zip(explainer.causes(&waits))
-            .map(|(wait, cause)| Record::new(explainer, wait, cause));
+        let records =
+            waits.iter().zip(explainer.causes(&waits)).map(|(wait, cause)| Record::new(wait, cause));
         let clock = &Clock(config::now(context));
         let layout = TableLayout::Fitted { columns: COLUMNS.into(), width: table::width() };
         RowWriter::new(rows::stdout(), format, layout, &CSV_HEADER)?

@@ -12,7 +12,7 @@ use anyhow::{Context as _, bail};
 use super::flags::Flags;
 use super::output::json_line;
 use super::{config, runs, table};
-use crate::ledger::{Explainer, Ledger, explain};
+use crate::ledger::{Explainer, Ledger};
 use crate::model::Source;
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Cluster, Context};
@@ -43,25 +43,22 @@ enum Format {
     Json,
 }
 
-/// Polls once, and fails afterwards if some record could not be read. `context` must ask for each job's detail.
+/// Polls once, and fails afterwards if some record could not be read. The context of `settings` must ask for each job's detail.
 fn with_queue(
-    context: &Context,
     settings: &Settings,
     answer: impl FnOnce(&Ledger, &Explainer<'_>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let figures = poll_once(settings, &Cluster::LIVE_SOURCES);
     runs::require(&figures, &[Source::Nodes, Source::Jobs])?;
     let ledger = &figures.ledger;
-    let is_whole = figures.health.iter().all(|health| health.rejected_records == 0);
-    explain(ledger, is_whole && !context.saw_own_jobs_only(), |explainer| answer(ledger, explainer))
-        .context("the nodes and jobs could not both be read")??;
+    answer(ledger, &Explainer::new(ledger).context("the nodes and jobs could not both be read")?)?;
     runs::check_records(&figures)
 }
 
 pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = Context { pending_detail: true, ..flags.context()?.accepting_own_jobs() };
     let job = &args.job;
-    with_queue(&context, &flags.settings(&context)?, |ledger, explainer| {
+    with_queue(&flags.settings(&context)?, |ledger, explainer| {
         let own_only = context.saw_own_jobs_only();
         let screen = Screen { clock: Clock(config::now(&context)), width: table::width(), own_only };
         let all_running = ledger.snapshot.queue.iter().flat_map(|queue| &queue.running);

@@ -35,8 +35,8 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn new(explainer: &Explainer<'a>, wait: &Wait<'a>, cause: WaitCause) -> Self {
-        let (job, detail, needs) = (wait.job, wait.detail, explainer.needs(wait));
+    pub fn new(wait: &Wait<'a>, cause: WaitCause) -> Self {
+        let (job, detail, needs) = (wait.job, wait.detail, wait.needs());
         let memory = needs.memory.and_then(|memory| memory.on_a_node(needs.cpus.into(), needs.gpus.into()));
         Self {
             job_id: full_id(wait),
@@ -51,7 +51,11 @@ impl<'a> Record<'a> {
             eligible: job.eligible,
             // The estimate is for an array's next task.
             expected_start: detail.expected_start.filter(|_| wait.reason != Reason::Limit),
-            gpus: explainer.gpus(wait),
+            gpus: wait
+                .gpus
+                .iter()
+                .map(|(kind, ask)| GpuCount { kind: kind.clone(), count: ask.count })
+                .collect(),
             shares: job.request.shares.iter().map(|&(kind, count)| ShareCount { kind, count }).collect(),
             nodes: needs.nodes,
             cpus_per_node: needs.cpus,
@@ -133,8 +137,8 @@ impl<'a> Answer<'a> {
     pub fn pending<'e: 'a>(job: &JobId, explainer: &Explainer<'e>, wait: &'a Wait<'e>) -> Self {
         let explanation = explainer.explain(wait);
         let on_nodes = shown_nodes(&explanation).flat_map(|node| {
-            let planned = node.candidate.plan.filter(|_| node.cause == WaitCause::Fit(Cause::Backfill));
-            node.blocking.iter().map(|run| run.full_id()).chain(planned.map(|(_, id)| id.clone()))
+            let planned = node.plan.filter(|_| node.cause == WaitCause::Fit(Cause::Backfill));
+            node.blocking.iter().map(|run| run.full_id()).chain(planned.map(|plan| plan.job.clone()))
         });
         let of_limit = explanation.limit_users.iter().map(|run| run.full_id());
         let mut blocking_jobs =
@@ -149,7 +153,7 @@ impl<'a> Answer<'a> {
             certain: change.is_certain,
         });
         Self::Pending(Box::new(PendingAnswer {
-            record: Record { job_id: job.to_string(), ..Record::new(explainer, wait, explanation.cause) },
+            record: Record { job_id: job.to_string(), ..Record::new(wait, explanation.cause) },
             never_starts: explanation.never_starts,
             blocking_jobs,
             node_causes,

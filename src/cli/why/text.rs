@@ -155,31 +155,33 @@ impl Screen {
 
     fn node_row(&self, report: &NodeReport<'_>) -> Vec<String> {
         let node = &report.candidate;
-        let (room, gpus) = (&node.room, node.devices.total());
-        let in_the_way = match (report.cause, node.closed) {
+        let (room, gpus) = (&node.offer.room, node.devices.total());
+        let in_the_way = match (report.cause, node.offer.blocked) {
             (WaitCause::Impossible, _) => match report.lacks_when_empty() {
                 Cause::Cpus => "too few CPUs even when empty".to_owned(),
                 Cause::Memory => format!("it has {} in all", show_memory(room.memory_total_mib.unwrap_or(0))),
                 _ => format!("it has {} in all", counted(gpus, "such GPU")),
             },
             (_, Some(State::Unavailable)) => {
-                format!("{} {}", node.node.scheduler_state, node.node.scheduler_reason)
+                format!("{} {}", report.node.scheduler_state, report.node.scheduler_reason)
             }
             (_, Some(state)) => state.word().replace('_', " "),
             (WaitCause::Fit(Cause::Time), _) => node
-                .deadline
+                .offer
+                .free_until
                 .map(|deadline| format!("free until {}", self.clock.deadline(&deadline)))
                 .unwrap_or_default(),
-            (WaitCause::Fit(Cause::Backfill), _) => match node.plan {
-                Some((time, id)) => format!("job {id}, planned from {}", self.clock.briefly(time)),
+            (WaitCause::Fit(Cause::Backfill), _) => match report.plan {
+                Some(plan) => format!("job {}, planned from {}", plan.job, self.clock.briefly(plan.start)),
                 None => "a planned job".to_owned(),
             },
             _ => some_of(report.blocking.iter().rev().map(|run| self.running_job(run))),
         };
-        let left =
-            |text: Option<String>| text.filter(|_| node.closed.is_none()).unwrap_or_else(|| "-".to_owned());
+        let left = |text: Option<String>| {
+            text.filter(|_| node.offer.blocked.is_none()).unwrap_or_else(|| "-".to_owned())
+        };
         vec![
-            node.node.name.to_string(),
+            report.node.name.to_string(),
             report.cause.word().to_owned(),
             format!("{}/{gpus}", node.devices.idle()),
             left(room.cpus_free.map(|cpus| cpus.to_string())),

@@ -5,19 +5,18 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::causes::Causes;
 use super::runnable::Closed;
 use crate::ledger::arithmetic::{add, take};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{NodeSet, Places, SparseNodeSet, fits};
-use crate::ledger::supply::Supply;
-use crate::model::{Ask, Cause, Devices, GpuKind, Node, Request, State};
+use crate::ledger::fit::Matcher;
+use crate::ledger::inventory::{NodeSet, SparseNodeSet, fits};
+use crate::model::{Ask, Cause, Devices, GpuKind, Pending, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 
 pub struct Want<'a> {
-    pub request: &'a Request,
+    pub job: &'a Pending,
     pub closed: Closed,
     pub ask: Ask,
     /// The fewer, the earlier it is matched.
@@ -59,18 +58,13 @@ impl Pool<'_> {
 }
 
 impl IdleWanted {
-    pub fn new(
-        mut wants: Vec<Want<'_>>,
-        causes: &Causes,
-        places: &Places<'_>,
-        nodes: &[Node],
-        supply: &Supply,
-    ) -> Self {
-        let mut pools = pools(nodes, supply, causes);
+    pub fn new(mut wants: Vec<Want<'_>>, matcher: &Matcher) -> Self {
+        let Matcher { places, supply, .. } = matcher;
+        let mut pools = pools(matcher, &causes(&wants, matcher));
         wants.sort_by_key(|want| want.choices);
         for want in wants.iter().filter(|want| want.choices > 0) {
             // It is made again, as keeping a set for each request takes too much memory.
-            let placement = &want.request.placement;
+            let placement = &want.job.request.placement;
             let usable = LazyCell::new(|| {
                 SparseNodeSet::from(
                     &places.nodes_through(want.closed.others(&placement.partitions), placement),
@@ -100,8 +94,32 @@ impl IdleWanted {
     }
 }
 
+/// By a node's position in the inventory, and a kind's among its devices.
+type Causes = HashMap<(usize, usize), Cause>;
+
+/// For the devices that some job wants, what keeps off them the job that is nearest to having them.
+fn causes(wants: &[Want<'_>], matcher: &Matcher) -> Causes {
+    let mut routes = HashMap::<_, Vec<_>>::default();
+    for Want { job, closed, ask, .. } in wants {
+        let open = closed.routes(&job.request.placement.partitions).map(|name| matcher.route(job, name));
+        routes.entry(Ask { count: 0, ..ask.clone() }).or_default().extend(open);
+    }
+    let mut causes = Causes::default();
+    for (ask, routes) in routes {
+        for (position, cause) in matcher.idle_causes(&routes) {
+            let kinds = matcher.inventory.nodes[position].devices.iter().enumerate();
+            for (index, _) in kinds.filter(|(_, devices)| fits(&ask, &devices.kind)) {
+                let nearest = causes.entry((position, index)).or_insert(cause);
+                *nearest = cause.max(*nearest);
+            }
+        }
+    }
+    causes
+}
+
 /// In the order in which they are matched.
-fn pools<'a>(nodes: &'a [Node], supply: &Supply, causes: &Causes) -> Vec<Pool<'a>> {
+fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<Pool<'a>> {
+    let (nodes, supply) = (&matcher.inventory.nodes, &matcher.supply);
     let mut pools = BTreeMap::new();
     for (position, (node, states)) in nodes.iter().zip(&supply.nodes).enumerate() {
         for (index, (Devices { kind, .. }, counts)) in node.devices.iter().zip(&states.devices).enumerate() {
@@ -115,7 +133,9 @@ fn pools<'a>(nodes: &'a [Node], supply: &Supply, causes: &Causes) -> Vec<Pool<'a
                     left: HashMap::default(),
                     matched: Default::default(),
                 });
-                let cause = if state == State::Planned { cause.min(Cause::Backfill) } else { cause };
+                // No job is known to be over before a plan whose time is not shown.
+                let is_kept = state == State::Planned && matcher.offers[position].planned_from.is_none();
+                let cause = if is_kept { cause.min(Cause::Backfill) } else { cause };
                 pool.nodes[usize::from(cause != Cause::Fits)].insert(position);
                 pool.left.insert(position, (counts[state], cause));
             }

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::limits::{Allowance, Amounts, Gpus, Owner, Reached};
 use super::requested_gpus::requested_gpus;
-use crate::ledger::fit::admits;
-use crate::ledger::inventory::{Partitions, Places};
-use crate::model::{Limits, Name, Pending, Queue, Reason, Resource, Run};
+use crate::ledger::fit::{Matcher, admits};
+use crate::model::{Ask, GpuKind, Limits, Name, Needs, Pending, Reason, Request, Resource, Run};
 
 /// Some of the partitions that a job names, by their places in its list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -44,19 +46,15 @@ pub struct Waiting<'a> {
 }
 
 pub struct Runnable<'a> {
-    queue: &'a Queue,
-    partitions: &'a Partitions,
-    places: &'a Places<'a>,
+    matcher: &'a Matcher,
     allowance: Option<Allowance<'a>>,
+    /// By the address of a request, which many jobs share.
+    gpus: HashMap<*const Request, Rc<[(GpuKind, Ask)]>>,
 }
 
 impl<'a> Runnable<'a> {
-    pub fn new(
-        queue: &'a Queue,
-        limits: Option<&'a Limits>,
-        partitions: &'a Partitions,
-        places: &'a Places<'a>,
-    ) -> Self {
+    pub fn new(matcher: &'a Matcher, limits: Option<&'a Limits>) -> Self {
+        let Matcher { queue, partitions, places, .. } = matcher;
         let allowance = limits.filter(|limits| !limits.is_empty()).map(|limits| {
             let mut allowance = Allowance::new(limits, partitions);
             for run in &queue.running {
@@ -77,7 +75,14 @@ impl<'a> Runnable<'a> {
             allowance.end_of_running_jobs();
             allowance
         });
-        Self { queue, partitions, places, allowance }
+        Self { matcher, allowance, gpus: HashMap::default() }
+    }
+
+    /// What one task counts for, under the kinds that the metrics show it as.
+    pub fn gpus(&mut self, request: &'a Request) -> Rc<[(GpuKind, Ask)]> {
+        let places = &self.matcher.places;
+        let resolve = || requested_gpus(request, &places.nodes_for(&request.placement), places).into();
+        Rc::clone(self.gpus.entry(request).or_insert_with(resolve))
     }
 
     /// How many more GPUs each of these partitions may have, for those that are capped.
@@ -87,11 +92,15 @@ impl<'a> Runnable<'a> {
 
     /// Gives the jobs in the order in which they would start, where limits make that matter.
     pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
-        let mut jobs = Vec::from_iter(&self.queue.pending);
+        let mut jobs = Vec::from_iter(&self.matcher.queue.pending);
         if self.allowance.is_some() {
             jobs.sort_by_cached_key(|job| {
-                let tiers =
-                    job.request.placement.partitions.iter().map(|name| self.partitions.get(name).tier);
+                let tiers = job
+                    .request
+                    .placement
+                    .partitions
+                    .iter()
+                    .map(|name| self.matcher.partitions.get(name).tier);
                 Reverse((tiers.max(), job.priority))
             });
         }
@@ -113,6 +122,7 @@ impl<'a> Runnable<'a> {
             let has_some = match &limit.limit.resource {
                 Resource::Gpus => !run.gpus.is_empty(),
                 Resource::GpusOfType(name) => self
+                    .matcher
                     .places
                     .types
                     .settle(run)
@@ -126,18 +136,20 @@ impl<'a> Runnable<'a> {
                     .as_ref()
                     .is_some_and(|allowance| allowance.counts(Owner::of_run(run), limit))
         };
-        let mut runs = Vec::from_iter(self.queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
+        let mut runs =
+            Vec::from_iter(self.matcher.queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
         runs.sort_by_key(|run| run.live.ends_by);
         runs
     }
 
     /// Of the job's partitions, that is taken whose limit may be lifted by waiting.
     fn reached(&mut self, job: &'a Pending) -> Option<Reached<'a>> {
-        let (allowance, places) = (self.allowance.as_mut()?, self.places);
+        let (gpus, allowance) = (self.gpus(&job.request), self.allowance.as_mut()?);
+        let amounts = amounts(&job.request.needs, &gpus);
         let routes = Closed::default().routes(&job.request.placement.partitions);
         let each = routes.filter_map(|name| {
             let owner = Owner::of_job(job, name.map_or("", Name::as_str));
-            with_amounts(job, places, |amounts| allowance.reached(owner, amounts))
+            allowance.reached(owner, &amounts)
         });
         each.min_by_key(Reached::is_final)
     }
@@ -145,7 +157,7 @@ impl<'a> Runnable<'a> {
     /// Gives how many tasks would start, and leaves in `rest` why the others would not.
     fn start(&mut self, job: &'a Pending, closed: &mut Closed, rest: &mut Reason) -> u64 {
         let (names, needs) = (&job.request.placement.partitions, &job.request.needs);
-        let partitions = self.partitions;
+        let partitions = &self.matcher.partitions;
         let all_are_down = names.iter().all(|name| partitions.get(name).down);
         *rest = if names.len() > 1 && all_are_down { Reason::Unavailable } else { Reason::Limit };
 
@@ -167,31 +179,23 @@ impl<'a> Runnable<'a> {
 
     /// `None` if the limits allow none of the job's tasks there.
     fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
-        let Some(allowance) = &mut self.allowance else { return Some(tasks) };
-        let owner = Owner::of_job(job, partition);
-        with_amounts(job, self.places, |amounts| {
-            let left = Some(allowance.jobs_left(owner, amounts)).filter(|&left| left > 0)?;
-            allowance.start(owner, amounts, tasks.min(left));
-            Some(tasks.min(left))
-        })
+        let gpus = self.allowance.is_some().then(|| self.gpus(&job.request));
+        let Some((allowance, gpus)) = self.allowance.as_mut().zip(gpus) else { return Some(tasks) };
+        let (owner, amounts) = (Owner::of_job(job, partition), amounts(&job.request.needs, &gpus));
+        let left = Some(allowance.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
+        allowance.start(owner, &amounts, tasks.min(left));
+        Some(tasks.min(left))
     }
 }
 
-/// Gives `count` what one task of the job counts for.
-fn with_amounts<T>(job: &Pending, places: &Places<'_>, count: impl FnOnce(&Amounts<'_>) -> T) -> T {
-    let (request, needs) = (&*job.request, &job.request.needs);
-    let asks = requested_gpus(request, &places.nodes_for(&request.placement), places);
-    let gpus = asks.iter().map(|(kind, ask)| Gpus {
+/// What one task counts for.
+fn amounts<'a>(needs: &Needs, gpus: &'a [(GpuKind, Ask)]) -> Amounts<'a> {
+    let gpus = gpus.iter().map(|(kind, ask)| Gpus {
         gpu_type: &kind.gpu_type,
         count: ask.count,
         named: ask.gpu_type.is_some(),
     });
     let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
     let memory_mib = needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
-    count(&Amounts {
-        nodes,
-        cpus: nodes * cpus,
-        memory_mib: nodes.saturating_mul(memory_mib),
-        gpus: gpus.collect(),
-    })
+    Amounts { nodes, cpus: nodes * cpus, memory_mib: nodes.saturating_mul(memory_mib), gpus: gpus.collect() }
 }

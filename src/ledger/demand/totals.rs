@@ -5,18 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::causes::CauseFinder;
 use super::idle_wanted::{IdleWanted, Want};
 use super::requested_gpus::requested_gpus;
 use super::runnable::{Closed, Runnable, Waiting};
 use crate::ledger::arithmetic::add;
 use crate::ledger::by_name::{ByName, Tally};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{Partitions, Places, Rules, Types};
+use crate::ledger::fit::Matcher;
 use crate::ledger::supply::Supply;
-use crate::model::{
-    Ask, Cause, GpuKind, Inventory, JobSize, Name, Queue, Reason, Request, ShareKind, Snapshot,
-};
+use crate::model::{Ask, Cause, GpuKind, Inventory, JobSize, Limits, Name, Pending, Reason, ShareKind};
 
 #[derive(Debug, Default)]
 pub struct Demand {
@@ -39,8 +36,10 @@ pub struct Demand {
 }
 
 /// The jobs that make one request for one reason.
-#[derive(Default)]
 struct JobGroup<'a> {
+    first: &'a Pending,
+    reason: Reason,
+    closed: Closed,
     tasks: u64,
     oldest: Option<Timestamp>,
     /// Tasks by user and account.
@@ -48,15 +47,9 @@ struct JobGroup<'a> {
 }
 
 impl Demand {
-    pub fn new(
-        snapshot: &Snapshot,
-        (inventory, queue): (&Inventory, &Queue),
-        types: &Types<'_>,
-        supply: &Supply,
-    ) -> Self {
-        let places = Places::new(inventory, types, snapshot.known_reservations());
-        let settings = Partitions::new(inventory, None, &Rules::default());
-        let runnable = Runnable::new(queue, snapshot.limits.as_deref(), &settings, &places);
+    pub fn new(matcher: &Matcher, limits: Option<&Limits>) -> Self {
+        let Matcher { inventory, supply, places, .. } = matcher;
+        let runnable = Runnable::new(matcher, limits);
         let known_partitions: HashSet<&Name> = (inventory.partitions.iter().map(|partition| &partition.name))
             .chain(supply.by_partition.keys().map(|(name, _)| name))
             .collect();
@@ -69,12 +62,14 @@ impl Demand {
                 .into_iter()
                 .for_each(|reason| by_partition.add((kind.clone(), reason), [(partition, 0)]));
         }
-        let mut wants = Vec::with_capacity(queue.pending.len());
+        let mut wants = Vec::new();
 
-        for ((request, reason, closed), job_group) in job_groups(runnable, queue.pending.len()) {
+        for job_group in job_groups(runnable) {
+            let JobGroup { first: job, reason, closed, .. } = job_group;
+            let request = &*job.request;
             let nodes =
                 places.nodes_through(closed.others(&request.placement.partitions), &request.placement);
-            let asks = requested_gpus(request, &nodes, &places);
+            let asks = requested_gpus(request, &nodes, places);
             if asks.is_empty() && request.shares.is_empty() {
                 continue;
             }
@@ -107,7 +102,7 @@ impl Demand {
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
                     let choices = places.choices(&ask, &nodes);
-                    wants.push(Want { request, closed, ask: Ask { count, ..ask }, choices });
+                    wants.push(Want { job, closed, ask: Ask { count, ..ask }, choices });
                 }
             }
         }
@@ -118,10 +113,8 @@ impl Demand {
             .filter_map(|(user, (kind, reason), _)| reason.is_runnable().then_some((user, kind)))
             .collect();
         runnable.into_iter().for_each(|(_, kind)| add(&mut demand.runnable_users, kind.clone(), 1));
-        let causes =
-            CauseFinder::new(snapshot, (&inventory.nodes, queue), supply, &places, &settings).find(&wants);
         IdleWanted { by_state: demand.idle_wanted, by_cause: demand.idle_wanted_by_cause } =
-            IdleWanted::new(wants, &causes, &places, &inventory.nodes, supply);
+            IdleWanted::new(wants, matcher);
         demand
     }
 
@@ -144,16 +137,21 @@ impl Demand {
 }
 
 /// In the order in which they come, so that equal input gives equal figures.
-fn job_groups(mut jobs: Runnable<'_>, count: usize) -> Vec<((&Request, Reason, Closed), JobGroup<'_>)> {
-    let mut positions = HashMap::with_capacity_and_hasher(count, Default::default());
-    let mut job_groups = Vec::<(_, JobGroup<'_>)>::with_capacity(count);
+fn job_groups(mut jobs: Runnable<'_>) -> Vec<JobGroup<'_>> {
+    let (mut positions, mut job_groups) = (HashMap::default(), Vec::new());
     jobs.each(|Waiting { job, reason, tasks, closed, .. }| {
-        let key = (&*job.request, reason, closed);
-        let position = *positions.entry(key).or_insert_with(|| {
-            job_groups.push((key, JobGroup { owners: Vec::with_capacity(1), ..JobGroup::default() }));
+        let position = *positions.entry((&*job.request, job.plan, reason, closed)).or_insert_with(|| {
+            job_groups.push(JobGroup {
+                first: job,
+                reason,
+                closed,
+                tasks: 0,
+                oldest: None,
+                owners: Vec::new(),
+            });
             job_groups.len() - 1
         });
-        let job_group = &mut job_groups[position].1;
+        let job_group = &mut job_groups[position];
         job_group.tasks = job_group.tasks.saturating_add(tasks);
         job_group.oldest = job_group.oldest.into_iter().chain(job.eligible).min();
         match job_group.owners.last_mut() {

@@ -1,68 +1,179 @@
-//! Whether a job fits a node, and if not, why.
+//! Whether one job fits one node, and if not, why.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::ledger::by_state::ByState;
 use crate::ledger::supply::{Room, jobs_that_fit};
-use crate::model::{Cause, Memory, Needs, Partition, State, Stranded};
+use crate::model::{Cause, Deadline, Memory, Name, Needs, Partition, Reason, State, Stranded};
 
-/// One node that is in service, as it is now.
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// Why a job waits. From `Impossible` on, the later a cause is listed, the nearer the job is to starting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitCause {
+    Limit,
+    Held,
+    Dependency,
+    BeginTime,
+    Impossible,
+    Unavailable,
+    Gpus,
+    Fit(Cause),
+}
+
+impl WaitCause {
+    pub const UNKNOWN: Self = Self::Fit(Cause::Unknown);
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Limit => Reason::Limit.word(),
+            Self::Held => Reason::Held.word(),
+            Self::Dependency => Reason::Dependency.word(),
+            Self::BeginTime => Reason::BeginTime.word(),
+            Self::Unavailable => Reason::Unavailable.word(),
+            Self::Impossible => "impossible",
+            Self::Gpus => "gpus",
+            Self::Fit(cause) => cause.word(),
+        }
+    }
+}
+
+/// What a node has for further jobs, apart from its devices. The API carries it, so that `free --from` judges a job
+/// as the exporter would.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Offer {
+    #[serde(flatten)]
     pub room: Room,
-    /// Those of the kinds that the job accepts.
-    pub devices: ByState,
-    /// When its next reservation starts.
-    pub reserved_from: Option<Timestamp>,
-    /// When the job that is planned there starts.
+    /// `Unavailable`, `Reserved` or `PoweredDown`, if that keeps jobs off the whole node.
+    pub blocked: Option<State>,
+    /// The start of the node's next reservation.
+    pub free_until: Option<Deadline>,
+    /// A job that is over by this time can have the planned devices.
     pub planned_from: Option<Timestamp>,
-    /// A job may be planned there from this time on.
+    /// From this time on, the node may have a plan that the scheduler does not show.
     pub maybe_planned_from: Option<Timestamp>,
+}
+
+impl Offer {
+    /// The node for a job that accepts these of its devices.
+    pub fn candidate(&self, devices: ByState, now: Option<Timestamp>) -> Candidate {
+        let mut offer = self.clone();
+        let is_all_reserved = devices[State::Reserved] > 0 && devices[State::Allocated] + devices.idle() == 0;
+        if is_all_reserved && offer.blocked != Some(State::Unavailable) {
+            offer.blocked = Some(State::Reserved);
+        }
+        Candidate { offer, devices, has_own_plan: false, now }
+    }
+}
+
+/// A node's shard or MPS units as one device, which is idle if it has enough `units` for the job.
+pub fn share_pool(states: ByState, units: u64) -> ByState {
+    let state = if states[State::Free] >= units {
+        State::Free
+    } else if states[State::Free].saturating_add(states[State::Planned]) >= units {
+        State::Planned
+    } else {
+        State::Allocated
+    };
+    ByState::only(state, 1)
+}
+
+/// A node as one job finds it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Candidate {
+    pub offer: Offer,
+    /// The devices that the job accepts.
+    pub devices: ByState,
+    /// The scheduler has planned this very job there, for later.
+    pub has_own_plan: bool,
     pub now: Option<Timestamp>,
 }
 
-/// The first cause that keeps a job of the partition off the node. The job's other nodes are not looked at.
-pub fn fit(needs: &Needs, partition: &Partition, offer: &Offer) -> Cause {
-    let room = &offer.room;
-    match jobs_that_fit(needs, partition, room) {
-        (0, Stranded::Cpus) => return Cause::Cpus,
-        (0, Stranded::Memory) => return Cause::Memory,
-        (0, Stranded::Exclusive | Stranded::Other) => return Cause::Exclusive,
-        _ => {}
-    }
-    let idle = offer.devices.idle();
-    if idle < needs.gpus.into() {
-        return Cause::Fragmented;
-    }
+/// What running jobs give back to a node when they end or are preempted.
+#[derive(Clone, Copy)]
+pub struct Released<'a> {
+    /// The jobs' partition, if they have only one.
+    pub partition: Option<&'a Name>,
+    pub devices: u64,
+    pub cpus: u64,
+    pub memory_mib: u64,
+}
 
-    let seconds =
-        needs.seconds.map(|seconds| u64::from(seconds).min(partition.max_job_seconds.unwrap_or(u64::MAX)));
-    let ends_by = |time: Timestamp| {
-        let left = time.duration_since(offer.now?).as_secs();
-        Some(u64::try_from(left).is_ok_and(|left| seconds.is_some_and(|seconds| seconds <= left)))
-            .filter(|_| seconds.is_some())
-    };
-    let (before_reservation, before_plan) =
-        (offer.reserved_from.map(ends_by), offer.planned_from.map(ends_by));
-    if before_reservation == Some(Some(false)) {
-        return Cause::Time;
-    }
-    let needs_planned = idle - offer.devices[State::Planned] < needs.gpus.into();
-    if before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)) {
-        return Cause::Backfill;
-    }
-
-    let memory_is_open = match needs.memory {
-        Some(Memory::PerNodeOrCpu(each)) => {
-            let for_each_cpu = Needs { memory: Some(Memory::PerCpu(each)), ..*needs };
-            // Nobody asks for more than a node has.
-            jobs_that_fit(&for_each_cpu, partition, room).0 == 0
-                && jobs_that_fit(&for_each_cpu, partition, &room.empty()).0 > 0
+impl Candidate {
+    /// What keeps a job of the partition off this node. The job's other nodes are not looked at.
+    pub fn cause(&self, needs: &Needs, partition: &Partition) -> WaitCause {
+        let least = if needs.may_be_uneven { Needs { gpus: 1, cpus: 1, ..*needs } } else { *needs };
+        if self.devices.total() == 0 || self.emptied().fit(&least, partition) < Cause::Time {
+            WaitCause::Impossible
+        } else if self.offer.blocked.is_some() || partition.down {
+            WaitCause::Unavailable
+        } else if self.devices.idle() == 0 {
+            WaitCause::Gpus
+        } else {
+            WaitCause::Fit(self.fit(needs, partition))
         }
-        _ => false,
-    };
-    let time_is_open = before_reservation == Some(None)
-        || before_plan == Some(None)
-        || offer.maybe_planned_from.is_some_and(|time| ends_by(time) != Some(true));
-    if needs.complete && !memory_is_open && !time_is_open { Cause::Fits } else { Cause::Unknown }
+    }
+
+    /// The first thing that the node lacks for the job, if it is in service.
+    pub fn fit(&self, needs: &Needs, partition: &Partition) -> Cause {
+        let Offer { room, free_until, planned_from, maybe_planned_from, .. } = &self.offer;
+        match jobs_that_fit(needs, partition, room) {
+            (0, Stranded::Cpus) => return Cause::Cpus,
+            (0, Stranded::Memory) => return Cause::Memory,
+            (0, Stranded::Exclusive | Stranded::Other) => return Cause::Exclusive,
+            _ => {}
+        }
+        let idle = self.devices.idle();
+        if idle < needs.gpus.into() {
+            return Cause::Fragmented;
+        }
+
+        // The inner `None` is for a job whose end is not known.
+        let ends_by = |time: Timestamp| {
+            let seconds = u64::from(needs.seconds?).min(partition.max_job_seconds.unwrap_or(u64::MAX));
+            Some(u64::try_from(time.duration_since(self.now?).as_secs()).is_ok_and(|left| seconds <= left))
+        };
+        let before_reservation = free_until.map(|deadline| ends_by(deadline.time));
+        if before_reservation == Some(Some(false)) {
+            return Cause::Time;
+        }
+        let before_plan = planned_from.map(ends_by);
+        let planned = self.devices[State::Planned];
+        let needs_planned = planned > 0 && idle - planned < needs.gpus.max(1).into();
+        if before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)) {
+            return Cause::Backfill;
+        }
+
+        let time_is_open = before_reservation == Some(None)
+            || before_plan == Some(None)
+            || maybe_planned_from.is_some_and(|time| ends_by(time) != Some(true));
+        // A scheduler that plans a job for later, on a node that seems to have room now, knows of some obstacle.
+        let is_sure =
+            needs.complete && !self.has_own_plan && !time_is_open && !self.may_lack_memory(needs, partition);
+        if is_sure { Cause::Fits } else { Cause::Unknown }
+    }
+
+    /// Whether the job's memory would not fit if it is meant for each CPU.
+    fn may_lack_memory(&self, needs: &Needs, partition: &Partition) -> bool {
+        let Some(Memory::PerNodeOrCpu(each)) = needs.memory else { return false };
+        let per_cpu = Needs { memory: Some(Memory::PerCpu(each)), ..*needs };
+        let fits = |room: &Room| jobs_that_fit(&per_cpu, partition, room).0 > 0;
+        // Nobody asks for more than a node has.
+        !fits(&self.offer.room) && fits(&self.offer.room.empty())
+    }
+
+    /// The node without any running job.
+    pub fn emptied(&self) -> Self {
+        let offer = Offer { room: self.offer.room.empty(), ..self.offer };
+        Self { offer, devices: ByState::only(State::Free, self.devices.total()), ..*self }
+    }
+
+    /// The node without some running jobs.
+    pub fn without<'a>(&self, jobs: impl IntoIterator<Item = Released<'a>>) -> Self {
+        let mut node = self.clone();
+        for Released { partition, devices, cpus, memory_mib } in jobs {
+            node.devices += ByState::only(State::Free, devices);
+            node.offer.room = node.offer.room.without(partition, cpus, memory_mib);
+        }
+        node
+    }
 }

@@ -5,35 +5,50 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use crate::ledger::arithmetic::add;
-use crate::model::{GpuCount, GpuKind, Inventory, Name, Node, NodeCount, Run};
+use crate::model::{GpuCount, GpuKind, Inventory, Name, NodeCount, Run};
 
-pub struct Types<'a> {
-    nodes: &'a [Node],
-    positions: HashMap<&'a str, usize>,
+/// The devices of a node, by kind and number.
+pub type Shape = Vec<(GpuKind, u64)>;
+
+#[derive(Debug)]
+pub struct Types {
+    positions: HashMap<Name, usize>,
+    /// Each once, as a cluster has few.
+    pub shapes: Vec<Shape>,
+    /// By a node's position, the index of its shape.
+    pub shape_of: Vec<usize>,
     /// Sorted, and each once.
-    pub kinds: Vec<&'a GpuKind>,
+    pub kinds: Vec<GpuKind>,
     /// With the types of cards that are not cut into instances yet.
-    names: BTreeSet<&'a Name>,
+    names: BTreeSet<Name>,
 }
 
-impl<'a> Types<'a> {
-    pub fn new(inventory: &'a Inventory) -> Self {
-        let nodes = inventory.nodes.as_slice();
-        let kinds: foldhash::HashSet<_> =
-            nodes.iter().flat_map(|node| &node.devices).map(|devices| &devices.kind).collect();
-        let mut kinds = Vec::from_iter(kinds);
-        kinds.sort();
+impl Types {
+    pub fn new(inventory: &Inventory) -> Self {
+        let nodes = &inventory.nodes;
+        let (mut shapes, mut known) = (Vec::<Shape>::new(), HashMap::default());
+        let shape_of = nodes.iter().map(|node| {
+            let shape = Vec::from_iter(node.devices.iter().map(|devices| (&devices.kind, devices.total)));
+            *known.entry(shape).or_insert_with_key(|shape| {
+                shapes.push(shape.iter().map(|&(kind, count)| (kind.clone(), count)).collect());
+                shapes.len() - 1
+            })
+        });
+        let shape_of = shape_of.collect();
+        let kinds: BTreeSet<_> = shapes.iter().flatten().map(|(kind, _)| kind.clone()).collect();
         let uncut = nodes.iter().flat_map(|node| &node.uncut).map(|uncut| &uncut.gpu_type);
         Self {
-            nodes,
-            positions: nodes
-                .iter()
-                .enumerate()
-                .map(|(position, node)| (node.name.as_str(), position))
-                .collect(),
-            names: kinds.iter().map(|kind| &kind.gpu_type).chain(uncut).collect(),
-            kinds,
+            positions: nodes.iter().map(|node| node.name.clone()).zip(0..).collect(),
+            names: kinds.iter().map(|kind| &kind.gpu_type).chain(uncut).cloned().collect(),
+            kinds: Vec::from_iter(kinds),
+            shapes,
+            shape_of,
         }
+    }
+
+    /// The devices of the node with this name.
+    pub fn shape(&self, node: &str) -> Option<&Shape> {
+        Some(&self.shapes[self.shape_of[self.position(node)?]])
     }
 
     /// Where a node is in the inventory.
@@ -50,11 +65,10 @@ impl<'a> Types<'a> {
     }
 
     /// The inventory's spelling of a type that may be in another letter case.
-    pub fn spelling(&self, gpu_type: &Name) -> Option<&'a Name> {
+    pub fn spelling(&self, gpu_type: &Name) -> Option<&Name> {
         self.names
             .get(gpu_type)
             .or_else(|| self.names.iter().find(|name| name.eq_ignore_ascii_case(gpu_type)))
-            .copied()
     }
 
     /// The run's devices under the inventory's names, each kind once. What its nodes leave open stays unknown.
@@ -86,7 +100,7 @@ impl<'a> Types<'a> {
                 }
                 _ => {
                     let possible = if candidates.is_empty() {
-                        self.kinds.clone()
+                        Vec::from_iter(&self.kinds)
                     } else {
                         candidates.into_keys().collect()
                     };
@@ -112,20 +126,20 @@ impl<'a> Types<'a> {
             .iter()
             .filter(|known| only_a_size && known.gpu_type == *gpu_type && known.slices() == kind.slices());
         match (fitting.next(), fitting.next()) {
-            (Some(&only), None) => only.clone(),
+            (Some(only), None) => only.clone(),
             _ => GpuKind { gpu_type: gpu_type.clone(), mig: kind.mig.clone() },
         }
     }
 
     /// `None` unless every node of the run is known, and is still in the inventory.
-    fn devices_of_hosts(&self, run: &Run) -> Option<BTreeMap<&'a GpuKind, u64>> {
+    fn devices_of_hosts(&self, run: &Run) -> Option<BTreeMap<&GpuKind, u64>> {
         if run.node_count != NodeCount::Exact(run.hosts.len() as u64) {
             return None;
         }
         let mut totals = BTreeMap::new();
         for host in &run.hosts {
-            for devices in &self.nodes[self.position(host)?].devices {
-                add(&mut totals, &devices.kind, devices.total);
+            for (kind, count) in self.shape(host)? {
+                add(&mut totals, kind, *count);
             }
         }
         Some(totals)

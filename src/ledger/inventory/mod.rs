@@ -5,7 +5,7 @@ mod node_set;
 mod partitions;
 mod placement;
 
-pub use index::Types;
+pub use index::{Shape, Types};
 pub use node_set::{NodeSet, SparseNodeSet};
 pub use partitions::{Partitions, Rules};
-pub use placement::{Places, Shape, fits};
+pub use placement::{Places, fits};

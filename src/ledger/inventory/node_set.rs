@@ -8,7 +8,7 @@ const BITS: usize = Block::BITS as usize;
 
 /// Only the words of a `NodeSet` that have nodes in them, by index. Work on a few nodes then takes little time,
 /// however large the cluster.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct SparseNodeSet(Vec<(usize, Block)>);
 
 impl From<&NodeSet> for SparseNodeSet {
@@ -41,11 +41,17 @@ impl SparseNodeSet {
         self.0.iter().map(|&(index, word)| (word & set.as_slice()[index]).count_ones() as usize).sum()
     }
 
-    /// Its nodes that are not in `set`.
-    pub fn difference(&self, set: &NodeSet) -> impl Iterator<Item = usize> {
+    /// Adds to `sum` those of its nodes that are in `set`.
+    pub fn add_intersection_to(&self, set: &NodeSet, sum: &mut NodeSet) {
+        let (set, sum) = (set.as_slice(), sum.as_mut_slice());
+        self.0.iter().for_each(|&(index, word)| sum[index] |= word & set[index]);
+    }
+
+    /// Its nodes that are in `set`.
+    pub fn intersection(&self, set: &NodeSet) -> impl Iterator<Item = usize> {
         self.0.iter().flat_map(|&(index, word)| {
             let left = |word: Block| (word != 0).then_some(word);
-            std::iter::successors(left(word & !set.as_slice()[index]), move |word| left(word & (word - 1)))
+            std::iter::successors(left(word & set.as_slice()[index]), move |word| left(word & (word - 1)))
                 .map(move |word| index * BITS + word.trailing_zeros() as usize)
         })
     }
@@ -80,7 +86,10 @@ fn sparse_set_agrees_with_the_full_one() {
         assert_eq!(sparse.0, SparseNodeSet::from(&some).0);
         assert_eq!(sparse.meets(&others), !some.is_disjoint(&others));
         assert_eq!(sparse.count_in(&others), some.intersection_count(&others));
-        assert!(sparse.difference(&others).eq(some.difference(&others)));
+        assert!(sparse.intersection(&others).eq(some.intersection(&others)));
+        let mut common = NodeSet::with_capacity(size);
+        sparse.add_intersection_to(&others, &mut common);
+        assert_eq!(common, &some & &others);
 
         let mut changed = others.clone();
         sparse.add_to(&mut changed);

@@ -1,12 +1,13 @@
 //! Which nodes a waiting job may use, as sets over the inventory.
 
 use std::hash::Hash;
+use std::iter::repeat;
 
 use foldhash::{HashMap, HashSet};
 
-use super::index::Types;
+use super::index::{Shape, Types};
 use super::node_set::{NodeSet, SparseNodeSet};
-use crate::model::{Ask, Features, GpuKind, Inventory, Name, Node, Placement, Reservation, Size};
+use crate::model::{Ask, Features, GpuKind, Inventory, Name, Placement, Reservation, Size};
 
 /// The nodes that share a property.
 type Group = SparseNodeSet;
@@ -17,27 +18,22 @@ fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K,
     groups
 }
 
-/// The devices of a node, by kind and number.
-pub type Shape<'a> = Vec<(&'a GpuKind, u64)>;
-
-pub struct Places<'a> {
-    nodes: &'a [Node],
-    pub types: &'a Types<'a>,
-    /// `None` stands for the nodes that every partition reaches.
-    by_partition: HashMap<Option<&'a str>, Group>,
-    by_feature: HashMap<&'a str, Group>,
-    by_reservation: HashMap<&'a str, Group>,
+#[derive(Debug)]
+pub struct Places {
+    pub types: Types,
+    by_partition: HashMap<Name, Group>,
+    /// The nodes that every partition reaches.
+    in_any_partition: Group,
+    by_feature: HashMap<Name, Group>,
+    by_reservation: HashMap<Name, Group>,
     /// In the order of `Types::kinds`.
-    by_kind: Vec<(&'a GpuKind, Group)>,
+    by_kind: Vec<(GpuKind, Group)>,
     /// The nodes that have a first kind, those that have a second, and so on.
     by_kind_count: Vec<Group>,
-    by_shape: HashMap<Shape<'a>, Group>,
+    /// By the index of the shape.
+    by_shape: HashMap<usize, Group>,
     /// The partitions whose every node has GPUs.
-    only_gpus: HashSet<&'a Name>,
-}
-
-fn shape(node: &Node) -> Shape<'_> {
-    node.devices.iter().map(|devices| (&devices.kind, devices.total)).collect()
+    only_gpus: HashSet<Name>,
 }
 
 pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
@@ -49,61 +45,76 @@ pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
     size_fits && ask.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&kind.gpu_type))
 }
 
-impl<'a> Places<'a> {
-    pub fn new(inventory: &'a Inventory, types: &'a Types<'a>, reservations: &'a [Reservation]) -> Self {
-        let nodes = inventory.nodes.as_slice();
-        let each = || nodes.iter().enumerate();
-        let partitions = each().flat_map(|(position, node)| {
-            let named = node.partitions.iter().flatten().map(|name| Some(name.as_str()));
-            named.chain(node.partitions.is_none().then_some(None)).map(move |name| (name, position))
-        });
-        let features = each()
-            .flat_map(|(position, node)| node.features.iter().map(move |name| (name.as_str(), position)));
-        let kinds = each()
-            .flat_map(|(position, node)| node.devices.iter().map(move |devices| (&devices.kind, position)));
+impl Places {
+    pub fn new(inventory: &Inventory, types: Types, reservations: &[Reservation]) -> Self {
+        let nodes = || inventory.nodes.iter().zip(0..);
+        let partitions = nodes().flat_map(|(node, at)| node.partitions.iter().flatten().zip(repeat(at)));
+        let features = nodes().flat_map(|(node, at)| node.features.iter().zip(repeat(at)));
+        let kinds =
+            nodes().flat_map(|(node, at)| node.devices.iter().map(|devices| &devices.kind).zip(repeat(at)));
+        let nth_kinds = nodes().flat_map(|(node, at)| (0..node.devices.len()).zip(repeat(at)));
         let reserved = reservations.iter().flat_map(|reservation| {
-            reservation
-                .nodes
-                .iter()
-                .filter_map(|name| Some((reservation.name.as_str(), types.position(name)?)))
+            repeat(&reservation.name).zip(reservation.nodes.iter().filter_map(|name| types.position(name)))
         });
-        let mut by_kind = Vec::from_iter(groups(kinds));
-        by_kind.sort_unstable_by_key(|&(kind, _)| kind);
-        let nth_kinds =
-            each().flat_map(|(position, node)| (0..node.devices.len()).map(move |nth| (nth, position)));
+        let mut by_kind = Vec::from_iter(groups(kinds.map(|(kind, at)| (kind.clone(), at))));
+        by_kind.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+
+        let mut in_any_partition = Group::default();
         let mut gpu_nodes = HashMap::<&Name, u64>::default();
-        for name in nodes
-            .iter()
-            .filter(|node| !node.devices.is_empty())
-            .flat_map(|node| node.partitions.iter().flatten())
-        {
-            *gpu_nodes.entry(name).or_default() += 1;
+        for (node, position) in nodes() {
+            match &node.partitions {
+                None => in_any_partition.push(position),
+                Some(_) if node.devices.is_empty() => {}
+                Some(names) => names.iter().for_each(|name| *gpu_nodes.entry(name).or_default() += 1),
+            }
         }
         let only_gpus = (inventory.partitions.iter()).filter(|partition| {
             gpu_nodes.get(&partition.name).is_some_and(|&count| Some(count) == partition.node_count)
         });
+        let owned = |(name, position): (&Name, usize)| (name.clone(), position);
         Self {
-            nodes,
-            types,
-            only_gpus: only_gpus.map(|partition| &partition.name).collect(),
-            by_partition: groups(partitions),
-            by_feature: groups(features),
-            by_reservation: groups(reserved),
+            only_gpus: only_gpus.map(|partition| partition.name.clone()).collect(),
+            by_partition: groups(partitions.map(owned)),
+            in_any_partition,
+            by_feature: groups(features.map(owned)),
+            by_reservation: groups(reserved.map(owned)),
             by_kind,
             by_kind_count: groups(nth_kinds).into_values().collect(),
-            by_shape: groups(each().map(|(position, node)| (shape(node), position))),
+            by_shape: groups(types.shape_of.iter().copied().zip(0..)),
+            types,
         }
     }
 
+    pub fn no_node(&self) -> NodeSet {
+        NodeSet::with_capacity(self.types.shape_of.len())
+    }
+
+    pub fn every_node(&self) -> NodeSet {
+        let mut set = self.no_node();
+        set.insert_range(..);
+        set
+    }
+
     fn union<'g>(&self, groups: impl IntoIterator<Item = &'g Group>) -> NodeSet {
-        let mut set = NodeSet::with_capacity(self.nodes.len());
+        let mut set = self.no_node();
         groups.into_iter().for_each(|group| group.add_to(&mut set));
         set
     }
 
-    fn every_node(&self) -> NodeSet {
-        let mut set = NodeSet::with_capacity(self.nodes.len());
-        set.insert_range(..);
+    fn in_partitions<'n>(&self, names: impl IntoIterator<Item = &'n Name>) -> NodeSet {
+        self.union(
+            names.into_iter().filter_map(|name| self.by_partition.get(name)).chain([&self.in_any_partition]),
+        )
+    }
+
+    /// The nodes of a partition that have a kind which one of `asks` accepts. Either is no condition if it is empty.
+    pub fn nodes_in(&self, partition: Option<&Name>, asks: &[Ask]) -> NodeSet {
+        let mut set = if partition.is_some() { self.in_partitions(partition) } else { self.every_node() };
+        if !asks.is_empty() {
+            set.intersect_with(
+                &self.union(asks.iter().flat_map(|ask| self.fitting(ask)).map(|(_, group)| group)),
+            );
+        }
         set
     }
 
@@ -117,12 +128,8 @@ impl<'a> Places<'a> {
         partitions: impl IntoIterator<Item = &'n Name>,
         placement: &Placement,
     ) -> NodeSet {
-        let mut set = if placement.partitions.is_empty() {
-            self.every_node()
-        } else {
-            let names = partitions.into_iter().map(|name| Some(name.as_str())).chain([None]);
-            self.union(names.filter_map(|name| self.by_partition.get(&name)))
-        };
+        let mut set =
+            if placement.partitions.is_empty() { self.every_node() } else { self.in_partitions(partitions) };
         if let Some(features) = &placement.features {
             self.keep_those_with(features, &mut set);
         }
@@ -132,7 +139,7 @@ impl<'a> Places<'a> {
             set.intersect_with(&self.union(reserved));
         }
         if let Some(names) = &placement.only_nodes {
-            let mut named = self.union([]);
+            let mut named = self.no_node();
             named.extend(self.positions(names));
             set.intersect_with(&named);
         }
@@ -153,7 +160,7 @@ impl<'a> Places<'a> {
             Features::Has(name) => set.intersect_with(&self.union(self.by_feature.get(name.as_str()))),
             Features::All(parts) => parts.iter().for_each(|part| self.keep_those_with(part, set)),
             Features::Either(parts) => {
-                let mut either = self.union([]);
+                let mut either = self.no_node();
                 for part in parts {
                     if let Features::Has(name) = part {
                         self.by_feature.get(name.as_str()).inspect(|group| group.add_to(&mut either));
@@ -168,22 +175,17 @@ impl<'a> Places<'a> {
         }
     }
 
-    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(&'a GpuKind, Group)> {
+    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(GpuKind, Group)> {
         self.by_kind.iter().filter(|(kind, _)| fits(ask, kind))
     }
 
     /// The kinds that would satisfy `ask` among these nodes.
-    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<&'a GpuKind> {
-        self.fitting(ask).filter(|(_, group)| group.meets(nodes)).map(|&(kind, _)| kind).collect()
+    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<&GpuKind> {
+        self.fitting(ask).filter(|(_, group)| group.meets(nodes)).map(|(kind, _)| kind).collect()
     }
 
-    /// The nodes that have a kind which would satisfy `ask`.
-    pub fn nodes_with(&self, ask: &Ask) -> NodeSet {
-        self.union(self.fitting(ask).map(|(_, group)| group))
-    }
-
-    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<&'a GpuKind> {
-        self.fitting(ask).map(|&(kind, _)| kind).collect()
+    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<&GpuKind> {
+        self.fitting(ask).map(|(kind, _)| kind).collect()
     }
 
     /// How many pairs of a node and a kind would satisfy `ask`.
@@ -196,17 +198,18 @@ impl<'a> Places<'a> {
     }
 
     /// Each shape that some of these nodes have.
-    pub fn shapes(&self, nodes: &NodeSet) -> impl Iterator<Item = &Shape<'a>> {
-        self.by_shape.iter().filter(|(_, group)| group.meets(nodes)).map(|(shape, _)| shape)
+    pub fn shapes(&self, nodes: &NodeSet) -> impl Iterator<Item = &Shape> {
+        self.by_shape
+            .iter()
+            .filter(|(_, group)| group.meets(nodes))
+            .map(|(&index, _)| &self.types.shapes[index])
     }
 
     /// Whether the job is known to have no choice of a node without GPUs.
     pub fn all_have_gpus(&self, placement: &Placement) -> bool {
-        let has_gpus = |position: usize| !self.nodes[position].devices.is_empty();
-        let named = placement
-            .only_nodes
-            .as_ref()
-            .is_some_and(|names| names.iter().all(|name| self.types.position(name).is_some_and(has_gpus)));
+        let named = placement.only_nodes.as_ref().is_some_and(|names| {
+            names.iter().all(|name| self.types.shape(name).is_some_and(|shape| !shape.is_empty()))
+        });
         named
             || !placement.partitions.is_empty()
                 && placement.partitions.iter().all(|name| self.only_gpus.contains(name))

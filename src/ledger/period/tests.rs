@@ -149,6 +149,7 @@ fn job_that_still_waits_takes_its_reason_from_the_queue() {
         tasks: 1,
         eligible: Some(at(1)),
         request: Default::default(),
+        plan: None,
         detail: None,
     };
     let queue =

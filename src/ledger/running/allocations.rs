@@ -15,7 +15,7 @@ pub struct Allocations {
 }
 
 impl Allocations {
-    pub fn new(running: &[Run], types: &Types<'_>, rules: &Rules) -> Self {
+    pub fn new(running: &[Run], types: &Types, rules: &Rules) -> Self {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {
             let mut held = types.settle(run);

@@ -30,7 +30,7 @@ impl Preemptible {
         running: &[Run],
         nodes: &[Node],
         partitions: &Partitions,
-        types: &Types<'_>,
+        types: &Types,
         limits: Option<&Limits>,
     ) -> Option<Self> {
         partitions.iter().next()?;
@@ -39,7 +39,7 @@ impl Preemptible {
                 limits?;
             }
         }
-        let devices = types.kinds.iter().map(|&kind| (kind.clone(), 0)).collect();
+        let devices = types.kinds.iter().map(|kind| (kind.clone(), 0)).collect();
         let mut all = Self { devices, ..Self::default() };
         for run in running {
             let partition = partitions.get(&run.partition);
@@ -61,7 +61,7 @@ impl Preemptible {
         Some(all)
     }
 
-    fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], types: &Types<'_>) {
+    fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], types: &Types) {
         let gpus = types.settle(run);
         for held in &gpus {
             // A type may have come from the job's request, which a user typed.

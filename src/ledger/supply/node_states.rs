@@ -67,10 +67,8 @@ impl NodeStates {
             .collect();
 
         let uncut = node.uncut.iter().map(|uncut| {
-            let mut states = ByState::default();
-            states[shut.unwrap_or(if uncut.cut_on_demand { State::Free } else { State::Stranded })] =
-                uncut.slices;
-            states
+            let state = if uncut.cut_on_demand { State::Free } else { State::Stranded };
+            ByState::only(shut.unwrap_or(state), uncut.slices)
         });
         let shares = node.shares.iter().map(|shares| {
             let beneath = node.devices.iter().position(|devices| devices.kind.gpu_type == shares.gpu_type);

@@ -49,7 +49,7 @@ pub fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, 
 pub fn by_maintenance(
     reservations: &[Reservation],
     nodes: &[Node],
-    types: &Types<'_>,
+    types: &Types,
 ) -> BTreeMap<(Name, GpuKind), u64> {
     let mut totals = BTreeMap::new();
     for reservation in
@@ -74,7 +74,7 @@ pub struct Reserved {
 pub fn reserve(
     nodes: &[Node],
     partitions: &Partitions,
-    types: &Types<'_>,
+    types: &Types,
     reservations: Option<&[Reservation]>,
     queue: Option<&Queue>,
 ) -> Reserved {
@@ -136,7 +136,7 @@ struct OwnUse {
 }
 
 impl OwnUse {
-    fn of(runs: &[&Run], types: &Types<'_>) -> Self {
+    fn of(runs: &[&Run], types: &Types) -> Self {
         let mut own = Self::default();
         for run in runs {
             let held = types.settle(run);
@@ -155,7 +155,7 @@ impl OwnUse {
 struct ReservedBuilder<'a> {
     nodes: &'a [Node],
     partitions: &'a Partitions,
-    types: &'a Types<'a>,
+    types: &'a Types,
     by_node: Vec<ReservedOnNode>,
     counts: BTreeMap<(Name, GpuKind), ByState>,
 }

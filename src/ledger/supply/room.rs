@@ -6,9 +6,7 @@ use super::reservations::ReservedOnNode;
 use crate::ledger::inventory::{Partitions, Types};
 use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
 
-/// The API has it too, so that `free --from` judges a job as the exporter would.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Room {
     /// Outside reservations. `None` where the scheduler sets no limit, or does not tell.
     pub cpus_free: Option<u64>,
@@ -16,7 +14,7 @@ pub struct Room {
     pub devices_total: u64,
     pub cpus_total: Option<u64>,
     pub memory_total_mib: Option<u64>,
-    /// 0 only from an older exporter, which tells nothing but what is free.
+    /// CPUs are handed out in multiples of this.
     pub cpu_step: u64,
     pub memory_by_thread: bool,
     pub closed: Option<Stranded>,
@@ -104,7 +102,7 @@ impl Room {
 pub fn jobs_by_node(
     running: &[Run],
     partitions: &Partitions,
-    types: &Types<'_>,
+    types: &Types,
     node_count: usize,
 ) -> Vec<Vec<PartitionJobs>> {
     let mut by_node = vec![Vec::<PartitionJobs>::new(); node_count];

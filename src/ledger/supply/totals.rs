@@ -34,7 +34,7 @@ pub struct Supply {
 }
 
 impl Supply {
-    pub fn new(snapshot: &Snapshot, inventory: &Inventory, types: &Types<'_>, rules: &Rules) -> Self {
+    pub fn new(snapshot: &Snapshot, inventory: &Inventory, types: &Types, rules: &Rules) -> Self {
         let (queue, limits) = (snapshot.queue.as_deref(), snapshot.limits.as_deref());
         let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
         let running = queue.map(|queue| queue.running.as_slice());

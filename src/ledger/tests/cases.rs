@@ -25,6 +25,7 @@ fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
         tasks: 1,
         eligible: None,
         request,
+        plan: None,
         detail: None,
     }
 }

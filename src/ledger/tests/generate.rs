@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use proptest::collection::vec;
 use proptest::option::{of, weighted};
 use proptest::prelude::*;
-use proptest::sample::{select, subsequence};
+use proptest::sample::{Index, select, subsequence};
 
 use crate::model::*;
 
@@ -157,8 +158,9 @@ fn pending() -> impl Strategy<Value = Pending> {
             reason,
             priority: 0,
             tasks,
-            eligible: Some(jiff::Timestamp::UNIX_EPOCH),
+            eligible: Some(Timestamp::UNIX_EPOCH),
             request: Arc::new(Request { gpus, needs, placement, ..Request::default() }),
+            plan: None,
             detail: Some(Arc::new(PendingDetail {
                 tasks: TaskIds::parse(&format!("1-{tasks}")),
                 options: Options {
@@ -202,7 +204,7 @@ fn reservation() -> impl Strategy<Value = Reservation> {
         |(name, kind, active, nodes, extent)| Reservation {
             name,
             kind,
-            start: jiff::Timestamp::from_second(100).ok(),
+            start: Timestamp::from_second(100).ok(),
             end: None,
             active,
             is_always_near: false,
@@ -213,12 +215,42 @@ fn reservation() -> impl Strategy<Value = Reservation> {
 }
 
 pub fn snapshots() -> impl Strategy<Value = Snapshot> {
-    let queue = (vec(running(), 0..4), vec(pending(), 0..8)).prop_map(|(running, pending)| Queue {
-        running,
-        pending,
-        time: Some(jiff::Timestamp::UNIX_EPOCH),
-        ..Queue::default()
-    });
+    // Some jobs come again with other memory and time, which the matcher judges together.
+    let again = vec((any::<Index>(), 0..9000_u64, 0..200_u32), 0..6);
+    let plans = vec((any::<Index>(), 0..200_i64, hosts()), 0..3);
+    let queue = (vec(running(), 0..4), vec(pending(), 0..8), again, plans).prop_map(
+        |(running, mut pending, again, plans)| {
+            let mut queue = Queue { running, time: Some(Timestamp::UNIX_EPOCH), ..Queue::default() };
+            if pending.is_empty() {
+                return queue;
+            }
+            for (which, size, seconds) in again {
+                let mut job = which.get(&pending).clone();
+                job.detail = job.detail.as_deref().cloned().map(Arc::new);
+                let needs = &mut Arc::make_mut(&mut job.request).needs;
+                needs.seconds = Some(seconds);
+                if let Some(
+                    Memory::PerNode(own)
+                    | Memory::PerCpu(own)
+                    | Memory::PerGpu(own)
+                    | Memory::PerNodeOrCpu(own),
+                ) = &mut needs.memory
+                {
+                    *own = size;
+                }
+                pending.push(job);
+            }
+            for (which, start, nodes) in plans {
+                which.get_mut(&mut pending).plan = Some(queue.plans.len());
+                queue.plans.push(Plan {
+                    job: "9".into(),
+                    start: Timestamp::from_second(start).unwrap(),
+                    nodes,
+                });
+            }
+            Queue { pending, ..queue }
+        },
+    );
     let partitions = vec((prop::bool::weighted(0.2), of(0..4_u64), sharing()), PARTITIONS.len());
     (
         vec(node(), 1..6),
@@ -245,7 +277,7 @@ pub fn snapshots() -> impl Strategy<Value = Snapshot> {
                 queue: queue.map(Arc::new),
                 reservations: reservations.map(Arc::new),
                 limits: limits.map(Arc::new),
-                gaps: Vec::new(),
+                ..Snapshot::default()
             }
         })
 }

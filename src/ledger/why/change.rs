@@ -1,9 +1,8 @@
 //! The least change to a request with which the job would start now.
 
-use super::node::NodeReport;
-use super::{Explainer, Wait, WaitCause};
-use crate::ledger::fit::admits;
-use crate::model::{Cause, Memory, Name, Needs, Options};
+use super::nodes::NodeReport;
+use crate::ledger::fit::{Candidate, WaitCause, admits};
+use crate::model::{Cause, Memory, Name, Needs, Options, Request};
 
 /// Each node that is tried is compared with all the others.
 const NODES_TRIED: usize = 50;
@@ -23,35 +22,37 @@ pub struct Change<'a> {
     pub is_certain: bool,
 }
 
-impl<'a> Explainer<'a> {
-    pub(super) fn change(&self, wait: &Wait<'a>, nodes: &[NodeReport<'a>]) -> Option<Change<'a>> {
-        let is_open =
-            |node: &&NodeReport<'_>| node.candidate.closed.is_none() && node.candidate.devices.idle() > 0;
-        let open: Vec<_> = nodes.iter().filter(is_open).collect();
-        let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
-            // The memory that a job shows is what a user would change, whichever partition's default it is.
-            let (needs, options) = reduce(tried, wait.job.request.needs.memory, &wait.detail.options)?;
-            let same = open.iter().filter(|node| node.partition.name == tried.partition.name);
-            let causes = same.map(|node| (node.candidate.cause(&needs, node.partition), node.candidate.node));
-            let fitting = causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN);
-            let fitting: Vec<_> = fitting.take(needs.nodes as usize).collect();
-            let change = Change {
-                nodes: fitting.iter().map(|(_, node)| &node.name).collect(),
-                is_certain: fitting.iter().all(|(cause, _)| *cause == WaitCause::Fit(Cause::Fits)),
-                options,
-            };
-            (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))
+pub fn least_change<'a>(request: &Request, typed: &Options, nodes: &[NodeReport<'a>]) -> Option<Change<'a>> {
+    let is_open =
+        |node: &&NodeReport<'_>| node.candidate.offer.blocked.is_none() && node.candidate.devices.idle() > 0;
+    let open: Vec<_> = nodes.iter().filter(is_open).collect();
+    let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
+        // The memory that a job shows is what a user would change, whichever partition's default it is.
+        let (needs, options) = reduce(tried, request.needs.memory, typed)?;
+        let partition = tried.route.partition;
+        let same = open.iter().filter(|node| node.route.partition.name == partition.name);
+        // The scheduler's plan was for the job as it is.
+        let causes = same.map(|node| {
+            (Candidate { has_own_plan: false, ..node.candidate.clone() }.cause(&needs, partition), node.node)
         });
-        let kept = |needs: &Needs| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
-        changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
-    }
+        let fitting = causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN);
+        let fitting: Vec<_> = fitting.take(needs.nodes as usize).collect();
+        let change = Change {
+            nodes: fitting.iter().map(|(_, node)| &node.name).collect(),
+            is_certain: fitting.iter().all(|(cause, _)| *cause == WaitCause::Fit(Cause::Fits)),
+            options,
+        };
+        (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))
+    });
+    let kept = |needs: &Needs| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
+    changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
 }
 
 /// Lowers what the node lacks, and nothing else. Fewer GPUs may need fewer CPUs, and those less memory.
 fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Option<(Needs, Vec<String>)> {
-    let (candidate, partition) = (&node.candidate, node.partition);
+    let (candidate, partition) = (&node.candidate, node.route.partition);
     let fit = |needs: Needs| candidate.fit(&needs, partition);
-    let (mut needs, mut options) = (node.needs, Vec::new());
+    let (mut needs, mut options) = (node.route.needs, Vec::new());
 
     if candidate.devices.idle() < needs.gpus.into() {
         needs.gpus = Needs::count(candidate.devices.idle());
@@ -72,7 +73,7 @@ fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Opt
             };
             Needs { memory: Some(memory), ..needs }
         };
-        let left = candidate.room.memory_free_mib.filter(|&left| left >= LEAST_MEMORY_MIB)?;
+        let left = candidate.offer.room.memory_free_mib.filter(|&left| left >= LEAST_MEMORY_MIB)?;
         let size = largest(left, |size| fit(with_memory(size)) > Cause::Memory)?;
         let (count, unit, mib) = if size >= 4096 { (size / 1024, 'G', 1024) } else { (size, 'M', 1) };
         needs = with_memory(count * mib);
@@ -80,10 +81,11 @@ fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Opt
     }
     if fit(needs) < Cause::Unknown || !admits(partition, &needs) {
         let ends = candidate
-            .deadline
+            .offer
+            .free_until
             .map(|deadline| deadline.time)
             .into_iter()
-            .chain(candidate.plan.map(|plan| plan.0));
+            .chain(candidate.offer.planned_from);
         let left =
             ends.min().zip(candidate.now).map(|(end, now)| end.duration_since(now).as_mins().max(0) as u64);
         let left = left.map(|left| left.saturating_sub(SPARE_MINUTES) / 5 * 5);

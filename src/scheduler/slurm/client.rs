@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
 use super::config::SlurmConfig;
+use super::default_memory;
 use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
@@ -304,6 +305,9 @@ impl<T: Transport> Scheduler for Slurm<T> {
                 give_whole_nodes(running, exclusive, &nodes.inventory);
                 holdings::place(running, layouts, &nodes.in_use);
             }
+            if let Some(nodes) = nodes {
+                default_memory::settle(queue, &nodes.inventory);
+            }
             Arc::clone(queue)
         });
         let is_enforced =
@@ -314,6 +318,8 @@ impl<T: Transport> Scheduler for Slurm<T> {
             reservations: reservations.cloned(),
             limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.limits.clone()),
             gaps: nodes.and_then(|nodes| nodes.limits.gap.clone()).into_iter().collect(),
+            partial: self.context.saw_own_jobs_only(),
+            ..Snapshot::default()
         }
     }
 

@@ -11,7 +11,9 @@ use super::request::RequestRow;
 use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
-use crate::model::{Live, Name, NodeCount, Pending, PendingDetail, Queue, Reason, Request, Run, TypeNames};
+use crate::model::{
+    Live, Name, NodeCount, Pending, PendingDetail, Plan, Queue, Reason, Request, Run, TypeNames,
+};
 use crate::scheduler::{BadRecord, Context, QueueSize, Taken};
 
 #[derive(Debug, Default)]
@@ -49,30 +51,21 @@ impl JobRow<'_> {
         Timestamp::from_second(self.start?.as_second().checked_add(limit)?).ok()
     }
 
-    /// When other jobs have to be over on the nodes that backfill has planned for this one.
-    fn plan(&self) -> Result<Option<(Timestamp, Vec<Name>)>, BadRecord> {
-        let Some((nodes, start)) = given(self.planned_nodes).zip(self.start) else { return Ok(None) };
-        // Backfill counts in whole minutes, and comes to a new job within one more.
-        let end = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
-        Ok(Some((end, hostlist::expand(nodes)?)))
-    }
-
-    fn detail(&self, array: Option<&Tasks>, request: &Request) -> Result<PendingDetail, BadRecord> {
+    fn detail(&self, array: Option<&Tasks>, request: &Request) -> PendingDetail {
         let awaited = self.dependency.split([',', '?']).filter_map(|item| {
             let id = item.split_once(':')?.1.split(['(', '+']).next()?;
             Some(id.trim_end_matches("_*").into())
         });
-        Ok(PendingDetail {
+        PendingDetail {
             id: self.id.into(),
             tasks: array.map(|tasks| tasks.ids.clone()),
             throttle: None,
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
             never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
             expected_start: self.start,
-            plan: self.plan()?,
             dependencies: awaited.collect(),
             options: self.request.options(request),
-        })
+        }
     }
 }
 
@@ -131,14 +124,18 @@ impl<'a> QueueBuilder<'a> {
         match row.state {
             _ if self.size.is_too_large() => Ok(()),
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
-                self.add_plan(row)?;
+                let plan = self.add_plan(row)?;
                 self.shows_a_limit |= reason::is_accounting_limit(row.reason);
                 // The ledger sees whether another of its partitions would start it.
                 let is_open = row.request.partitions.contains(',')
                     && reason::is_about_one_partition(row.reason, row.request.details.is_some());
-                self.add_pending(row, if is_open { Reason::Priority } else { reason::classify(row.reason) })
+                self.add_pending(
+                    row,
+                    if is_open { Reason::Priority } else { reason::classify(row.reason) },
+                    plan,
+                )
             }
-            "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => self.add_pending(row, Reason::Held),
+            "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => self.add_pending(row, Reason::Held, None),
             "RUNNING" | "SUSPENDED" | "CONFIGURING" | "STOPPED" | "SIGNALING" | "RESIZING" => {
                 self.add_running(row)
             }
@@ -197,13 +194,14 @@ impl<'a> QueueBuilder<'a> {
         Ok(())
     }
 
-    fn add_plan(&mut self, row: &JobRow<'_>) -> Taken {
-        let Some((end, nodes)) = row.plan()? else { return Ok(()) };
-        let note = |plans: &mut HashMap<Name, Timestamp>, name: Name| {
-            let earliest = plans.entry(name).or_insert(end);
-            *earliest = end.min(*earliest);
-        };
-        nodes.into_iter().for_each(|node| note(&mut self.queue.plans, node));
+    /// Gives the index of backfill's plan for the job, if it has one.
+    fn add_plan(&mut self, row: &JobRow<'_>) -> Result<Option<usize>, BadRecord> {
+        let Some((nodes, start)) = given(row.planned_nodes).zip(row.start) else { return Ok(None) };
+        // Backfill counts in whole minutes, and comes to a new job within one more.
+        let start = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
+        let nodes = hostlist::expand(nodes)?;
+        self.size.add(nodes.len());
+        self.queue.plans.push(Plan { job: row.id.into(), start, nodes });
         let partitions = || row.request.partitions.split(',').map(Name::from);
         // Backfill plans several tasks of an array, and shows only the last plan.
         if row.array_tasks.contains([',', '-']) {
@@ -211,12 +209,15 @@ impl<'a> QueueBuilder<'a> {
         }
         // It plans a job in each of its partitions, and shows only the earliest plan.
         if row.request.partitions.contains(',') {
-            partitions().for_each(|name| note(&mut self.queue.hidden_plans, name));
+            for name in partitions() {
+                let earliest = self.queue.hidden_plans.entry(name).or_insert(start);
+                *earliest = start.min(*earliest);
+            }
         }
-        Ok(())
+        Ok(Some(self.queue.plans.len() - 1))
     }
 
-    fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason) -> Taken {
+    fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason, plan: Option<usize>) -> Taken {
         let request = match self.requests.get(row.request_key) {
             Some(request) => request.clone(),
             None => {
@@ -248,11 +249,8 @@ impl<'a> QueueBuilder<'a> {
             priority: row.priority,
             tasks: count,
             eligible: row.eligible,
-            detail: self
-                .keeps_detail
-                .then(|| row.detail(array.as_ref(), &request))
-                .transpose()?
-                .map(Arc::new),
+            detail: self.keeps_detail.then(|| Arc::new(row.detail(array.as_ref(), &request))),
+            plan,
             request,
         };
         match throttle {

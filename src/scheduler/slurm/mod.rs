@@ -6,6 +6,7 @@
 mod aliases;
 mod client;
 mod config;
+mod default_memory;
 mod detail_cache;
 mod history;
 mod holdings;

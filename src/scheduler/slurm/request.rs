@@ -100,6 +100,7 @@ impl RequestRow<'_> {
             needs: Needs { complete: needs.complete && is_plain, ..needs },
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
+            needs_by_partition: Vec::new(),
             placement: Placement {
                 partitions: syntax::names(self.partitions),
                 features: given(self.features).and_then(features::parse),

@@ -104,7 +104,7 @@ impl Card<'_> {
             };
             return vec![('X', format!("Takes no new job: {note}"))];
         }
-        let start = self.view.planned_from.filter(|&time| time > self.clock.0.timestamp());
+        let start = self.view.offer.planned_from.filter(|&time| time > self.clock.0.timestamp());
         let job =
             start.map_or("waiting job".to_owned(), |time| format!("job from {}", self.clock.briefly(time)));
         let mut causes: Vec<_> =
@@ -119,6 +119,7 @@ impl Card<'_> {
             self.has(State::Unavailable).then(|| ('X', "A GPU is missing or faulty".to_owned())),
             (self
                 .view
+                .offer
                 .free_until
                 .filter(|&deadline| self.has(State::Free) && Some(deadline) != self.shutdown))
             .map(|deadline| ('F', format!("Free until {}", self.clock.deadline(&deadline)))),
@@ -160,7 +161,7 @@ impl Card<'_> {
         });
         let since = self.node().reason_time.filter(|_| self.scheduler_state().is_some());
         let starts = |kind| {
-            let deadline = self.view.free_until.filter(|deadline| deadline.kind == kind)?;
+            let deadline = self.view.offer.free_until.filter(|deadline| deadline.kind == kind)?;
             Some(format!("starts {}", self.clock.briefly(deadline.time)))
         };
         let others = [
@@ -193,7 +194,7 @@ impl Card<'_> {
     }
 
     fn room(&self) -> Option<String> {
-        let room = &self.view.room;
+        let room = &self.view.offer.room;
         // What a reservation of the whole node leaves is for its own jobs.
         let is_all_reserved =
             self.has(State::Reserved) && !State::IDLE.into_iter().any(|state| self.has(state));

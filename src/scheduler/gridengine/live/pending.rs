@@ -64,6 +64,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
             tasks: row.tasks.as_ref().map_or(1, TaskIds::count),
             eligible: submit.or(*submit_in_details).max(details.not_before),
             request: request.clone(),
+            plan: None,
             detail,
         };
         let beyond = (details.most_running_tasks)

@@ -183,6 +183,7 @@ impl JobReader {
             tasks: 1,
             eligible,
             request,
+            plan: None,
             detail: detail.map(Arc::new),
         };
         // Each task of an array is a record of its own.

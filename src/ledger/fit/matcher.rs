@@ -1,0 +1,214 @@
+//! The cluster as waiting jobs find it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::candidate::{Candidate, Offer, WaitCause, share_pool};
+use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::{NodeSet, Partitions, Places, Rules, Types, fits};
+use crate::ledger::supply::{Supply, deadlines};
+use crate::model::{
+    Cause, Condition, GpuKind, Inventory, Name, Needs, Node, Partition, Pending, Plan, Queue, Request,
+    Snapshot, State,
+};
+
+#[derive(Debug)]
+pub struct Matcher {
+    pub inventory: Arc<Inventory>,
+    pub supply: Arc<Supply>,
+    pub places: Places,
+    /// With the scheduler's own defaults, which are what waiting jobs get.
+    pub partitions: Partitions,
+    /// In the order of the inventory.
+    pub offers: Vec<Offer>,
+    /// Empty while the queue is not known.
+    pub queue: Arc<Queue>,
+    /// By node, the indices of its plans in the queue. The earliest comes first.
+    plans: HashMap<usize, Vec<usize>>,
+    /// The nodes with devices that are idle, or reserved and so idle to the jobs of their reservation.
+    pub(super) has_idle: NodeSet,
+    /// How long it is until each reservation and plan.
+    pub(super) seconds_to_deadlines: BTreeSet<u32>,
+    /// Without the limits, the reservations and every record, no job is known to fit.
+    sees_all: bool,
+}
+
+/// A job in one of the partitions that it may start in.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    pub job: &'a Pending,
+    /// `None` for a job that names no partition.
+    pub partition_name: Option<&'a Name>,
+    pub partition: &'a Partition,
+    pub needs: Needs,
+}
+
+impl Route<'_> {
+    /// The node's cause, and the first thing that it lacks. The two differ on a node that is too small or closed.
+    pub(super) fn judge(&self, node: &Candidate) -> (WaitCause, Cause) {
+        match node.cause(&self.needs, self.partition) {
+            WaitCause::Fit(lack) => (WaitCause::Fit(lack), lack),
+            cause => (cause, node.fit(&self.needs, self.partition)),
+        }
+    }
+}
+
+impl Matcher {
+    pub fn new(snapshot: &Snapshot, inventory: &Arc<Inventory>, types: Types, supply: &Arc<Supply>) -> Self {
+        let queue = snapshot.queue.clone().unwrap_or_default();
+        let mut plans = HashMap::<_, Vec<_>>::default();
+        for (index, plan) in queue.plans.iter().enumerate() {
+            for position in plan.nodes.iter().filter_map(|name| types.position(name)) {
+                plans.entry(position).or_default().push(index);
+            }
+        }
+        plans.values_mut().for_each(|on_node| on_node.sort_by_key(|&index| queue.plans[index].start));
+
+        let deadlines = deadlines(snapshot.known_reservations(), snapshot.time);
+        let offer = |(position, node): (usize, &Node)| {
+            let planned_from = plans.get(&position).map(|on_node| queue.plans[on_node[0]].start);
+            Offer {
+                room: supply.room(position, node),
+                blocked: blocked(
+                    node,
+                    supply.nodes[position].unavailable,
+                    supply.is_reserved_whole(position),
+                ),
+                free_until: deadlines.get(node.name.as_str()).copied(),
+                planned_from,
+                maybe_planned_from: hidden_plan(node, planned_from.is_some(), &queue),
+            }
+        };
+        let mut has_idle = NodeSet::with_capacity(inventory.nodes.len());
+        for (position, node) in supply.nodes.iter().enumerate() {
+            has_idle.set(
+                position,
+                node.devices.iter().any(|states| states.idle() > 0 || states[State::Reserved] > 0),
+            );
+        }
+        let times = (deadlines.values().map(|deadline| deadline.time))
+            .chain(queue.plans.iter().map(|plan| plan.start))
+            .chain(queue.hidden_plans.values().copied())
+            .chain(queue.time);
+        let seconds_to = |time: Timestamp| u32::try_from(time.duration_since(queue.time?).as_secs()).ok();
+        Self {
+            has_idle,
+            seconds_to_deadlines: times.filter_map(seconds_to).collect(),
+            offers: inventory.nodes.iter().enumerate().map(offer).collect(),
+            places: Places::new(inventory, types, snapshot.known_reservations()),
+            partitions: Partitions::new(inventory, None, &Rules::default()),
+            sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
+                && snapshot.reservations.is_some()
+                && !snapshot.partial,
+            inventory: Arc::clone(inventory),
+            supply: Arc::clone(supply),
+            queue,
+            plans,
+        }
+    }
+
+    pub fn route<'a>(&'a self, job: &'a Pending, partition_name: Option<&'a Name>) -> Route<'a> {
+        let request = &job.request;
+        let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
+        let mut needs = request.needs_in(partition_name);
+        // The job may be let into only some of its partitions.
+        let may_be_barred = partition.restricted && request.placement.partitions.len() > 1;
+        needs.complete &= self.sees_all && !partition.down && !may_be_barred;
+        // A share takes no device for itself.
+        if request.gpus.is_empty() {
+            needs.gpus = 0;
+        }
+        Route { job, partition_name, partition, needs }
+    }
+
+    /// The nodes that the job may use in that partition.
+    pub fn nodes_of(&self, route: &Route<'_>) -> NodeSet {
+        self.places.nodes_through(route.partition_name, &route.job.request.placement)
+    }
+
+    /// The first job other than `job` that is planned on a node.
+    pub fn other_plan(&self, job: &Pending, position: usize) -> Option<&Plan> {
+        let index = self.plans.get(&position)?.iter().find(|&&index| Some(index) != job.plan)?;
+        Some(&self.queue.plans[*index])
+    }
+
+    /// The nodes on which the scheduler has planned the job.
+    pub fn planned_nodes(&self, job: &Pending) -> impl Iterator<Item = usize> {
+        let names = job.plan.into_iter().flat_map(|index| &self.queue.plans[index].nodes);
+        names.filter_map(|name| self.places.types.position(name))
+    }
+
+    /// A node as the job finds it. Its own plan keeps nothing from it.
+    pub fn candidate(&self, job: &Pending, position: usize) -> Candidate {
+        let mut candidate = self.candidate_without_plan(&job.request, position);
+        if job.plan.is_some_and(|own| self.plans.get(&position).is_some_and(|all| all.contains(&own))) {
+            candidate.has_own_plan = true;
+            candidate.offer.planned_from = self.other_plan(job, position).map(|plan| plan.start);
+            if candidate.offer.planned_from.is_none() {
+                candidate.devices.set_free(State::Planned);
+            }
+        }
+        candidate
+    }
+
+    /// A node as any job with this request finds it, unless the job is planned there.
+    pub(super) fn candidate_without_plan(&self, request: &Request, position: usize) -> Candidate {
+        let (offer, mut devices) = (&self.offers[position], self.devices(request, position));
+        if request.placement.reservations.is_empty() {
+            return offer.candidate(devices, self.queue.time);
+        }
+        // What is reserved on the nodes of the job's reservation is reserved for the job.
+        let node = &self.inventory.nodes[position];
+        devices.set_free(State::Reserved);
+        let mut candidate = offer.candidate(devices, self.queue.time);
+        candidate.offer.room.cpus_free = node.cpus_left;
+        candidate.offer.blocked = blocked(node, self.supply.nodes[position].unavailable, false);
+        candidate
+    }
+
+    /// The devices of a node that a request accepts. For shares, each pool counts as a device.
+    pub(super) fn devices(&self, request: &Request, position: usize) -> ByState {
+        let (node, states) = (&self.inventory.nodes[position], &self.supply.nodes[position]);
+        let Some((kind, units)) = request.shares_per_node() else {
+            let devices = node.devices.iter().zip(&states.devices);
+            return devices
+                .filter(|(devices, _)| accepts(request, &devices.kind))
+                .map(|(_, &states)| states)
+                .sum();
+        };
+        let pools = node.shares.iter().zip(&states.shares).filter(|(pool, _)| pool.kind == kind);
+        // A pool whose use is not known may have room.
+        pools
+            .map(|(_, states)| {
+                states.map_or(ByState::only(State::Free, 1), |states| share_pool(states, units))
+            })
+            .sum()
+    }
+}
+
+/// A job that asks for no GPU may take any, as an exclusive one does.
+pub fn accepts(request: &Request, kind: &GpuKind) -> bool {
+    request.gpus.is_empty() || request.gpus.iter().any(|ask| fits(ask, kind))
+}
+
+fn blocked(node: &Node, is_unavailable: bool, is_reserved: bool) -> Option<State> {
+    let states = [
+        (State::Unavailable, is_unavailable),
+        (State::Reserved, is_reserved),
+        (State::PoweredDown, node.condition == Condition::PoweredDown),
+    ];
+    states.into_iter().find_map(|(state, is_so)| is_so.then_some(state))
+}
+
+/// From when the node may have a plan that the scheduler does not show.
+fn hidden_plan(node: &Node, has_plan: bool, queue: &Queue) -> Option<Timestamp> {
+    let partitions = || node.partitions.iter().flatten();
+    let is_planned = has_plan || node.devices.iter().any(|devices| devices.planned > 0);
+    if is_planned && partitions().any(|name| queue.incomplete_plans.contains(name)) {
+        return queue.time;
+    }
+    partitions().filter_map(|name| queue.hidden_plans.get(name)).min().copied()
+}

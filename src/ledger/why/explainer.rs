@@ -1,0 +1,184 @@
+//! Each waiting job with its cause: the matcher's, unless the scheduler's own reason outranks it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::change::{Change, least_change};
+use super::nodes::{NodeReport, node_reports};
+use crate::ledger::demand::{Closed, Reached, Runnable, Waiting};
+use crate::ledger::figures::Ledger;
+use crate::ledger::fit::{Matcher, Refusal, Route, WaitCause, refusal};
+use crate::model::{
+    Ask, Cause, GpuKind, Name, Needs, Pending, PendingDetail, Reason, Reservation, Run, Size, TaskIds,
+};
+
+/// A job, or those tasks of an array that wait for one reason.
+pub struct Wait<'a> {
+    pub job: &'a Pending,
+    pub detail: &'a PendingDetail,
+    pub tasks: Option<TaskIds>,
+    pub reason: Reason,
+    /// What one task asks for, under the kinds that the metrics show it as.
+    pub gpus: Rc<[(GpuKind, Ask)]>,
+    /// The limit of a QOS or an association that holds it back.
+    pub limit: Option<Reached<'a>>,
+    closed: Closed,
+}
+
+impl Wait<'_> {
+    pub fn wants_gpus(&self) -> bool {
+        let request = &self.job.request;
+        !(request.gpus.is_empty() && request.shares.is_empty() && self.gpus.is_empty())
+    }
+
+    /// What the job needs of each node, with the defaults of its first partition.
+    pub fn needs(&self) -> Needs {
+        self.job.request.needs_in(self.job.request.placement.partitions.first())
+    }
+}
+
+/// Everything that is known of one wait, beyond its cause.
+pub struct Explanation<'a> {
+    pub cause: WaitCause,
+    /// Waiting does not help. The job or the site's settings have to change.
+    pub never_starts: bool,
+    /// Its begin time, or the start of its reservation.
+    pub not_before: Option<Timestamp>,
+    pub refusals: Vec<(&'a Name, Refusal)>,
+    /// Its array has as many tasks under way as it allows itself.
+    pub throttled: bool,
+    /// The running jobs that use up its limit.
+    pub limit_users: Vec<&'a Run>,
+    /// The nodes that it may use, the nearest to starting it first. Empty where nodes are not the cause.
+    pub nodes: Vec<NodeReport<'a>>,
+    pub change: Option<Change<'a>>,
+}
+
+pub struct Explainer<'a> {
+    /// In the order of the queue or, where limits matter, in that of starting.
+    pub waits: Vec<Wait<'a>>,
+    matcher: &'a Matcher,
+    reservations: &'a [Reservation],
+    runnable: Runnable<'a>,
+    cuts_instances_on_demand: bool,
+}
+
+impl<'a> Explainer<'a> {
+    /// `None` unless the nodes and the queue are known. Only jobs that were read with their detail are explained.
+    pub fn new(ledger: &'a Ledger) -> Option<Self> {
+        let (snapshot, matcher) = (&ledger.snapshot, ledger.matcher.as_ref()?);
+        let mut waiting = Vec::with_capacity(snapshot.queue.as_ref()?.pending.len());
+        let mut runnable = Runnable::new(matcher, snapshot.limits.as_deref());
+        runnable.each(|part| waiting.push(part));
+        // The parts of an array share its detail, and those that would start first come first.
+        let mut tasks_seen = HashMap::<_, u64>::default();
+        let waits = waiting.into_iter().filter_map(|Waiting { job, reason, tasks, closed, limit }| {
+            let detail = job.detail.as_ref()?;
+            let tasks = detail.tasks.as_ref().map(|ids| {
+                let seen = tasks_seen.entry(Arc::as_ptr(detail)).or_default();
+                ids.slice(std::mem::replace(seen, *seen + tasks), tasks)
+            });
+            Some(Wait { job, detail, tasks, reason, gpus: runnable.gpus(&job.request), limit, closed })
+        });
+        let mut uncut = matcher.inventory.nodes.iter().flat_map(|node| &node.uncut);
+        Some(Self {
+            waits: waits.collect(),
+            cuts_instances_on_demand: uncut.any(|uncut| uncut.cut_on_demand),
+            reservations: snapshot.known_reservations(),
+            matcher,
+            runnable,
+        })
+    }
+
+    pub fn causes(&self, waits: &[&Wait<'a>]) -> Vec<WaitCause> {
+        let is_about_nodes = |&index: &usize| self.cause_apart_from_nodes(waits[index]).is_none();
+        let (indices, routes): (Vec<_>, Vec<_>) = (0..waits.len())
+            .filter(is_about_nodes)
+            .flat_map(|index| self.routes(waits[index]).map(move |route| (index, route)))
+            .unzip();
+        let mut by_nodes = vec![None; waits.len()];
+        for (index, cause) in indices.into_iter().zip(self.matcher.job_causes(&routes)) {
+            by_nodes[index] = by_nodes[index].max(Some(cause));
+        }
+        let cause = |(wait, by_nodes): (&&Wait<'a>, Option<WaitCause>)| {
+            (self.cause_apart_from_nodes(wait)).unwrap_or_else(|| {
+                self.with_schedulers_reason(wait, by_nodes.unwrap_or(WaitCause::Unavailable))
+            })
+        };
+        waits.iter().zip(by_nodes).map(cause).collect()
+    }
+
+    fn cause_apart_from_nodes(&self, wait: &Wait<'_>) -> Option<WaitCause> {
+        match wait.reason {
+            Reason::Limit => Some(WaitCause::Limit),
+            Reason::Held => Some(WaitCause::Held),
+            Reason::Dependency => Some(WaitCause::Dependency),
+            Reason::BeginTime => Some(WaitCause::BeginTime),
+            Reason::Reservation => self.reservation_start(wait).map(|_| WaitCause::BeginTime),
+            _ => None,
+        }
+    }
+
+    /// The scheduler sees more than its answers show, so it has the last word.
+    fn with_schedulers_reason(&self, wait: &Wait<'_>, by_nodes: WaitCause) -> WaitCause {
+        // An instance that is cut on demand is not in the inventory until a job has it.
+        let may_be_cut = self.cuts_instances_on_demand
+            && wait.job.request.gpus.iter().any(|ask| matches!(ask.size, Size::MigSlices(_)));
+        let cause = match (wait.wants_gpus(), may_be_cut) {
+            (false, _) => WaitCause::UNKNOWN,
+            (true, true) => by_nodes.max(WaitCause::UNKNOWN),
+            (true, false) => by_nodes,
+        };
+        match (wait.reason, cause) {
+            (Reason::Other, _) if wait.detail.never_starts => WaitCause::Impossible,
+            (_, WaitCause::Impossible) if wait.detail.expected_start.is_some() => WaitCause::UNKNOWN,
+            (_, WaitCause::Impossible | WaitCause::Fit(Cause::Time)) => cause,
+            (Reason::Unavailable, _) => WaitCause::Unavailable,
+            (Reason::Other, _) => WaitCause::UNKNOWN,
+            (Reason::Reservation, _) => cause.min(WaitCause::UNKNOWN),
+            _ => cause,
+        }
+    }
+
+    pub fn explain(&self, wait: &Wait<'a>) -> Explanation<'a> {
+        let (cause, request) = (self.causes(&[wait])[0], &wait.job.request);
+        let names = &request.placement.partitions;
+        let refusals: Vec<_> = (names.iter().filter(|_| !wait.reason.is_runnable()))
+            .filter_map(|name| Some((name, refusal(self.matcher.partitions.get(name), &request.needs)?)))
+            .collect();
+        let too_large = refusals.iter().filter(|(_, refusal)| *refusal != Refusal::Down).count();
+        let is_refused = cause == WaitCause::Limit && too_large == names.len().max(1);
+        let is_about_nodes = cause >= WaitCause::Impossible && wait.wants_gpus();
+        let routes = Vec::from_iter(self.routes(wait).filter(|_| is_about_nodes || is_refused));
+        let nodes = node_reports(self.matcher, wait.job, &routes);
+        let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
+        Explanation {
+            cause,
+            never_starts: cause == WaitCause::Impossible
+                || is_refused
+                || wait.detail.never_starts
+                || wait.limit.as_ref().is_some_and(Reached::is_final),
+            not_before: self.reservation_start(wait).or(wait.job.eligible),
+            refusals,
+            throttled: cause == WaitCause::Limit && wait.detail.throttle.is_some(),
+            limit_users: wait.limit.as_ref().map(|limit| self.runnable.users_of(limit)).unwrap_or_default(),
+            change: may_change.then(|| least_change(request, &wait.detail.options, &nodes)).flatten(),
+            nodes: if is_refused { Vec::new() } else { nodes },
+        }
+    }
+
+    /// When the first of the job's own reservations starts, if none is active.
+    fn reservation_start(&self, wait: &Wait<'_>) -> Option<Timestamp> {
+        let own = &wait.job.request.placement.reservations;
+        let known = self.reservations.iter().filter(|known| own.contains(&known.name));
+        known.map(|own| own.start.filter(|_| !own.active)).min()?
+    }
+
+    fn routes(&self, wait: &Wait<'a>) -> impl Iterator<Item = Route<'a>> {
+        let job = wait.job;
+        wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name))
+    }
+}

@@ -1,0 +1,109 @@
+//! Tells a waiting job's own memory from a partition's default. Slurm shows the default of one of the job's
+//! partitions as if the job had asked for it, and gives it that of the partition in which it starts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::model::{Inventory, Memory, Name, Needs, Partition, Queue, Request};
+
+/// Fills in `Request::needs_by_partition`. The queue is copied only if it is shared and something changes.
+pub fn settle(queue: &mut Arc<Queue>, inventory: &Inventory) {
+    let site = Site::new(inventory);
+    // By the address of the request as it was, so that jobs go on sharing it.
+    let mut settled = HashMap::<*const Request, Arc<Request>>::default();
+    for index in 0..queue.pending.len() {
+        let request = &queue.pending[index].request;
+        let needs_by_partition = site.needs_by_partition(request);
+        if needs_by_partition != request.needs_by_partition {
+            let new = || Arc::new(Request { needs_by_partition, ..Request::clone(request) });
+            let request = Arc::clone(settled.entry(Arc::as_ptr(request)).or_insert_with(new));
+            Arc::make_mut(queue).pending[index].request = request;
+        }
+    }
+}
+
+struct Site<'a> {
+    partitions: HashMap<&'a Name, &'a Partition>,
+    unlisted: Partition,
+    /// The memory of the nodes of each partition that has a default for each GPU.
+    node_sizes: HashMap<&'a Name, BTreeSet<u64>>,
+}
+
+impl<'a> Site<'a> {
+    fn new(inventory: &'a Inventory) -> Self {
+        let partitions = inventory.partitions.iter();
+        let with_default = partitions.clone().filter(|partition| partition.memory_per_gpu_mib.is_some());
+        let mut node_sizes: HashMap<_, _> =
+            with_default.map(|partition| (&partition.name, BTreeSet::new())).collect();
+        for node in &inventory.nodes {
+            for name in node.partitions.iter().flatten() {
+                node_sizes.entry(name).and_modify(|sizes| sizes.extend(node.memory_mib));
+            }
+        }
+        let partitions = partitions.map(|partition| (&partition.name, partition)).collect();
+        Self { partitions, unlisted: Partition::default(), node_sizes }
+    }
+
+    /// Empty where the job needs what it shows in every partition.
+    fn needs_by_partition(&self, request: &Request) -> Vec<Needs> {
+        let shown = request.needs;
+        let names = request.placement.partitions.iter();
+        let partitions = names.map(|name| self.partitions.get(name).copied().unwrap_or(&self.unlisted));
+        // Over REST, partitions do not show their default for each GPU.
+        let is_open = matches!(shown.memory, Some(Memory::PerNodeOrDefault { .. }))
+            && partitions.clone().all(|partition| partition.memory_per_gpu_mib.is_none());
+        let shows_default = partitions.clone().any(|partition| self.is_default(shown.memory, partition));
+        let needs_in = |partition: &Partition| {
+            let memory = match shown.memory {
+                _ if is_open => shown.memory,
+                _ if shows_default => default(partition).or(shown.memory),
+                Some(Memory::PerNodeOrDefault { size, .. }) => Some(Memory::PerNode(size.into())),
+                _ => shown.memory,
+            };
+            // Slurm carries the defaults and the QOS of one of a job's partitions over to the others.
+            let is_alike = |other: &Partition| {
+                (other.cpus_per_gpu, other.memory_per_gpu_mib, &other.qos)
+                    == (partition.cpus_per_gpu, partition.memory_per_gpu_mib, &partition.qos)
+            };
+            Needs {
+                memory,
+                complete: shown.complete && !is_open && partitions.clone().all(is_alike),
+                ..shown
+            }
+        };
+        let each = partitions.clone().map(needs_in);
+        if each.clone().all(|needs| needs == shown) { Vec::new() } else { each.collect() }
+    }
+
+    /// Whether a job that asks for no memory would show this in the partition.
+    fn is_default(&self, shown: Option<Memory>, partition: &Partition) -> bool {
+        match (shown, default(partition)) {
+            (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
+                shown == size
+            }
+            (Some(Memory::PerNodeOrDefault { size, cpus, .. }), _) => {
+                size == 0 || self.is_other_default(partition, size.into(), cpus.into())
+            }
+            (shown, default) => shown == default,
+        }
+    }
+
+    /// Whether the partition would give these CPUs so much memory, if it had no default for each GPU.
+    fn is_other_default(&self, partition: &Partition, size: u64, cpus: u64) -> bool {
+        let by_cpus = partition.memory_per_cpu_mib.map(|each| each.saturating_mul(cpus));
+        match by_cpus.or(partition.memory_per_job_mib) {
+            Some(default) => size == default,
+            // The job then shows a whole node's memory, with what the node keeps for itself.
+            None => {
+                let sizes = self.node_sizes.get(&partition.name);
+                sizes.is_some_and(|sizes| sizes.range(size - size / 8..=size).next().is_some())
+            }
+        }
+    }
+}
+
+fn default(partition: &Partition) -> Option<Memory> {
+    partition.default_memory().or(partition.whole_memory_by_default.then_some(Memory::WholeNode))
+}
