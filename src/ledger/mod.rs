@@ -3,7 +3,6 @@
 //! Each folder uses only those before it: `inventory`, `running`, `supply`, `fit`, `demand`, `why`, `usage`, `period`.
 
 mod arithmetic;
-mod by_name;
 mod by_state;
 mod demand;
 mod figures;
@@ -17,7 +16,6 @@ pub mod tests;
 pub mod usage;
 mod why;
 
-pub use by_name::ByName;
 pub use by_state::ByState;
 pub use demand::{Holder, Reached};
 pub use figures::Ledger;

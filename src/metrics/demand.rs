@@ -1,8 +1,9 @@
 //! The families that count what waiting jobs want.
 
+use std::collections::BTreeMap;
+
 use super::family::{Emit, Family, gauge};
-use crate::ledger::ByName;
-use crate::model::{GpuKind, Reason, State};
+use crate::model::{GpuKind, Name, Reason, State};
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -111,8 +112,8 @@ pub const FAMILIES: &[Family] = &[
     ),
 ];
 
-pub fn by_name(emit: Emit<'_>, counts: &ByName<(GpuKind, Reason)>) -> Option<()> {
-    for (name, (kind, reason), count) in counts.iter() {
+pub fn by_name(emit: Emit<'_>, counts: &BTreeMap<(Name, GpuKind, Reason), u64>) -> Option<()> {
+    for ((name, kind, reason), count) in counts {
         emit(&[name, &kind.gpu_type, kind.mig_profile(), reason.word()], count.into());
     }
     Some(())

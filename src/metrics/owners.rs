@@ -6,8 +6,8 @@ use compact_str::ToCompactString;
 
 use super::demand::by_name;
 use super::family::{Emit, Family, Switch, gauge};
-use crate::ledger::{ByName, gpu_jobs, holdings};
-use crate::model::GpuKind;
+use crate::ledger::{gpu_jobs, holdings};
+use crate::model::{GpuKind, Name};
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -128,9 +128,9 @@ pub const FAMILIES: &[Family] = &[
     .only_with(Switch::Jobs),
 ];
 
-fn held(emit: Emit<'_>, counts: &ByName<GpuKind>) -> Option<()> {
+fn held(emit: Emit<'_>, counts: &BTreeMap<(Name, GpuKind), u64>) -> Option<()> {
     counts
         .iter()
-        .for_each(|(name, kind, count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
+        .for_each(|((name, kind), count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
     Some(())
 }

@@ -82,7 +82,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
             }
             groups.entry(None).and_modify(|untied| untied.add_demand(kind, *reason, count));
         }
-        for (partition, (kind, reason), count) in demand.by_partition.iter() {
+        for ((partition, kind, reason), &count) in &demand.by_partition {
             groups.entry(Some(partition.clone())).and_modify(|sums| sums.add_demand(kind, *reason, count));
         }
     }

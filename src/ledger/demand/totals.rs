@@ -9,7 +9,6 @@ use super::idle_wanted::{IdleWanted, Want};
 use super::requested_gpus::requested_gpus;
 use super::runnable::{Closed, Runnable, Waiting};
 use crate::ledger::arithmetic::add;
-use crate::ledger::by_name::{ByName, Tally};
 use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
 use crate::ledger::supply::Supply;
@@ -22,9 +21,9 @@ pub struct Demand {
     pub shares: BTreeMap<(ShareKind, Reason), u64>,
     pub runnable_users: BTreeMap<GpuKind, u64>,
     pub runnable_by_size: BTreeMap<(GpuKind, JobSize), u64>,
-    pub by_partition: ByName<(GpuKind, Reason)>,
-    pub by_account: ByName<(GpuKind, Reason)>,
-    pub by_user: ByName<(GpuKind, Reason)>,
+    pub by_partition: BTreeMap<(Name, GpuKind, Reason), u64>,
+    pub by_account: BTreeMap<(Name, GpuKind, Reason), u64>,
+    pub by_user: BTreeMap<(Name, GpuKind, Reason), u64>,
     /// By partition, when the job that has been runnable longest became eligible.
     pub oldest_runnable: BTreeMap<Name, Timestamp>,
     /// Only `free`, `planned` and `stranded` are ever above 0.
@@ -55,13 +54,6 @@ impl Demand {
             .collect();
         let mut demand = Self::at_zero(inventory, supply);
         demand.headroom = runnable.headroom(supply.by_partition.keys().map(|(name, _)| name));
-        let (mut by_partition, mut by_account, mut by_user) =
-            (Tally::default(), Tally::default(), Tally::default());
-        for (partition, kind) in supply.by_partition.keys() {
-            Reason::ALL
-                .into_iter()
-                .for_each(|reason| by_partition.add((kind.clone(), reason), [(partition, 0)]));
-        }
         let mut wants = Vec::new();
 
         for job_group in job_groups(runnable) {
@@ -90,15 +82,13 @@ impl Demand {
             let job_size = JobSize::of(asks.iter().map(|(_, ask)| ask.count).fold(0, u64::saturating_add));
             for (kind, ask) in asks {
                 let count = ask.count.saturating_mul(job_group.tasks);
-                let key = || (kind.clone(), reason);
-                let owners = job_group
-                    .owners
-                    .iter()
-                    .map(|&(user, account, tasks)| (user, account, ask.count.saturating_mul(tasks)));
-                add(&mut demand.devices, key(), count);
-                by_partition.add(key(), partitions.iter().map(|&partition| (partition, count)));
-                by_account.add(key(), owners.clone().map(|(_, account, count)| (account, count)));
-                by_user.add(key(), owners.map(|(user, _, count)| (user, count)));
+                let key = |name: &Name| (name.clone(), kind.clone(), reason);
+                add(&mut demand.devices, (kind.clone(), reason), count);
+                partitions.iter().for_each(|partition| add(&mut demand.by_partition, key(partition), count));
+                for &(user, account, tasks) in &job_group.owners {
+                    add(&mut demand.by_account, key(account), ask.count.saturating_mul(tasks));
+                    add(&mut demand.by_user, key(user), ask.count.saturating_mul(tasks));
+                }
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
                     let choices = places.choices(&ask, &nodes);
@@ -106,11 +96,8 @@ impl Demand {
                 }
             }
         }
-        demand.by_partition = by_partition.finish();
-        demand.by_account = by_account.finish();
-        demand.by_user = by_user.finish();
-        let runnable: HashSet<_> = (demand.by_user.iter())
-            .filter_map(|(user, (kind, reason), _)| reason.is_runnable().then_some((user, kind)))
+        let runnable: HashSet<_> = (demand.by_user.keys())
+            .filter_map(|(user, kind, reason)| reason.is_runnable().then_some((user, kind)))
             .collect();
         runnable.into_iter().for_each(|(_, kind)| add(&mut demand.runnable_users, kind.clone(), 1));
         IdleWanted { by_state: demand.idle_wanted, by_cause: demand.idle_wanted_by_cause } =
@@ -125,6 +112,11 @@ impl Demand {
             demand.devices.extend(Reason::ALL.map(|reason| ((kind.clone(), reason), 0)));
             demand.runnable_by_size.extend(JobSize::ALL.map(|size| ((kind.clone(), size), 0)));
             demand.runnable_users.insert(kind.clone(), 0);
+        }
+        for (partition, kind) in supply.by_partition.keys() {
+            demand
+                .by_partition
+                .extend(Reason::ALL.map(|reason| ((partition.clone(), kind.clone(), reason), 0)));
         }
         demand.jobs.extend(Reason::ALL.map(|reason| (reason, 0)));
         let share_kinds: BTreeSet<_> =

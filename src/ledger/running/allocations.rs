@@ -1,6 +1,8 @@
 //! What running jobs hold, by owner.
 
-use crate::ledger::by_name::{ByName, Tally};
+use std::collections::BTreeMap;
+
+use crate::ledger::arithmetic::add;
 use crate::ledger::inventory::{Rules, Types};
 use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 
@@ -8,9 +10,9 @@ use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 pub struct Allocations {
     /// With their types settled, in the order of the running jobs.
     pub by_job: Vec<Vec<GpuCount>>,
-    pub by_qos: ByName<GpuKind>,
-    pub by_account: ByName<GpuKind>,
-    pub by_user: ByName<GpuKind>,
+    pub by_qos: BTreeMap<(Name, GpuKind), u64>,
+    pub by_account: BTreeMap<(Name, GpuKind), u64>,
+    pub by_user: BTreeMap<(Name, GpuKind), u64>,
     pub numbering: Numbering,
 }
 
@@ -34,13 +36,12 @@ impl Allocations {
             by_job.push(held);
         }
         let by = |name: fn(&Run) -> Option<&Name>| {
-            let mut tally = Tally::default();
-            for (run, held) in running.iter().zip(&by_job) {
-                for GpuCount { kind, count } in held {
-                    tally.add(kind.clone(), name(run).map(|name| (name, *count)));
-                }
+            let mut totals = BTreeMap::new();
+            for (name, held) in running.iter().zip(&by_job).filter_map(|(run, held)| Some((name(run)?, held)))
+            {
+                held.iter().for_each(|gpus| add(&mut totals, (name.clone(), gpus.kind.clone()), gpus.count));
             }
-            tally.finish()
+            totals
         };
         Self {
             by_qos: by(|run| run.qos.as_ref()),

@@ -100,8 +100,8 @@ proptest! {
     fn each_cut_of_the_demand_has_the_same_total(snapshot in snapshots()) {
         let Some(demand) = Ledger::new(snapshot, &Rules::default()).demand else { return Ok(()) };
         let total: u64 = demand.devices.values().sum();
-        prop_assert_eq!(demand.by_account.iter().map(|(.., count)| count).sum::<u64>(), total);
-        prop_assert_eq!(demand.by_user.iter().map(|(.., count)| count).sum::<u64>(), total);
+        prop_assert_eq!(demand.by_account.values().sum::<u64>(), total);
+        prop_assert_eq!(demand.by_user.values().sum::<u64>(), total);
         let runnable = demand.devices.iter().filter(|((_, reason), _)| reason.is_runnable()).map(|(_, count)| count);
         prop_assert_eq!(demand.runnable_by_size.values().sum::<u64>(), runnable.sum::<u64>());
     }
