@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ledger::usage::{Usage};
+use crate::ledger::usage::Usage;
 use crate::metrics::Figures;
 use crate::model::Run;
 use crate::replay::no_series_repeats;
