@@ -56,7 +56,8 @@ fn with_queue(
 }
 
 pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
-    let context = Context { pending_detail: true, ..flags.context()?.accepting_own_jobs() };
+    let context =
+        Context { pending_detail: true, keeps_typed_accounts: true, ..flags.context()?.accepting_own_jobs() };
     let job = &args.job;
     with_queue(&flags.settings(&context)?, |ledger, explainer| {
         let own_only = context.saw_own_jobs_only();
