@@ -174,7 +174,7 @@ def write(folder: Path, scale: int) -> dict[str, str]:
     write_lines(folder, answers)
     (folder / "polls").symlink_to("squeue.calls")
     for name in ("config.txt", "database-config.txt"):
-        shutil.copy(ROOT / "tests/fixtures/slurm/26.05-with-events" / name, folder)
+        shutil.copy(ROOT / "tests/fixtures/slurm/26.05-typed-tres" / name, folder)
     stand_in = f"#!{sys.executable} -IS\n{(ROOT / 'bench/slurm_stand_in.py').read_text()}"
     for program in ("scontrol", "squeue", "sacct", "sacctmgr", "sdiag"):
         (folder / program).write_text(stand_in)

@@ -97,7 +97,7 @@ def seeds(target: str) -> Iterator[bytes]:
         case "followed_log":
             yield from (b"# header\none\n\0one\ntwo\nthr\0three\n", gzip.compress(b"one\ntwo\n", mtime=0))
         case "state_file":
-            yield from (path.read_bytes() for path in FIXTURES.rglob("*.json") if "state" in str(path))
+            yield from (content(path) for path in FIXTURES.rglob("state*.json*"))
         case _:
             yield from (text.encode() for text in TYPED[target])
 

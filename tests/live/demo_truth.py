@@ -6,7 +6,7 @@ import re
 
 from support import ROOT
 
-FOLDER = ROOT / "tests/fixtures/slurm/26.05-with-events"
+FOLDER = ROOT / "tests/fixtures/slurm/26.05-typed-tres"
 REPLAY = f"--replay={FOLDER}"
 TRUTH = json.loads((FOLDER / "truth.json").read_text())
 TAKES_JOBS = ("up", "planned", "reserved", "powered-down")
@@ -14,8 +14,8 @@ TAKES_JOBS = ("up", "planned", "reserved", "powered-down")
 PLANNED = re.findall(r"(?m)^NodeName=(\S+) .* State=\S*PLANNED", (FOLDER / "nodes.txt").read_text())
 FULL = ("cpufull1", "memfull1")
 RESERVED = {node: n for each in TRUTH["reservations"] for node, n in each["gpus_reserved_now"].items()}
-# Jobs that are held, dependent, limited, or early for their start or reservation.
-NOT_RUNNABLE = re.compile(r"--hold|'-d'|--begin|capped|--reservation=later|%2|'low'")
+# Jobs that are held, dependent, or early for their start or reservation.
+NOT_RUNNABLE = re.compile(r"--hold|'-d'|--begin|--reservation=later|'low'")
 
 Devices = collections.namedtuple("Devices", "node partitions gpu_type mig_profile state count")
 
@@ -71,9 +71,8 @@ def pending(runnable, mig=False):
         for ask in job["asks"] or [{"gres": "gpu", "type": None}] * ("--exclusive" in job["options"]):
             if ask["gres"] != "gpu" or bool(profile(ask["type"])) != mig:
                 continue
-            # An exclusive job takes all four GPUs of its node, and p-array-step may run four tasks at once.
+            # An exclusive job takes all four GPUs of its node.
             each = 4 if "--exclusive" in job["options"] else ask["count_per_task"]
-            may_run = 0 if NOT_RUNNABLE.search(job["options"]) else job["tasks"]
-            may_run = 4 if job["label"] == "p-array-step" else may_run
+            may_run = 0 if NOT_RUNNABLE.search(job["options"]) else job.get("allowed_tasks", job["tasks"])
             total += each * (may_run if runnable else job["tasks"] - may_run)
     return total

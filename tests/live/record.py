@@ -17,7 +17,7 @@ scenario, folder = sys.argv[1], pathlib.Path(sys.argv[2])
 with contextlib.ExitStack() as stack:
     lab = Lab.for_scenario(stack.callback, scenario)
     truth = lab.load_workload()
-    lab.run("hpc-gpu-exporter", "capture", "/lab/capture", user="monitor")
+    lab.run("hpc-gpu-exporter", "capture", "--collector.jobs", "/lab/capture", user="monitor")
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(lab.root / "lab/capture", folder)
     (folder / "truth.json").write_text(json.dumps(truth, ensure_ascii=False, separators=(",", ":")) + "\n")

@@ -35,8 +35,8 @@ class Cluster:
         cleanup(shutil.rmtree, self.folder)
         for command in ("scontrol", "squeue", "sacct", "sacctmgr", "sdiag"):
             (self.folder / command).symlink_to(FIXTURES / "stand-in")
-        for answer in ("config.txt", "database-config.txt"):
-            shutil.copy(FIXTURES / "24.11-typed-tres" / answer, self.folder)
+        for answer in ("config", "database-config", "qos", "associations", "squeue-version"):
+            shutil.copy(FIXTURES / f"24.11-typed-tres/{answer}.txt", self.folder)
         self.answer("nodes", nodes)
         self.answer("partitions", [partition("gpu"), *partitions])
         self.answer("reservations", reservations or ["No reservations in the system"])

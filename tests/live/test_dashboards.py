@@ -269,7 +269,7 @@ class OnPrometheus2(OnPrometheus3):
 class Withheld(unittest.TestCase):
     def test_each_panel_shows_what_it_would_with_a_password_or_says_that_it_may_be_withheld(self):
         folder, scrapes = scratch_folder(self.addCleanup), []
-        config = shutil.copytree(FIXTURES / "slurm/26.05-with-events", folder / "capture") / "config.txt"
+        config = shutil.copytree(FIXTURES / "slurm/26.05-typed-tres", folder / "capture") / "config.txt"
         everything = "PrivateData = accounts,jobs,nodes,partitions,reservations,usage,users"
         config.write_text(re.sub("PrivateData.*", everything, config.read_text()))
         # As if root had recorded it, from whom nothing is hidden.

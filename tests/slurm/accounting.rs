@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::site::{Site, fixture};
+use crate::site::{Site, released};
 use crate::support::{Exposition, Server, read, run};
 
 const SECONDS: &str = "account_finished_device_seconds_total";
@@ -145,7 +145,7 @@ fn second_exporter_is_refused() {
 
 #[test]
 fn damaged_or_newer_state_is_refused_and_left_as_it_is() {
-    let whole = read(fixture("state-1.json"));
+    let whole = read(released("state-1.json"));
     for (text, complaint) in
         [("", "is damaged"), (&whole[..200], "is damaged"), ("{\"format\": 2}", "has format 2")]
     {
@@ -162,7 +162,7 @@ fn damaged_or_newer_state_is_refused_and_left_as_it_is() {
 fn state_of_format_1_opens_whole() {
     let site = Site::new();
     fs::create_dir_all(state_file(&site).parent().unwrap()).unwrap();
-    fs::copy(fixture("state-1.json"), state_file(&site)).unwrap();
+    fs::copy(released("state-1.json"), state_file(&site)).unwrap();
     site.set_runs(&[&[("raw-id", "7")], &[("raw-id", "8"), ("account", "chem")]]);
     let server = site.serve(&["--collector.users"]);
     let metrics =

@@ -23,7 +23,7 @@ fn configure_database(site: &Site, key: &str, value: &str) {
 
 /// Recorded on 25 December 2026, with one node of four GPUs, of which a run held two for an hour on the 24th.
 fn site_with_one_run() -> Site {
-    let site = Site::new();
+    let site = Site::new().with_fixed_clock();
     site.write("nodes.txt", crate::site::node(&[])).set_jobs(&[]);
     let times = [
         ("submit", "1798070400"),

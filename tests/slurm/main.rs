@@ -9,6 +9,7 @@ mod holdings;
 mod jobs;
 mod public;
 mod records;
+mod released;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;

@@ -14,6 +14,11 @@ pub fn fixture(name: &str) -> PathBuf {
     in_repository("tests/fixtures/slurm").join(name)
 }
 
+/// What a release wrote.
+pub fn released(name: &str) -> PathBuf {
+    in_repository("tests/fixtures/released").join(name)
+}
+
 pub fn replay(name: &str) -> Command {
     let mut command = exporter();
     command.arg("--replay").arg(fixture(name));
@@ -54,6 +59,18 @@ const JOB: Fields<'static> = &[
     ("features", "(null)"),
     ("required", ""),
     ("excluded", ""),
+    ("time-limit", "1:00:00"),
+    ("min-time", "0:00"),
+    ("min-cpus", "1"),
+    ("memory", "1000M"),
+    ("cpus-per-tres", "N/A"),
+    ("mem-per-tres", "N/A"),
+    ("licenses", "(null)"),
+    ("het-job", "N/A"),
+    ("priority", "1"),
+    ("planned", "(null)"),
+    ("raw-id", "1"),
+    ("dependency", "(null)"),
 ];
 
 const RUN: Fields<'static> = &[
@@ -136,6 +153,16 @@ impl Site {
         let old = read(self.path("config.txt"));
         let others = old.lines().filter(|line| line.split(' ').next() != Some(key));
         self.write("config.txt", format!("{key} = {value}\n{}\n", others.collect::<Vec<_>>().join("\n")))
+    }
+
+    /// Moves the recording to noon on 25 December 2026, without the lab's events.
+    pub fn with_fixed_clock(self) -> Self {
+        let mut manifest: Value = serde_json::from_str(&read(self.path("capture.json"))).unwrap();
+        manifest["clock"] = "2026-12-25T12:00:00Z".into();
+        self.write("capture.json", manifest.to_string())
+            .write("events.txt", "")
+            .write("past-reservations.txt", "");
+        self
     }
 
     fn rows(&self, name: &str, usual: Fields<'_>, rows: &[Fields<'_>]) -> &Self {

@@ -154,8 +154,57 @@ fn pending_demand_is_what_was_submitted() {
         assert_eq!(metrics.by("user", "user_pending_devices", &[]), by_user);
         assert_eq!(metrics.by("kind", "pending_shares", &[]), shares);
         assert_eq!((metrics.sum("pending_jobs", &[]), metrics.rejected("jobs")), (Some(jobs), 0));
-        // Eight tasks of one throttled array, three tasks of two GPUs of another, and a capped job of two.
-        assert_eq!(metrics.sum("pending_devices", &[("reason", "limit")]), Some(8 + 3 * 2 + 2));
+    });
+}
+
+#[test]
+fn demand_beyond_a_limit_is_not_runnable() {
+    each_recording(&OPEN, |_, metrics, truth| {
+        let beyond = items(&truth["pending"]).filter_map(|job| {
+            let tasks = number(&job["tasks"]) - job["allowed_tasks"].as_u64()?;
+            Some(tasks * number(&job["asks"][0]["count_per_task"]))
+        });
+        assert_eq!(metrics.sum("pending_devices", &[("reason", "limit")]), Some(beyond.sum()));
+        assert_eq!(metrics.sum("exporter_gap_info", &[]), None);
+    });
+}
+
+/// What the workload has set in the way of a job's tasks that are within its limits.
+fn cause_set_up(job: &Value) -> &'static str {
+    match job["label"].as_str().unwrap() {
+        _ if job["options"].as_str().unwrap().contains("--hold") => "held",
+        "p-dependency" => "dependency",
+        // Slurm makes a requeued job wait two minutes.
+        "p-begin" | "p-later-reservation" | "preempt-requeue" => "begin_time",
+        "p-no-cpus-left" => "cpus",
+        // Their nodes have idle GPUs, but too few.
+        "p-planned" | "p-behind-suspended" | "p-two-types" | "p-hidden" => "fragmented",
+        _ => "gpus",
+    }
+}
+
+#[test]
+fn why_and_the_list_give_each_job_the_cause_that_was_set_up() {
+    each_recording(&["typed-tres"], |name, _, truth| {
+        let printed = |args: &[&str]| run(replay(name).args(args)).ok();
+        let mut expected = Counts::new();
+        for job in items(&truth["pending"]) {
+            let (id, tasks) = (job["id"].to_string(), number(&job["tasks"]));
+            let allowed = job["allowed_tasks"].as_u64().unwrap_or(tasks);
+            let causes = [(cause_set_up(job), allowed), ("limit", tasks - allowed)];
+            let causes = Vec::from_iter(causes.into_iter().filter(|&(_, tasks)| tasks > 0));
+            assert_eq!(printed(&["why", &id, "--format=json"]).rows()[0]["cause"], causes[0].0, "{job}");
+            let text = printed(&["why", &id]).stdout;
+            assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
+            expected.extend(causes.into_iter().map(|(cause, tasks)| (format!("{id} {cause}"), tasks)));
+        }
+        let listed = printed(&["jobs", "--pending", "--format=json"]).rows();
+        let found = listed.iter().map(|row| {
+            let id = row["job_id"].as_str().unwrap().split('_').next().unwrap();
+            (format!("{id} {}", row["cause"].as_str().unwrap()), number(&row["tasks"]))
+        });
+        assert_eq!(Counts::from_iter(found), expected);
+        assert_eq!(printed(&["jobs", "--pending", "--format=csv"]).stdout.lines().count(), listed.len() + 1);
     });
 }
 
@@ -205,7 +254,8 @@ fn reservations_hold_their_true_devices() {
 fn hidden_data_is_missing_and_never_zero() {
     each_recording(&["private-data"], |_, metrics, _| {
         assert_eq!(metrics.by("source", "source_up", &[]), [("nodes".into(), 1)].into());
-        assert_eq!(metrics.stderr.matches("AdminLevel=Operator").count(), 3, "{}", metrics.stderr);
+        assert_eq!(metrics.stderr.matches("AdminLevel=Operator").count(), 4, "{}", metrics.stderr);
+        assert_eq!(metrics.sum("exporter_gap_info", &[("gap", "limits"), ("detail", "hidden")]), Some(1));
         for family in [
             "pending_devices",
             "pending_jobs",
@@ -233,7 +283,7 @@ fn replay_says_that_it_is_a_recording_and_has_thirty_usable_devices() {
     let states = metrics.by("state", "devices", &[]);
     assert_eq!((states["free"], states["planned"]), (20, 10));
     let manifest: Value =
-        serde_json::from_str(&read(fixture("26.05-with-events").join("capture.json"))).unwrap();
+        serde_json::from_str(&read(fixture("26.05-typed-tres").join("capture.json"))).unwrap();
     let clock: jiff::Timestamp = manifest["clock"].as_str().unwrap().parse().unwrap();
     assert_eq!(metrics.sum("recording_timestamp_seconds", &[]), Some(clock.as_second() as u64));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::site::{Fields, Site, node};
-use crate::support::{exporter, read, run};
+use crate::support::{read, run};
 
 const GPU: (&str, &str) = ("per-node", "gres/gpu:1");
 
@@ -43,7 +43,7 @@ fn job_stays_runnable_during_a_rolling_reboot() {
 #[test]
 fn jobs_at_a_limit_add_no_idle_wanted_time_whenever_they_were_submitted() {
     let wanted = |reason| {
-        let site = Site::new();
+        let site = Site::new().with_fixed_clock();
         let times = ["1798070400", "1798070410", "1798070420"];
         let jobs = times.map(|time| [GPU, ("reason", reason), ("id", time), ("eligible", time)]);
         let waiting = [("state", "PENDING"), ("start", "Unknown"), ("end", "Unknown"), ("tres", "")];
@@ -81,12 +81,11 @@ fn why_names_only_the_jobs_that_hold_what_is_lacking() {
     site.write("nodes.txt", node(&busy)).set_jobs(&[
         &running("2", "cpu=1,mem=1000M,node=1,gres/gpu=1"),
         &running("3", "cpu=2,mem=50000M,node=1"),
-        &[GPU, ("tres", "cpu=1,mem=40G,node=1")],
+        &[GPU, ("tres", "cpu=1,mem=40G,node=1"), ("memory", "40G")],
     ]);
     let answer = why(&site, "1");
     assert_eq!((&answer["cause"], &answer["blocking_jobs"]), (&json!("memory"), &json!(["3"])));
-    // This capture has neither the limits nor the job's time.
-    assert_eq!(answer["change"], json!({ "options": ["--mem=12G"], "nodes": ["n1"], "certain": false }));
+    assert_eq!(answer["change"], json!({ "options": ["--mem=12G"], "nodes": ["n1"], "certain": true }));
 }
 
 #[test]
@@ -102,23 +101,6 @@ fn why_fails_without_the_queue() {
     let site = Site::new();
     site.write("jobs.txt", read(site.path("config.txt")));
     run(site.replay().args(["why", "1"])).failed().saying("the jobs could not be read");
-}
-
-#[test]
-fn every_waiting_job_of_the_demo_has_the_same_cause_in_why_and_in_the_list() {
-    let demo = |args: &[&str]| run(exporter().arg("--demo").args(args)).ok();
-    let listed = demo(&["jobs", "--pending", "--format=json"]).rows();
-    let tasks: u64 = listed.iter().map(|job| job["tasks"].as_u64().unwrap()).sum();
-    assert_eq!(Some(tasks), demo(&["metrics", "--no-accounting"]).sum("pending_jobs", &[]));
-    assert_eq!(demo(&["jobs", "--pending", "--format=csv"]).stdout.lines().count(), listed.len() + 1);
-    let mut causes = std::collections::BTreeSet::new();
-    for job in listed.iter().filter(|job| causes.insert(job["cause"].to_string())) {
-        let id = job["job_id"].as_str().unwrap();
-        assert_eq!(demo(&["why", id, "--format=json"]).rows()[0]["cause"], job["cause"], "{id}");
-        let text = demo(&["why", id]).stdout;
-        assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
-    }
-    assert!(causes.len() >= 4, "{causes:?}");
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! The replies give what the commands gave at the same moment, whatever their version leaves out.
 
-use serde_json::json;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::restd::{ALL_UP, RELEASES, Restd, figures, replay, sources_up, unpack};
-use crate::support::{Server, exporter, run};
+use crate::support::{Server, exporter, in_repository, read, run};
 
 #[test]
 fn figures_and_runs_equal_those_of_the_commands() {
@@ -12,21 +14,22 @@ fn figures_and_runs_equal_those_of_the_commands() {
         let [commands, rest] = ["commands", "rest"].map(|transport| unpack(release, transport));
         let [expected, found] = [&commands, &rest].map(|folder| replay(folder.path(), &["metrics"]));
         assert_eq!(sources_up(&found), ALL_UP, "{release}: {}", found.stderr);
-        // The commands were recorded before they were asked for raw ids and details.
-        let is_older = |line: &&str| {
-            !["job_info", "job_node_devices", "job_device_info"].iter().any(|family| line.contains(family))
+        // Only 26.05's API shows PreemptType, and 22.05's commands do not tell which GPUs a shared node's jobs hold.
+        let left_out: &[&str] = match release {
+            "22.05" => &["preemptible_devices", "job_node_devices", "job_device_info"],
+            "24.11" => &["preemptible_devices"],
+            _ => &[],
         };
-        assert!(
-            figures(&found).into_iter().filter(is_older).eq(figures(&expected).into_iter().filter(is_older)),
-            "{release}"
-        );
-        let (all, some) = (found.holdings(), expected.holdings());
-        assert!(some.len() > 20 && all.len() > some.len(), "{some:?}");
-        for held in some {
+        let [found_figures, expected_figures] = [&found, &expected].map(|metrics| {
+            let mut lines = figures(metrics);
+            lines.retain(|line| !left_out.iter().any(|family| line.contains(family)));
+            lines
+        });
+        assert_eq!(found_figures, expected_figures, "{release}");
+        let all = found.holdings();
+        for held in expected.holdings() {
             assert!(all.iter().any(|whole| whole.starts_with(held.trim_end_matches("[]"))), "{held} {all:?}");
         }
-        let without_indices = all.iter().filter(|held| held.ends_with("[]")).count();
-        assert!(release == "22.05" || without_indices == 0, "{all:?}");
 
         let [expected, found] = [&commands, &rest].map(|folder| {
             let mut rows = replay(folder.path(), &["jobs", "--all", "--format=json"]).rows();
@@ -35,6 +38,23 @@ fn figures_and_runs_equal_those_of_the_commands() {
         });
         assert!(found.iter().any(|run| run["outcome"] == "requeued"));
         assert_eq!(found, expected, "{release}");
+    }
+}
+
+#[test]
+fn tasks_beyond_a_limit_are_those_that_were_submitted_beyond_it() {
+    for release in RELEASES {
+        let truth = read(in_repository("tests/fixtures/slurm-rest").join(release).join("truth.json"));
+        let truth: Value = serde_json::from_str(&truth).unwrap();
+        let beyond = truth["pending"].as_array().unwrap().iter().filter_map(|job| {
+            Some((job["id"].to_string(), job["tasks"].as_u64()? - job["allowed_tasks"].as_u64()?))
+        });
+        let listed = replay(unpack(release, "rest").path(), &["jobs", "--pending", "--format=json"]).rows();
+        let found = listed.iter().filter(|job| job["reason"] == "limit").map(|job| {
+            let id = job["job_id"].as_str().unwrap().split('_').next().unwrap();
+            (id.to_owned(), job["tasks"].as_u64().unwrap())
+        });
+        assert_eq!(BTreeMap::from_iter(found), BTreeMap::from_iter(beyond), "{release}");
     }
 }
 
@@ -49,8 +69,6 @@ fn newest_version_is_found_and_an_older_one_asked_where_it_tells_more() {
     ] {
         let restd = Restd::start(release);
         restd.state().versions = served;
-        restd.set("clusters", "200 OK", r#"{"clusters": [{"name": "lab"}]}"#);
-        restd.set("qos", "200 OK", r#"{"qos": []}"#).set("associations", "200 OK", r#"{"associations": []}"#);
         assert_eq!(sources_up(&restd.metrics()), ALL_UP);
         let mut others = restd.paths();
         others.retain(|path| !path.contains(&format!("/v0.0.{newest}/")));

@@ -20,9 +20,9 @@ use flate2::{Compression, write::GzEncoder};
 pub use printed::{Printed, run, run_on};
 pub use server::Server;
 
-/// Replays the lab's full workload, with its events. Unlike the demo, this recording never changes.
+/// Replays the lab's full workload, with its events and limits.
 pub const LAB: &str =
-    concat!("--replay=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/slurm/26.05-with-events");
+    concat!("--replay=", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/slurm/26.05-typed-tres");
 
 /// A path in the repository, or with `../shared` beside it.
 pub fn in_repository(path: &str) -> PathBuf {

@@ -155,7 +155,7 @@ fn without_a_capacity_only_allocated_is_written_and_a_gauge_returns_to_0() {
 
 #[test]
 fn history_has_the_seconds_of_the_finished_jobs_on_each_scheduler() {
-    for capture in ["slurm/26.05-with-events", "lsf/cluster", "gridengine/history"] {
+    for capture in ["released/capture-27-fields", "lsf/cluster", "gridengine/history"] {
         let replay = format!("--replay={}", in_repository("tests/fixtures").join(capture).display());
         let runs = command(&["jobs", &replay, "--format=json"]).ok().rows();
         let expected: i64 = runs.iter().filter_map(|run| run["gpu_seconds"].as_i64()).sum();
@@ -220,8 +220,11 @@ fn history_ends_where_live_counting_began() {
 fn state_that_does_not_say_when_it_began_needs_an_end() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("slurm-lab")).unwrap();
-    fs::copy(in_repository("tests/fixtures/slurm/state-1.json"), folder.path().join("slurm-lab/state.json"))
-        .unwrap();
+    fs::copy(
+        in_repository("tests/fixtures/released/state-1.json"),
+        folder.path().join("slurm-lab/state.json"),
+    )
+    .unwrap();
     let (text, state) =
         (one_run("a", hours_ago(9), hours_ago(8)), format!("--state-dir={}", folder.path().display()));
     attempt(&text, &[&state, "-"]).0.failed().saying("give --until");

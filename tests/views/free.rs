@@ -22,7 +22,7 @@ fn serve(recording: &str) -> Server {
 #[test]
 fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
     let captures = [
-        "tests/fixtures/slurm/26.05-with-events",
+        "tests/fixtures/slurm/26.05-typed-tres",
         "tests/fixtures/lsf/cluster",
         "tests/fixtures/gridengine/busy",
     ];
@@ -121,7 +121,7 @@ fn without_the_queue_there_is_still_an_answer_but_not_without_the_nodes() {
 
 /// The hidden partition `secret` has only hidden1, with four a100.
 fn lab_with_idle_hidden_node(partitions: &str) -> TempDir {
-    let folder = copy_capture("tests/fixtures/slurm/26.05-with-events");
+    let folder = copy_capture("tests/fixtures/slurm/26.05-typed-tres");
     let idle = format!(
         "NodeName=hidden1 CPUTot=16 CoresPerSocket=16 RealMemory=64000 Gres=gpu:a100:4 GresUsed=gpu:a100:0 State=IDLE AllocTRES= Partitions={partitions}"
     );

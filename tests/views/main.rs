@@ -40,7 +40,7 @@ fn changed(capture: &str, file: &str, change: impl Fn(String) -> String) -> (Tem
 }
 
 fn lab_where_it_fails(query: &str) -> (TempDir, String) {
-    changed("tests/fixtures/slurm/26.05-with-events", "capture.json", |text| {
+    changed("tests/fixtures/slurm/26.05-typed-tres", "capture.json", |text| {
         let mut manifest: Value = serde_json::from_str(&text).unwrap();
         manifest["answers"][query] = serde_json::json!({"status": 1, "stderr": "no answer"});
         manifest.to_string()
