@@ -30,8 +30,8 @@ impl Flags {
     pub fn context(&self) -> anyhow::Result<Context> {
         let host = match (&self.replay, self.demo) {
             (Some(_), true) => bail!("--demo and --replay each name a recording; give only one"),
-            (Some(folder), false) => Host::Replay(Capture::open(folder)?),
-            (None, true) => Host::Replay(demo::capture()?),
+            (Some(folder), false) => Host::Replay(self.drivers.upgrade(Capture::open(folder)?)),
+            (None, true) => Host::Replay(self.drivers.upgrade(demo::capture()?)),
             (None, false) => Host::Live(self.runner()),
         };
         if let Some(capture) = host.replayed() {

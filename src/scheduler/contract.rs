@@ -65,6 +65,9 @@ pub trait Driver {
     /// As `--scheduler` and captures spell it.
     fn name(&self) -> &'static str;
 
+    /// Brings a capture of an earlier release to today's form, with what it lacks unknown.
+    fn upgrade(&self, _capture: &mut Capture) {}
+
     /// Whether this machine seems to be a client of such a scheduler. Asks it nothing.
     fn is_installed(&self, host: &Host) -> bool;
 

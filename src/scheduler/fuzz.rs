@@ -11,6 +11,7 @@ use crate::source::{Exit, Host};
 pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)> {
     let drivers = Drivers::default();
     let driver = drivers.all().into_iter().find(|driver| driver.name() == capture.scheduler)?;
+    driver.upgrade(&mut capture);
     for query in driver.queries() {
         if capture.answer(query).is_err() {
             capture.insert(query, other.to_vec(), Exit::SUCCESS);
@@ -36,7 +37,13 @@ fn no_damage_to_real_answers_makes_anything_panic() {
     let troubles: Vec<_> = troubles.split(' ').collect();
     let words = regex::Regex::new(r"[0-9.]+|gpu[a-z_]*").unwrap();
     let mut random = fastrand::Rng::with_seed(5);
-    for folder in ["slurm/26.05-typed-tres", "slurm-rest/26.05/rest", "lsf/cluster", "gridengine/busy"] {
+    for folder in [
+        "slurm/26.05-typed-tres",
+        "released/capture-27-fields",
+        "slurm-rest/26.05/rest",
+        "lsf/cluster",
+        "gridengine/busy",
+    ] {
         let path = |name: &str| format!("{}/tests/fixtures/{folder}/{name}", env!("CARGO_MANIFEST_DIR"));
         let read = |name: &str| match std::fs::File::open(path(name) + ".gz") {
             Ok(compressed) => std::io::read_to_string(flate2::read::GzDecoder::new(compressed)),

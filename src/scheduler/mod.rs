@@ -18,6 +18,8 @@ pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, Taken};
 use shared::shared;
 
+use crate::source::capture::Capture;
+
 /// Every scheduler, as its own flags configure it.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Drivers {
@@ -32,6 +34,14 @@ pub struct Drivers {
 impl Drivers {
     pub fn all(&self) -> Vec<&dyn Driver> {
         vec![&self.slurm, &self.lsf, &self.gridengine]
+    }
+
+    /// Every capture passes through here as it is opened, so that no parser knows of earlier forms.
+    pub fn upgrade(&self, mut capture: Capture) -> Capture {
+        if let Some(driver) = self.all().into_iter().find(|driver| driver.name() == capture.scheduler) {
+            driver.upgrade(&mut capture);
+        }
+        capture
     }
 
     /// For accounting files of any scheduler.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, SourceError};
+use super::{Exit, SourceError, decode_text};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "capture.json";
@@ -68,14 +68,14 @@ impl Capture {
         let damaged = |cause: &dyn std::fmt::Display| {
             SourceError::unusable(format!("{MANIFEST} is damaged: {cause}"), "record the capture again")
         };
-        let manifest = read(MANIFEST)?;
-        let manifest = manifest.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&manifest);
-        let Version { format } = serde_json::from_slice(manifest).map_err(|cause| damaged(&cause))?;
+        let bytes = read(MANIFEST)?;
+        let manifest = decode_text(&bytes);
+        let Version { format } = serde_json::from_str(&manifest).map_err(|cause| damaged(&cause))?;
         if format > FORMAT {
             let cause = format!("the capture has format {format}, and this version reads up to {FORMAT}");
             return Err(SourceError::unusable(cause, "use a newer hpc-gpu-exporter"));
         }
-        let mut capture: Self = serde_json::from_slice(manifest).map_err(|cause| damaged(&cause))?;
+        let mut capture: Self = serde_json::from_str(&manifest).map_err(|cause| damaged(&cause))?;
         if capture.separator.is_empty() {
             return Err(damaged(&"the separator is empty"));
         }

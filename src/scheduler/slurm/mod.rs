@@ -28,6 +28,7 @@ mod syntax;
 mod tests;
 mod text;
 mod transport;
+mod upgrade;
 mod watermark;
 
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
@@ -66,6 +67,10 @@ impl Driver for SlurmOptions {
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
         syntax::gres::set_gpu_names(&self.gres);
         Box::new(|line| Some(Box::new(text::Dump::recognise(line, context)?)))
+    }
+
+    fn upgrade(&self, capture: &mut Capture) {
+        upgrade::upgrade(capture);
     }
 
     fn anonymize(&self, capture: &Capture, _context: &Context) -> Capture {

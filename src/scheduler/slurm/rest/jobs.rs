@@ -57,7 +57,7 @@ pub struct Job {
     pub features: Text,
     pub required_nodes: Text,
     pub excluded_nodes: Text,
-    /// An anonymized capture from before these were read lacks them.
+    /// Without it, the other details of the request are not known either.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     time_limit: Option<Number>,
     #[serde(default)]

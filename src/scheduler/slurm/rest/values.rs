@@ -36,7 +36,7 @@ impl Text {
     }
 }
 
-/// A list of strings whose places matter. An older anonymized capture has them as one.
+/// A list of strings whose places matter.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Value")]
 pub struct Texts(pub Vec<String>);
@@ -45,7 +45,6 @@ impl From<Value> for Texts {
     fn from(value: Value) -> Self {
         Self(match value {
             Value::Array(items) => items.into_iter().map(|item| Text::from(item).0).collect(),
-            Value::String(text) => vec![text],
             _ => Vec::new(),
         })
     }

@@ -80,42 +80,31 @@ impl Anonymizer {
         })
     }
 
-    pub fn columns<const FIELDS: usize>(
-        &mut self,
-        text: &str,
-        names: [&str; FIELDS],
-        first: usize,
-    ) -> String {
+    pub fn columns<const FIELDS: usize>(&mut self, text: &str, names: [&str; FIELDS]) -> String {
         let (Self { aliases, separator }, mut rewritten) = (self, String::new());
-        let read = records::each_with_some::<FIELDS>(
-            &mut text.as_bytes(),
-            "Slurm",
-            separator,
-            first,
-            |fields, whole| {
-                for (name, value) in names.into_iter().zip(fields).take(whole.matches(&**separator).count()) {
-                    rewritten += &match name {
-                        "User" | "UserName" => alias(Private::User, value, aliases),
-                        "Account" => account(value, aliases),
-                        "Reservation" => each_alias(Private::Reservation, value, aliases),
-                        "Partition" => each_alias(Private::Partition, value, aliases),
-                        "QOS" => each_alias(Private::Qos, value, aliases),
-                        "Feature" => features(value, aliases),
-                        _ if name.starts_with("tres-per-") || name.ends_with("-per-tres") => {
-                            requested_gres(value, aliases)
-                        }
-                        "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
-                        "Licenses" if given(value).is_some() => "some".to_owned(),
-                        "Reason" => reason::gist(value).to_owned(),
-                        // `CANCELLED by 1000` has a uid.
-                        "State" => value.split(' ').next().unwrap_or_default().to_owned(),
-                        _ => value.to_owned(),
-                    };
-                    rewritten += separator;
-                }
-                rewritten.push('\n');
-            },
-        );
+        let read = records::each::<FIELDS>(&mut text.as_bytes(), "Slurm", separator, |fields, _| {
+            for (name, value) in names.into_iter().zip(fields) {
+                rewritten += &match name {
+                    "User" | "UserName" => alias(Private::User, value, aliases),
+                    "Account" => account(value, aliases),
+                    "Reservation" => each_alias(Private::Reservation, value, aliases),
+                    "Partition" => each_alias(Private::Partition, value, aliases),
+                    "QOS" => each_alias(Private::Qos, value, aliases),
+                    "Feature" => features(value, aliases),
+                    _ if name.starts_with("tres-per-") || name.ends_with("-per-tres") => {
+                        requested_gres(value, aliases)
+                    }
+                    "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
+                    "Licenses" if given(value).is_some() => "some".to_owned(),
+                    "Reason" => reason::gist(value).to_owned(),
+                    // `CANCELLED by 1000` has a uid.
+                    "State" => value.split(' ').next().unwrap_or_default().to_owned(),
+                    _ => value.to_owned(),
+                };
+                rewritten += separator;
+            }
+            rewritten.push('\n');
+        });
         if read.is_ok() { rewritten } else { rewritten + "unreadable" }
     }
 }

@@ -94,23 +94,27 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
     })
 }
 
+/// From 26.05 on, `sacctmgr show config` prints slurm.conf's `PrivateData` in the place of slurmdbd's.
+pub fn copies_private_data(text: &str) -> bool {
+    let (client, database) = text.split_once(DATABASE_SECTION).unwrap_or_default();
+    let (client, database) = (ConfigText(client), ConfigText(database));
+    client.get("SLURM_VERSION") >= Some("26.05") && client.get("PrivateData") == database.get("PrivateData")
+}
+
 pub fn database(
     text: &str,
     sees_everything: impl Fn(&str) -> Result<bool, SourceError>,
 ) -> Result<DatabaseConfig, SourceError> {
-    let (client, settings) = text.split_once(DATABASE_SECTION).unwrap_or_default();
-    let (client, settings) = (ConfigText(client), ConfigText(settings));
+    let settings = ConfigText(text.split_once(DATABASE_SECTION).unwrap_or_default().1);
     let words = settings.require("PrivateData", "sacctmgr")?;
     let slurm_user = settings.get("SlurmUser").unwrap_or_default();
     let private = ["jobs", "accounts"].map(|what| settings.lists("PrivateData", what));
     let hides = private.contains(&true) && !sees_everything(slurm_user)?;
-    // From 26.05 on, sacctmgr prints slurm.conf's setting in the place of slurmdbd's.
-    let is_copy = client.get("SLURM_VERSION") >= Some("26.05") && client.get("PrivateData") == Some(words);
-    let is_exempt = is_copy.then(|| sees_everything(slurm_user));
+    let is_exempt = copies_private_data(text).then(|| sees_everything(slurm_user));
     Ok(DatabaseConfig {
         private_data: match is_exempt {
-            // An ordinary user learns nothing that slurmdbd hides. An older capture does not say who asked.
-            None | Some(Ok(false) | Err(SourceError::NotRecorded { .. })) => PrivateData::Words(words.into()),
+            // An ordinary user learns nothing that slurmdbd hides.
+            None | Some(Ok(false)) => PrivateData::Words(words.into()),
             Some(_) => PrivateData::NotShownBy("sacctmgr from 26.05 on"),
         },
         may_hide_runs: matches!(is_exempt, Some(Ok(false))),

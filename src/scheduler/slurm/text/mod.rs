@@ -1,7 +1,7 @@
 //! The transport through Slurm's commands. Their text costs a hundredth of their JSON on a long queue.
 
 mod anonymize;
-mod config;
+pub mod config;
 mod dump;
 mod events;
 mod job_details;
@@ -10,7 +10,7 @@ pub mod queries;
 mod records;
 mod sacct;
 mod scontrol;
-mod squeue;
+pub mod squeue;
 mod values;
 
 use std::sync::Arc;

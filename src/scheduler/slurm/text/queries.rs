@@ -23,7 +23,7 @@ queries! { Anonymizer, SLURM;
     NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records), explain: denied;
     PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records), explain: denied;
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
-    JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS, squeue::FIRST_FIELDS)),
+    JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS)),
         explain: squeue::unknown_field;
     /// These two are asked with --collector.jobs. The commands may be older than the controller.
     SQUEUE_VERSION = ("squeue-version", "squeue --version", Failure, job_details::anonymize_version);
@@ -44,7 +44,7 @@ queries! { Anonymizer, SLURM;
     /// It matters only to a live reading, so captures lack it.
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
-    RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS, sacct::FIELDS.len()));
+    RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS));
     EVENTS = ("events", "sacctmgr -n -P show event", NoRecords, |names, text| names.piped(text, &events::EVENT_FIELDS));
     PAST_RESERVATIONS = ("past-reservations", "sacctmgr -n -P show reservation", NoRecords,
         |names, text| names.piped(text, &events::RESERVATION_FIELDS));

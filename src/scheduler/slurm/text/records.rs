@@ -9,17 +9,6 @@ pub fn each<const FIELDS: usize>(
     output: &mut dyn BufRead,
     program: &str,
     separator: &str,
-    take: impl FnMut([&str; FIELDS], &str),
-) -> Result<(), SourceError> {
-    each_with_some(output, program, separator, FIELDS, take)
-}
-
-/// A record may also end after its `first` fields, as in an older capture. The others are then empty.
-pub fn each_with_some<const FIELDS: usize>(
-    output: &mut dyn BufRead,
-    program: &str,
-    separator: &str,
-    first: usize,
     mut take: impl FnMut([&str; FIELDS], &str),
 ) -> Result<(), SourceError> {
     let mut lines = Lines::new(output);
@@ -36,7 +25,7 @@ pub fn each_with_some<const FIELDS: usize>(
                 format!("use {program} from Slurm 22.05 or later, with no wrapper that changes its output"),
             ));
         }
-        if ends.len() < FIELDS && !(ends.len() == first && record.trim_end().ends_with(separator)) {
+        if ends.len() < FIELDS {
             if record.len() as u64 > MAX_LINE_BYTES {
                 return Err(SourceError::TooLarge {
                     what: format!("a record from {program}"),
@@ -47,10 +36,7 @@ pub fn each_with_some<const FIELDS: usize>(
             continue;
         }
         let start_of = |field: usize| field.checked_sub(1).map_or(0, |before| ends[before] + separator.len());
-        take(
-            std::array::from_fn(|field| ends.get(field).map_or("", |&end| &record[start_of(field)..end])),
-            &record,
-        );
+        take(std::array::from_fn(|field| &record[start_of(field)..ends[field]]), &record);
         record.clear();
         ends.clear();
     }

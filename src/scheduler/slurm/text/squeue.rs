@@ -41,7 +41,6 @@ pub const FIELDS: [&str; 39] = [
     "Feature",
     "ReqNodes",
     "ExcNodes",
-    // It is never empty, which tells a line that breaks off here from a record without these fields.
     "TimeLimit",
     "MinTime",
     "MinCPUs",
@@ -55,8 +54,6 @@ pub const FIELDS: [&str; 39] = [
     "JobID",
     "Dependency",
 ];
-/// The first captures have only this many.
-pub const FIRST_FIELDS: usize = 27;
 const OF_REQUEST: Range<usize> = 11..35;
 
 /// An older `squeue` complains of these, and prints empty columns.
@@ -88,10 +85,9 @@ pub fn jobs(
     counts: &mut RecordCounts,
     take: TakeJob,
 ) -> Result<(), SourceError> {
-    records::each_with_some(output, "squeue", separator, FIRST_FIELDS, |fields, whole| {
-        let start_of = |field: usize| {
-            fields[..field].iter().map(|field| field.len() + separator.len()).sum::<usize>().min(whole.len())
-        };
+    records::each(output, "squeue", separator, |fields, whole| {
+        let start_of =
+            |field: usize| fields[..field].iter().map(|field| field.len() + separator.len()).sum::<usize>();
         let request_key = &whole[start_of(OF_REQUEST.start)..start_of(OF_REQUEST.end)];
         let taken = row(fields, request_key).and_then(|row| take(&row));
         counts.count("a job", || format!("job {}", fields[0].escape_debug()), taken);
@@ -134,6 +130,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         ("", "NO") => "NODE",
         ("", sharing) | (sharing, _) => sharing,
     };
+    // Without a time limit, the other details are not known either.
     let details = (!time_limit.is_empty()).then(|| RequestDetails {
         cpus_per_node: cpus.parse().unwrap_or(0),
         cpus_per_gres,

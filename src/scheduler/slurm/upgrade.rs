@@ -1,0 +1,60 @@
+//! Brings the captures of earlier releases to today's form. What they lack is left empty, which is unknown.
+
+use regex::bytes::Regex;
+
+use super::rest::endpoint;
+use super::text::{config, queries, squeue};
+use crate::source::capture::Capture;
+use crate::source::{Exit, lossy};
+
+/// How many fields the first release asked `squeue` for.
+const FIRST_FIELDS: usize = 27;
+
+pub fn upgrade(capture: &mut Capture) {
+    let separator = capture.separator.clone();
+    rewrite(capture, queries::JOBS.name, |jobs| with_all_fields(jobs, &separator));
+    rewrite(capture, endpoint::JOBS.name, with_listed_gres_detail);
+
+    // Releases before 0.2.0 did not ask who the user is where sacctmgr hides slurmdbd's `PrivateData`.
+    let database = capture.answer(queries::DATABASE_CONFIG.name);
+    let needs_user = database.is_ok_and(|(text, _)| config::copies_private_data(&lossy(text)));
+    if needs_user && capture.answer(queries::IDENTITY.name).is_err() {
+        for query in [queries::IDENTITY, queries::ADMIN_LEVEL] {
+            capture.insert(query.name, Vec::new(), Exit::SUCCESS);
+        }
+    }
+}
+
+/// `change` gives `None` for an answer that is in today's form.
+fn rewrite(capture: &mut Capture, name: &str, change: impl FnOnce(&[u8]) -> Option<Vec<u8>>) {
+    if let Ok((answer, exit)) = capture.answer(name)
+        && let Some(changed) = change(answer)
+    {
+        capture.insert(name, changed, exit.clone());
+    }
+}
+
+/// A field may hold newlines. Today's next field is never empty, so no line of today ends after the first fields.
+fn with_all_fields(jobs: &[u8], separator: &str) -> Option<Vec<u8>> {
+    let missing = separator.repeat(squeue::FIELDS.len() - FIRST_FIELDS) + "\n";
+    let (mut upgraded, mut fields, mut is_changed) = (Vec::new(), 0, false);
+    for line in jobs.split_inclusive(|&byte| byte == b'\n') {
+        fields += memchr::memmem::find_iter(line, separator).count();
+        let text = line.trim_ascii_end();
+        if fields == FIRST_FIELDS && text.ends_with(separator.as_bytes()) && line.ends_with(b"\n") {
+            upgraded.extend([text, missing.as_bytes()].concat());
+            (fields, is_changed) = (0, true);
+        } else if fields > FIRST_FIELDS && !is_changed {
+            return None;
+        } else {
+            upgraded.extend(line);
+        }
+    }
+    Some(upgraded)
+}
+
+/// The first release's `--anonymize` joined the nodes' entries into one string.
+fn with_listed_gres_detail(jobs: &[u8]) -> Option<Vec<u8>> {
+    let joined = Regex::new(r#""gres_detail":("[^"]*")"#).ok()?;
+    joined.is_match(jobs).then(|| joined.replace_all(jobs, br#""gres_detail":[$1]"#).into_owned())
+}
