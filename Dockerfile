@@ -5,7 +5,7 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked && mkdir -p /volumes/hpc-gpu-exporter
+RUN cargo build --profile dist --locked && mkdir -p /volumes/hpc-gpu-exporter
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title="hpc-gpu-exporter" \
@@ -13,7 +13,7 @@ LABEL org.opencontainers.image.title="hpc-gpu-exporter" \
       org.opencontainers.image.licenses="MIT OR Apache-2.0"
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build --chown=10077:10077 /volumes/ /var/lib/
-COPY --from=build /src/target/release/hpc-gpu-exporter /usr/local/bin/hpc-gpu-exporter
+COPY --from=build /src/target/dist/hpc-gpu-exporter /usr/local/bin/hpc-gpu-exporter
 COPY CHANGELOG.md LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/hpc-gpu-exporter/
 
 # A number, so that Kubernetes can check runAsNonRoot.
