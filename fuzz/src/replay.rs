@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ledger::usage::{Moment, Usage};
-use crate::ledger::{Ledger, Rules, Types, explain};
+use crate::ledger::{Explainer, Ledger, Rules, Types};
 use crate::metrics::{Collectors, Figures, render};
 use crate::scheduler::fuzz::replay;
 use crate::source::SourceError;
@@ -25,9 +25,9 @@ pub fn capture(data: &[u8]) {
     };
     let ledger = Ledger::new(snapshot, &Rules::default());
     states_add_up(&ledger);
-    explain(&ledger, true, |explainer| {
-        explainer.waits.iter().take(20).for_each(|wait| drop(explainer.explain(wait)))
-    });
+    if let Some(explainer) = Explainer::new(&ledger) {
+        explainer.waits.iter().take(20).for_each(|wait| drop(explainer.explain(wait)));
+    }
 
     let mut usage = Usage::default();
     let types = ledger.snapshot.inventory.as_deref().map(Types::new);
