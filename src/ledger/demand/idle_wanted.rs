@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
@@ -9,14 +10,15 @@ use super::runnable::Closed;
 use crate::ledger::arithmetic::{add, take};
 use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
-use crate::ledger::inventory::{NodeSet, SparseNodeSet, fits};
+use crate::ledger::inventory::{NodeBits, NodeSet, fits};
 use crate::model::{Ask, Cause, Devices, GpuKind, Pending, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 
 pub struct Want<'a> {
-    pub job: &'a Pending,
+    /// They differ only in what bears on their causes, such as memory. There is at least one.
+    pub jobs: Rc<[&'a Pending]>,
     pub closed: Closed,
     pub ask: Ask,
     /// The fewer, the earlier it is matched.
@@ -35,14 +37,14 @@ struct Pool<'a> {
     kind: &'a GpuKind,
     state: State,
     /// The nodes that have devices left to match: those on which some job fits, and then the others.
-    nodes: [NodeSet; 2],
+    nodes: [NodeBits; 2],
     left: HashMap<usize, (u64, Cause)>,
     matched: [u64; Cause::ALL.len()],
 }
 
 impl Pool<'_> {
     /// Takes from `wanted` what it can match on the `usable` nodes.
-    fn serve(&mut self, wanted: &mut u64, usable: &SparseNodeSet) {
+    fn serve(&mut self, wanted: &mut u64, usable: &NodeSet) {
         let mut uses_up = |position| {
             let (left, cause) = self.left.entry(position).or_insert((0, Cause::Unknown));
             let taken = take(wanted, *left);
@@ -63,13 +65,9 @@ impl IdleWanted {
         let mut pools = pools(matcher, &causes(&wants, matcher));
         wants.sort_by_key(|want| want.choices);
         for want in wants.iter().filter(|want| want.choices > 0) {
-            // It is made again, as keeping a set for each request takes too much memory.
-            let placement = &want.job.request.placement;
-            let usable = LazyCell::new(|| {
-                SparseNodeSet::from(
-                    &places.nodes_through(want.closed.others(&placement.partitions), placement),
-                )
-            });
+            let placement = &want.jobs[0].request.placement;
+            let usable =
+                LazyCell::new(|| places.nodes_through(want.closed.others(&placement.partitions), placement));
             let mut wanted = want.ask.count;
             for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
                 pool.serve(&mut wanted, &usable);
@@ -100,9 +98,10 @@ type Causes = HashMap<(usize, usize), Cause>;
 /// For the devices that some job wants, what keeps off them the job that is nearest to having them.
 fn causes(wants: &[Want<'_>], matcher: &Matcher) -> Causes {
     let mut routes = HashMap::<_, Vec<_>>::default();
-    for Want { job, closed, ask, .. } in wants {
-        let open = closed.routes(&job.request.placement.partitions).map(|name| matcher.route(job, name));
-        routes.entry(Ask { count: 0, ..ask.clone() }).or_default().extend(open);
+    for Want { jobs, closed, ask, .. } in wants {
+        let open = closed.routes(&jobs[0].request.placement.partitions);
+        let each = open.flat_map(|name| jobs.iter().map(move |job| matcher.route(job, name)));
+        routes.entry(Ask { count: 0, ..ask.clone() }).or_default().extend(each);
     }
     let mut causes = Causes::default();
     for (ask, routes) in routes {
@@ -129,7 +128,7 @@ fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<Pool<'a>> {
                 let pool = pools.entry((rank, kind)).or_insert_with(|| Pool {
                     kind,
                     state,
-                    nodes: std::array::from_fn(|_| NodeSet::with_capacity(nodes.len())),
+                    nodes: std::array::from_fn(|_| matcher.no_node()),
                     left: HashMap::default(),
                     matched: Default::default(),
                 });

@@ -1,6 +1,8 @@
 //! What waiting jobs want, by kind, reason and owner.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -12,7 +14,9 @@ use crate::ledger::arithmetic::add;
 use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
 use crate::ledger::supply::Supply;
-use crate::model::{Ask, Cause, GpuKind, Inventory, JobSize, Limits, Name, Pending, Reason, ShareKind};
+use crate::model::{
+    Ask, Cause, GpuKind, Inventory, JobSize, Limits, Name, Pending, Reason, Request, ShareKind,
+};
 
 #[derive(Debug, Default)]
 pub struct Demand {
@@ -34,9 +38,10 @@ pub struct Demand {
     pub headroom: BTreeMap<Name, u64>,
 }
 
-/// The jobs that make one request for one reason.
+/// The jobs that ask for the same devices in the same places, and wait for one reason.
 struct JobGroup<'a> {
-    first: &'a Pending,
+    /// One for each stretch of jobs that share their request and plan.
+    jobs: Vec<&'a Pending>,
     reason: Reason,
     closed: Closed,
     tasks: u64,
@@ -57,8 +62,8 @@ impl Demand {
         let mut wants = Vec::new();
 
         for job_group in job_groups(runnable) {
-            let JobGroup { first: job, reason, closed, .. } = job_group;
-            let request = &*job.request;
+            let JobGroup { reason, closed, .. } = job_group;
+            let (request, jobs) = (&*job_group.jobs[0].request, Rc::<[_]>::from(job_group.jobs));
             let nodes =
                 places.nodes_through(closed.others(&request.placement.partitions), &request.placement);
             let asks = requested_gpus(request, &nodes, places);
@@ -92,7 +97,7 @@ impl Demand {
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
                     let choices = places.choices(&ask, &nodes);
-                    wants.push(Want { job, closed, ask: Ask { count, ..ask }, choices });
+                    wants.push(Want { jobs: Rc::clone(&jobs), closed, ask: Ask { count, ..ask }, choices });
                 }
             }
         }
@@ -132,9 +137,11 @@ impl Demand {
 fn job_groups(mut jobs: Runnable<'_>) -> Vec<JobGroup<'_>> {
     let (mut positions, mut job_groups) = (HashMap::default(), Vec::new());
     jobs.each(|Waiting { job, reason, tasks, closed, .. }| {
-        let position = *positions.entry((&*job.request, job.plan, reason, closed)).or_insert_with(|| {
+        let Request { gpus, shares, needs, placement, .. } = &*job.request;
+        let key = (gpus, shares, (needs.sharing, needs.nodes, needs.gpus), placement, reason, closed);
+        let position = *positions.entry(key).or_insert_with(|| {
             job_groups.push(JobGroup {
-                first: job,
+                jobs: Vec::new(),
                 reason,
                 closed,
                 tasks: 0,
@@ -144,6 +151,13 @@ fn job_groups(mut jobs: Runnable<'_>) -> Vec<JobGroup<'_>> {
             job_groups.len() - 1
         });
         let job_group = &mut job_groups[position];
+        if !job_group
+            .jobs
+            .last()
+            .is_some_and(|last| Arc::ptr_eq(&last.request, &job.request) && last.plan == job.plan)
+        {
+            job_group.jobs.push(job);
+        }
         job_group.tasks = job_group.tasks.saturating_add(tasks);
         job_group.oldest = job_group.oldest.into_iter().chain(job.eligible).min();
         match job_group.owners.last_mut() {

@@ -8,7 +8,7 @@ use crate::ledger::supply::{Room, jobs_that_fit};
 use crate::model::{Cause, Deadline, Memory, Name, Needs, Partition, Reason, State, Stranded};
 
 /// Why a job waits. From `Impossible` on, the later a cause is listed, the nearer the job is to starting.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaitCause {
     Limit,
     Held,

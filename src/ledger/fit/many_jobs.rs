@@ -1,11 +1,13 @@
 //! Matches a whole queue. A long one has few different jobs, so each set of alike jobs is judged once.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 
-use super::candidate::WaitCause;
+use super::candidate::{Candidate, WaitCause};
 use super::matcher::{Matcher, Route};
-use super::node_causes::{AlikeNodes, NodeCauses};
-use crate::ledger::inventory::{NodeSet, SparseNodeSet};
+use super::node_causes::NodeCauses;
+use crate::ledger::inventory::NodeSet;
 use crate::model::{Cause, Memory, Name, Needs, Placement, ShareKind, Size};
 
 /// Jobs with the same view find the same nodes, devices and room.
@@ -17,34 +19,69 @@ struct View<'a> {
     in_reservation: bool,
 }
 
-/// Jobs with the same view and question get the same answer from each node, if they ask for as much memory.
-#[derive(PartialEq, Eq, Hash)]
+/// Jobs with the same view and question get the same answer from each node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Question {
     needs: Needs,
     own_plan: Option<usize>,
 }
 
-/// By where they may run and how many GPUs they need in all, the indices of routes with one view and question.
-type Placements<'a> = HashMap<(&'a Placement, u64), Vec<usize>>;
-
-/// Routes that differ only in the amount of memory. The more a job needs, the less far it gets.
-struct Group<'g, 'a> {
-    matcher: &'a Matcher,
-    routes: &'g [Route<'a>],
-    /// Indices of `routes`, with the least memory first.
-    members: &'g [usize],
-    usable: SparseNodeSet,
-    nodes: &'g AlikeNodes,
-    /// Shared by the groups that differ only in their placement.
-    by_memory: &'g mut HashMap<Option<Memory>, NodeCauses>,
+/// Jobs with one view that differ only in the amount of memory. The more a job needs, the less far it gets.
+#[derive(PartialEq, Eq, Hash)]
+struct Group<'a> {
+    question: Question,
+    placement: &'a Placement,
+    gpus: u64,
 }
 
-impl Group<'_, '_> {
-    fn judge(&mut self, index: usize) -> (WaitCause, &NodeCauses, &SparseNodeSet) {
-        let route = &self.routes[index];
-        let causes = self.by_memory.entry(route.needs.memory);
-        let causes = causes.or_insert_with(|| NodeCauses::new(self.matcher, route, self.nodes));
-        (causes.job_cause(self.matcher, route, &self.usable), causes, &self.usable)
+/// Answers the questions of one view.
+struct Answers<'a> {
+    matcher: &'a Matcher,
+    /// Each state of a node once, as a large cluster has many nodes in the same.
+    alike_nodes: Vec<(Candidate, NodeSet)>,
+    by_question: HashMap<Question, Rc<NodeCauses>>,
+    /// By the causes of `alike_nodes`, which are the same for many questions.
+    by_causes: HashMap<Vec<(WaitCause, Cause)>, Rc<NodeCauses>>,
+}
+
+impl<'a> Answers<'a> {
+    fn new(matcher: &'a Matcher, route: &Route<'_>, only_idle: bool) -> Self {
+        let (request, mut alike) = (&route.job.request, HashMap::<_, NodeSet>::default());
+        for position in matcher.places.nodes_in(route.partition_name, &request.gpus).iter() {
+            let has_idle = matcher.has_idle.contains(position);
+            if has_idle || !only_idle {
+                let mut candidate = matcher.candidate_without_plan(request, position);
+                // With no idle device, only the node's size bears on the cause.
+                if !has_idle {
+                    candidate.offer.room = candidate.offer.room.empty();
+                }
+                alike.entry(candidate).or_default().push(position);
+            }
+        }
+        Self {
+            matcher,
+            alike_nodes: Vec::from_iter(alike),
+            by_question: HashMap::default(),
+            by_causes: HashMap::default(),
+        }
+    }
+
+    fn node_causes(&mut self, route: &Route<'_>) -> &NodeCauses {
+        let question = self.matcher.question(route);
+        self.by_question.entry(question).or_insert_with(|| {
+            let causes = self.alike_nodes.iter().map(|(node, _)| route.judge(node)).collect();
+            let shared = self.by_causes.entry(causes).or_insert_with_key(|causes| {
+                let mut all = NodeCauses::default();
+                for (&causes, (_, nodes)) in causes.iter().zip(&self.alike_nodes) {
+                    all.add(self.matcher, causes, nodes);
+                }
+                Rc::new(all)
+            });
+            match question.own_plan {
+                Some(_) => Rc::new(NodeCauses::clone(shared).with_own_plan(self.matcher, route)),
+                None => Rc::clone(shared),
+            }
+        })
     }
 }
 
@@ -52,12 +89,15 @@ impl Matcher {
     /// What keeps each job from starting in that partition.
     pub fn job_causes(&self, routes: &[Route<'_>]) -> Vec<WaitCause> {
         let mut causes = vec![WaitCause::UNKNOWN; routes.len()];
-        self.each_group(routes, &self.places.every_node(), |group| {
-            let mut rest = group.members;
+        self.each_group(routes, false, |answers, mut members| {
+            members.sort_unstable_by_key(|&index| routes[index].needs.memory);
+            let usable = self.nodes_of(&routes[members[0]]);
+            let mut judge =
+                |index: usize| answers.node_causes(&routes[index]).job_cause(self, &routes[index], &usable);
+            let mut rest = &members[..];
             while let Some((&first, others)) = rest.split_first() {
-                let cause = group.judge(first).0;
-                let (same, further) =
-                    rest.split_at(1 + others.partition_point(|&next| group.judge(next).0 == cause));
+                let cause = judge(first);
+                let (same, further) = rest.split_at(1 + others.partition_point(|&next| judge(next) == cause));
                 same.iter().for_each(|&index| causes[index] = cause);
                 rest = further;
             }
@@ -66,11 +106,14 @@ impl Matcher {
     }
 
     /// Each node with idle devices that some of the jobs may use, with each cause that keeps one of them off it.
-    /// A job is left out if one that is alike, but needs less memory, is there.
+    /// A job is left out if another is alike but needs less memory.
     pub fn idle_causes(&self, routes: &[Route<'_>]) -> Vec<(usize, Cause)> {
-        let mut reached = Cause::ALL.map(|_| self.places.no_node());
-        self.each_group(routes, &self.has_idle, |group| {
-            let (job_cause, nodes, usable) = group.judge(group.members[0]);
+        let mut reached = Cause::ALL.map(|_| self.no_node());
+        self.each_group(routes, true, |answers, members| {
+            let least = members.iter().map(|&index| &routes[index]).min_by_key(|route| route.needs.memory);
+            let Some(route) = least.filter(|_| !answers.alike_nodes.is_empty()) else { return };
+            let (usable, nodes) = (self.nodes_of(route), answers.node_causes(route));
+            let job_cause = nodes.job_cause(self, route, &usable);
             for (node_cause, lack, nodes) in nodes.iter() {
                 // A node that has room does not start a job that lacks its other nodes.
                 let cause = match (node_cause, job_cause) {
@@ -78,51 +121,21 @@ impl Matcher {
                     (WaitCause::Fit(_), _) => lack.min(Cause::Fragmented),
                     _ => lack,
                 };
-                usable.add_intersection_to(nodes, &mut reached[cause as usize]);
+                usable.add_among_to(nodes, &mut reached[cause as usize]);
             }
         });
         let each = Cause::ALL.into_iter().zip(&reached);
         each.flat_map(|(cause, nodes)| nodes.ones().map(move |position| (position, cause))).collect()
     }
 
-    /// Only the nodes `among` are looked at.
-    fn each_group<'a>(
-        &'a self,
-        routes: &[Route<'a>],
-        among: &NodeSet,
-        mut visit: impl FnMut(&mut Group<'_, 'a>),
-    ) {
-        for (view, questions) in self.sort_into_groups(routes) {
-            let mut nodes = None;
-            for placements in questions.into_values() {
-                let mut by_memory = HashMap::default();
-                for mut members in placements.into_values() {
-                    members.sort_unstable_by_key(|&index| routes[index].needs.memory);
-                    let route = &routes[members[0]];
-                    let nodes = nodes.get_or_insert_with(|| {
-                        let mut nodes = self.places.nodes_in(view.partition, &route.job.request.gpus);
-                        nodes.intersect_with(among);
-                        AlikeNodes::new(self, &route.job.request, &nodes)
-                    });
-                    let usable = SparseNodeSet::from(&self.nodes_of(route));
-                    visit(&mut Group {
-                        matcher: self,
-                        routes,
-                        members: &members,
-                        usable,
-                        nodes,
-                        by_memory: &mut by_memory,
-                    });
-                }
-            }
-        }
-    }
-
-    fn sort_into_groups<'a>(
+    /// Gives `visit` the indices of the routes in each `Group`.
+    fn each_group(
         &self,
-        routes: &[Route<'a>],
-    ) -> HashMap<View<'a>, HashMap<Question, Placements<'a>>> {
-        let mut groups = HashMap::<_, HashMap<_, Placements<'a>>>::default();
+        routes: &[Route<'_>],
+        only_idle: bool,
+        mut visit: impl FnMut(&mut Answers<'_>, Vec<usize>),
+    ) {
+        let mut views = HashMap::<View<'_>, HashMap<Group<'_>, Vec<usize>>>::default();
         for (index, route) in routes.iter().enumerate() {
             let request = &*route.job.request;
             let view = View {
@@ -131,20 +144,28 @@ impl Matcher {
                 shares: request.shares_per_node(),
                 in_reservation: !request.placement.reservations.is_empty(),
             };
-            let placements = groups.entry(view).or_default().entry(self.question(route)).or_default();
-            placements.entry((&request.placement, request.gpu_count())).or_default().push(index);
+            let mut question = self.question(route);
+            // With the other forms of memory, a job that asks for more can get further.
+            if let Some(Memory::PerNode(size) | Memory::PerCpu(size) | Memory::PerGpu(size)) =
+                &mut question.needs.memory
+            {
+                *size = 0;
+            }
+            let group = Group { question, placement: &request.placement, gpus: request.gpu_count() };
+            views.entry(view).or_default().entry(group).or_default().push(index);
         }
-        groups
+        for groups in views.into_values() {
+            let mut answers = None;
+            for members in groups.into_values() {
+                visit(
+                    answers.get_or_insert_with(|| Answers::new(self, &routes[members[0]], only_idle)),
+                    members,
+                );
+            }
+        }
     }
 
     fn question(&self, route: &Route<'_>) -> Question {
-        let memory = route.needs.memory.map(|memory| match memory {
-            Memory::PerNode(_) => Memory::PerNode(0),
-            Memory::PerCpu(_) => Memory::PerCpu(0),
-            Memory::PerGpu(_) => Memory::PerGpu(0),
-            // With these, a job that asks for more can get further.
-            Memory::PerNodeOrCpu(_) | Memory::PerNodeOrDefault { .. } | Memory::WholeNode => memory,
-        });
         // Time limits that end between the same two deadlines come to the same.
         let seconds = route.needs.seconds.map(|seconds| {
             let next = self.seconds_to_deadlines.range(seconds..).next();
@@ -156,7 +177,7 @@ impl Matcher {
                 != route.judge(&self.candidate_without_plan(&route.job.request, position))
         });
         Question {
-            needs: Needs { memory, seconds, ..route.needs },
+            needs: Needs { seconds, ..route.needs },
             own_plan: route.job.plan.filter(|_| plan_matters),
         }
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::candidate::{Candidate, Offer, WaitCause, share_pool};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{NodeSet, Partitions, Places, Rules, Types, fits};
+use crate::ledger::inventory::{NodeBits, NodeSet, Partitions, Places, Rules, Types, fits};
 use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
     Cause, Condition, GpuKind, Inventory, Name, Needs, Node, Partition, Pending, Plan, Queue, Request,
@@ -29,7 +29,7 @@ pub struct Matcher {
     /// By node, the indices of its plans in the queue. The earliest comes first.
     plans: HashMap<usize, Vec<usize>>,
     /// The nodes with devices that are idle, or reserved and so idle to the jobs of their reservation.
-    pub(super) has_idle: NodeSet,
+    pub(super) has_idle: NodeBits,
     /// How long it is until each reservation and plan.
     pub(super) seconds_to_deadlines: BTreeSet<u32>,
     /// Without the limits, the reservations and every record, no job is known to fit.
@@ -82,7 +82,7 @@ impl Matcher {
                 maybe_planned_from: hidden_plan(node, planned_from.is_some(), &queue),
             }
         };
-        let mut has_idle = NodeSet::with_capacity(inventory.nodes.len());
+        let mut has_idle = NodeBits::with_capacity(inventory.nodes.len());
         for (position, node) in supply.nodes.iter().enumerate() {
             has_idle.set(
                 position,
@@ -127,6 +127,10 @@ impl Matcher {
     /// The nodes that the job may use in that partition.
     pub fn nodes_of(&self, route: &Route<'_>) -> NodeSet {
         self.places.nodes_through(route.partition_name, &route.job.request.placement)
+    }
+
+    pub fn no_node(&self) -> NodeBits {
+        NodeBits::with_capacity(self.offers.len())
     }
 
     /// The first job other than `job` that is planned on a node.

@@ -2,64 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use super::candidate::{Candidate, WaitCause};
+use super::candidate::WaitCause;
 use super::matcher::{Matcher, Route};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{NodeSet, SparseNodeSet};
-use crate::model::{Cause, Request};
-
-/// Nodes that a request finds alike, each kind once. A large cluster has many nodes in the same state.
-pub struct AlikeNodes(HashMap<Candidate, SparseNodeSet>);
-
-impl AlikeNodes {
-    pub fn new(matcher: &Matcher, request: &Request, nodes: &NodeSet) -> Self {
-        let mut alike = HashMap::<_, SparseNodeSet>::default();
-        for position in nodes.ones() {
-            let mut candidate = matcher.candidate_without_plan(request, position);
-            // With no idle device, only the node's size bears on the cause.
-            if !matcher.has_idle.contains(position) {
-                candidate.offer.room = candidate.offer.room.empty();
-            }
-            alike.entry(candidate).or_default().push(position);
-        }
-        Self(alike)
-    }
-}
+use crate::ledger::inventory::{NodeBits, NodeSet};
+use crate::model::Cause;
 
 /// The nodes by their cause for one job, and by the first thing that they lack for it.
-pub struct NodeCauses(BTreeMap<(WaitCause, Cause), NodeSet>);
+#[derive(Clone, Default)]
+pub struct NodeCauses(BTreeMap<(WaitCause, Cause), NodeBits>);
 
 impl NodeCauses {
-    pub fn new(matcher: &Matcher, route: &Route<'_>, nodes: &AlikeNodes) -> Self {
-        let none = || NodeSet::with_capacity(matcher.offers.len());
-        let mut sets = BTreeMap::new();
-        for (candidate, positions) in &nodes.0 {
-            positions.add_to(sets.entry(route.judge(candidate)).or_insert_with(none));
-        }
+    pub fn add(&mut self, matcher: &Matcher, causes: (WaitCause, Cause), nodes: &NodeSet) {
+        nodes.add_to(self.0.entry(causes).or_insert_with(|| matcher.no_node()));
+    }
+
+    /// Judges anew the nodes on which the job itself is planned.
+    pub fn with_own_plan(mut self, matcher: &Matcher, route: &Route<'_>) -> Self {
         for position in matcher.planned_nodes(route.job) {
-            if let Some(set) = sets.values_mut().find(|set| set.contains(position)) {
-                set.remove(position);
-                let own = route.judge(&matcher.candidate(route.job, position));
-                sets.entry(own).or_insert_with(none).insert(position);
+            if let Some(nodes) = self.0.values_mut().find(|nodes| nodes.contains(position)) {
+                nodes.remove(position);
+                self.add(
+                    matcher,
+                    route.judge(&matcher.candidate(route.job, position)),
+                    &NodeSet::from_iter([position]),
+                );
             }
         }
-        Self(sets)
+        self
     }
 
     /// The nearest to starting the job come first.
-    pub fn iter(&self) -> impl Iterator<Item = (WaitCause, Cause, &NodeSet)> {
+    pub fn iter(&self) -> impl Iterator<Item = (WaitCause, Cause, &NodeBits)> {
         self.0.iter().rev().map(|(&(cause, lack), nodes)| (cause, lack, nodes))
     }
 
     /// The job gets as far as the last of the nodes that it needs, of those that are `usable`.
-    pub fn job_cause(&self, matcher: &Matcher, route: &Route<'_>, usable: &SparseNodeSet) -> WaitCause {
+    pub fn job_cause(&self, matcher: &Matcher, route: &Route<'_>, usable: &NodeSet) -> WaitCause {
         let nodes_from = |least: WaitCause| {
             let sets = self.iter().take_while(move |&(cause, ..)| cause >= least);
-            sets.flat_map(|(cause, _, nodes)| {
-                usable.intersection(nodes).map(move |position| (cause, position))
-            })
+            sets.flat_map(|(cause, _, nodes)| usable.among(nodes).map(move |position| (cause, position)))
         };
         let request = &route.job.request;
         // The cause of the last node that the job needs, if the nodes from `least` on have its GPUs between them.

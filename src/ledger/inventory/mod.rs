@@ -6,6 +6,6 @@ mod partitions;
 mod placement;
 
 pub use index::{Shape, Types};
-pub use node_set::{NodeSet, SparseNodeSet};
+pub use node_set::{NodeBits, NodeSet};
 pub use partitions::{Partitions, Rules};
 pub use placement::{Places, fits};

@@ -2,23 +2,41 @@
 
 use fixedbitset::{Block, FixedBitSet};
 
-pub type NodeSet = FixedBitSet;
-
 const BITS: usize = Block::BITS as usize;
 
-/// Only the words of a `NodeSet` that have nodes in them, by index. Work on a few nodes then takes little time,
-/// however large the cluster.
-#[derive(Debug, Default)]
-pub struct SparseNodeSet(Vec<(usize, Block)>);
+/// A bit for every node of the cluster.
+pub type NodeBits = FixedBitSet;
 
-impl From<&NodeSet> for SparseNodeSet {
-    fn from(set: &NodeSet) -> Self {
-        Self(set.as_slice().iter().copied().enumerate().filter(|&(_, word)| word != 0).collect())
+/// Only those words of a `NodeBits` that have nodes in them, by rising index. Work on a few nodes then takes little
+/// time, however large the cluster.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct NodeSet(Vec<(usize, Block)>);
+
+impl FromIterator<usize> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(positions: I) -> Self {
+        Self::of_words(
+            positions.into_iter().map(|position| (position / BITS, 1 << (position % BITS))).collect(),
+        )
     }
 }
 
-impl SparseNodeSet {
-    /// Positions that are to be counted or listed must come in rising order.
+impl NodeSet {
+    /// The words may come in any order, and repeat an index.
+    fn of_words(mut words: Vec<(usize, Block)>) -> Self {
+        words.sort_by_key(|&(index, _)| index);
+        words.dedup_by(|(index, word), (kept_index, kept)| {
+            *kept |= if index == kept_index { *word } else { 0 };
+            index == kept_index
+        });
+        Self(words)
+    }
+
+    pub fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
+        let sets = Vec::from_iter(sets.into_iter().map(|set| &set.0[..]).filter(|words| !words.is_empty()));
+        if sets.len() > 1 { Self::of_words(sets.concat()) } else { Self(sets.concat()) }
+    }
+
+    /// `position` must come after those that it has.
     pub fn push(&mut self, position: usize) {
         let (index, bit) = (position / BITS, 1 << (position % BITS));
         match self.0.last_mut() {
@@ -27,77 +45,110 @@ impl SparseNodeSet {
         }
     }
 
-    pub fn add_to(&self, set: &mut NodeSet) {
-        let words = set.as_mut_slice();
-        self.0.iter().for_each(|&(index, word)| words[index] |= word);
+    pub fn remove(&mut self, position: usize) {
+        if let Ok(at) = self.0.binary_search_by_key(&(position / BITS), |&(index, _)| index) {
+            self.0[at].1 &= !(1 << (position % BITS));
+        }
     }
 
-    pub fn meets(&self, set: &NodeSet) -> bool {
-        self.0.iter().any(|&(index, word)| word & set.as_slice()[index] != 0)
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(|&(index, word)| positions(index, word))
     }
 
-    /// How many of its nodes are in `set`.
-    pub fn count_in(&self, set: &NodeSet) -> usize {
-        self.0.iter().map(|&(index, word)| (word & set.as_slice()[index]).count_ones() as usize).sum()
-    }
-
-    /// Adds to `sum` those of its nodes that are in `set`.
-    pub fn add_intersection_to(&self, set: &NodeSet, sum: &mut NodeSet) {
-        let (set, sum) = (set.as_slice(), sum.as_mut_slice());
-        self.0.iter().for_each(|&(index, word)| sum[index] |= word & set[index]);
-    }
-
-    /// Its nodes that are in `set`.
-    pub fn intersection(&self, set: &NodeSet) -> impl Iterator<Item = usize> {
-        self.0.iter().flat_map(|&(index, word)| {
-            let left = |word: Block| (word != 0).then_some(word);
-            std::iter::successors(left(word & set.as_slice()[index]), move |word| left(word & (word - 1)))
-                .map(move |word| index * BITS + word.trailing_zeros() as usize)
+    /// Walks the shorter set, and searches the longer one.
+    fn common_words<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (usize, Block)> {
+        let (short, mut long) =
+            if self.0.len() < other.0.len() { (&self.0, &other.0[..]) } else { (&other.0, &self.0[..]) };
+        short.iter().filter_map(move |&(index, word)| {
+            if long.first()?.0 < index {
+                // Each word has a higher index than the last, so the one that is wanted cannot be further.
+                let near = &long[..long.len().min(index - long[0].0)];
+                long = &long[near.partition_point(|&(other, _)| other < index)..];
+            }
+            let &(_, other) = long.first().filter(|&&(other, _)| other == index)?;
+            (word & other != 0).then_some((index, word & other))
         })
     }
 
-    /// Removes its nodes from `set`, in order, until `takes` refuses one. Says whether it took them all.
-    pub fn take_from(&self, set: &mut NodeSet, mut takes: impl FnMut(usize) -> bool) -> bool {
-        let words = set.as_mut_slice();
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self(self.common_words(other).collect())
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.common_words(other).next().is_some()
+    }
+
+    pub fn count_common(&self, other: &Self) -> usize {
+        self.common_words(other).map(|(_, word)| word.count_ones() as usize).sum()
+    }
+
+    pub fn add_to(&self, bits: &mut NodeBits) {
+        let words = bits.as_mut_slice();
+        self.0.iter().for_each(|&(index, word)| words[index] |= word);
+    }
+
+    /// Its nodes that are among `bits`.
+    pub fn among(&self, bits: &NodeBits) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(|&(index, word)| positions(index, word & bits.as_slice()[index]))
+    }
+
+    /// Adds to `sum` its nodes that are among `bits`.
+    pub fn add_among_to(&self, bits: &NodeBits, sum: &mut NodeBits) {
+        let (bits, sum) = (bits.as_slice(), sum.as_mut_slice());
+        self.0.iter().for_each(|&(index, word)| sum[index] |= word & bits[index]);
+    }
+
+    /// Removes its nodes from `bits`, in order, until `takes` refuses one. Says whether it took them all.
+    pub fn take_from(&self, bits: &mut NodeBits, mut takes: impl FnMut(usize) -> bool) -> bool {
+        let words = bits.as_mut_slice();
         for &(index, word) in &self.0 {
-            while words[index] & word != 0 {
-                let bit = (words[index] & word).trailing_zeros();
-                if !takes(index * BITS + bit as usize) {
+            for position in positions(index, words[index] & word) {
+                if !takes(position) {
                     return false;
                 }
-                words[index] &= !(1 << bit);
+                words[index] &= !(1 << (position % BITS));
             }
         }
         true
     }
 }
 
+fn positions(index: usize, mut word: Block) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
+        word &= word - 1;
+        Some(index * BITS + bit)
+    })
+}
+
 #[test]
-fn sparse_set_agrees_with_the_full_one() {
+fn set_agrees_with_a_bit_for_every_node() {
     let mut random = fastrand::Rng::with_seed(1);
-    for size in 1..300 {
+    for size in (1..3000).step_by(7) {
         let [some, others] = [(); 2].map(|()| {
-            let (mut set, one_in) = (NodeSet::with_capacity(size), random.usize(1..100));
-            set.extend((0..size).filter(|_| random.usize(..one_in) == 0));
-            set
+            let (mut bits, one_in) = (NodeBits::with_capacity(size), 1 << random.usize(..10));
+            bits.extend((0..size).filter(|_| random.usize(..one_in) == 0));
+            bits
         });
-        let mut sparse = SparseNodeSet::default();
-        some.ones().for_each(|position| sparse.push(position));
-        assert_eq!(sparse.0, SparseNodeSet::from(&some).0);
-        assert_eq!(sparse.meets(&others), !some.is_disjoint(&others));
-        assert_eq!(sparse.count_in(&others), some.intersection_count(&others));
-        assert!(sparse.intersection(&others).eq(some.intersection(&others)));
-        let mut common = NodeSet::with_capacity(size);
-        sparse.add_intersection_to(&others, &mut common);
+        let (mut set, other) = (NodeSet::default(), NodeSet::from_iter(others.ones().rev()));
+        some.ones().for_each(|position| set.push(position));
+        assert_eq!(set.meets(&other), !some.is_disjoint(&others));
+        assert_eq!(set.count_common(&other), some.intersection_count(&others));
+        assert!(set.intersection(&other).iter().eq(some.intersection(&others)));
+        assert!(set.among(&others).eq(some.intersection(&others)));
+        assert!(NodeSet::union([&set, &other]).iter().eq((&some | &others).ones()));
+        let mut common = NodeBits::with_capacity(size);
+        set.add_among_to(&others, &mut common);
         assert_eq!(common, &some & &others);
 
         let mut changed = others.clone();
-        sparse.add_to(&mut changed);
+        set.add_to(&mut changed);
         assert_eq!(changed, &some | &others);
-        let took_all = sparse.take_from(&mut changed, |position| position < 100);
-        assert_eq!(took_all, some.maximum() < Some(100));
+        assert_eq!(set.take_from(&mut changed, |position| position < 100), some.maximum() < Some(100));
         assert!(
             changed.ones().eq((&some | &others).ones().filter(|&left| left >= 100 || !some.contains(left)))
         );
+        others.ones().for_each(|position| set.remove(position));
+        assert!(set.iter().eq(some.difference(&others)));
     }
 }

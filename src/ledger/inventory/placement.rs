@@ -1,19 +1,18 @@
 //! Which nodes a waiting job may use, as sets over the inventory.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::iter::repeat;
 
 use foldhash::{HashMap, HashSet};
 
 use super::index::{Shape, Types};
-use super::node_set::{NodeSet, SparseNodeSet};
+use super::node_set::NodeSet;
 use crate::model::{Ask, Features, GpuKind, Inventory, Name, Placement, Reservation, Size};
 
-/// The nodes that share a property.
-type Group = SparseNodeSet;
-
-fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, Group> {
-    let mut groups = HashMap::<K, Group>::default();
+/// The members must come in the order of their positions.
+fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, NodeSet> {
+    let mut groups = HashMap::<K, NodeSet>::default();
     members.for_each(|(key, position)| groups.entry(key).or_default().push(position));
     groups
 }
@@ -21,17 +20,18 @@ fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K,
 #[derive(Debug)]
 pub struct Places {
     pub types: Types,
-    by_partition: HashMap<Name, Group>,
+    all: NodeSet,
+    by_partition: HashMap<Name, NodeSet>,
     /// The nodes that every partition reaches.
-    in_any_partition: Group,
-    by_feature: HashMap<Name, Group>,
-    by_reservation: HashMap<Name, Group>,
+    in_any_partition: NodeSet,
+    by_feature: HashMap<Name, NodeSet>,
+    by_reservation: HashMap<Name, NodeSet>,
     /// In the order of `Types::kinds`.
-    by_kind: Vec<(GpuKind, Group)>,
+    by_kind: Vec<(GpuKind, NodeSet)>,
     /// The nodes that have a first kind, those that have a second, and so on.
-    by_kind_count: Vec<Group>,
+    by_kind_count: Vec<NodeSet>,
     /// By the index of the shape.
-    by_shape: HashMap<usize, Group>,
+    by_shape: HashMap<usize, NodeSet>,
     /// The partitions whose every node has GPUs.
     only_gpus: HashSet<Name>,
 }
@@ -53,13 +53,14 @@ impl Places {
         let kinds =
             nodes().flat_map(|(node, at)| node.devices.iter().map(|devices| &devices.kind).zip(repeat(at)));
         let nth_kinds = nodes().flat_map(|(node, at)| (0..node.devices.len()).zip(repeat(at)));
-        let reserved = reservations.iter().flat_map(|reservation| {
+        let mut reserved = Vec::from_iter(reservations.iter().flat_map(|reservation| {
             repeat(&reservation.name).zip(reservation.nodes.iter().filter_map(|name| types.position(name)))
-        });
+        }));
+        reserved.sort_unstable_by_key(|&(_, position)| position);
         let mut by_kind = Vec::from_iter(groups(kinds.map(|(kind, at)| (kind.clone(), at))));
         by_kind.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
 
-        let mut in_any_partition = Group::default();
+        let mut in_any_partition = NodeSet::default();
         let mut gpu_nodes = HashMap::<&Name, u64>::default();
         for (node, position) in nodes() {
             match &node.partitions {
@@ -76,8 +77,9 @@ impl Places {
             only_gpus: only_gpus.map(|partition| partition.name.clone()).collect(),
             by_partition: groups(partitions.map(owned)),
             in_any_partition,
+            all: (0..inventory.nodes.len()).collect(),
             by_feature: groups(features.map(owned)),
-            by_reservation: groups(reserved.map(owned)),
+            by_reservation: groups(reserved.into_iter().map(owned)),
             by_kind,
             by_kind_count: groups(nth_kinds).into_values().collect(),
             by_shape: groups(types.shape_of.iter().copied().zip(0..)),
@@ -85,37 +87,12 @@ impl Places {
         }
     }
 
-    pub fn no_node(&self) -> NodeSet {
-        NodeSet::with_capacity(self.types.shape_of.len())
-    }
-
-    pub fn every_node(&self) -> NodeSet {
-        let mut set = self.no_node();
-        set.insert_range(..);
-        set
-    }
-
-    fn union<'g>(&self, groups: impl IntoIterator<Item = &'g Group>) -> NodeSet {
-        let mut set = self.no_node();
-        groups.into_iter().for_each(|group| group.add_to(&mut set));
-        set
-    }
-
-    fn in_partitions<'n>(&self, names: impl IntoIterator<Item = &'n Name>) -> NodeSet {
-        self.union(
-            names.into_iter().filter_map(|name| self.by_partition.get(name)).chain([&self.in_any_partition]),
-        )
-    }
-
     /// The nodes of a partition that have a kind which one of `asks` accepts. Either is no condition if it is empty.
     pub fn nodes_in(&self, partition: Option<&Name>, asks: &[Ask]) -> NodeSet {
-        let mut set = if partition.is_some() { self.in_partitions(partition) } else { self.every_node() };
-        if !asks.is_empty() {
-            set.intersect_with(
-                &self.union(asks.iter().flat_map(|ask| self.fitting(ask)).map(|(_, group)| group)),
-            );
-        }
-        set
+        let placement = Placement { partitions: Vec::from_iter(partition.cloned()), ..Placement::default() };
+        let nodes = self.nodes_for(&placement);
+        let of_kinds = asks.iter().flat_map(|ask| self.fitting(ask)).map(|(_, nodes)| nodes);
+        if asks.is_empty() { nodes } else { nodes.intersection(&NodeSet::union(of_kinds)) }
     }
 
     pub fn nodes_for(&self, placement: &Placement) -> NodeSet {
@@ -128,54 +105,54 @@ impl Places {
         partitions: impl IntoIterator<Item = &'n Name>,
         placement: &Placement,
     ) -> NodeSet {
-        let mut set =
-            if placement.partitions.is_empty() { self.every_node() } else { self.in_partitions(partitions) };
-        if let Some(features) = &placement.features {
-            self.keep_those_with(features, &mut set);
+        let mut set = self.meeting(placement);
+        if !placement.partitions.is_empty() {
+            // A cluster's widest partition is never copied for a job that has a narrow condition.
+            let named = partitions.into_iter().filter_map(|name| self.by_partition.get(name));
+            let parts =
+                Vec::from_iter(named.chain([&self.in_any_partition]).map(|nodes| nodes.intersection(&set)));
+            set = Cow::Owned(NodeSet::union(&parts));
         }
-        if !placement.reservations.is_empty() {
-            let reserved =
-                placement.reservations.iter().filter_map(|name| self.by_reservation.get(name.as_str()));
-            set.intersect_with(&self.union(reserved));
-        }
-        if let Some(names) = &placement.only_nodes {
-            let mut named = self.no_node();
-            named.extend(self.positions(names));
-            set.intersect_with(&named);
-        }
-        for name in &placement.types_together {
-            let of_type = self.by_kind.iter().filter(|(kind, _)| name.eq_ignore_ascii_case(&kind.gpu_type));
-            set.intersect_with(&self.union(of_type.map(|(_, group)| group)));
-        }
+        let mut set = set.into_owned();
         self.positions(&placement.excluded_nodes).for_each(|position| set.remove(position));
         set
+    }
+
+    /// The nodes that have what a placement asks for, in any partition.
+    fn meeting(&self, placement: &Placement) -> Cow<'_, NodeSet> {
+        let reserved = placement.reservations.iter().filter_map(|name| self.by_reservation.get(name));
+        let of_type = |name: &Name| {
+            let kinds = self.by_kind.iter().filter(|(kind, _)| name.eq_ignore_ascii_case(&kind.gpu_type));
+            NodeSet::union(kinds.map(|(_, nodes)| nodes))
+        };
+        let conditions = ((!placement.reservations.is_empty()).then(|| NodeSet::union(reserved)).into_iter())
+            .chain(placement.only_nodes.iter().map(|names| self.positions(names).collect()))
+            .chain(placement.types_together.iter().map(of_type));
+        let features = placement.features.iter().map(|features| self.with_features(features));
+        self.in_each(conditions.map(Cow::Owned).chain(features))
+    }
+
+    fn with_features(&self, features: &Features) -> Cow<'_, NodeSet> {
+        match features {
+            Features::Has(name) => self.by_feature.get(name).map(Cow::Borrowed).unwrap_or_default(),
+            Features::All(parts) => self.in_each(parts.iter().map(|part| self.with_features(part))),
+            Features::Either(parts) => {
+                let sets = Vec::from_iter(parts.iter().map(|part| self.with_features(part)));
+                Cow::Owned(NodeSet::union(sets.iter().map(Cow::as_ref)))
+            }
+        }
+    }
+
+    /// Every node, if there is no set.
+    fn in_each<'a>(&'a self, sets: impl Iterator<Item = Cow<'a, NodeSet>>) -> Cow<'a, NodeSet> {
+        sets.reduce(|one, other| Cow::Owned(one.intersection(&other))).unwrap_or(Cow::Borrowed(&self.all))
     }
 
     fn positions(&self, names: &[Name]) -> impl Iterator<Item = usize> {
         names.iter().filter_map(|name| self.types.position(name))
     }
 
-    fn keep_those_with(&self, features: &Features, set: &mut NodeSet) {
-        match features {
-            Features::Has(name) => set.intersect_with(&self.union(self.by_feature.get(name.as_str()))),
-            Features::All(parts) => parts.iter().for_each(|part| self.keep_those_with(part, set)),
-            Features::Either(parts) => {
-                let mut either = self.no_node();
-                for part in parts {
-                    if let Features::Has(name) = part {
-                        self.by_feature.get(name.as_str()).inspect(|group| group.add_to(&mut either));
-                    } else {
-                        let mut these = set.clone();
-                        self.keep_those_with(part, &mut these);
-                        either.union_with(&these);
-                    }
-                }
-                set.intersect_with(&either);
-            }
-        }
-    }
-
-    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(GpuKind, Group)> {
+    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(GpuKind, NodeSet)> {
         self.by_kind.iter().filter(|(kind, _)| fits(ask, kind))
     }
 
@@ -192,9 +169,9 @@ impl Places {
     pub fn choices(&self, ask: &Ask, nodes: &NodeSet) -> usize {
         // The same sum, in fewer passes over the nodes.
         if self.fitting(ask).count() == self.by_kind.len() {
-            return self.by_kind_count.iter().map(|group| group.count_in(nodes)).sum();
+            return self.by_kind_count.iter().map(|group| group.count_common(nodes)).sum();
         }
-        self.fitting(ask).map(|(_, group)| group.count_in(nodes)).sum()
+        self.fitting(ask).map(|(_, group)| group.count_common(nodes)).sum()
     }
 
     /// Each shape that some of these nodes have.

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::ledger::fit::{Candidate, Matcher, Released, Route, WaitCause, accepts};
+use crate::ledger::inventory::NodeBits;
 use crate::ledger::supply::default_beside_request;
 use crate::model::{Cause, Name, Node, Pending, Plan, Request, Run};
 
@@ -43,7 +44,8 @@ impl NodeReport<'_> {
 /// Each node by the partition that comes nearest to starting the job there. The nearest node comes first.
 pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[Route<'a>]) -> Vec<NodeReport<'a>> {
     let mut running = running_by_node(matcher, &job.request);
-    let routes: Vec<_> = routes.iter().map(|route| (route, matcher.nodes_of(route))).collect();
+    let usable = |route| NodeBits::from_iter(matcher.nodes_of(route).iter());
+    let routes: Vec<_> = routes.iter().map(|route| (route, usable(route))).collect();
     let report = |(position, node)| {
         let candidate = Some(matcher.candidate(job, position)).filter(|node| node.devices.total() > 0)?;
         let usable = routes.iter().filter(|(_, nodes)| nodes.contains(position));
