@@ -5,7 +5,8 @@ use std::borrow::Cow;
 /// The formats escape only a newline. Different values stay different, or two series would become one.
 pub fn without_controls(value: &str) -> Cow<'_, str> {
     let is_raw = |letter: char| letter.is_control() && letter != '\n';
-    if !value.contains(is_raw) && !value.contains("\\u{") {
+    let is_plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\');
+    if is_plain || !value.contains(is_raw) && !value.contains("\\u{") {
         return value.into();
     }
     let escaped = |letter: char| {

@@ -17,6 +17,8 @@ use super::{Progress, SourceError, lock};
 
 /// A million pending jobs print less than half of this.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 30;
+/// Lets the pipe fill. Commands write 4 kB at a time, and waking up for each write costs a tenth of a poll.
+const PAUSE: Duration = Duration::from_millis(1);
 const MAX_STDERR_BYTES: usize = 4096;
 
 /// How often a silent child is checked for having exited, as a grandchild may keep its pipes open.
@@ -135,6 +137,7 @@ impl Runner {
             child: Some(child),
             stderr_bytes: Vec::new(),
             bytes_read: 0,
+            is_ahead: false,
             started: Instant::now(),
             timeout: self.timeout,
         };
@@ -164,6 +167,8 @@ struct Running {
     stderr: Option<ChildStderr>,
     stderr_bytes: Vec<u8>,
     bytes_read: u64,
+    /// The last read emptied the pipe, so the command writes more slowly than it is read.
+    is_ahead: bool,
     started: Instant,
     timeout: Duration,
 }
@@ -233,6 +238,9 @@ impl Running {
 
 impl Read for Running {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_ahead {
+            std::thread::sleep(PAUSE);
+        }
         let mut exited = false;
         while self.stdout.is_some() || self.stderr.is_some() {
             self.check_limits().map_err(io::Error::other)?;
@@ -245,6 +253,7 @@ impl Read for Running {
                 let length = stdout.read(buffer)?;
                 if length > 0 {
                     self.bytes_read += length as u64;
+                    self.is_ahead = length < buffer.len() / 2;
                     return Ok(length);
                 }
                 self.stdout = None;

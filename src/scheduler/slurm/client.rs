@@ -14,6 +14,7 @@ use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
 use super::limits::LimitsBuilder;
 use super::privacy::{self, PrivateData, hidden};
+use super::request_cache::RequestCache;
 use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, Transport};
@@ -39,6 +40,7 @@ pub struct Slurm<T> {
     saw_a_limit: AtomicBool,
     /// By array, as of the last reading.
     throttles: Mutex<HashMap<Name, u64>>,
+    requests: Mutex<RequestCache>,
     /// The longest period that slurmdbd has not refused.
     pub(super) max_query: Mutex<SignedDuration>,
     /// From the latest listing of the queue, until the accounting takes it.
@@ -90,6 +92,7 @@ impl<T: Transport> Slurm<T> {
             warned_of_gres: Once::new(),
             saw_a_limit: AtomicBool::new(false),
             throttles: Mutex::default(),
+            requests: Mutex::default(),
             max_query: Mutex::new(SignedDuration::MAX),
             suspended: Mutex::default(),
             recorded_job: Mutex::default(),
@@ -241,7 +244,8 @@ impl<T: Transport> Scheduler for Slurm<T> {
             Ok::<_, SourceError>(config)
         };
         check(self.config()?)?;
-        let mut queue = QueueBuilder::new(&self.context, lock(&self.throttles).clone());
+        let requests = std::mem::take(&mut *lock(&self.requests));
+        let mut queue = QueueBuilder::new(&self.context, lock(&self.throttles).clone(), requests);
         let mut suspended = Vec::new();
         let answer = self.transport.jobs(counts, &mut |row| {
             suspended.extend(SuspendedRun::of(row, || self.context.host.now()));
@@ -258,6 +262,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
         self.note_recorded_job(&jobs.queue.running);
         *lock(&self.throttles) = std::mem::take(&mut jobs.throttles);
+        *lock(&self.requests) = std::mem::take(&mut jobs.requests);
         self.saw_a_limit.fetch_or(jobs.shows_a_limit, Ordering::Relaxed);
         if config.accounts_gpus {
             jobs.exclusive.clear();

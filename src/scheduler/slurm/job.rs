@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::holdings::{self, Layout};
 use super::reason;
 use super::request::RequestRow;
+use super::request_cache::RequestCache;
 use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
@@ -41,7 +42,7 @@ pub struct JobRow<'a> {
     /// Such as `afterok:7(unfulfilled),afterany:8_*(unfulfilled)`.
     pub dependency: &'a str,
     pub request: RequestRow<'a>,
-    /// Equal only for rows whose `request` is, so that a long queue's few requests are read once.
+    /// Equal only for rows whose `request` is, also from one reading to the next.
     pub request_key: &'a str,
 }
 
@@ -75,8 +76,9 @@ pub struct Jobs {
     pub exclusive: Vec<usize>,
     /// One for each running job.
     pub layouts: Vec<Layout>,
-    /// By array, for the next reading.
+    /// By array. This and `requests` are for the next reading.
     pub throttles: HashMap<Name, u64>,
+    pub requests: RequestCache,
     /// Some job waits for a limit of a QOS or an association.
     pub shows_a_limit: bool,
 }
@@ -88,7 +90,7 @@ pub struct QueueBuilder<'a> {
     queue: Queue,
     exclusive: Vec<usize>,
     layouts: Vec<Layout>,
-    requests: HashMap<Box<str>, Option<Arc<Request>>>,
+    requests: RequestCache,
     /// By array, the tasks that use up its throttle.
     under_way: HashMap<Name, u64>,
     /// Arrays with their throttles, and their places in the queue. They wait until the array's other rows are in.
@@ -101,7 +103,7 @@ pub struct QueueBuilder<'a> {
 }
 
 impl<'a> QueueBuilder<'a> {
-    pub fn new(context: &'a Context, earlier_throttles: HashMap<Name, u64>) -> Self {
+    pub fn new(context: &'a Context, earlier_throttles: HashMap<Name, u64>, requests: RequestCache) -> Self {
         let now = context.host.now();
         Self {
             names: &context.type_names,
@@ -110,7 +112,7 @@ impl<'a> QueueBuilder<'a> {
             queue: Queue { time: Some(now), ..Queue::default() },
             exclusive: Vec::new(),
             layouts: Vec::new(),
-            requests: HashMap::default(),
+            requests,
             under_way: HashMap::default(),
             throttled: Vec::new(),
             earlier_throttles,
@@ -218,19 +220,9 @@ impl<'a> QueueBuilder<'a> {
     }
 
     fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason, plan: Option<usize>) -> Taken {
-        let request = match self.requests.get(row.request_key) {
-            Some(request) => request.clone(),
-            None => {
-                // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
-                let request = row.request.to_request(self.keeps_detail)?.map(Arc::new);
-                let named = request.iter().map(|request| &request.placement).flat_map(|placement| {
-                    placement.only_nodes.iter().flatten().chain(&placement.excluded_nodes)
-                });
-                self.size.add(1 + named.count());
-                self.requests.insert(row.request_key.into(), request.clone());
-                request
-            }
-        };
+        // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
+        let read = || row.request.to_request(self.keeps_detail);
+        let request = self.requests.get(row.request_key, &mut self.size, read)?;
         let Some(request) = request else { return Ok(()) };
         let array = given(row.array_tasks)
             .map(|tasks| Tasks::parse(tasks).ok_or_else(|| BadRecord::field("the array's tasks", tasks)))
@@ -296,11 +288,13 @@ impl<'a> QueueBuilder<'a> {
         self.queue.pending.retain(|job| job.tasks > 0);
         self.queue.running.iter_mut().for_each(|run| label(&mut run.account));
         self.queue.pending.iter_mut().for_each(|job| label(&mut job.account));
+        self.requests.end_reading();
         Jobs {
             queue: Arc::new(self.queue),
             exclusive: self.exclusive,
             layouts: self.layouts,
             throttles: self.throttles,
+            requests: self.requests,
             shows_a_limit: self.shows_a_limit,
         }
     }

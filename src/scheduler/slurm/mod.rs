@@ -19,6 +19,7 @@ mod privacy;
 mod purge;
 mod reason;
 mod request;
+mod request_cache;
 mod reservation;
 mod rest;
 mod run;

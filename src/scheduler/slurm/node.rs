@@ -39,17 +39,18 @@ pub struct NodeRow<'a> {
 impl NodeRow<'_> {
     /// `None` for a node that is no part of the GPU inventory.
     pub fn to_node(&self, config: &SlurmConfig, names: &TypeNames) -> Result<Option<Node>, BadRecord> {
-        let state = NodeState(self.state);
-        let has_gpus = gres::names(self.gres).any(|name| Resource::named(name) == Some(Resource::Gpu));
-        if !(has_gpus || gres::lists_gpus(self.configured_tres)) || state.has("FUTURE") {
+        let state = NodeState::new(self.state);
+        let listed: Vec<_> = gres::parse(self.gres).collect();
+        let gpus = || listed.iter().filter(|gres| gres.resource == Resource::Gpu);
+        if !(gpus().next().is_some() || gres::lists_gpus(self.configured_tres)) || state.has("FUTURE") {
             return Ok(None);
         }
-        if gres::parse(self.gres).any(|gres| gres.resource == Resource::Gpu && gres.count > MAX_DEVICES) {
+        if gpus().any(|gres| gres.count > MAX_DEVICES) {
             return Err(BadRecord::field("a likely number of GPUs", self.gres));
         }
         let (configured, allocated) = (Tres::parse(self.configured_tres)?, Tres::parse(self.allocated_tres)?);
         let mut devices = Vec::new();
-        for gres in gres::parse(self.gres).filter(|gres| gres.resource == Resource::Gpu) {
+        for gres in gpus() {
             of_type(&mut devices, gres.type_name, names).total += gres.count;
         }
         if state.has("INVALID_REG") {
@@ -66,7 +67,7 @@ impl NodeRow<'_> {
         }
         let used: Vec<_> = gres::parse(self.gres_used.unwrap_or_default()).collect();
         mark_allocated(&mut devices, &used, &allocated);
-        let shares = self.shares(&mut devices, &used, &allocated);
+        let shares = shares(&mut devices, &listed, &used, &allocated);
         if state.has("PLANNED") {
             devices.iter_mut().for_each(|devices| devices.planned = devices.total);
         }
@@ -97,51 +98,56 @@ impl NodeRow<'_> {
             flagged_maintenance: state.has("MAINTENANCE"),
         }))
     }
+}
 
-    /// Also counts the devices beneath the units in use as allocated, which Slurm does not.
-    fn shares(&self, devices: &mut [Devices], used: &[Gres<'_>], allocated: &Tres<'_>) -> Vec<Shares> {
-        let held_whole: Vec<u64> = devices.iter().map(|devices| devices.allocated).collect();
-        let mut pools = Vec::<(ShareKind, usize, u64)>::new();
-        for gres in gres::parse(self.gres).filter(|gres| gres.count > 0) {
-            let Resource::Share(kind) = gres.resource else { continue };
-            let index = position(devices, gres.type_name).unwrap_or(0);
-            match pools.iter_mut().find(|pool| (pool.0, pool.1) == (kind, index)) {
-                Some((.., total)) => *total = total.saturating_add(gres.count),
-                None => pools.push((kind, index, gres.count)),
-            }
+/// Also counts the devices beneath the units in use as allocated, which Slurm does not.
+fn shares(
+    devices: &mut [Devices],
+    listed: &[Gres<'_>],
+    used: &[Gres<'_>],
+    allocated: &Tres<'_>,
+) -> Vec<Shares> {
+    let held_whole: Vec<u64> = devices.iter().map(|devices| devices.allocated).collect();
+    let mut pools = Vec::<(ShareKind, usize, u64)>::new();
+    for gres in listed.iter().filter(|gres| gres.count > 0) {
+        let Resource::Share(kind) = gres.resource else { continue };
+        let index = position(devices, gres.type_name).unwrap_or(0);
+        match pools.iter_mut().find(|pool| (pool.0, pool.1) == (kind, index)) {
+            Some((.., total)) => *total = total.saturating_add(gres.count),
+            None => pools.push((kind, index, gres.count)),
         }
-        let mut shares = Vec::new();
-        for &(kind, index, total) in &pools {
-            let units_a_device = (total / devices[index].total).max(1);
-            let only_pool = pools.iter().filter(|pool| pool.0 == kind).count() == 1;
-            let (mut beneath, mut units) = (0_u64, Some(0_u64));
-            for gres in used.iter().filter(|gres| gres.resource == Resource::Share(kind) && gres.count > 0) {
-                if position(devices, gres.type_name).unwrap_or(0) != index {
-                    continue;
-                }
-                // 22.05 prints `shard:l40s:1(IDX:0)`, which counts devices. Only AllocTRES has the units.
-                let (more_devices, more_units) = match gres.indexed_devices() {
-                    Some(count) => (count, allocated.of(gres.resource).filter(|_| only_pool)),
-                    None => (
-                        gres.devices_with_units().unwrap_or(gres.count.div_ceil(units_a_device)),
-                        Some(gres.count),
-                    ),
-                };
-                beneath = beneath.saturating_add(more_devices);
-                units = units.zip(more_units).map(|(units, more)| units.saturating_add(more));
-            }
-            let devices = &mut devices[index];
-            devices.allocated += beneath.min(devices.total.saturating_sub(devices.allocated));
-            shares.push(Shares {
-                gpu_type: devices.kind.gpu_type.clone(),
-                kind,
-                total,
-                allocated: units,
-                blocked: held_whole[index].saturating_mul(units_a_device),
-            });
-        }
-        shares
     }
+    let mut shares = Vec::new();
+    for &(kind, index, total) in &pools {
+        let units_a_device = (total / devices[index].total).max(1);
+        let only_pool = pools.iter().filter(|pool| pool.0 == kind).count() == 1;
+        let (mut beneath, mut units) = (0_u64, Some(0_u64));
+        for gres in used.iter().filter(|gres| gres.resource == Resource::Share(kind) && gres.count > 0) {
+            if position(devices, gres.type_name).unwrap_or(0) != index {
+                continue;
+            }
+            // 22.05 prints `shard:l40s:1(IDX:0)`, which counts devices. Only AllocTRES has the units.
+            let (more_devices, more_units) = match gres.indexed_devices() {
+                Some(count) => (count, allocated.of(gres.resource).filter(|_| only_pool)),
+                None => (
+                    gres.devices_with_units().unwrap_or(gres.count.div_ceil(units_a_device)),
+                    Some(gres.count),
+                ),
+            };
+            beneath = beneath.saturating_add(more_devices);
+            units = units.zip(more_units).map(|(units, more)| units.saturating_add(more));
+        }
+        let devices = &mut devices[index];
+        devices.allocated += beneath.min(devices.total.saturating_sub(devices.allocated));
+        shares.push(Shares {
+            gpu_type: devices.kind.gpu_type.clone(),
+            kind,
+            total,
+            allocated: units,
+            blocked: held_whole[index].saturating_mul(units_a_device),
+        });
+    }
+    shares
 }
 
 fn position(devices: &[Devices], type_name: &str) -> Option<usize> {

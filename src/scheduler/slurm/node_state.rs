@@ -3,8 +3,7 @@
 use crate::model::Condition;
 
 /// Such as `MIXED+DRAIN`: a base state, then flags.
-#[derive(Debug, Clone, Copy)]
-pub struct NodeState<'a>(pub &'a str);
+pub struct NodeState<'a>(Vec<&'a str>);
 
 /// Before 21.08, and in `sinfo`, a mark after the base state stands for a flag.
 const MARKS: [(char, &str); 8] = [
@@ -18,19 +17,32 @@ const MARKS: [(char, &str); 8] = [
     ('-', "PLANNED"),
 ];
 
-impl NodeState<'_> {
-    pub fn has(self, wanted: &str) -> bool {
-        self.0.split('+').any(|part| {
+impl<'a> NodeState<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut words = Vec::new();
+        for part in text.split('+') {
             let word = part.trim_end_matches(|c: char| !c.is_ascii_alphabetic());
-            word == wanted || part[word.len()..].chars().any(|mark| MARKS.contains(&(mark, wanted)))
-        })
+            let marks = &part[word.len()..];
+            words.push(word);
+            words.extend(
+                MARKS
+                    .iter()
+                    .filter(|(mark, _)| marks.chars().any(|other| other == *mark))
+                    .map(|&(_, flag)| flag),
+            );
+        }
+        Self(words)
     }
 
-    fn has_any(self, words: &[&str]) -> bool {
+    pub fn has(&self, word: &str) -> bool {
+        self.0.contains(&word)
+    }
+
+    fn has_any(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.has(word))
     }
 
-    pub fn condition(self) -> Condition {
+    pub fn condition(&self) -> Condition {
         // A state that is not known to take jobs, such as DOWN or UNKNOWN, is taken not to.
         let in_service = self.has_any(&["IDLE", "MIXED", "ALLOCATED"]);
         if !in_service || self.has_any(&["DRAIN", "FAIL", "INVALID_REG", "COMPLETING"]) {

@@ -22,7 +22,9 @@ fn node_takes_jobs_only_in_a_state_known_to() {
              IDLE+DRAIN+POWERED_DOWN DOWN+REBOOT_ISSUED IDLE+INVALID_REG NOVEL",
         ),
     ] {
-        states.split(' ').for_each(|state| assert_eq!(NodeState(state).condition(), condition, "{state}"));
+        states
+            .split(' ')
+            .for_each(|state| assert_eq!(NodeState::new(state).condition(), condition, "{state}"));
     }
 }
 

@@ -82,7 +82,7 @@ impl Anonymizer {
 
     pub fn columns<const FIELDS: usize>(&mut self, text: &str, names: [&str; FIELDS]) -> String {
         let (Self { aliases, separator }, mut rewritten) = (self, String::new());
-        let read = records::each::<FIELDS>(&mut text.as_bytes(), "Slurm", separator, |fields, _| {
+        let read = records::each::<FIELDS>(&mut text.as_bytes(), "Slurm", separator, |fields| {
             for (name, value) in names.into_iter().zip(fields) {
                 rewritten += &match name {
                     "User" | "UserName" => alias(Private::User, value, aliases),

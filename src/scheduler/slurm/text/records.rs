@@ -4,12 +4,12 @@ use std::io::BufRead;
 
 use crate::source::{Lines, MAX_LINE_BYTES, SourceError, lossy};
 
-/// Gives `take` each record's fields, and the whole text that they are in.
+/// Gives `take` each record's fields.
 pub fn each<const FIELDS: usize>(
     output: &mut dyn BufRead,
     program: &str,
     separator: &str,
-    mut take: impl FnMut([&str; FIELDS], &str),
+    mut take: impl FnMut([&str; FIELDS]),
 ) -> Result<(), SourceError> {
     let mut lines = Lines::new(output);
     let mut record = String::new();
@@ -36,21 +36,20 @@ pub fn each<const FIELDS: usize>(
             continue;
         }
         let start_of = |field: usize| field.checked_sub(1).map_or(0, |before| ends[before] + separator.len());
-        take(std::array::from_fn(|field| &record[start_of(field)..ends[field]]), &record);
+        take(std::array::from_fn(|field| &record[start_of(field)..ends[field]]));
         record.clear();
         ends.clear();
     }
     if record.is_empty() { Ok(()) } else { Err(SourceError::CutOff { what: program.to_owned() }) }
 }
 
-/// Where each begins. Fields are so short that a search for the whole separator costs more to set up than to run.
+/// Where each begins. Fields are so short that a library's search costs more to set up than a plain loop to run.
 fn separators(text: &[u8], separator: &[u8]) -> impl Iterator<Item = usize> {
-    let mut free_from = 0;
-    memchr::memchr_iter(separator[0], text).filter(move |&start| {
-        let is_one = start >= free_from && text[start..].starts_with(separator);
-        if is_one {
-            free_from = start + separator.len();
-        }
-        is_one
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        let start =
+            (from..text.len()).find(|&at| text[at] == separator[0] && text[at..].starts_with(separator))?;
+        from = start + separator.len();
+        Some(start)
     })
 }

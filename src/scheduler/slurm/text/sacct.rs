@@ -48,7 +48,7 @@ pub fn runs(
     counts: &mut RecordCounts,
     take: TakeRun,
 ) -> Result<(), SourceError> {
-    records::each(output, "sacct", separator, |fields, _| {
+    records::each(output, "sacct", separator, |fields| {
         counts.count(
             "sacct",
             || format!("job {}", fields[1].escape_debug()),

@@ -85,11 +85,15 @@ pub fn jobs(
     counts: &mut RecordCounts,
     take: TakeJob,
 ) -> Result<(), SourceError> {
-    records::each(output, "squeue", separator, |fields, whole| {
-        let start_of =
-            |field: usize| fields[..field].iter().map(|field| field.len() + separator.len()).sum::<usize>();
-        let request_key = &whole[start_of(OF_REQUEST.start)..start_of(OF_REQUEST.end)];
-        let taken = row(fields, request_key).and_then(|row| take(&row));
+    let mut request_key = String::new();
+    records::each(output, "squeue", separator, |fields: [&str; FIELDS.len()]| {
+        // The separator is new at each reading, and Slurm's strings cannot have a NUL.
+        request_key.clear();
+        for field in &fields[OF_REQUEST] {
+            request_key.push_str(field);
+            request_key.push('\0');
+        }
+        let taken = row(fields, &request_key).and_then(|row| take(&row));
         counts.count("a job", || format!("job {}", fields[0].escape_debug()), taken);
     })
 }
