@@ -10,7 +10,7 @@ use crate::metrics::Figures;
 use crate::model::Run;
 use crate::replay::no_series_repeats;
 use crate::scheduler::{Context, Drivers, RunSink, log_files};
-use crate::source::Host;
+use crate::source::Backend;
 use crate::source::command::Runner;
 use crate::source::follow::{Follower, LogPosition};
 use crate::state::Store;
@@ -19,7 +19,7 @@ use crate::state::Store;
 pub fn accounting_file(data: &[u8]) {
     // No scheduler's command is found there.
     let context =
-        Context::new(Host::Live(Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO }));
+        Context::new(Backend::Live(Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO }));
     let drivers = Drivers::default();
     let mut usage = Usage::default();
     log_files::read_bytes("file", data, &drivers.accounting_format(&context), &mut usage);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ledger::usage::{Moment, Usage};
-use crate::ledger::{Explainer, Ledger, Rules, Types};
+use crate::ledger::{Explainer, InventoryLookup, Ledger, Overrides};
 use crate::metrics::{Collectors, Figures, render};
 use crate::scheduler::fuzz::replay;
 use crate::source::SourceError;
@@ -23,14 +23,14 @@ pub fn capture(data: &[u8]) {
     else {
         return;
     };
-    let ledger = Ledger::new(snapshot, &Rules::default());
+    let ledger = Ledger::new(snapshot, &Overrides::default());
     states_add_up(&ledger);
     if let Some(explainer) = Explainer::new(&ledger) {
         explainer.waits.iter().take(20).for_each(|wait| drop(explainer.explain(wait)));
     }
 
     let mut usage = Usage::default();
-    let types = ledger.snapshot.inventory.as_deref().map(Types::new);
+    let types = ledger.snapshot.inventory.as_deref().map(InventoryLookup::new);
     for mut run in runs {
         run.gpus = types.as_ref().map_or(run.gpus.clone(), |types| types.settle(&run));
         usage.add_run(&run, true);

@@ -9,7 +9,7 @@ use super::flags::Flags;
 use crate::poller::poll_once;
 use crate::scheduler::{Cluster, Context, RecordCounts};
 use crate::source::capture::Capture;
-use crate::source::{Host, SourceError};
+use crate::source::{Backend, SourceError};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -32,18 +32,18 @@ pub fn run(args: &CaptureArgs, flags: &Flags) -> anyhow::Result<()> {
 
     // From a recording, this makes a copy, which can be anonymized.
     let mut context = flags.context()?;
-    let driver = flags.driver(&context.host)?;
-    let mut capture = match context.host.replayed() {
+    let driver = flags.driver(&context.backend)?;
+    let mut capture = match context.backend.replayed() {
         Some(capture) => capture.clone(),
         None => {
-            context = flags.context_on(Host::recording(flags.runner()));
+            context = flags.context_on(Backend::recording(flags.runner()));
             record(flags, &context)?
         }
     };
     ensure!(capture.answer_count() > 0, "the scheduler gave no answer, so nothing was saved");
     capture.scheduler = driver.name().to_owned();
     if args.anonymize {
-        capture = driver.anonymize(&capture, &flags.context_on(Host::Replay(capture.clone())));
+        capture = driver.anonymize(&capture, &flags.context_on(Backend::Replay(capture.clone())));
     }
     capture.save(&args.folder).with_context(|| format!("cannot write {folder}"))?;
     tracing::info!("saved {} answers in {folder}", capture.answer_count());
@@ -56,11 +56,11 @@ fn record(flags: &Flags, context: &Context) -> anyhow::Result<Capture> {
     poll_once(&settings, &Cluster::LIVE_SOURCES);
     settings.cluster.read_privacy();
     if settings.accounting
-        && let Err(error) = record_history(&settings.cluster, context.host.now())
+        && let Err(error) = record_history(&settings.cluster, context.backend.now())
     {
         tracing::warn!("the capture has no accounting: {error}");
     }
-    context.host.recorded().context("nothing was recorded")
+    context.backend.recorded().context("nothing was recorded")
 }
 
 fn record_history(cluster: &Cluster, now: Timestamp) -> Result<(), SourceError> {

@@ -10,12 +10,12 @@ use jiff::tz::TimeZone;
 use super::dates::When;
 use super::demo;
 use super::flags::Flags;
-use crate::ledger::Rules;
+use crate::ledger::Overrides;
 use crate::metrics::Collectors;
 use crate::model::TypeNames;
 use crate::poller::Settings;
 use crate::scheduler::{Context, Driver};
-use crate::source::Host;
+use crate::source::Backend;
 use crate::source::capture::Capture;
 use crate::source::command::Runner;
 
@@ -28,29 +28,29 @@ impl Flags {
 
     /// For this machine's scheduler, or for the capture that stands in for it.
     pub fn context(&self) -> anyhow::Result<Context> {
-        let host = match (&self.replay, self.demo) {
+        let backend = match (&self.replay, self.demo) {
             (Some(_), true) => bail!("--demo and --replay each name a recording; give only one"),
-            (Some(folder), false) => Host::Replay(self.drivers.upgrade(Capture::open(folder)?)),
-            (None, true) => Host::Replay(self.drivers.upgrade(demo::capture()?)),
-            (None, false) => Host::Live(self.runner()),
+            (Some(folder), false) => Backend::Replay(self.drivers.upgrade(Capture::open(folder)?)),
+            (None, true) => Backend::Replay(self.drivers.upgrade(demo::capture()?)),
+            (None, false) => Backend::Live(self.runner()),
         };
-        if let Some(capture) = host.replayed() {
+        if let Some(capture) = backend.replayed() {
             tracing::info!("this is a recording from {:.0}, not a live cluster", capture.clock);
         }
-        Ok(self.context_on(host))
+        Ok(self.context_on(backend))
     }
 
-    pub fn context_on(&self, host: Host) -> Context {
+    pub fn context_on(&self, backend: Backend) -> Context {
         Context {
             type_names: TypeNames { mig_types: self.mig_types.clone() },
             accounting_file: self.accounting_file.clone(),
             wants_holdings: self.job_series,
-            ..Context::new(host)
+            ..Context::new(backend)
         }
     }
 
-    pub fn driver(&self, host: &Host) -> anyhow::Result<&dyn Driver> {
-        let recorded = host.replayed().map(|capture| &capture.scheduler);
+    pub fn driver(&self, backend: &Backend) -> anyhow::Result<&dyn Driver> {
+        let recorded = backend.replayed().map(|capture| &capture.scheduler);
         if let (Some(recorded), Some(named)) = (recorded, &self.scheduler) {
             ensure!(recorded == named, "the recording is of {recorded}, not {named}; leave out --scheduler");
         }
@@ -61,7 +61,7 @@ impl Flags {
             return driver
                 .with_context(|| format!("the recording is of {name:?}; use a newer hpc-gpu-exporter"));
         }
-        drivers.retain(|driver| driver.is_installed(host));
+        drivers.retain(|driver| driver.is_installed(backend));
         match drivers[..] {
             [only] => Ok(only),
             [] => bail!(
@@ -76,7 +76,7 @@ impl Flags {
 
     /// Only `serve` adds a state directory, and withholds anything: other commands read with their user's rights.
     pub fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
-        let driver = self.driver(&context.host)?;
+        let driver = self.driver(&context.backend)?;
         let is_foreign = |flag: &str| {
             let prefix = flag.split('.').next();
             prefix != Some(driver.name())
@@ -89,7 +89,7 @@ impl Flags {
         {
             tracing::warn!("--{flag} has no effect on {}", driver.name());
         }
-        let recorded = context.host.replayed().map(|capture| capture.clock);
+        let recorded = context.backend.replayed().map(|capture| capture.clock);
         // The demo's earlier runs are for `backfill`, and would count twice.
         let of_demo = self.demo.then(|| When::Ago(3.hours()));
         let since = self.accounting_since.as_ref().or(of_demo.as_ref());
@@ -99,7 +99,7 @@ impl Flags {
             cluster: driver.connect(context)?,
             recorded,
             poll: context.poll.clone(),
-            rules: Rules {
+            overrides: Overrides {
                 cpus_per_gpu: self.cpus_per_gpu,
                 memory_per_gpu_mib: self.memory_per_gpu_mib,
                 numbering: self.numbering,
@@ -138,5 +138,5 @@ impl Flags {
 
 /// What typed dates are read against: the user's zone, and a recording's own clock.
 pub fn now(context: &Context) -> ZonedDateTime {
-    context.host.now().to_zoned_datetime(TimeZone::system())
+    context.backend.now().to_zoned_datetime(TimeZone::system())
 }

@@ -32,7 +32,7 @@ pub fn of_period<'a>(
     bounds: Bounds,
     counts_waits: bool,
 ) -> anyhow::Result<PeriodRuns<'a>> {
-    let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || context.host.replayed().is_some();
+    let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || context.backend.replayed().is_some();
     let settings = has_scheduler.then(|| flags.settings(context)).transpose()?;
     Ok(PeriodRuns::open(files(paths, flags, context), settings, bounds, counts_waits))
 }

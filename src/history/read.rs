@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use jiff::tz::TimeZone;
 
-use crate::ledger::Types;
+use crate::ledger::InventoryLookup;
 use crate::ledger::usage::DistinctRuns;
 use crate::model::{Inventory, Run};
 use crate::poller::Settings;
@@ -79,7 +79,7 @@ pub fn read(
         take,
         distinct: may_repeat.then(DistinctRuns::default),
         horizon: None,
-        types: inventory.map(Types::new),
+        lookup: inventory.map(InventoryLookup::new),
         reporter: &mut reporter,
         bad_records: 0,
         failure: None,
@@ -108,7 +108,7 @@ struct Sink<'a> {
     take: &'a mut dyn FnMut(Run) -> anyhow::Result<()>,
     distinct: Option<DistinctRuns>,
     horizon: Option<Horizon>,
-    types: Option<Types>,
+    lookup: Option<InventoryLookup>,
     reporter: &'a mut dyn Reporter,
     bad_records: u64,
     failure: Option<anyhow::Error>,
@@ -118,7 +118,7 @@ impl RunSink for Sink<'_> {
     fn run(&mut self, run: Run) -> ControlFlow<()> {
         let new = if let Some(distinct) = &mut self.distinct { distinct.add(run) } else { Some(run) };
         let Some(mut run) = new else { return ControlFlow::Continue(()) };
-        if let Some(types) = &self.types {
+        if let Some(types) = &self.lookup {
             run.gpus = types.settle(&run);
         }
         self.failure = (self.take)(run).err();

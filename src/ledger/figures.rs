@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::demand::Demand;
 use super::fit::Matcher;
-use super::inventory::{Rules, Types};
+use super::inventory::{InventoryLookup, Overrides};
 use super::running::Allocations;
 use super::supply::Supply;
 use crate::model::Snapshot;
@@ -20,15 +20,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(snapshot: Snapshot, rules: &Rules) -> Self {
+    pub fn new(snapshot: Snapshot, overrides: &Overrides) -> Self {
         let Some(inventory) = &snapshot.inventory else {
             return Self { snapshot, ..Self::default() };
         };
         let queue = snapshot.queue.as_deref();
-        let types = Types::new(inventory);
-        let supply = Arc::new(Supply::new(&snapshot, inventory, &types, rules));
-        let allocations = queue.map(|queue| Allocations::new(&queue.running, &types, rules));
-        let matcher = Matcher::new(&snapshot, inventory, types, &supply);
+        let lookup = InventoryLookup::new(inventory);
+        let supply = Arc::new(Supply::new(&snapshot, inventory, &lookup, overrides));
+        let allocations = queue.map(|queue| Allocations::new(&queue.running, &lookup, overrides));
+        let matcher = Matcher::new(&snapshot, inventory, lookup, &supply);
         let demand = queue.map(|_| Demand::new(&matcher, snapshot.limits.as_deref()));
         Self { snapshot, supply: Some(supply), matcher: Some(matcher), demand, allocations }
     }

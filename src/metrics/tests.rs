@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::family::{Kind, Switch};
 use super::*;
-use crate::ledger::Rules;
+use crate::ledger::Overrides;
 use crate::ledger::tests::snapshots;
 use crate::ledger::usage::{Moment, WAIT_BUCKETS};
 use crate::model::{GpuKind, Subject};
@@ -27,7 +27,7 @@ proptest! {
 
     #[test]
     fn no_series_repeats_or_is_negative_or_holds_a_users_text(snapshot in snapshots()) {
-        let (text, _) = classic(Ledger::new(snapshot, &Rules::default()), EVERYTHING);
+        let (text, _) = classic(Ledger::new(snapshot, &Overrides::default()), EVERYTHING);
         let mut seen = HashSet::new();
         for line in text.lines().filter(|line| !line.starts_with('#')) {
             let (series, value) = line.rsplit_once(' ').unwrap();
@@ -40,7 +40,7 @@ proptest! {
 
     #[test]
     fn family_past_the_limit_is_left_out_whole(snapshot in snapshots()) {
-        let (text, refused) = classic(Ledger::new(snapshot, &Rules::default()), Collectors { max_series: 6, ..EVERYTHING });
+        let (text, refused) = classic(Ledger::new(snapshot, &Overrides::default()), Collectors { max_series: 6, ..EVERYTHING });
         prop_assert!(refused.contains(&"hpc_gpu_node_devices") && !text.contains("hpc_gpu_node_devices"));
         prop_assert!(text.contains("hpc_gpu_exporter_build_info"));
     }

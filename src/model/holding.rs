@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::Name;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Live {
+pub struct RunningDetail {
     /// The id that a prolog sees. Empty where it is not known.
     pub raw_id: Name,
     pub suspended: bool,

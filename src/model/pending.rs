@@ -70,16 +70,16 @@ pub struct PendingDetail {
     pub expected_start: Option<Timestamp>,
     /// The ids of the jobs that it waits for.
     pub dependencies: Vec<Name>,
-    pub options: Options,
+    pub options: SubmitOptions,
 }
 
 /// How the job would ask for less on each node: an option up to its value, such as `--gres=gpu:a100:`.
 /// `None` where no single option does that.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Options {
+pub struct SubmitOptions {
     pub gpus: Option<Name>,
     pub cpus: Option<Name>,
-    /// In the way of `Needs::memory`: for each CPU, each GPU or else each node.
+    /// In the way of `NodeNeeds::memory`: for each CPU, each GPU or else each node.
     pub memory: Option<Name>,
     pub time: Option<Name>,
 }
@@ -87,17 +87,17 @@ pub struct Options {
 /// The least that one task can start with.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Request {
-    pub gpus: Vec<Ask>,
+    pub gpus: Vec<GpuRequest>,
     pub shares: Vec<(ShareKind, u64)>,
     /// As the scheduler shows them.
-    pub needs: Needs,
+    pub needs: NodeNeeds,
     /// In the order of the placement's partitions. Empty where the job has `needs` in each.
-    pub needs_by_partition: Vec<Needs>,
+    pub needs_by_partition: Vec<NodeNeeds>,
     pub placement: Placement,
 }
 
 impl Request {
-    pub fn needs_in(&self, partition: Option<&Name>) -> Needs {
+    pub fn needs_in(&self, partition: Option<&Name>) -> NodeNeeds {
         let mut each = self.placement.partitions.iter().zip(&self.needs_by_partition);
         each.find(|&(name, _)| Some(name) == partition).map_or(self.needs, |(_, &needs)| needs)
     }
@@ -116,7 +116,7 @@ impl Request {
 
 /// What a job needs of each of its nodes. The default is the least that any job needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Needs {
+pub struct NodeNeeds {
     /// A job that may spread in several ways is taken to spread evenly over this many.
     pub nodes: u32,
     /// Some of its nodes may have less than this, if others have more.
@@ -135,7 +135,7 @@ pub struct Needs {
     pub complete: bool,
 }
 
-impl Needs {
+impl NodeNeeds {
     /// The `seconds` of a job that takes as long as its partition allows.
     pub const UNLIMITED: u32 = u32::MAX;
 
@@ -145,7 +145,7 @@ impl Needs {
     }
 }
 
-impl Default for Needs {
+impl Default for NodeNeeds {
     fn default() -> Self {
         Self {
             nodes: 1,
@@ -193,17 +193,17 @@ impl Memory {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Ask {
+pub struct GpuRequest {
     /// As the user typed it. The ledger checks it against the inventory before it becomes a label.
     pub gpu_type: Option<Name>,
-    pub size: Size,
+    pub size: DeviceSize,
     /// For the whole task, over all its nodes.
     pub count: u64,
 }
 
 /// Which devices of a type satisfy a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Size {
+pub enum DeviceSize {
     Any,
     WholeGpu,
     MigSlices(u8),

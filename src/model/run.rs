@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{GpuKind, Live, MigProfile, Name, Outcome, Reason, ShareKind};
+use super::{GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
 
 /// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Run {
     /// What the scheduler recorded as the cause of the wait.
     pub wait_reason: Option<Reason>,
     /// What it waited for, where that is recorded apart from `gpus` and `partition`.
-    pub wanted: Option<Box<Wanted>>,
+    pub wanted: Option<Box<RecordedRequest>>,
     pub node_count: NodeCount,
     /// Those of its nodes that are known, each once.
     pub hosts: Vec<Name>,
@@ -44,7 +44,7 @@ pub struct Run {
     pub gpus: Vec<GpuCount>,
     pub shares: Vec<ShareCount>,
     pub detail: Detail,
-    pub live: Live,
+    pub live: RunningDetail,
 }
 
 impl Run {
@@ -101,7 +101,7 @@ impl Run {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wanted {
+pub struct RecordedRequest {
     /// An `unknown` type stands for any.
     pub gpus: Vec<GpuCount>,
     /// As in `gpu,short`.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::settings::Settings;
 use crate::ledger::usage::{AccountLabels, AccountLimits, Moment, Usage};
-use crate::ledger::{Ledger, Types};
+use crate::ledger::{InventoryLookup, Ledger};
 use crate::model::Inventory;
 use crate::scheduler::Batch;
 use crate::source::{Background, SourceError};
@@ -70,7 +70,7 @@ impl CounterStore {
             return Err(SourceError::unusable(cause, "fix the nodes source, and they will be counted"));
         }
         if !batch.runs.is_empty() {
-            let types = inventory.map(Types::new);
+            let types = inventory.map(InventoryLookup::new);
             let mut usage = self.working.usage.clone();
             let limit = settings.collectors.max_series;
             let limits = AccountLimits { max_accounts: settings.max_accounts, max_series: limit };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::ledger::{Ledger, Rules};
+use crate::ledger::{Ledger, Overrides};
 use crate::metrics::Collectors;
 use crate::model::{Snapshot, Source};
 use crate::scheduler::Cluster;
@@ -18,7 +18,7 @@ pub struct Settings {
     /// When the answers were recorded, if they come from a capture.
     pub recorded: Option<Timestamp>,
     pub poll: CurrentPoll,
-    pub rules: Rules,
+    pub overrides: Overrides,
     pub collectors: Collectors,
     /// Some readers do not authenticate, and must not be served what the scheduler hides.
     pub withholds: bool,
@@ -41,6 +41,6 @@ impl Settings {
     /// The ledger of the last good answers of the sources that are still `usable`.
     pub fn ledger(&self, usable: impl Fn(Source) -> bool) -> Ledger {
         let time = self.recorded.unwrap_or_else(Timestamp::now);
-        Ledger::new(Snapshot { time, ..self.cluster.snapshot(usable) }, &self.rules)
+        Ledger::new(Snapshot { time, ..self.cluster.snapshot(usable) }, &self.overrides)
     }
 }

@@ -79,7 +79,7 @@ fn publications(
         cluster: Cluster::new(Batches(batches)),
         recorded: None,
         poll: Arc::default(),
-        rules: Default::default(),
+        overrides: Default::default(),
         collectors: Collectors { nodes: true, users: false, jobs: false, max_series: 100 },
         withholds: true,
         interval: Duration::from_secs(30),

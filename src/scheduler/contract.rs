@@ -6,15 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
-use super::{Cluster, RecordCounts, Taken};
+use super::{Cluster, RecordCounts, RecordResult};
 use crate::model::{CapacityHistory, GpuCount, Name, Privacy, Run, Snapshot, TypeNames};
 use crate::source::capture::Capture;
-use crate::source::{CurrentPoll, Host, SourceError};
+use crate::source::{Backend, CurrentPoll, SourceError};
 
 /// The settings that all schedulers share.
 #[derive(Clone)]
 pub struct Context {
-    pub host: Arc<Host>,
+    pub backend: Arc<Backend>,
     pub type_names: TypeNames,
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
@@ -30,9 +30,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(host: Host) -> Self {
+    pub fn new(backend: Backend) -> Self {
         Self {
-            host: Arc::new(host),
+            backend: Arc::new(backend),
             type_names: TypeNames::default(),
             accounting_file: None,
             poll: Arc::default(),
@@ -48,7 +48,7 @@ impl Context {
     }
 
     /// To be called when other users' jobs are hidden. `refusal` says by what.
-    pub fn do_with_own_jobs(&self, refusal: SourceError) -> Result<(), SourceError> {
+    pub fn limit_to_own_jobs(&self, refusal: SourceError) -> Result<(), SourceError> {
         self.own_jobs_only.as_ref().map(|is_so| _ = is_so.set(())).ok_or(refusal)
     }
 
@@ -69,7 +69,7 @@ pub trait Driver {
     fn upgrade(&self, _capture: &mut Capture) {}
 
     /// Whether this machine seems to be a client of such a scheduler. Asks it nothing.
-    fn is_installed(&self, host: &Host) -> bool;
+    fn is_installed(&self, backend: &Backend) -> bool;
 
     /// Asks the scheduler nothing, so that one that is down does not stop the start.
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError>;
@@ -220,10 +220,10 @@ pub trait RunSink {
 pub trait LogParser {
     /// Adds the run that `line` records, if it records one. A record that is only partly
     /// understood adds its run and gives an error as well.
-    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Taken;
+    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> RecordResult;
 
     /// Fails if the last line left a record unfinished.
-    fn finish(&mut self) -> Taken {
+    fn finish(&mut self) -> RecordResult {
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Cluster, Context, Drivers, RecordCounts};
 use crate::model::{Run, Snapshot};
 use crate::source::capture::Capture;
-use crate::source::{Exit, Host};
+use crate::source::{Backend, Exit};
 
 /// Replays and anonymizes a capture. A query that it has no answer to is given `other`.
 pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)> {
@@ -17,7 +17,7 @@ pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)
             capture.insert(query, other.to_vec(), Exit::SUCCESS);
         }
     }
-    let plain = Context::new(Host::Replay(capture.clone()));
+    let plain = Context::new(Backend::Replay(capture.clone()));
     let context = Context { pending_detail: true, wants_holdings: true, ..plain };
     driver.anonymize(&capture, &context);
     let cluster = driver.connect(&context).ok()?;

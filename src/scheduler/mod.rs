@@ -15,7 +15,7 @@ pub mod slurm;
 pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
-pub use records::{BadRecord, QueueSize, RecordCounts, Taken};
+pub use records::{BadRecord, QueueSize, RecordCounts, RecordResult};
 use shared::shared;
 
 use crate::source::capture::Capture;

@@ -19,7 +19,7 @@ pub struct BadRecord {
 }
 
 /// What is made of one record.
-pub type Taken = Result<(), BadRecord>;
+pub type RecordResult = Result<(), BadRecord>;
 
 impl BadRecord {
     pub fn new(cause: impl Into<String>) -> Self {
@@ -60,7 +60,7 @@ impl RecordCounts {
     }
 
     /// `place` says which record it was, such as `job 12` or `lsb.acct:40`.
-    pub fn count(&mut self, kind: &'static str, place: impl FnOnce() -> String, taken: Taken) {
+    pub fn count(&mut self, kind: &'static str, place: impl FnOnce() -> String, taken: RecordResult) {
         let (accepted, unreadable) = self.by_kind.entry(kind).or_default();
         *if taken.as_ref().is_err_and(|cause| !cause.is_partly_read) { unreadable } else { accepted } += 1;
         taken.unwrap_or_else(|cause| self.report(place(), cause));

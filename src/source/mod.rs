@@ -1,12 +1,12 @@
 //! How bytes arrive: from a command, a REST server, a followed log or a capture.
 
+mod backend;
 mod cache;
 pub mod capture;
 pub mod command;
 mod error;
 pub mod follow;
 pub mod gzip;
-mod host;
 pub mod http;
 mod lines;
 pub mod query;
@@ -17,10 +17,10 @@ mod timeout_file;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use backend::{Backend, read_text};
 pub use cache::{Cache, CurrentPoll};
 pub use command::{Environment, Exit};
 pub use error::SourceError;
-pub use host::{Host, read_text};
 pub use lines::{Lines, MAX_LINE_BYTES, lossy};
 pub use query::{Empty, Query};
 pub use record_reader::{LogRecord, RecordReader};

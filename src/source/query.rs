@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use super::capture::Capture;
 use super::command::{Environment, Invocation};
-use super::{Exit, Host, SourceError, lossy, read_text};
+use super::{Backend, Exit, SourceError, lossy, read_text};
 
 /// How much of an answer without data is looked at, and quoted.
 const BEGINNING_BYTES: u64 = 1024;
@@ -76,22 +76,22 @@ impl<A> Query<A> {
     }
 
     /// Whether the command, or its recorded answer, exists. Runs nothing.
-    pub fn can_be_asked(&self, host: &Host) -> bool {
-        host.has_answer(self.name, |runner| runner.has_program(self.program()))
+    pub fn can_be_asked(&self, backend: &Backend) -> bool {
+        backend.has_answer(self.name, |runner| runner.has_program(self.program()))
     }
 
     /// Streams the answer to `parse`, which gives `SourceError::NoData` for one with no sign of records.
     /// What `parse` made counts only if this succeeds. An answer that says there is nothing gives the default.
     pub fn read<T: Default>(
         &self,
-        host: &Host,
+        backend: &Backend,
         args: &[&str],
         parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
     ) -> Result<T, SourceError> {
         let (program, mut beginning) = (self.program(), Vec::new());
         let args = self.command.split(' ').skip(1).chain(args.iter().copied()).collect();
         let invocation = Invocation { program, args, environment: self.environment };
-        let (parsed, mut exit) = host.run(self.name, &invocation, self.redact, |output| {
+        let (parsed, mut exit) = backend.run(self.name, &invocation, self.redact, |output| {
             output.take(BEGINNING_BYTES).read_to_end(&mut beginning)?;
             match self.empty {
                 Empty::Failure | Empty::Says(_) if beginning.trim_ascii().is_empty() => {
@@ -117,8 +117,8 @@ impl<A> Query<A> {
     }
 
     /// The whole answer as text, for short answers.
-    pub fn text(&self, host: &Host, args: &[&str]) -> Result<String, SourceError> {
-        self.read(host, args, |output| read_text(output, self.program()))
+    pub fn text(&self, backend: &Backend, args: &[&str]) -> Result<String, SourceError> {
+        self.read(backend, args, |output| read_text(output, self.program()))
     }
 
     fn says_empty(&self, text: &str) -> Option<&'static str> {

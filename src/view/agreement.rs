@@ -99,14 +99,14 @@ proptest! {
     ) {
         let mut snapshot = runnable(snapshot);
         let request = Request {
-            gpus: vec![Ask { gpu_type: Some(gpu_type.into()), size: Size::Any, count: gpus.into() }],
-            needs: Needs {
+            gpus: vec![GpuRequest { gpu_type: Some(gpu_type.into()), size: DeviceSize::Any, count: gpus.into() }],
+            needs: NodeNeeds {
                 gpus,
                 cpus: cpus.unwrap_or(1),
                 takes_default_cpus: cpus.is_none(),
                 memory: memory_mib.map(Memory::PerNode),
                 seconds,
-                ..Needs::default()
+                ..NodeNeeds::default()
             },
             placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
             ..Request::default()

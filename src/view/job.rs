@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Availability, NodeView, PartitionView};
 use crate::ledger::{Released, WaitCause, admits, share_pool};
-use crate::model::{Memory, Needs, Sharing, State};
+use crate::model::{Memory, NodeNeeds, Sharing, State};
 
 /// What a job needs of one node. What it leaves open comes from the partition's defaults.
 #[derive(Debug, Clone, Copy, Default)]
@@ -27,13 +27,13 @@ impl Job {
         now: Timestamp,
     ) -> bool {
         let (settings, is_device) = (partition.settings(), availability.item.is_device());
-        let needs = Needs {
-            gpus: if is_device { Needs::count(self.gpus) } else { 0 },
-            cpus: self.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), Needs::count),
+        let needs = NodeNeeds {
+            gpus: if is_device { NodeNeeds::count(self.gpus) } else { 0 },
+            cpus: self.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), NodeNeeds::count),
             takes_default_cpus: self.cpus.is_none(),
             memory: self.memory_mib.map(Memory::PerNode),
-            seconds: self.time.map(|time| Needs::count(time.as_secs())),
-            ..Needs::default()
+            seconds: self.time.map(|time| NodeNeeds::count(time.as_secs())),
+            ..NodeNeeds::default()
         };
         let taken =
             if partition.sharing == Sharing::Exclusive { node.offer.room.devices_total } else { self.gpus };

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::ledger::{Ledger, Rules};
+use crate::ledger::{Ledger, Overrides};
 use crate::metrics::Figures;
 use crate::model::*;
 
@@ -26,7 +26,7 @@ pub fn node(name: &str, partitions: &[&str], gpu_type: &str, total: u64, allocat
 
 pub fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) -> Pending {
     let request = Request {
-        gpus: vec![Ask { gpu_type: gpu_type.map(Name::from), size: Size::Any, count }],
+        gpus: vec![GpuRequest { gpu_type: gpu_type.map(Name::from), size: DeviceSize::Any, count }],
         placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
         ..Request::default()
     };
@@ -93,7 +93,7 @@ pub fn cluster() -> Snapshot {
 }
 
 pub fn figures(snapshot: Snapshot) -> Figures {
-    let ledger = Arc::new(Ledger::new(snapshot, &Rules::default()));
+    let ledger = Arc::new(Ledger::new(snapshot, &Overrides::default()));
     Figures { scheduler: "slurm", ledger, published: noon(), ..Figures::default() }
 }
 

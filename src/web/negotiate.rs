@@ -18,20 +18,20 @@ pub fn wants_gzip(headers: &HeaderMap) -> bool {
     gzip > 0.0 && gzip >= weight(&offers, &["identity", "*"]).unwrap_or(0.0)
 }
 
-struct Offer<'a> {
+struct MediaRange<'a> {
     name: &'a str,
     weight: f32,
 }
 
-fn offers(headers: &HeaderMap, header: HeaderName) -> Vec<Offer<'_>> {
+fn offers(headers: &HeaderMap, header: HeaderName) -> Vec<MediaRange<'_>> {
     let lines = headers.get_all(header).into_iter().filter_map(|line| line.to_str().ok());
     lines.flat_map(|line| line.split(',')).filter_map(offer).collect()
 }
 
 /// `None` for an offer that is malformed, or is for a later version of a format than is written here.
-fn offer(text: &str) -> Option<Offer<'_>> {
+fn offer(text: &str) -> Option<MediaRange<'_>> {
     let mut parts = text.split(';');
-    let mut offer = Offer { name: parts.next()?.trim(), weight: 1.0 };
+    let mut offer = MediaRange { name: parts.next()?.trim(), weight: 1.0 };
     for (key, value) in parts.filter_map(|part| part.split_once('=')) {
         let (key, value) = (key.trim(), value.trim().trim_matches('"'));
         if key.eq_ignore_ascii_case("q") {
@@ -45,7 +45,7 @@ fn offer(text: &str) -> Option<Offer<'_>> {
 }
 
 /// The weight of the first of `names` that is offered, as the more specific name overrides a wildcard.
-fn weight(offers: &[Offer], names: &[&str]) -> Option<f32> {
+fn weight(offers: &[MediaRange], names: &[&str]) -> Option<f32> {
     names.iter().find_map(|name| {
         let matching = offers.iter().filter(|offer| offer.name.eq_ignore_ascii_case(name));
         matching.map(|offer| offer.weight).reduce(f32::max)

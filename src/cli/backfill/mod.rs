@@ -108,7 +108,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     };
     let until =
         end::choose(until.or(moves.then(|| now.timestamp() - end::HEAD)), flags, records.settings.as_ref())?;
-    let reach = match context.host.replayed() {
+    let reach = match context.backend.replayed() {
         _ if flags.demo || !args.files.is_empty() => None,
         Some(_) => now.checked_sub(1.day()).ok(),
         None => until.to_zoned_datetime(now.time_zone().clone()).checked_sub(1.year()).ok(),

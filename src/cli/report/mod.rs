@@ -142,7 +142,7 @@ fn bounds(args: &ReportArgs, now: &ZonedDateTime, is_live: bool) -> anyhow::Resu
 pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
-    let (bounds, was_cut_to_now) = bounds(args, &now, context.host.replayed().is_none())?;
+    let (bounds, was_cut_to_now) = bounds(args, &now, context.backend.replayed().is_none())?;
     let is_by_state = args.is_by_state();
     ensure!(
         is_by_state || args.capacity.is_empty(),

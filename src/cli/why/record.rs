@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::JobId;
 use crate::ledger::{Explainer, Explanation, NodeReport, Wait, WaitCause};
-use crate::model::{Cause, GpuCount, Name, Needs, Reason, Run, ShareCount, Sharing, TaskIds};
+use crate::model::{Cause, GpuCount, Name, NodeNeeds, Reason, Run, ShareCount, Sharing, TaskIds};
 
 const NODES_SHOWN: usize = 5;
 
@@ -60,7 +60,7 @@ impl<'a> Record<'a> {
             nodes: needs.nodes,
             cpus_per_node: needs.cpus,
             memory_per_node_mib: memory.filter(|&size| size > 0),
-            time_limit_seconds: needs.seconds.filter(|&seconds| seconds != Needs::UNLIMITED),
+            time_limit_seconds: needs.seconds.filter(|&seconds| seconds != NodeNeeds::UNLIMITED),
             exclusive: needs.sharing == Sharing::Exclusive,
         }
     }

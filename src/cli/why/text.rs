@@ -3,7 +3,7 @@
 use super::record::{Answer, PendingAnswer, Record, full_id, shown_nodes};
 use crate::cli::table::{self, Column};
 use crate::cli::units::{show_duration, show_memory};
-use crate::ledger::{Holder, NodeReport, Reached, Refusal, Wait, WaitCause};
+use crate::ledger::{LimitLevel, NodeReport, ReachedLimit, Refusal, Wait, WaitCause};
 use crate::model::{Cause, GpuCount, GpuKind, Memory, Resource, Run, Scope, State};
 use crate::view::{Clock, Item};
 
@@ -225,8 +225,8 @@ fn request(record: &Record<'_>, wait: &Wait<'_>) -> String {
 }
 
 /// `QOS normal allows each user 2 GPUs. Running jobs use 2.`
-fn limit_and_use(reached: &Reached<'_>, record: &Record<'_>) -> String {
-    let Reached { holder, limit, running, ahead, .. } = reached;
+fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String {
+    let ReachedLimit { level, limit, running, ahead, .. } = reached;
     let number = |count: u64| {
         if limit.resource == Resource::MemoryMib { show_memory(count) } else { count.to_string() }
     };
@@ -237,10 +237,10 @@ fn limit_and_use(reached: &Reached<'_>, record: &Record<'_>) -> String {
         Resource::Gpus => counted(limit.most, "GPU"),
         Resource::GpusOfType(name) => format!("{} {name}", limit.most),
     };
-    let (holder, whom) = match (holder, limit.scope) {
-        (Holder::Qos(name), _) => (format!("QOS {name}"), None),
-        (Holder::Account(name), _) => (format!("Account {name}"), None),
-        (Holder::User, scope) => (
+    let (level, whom) = match (level, limit.scope) {
+        (LimitLevel::Qos(name), _) => (format!("QOS {name}"), None),
+        (LimitLevel::Account(name), _) => (format!("Account {name}"), None),
+        (LimitLevel::User, scope) => (
             format!("Account {}", record.account.unwrap_or_default()),
             matches!(scope, Scope::Total | Scope::EachUser).then_some(record.user),
         ),
@@ -261,7 +261,7 @@ fn limit_and_use(reached: &Reached<'_>, record: &Record<'_>) -> String {
             number(*ahead)
         ),
     };
-    format!("{holder} allows {whom} {most}.{used}")
+    format!("{level} allows {whom} {most}.{used}")
 }
 
 /// `It may use 6 nodes: 2 with too little memory, 4 with no idle GPU.`

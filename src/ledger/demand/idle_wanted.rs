@@ -6,21 +6,21 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::runnable::Closed;
+use super::runnable::ClosedPartitions;
 use crate::ledger::arithmetic::{add, take};
 use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
 use crate::ledger::inventory::{NodeBits, NodeSet, fits};
-use crate::model::{Ask, Cause, Devices, GpuKind, Pending, State};
+use crate::model::{Cause, Devices, GpuKind, GpuRequest, Pending, State};
 
 /// Devices kept for a waiting job are matched first, so that ordinary backfill raises no alarm.
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 
-pub struct Want<'a> {
+pub struct RunnableDemand<'a> {
     /// They differ only in what bears on their causes, such as memory. There is at least one.
     pub jobs: Rc<[&'a Pending]>,
-    pub closed: Closed,
-    pub ask: Ask,
+    pub closed: ClosedPartitions,
+    pub ask: GpuRequest,
     /// The fewer, the earlier it is matched.
     pub choices: usize,
 }
@@ -33,7 +33,7 @@ pub struct IdleWanted {
 }
 
 /// The idle devices of one kind, in one state.
-struct Pool<'a> {
+struct IdleDevices<'a> {
     kind: &'a GpuKind,
     state: State,
     /// The nodes that have devices left to match: those on which some job fits, and then the others.
@@ -42,7 +42,7 @@ struct Pool<'a> {
     matched: [u64; Cause::ALL.len()],
 }
 
-impl Pool<'_> {
+impl IdleDevices<'_> {
     /// Takes from `wanted` what it can match on the `usable` nodes.
     fn serve(&mut self, wanted: &mut u64, usable: &NodeSet) {
         let mut uses_up = |position| {
@@ -60,14 +60,15 @@ impl Pool<'_> {
 }
 
 impl IdleWanted {
-    pub fn new(mut wants: Vec<Want<'_>>, matcher: &Matcher) -> Self {
-        let Matcher { places, supply, .. } = matcher;
+    pub fn new(mut wants: Vec<RunnableDemand<'_>>, matcher: &Matcher) -> Self {
+        let Matcher { selector, supply, .. } = matcher;
         let mut pools = pools(matcher, &causes(&wants, matcher));
         wants.sort_by_key(|want| want.choices);
         for want in wants.iter().filter(|want| want.choices > 0) {
             let placement = &want.jobs[0].request.placement;
-            let usable =
-                LazyCell::new(|| places.nodes_through(want.closed.others(&placement.partitions), placement));
+            let usable = LazyCell::new(|| {
+                selector.nodes_through(want.closed.others(&placement.partitions), placement)
+            });
             let mut wanted = want.ask.count;
             for pool in pools.iter_mut().filter(|pool| !pool.left.is_empty() && fits(&want.ask, pool.kind)) {
                 pool.serve(&mut wanted, &usable);
@@ -96,12 +97,12 @@ impl IdleWanted {
 type Causes = HashMap<(usize, usize), Cause>;
 
 /// For the devices that some job wants, what keeps off them the job that is nearest to having them.
-fn causes(wants: &[Want<'_>], matcher: &Matcher) -> Causes {
+fn causes(wants: &[RunnableDemand<'_>], matcher: &Matcher) -> Causes {
     let mut routes = HashMap::<_, Vec<_>>::default();
-    for Want { jobs, closed, ask, .. } in wants {
+    for RunnableDemand { jobs, closed, ask, .. } in wants {
         let open = closed.routes(&jobs[0].request.placement.partitions);
         let each = open.flat_map(|name| jobs.iter().map(move |job| matcher.route(job, name)));
-        routes.entry(Ask { count: 0, ..ask.clone() }).or_default().extend(each);
+        routes.entry(GpuRequest { count: 0, ..ask.clone() }).or_default().extend(each);
     }
     let mut causes = Causes::default();
     for (ask, routes) in routes {
@@ -117,7 +118,7 @@ fn causes(wants: &[Want<'_>], matcher: &Matcher) -> Causes {
 }
 
 /// In the order in which they are matched.
-fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<Pool<'a>> {
+fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<IdleDevices<'a>> {
     let (nodes, supply) = (&matcher.inventory.nodes, &matcher.supply);
     let mut pools = BTreeMap::new();
     for (position, (node, states)) in nodes.iter().zip(&supply.nodes).enumerate() {
@@ -125,7 +126,7 @@ fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<Pool<'a>> {
             // It has none if no job wants it.
             let Some(&cause) = causes.get(&(position, index)) else { continue };
             for (rank, state) in ORDER.into_iter().enumerate().filter(|&(_, state)| counts[state] > 0) {
-                let pool = pools.entry((rank, kind)).or_insert_with(|| Pool {
+                let pool = pools.entry((rank, kind)).or_insert_with(|| IdleDevices {
                     kind,
                     state,
                     nodes: std::array::from_fn(|_| matcher.no_node()),

@@ -12,14 +12,14 @@ const MAX_DEPTH: usize = 64;
 
 /// What settles which limits a job is under.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Owner<'a> {
+pub struct JobOwner<'a> {
     pub user: &'a Name,
     pub account: &'a Name,
     pub qos: Option<&'a Name>,
     pub partition: &'a str,
 }
 
-impl<'a> Owner<'a> {
+impl<'a> JobOwner<'a> {
     pub fn of_run(run: &'a Run) -> Self {
         Self { user: &run.user, account: &run.account, qos: run.qos.as_ref(), partition: &run.partition }
     }
@@ -31,7 +31,7 @@ impl<'a> Owner<'a> {
 
 /// Who a limit is set on.
 #[derive(Debug, Clone, Copy)]
-pub enum Holder<'a> {
+pub enum LimitLevel<'a> {
     Qos(&'a Name),
     Account(&'a Name),
     /// The job's user, in the job's account.
@@ -39,8 +39,8 @@ pub enum Holder<'a> {
 }
 
 /// A limit that allows a job no start.
-pub struct Reached<'a> {
-    pub holder: Holder<'a>,
+pub struct ReachedLimit<'a> {
+    pub level: LimitLevel<'a>,
     pub limit: &'a Limit,
     /// What the job, the running jobs, and the waiting jobs that would start first count for.
     asked: u64,
@@ -49,7 +49,7 @@ pub struct Reached<'a> {
     index: usize,
 }
 
-impl Reached<'_> {
+impl ReachedLimit<'_> {
     /// The job alone is beyond it.
     pub fn is_final(&self) -> bool {
         self.asked > self.limit.most
@@ -57,23 +57,23 @@ impl Reached<'_> {
 }
 
 /// What one job counts for.
-pub struct Amounts<'a> {
+pub struct JobAmounts<'a> {
     pub nodes: u64,
     pub cpus: u64,
     pub memory_mib: u64,
-    pub gpus: Vec<Gpus<'a>>,
+    pub gpus: Vec<GpuAmount<'a>>,
 }
 
-pub struct Gpus<'a> {
+pub struct GpuAmount<'a> {
     pub gpu_type: &'a str,
     pub count: u64,
     /// A limit on a type stops only the jobs that name it, although the others use it up too.
     pub named: bool,
 }
 
-impl Amounts<'_> {
+impl JobAmounts<'_> {
     fn of(&self, resource: &Resource, only_named: bool) -> u64 {
-        let gpus = |counts: &dyn Fn(&Gpus<'_>) -> bool| {
+        let gpus = |counts: &dyn Fn(&GpuAmount<'_>) -> bool| {
             self.gpus.iter().filter(|gpus| counts(gpus)).map(|gpus| gpus.count).fold(0, u64::saturating_add)
         };
         match resource {
@@ -90,7 +90,7 @@ impl Amounts<'_> {
 
 /// A limit that a job counts towards.
 struct Applied<'a> {
-    holder: Holder<'a>,
+    level: LimitLevel<'a>,
     limit: &'a Limit,
     /// Where its use is kept.
     index: usize,
@@ -98,10 +98,10 @@ struct Applied<'a> {
     binds: bool,
 }
 
-pub struct Allowance<'a> {
+pub struct LimitUsage<'a> {
     limits: &'a Limits,
     partitions: &'a Partitions,
-    applied: HashMap<Owner<'a>, Rc<[Applied<'a>]>>,
+    applied: HashMap<JobOwner<'a>, Rc<[Applied<'a>]>>,
     /// By the limit's address, and the user or account that has a count of its own.
     indices: HashMap<(*const Limit, &'a str), usize>,
     used: Vec<u64>,
@@ -109,7 +109,7 @@ pub struct Allowance<'a> {
     running: Vec<u64>,
 }
 
-impl<'a> Allowance<'a> {
+impl<'a> LimitUsage<'a> {
     pub fn new(limits: &'a Limits, partitions: &'a Partitions) -> Self {
         Self {
             limits,
@@ -127,13 +127,13 @@ impl<'a> Allowance<'a> {
     }
 
     /// How many more such jobs may start.
-    pub fn jobs_left(&mut self, owner: Owner<'a>, job: &Amounts<'_>) -> u64 {
+    pub fn jobs_left(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>) -> u64 {
         let applied = self.applied_to(owner);
         applied.iter().map(|applied| self.left_under(applied, job).0).min().unwrap_or(u64::MAX)
     }
 
     /// Also gives what one job counts for.
-    fn left_under(&self, applied: &Applied<'_>, job: &Amounts<'_>) -> (u64, u64) {
+    fn left_under(&self, applied: &Applied<'_>, job: &JobAmounts<'_>) -> (u64, u64) {
         let Applied { limit, index, binds, .. } = *applied;
         let amount = job.of(&limit.resource, true);
         let all_or_none = |amount| (if amount > limit.most { 0 } else { u64::MAX }, amount);
@@ -148,25 +148,25 @@ impl<'a> Allowance<'a> {
     }
 
     /// Of the limits that stop the job, the one that will last longest.
-    pub fn reached(&mut self, owner: Owner<'a>, job: &Amounts<'_>) -> Option<Reached<'a>> {
+    pub fn reached(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>) -> Option<ReachedLimit<'a>> {
         let applied = self.applied_to(owner);
         let reached = applied.iter().filter_map(|applied| {
-            let Applied { holder, limit, index, .. } = *applied;
+            let Applied { level, limit, index, .. } = *applied;
             let (left, asked) = self.left_under(applied, job);
             let running = self.running.get(index).copied().unwrap_or(0);
             let is_used_up = running.saturating_add(asked) > limit.most;
             let ahead = if is_used_up { 0 } else { self.used[index] - running };
-            (left == 0).then_some(Reached { holder, limit, asked, running, ahead, index })
+            (left == 0).then_some(ReachedLimit { level, limit, asked, running, ahead, index })
         });
         reached.min_by_key(|reached| (!reached.is_final(), reached.ahead))
     }
 
     /// Whether the jobs of an owner that has some running count towards the limit.
-    pub fn counts(&self, owner: Owner<'a>, limit: &Reached<'_>) -> bool {
+    pub fn counts(&self, owner: JobOwner<'a>, limit: &ReachedLimit<'_>) -> bool {
         self.applied.get(&owner).is_some_and(|all| all.iter().any(|applied| applied.index == limit.index))
     }
 
-    pub fn start(&mut self, owner: Owner<'a>, job: &Amounts<'_>, jobs: u64) {
+    pub fn start(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>, jobs: u64) {
         for &Applied { limit, index, .. } in self.applied_to(owner).iter() {
             self.used[index] =
                 self.used[index].saturating_add(job.of(&limit.resource, false).saturating_mul(jobs));
@@ -187,7 +187,10 @@ impl<'a> Allowance<'a> {
     }
 
     /// The user's own comes first, if there is one, and then each account's up to the root.
-    fn associations(&self, owner: Owner<'_>) -> (Option<&'a Association>, Vec<(&'a Name, &'a Association)>) {
+    fn associations(
+        &self,
+        owner: JobOwner<'_>,
+    ) -> (Option<&'a Association>, Vec<(&'a Name, &'a Association)>) {
         let get = |account: &Name, user: &str, partition: &str| {
             let key =
                 AssociationKey { account: account.clone(), user: user.into(), partition: partition.into() };
@@ -202,7 +205,7 @@ impl<'a> Allowance<'a> {
     }
 
     /// A QOS that sets a limit takes the place of the other QOS, and of every association, for that limit.
-    fn applied_to(&mut self, owner: Owner<'a>) -> Rc<[Applied<'a>]> {
+    fn applied_to(&mut self, owner: JobOwner<'a>) -> Rc<[Applied<'a>]> {
         if let Some(applied) = self.applied.get(&owner) {
             return Rc::clone(applied);
         }
@@ -211,13 +214,13 @@ impl<'a> Allowance<'a> {
         if both[1].is_some_and(|(_, own)| own.overrides_partition) {
             both.reverse();
         }
-        let mut of_qos = Vec::<(Holder<'a>, &Limit, bool)>::new();
-        let is_set = |limits: &[(Holder<'_>, &Limit, bool)], scope: Scope, resource: &Resource| {
+        let mut of_qos = Vec::<(LimitLevel<'a>, &Limit, bool)>::new();
+        let is_set = |limits: &[(LimitLevel<'_>, &Limit, bool)], scope: Scope, resource: &Resource| {
             limits.iter().any(|(_, limit, _)| limit.scope == scope && limit.resource == *resource)
         };
         for (name, qos) in both.into_iter().flatten() {
             for limit in &qos.limits {
-                of_qos.push((Holder::Qos(name), limit, !is_set(&of_qos, limit.scope, &limit.resource)));
+                of_qos.push((LimitLevel::Qos(name), limit, !is_set(&of_qos, limit.scope, &limit.resource)));
             }
         }
 
@@ -225,16 +228,16 @@ impl<'a> Allowance<'a> {
         let (own, accounts) = self.associations(owner);
         let totals = accounts
             .into_iter()
-            .flat_map(|(name, account)| account.limits.iter().map(|limit| (Holder::Account(name), limit)))
+            .flat_map(|(name, account)| account.limits.iter().map(|limit| (LimitLevel::Account(name), limit)))
             .filter(|(_, limit)| limit.scope == Scope::Total);
-        let own = own.into_iter().flat_map(|own| &own.limits).map(|limit| (Holder::User, limit));
-        let of_associations = own.chain(totals).map(|(holder, limit)| {
+        let own = own.into_iter().flat_map(|own| &own.limits).map(|limit| (LimitLevel::User, limit));
+        let of_associations = own.chain(totals).map(|(level, limit)| {
             let gives_way = is_set(&of_qos, limit.scope, &limit.resource)
                 || limit.scope == Scope::EachUser && is_set(&of_qos, Scope::EachAccount, &limit.resource);
-            (holder, limit, !gives_way)
+            (level, limit, !gives_way)
         });
 
-        let apply = |(holder, limit, binds): (Holder<'a>, &'a Limit, bool)| {
+        let apply = |(level, limit, binds): (LimitLevel<'a>, &'a Limit, bool)| {
             let whose = match limit.scope {
                 Scope::EachUser => owner.user.as_str(),
                 Scope::EachAccount => owner.account.as_str(),
@@ -244,7 +247,7 @@ impl<'a> Allowance<'a> {
                 self.used.push(0);
                 self.used.len() - 1
             });
-            Applied { holder, limit, index, binds }
+            Applied { level, limit, index, binds }
         };
         let applied: Rc<[_]> = of_qos.iter().copied().chain(of_associations).map(apply).collect();
         self.applied.insert(owner, Rc::clone(&applied));

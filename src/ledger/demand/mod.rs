@@ -6,6 +6,6 @@ mod requested_gpus;
 mod runnable;
 mod totals;
 
-pub use limits::{Holder, Reached};
-pub use runnable::{Closed, Runnable, Waiting};
+pub use limits::{LimitLevel, ReachedLimit};
+pub use runnable::{ClosedPartitions, Runnable, Waiting};
 pub use totals::Demand;

@@ -6,16 +6,16 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::limits::{Allowance, Amounts, Gpus, Owner, Reached};
+use super::limits::{GpuAmount, JobAmounts, JobOwner, LimitUsage, ReachedLimit};
 use super::requested_gpus::requested_gpus;
 use crate::ledger::fit::{Matcher, admits};
-use crate::model::{Ask, GpuKind, Limits, Name, Needs, Pending, Reason, Request, Resource, Run};
+use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Pending, Reason, Request, Resource, Run};
 
 /// Some of the partitions that a job names, by their places in its list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Closed(u64);
+pub struct ClosedPartitions(u64);
 
-impl Closed {
+impl ClosedPartitions {
     fn insert(&mut self, place: usize) {
         self.0 |= Self::bit(place);
     }
@@ -40,60 +40,60 @@ pub struct Waiting<'a> {
     pub reason: Reason,
     pub tasks: u64,
     /// The partitions in which it could not start, even with room.
-    pub closed: Closed,
+    pub closed: ClosedPartitions,
     /// The limit that holds them back. It is looked for only where the job has its detail.
-    pub limit: Option<Reached<'a>>,
+    pub limit: Option<ReachedLimit<'a>>,
 }
 
 pub struct Runnable<'a> {
     matcher: &'a Matcher,
-    allowance: Option<Allowance<'a>>,
+    usage: Option<LimitUsage<'a>>,
     /// By the address of a request, which many jobs share.
-    gpus: HashMap<*const Request, Rc<[(GpuKind, Ask)]>>,
+    gpus: HashMap<*const Request, Rc<[(GpuKind, GpuRequest)]>>,
 }
 
 impl<'a> Runnable<'a> {
     pub fn new(matcher: &'a Matcher, limits: Option<&'a Limits>) -> Self {
-        let Matcher { queue, partitions, places, .. } = matcher;
-        let allowance = limits.filter(|limits| !limits.is_empty()).map(|limits| {
-            let mut allowance = Allowance::new(limits, partitions);
+        let Matcher { queue, partitions, selector, .. } = matcher;
+        let usage = limits.filter(|limits| !limits.is_empty()).map(|limits| {
+            let mut usage = LimitUsage::new(limits, partitions);
             for run in &queue.running {
-                let held = places.types.settle(run);
-                let gpus = held.iter().map(|held| Gpus {
+                let held = selector.lookup.settle(run);
+                let gpus = held.iter().map(|held| GpuAmount {
                     gpu_type: &held.kind.gpu_type,
                     count: held.count,
                     named: true,
                 });
-                let amounts = Amounts {
+                let amounts = JobAmounts {
                     nodes: run.hosts.len() as u64,
                     cpus: run.cpus.unwrap_or(0),
                     memory_mib: run.memory_mib.unwrap_or(0),
                     gpus: gpus.collect(),
                 };
-                allowance.start(Owner::of_run(run), &amounts, 1);
+                usage.start(JobOwner::of_run(run), &amounts, 1);
             }
-            allowance.end_of_running_jobs();
-            allowance
+            usage.end_of_running_jobs();
+            usage
         });
-        Self { matcher, allowance, gpus: HashMap::default() }
+        Self { matcher, usage, gpus: HashMap::default() }
     }
 
     /// What one task counts for, under the kinds that the metrics show it as.
-    pub fn gpus(&mut self, request: &'a Request) -> Rc<[(GpuKind, Ask)]> {
-        let places = &self.matcher.places;
-        let resolve = || requested_gpus(request, &places.nodes_for(&request.placement), places).into();
+    pub fn gpus(&mut self, request: &'a Request) -> Rc<[(GpuKind, GpuRequest)]> {
+        let selector = &self.matcher.selector;
+        let resolve = || requested_gpus(request, &selector.nodes_for(&request.placement), selector).into();
         Rc::clone(self.gpus.entry(request).or_insert_with(resolve))
     }
 
     /// How many more GPUs each of these partitions may have, for those that are capped.
     pub fn headroom<'n>(&self, partitions: impl Iterator<Item = &'n Name>) -> BTreeMap<Name, u64> {
-        partitions.filter_map(|name| Some((name.clone(), self.allowance.as_ref()?.headroom(name)?))).collect()
+        partitions.filter_map(|name| Some((name.clone(), self.usage.as_ref()?.headroom(name)?))).collect()
     }
 
     /// Gives the jobs in the order in which they would start, where limits make that matter.
     pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
         let mut jobs = Vec::from_iter(&self.matcher.queue.pending);
-        if self.allowance.is_some() {
+        if self.usage.is_some() {
             jobs.sort_by_cached_key(|job| {
                 let tiers = job
                     .request
@@ -105,9 +105,10 @@ impl<'a> Runnable<'a> {
             });
         }
         for job in jobs {
-            let (mut closed, mut rest) = (Closed::default(), job.reason);
+            let (mut closed, mut rest) = (ClosedPartitions::default(), job.reason);
             let runnable = if job.reason.is_runnable() { self.start(job, &mut closed, &mut rest) } else { 0 };
-            let parts = [(job.reason, runnable, closed), (rest, job.tasks - runnable, Closed::default())];
+            let parts =
+                [(job.reason, runnable, closed), (rest, job.tasks - runnable, ClosedPartitions::default())];
             for (reason, tasks, closed) in parts.into_iter().filter(|&(_, tasks, _)| tasks > 0) {
                 let limit =
                     (reason == Reason::Limit && job.detail.is_some()).then(|| self.reached(job)).flatten();
@@ -117,24 +118,20 @@ impl<'a> Runnable<'a> {
     }
 
     /// The running jobs that count towards a limit.
-    pub fn users_of(&self, limit: &Reached<'_>) -> Vec<&'a Run> {
+    pub fn users_of(&self, limit: &ReachedLimit<'_>) -> Vec<&'a Run> {
         let counts = |run: &&'a Run| {
             let has_some = match &limit.limit.resource {
                 Resource::Gpus => !run.gpus.is_empty(),
                 Resource::GpusOfType(name) => self
                     .matcher
-                    .places
-                    .types
+                    .selector
+                    .lookup
                     .settle(run)
                     .iter()
                     .any(|held| name.eq_ignore_ascii_case(&held.kind.gpu_type)),
                 _ => true,
             };
-            has_some
-                && self
-                    .allowance
-                    .as_ref()
-                    .is_some_and(|allowance| allowance.counts(Owner::of_run(run), limit))
+            has_some && self.usage.as_ref().is_some_and(|usage| usage.counts(JobOwner::of_run(run), limit))
         };
         let mut runs =
             Vec::from_iter(self.matcher.queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
@@ -143,19 +140,19 @@ impl<'a> Runnable<'a> {
     }
 
     /// Of the job's partitions, that is taken whose limit may be lifted by waiting.
-    fn reached(&mut self, job: &'a Pending) -> Option<Reached<'a>> {
-        let (gpus, allowance) = (self.gpus(&job.request), self.allowance.as_mut()?);
+    fn reached(&mut self, job: &'a Pending) -> Option<ReachedLimit<'a>> {
+        let (gpus, usage) = (self.gpus(&job.request), self.usage.as_mut()?);
         let amounts = amounts(&job.request.needs, &gpus);
-        let routes = Closed::default().routes(&job.request.placement.partitions);
+        let routes = ClosedPartitions::default().routes(&job.request.placement.partitions);
         let each = routes.filter_map(|name| {
-            let owner = Owner::of_job(job, name.map_or("", Name::as_str));
-            allowance.reached(owner, &amounts)
+            let owner = JobOwner::of_job(job, name.map_or("", Name::as_str));
+            usage.reached(owner, &amounts)
         });
-        each.min_by_key(Reached::is_final)
+        each.min_by_key(ReachedLimit::is_final)
     }
 
     /// Gives how many tasks would start, and leaves in `rest` why the others would not.
-    fn start(&mut self, job: &'a Pending, closed: &mut Closed, rest: &mut Reason) -> u64 {
+    fn start(&mut self, job: &'a Pending, closed: &mut ClosedPartitions, rest: &mut Reason) -> u64 {
         let (names, needs) = (&job.request.placement.partitions, &job.request.needs);
         let partitions = &self.matcher.partitions;
         let all_are_down = names.iter().all(|name| partitions.get(name).down);
@@ -179,23 +176,28 @@ impl<'a> Runnable<'a> {
 
     /// `None` if the limits allow none of the job's tasks there.
     fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
-        let gpus = self.allowance.is_some().then(|| self.gpus(&job.request));
-        let Some((allowance, gpus)) = self.allowance.as_mut().zip(gpus) else { return Some(tasks) };
-        let (owner, amounts) = (Owner::of_job(job, partition), amounts(&job.request.needs, &gpus));
-        let left = Some(allowance.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
-        allowance.start(owner, &amounts, tasks.min(left));
+        let gpus = self.usage.is_some().then(|| self.gpus(&job.request));
+        let Some((usage, gpus)) = self.usage.as_mut().zip(gpus) else { return Some(tasks) };
+        let (owner, amounts) = (JobOwner::of_job(job, partition), amounts(&job.request.needs, &gpus));
+        let left = Some(usage.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
+        usage.start(owner, &amounts, tasks.min(left));
         Some(tasks.min(left))
     }
 }
 
 /// What one task counts for.
-fn amounts<'a>(needs: &Needs, gpus: &'a [(GpuKind, Ask)]) -> Amounts<'a> {
-    let gpus = gpus.iter().map(|(kind, ask)| Gpus {
+fn amounts<'a>(needs: &NodeNeeds, gpus: &'a [(GpuKind, GpuRequest)]) -> JobAmounts<'a> {
+    let gpus = gpus.iter().map(|(kind, ask)| GpuAmount {
         gpu_type: &kind.gpu_type,
         count: ask.count,
         named: ask.gpu_type.is_some(),
     });
     let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
     let memory_mib = needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
-    Amounts { nodes, cpus: nodes * cpus, memory_mib: nodes.saturating_mul(memory_mib), gpus: gpus.collect() }
+    JobAmounts {
+        nodes,
+        cpus: nodes * cpus,
+        memory_mib: nodes.saturating_mul(memory_mib),
+        gpus: gpus.collect(),
+    }
 }

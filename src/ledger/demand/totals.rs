@@ -7,15 +7,15 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::idle_wanted::{IdleWanted, Want};
+use super::idle_wanted::{IdleWanted, RunnableDemand};
 use super::requested_gpus::requested_gpus;
-use super::runnable::{Closed, Runnable, Waiting};
+use super::runnable::{ClosedPartitions, Runnable, Waiting};
 use crate::ledger::arithmetic::add;
 use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
 use crate::ledger::supply::Supply;
 use crate::model::{
-    Ask, Cause, GpuKind, Inventory, JobSize, Limits, Name, Pending, Reason, Request, ShareKind,
+    Cause, GpuKind, GpuRequest, Inventory, JobSize, Limits, Name, Pending, Reason, Request, ShareKind,
 };
 
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ struct JobGroup<'a> {
     /// One for each stretch of jobs that share their request and plan.
     jobs: Vec<&'a Pending>,
     reason: Reason,
-    closed: Closed,
+    closed: ClosedPartitions,
     tasks: u64,
     oldest: Option<Timestamp>,
     /// Tasks by user and account.
@@ -52,7 +52,7 @@ struct JobGroup<'a> {
 
 impl Demand {
     pub fn new(matcher: &Matcher, limits: Option<&Limits>) -> Self {
-        let Matcher { inventory, supply, places, .. } = matcher;
+        let Matcher { inventory, supply, selector, .. } = matcher;
         let runnable = Runnable::new(matcher, limits);
         let known_partitions: HashSet<&Name> = (inventory.partitions.iter().map(|partition| &partition.name))
             .chain(supply.by_partition.keys().map(|(name, _)| name))
@@ -65,8 +65,8 @@ impl Demand {
             let JobGroup { reason, closed, .. } = job_group;
             let (request, jobs) = (&*job_group.jobs[0].request, Rc::<[_]>::from(job_group.jobs));
             let nodes =
-                places.nodes_through(closed.others(&request.placement.partitions), &request.placement);
-            let asks = requested_gpus(request, &nodes, places);
+                selector.nodes_through(closed.others(&request.placement.partitions), &request.placement);
+            let asks = requested_gpus(request, &nodes, selector);
             if asks.is_empty() && request.shares.is_empty() {
                 continue;
             }
@@ -96,8 +96,13 @@ impl Demand {
                 }
                 if reason.is_runnable() {
                     add(&mut demand.runnable_by_size, (kind, job_size), count);
-                    let choices = places.choices(&ask, &nodes);
-                    wants.push(Want { jobs: Rc::clone(&jobs), closed, ask: Ask { count, ..ask }, choices });
+                    let choices = selector.choices(&ask, &nodes);
+                    wants.push(RunnableDemand {
+                        jobs: Rc::clone(&jobs),
+                        closed,
+                        ask: GpuRequest { count, ..ask },
+                        choices,
+                    });
                 }
             }
         }

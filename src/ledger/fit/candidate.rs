@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::by_state::ByState;
 use crate::ledger::supply::{Room, jobs_that_fit};
-use crate::model::{Cause, Deadline, Memory, Name, Needs, Partition, Reason, State, Stranded};
+use crate::model::{Cause, Deadline, Memory, Name, NodeNeeds, Partition, Reason, State, Stranded};
 
 /// Why a job waits. From `Impossible` on, the later a cause is listed, the nearer the job is to starting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,8 +100,8 @@ pub struct Released<'a> {
 
 impl Candidate {
     /// What keeps a job of the partition off this node. The job's other nodes are not looked at.
-    pub fn cause(&self, needs: &Needs, partition: &Partition) -> WaitCause {
-        let least = if needs.may_be_uneven { Needs { gpus: 1, cpus: 1, ..*needs } } else { *needs };
+    pub fn cause(&self, needs: &NodeNeeds, partition: &Partition) -> WaitCause {
+        let least = if needs.may_be_uneven { NodeNeeds { gpus: 1, cpus: 1, ..*needs } } else { *needs };
         if self.devices.total() == 0 || self.emptied().fit(&least, partition) < Cause::Time {
             WaitCause::Impossible
         } else if self.offer.blocked.is_some() || partition.down {
@@ -114,7 +114,7 @@ impl Candidate {
     }
 
     /// The first thing that the node lacks for the job, if it is in service.
-    pub fn fit(&self, needs: &Needs, partition: &Partition) -> Cause {
+    pub fn fit(&self, needs: &NodeNeeds, partition: &Partition) -> Cause {
         let Offer { room, free_until, planned_from, maybe_planned_from, .. } = &self.offer;
         match jobs_that_fit(needs, partition, room) {
             (0, Stranded::Cpus) => return Cause::Cpus,
@@ -153,9 +153,9 @@ impl Candidate {
     }
 
     /// Whether the job's memory would not fit if it is meant for each CPU.
-    fn may_lack_memory(&self, needs: &Needs, partition: &Partition) -> bool {
+    fn may_lack_memory(&self, needs: &NodeNeeds, partition: &Partition) -> bool {
         let Some(Memory::PerNodeOrCpu(each)) = needs.memory else { return false };
-        let per_cpu = Needs { memory: Some(Memory::PerCpu(each)), ..*needs };
+        let per_cpu = NodeNeeds { memory: Some(Memory::PerCpu(each)), ..*needs };
         let fits = |room: &Room| jobs_that_fit(&per_cpu, partition, room).0 > 0;
         // Nobody asks for more than a node has.
         !fits(&self.offer.room) && fits(&self.offer.room.empty())

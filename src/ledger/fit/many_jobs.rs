@@ -5,16 +5,16 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::candidate::{Candidate, WaitCause};
-use super::matcher::{Matcher, Route};
+use super::matcher::{JobRoute, Matcher};
 use super::node_causes::NodeCauses;
 use crate::ledger::inventory::NodeSet;
-use crate::model::{Cause, Memory, Name, Needs, Placement, ShareKind, Size};
+use crate::model::{Cause, DeviceSize, Memory, Name, NodeNeeds, Placement, ShareKind};
 
 /// Jobs with the same view find the same nodes, devices and room.
 #[derive(PartialEq, Eq, Hash)]
 struct View<'a> {
     partition: Option<&'a Name>,
-    kinds: Vec<(Option<&'a Name>, Size)>,
+    kinds: Vec<(Option<&'a Name>, DeviceSize)>,
     shares: Option<(ShareKind, u64)>,
     in_reservation: bool,
 }
@@ -22,7 +22,7 @@ struct View<'a> {
 /// Jobs with the same view and question get the same answer from each node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Question {
-    needs: Needs,
+    needs: NodeNeeds,
     own_plan: Option<usize>,
 }
 
@@ -45,9 +45,9 @@ struct Answers<'a> {
 }
 
 impl<'a> Answers<'a> {
-    fn new(matcher: &'a Matcher, route: &Route<'_>, only_idle: bool) -> Self {
+    fn new(matcher: &'a Matcher, route: &JobRoute<'_>, only_idle: bool) -> Self {
         let (request, mut alike) = (&route.job.request, HashMap::<_, NodeSet>::default());
-        for position in matcher.places.nodes_in(route.partition_name, &request.gpus).iter() {
+        for position in matcher.selector.nodes_in(route.partition_name, &request.gpus).iter() {
             let has_idle = matcher.has_idle.contains(position);
             if has_idle || !only_idle {
                 let mut candidate = matcher.candidate_without_plan(request, position);
@@ -66,7 +66,7 @@ impl<'a> Answers<'a> {
         }
     }
 
-    fn node_causes(&mut self, route: &Route<'_>) -> &NodeCauses {
+    fn node_causes(&mut self, route: &JobRoute<'_>) -> &NodeCauses {
         let question = self.matcher.question(route);
         self.by_question.entry(question).or_insert_with(|| {
             let causes = self.alike_nodes.iter().map(|(node, _)| route.judge(node)).collect();
@@ -87,7 +87,7 @@ impl<'a> Answers<'a> {
 
 impl Matcher {
     /// What keeps each job from starting in that partition.
-    pub fn job_causes(&self, routes: &[Route<'_>]) -> Vec<WaitCause> {
+    pub fn job_causes(&self, routes: &[JobRoute<'_>]) -> Vec<WaitCause> {
         let mut causes = vec![WaitCause::UNKNOWN; routes.len()];
         self.each_group(routes, false, |answers, mut members| {
             members.sort_unstable_by_key(|&index| routes[index].needs.memory);
@@ -107,7 +107,7 @@ impl Matcher {
 
     /// Each node with idle devices that some of the jobs may use, with each cause that keeps one of them off it.
     /// A job is left out if another is alike but needs less memory.
-    pub fn idle_causes(&self, routes: &[Route<'_>]) -> Vec<(usize, Cause)> {
+    pub fn idle_causes(&self, routes: &[JobRoute<'_>]) -> Vec<(usize, Cause)> {
         let mut reached = Cause::ALL.map(|_| self.no_node());
         self.each_group(routes, true, |answers, members| {
             let least = members.iter().map(|&index| &routes[index]).min_by_key(|route| route.needs.memory);
@@ -131,7 +131,7 @@ impl Matcher {
     /// Gives `visit` the indices of the routes in each `Group`.
     fn each_group(
         &self,
-        routes: &[Route<'_>],
+        routes: &[JobRoute<'_>],
         only_idle: bool,
         mut visit: impl FnMut(&mut Answers<'_>, Vec<usize>),
     ) {
@@ -165,11 +165,11 @@ impl Matcher {
         }
     }
 
-    fn question(&self, route: &Route<'_>) -> Question {
+    fn question(&self, route: &JobRoute<'_>) -> Question {
         // Time limits that end between the same two deadlines come to the same.
         let seconds = route.needs.seconds.map(|seconds| {
             let next = self.seconds_to_deadlines.range(seconds..).next();
-            next.copied().unwrap_or(Needs::UNLIMITED)
+            next.copied().unwrap_or(NodeNeeds::UNLIMITED)
         });
         // A planned job mostly waits for something else on its nodes, and is then like any other.
         let plan_matters = self.planned_nodes(route.job).any(|position| {
@@ -177,7 +177,7 @@ impl Matcher {
                 != route.judge(&self.candidate_without_plan(&route.job.request, position))
         });
         Question {
-            needs: Needs { seconds, ..route.needs },
+            needs: NodeNeeds { seconds, ..route.needs },
             own_plan: route.job.plan.filter(|_| plan_matters),
         }
     }

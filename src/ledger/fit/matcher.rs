@@ -8,10 +8,12 @@ use jiff::Timestamp;
 
 use super::candidate::{Candidate, Offer, WaitCause, share_pool};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{NodeBits, NodeSet, Partitions, Places, Rules, Types, fits};
+use crate::ledger::inventory::{
+    InventoryLookup, NodeBits, NodeSelector, NodeSet, Overrides, Partitions, fits,
+};
 use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
-    Cause, Condition, GpuKind, Inventory, Name, Needs, Node, Partition, Pending, Plan, Queue, Request,
+    Cause, Condition, GpuKind, Inventory, Name, Node, NodeNeeds, Partition, Pending, Plan, Queue, Request,
     Snapshot, State,
 };
 
@@ -19,7 +21,7 @@ use crate::model::{
 pub struct Matcher {
     pub inventory: Arc<Inventory>,
     pub supply: Arc<Supply>,
-    pub places: Places,
+    pub selector: NodeSelector,
     /// With the scheduler's own defaults, which are what waiting jobs get.
     pub partitions: Partitions,
     /// In the order of the inventory.
@@ -38,15 +40,15 @@ pub struct Matcher {
 
 /// A job in one of the partitions that it may start in.
 #[derive(Clone, Copy)]
-pub struct Route<'a> {
+pub struct JobRoute<'a> {
     pub job: &'a Pending,
     /// `None` for a job that names no partition.
     pub partition_name: Option<&'a Name>,
     pub partition: &'a Partition,
-    pub needs: Needs,
+    pub needs: NodeNeeds,
 }
 
-impl Route<'_> {
+impl JobRoute<'_> {
     /// The node's cause, and the first thing that it lacks. The two differ on a node that is too small or closed.
     pub(super) fn judge(&self, node: &Candidate) -> (WaitCause, Cause) {
         match node.cause(&self.needs, self.partition) {
@@ -57,11 +59,16 @@ impl Route<'_> {
 }
 
 impl Matcher {
-    pub fn new(snapshot: &Snapshot, inventory: &Arc<Inventory>, types: Types, supply: &Arc<Supply>) -> Self {
+    pub fn new(
+        snapshot: &Snapshot,
+        inventory: &Arc<Inventory>,
+        lookup: InventoryLookup,
+        supply: &Arc<Supply>,
+    ) -> Self {
         let queue = snapshot.queue.clone().unwrap_or_default();
         let mut plans = HashMap::<_, Vec<_>>::default();
         for (index, plan) in queue.plans.iter().enumerate() {
-            for position in plan.nodes.iter().filter_map(|name| types.position(name)) {
+            for position in plan.nodes.iter().filter_map(|name| lookup.position(name)) {
                 plans.entry(position).or_default().push(index);
             }
         }
@@ -98,8 +105,8 @@ impl Matcher {
             has_idle,
             seconds_to_deadlines: times.filter_map(seconds_to).collect(),
             offers: inventory.nodes.iter().enumerate().map(offer).collect(),
-            places: Places::new(inventory, types, snapshot.known_reservations()),
-            partitions: Partitions::new(inventory, None, &Rules::default()),
+            selector: NodeSelector::new(inventory, lookup, snapshot.known_reservations()),
+            partitions: Partitions::new(inventory, None, &Overrides::default()),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some()
                 && !snapshot.partial,
@@ -110,7 +117,7 @@ impl Matcher {
         }
     }
 
-    pub fn route<'a>(&'a self, job: &'a Pending, partition_name: Option<&'a Name>) -> Route<'a> {
+    pub fn route<'a>(&'a self, job: &'a Pending, partition_name: Option<&'a Name>) -> JobRoute<'a> {
         let request = &job.request;
         let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
         let mut needs = request.needs_in(partition_name);
@@ -121,12 +128,12 @@ impl Matcher {
         if request.gpus.is_empty() {
             needs.gpus = 0;
         }
-        Route { job, partition_name, partition, needs }
+        JobRoute { job, partition_name, partition, needs }
     }
 
     /// The nodes that the job may use in that partition.
-    pub fn nodes_of(&self, route: &Route<'_>) -> NodeSet {
-        self.places.nodes_through(route.partition_name, &route.job.request.placement)
+    pub fn nodes_of(&self, route: &JobRoute<'_>) -> NodeSet {
+        self.selector.nodes_through(route.partition_name, &route.job.request.placement)
     }
 
     pub fn no_node(&self) -> NodeBits {
@@ -142,7 +149,7 @@ impl Matcher {
     /// The nodes on which the scheduler has planned the job.
     pub fn planned_nodes(&self, job: &Pending) -> impl Iterator<Item = usize> {
         let names = job.plan.into_iter().flat_map(|index| &self.queue.plans[index].nodes);
-        names.filter_map(|name| self.places.types.position(name))
+        names.filter_map(|name| self.selector.lookup.position(name))
     }
 
     /// A node as the job finds it. Its own plan keeps nothing from it.

@@ -7,5 +7,5 @@ mod node_causes;
 mod refusal;
 
 pub use candidate::{Candidate, Offer, Released, WaitCause, share_pool};
-pub use matcher::{Matcher, Route, accepts};
+pub use matcher::{JobRoute, Matcher, accepts};
 pub use refusal::{Refusal, admits, refusal};

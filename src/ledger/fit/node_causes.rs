@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::candidate::WaitCause;
-use super::matcher::{Matcher, Route};
+use super::matcher::{JobRoute, Matcher};
 use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::{NodeBits, NodeSet};
 use crate::model::Cause;
@@ -18,7 +18,7 @@ impl NodeCauses {
     }
 
     /// Judges anew the nodes on which the job itself is planned.
-    pub fn with_own_plan(mut self, matcher: &Matcher, route: &Route<'_>) -> Self {
+    pub fn with_own_plan(mut self, matcher: &Matcher, route: &JobRoute<'_>) -> Self {
         for position in matcher.planned_nodes(route.job) {
             if let Some(nodes) = self.0.values_mut().find(|nodes| nodes.contains(position)) {
                 nodes.remove(position);
@@ -38,7 +38,7 @@ impl NodeCauses {
     }
 
     /// The job gets as far as the last of the nodes that it needs, of those that are `usable`.
-    pub fn job_cause(&self, matcher: &Matcher, route: &Route<'_>, usable: &NodeSet) -> WaitCause {
+    pub fn job_cause(&self, matcher: &Matcher, route: &JobRoute<'_>, usable: &NodeSet) -> WaitCause {
         let nodes_from = |least: WaitCause| {
             let sets = self.iter().take_while(move |&(cause, ..)| cause >= least);
             sets.flat_map(|(cause, _, nodes)| usable.among(nodes).map(move |position| (cause, position)))

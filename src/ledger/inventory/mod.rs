@@ -1,11 +1,11 @@
 //! The nodes and partitions, indexed for the other folders.
 
-mod index;
+mod lookup;
 mod node_set;
 mod partitions;
 mod placement;
 
-pub use index::{Shape, Types};
+pub use lookup::{InventoryLookup, NodeShape};
 pub use node_set::{NodeBits, NodeSet};
-pub use partitions::{Partitions, Rules};
-pub use placement::{Places, fits};
+pub use partitions::{Overrides, Partitions};
+pub use placement::{NodeSelector, fits};

@@ -6,7 +6,7 @@ use crate::model::{Inventory, Limits, Name, Node, Numbering, Partition, Resource
 
 /// What the site declares.
 #[derive(Debug, Clone, Default)]
-pub struct Rules {
+pub struct Overrides {
     /// What a one-GPU job needs, which outranks the partitions' defaults.
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
@@ -21,10 +21,10 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    pub fn new(inventory: &Inventory, limits: Option<&Limits>, rules: &Rules) -> Self {
+    pub fn new(inventory: &Inventory, limits: Option<&Limits>, overrides: &Overrides) -> Self {
         let with_rules = |partition: &Partition| Partition {
-            cpus_per_gpu: rules.cpus_per_gpu.or(partition.cpus_per_gpu),
-            memory_per_gpu_mib: rules.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
+            cpus_per_gpu: overrides.cpus_per_gpu.or(partition.cpus_per_gpu),
+            memory_per_gpu_mib: overrides.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
             ..partition.clone()
         };
         let forbids_gpus = |partition: &&Partition| {

@@ -6,9 +6,9 @@ use std::iter::repeat;
 
 use foldhash::{HashMap, HashSet};
 
-use super::index::{Shape, Types};
+use super::lookup::{InventoryLookup, NodeShape};
 use super::node_set::NodeSet;
-use crate::model::{Ask, Features, GpuKind, Inventory, Name, Placement, Reservation, Size};
+use crate::model::{DeviceSize, Features, GpuKind, GpuRequest, Inventory, Name, Placement, Reservation};
 
 /// The members must come in the order of their positions.
 fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, NodeSet> {
@@ -18,15 +18,15 @@ fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K,
 }
 
 #[derive(Debug)]
-pub struct Places {
-    pub types: Types,
+pub struct NodeSelector {
+    pub lookup: InventoryLookup,
     all: NodeSet,
     by_partition: HashMap<Name, NodeSet>,
     /// The nodes that every partition reaches.
     in_any_partition: NodeSet,
     by_feature: HashMap<Name, NodeSet>,
     by_reservation: HashMap<Name, NodeSet>,
-    /// In the order of `Types::kinds`.
+    /// In the order of `InventoryLookup::kinds`.
     by_kind: Vec<(GpuKind, NodeSet)>,
     /// The nodes that have a first kind, those that have a second, and so on.
     by_kind_count: Vec<NodeSet>,
@@ -36,17 +36,17 @@ pub struct Places {
     only_gpus: HashSet<Name>,
 }
 
-pub fn fits(ask: &Ask, kind: &GpuKind) -> bool {
+pub fn fits(ask: &GpuRequest, kind: &GpuKind) -> bool {
     let size_fits = match ask.size {
-        Size::Any => true,
-        Size::WholeGpu => kind.mig.is_none(),
-        Size::MigSlices(slices) => kind.slices() == Some(slices),
+        DeviceSize::Any => true,
+        DeviceSize::WholeGpu => kind.mig.is_none(),
+        DeviceSize::MigSlices(slices) => kind.slices() == Some(slices),
     };
     size_fits && ask.gpu_type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&kind.gpu_type))
 }
 
-impl Places {
-    pub fn new(inventory: &Inventory, types: Types, reservations: &[Reservation]) -> Self {
+impl NodeSelector {
+    pub fn new(inventory: &Inventory, lookup: InventoryLookup, reservations: &[Reservation]) -> Self {
         let nodes = || inventory.nodes.iter().zip(0..);
         let partitions = nodes().flat_map(|(node, at)| node.partitions.iter().flatten().zip(repeat(at)));
         let features = nodes().flat_map(|(node, at)| node.features.iter().zip(repeat(at)));
@@ -54,7 +54,7 @@ impl Places {
             nodes().flat_map(|(node, at)| node.devices.iter().map(|devices| &devices.kind).zip(repeat(at)));
         let nth_kinds = nodes().flat_map(|(node, at)| (0..node.devices.len()).zip(repeat(at)));
         let mut reserved = Vec::from_iter(reservations.iter().flat_map(|reservation| {
-            repeat(&reservation.name).zip(reservation.nodes.iter().filter_map(|name| types.position(name)))
+            repeat(&reservation.name).zip(reservation.nodes.iter().filter_map(|name| lookup.position(name)))
         }));
         reserved.sort_unstable_by_key(|&(_, position)| position);
         let mut by_kind = Vec::from_iter(groups(kinds.map(|(kind, at)| (kind.clone(), at))));
@@ -82,13 +82,13 @@ impl Places {
             by_reservation: groups(reserved.into_iter().map(owned)),
             by_kind,
             by_kind_count: groups(nth_kinds).into_values().collect(),
-            by_shape: groups(types.shape_of.iter().copied().zip(0..)),
-            types,
+            by_shape: groups(lookup.shape_of.iter().copied().zip(0..)),
+            lookup,
         }
     }
 
     /// The nodes of a partition that have a kind which one of `asks` accepts. Either is no condition if it is empty.
-    pub fn nodes_in(&self, partition: Option<&Name>, asks: &[Ask]) -> NodeSet {
+    pub fn nodes_in(&self, partition: Option<&Name>, asks: &[GpuRequest]) -> NodeSet {
         let placement = Placement { partitions: Vec::from_iter(partition.cloned()), ..Placement::default() };
         let nodes = self.nodes_for(&placement);
         let of_kinds = asks.iter().flat_map(|ask| self.fitting(ask)).map(|(_, nodes)| nodes);
@@ -149,24 +149,24 @@ impl Places {
     }
 
     fn positions(&self, names: &[Name]) -> impl Iterator<Item = usize> {
-        names.iter().filter_map(|name| self.types.position(name))
+        names.iter().filter_map(|name| self.lookup.position(name))
     }
 
-    fn fitting(&self, ask: &Ask) -> impl Iterator<Item = &(GpuKind, NodeSet)> {
+    fn fitting(&self, ask: &GpuRequest) -> impl Iterator<Item = &(GpuKind, NodeSet)> {
         self.by_kind.iter().filter(|(kind, _)| fits(ask, kind))
     }
 
     /// The kinds that would satisfy `ask` among these nodes.
-    pub fn kinds_for(&self, ask: &Ask, nodes: &NodeSet) -> Vec<&GpuKind> {
+    pub fn kinds_for(&self, ask: &GpuRequest, nodes: &NodeSet) -> Vec<&GpuKind> {
         self.fitting(ask).filter(|(_, group)| group.meets(nodes)).map(|(kind, _)| kind).collect()
     }
 
-    pub fn kinds_anywhere(&self, ask: &Ask) -> Vec<&GpuKind> {
+    pub fn kinds_anywhere(&self, ask: &GpuRequest) -> Vec<&GpuKind> {
         self.fitting(ask).map(|(kind, _)| kind).collect()
     }
 
     /// How many pairs of a node and a kind would satisfy `ask`.
-    pub fn choices(&self, ask: &Ask, nodes: &NodeSet) -> usize {
+    pub fn choices(&self, ask: &GpuRequest, nodes: &NodeSet) -> usize {
         // The same sum, in fewer passes over the nodes.
         if self.fitting(ask).count() == self.by_kind.len() {
             return self.by_kind_count.iter().map(|group| group.count_common(nodes)).sum();
@@ -175,17 +175,17 @@ impl Places {
     }
 
     /// Each shape that some of these nodes have.
-    pub fn shapes(&self, nodes: &NodeSet) -> impl Iterator<Item = &Shape> {
+    pub fn shapes(&self, nodes: &NodeSet) -> impl Iterator<Item = &NodeShape> {
         self.by_shape
             .iter()
             .filter(|(_, group)| group.meets(nodes))
-            .map(|(&index, _)| &self.types.shapes[index])
+            .map(|(&index, _)| &self.lookup.shapes[index])
     }
 
     /// Whether the job is known to have no choice of a node without GPUs.
     pub fn all_have_gpus(&self, placement: &Placement) -> bool {
         let named = placement.only_nodes.as_ref().is_some_and(|names| {
-            names.iter().all(|name| self.types.shape(name).is_some_and(|shape| !shape.is_empty()))
+            names.iter().all(|name| self.lookup.shape(name).is_some_and(|shape| !shape.is_empty()))
         });
         named
             || !placement.partitions.is_empty()

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::ledger::Ledger;
-use crate::model::{GpuCount, GpuKind, MigProfile, Name, Pending, Reason, Run, Size};
+use crate::model::{DeviceSize, GpuCount, GpuKind, MigProfile, Name, Pending, Reason, Run};
 
 /// Joins today's queue with accounting, so that each run is there once.
 pub struct QueueRuns<'a> {
@@ -55,7 +55,11 @@ fn still_waiting(job: &Pending) -> Option<Run> {
     let asked = job.request.gpus.iter().map(|ask| GpuCount {
         kind: GpuKind {
             gpu_type: ask.gpu_type.clone().unwrap_or(GpuKind::UNKNOWN.into()),
-            mig: if let Size::MigSlices(slices) = ask.size { MigProfile::of_size(slices) } else { None },
+            mig: if let DeviceSize::MigSlices(slices) = ask.size {
+                MigProfile::of_size(slices)
+            } else {
+                None
+            },
         },
         count: ask.count.saturating_mul(job.tasks),
     });

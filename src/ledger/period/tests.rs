@@ -178,7 +178,7 @@ fn job_wants_only_its_own_type_in_its_own_partitions() {
     assert_eq!(wanted(waiting("a100", 2, 0)), [0, 0]);
     assert_eq!(wanted(waiting("?", 2, 0)), [0, 2]);
     assert_eq!(wanted(Run { partition: "gpu,lab".into(), ..waiting("A100", 2, 0) }), [2, 0]);
-    let took_any = Some(Box::new(Wanted { gpus: gpus("?", 1), partitions: "gpu".into() }));
+    let took_any = Some(Box::new(RecordedRequest { gpus: gpus("?", 1), partitions: "gpu".into() }));
     assert_eq!(wanted(Run { wanted: took_any, ..run("a1", "a100", 1, [0, 1, 2]) }), [0, 1]);
     assert_eq!(wanted(waiting("no such type", 2, 0)), [0, 0]);
 }

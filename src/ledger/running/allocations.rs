@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::arithmetic::add;
-use crate::ledger::inventory::{Rules, Types};
+use crate::ledger::inventory::{InventoryLookup, Overrides};
 use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 
 #[derive(Debug)]
@@ -17,13 +17,13 @@ pub struct Allocations {
 }
 
 impl Allocations {
-    pub fn new(running: &[Run], types: &Types, rules: &Rules) -> Self {
+    pub fn new(running: &[Run], lookup: &InventoryLookup, overrides: &Overrides) -> Self {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {
-            let mut held = types.settle(run);
+            let mut held = lookup.settle(run);
             // A type may have come from the job's request, which a user typed.
             for gpus in held.iter_mut().filter(|gpus| !gpus.kind.has_unknown_type()) {
-                if types.spelling(&gpus.kind.gpu_type).is_none() {
+                if lookup.spelling(&gpus.kind.gpu_type).is_none() {
                     gpus.kind = GpuKind::unrecorded();
                 }
             }
@@ -48,7 +48,7 @@ impl Allocations {
             by_account: by(|run| Some(&run.account)),
             by_user: by(|run| Some(&run.user)),
             by_job,
-            numbering: rules.numbering.unwrap_or(Numbering::Unknown),
+            numbering: overrides.numbering.unwrap_or(Numbering::Unknown),
         }
     }
 }

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::arithmetic::add;
-use crate::ledger::inventory::{Partitions, Types};
+use crate::ledger::inventory::{InventoryLookup, Partitions};
 use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
 
 #[derive(Debug, Default)]
 pub struct Preemptible {
     pub devices: BTreeMap<GpuKind, u64>,
     /// By position in the inventory, for those nodes that have such jobs.
-    pub by_node: foldhash::HashMap<usize, Vec<Held>>,
+    pub by_node: foldhash::HashMap<usize, Vec<PreemptibleJobs>>,
 }
 
 /// What the preemptible jobs of one tier hold of one node.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Held {
+pub struct PreemptibleJobs {
     /// Any job of a higher one may have it. `None` where only jobs with some QOS may.
     pub tier: Option<u64>,
     pub cpus: u64,
@@ -30,7 +30,7 @@ impl Preemptible {
         running: &[Run],
         nodes: &[Node],
         partitions: &Partitions,
-        types: &Types,
+        lookup: &InventoryLookup,
         limits: Option<&Limits>,
     ) -> Option<Self> {
         partitions.iter().next()?;
@@ -39,7 +39,7 @@ impl Preemptible {
                 limits?;
             }
         }
-        let devices = types.kinds.iter().map(|kind| (kind.clone(), 0)).collect();
+        let devices = lookup.kinds.iter().map(|kind| (kind.clone(), 0)).collect();
         let mut all = Self { devices, ..Self::default() };
         for run in running {
             let partition = partitions.get(&run.partition);
@@ -50,19 +50,19 @@ impl Preemptible {
             let tier = match partition.preempted_by {
                 Some(PreemptedBy::Qos) if qos.is_some_and(|qos| qos.preemptible) => None,
                 Some(PreemptedBy::HigherTier)
-                    if types.nodes_of(run).any(|(position, _)| outranked(position)) =>
+                    if lookup.nodes_of(run).any(|(position, _)| outranked(position)) =>
                 {
                     Some(partition.tier)
                 }
                 _ => continue,
             };
-            all.add(run, tier, nodes, types);
+            all.add(run, tier, nodes, lookup);
         }
         Some(all)
     }
 
-    fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], types: &Types) {
-        let gpus = types.settle(run);
+    fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], lookup: &InventoryLookup) {
+        let gpus = lookup.settle(run);
         for held in &gpus {
             // A type may have come from the job's request, which a user typed.
             let is_known = held.kind.has_unknown_type() || self.devices.contains_key(&held.kind);
@@ -72,10 +72,15 @@ impl Preemptible {
                 held.count,
             );
         }
-        for (position, share) in types.nodes_of(run) {
+        for (position, share) in lookup.nodes_of(run) {
             let (on_node, devices) = (self.by_node.entry(position).or_default(), &nodes[position].devices);
             let index = on_node.iter().position(|held| held.tier == tier).unwrap_or_else(|| {
-                on_node.push(Held { tier, cpus: 0, memory_mib: 0, devices: vec![0; devices.len()] });
+                on_node.push(PreemptibleJobs {
+                    tier,
+                    cpus: 0,
+                    memory_mib: 0,
+                    devices: vec![0; devices.len()],
+                });
                 on_node.len() - 1
             });
             let held = &mut on_node[index];

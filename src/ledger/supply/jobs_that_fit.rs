@@ -1,18 +1,18 @@
 //! How many jobs the CPUs and memory of a node would hold.
 
 use super::room::Room;
-use crate::model::{Memory, Needs, Partition, Sharing, Stranded};
+use crate::model::{Memory, NodeNeeds, Partition, Sharing, Stranded};
 
 /// What a GPU is taken to need where the partition has no default, and the node is shared.
 const MEMORY_PER_GPU_MIB: u64 = 1024;
 
 /// Slurm wants `DefMemPerGPU` left for each GPU even of a job that asks for less, unless it asks by the GPU.
-pub fn default_beside_request(needs: &Needs, partition: &Partition) -> Option<u64> {
+pub fn default_beside_request(needs: &NodeNeeds, partition: &Partition) -> Option<u64> {
     partition.memory_per_gpu_mib.filter(|_| !matches!(needs.memory, Some(Memory::PerGpu(_))))
 }
 
 /// How many such jobs the node's CPUs and memory would hold, and what keeps out the next.
-pub fn jobs_that_fit(needs: &Needs, partition: &Partition, room: &Room) -> (u64, Stranded) {
+pub fn jobs_that_fit(needs: &NodeNeeds, partition: &Partition, room: &Room) -> (u64, Stranded) {
     let sharing = if needs.sharing == Sharing::Shared {
         partition.sharing
     } else {
@@ -52,18 +52,18 @@ pub fn jobs_that_fit(needs: &Needs, partition: &Partition, room: &Room) -> (u64,
 
 /// How many GPUs jobs with the partition's defaults can be given, and what strands the others.
 pub fn gpus_by_default(partition: &Partition, room: &Room) -> (u64, Stranded) {
-    let one_gpu = Needs {
+    let one_gpu = NodeNeeds {
         cpus: (partition.cpus_per_gpu != Some(0)).into(),
         takes_default_cpus: true,
         memory: None,
-        ..Needs::default()
+        ..NodeNeeds::default()
     };
     match (jobs_that_fit(&one_gpu, partition, room), partition.default_memory()) {
         // One job takes them all.
         ((1.., cause), _) if partition.sharing == Sharing::Exclusive => (u64::MAX, cause),
         // One job can take them all, so its memory is needed only once.
         ((1.., _), Some(Memory::PerNode(_))) => {
-            jobs_that_fit(&Needs { memory: Some(Memory::PerNode(0)), ..one_gpu }, partition, room)
+            jobs_that_fit(&NodeNeeds { memory: Some(Memory::PerNode(0)), ..one_gpu }, partition, room)
         }
         (jobs, _) => jobs,
     }

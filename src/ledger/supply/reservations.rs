@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::ledger::arithmetic::add;
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{Partitions, Types};
+use crate::ledger::inventory::{InventoryLookup, Partitions};
 use crate::model::{
     Condition, Deadline, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run,
     State,
@@ -49,14 +49,14 @@ pub fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, 
 pub fn by_maintenance(
     reservations: &[Reservation],
     nodes: &[Node],
-    types: &Types,
+    lookup: &InventoryLookup,
 ) -> BTreeMap<(Name, GpuKind), u64> {
     let mut totals = BTreeMap::new();
     for reservation in
         reservations.iter().filter(|reservation| reservation.kind == ReservationKind::Maintenance)
     {
         let positions: BTreeSet<_> =
-            reservation.nodes.iter().filter_map(|name| types.position(name)).collect();
+            reservation.nodes.iter().filter_map(|name| lookup.position(name)).collect();
         for devices in positions.into_iter().flat_map(|position| &nodes[position].devices) {
             add(&mut totals, (reservation.name.clone(), devices.kind.clone()), devices.total);
         }
@@ -74,7 +74,7 @@ pub struct Reserved {
 pub fn reserve(
     nodes: &[Node],
     partitions: &Partitions,
-    types: &Types,
+    lookup: &InventoryLookup,
     reservations: Option<&[Reservation]>,
     queue: Option<&Queue>,
 ) -> Reserved {
@@ -95,7 +95,7 @@ pub fn reserve(
     let mut builder = ReservedBuilder {
         nodes,
         partitions,
-        types,
+        lookup,
         by_node: vec![ReservedOnNode::default(); nodes.len()],
         counts: BTreeMap::new(),
     };
@@ -104,14 +104,14 @@ pub fn reserve(
     active.sort_by_key(|reservation| reservation.kind);
     for reservation in active {
         let mut positions: Vec<_> =
-            reservation.nodes.iter().filter_map(|name| types.position(name)).collect();
+            reservation.nodes.iter().filter_map(|name| lookup.position(name)).collect();
         positions.sort_unstable();
         positions.dedup();
         match &reservation.extent {
             Extent::WholeNodes => builder.whole_nodes(reservation, &positions),
             Extent::Part { gpus, cores } => {
                 let mut own =
-                    OwnUse::of(jobs.get(reservation.name.as_str()).map_or(&[], Vec::as_slice), types);
+                    OwnUse::of(jobs.get(reservation.name.as_str()).map_or(&[], Vec::as_slice), lookup);
                 builder.cores(cores, &own);
                 for claim in gpus {
                     builder.gpus(&reservation.name, claim, &positions, &mut own);
@@ -136,11 +136,11 @@ struct OwnUse {
 }
 
 impl OwnUse {
-    fn of(runs: &[&Run], types: &Types) -> Self {
+    fn of(runs: &[&Run], lookup: &InventoryLookup) -> Self {
         let mut own = Self::default();
         for run in runs {
-            let held = types.settle(run);
-            for (position, share) in types.nodes_of(run) {
+            let held = lookup.settle(run);
+            for (position, share) in lookup.nodes_of(run) {
                 let grow = |sum: &mut u64, total| *sum = sum.saturating_add(share(total));
                 grow(own.cpus.entry(position).or_default(), run.cpus.unwrap_or(0));
                 for gpus in &held {
@@ -155,7 +155,7 @@ impl OwnUse {
 struct ReservedBuilder<'a> {
     nodes: &'a [Node],
     partitions: &'a Partitions,
-    types: &'a Types,
+    lookup: &'a InventoryLookup,
     by_node: Vec<ReservedOnNode>,
     counts: BTreeMap<(Name, GpuKind), ByState>,
 }
@@ -192,7 +192,7 @@ impl ReservedBuilder<'_> {
 
     fn cores(&mut self, cores: &[(Name, u64)], own: &OwnUse) {
         for (name, cores) in cores {
-            let Some(position) = self.types.position(name) else { continue };
+            let Some(position) = self.lookup.position(name) else { continue };
             let cpus = cores.saturating_mul(self.nodes[position].cpu_step.max(1));
             let idle = cpus.saturating_sub(own.cpus.get(&position).copied().unwrap_or(0));
             self.by_node[position].idle_cpus = self.by_node[position].idle_cpus.saturating_add(idle);
@@ -201,7 +201,7 @@ impl ReservedBuilder<'_> {
 
     /// Where the split over nodes is not shown, it is estimated by filling them in order.
     fn gpus(&mut self, reservation: &Name, claim: &ReservedGpus, positions: &[usize], own: &mut OwnUse) {
-        let named = claim.node.as_ref().map(|name| Vec::from_iter(self.types.position(name)));
+        let named = claim.node.as_ref().map(|name| Vec::from_iter(self.lookup.position(name)));
         let nodes = self.nodes;
         let pools: Vec<_> = (named.as_deref().unwrap_or(positions).iter())
             .flat_map(|&position| {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::reservations::ReservedOnNode;
-use crate::ledger::inventory::{Partitions, Types};
+use crate::ledger::inventory::{InventoryLookup, Partitions};
 use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Room {
 pub fn jobs_by_node(
     running: &[Run],
     partitions: &Partitions,
-    types: &Types,
+    lookup: &InventoryLookup,
     node_count: usize,
 ) -> Vec<Vec<PartitionJobs>> {
     let mut by_node = vec![Vec::<PartitionJobs>::new(); node_count];
@@ -112,7 +112,7 @@ pub fn jobs_by_node(
         return by_node;
     }
     for run in running {
-        for (position, share) in types.nodes_of(run) {
+        for (position, share) in lookup.nodes_of(run) {
             let (on_node, cpus) = (&mut by_node[position], share(run.cpus.unwrap_or(0)));
             match on_node.iter_mut().find(|jobs| jobs.partition == run.partition) {
                 Some(jobs) => jobs.cpus = jobs.cpus.saturating_add(cpus),

@@ -8,7 +8,7 @@ use super::node_states::NodeStates;
 use super::reservations::{ReservedOnNode, by_maintenance, reserve};
 use super::room::{PartitionJobs, Room, jobs_by_node};
 use crate::ledger::by_state::ByState;
-use crate::ledger::inventory::{Partitions, Rules, Types};
+use crate::ledger::inventory::{InventoryLookup, Overrides, Partitions};
 use crate::ledger::running::Preemptible;
 use crate::model::{GpuKind, Inventory, Name, Node, Snapshot};
 
@@ -34,13 +34,18 @@ pub struct Supply {
 }
 
 impl Supply {
-    pub fn new(snapshot: &Snapshot, inventory: &Inventory, types: &Types, rules: &Rules) -> Self {
+    pub fn new(
+        snapshot: &Snapshot,
+        inventory: &Inventory,
+        lookup: &InventoryLookup,
+        overrides: &Overrides,
+    ) -> Self {
         let (queue, limits) = (snapshot.queue.as_deref(), snapshot.limits.as_deref());
         let reservations = snapshot.reservations.as_deref().map(Vec::as_slice);
         let running = queue.map(|queue| queue.running.as_slice());
-        let partitions = Partitions::new(inventory, limits, rules);
-        let reserved = reserve(&inventory.nodes, &partitions, types, reservations, queue);
-        let jobs = jobs_by_node(running.unwrap_or_default(), &partitions, types, inventory.nodes.len());
+        let partitions = Partitions::new(inventory, limits, overrides);
+        let reserved = reserve(&inventory.nodes, &partitions, lookup, reservations, queue);
+        let jobs = jobs_by_node(running.unwrap_or_default(), &partitions, lookup, inventory.nodes.len());
 
         let mut nodes = Vec::with_capacity(inventory.nodes.len());
         let mut cluster = HashMap::<&GpuKind, ByState>::default();
@@ -73,9 +78,9 @@ impl Supply {
                 .map(|((name, kind), counts)| ((name.clone(), kind.clone()), counts))
                 .collect(),
             by_reservation: reserved.by_reservation,
-            by_maintenance: by_maintenance(reservations.unwrap_or_default(), &inventory.nodes, types),
+            by_maintenance: by_maintenance(reservations.unwrap_or_default(), &inventory.nodes, lookup),
             preemptible: running
-                .and_then(|running| Preemptible::new(running, &inventory.nodes, &partitions, types, limits)),
+                .and_then(|running| Preemptible::new(running, &inventory.nodes, &partitions, lookup, limits)),
             partitions,
             reserved: reserved.by_node,
             jobs,

@@ -4,7 +4,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::ledger::usage::{Moment, Usage};
-use crate::ledger::{Ledger, Rules, Types};
+use crate::ledger::{InventoryLookup, Ledger, Overrides};
 use crate::model::*;
 
 fn node(name: &str, devices: &[(&str, u64)]) -> Node {
@@ -14,7 +14,7 @@ fn node(name: &str, devices: &[(&str, u64)]) -> Node {
 }
 
 fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
-    let gpus = vec![Ask { gpu_type: gpu_type.map(Into::into), size: Size::Any, count }];
+    let gpus = vec![GpuRequest { gpu_type: gpu_type.map(Into::into), size: DeviceSize::Any, count }];
     let request = Arc::new(Request { gpus, placement, ..Request::default() });
     Pending {
         user: "u".into(),
@@ -37,7 +37,7 @@ fn ledger(nodes: Vec<Node>, pending: Vec<Pending>) -> Ledger {
         reservations: Some(Arc::default()),
         ..Snapshot::default()
     };
-    Ledger::new(snapshot, &Rules::default())
+    Ledger::new(snapshot, &Overrides::default())
 }
 
 fn wanted(ledger: &Ledger, state: State) -> Vec<(&str, u64)> {
@@ -89,7 +89,7 @@ fn unrecorded_type_is_settled_only_where_the_nodes_leave_no_choice() {
     let settled = |host: &str, count| {
         let gpus = vec![GpuCount { kind: GpuKind::unrecorded(), count }];
         let run = Run { hosts: vec![host.into()], node_count: NodeCount::Exact(1), gpus, ..Run::default() };
-        let held = Types::new(&inventory).settle(&run);
+        let held = InventoryLookup::new(&inventory).settle(&run);
         held.iter()
             .map(|gpus| format!("{}/{}:{}", gpus.kind.gpu_type, gpus.kind.mig_profile(), gpus.count))
             .collect::<Vec<_>>()

@@ -97,12 +97,12 @@ fn sharing() -> impl Strategy<Value = Sharing> {
     prop_oneof![2 => Just(Sharing::Shared), 1 => special]
 }
 
-fn needs() -> impl Strategy<Value = Needs> {
+fn needs() -> impl Strategy<Value = NodeNeeds> {
     let units: [fn(u64) -> Memory; 4] =
         [Memory::PerNode, Memory::PerCpu, Memory::PerGpu, Memory::PerNodeOrCpu];
     let memory = of((select(units.to_vec()), 0..3000_u64).prop_map(|(unit, size)| unit(size)));
     (1..3_u32, 1..3_u32, 1..4_u32, memory, sharing(), weighted(0.9, 0..200_u32), prop::bool::weighted(0.9))
-        .prop_map(|(nodes, gpus, cpus, memory, sharing, seconds, complete)| Needs {
+        .prop_map(|(nodes, gpus, cpus, memory, sharing, seconds, complete)| NodeNeeds {
             may_be_uneven: false,
             nodes,
             gpus,
@@ -132,8 +132,10 @@ fn limits() -> impl Strategy<Value = Limits> {
 }
 
 fn pending() -> impl Strategy<Value = Pending> {
-    let size = select(&[Size::Any, Size::Any, Size::WholeGpu, Size::MigSlices(3)][..]);
-    let ask = (typed(), size, 0..9_u64).prop_map(|(gpu_type, size, count)| Ask { gpu_type, size, count });
+    let size =
+        select(&[DeviceSize::Any, DeviceSize::Any, DeviceSize::WholeGpu, DeviceSize::MigSlices(3)][..]);
+    let ask =
+        (typed(), size, 0..9_u64).prop_map(|(gpu_type, size, count)| GpuRequest { gpu_type, size, count });
     let placement = (
         names(&["gpu", "short", "typed by a user"]),
         of(name(&["x", "y"])),
@@ -163,7 +165,7 @@ fn pending() -> impl Strategy<Value = Pending> {
             plan: None,
             detail: Some(Arc::new(PendingDetail {
                 tasks: TaskIds::parse(&format!("1-{tasks}")),
-                options: Options {
+                options: SubmitOptions {
                     gpus: Some("g".into()),
                     cpus: Some("c".into()),
                     memory: Some("m".into()),

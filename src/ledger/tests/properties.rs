@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::snapshots;
-use crate::ledger::{Explainer, Ledger, Rules, WaitCause};
+use crate::ledger::{Explainer, Ledger, Overrides, WaitCause};
 use crate::model::{Cause, Condition, GpuKind, Sharing, State};
 use crate::testing::seeded;
 
@@ -11,7 +11,7 @@ proptest! {
     /// Counts are unsigned and tests check for overflow, so one that went negative would panic here.
     #[test]
     fn states_add_up_to_the_inventory(snapshot in snapshots()) {
-        let ledger = Ledger::new(snapshot, &Rules::default());
+        let ledger = Ledger::new(snapshot, &Overrides::default());
         let (nodes, supply) = (&ledger.snapshot.inventory.as_ref().unwrap().nodes, ledger.supply.as_ref().unwrap());
         for (node, states) in nodes.iter().zip(&supply.nodes) {
             for (devices, counts) in node.devices.iter().zip(&states.devices) {
@@ -31,7 +31,7 @@ proptest! {
 
     #[test]
     fn idle_and_wanted_exceeds_neither_side(snapshot in snapshots()) {
-        let ledger = Ledger::new(snapshot, &Rules::default());
+        let ledger = Ledger::new(snapshot, &Overrides::default());
         let Some(demand) = &ledger.demand else { return Ok(()) };
         let runnable = |fits: &dyn Fn(&GpuKind) -> bool| -> u64 {
             demand.devices.iter().filter(|((kind, reason), _)| reason.is_runnable() && fits(kind)).map(|(_, count)| count).sum()
@@ -49,7 +49,7 @@ proptest! {
 
     #[test]
     fn causes_add_up_to_the_idle_and_wanted_devices(snapshot in snapshots()) {
-        let Some(demand) = Ledger::new(snapshot, &Rules::default()).demand else { return Ok(()) };
+        let Some(demand) = Ledger::new(snapshot, &Overrides::default()).demand else { return Ok(()) };
         for (kind, wanted) in &demand.idle_wanted {
             let of = |cause| demand.idle_wanted_by_cause[&(kind.clone(), cause)];
             prop_assert_eq!(Cause::ALL.map(of).into_iter().sum::<u64>(), wanted.total());
@@ -58,7 +58,7 @@ proptest! {
 
     #[test]
     fn every_task_is_explained_once_and_by_nodes_that_bear_its_cause_out(snapshot in snapshots()) {
-        let ledger = Ledger::new(snapshot, &Rules::default());
+        let ledger = Ledger::new(snapshot, &Overrides::default());
         if let Some(explainer) = Explainer::new(&ledger) {
             let tasks: u64 = explainer.waits.iter().flat_map(|wait| &wait.tasks).map(|tasks| tasks.count()).sum();
             assert_eq!(tasks, ledger.snapshot.queue.iter().flat_map(|queue| &queue.pending).map(|job| job.tasks).sum::<u64>());
@@ -76,7 +76,7 @@ proptest! {
 
     #[test]
     fn limits_only_move_jobs_from_runnable_to_limit(snapshot in snapshots()) {
-        let demand = |snapshot| Ledger::new(snapshot, &Rules::default()).demand;
+        let demand = |snapshot| Ledger::new(snapshot, &Overrides::default()).demand;
         let without = demand(crate::model::Snapshot { limits: None, ..snapshot.clone() });
         let Some((with, without)) = demand(snapshot).zip(without) else { return Ok(()) };
         for (reason, &jobs) in with.jobs.iter().filter(|(reason, _)| reason.is_runnable()) {
@@ -87,7 +87,7 @@ proptest! {
 
     #[test]
     fn partition_has_no_more_free_than_its_nodes(snapshot in snapshots()) {
-        let ledger = Ledger::new(snapshot, &Rules::default());
+        let ledger = Ledger::new(snapshot, &Overrides::default());
         let (nodes, supply) = (&ledger.snapshot.inventory.as_ref().unwrap().nodes, ledger.supply.as_ref().unwrap());
         for (position, node) in nodes.iter().enumerate() {
             let free = |states: &crate::ledger::NodeStates| states.devices.iter().map(|counts| counts[State::Free] + counts[State::Planned]).sum::<u64>();
@@ -98,7 +98,7 @@ proptest! {
 
     #[test]
     fn each_cut_of_the_demand_has_the_same_total(snapshot in snapshots()) {
-        let Some(demand) = Ledger::new(snapshot, &Rules::default()).demand else { return Ok(()) };
+        let Some(demand) = Ledger::new(snapshot, &Overrides::default()).demand else { return Ok(()) };
         let total: u64 = demand.devices.values().sum();
         prop_assert_eq!(demand.by_account.values().sum::<u64>(), total);
         prop_assert_eq!(demand.by_user.values().sum::<u64>(), total);

@@ -2,7 +2,7 @@
 
 use super::nodes::NodeReport;
 use crate::ledger::fit::{Candidate, WaitCause, admits};
-use crate::model::{Cause, Memory, Name, Needs, Options, Request};
+use crate::model::{Cause, Memory, Name, NodeNeeds, Request, SubmitOptions};
 
 /// Each node that is tried is compared with all the others.
 const NODES_TRIED: usize = 50;
@@ -22,7 +22,11 @@ pub struct Change<'a> {
     pub is_certain: bool,
 }
 
-pub fn least_change<'a>(request: &Request, typed: &Options, nodes: &[NodeReport<'a>]) -> Option<Change<'a>> {
+pub fn least_change<'a>(
+    request: &Request,
+    typed: &SubmitOptions,
+    nodes: &[NodeReport<'a>],
+) -> Option<Change<'a>> {
     let is_open =
         |node: &&NodeReport<'_>| node.candidate.offer.blocked.is_none() && node.candidate.devices.idle() > 0;
     let open: Vec<_> = nodes.iter().filter(is_open).collect();
@@ -44,22 +48,27 @@ pub fn least_change<'a>(request: &Request, typed: &Options, nodes: &[NodeReport<
         };
         (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))
     });
-    let kept = |needs: &Needs| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
+    let kept = |needs: &NodeNeeds| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
     changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
 }
 
 /// Lowers what the node lacks, and nothing else. Fewer GPUs may need fewer CPUs, and those less memory.
-fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Option<(Needs, Vec<String>)> {
+fn reduce(
+    node: &NodeReport<'_>,
+    memory: Option<Memory>,
+    typed: &SubmitOptions,
+) -> Option<(NodeNeeds, Vec<String>)> {
     let (candidate, partition) = (&node.candidate, node.route.partition);
-    let fit = |needs: Needs| candidate.fit(&needs, partition);
+    let fit = |needs: NodeNeeds| candidate.fit(&needs, partition);
     let (mut needs, mut options) = (node.route.needs, Vec::new());
 
     if candidate.devices.idle() < needs.gpus.into() {
-        needs.gpus = Needs::count(candidate.devices.idle());
+        needs.gpus = NodeNeeds::count(candidate.devices.idle());
         options.push(format!("{}{}", typed.gpus.as_ref()?, needs.gpus));
     }
-    let with_cpus = |cpus| Needs { cpus: Needs::count(cpus), takes_default_cpus: false, ..needs };
-    let has_cpus = |needs: Needs| fit(Needs { memory: Some(Memory::PerNode(0)), ..needs }) > Cause::Cpus;
+    let with_cpus = |cpus| NodeNeeds { cpus: NodeNeeds::count(cpus), takes_default_cpus: false, ..needs };
+    let has_cpus =
+        |needs: NodeNeeds| fit(NodeNeeds { memory: Some(Memory::PerNode(0)), ..needs }) > Cause::Cpus;
     if !has_cpus(needs) {
         needs = with_cpus(largest(needs.cpus.into(), |cpus| has_cpus(with_cpus(cpus)))?);
         options.push(format!("{}{}", typed.cpus.as_ref()?, needs.cpus));
@@ -71,7 +80,7 @@ fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Opt
                 Some(Memory::PerGpu(_) | Memory::PerNodeOrDefault { .. }) => Memory::PerGpu(size),
                 _ => Memory::PerNode(size),
             };
-            Needs { memory: Some(memory), ..needs }
+            NodeNeeds { memory: Some(memory), ..needs }
         };
         let left = candidate.offer.room.memory_free_mib.filter(|&left| left >= LEAST_MEMORY_MIB)?;
         let size = largest(left, |size| fit(with_memory(size)) > Cause::Memory)?;
@@ -91,7 +100,7 @@ fn reduce(node: &NodeReport<'_>, memory: Option<Memory>, typed: &Options) -> Opt
         let left = left.map(|left| left.saturating_sub(SPARE_MINUTES) / 5 * 5);
         let minutes = left.into_iter().chain(partition.max_job_seconds.map(|most| most / 60)).min();
         let minutes = minutes.filter(|&minutes| minutes >= LEAST_MINUTES)?;
-        needs.seconds = Some(Needs::count(minutes.saturating_mul(60)));
+        needs.seconds = Some(NodeNeeds::count(minutes.saturating_mul(60)));
         options.push(format!("{}{}:{:02}:00", typed.time.as_ref()?, minutes / 60, minutes % 60));
     }
     admits(partition, &needs).then_some((needs, options))

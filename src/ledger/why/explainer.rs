@@ -8,11 +8,12 @@ use jiff::Timestamp;
 
 use super::change::{Change, least_change};
 use super::nodes::{NodeReport, node_reports};
-use crate::ledger::demand::{Closed, Reached, Runnable, Waiting};
+use crate::ledger::demand::{ClosedPartitions, ReachedLimit, Runnable, Waiting};
 use crate::ledger::figures::Ledger;
-use crate::ledger::fit::{Matcher, Refusal, Route, WaitCause, refusal};
+use crate::ledger::fit::{JobRoute, Matcher, Refusal, WaitCause, refusal};
 use crate::model::{
-    Ask, Cause, GpuKind, Name, Needs, Pending, PendingDetail, Reason, Reservation, Run, Size, TaskIds,
+    Cause, DeviceSize, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Reason, Reservation,
+    Run, TaskIds,
 };
 
 /// A job, or those tasks of an array that wait for one reason.
@@ -22,10 +23,10 @@ pub struct Wait<'a> {
     pub tasks: Option<TaskIds>,
     pub reason: Reason,
     /// What one task asks for, under the kinds that the metrics show it as.
-    pub gpus: Rc<[(GpuKind, Ask)]>,
+    pub gpus: Rc<[(GpuKind, GpuRequest)]>,
     /// The limit of a QOS or an association that holds it back.
-    pub limit: Option<Reached<'a>>,
-    closed: Closed,
+    pub limit: Option<ReachedLimit<'a>>,
+    closed: ClosedPartitions,
 }
 
 impl Wait<'_> {
@@ -35,7 +36,7 @@ impl Wait<'_> {
     }
 
     /// What the job needs of each node, with the defaults of its first partition.
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self) -> NodeNeeds {
         self.job.request.needs_in(self.job.request.placement.partitions.first())
     }
 }
@@ -126,7 +127,7 @@ impl<'a> Explainer<'a> {
     fn with_schedulers_reason(&self, wait: &Wait<'_>, by_nodes: WaitCause) -> WaitCause {
         // An instance that is cut on demand is not in the inventory until a job has it.
         let may_be_cut = self.cuts_instances_on_demand
-            && wait.job.request.gpus.iter().any(|ask| matches!(ask.size, Size::MigSlices(_)));
+            && wait.job.request.gpus.iter().any(|ask| matches!(ask.size, DeviceSize::MigSlices(_)));
         let cause = match (wait.wants_gpus(), may_be_cut) {
             (false, _) => WaitCause::UNKNOWN,
             (true, true) => by_nodes.max(WaitCause::UNKNOWN),
@@ -160,7 +161,7 @@ impl<'a> Explainer<'a> {
             never_starts: cause == WaitCause::Impossible
                 || is_refused
                 || wait.detail.never_starts
-                || wait.limit.as_ref().is_some_and(Reached::is_final),
+                || wait.limit.as_ref().is_some_and(ReachedLimit::is_final),
             not_before: self.reservation_start(wait).or(wait.job.eligible),
             refusals,
             throttled: cause == WaitCause::Limit && wait.detail.throttle.is_some(),
@@ -177,7 +178,7 @@ impl<'a> Explainer<'a> {
         known.map(|own| own.start.filter(|_| !own.active)).min()?
     }
 
-    fn routes(&self, wait: &Wait<'a>) -> impl Iterator<Item = Route<'a>> {
+    fn routes(&self, wait: &Wait<'a>) -> impl Iterator<Item = JobRoute<'a>> {
         let job = wait.job;
         wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name))
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use crate::ledger::fit::{Candidate, Matcher, Released, Route, WaitCause, accepts};
+use crate::ledger::fit::{Candidate, JobRoute, Matcher, Released, WaitCause, accepts};
 use crate::ledger::inventory::NodeBits;
 use crate::ledger::supply::default_beside_request;
 use crate::model::{Cause, Name, Node, Pending, Plan, Request, Run};
@@ -18,7 +18,7 @@ pub struct NodeReport<'a> {
     pub plan: Option<&'a Plan>,
     /// The running jobs that have to end before there is room. The last to end comes last.
     pub blocking: Vec<&'a Run>,
-    pub(super) route: Route<'a>,
+    pub(super) route: JobRoute<'a>,
 }
 
 impl NodeReport<'_> {
@@ -29,7 +29,7 @@ impl NodeReport<'_> {
 
     /// The partition and its default memory for each GPU, if the node lacks that much.
     pub fn lacking_default(&self) -> Option<(&Name, u64)> {
-        let Route { needs, partition, .. } = self.route;
+        let JobRoute { needs, partition, .. } = self.route;
         let each = default_beside_request(&needs, partition)?;
         let is_lacking = self.candidate.offer.room.memory_free_mib? < each.saturating_mul(needs.gpus.into());
         (is_lacking && self.cause == WaitCause::Fit(Cause::Memory)).then_some((&partition.name, each))
@@ -42,7 +42,7 @@ impl NodeReport<'_> {
 }
 
 /// Each node by the partition that comes nearest to starting the job there. The nearest node comes first.
-pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[Route<'a>]) -> Vec<NodeReport<'a>> {
+pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[JobRoute<'a>]) -> Vec<NodeReport<'a>> {
     let mut running = running_by_node(matcher, &job.request);
     let usable = |route| NodeBits::from_iter(matcher.nodes_of(route).iter());
     let routes: Vec<_> = routes.iter().map(|route| (route, usable(route))).collect();
@@ -65,14 +65,14 @@ pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[Route<'a>
 type Running<'a> = Vec<(&'a Run, Released<'a>)>;
 
 fn running_by_node<'a>(matcher: &'a Matcher, request: &Request) -> HashMap<usize, Running<'a>> {
-    let (types, mut by_node) = (&matcher.places.types, HashMap::<_, Running<'a>>::default());
+    let (lookup, mut by_node) = (&matcher.selector.lookup, HashMap::<_, Running<'a>>::default());
     for run in &matcher.queue.running {
-        let gpus = types.settle(run);
+        let gpus = lookup.settle(run);
         let accepted =
             gpus.iter().filter(|held| held.kind.has_unknown_type() || accepts(request, &held.kind));
         let devices =
             accepted.map(|held| held.count).fold(u64::from(!run.shares.is_empty()), u64::saturating_add);
-        for (position, share) in types.nodes_of(run) {
+        for (position, share) in lookup.nodes_of(run) {
             let released = Released {
                 partition: Some(&run.partition),
                 devices: share(devices),
@@ -86,7 +86,7 @@ fn running_by_node<'a>(matcher: &'a Matcher, request: &Request) -> HashMap<usize
 }
 
 /// The jobs are taken in the order in which they end, and then those are left out that make no difference.
-fn blocking<'a>(node: &Candidate, route: &Route<'_>, mut jobs: Running<'a>) -> Vec<&'a Run> {
+fn blocking<'a>(node: &Candidate, route: &JobRoute<'_>, mut jobs: Running<'a>) -> Vec<&'a Run> {
     let has_room_without = |jobs: &[(&Run, Released<'_>)]| {
         let node = node.without(jobs.iter().map(|&(_, released)| released));
         node.devices.idle() > 0 && node.fit(&route.needs, route.partition) >= Cause::Time

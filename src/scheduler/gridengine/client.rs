@@ -16,13 +16,13 @@ use super::queries::{self, Query};
 use super::resource::PLAIN_NAMES;
 use crate::model::{Name, TypeNames};
 use crate::scheduler::{BadRecord, Context, RecordCounts};
-use crate::source::{Host, SourceError};
+use crate::source::{Backend, SourceError};
 
 /// The master compares every job with every number in a list, so past this it is asked for all jobs.
 const MAX_LISTED_JOBS: usize = 1000;
 
 pub struct Client {
-    pub host: Arc<Host>,
+    pub backend: Arc<Backend>,
     pub options: GridEngineOptions,
     type_names: TypeNames,
     observations: Arc<Observations>,
@@ -35,7 +35,7 @@ fn comma_list(items: impl IntoIterator<Item = impl ToString>) -> String {
 impl Client {
     pub fn new(options: &GridEngineOptions, context: &Context) -> Self {
         Self {
-            host: context.host.clone(),
+            backend: context.backend.clone(),
             options: options.clone(),
             type_names: context.type_names.clone(),
             observations: Arc::default(),
@@ -63,7 +63,7 @@ impl Client {
             config.add_environments(qconf::environments(&self.qconf(&queries::ENVIRONMENTS, &names)?));
         }
         config.add_hosts(&hosts);
-        let help = queries::VERSION.text(&self.host, &[]).unwrap_or_default();
+        let help = queries::VERSION.text(&self.backend, &[]).unwrap_or_default();
         config.version = qconf::version(&help).map(Name::from);
         Ok(config)
     }
@@ -71,8 +71,8 @@ impl Client {
     /// Empty if there is nothing to ask, or this host cannot ask.
     fn qconf(&self, query: &Query, args: &[&str]) -> Result<String, SourceError> {
         let has_question = query.command != query.program() || !args.is_empty();
-        if has_question && query.can_be_asked(&self.host) {
-            query.text(&self.host, args)
+        if has_question && query.can_be_asked(&self.backend) {
+            query.text(&self.backend, args)
         } else {
             Ok(String::new())
         }
@@ -81,7 +81,7 @@ impl Client {
     pub fn hosts(&self) -> Result<Hosts, SourceError> {
         let config = self.config_from_flags();
         let matters = |name: &str| config.resource(name).is_some() || config.is_type_resource(name);
-        queries::HOSTS.read(&self.host, &[], |output| qhost::parse(output, matters))
+        queries::HOSTS.read(&self.backend, &[], |output| qhost::parse(output, matters))
     }
 
     pub fn listing(
@@ -95,29 +95,29 @@ impl Client {
         names.sort_unstable();
         names.dedup();
         queries::JOBS
-            .read(&self.host, &[&comma_list(names), "-r", "-xml"], |output| qstat::parse(output, keeps))
+            .read(&self.backend, &[&comma_list(names), "-r", "-xml"], |output| qstat::parse(output, keeps))
     }
 
     pub fn masters(&self) -> Result<HashMap<RunId, (Name, Name)>, SourceError> {
-        queries::MASTERS.read(&self.host, &[], qstat::masters)
+        queries::MASTERS.read(&self.backend, &[], qstat::masters)
     }
 
     pub fn details(&self, jobs: &[u64]) -> Result<Details, SourceError> {
         let jobs = if jobs.len() > MAX_LISTED_JOBS { "*".to_owned() } else { comma_list(jobs) };
-        queries::DETAILS.read(&self.host, &[&jobs, "-xml"], details::parse)
+        queries::DETAILS.read(&self.backend, &[&jobs, "-xml"], details::parse)
     }
 
     pub fn listed_reservations(
         &self,
         counts: &mut RecordCounts,
     ) -> Result<Vec<ListedReservation>, SourceError> {
-        let listed =
-            queries::RESERVATIONS.read(&self.host, &[], |output| qrstat::parse(output, "qrstat", counts))?;
+        let listed = queries::RESERVATIONS
+            .read(&self.backend, &[], |output| qrstat::parse(output, "qrstat", counts))?;
         if listed.is_empty() {
             return Ok(listed);
         }
         let ids = comma_list(listed.iter().map(|listed| listed.id));
         queries::RESERVATION_DETAILS
-            .read(&self.host, &[&ids], |output| qrstat::parse(output, "qrstat -ar", counts))
+            .read(&self.backend, &[&ids], |output| qrstat::parse(output, "qrstat -ar", counts))
     }
 }

@@ -11,7 +11,7 @@ use super::environment::Environment;
 use super::host_kinds::HostKinds;
 use super::observations::Observations;
 use super::options::GridEngineOptions;
-use super::resource::{self, Resource, Role, TYPE_NAMES, Wanted};
+use super::resource::{self, Resource, ResourceRequest, Role, TYPE_NAMES};
 use super::values;
 use crate::model::{GpuKind, MAX_DEVICES, Name, TypeNames};
 use crate::scheduler::BadRecord;
@@ -148,8 +148,8 @@ impl GridEngineConfig {
     pub fn wanted<'a>(
         &self,
         requests: impl Iterator<Item = (Role, &'a str, &'a str)>,
-    ) -> Result<Vec<Wanted>, BadRecord> {
-        let mut wanted = Vec::<Wanted>::new();
+    ) -> Result<Vec<ResourceRequest>, BadRecord> {
+        let mut wanted = Vec::<ResourceRequest>::new();
         let mut maybe_flag = None;
         for (role, name, text) in requests {
             let Some(resource) = self.resource(name) else { continue };
@@ -170,9 +170,9 @@ impl GridEngineConfig {
                 {
                     let is_count =
                         amount > 0.0 && (resource.own_type().is_empty() || values::flag(text).is_none());
-                    maybe_flag = maybe_flag.or(is_count.then_some(Wanted { resource, amounts }));
+                    maybe_flag = maybe_flag.or(is_count.then_some(ResourceRequest { resource, amounts }));
                 }
-                None => wanted.push(Wanted { resource, amounts }),
+                None => wanted.push(ResourceRequest { resource, amounts }),
             }
         }
         wanted.extend(maybe_flag.filter(|_| wanted.is_empty()));

@@ -45,7 +45,7 @@ impl Connection {
             details: Mutex::default(),
             disagreements: Mutex::default(),
             announced: Mutex::default(),
-            log: LogReader::new(&context.host, accounting::end_time),
+            log: LogReader::new(&context.backend, accounting::end_time),
             context: context.clone(),
         }
     }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
 use crate::source::capture::Capture;
-use crate::source::{Host, SourceError, query};
+use crate::source::{Backend, SourceError, query};
 use accounting::{Doubts, Parser};
 use anonymize::Anonymizer;
 use client::Client;
@@ -38,8 +38,8 @@ impl Driver for GridEngineOptions {
     }
 
     /// PBS and Slurm's wrappers have a `qstat` too, but no `qhost`.
-    fn is_installed(&self, host: &Host) -> bool {
-        queries::HOSTS.can_be_asked(host) && queries::JOBS.can_be_asked(host)
+    fn is_installed(&self, backend: &Backend) -> bool {
+        queries::HOSTS.can_be_asked(backend) && queries::JOBS.can_be_asked(backend)
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
@@ -78,7 +78,7 @@ impl GridEngineOptions {
     /// With what this machine's cluster says, if it has one that answers.
     fn local_config(&self, context: &Context) -> GridEngineConfig {
         let client = Client::new(self, context);
-        if self.is_installed(&context.host) {
+        if self.is_installed(&context.backend) {
             match client.read_config() {
                 Ok(config) => return config,
                 Err(error) => tracing::warn!("going on without the cluster's configuration: {error}"),

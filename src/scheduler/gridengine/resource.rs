@@ -152,13 +152,13 @@ pub enum Role {
 
 /// One job's request for one resource.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wanted {
+pub struct ResourceRequest {
     pub resource: Resource,
     /// In the order of `Role`.
     pub amounts: [f64; 3],
 }
 
-impl Wanted {
+impl ResourceRequest {
     pub fn by_default(resource: &Resource) -> Self {
         Self { resource: resource.clone(), amounts: [resource.default, 0.0, 0.0] }
     }

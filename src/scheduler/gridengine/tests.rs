@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::environment::SlavesOnMaster;
 
 use super::observations::{Observations, Spread};
-use super::resource::{Resource, Scope, Wanted, has_usual_name};
+use super::resource::{Resource, ResourceRequest, Scope, has_usual_name};
 use super::{answers::qconf, environment::Rule};
 
 #[test]
@@ -22,7 +22,7 @@ fn counts_are_told_from_other_facts_about_gpus() {
 fn master_and_slave_requests_are_charged_to_their_own_tasks() {
     let resource =
         Resource { name: "gpu".into(), scope: Some(Scope::Slot), default: 0.0, mig: None, confirmed: true };
-    let wanted = Wanted { resource, amounts: [0.0, 10.0, 1.0] };
+    let wanted = ResourceRequest { resource, amounts: [0.0, 10.0, 1.0] };
     let totals = [SlavesOnMaster::All, SlavesOnMaster::AllButOne, SlavesOnMaster::None]
         .map(|slaves| wanted.total(6, 2, Some(slaves)));
     assert_eq!(totals, [16.0, 15.0, 13.0]);

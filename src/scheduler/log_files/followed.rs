@@ -13,7 +13,7 @@ use crate::scheduler::{
     BadRecord, Batch, Cursor, History, Horizon, LogParser, Position, RecordCounts, RunSink, Selection,
 };
 use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_times, oldest_first};
-use crate::source::{Host, SourceError, lock, within};
+use crate::source::{Backend, SourceError, lock, within};
 
 /// The name of the answer in which a capture keeps the end of the log.
 pub const QUERY: &str = "accounting-log";
@@ -40,7 +40,7 @@ pub trait AccountingLog: Send + Sync {
 }
 
 pub struct LogReader {
-    host: Arc<Host>,
+    backend: Arc<Backend>,
     end_time: EndTime,
     follower: Mutex<Option<Follower>>,
     /// When a first start could not read the log. What has ended since then still counts.
@@ -58,8 +58,13 @@ struct Saved {
 }
 
 impl LogReader {
-    pub fn new(host: &Arc<Host>, end_time: EndTime) -> Self {
-        Self { host: Arc::clone(host), end_time, follower: Mutex::default(), failed_start: OnceLock::new() }
+    pub fn new(backend: &Arc<Backend>, end_time: EndTime) -> Self {
+        Self {
+            backend: Arc::clone(backend),
+            end_time,
+            follower: Mutex::default(),
+            failed_start: OnceLock::new(),
+        }
     }
 }
 
@@ -77,8 +82,8 @@ impl<L: AccountingLog> History for L {
         position: Position<'_>,
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
-        let LogReader { host, end_time, follower, failed_start } = self.reader();
-        let now = host.now();
+        let LogReader { backend, end_time, follower, failed_start } = self.reader();
+        let now = backend.now();
         let saved = match position {
             Position::Now | Position::After(Cursor::Null) => failed_start.get().copied().map(Saved::since),
             Position::Since(time) => Some(Saved::since(time)),
@@ -105,9 +110,9 @@ impl<L: AccountingLog> History for L {
 
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         self.parser()?;
-        let (paths, since, LogReader { host, end_time, .. }) =
+        let (paths, since, LogReader { backend, end_time, .. }) =
             (self.paths()?, selection.since, self.reader());
-        let (timeout, end_time) = (host.timeout(), *end_time);
+        let (timeout, end_time) = (backend.timeout(), *end_time);
         let (files, first) = within(timeout, name(&paths), move || files_since(paths, since, end_time))??;
         if let Some(time) = first {
             sink.horizon(Horizon {
@@ -121,10 +126,10 @@ impl<L: AccountingLog> History for L {
     }
 
     fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        let tail = self.reader().host.read(QUERY, || {
-            let (paths, LogReader { host, end_time, .. }) = (self.paths()?, self.reader());
+        let tail = self.reader().backend.read(QUERY, || {
+            let (paths, LogReader { backend, end_time, .. }) = (self.paths()?, self.reader());
             let end_time = *end_time;
-            within(host.timeout(), name(&paths), move || Follower::new(written(paths), end_time).tail())?
+            within(backend.timeout(), name(&paths), move || Follower::new(written(paths), end_time).tail())?
         })?;
         self.parser()?;
         read_bytes(QUERY, &tail, &|_| self.parser().ok(), sink);

@@ -12,7 +12,7 @@ use crate::scheduler::{
     BadRecord, Batch, Cursor, History, LogParser, Position, RecordCounts, RunSink, Selection,
 };
 use crate::source::command::Runner;
-use crate::source::{Host, SourceError};
+use crate::source::{Backend, SourceError};
 
 /// Reads `JOB END`.
 struct Pairs;
@@ -60,10 +60,10 @@ fn runner() -> Runner {
 }
 
 /// A log, which is not there yet.
-fn new_log(host: Host) -> (tempfile::TempDir, (LogReader, PathBuf)) {
+fn new_log(backend: Backend) -> (tempfile::TempDir, (LogReader, PathBuf)) {
     let folder = tempfile::tempdir().unwrap();
     let log = (
-        LogReader::new(&Arc::new(host), |line| {
+        LogReader::new(&Arc::new(backend), |line| {
             Some(at(str::from_utf8(line).ok()?.split_once(' ')?.1.parse().ok()?))
         }),
         folder.path().join("log"),
@@ -83,14 +83,14 @@ fn jobs(batch: &Batch) -> Vec<&str> {
 fn cursor_of_the_first_release_is_still_read() {
     let cursor: Cursor =
         serde_json::from_str(include_str!("../../../tests/fixtures/lsf/log_cursor.json")).unwrap();
-    let (_folder, log) = new_log(Host::Live(runner()));
+    let (_folder, log) = new_log(Backend::Live(runner()));
     fs::write(&log.1, "a 10\nb 20\nearly 14\nc 16\n").unwrap();
     assert_eq!(jobs(&batch(&log, Position::After(&cursor)).unwrap()), ["c"]);
 }
 
 #[test]
 fn log_that_was_cut_back_counts_only_later_runs() {
-    let (_folder, log) = new_log(Host::Live(runner()));
+    let (_folder, log) = new_log(Backend::Live(runner()));
     fs::write(&log.1, "a 10\nb 20\nc 30\n").unwrap();
     let first = batch(&log, Position::Since(at(20))).unwrap();
     assert_eq!(jobs(&first), ["b", "c"]);
@@ -100,7 +100,7 @@ fn log_that_was_cut_back_counts_only_later_runs() {
 
 #[test]
 fn first_start_before_the_log_exists_misses_no_run() {
-    let (_folder, log) = new_log(Host::Live(runner()));
+    let (_folder, log) = new_log(Backend::Live(runner()));
     assert!(batch(&log, Position::Now).is_err());
     fs::write(&log.1, format!("old 10\nnew {}\n", Timestamp::now().as_second())).unwrap();
     assert_eq!(jobs(&batch(&log, Position::Now).unwrap()), ["new"]);
@@ -108,7 +108,7 @@ fn first_start_before_the_log_exists_misses_no_run() {
 
 #[test]
 fn runs_come_from_the_archives_too_and_a_capture_has_the_newest() {
-    let (folder, log) = new_log(Host::recording(runner()));
+    let (folder, log) = new_log(Backend::recording(runner()));
     for (name, text) in [("log.10", "a 1\n"), ("log.2", "b 2\n"), ("log", "c 3\n")] {
         fs::write(folder.path().join(name), text).unwrap();
     }

@@ -1,6 +1,6 @@
 //! What a job holds, in the terms that `bjobs` and `lsb.acct` share.
 
-use super::request::GpuRequest;
+use super::request::GpuRequirement;
 use crate::model::{Detail, Device, GpuCount, GpuKind, Holding, Name, NodeCount, Run};
 
 /// Gathers a host list, whose entries are `hostA` for one slot or `16*hostA` for several.
@@ -54,7 +54,7 @@ pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {
 }
 
 /// The model stays unknown, because a request names it only loosely and as the user typed it.
-pub fn hold_requested(run: &mut Run, request: Option<GpuRequest>) {
+pub fn hold_requested(run: &mut Run, request: Option<GpuRequirement>) {
     run.detail = Detail::Devices(request.is_none().then(Vec::new));
     run.gpus = Vec::from_iter(request.map(|request| GpuCount {
         kind: GpuKind { gpu_type: GpuKind::UNKNOWN.into(), mig: request.mig },

@@ -42,18 +42,18 @@ impl Lsf {
             options,
             context: context.clone(),
             config: LsfConfig::new(context),
-            log: LogReader::new(&context.host, acct::end_time),
+            log: LogReader::new(&context.backend, acct::end_time),
             seen: Mutex::default(),
         }
     }
 
     fn now(&self) -> ZonedDateTime {
-        self.context.host.now().to_zoned_datetime(self.context.host.time_zone())
+        self.context.backend.now().to_zoned_datetime(self.context.backend.time_zone())
     }
 
     fn cards(&self, counts: &mut RecordCounts) -> Result<Cards, SourceError> {
         let mut cards = CardsBuilder::default();
-        GPUS.read(&self.context.host, &[], |output| {
+        GPUS.read(&self.context.backend, &[], |output| {
             table::read_rows("bhosts -gpu", output, counts, |row| cards.add(row, Card::parse(row)?))
         })?;
         counts.check()?;
@@ -62,7 +62,7 @@ impl Lsf {
 
     fn statuses(&self, counts: &mut RecordCounts) -> Result<Vec<Status>, SourceError> {
         let mut statuses = Vec::new();
-        STATUS.read(&self.context.host, &[&self.options.bhosts_fields, "-json"], |output| {
+        STATUS.read(&self.context.backend, &[&self.options.bhosts_fields, "-json"], |output| {
             json::read_records("bhosts", output, counts, |record| {
                 Status::parse(record).map(|status| statuses.push(status))
             })
@@ -77,7 +77,7 @@ impl Lsf {
         every_host: &BTreeSet<Name>,
     ) -> Result<Vec<Partition>, SourceError> {
         let (mut queues, mut counts) = (Vec::new(), RecordCounts::default());
-        QUEUES.read(&self.context.host, &["queue_name status hosts", "-json"], |output| {
+        QUEUES.read(&self.context.backend, &["queue_name status hosts", "-json"], |output| {
             json::read_records("bqueues", output, &mut counts, |record| {
                 QueueHosts::parse(record).map(|queue| queues.push(queue))
             })
@@ -196,7 +196,7 @@ impl Scheduler for Lsf {
         let parameters = self.config.parameters();
         let per_task = self.options.gpus_per_task || parameters.is_on(PER_TASK);
         let mut reader = JobReader::new(self.now(), per_task, &self.context);
-        let answer = JOBS.read(&self.context.host, &[&self.options.bjobs_fields, "-json"], |output| {
+        let answer = JOBS.read(&self.context.backend, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
         });
         reader.size.check(answer)?;
@@ -216,7 +216,8 @@ impl Scheduler for Lsf {
     }
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Vec<ListedReservation>, SourceError> {
-        RESERVATIONS.read(&self.context.host, &[], |output| reservations::parse(output, &self.now(), counts))
+        RESERVATIONS
+            .read(&self.context.backend, &[], |output| reservations::parse(output, &self.now(), counts))
     }
 
     fn assemble(
@@ -264,7 +265,8 @@ impl AccountingLog for Lsf {
         match self.config.identity() {
             // The log can be followed on a machine that has no LSF commands.
             Err(_)
-                if !IDENTITY.can_be_asked(&self.context.host) && self.context.accounting_file.is_some() =>
+                if !IDENTITY.can_be_asked(&self.context.backend)
+                    && self.context.accounting_file.is_some() =>
             {
                 Ok("lsf".into())
             }

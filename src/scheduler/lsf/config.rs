@@ -11,10 +11,10 @@ use super::parameters::{self, Identity, MANAGE_MIG, Parameters, SECRECY};
 use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
 use crate::model::Privacy;
 use crate::scheduler::{Context, RecordCounts};
-use crate::source::{Cache, Exit, Host, SourceError, decode_text, lock, read_text};
+use crate::source::{Backend, Cache, Exit, SourceError, decode_text, lock, read_text};
 
 pub struct LsfConfig {
-    host: Arc<Host>,
+    backend: Arc<Backend>,
     identity: Cache<Identity>,
     configuration: Cache<Parameters>,
     parameters: Cache<Parameters>,
@@ -24,9 +24,9 @@ pub struct LsfConfig {
 }
 
 impl LsfConfig {
-    pub fn new(Context { host, poll, .. }: &Context) -> Self {
+    pub fn new(Context { backend, poll, .. }: &Context) -> Self {
         Self {
-            host: Arc::clone(host),
+            backend: Arc::clone(backend),
             identity: Cache::new(poll),
             configuration: Cache::new(poll),
             parameters: Cache::new(poll),
@@ -38,7 +38,7 @@ impl LsfConfig {
 
     pub fn identity(&self) -> Result<Arc<Identity>, SourceError> {
         self.identity.get(|| {
-            let identity = IDENTITY.read(&self.host, &[], |output| {
+            let identity = IDENTITY.read(&self.backend, &[], |output| {
                 parameters::identity(&read_text(output, "lsid")?).map(Some).ok_or(SourceError::NoData)
             });
             identity?.ok_or(SourceError::NoData)
@@ -47,7 +47,7 @@ impl LsfConfig {
 
     pub fn configuration(&self) -> Result<Arc<Parameters>, SourceError> {
         self.configuration.get(|| {
-            let text = self.host.read(CONFIGURATION.name, || {
+            let text = self.backend.read(CONFIGURATION.name, || {
                 let folder = PathBuf::from(std::env::var_os("LSF_ENVDIR").unwrap_or("/etc".into()));
                 std::fs::read(folder.join("lsf.conf")).map_err(|cause| {
                     let remedy = "set LSF_ENVDIR to its folder, or give --accounting.file and --lsf.mig";
@@ -59,7 +59,11 @@ impl LsfConfig {
             })?;
             let settings = Parameters::parse(&decode_text(&text));
             // A capture needs no more of the file.
-            self.host.keep(CONFIGURATION.name, settings.excerpt(&[MANAGE_MIG]).into_bytes(), Exit::SUCCESS);
+            self.backend.keep(
+                CONFIGURATION.name,
+                settings.excerpt(&[MANAGE_MIG]).into_bytes(),
+                Exit::SUCCESS,
+            );
             Ok(settings)
         })
     }
@@ -77,7 +81,7 @@ impl LsfConfig {
 
     /// LSF's defaults until `bparams` has answered.
     pub fn parameters(&self) -> Arc<Parameters> {
-        let parameters = self.parameters.get(|| Ok(Parameters::parse(&PARAMETERS.text(&self.host, &[])?)));
+        let parameters = self.parameters.get(|| Ok(Parameters::parse(&PARAMETERS.text(&self.backend, &[])?)));
         parameters
             .inspect_err(|cause| self.warn("lsb.params is taken to have the defaults", cause))
             .unwrap_or_default()
@@ -96,7 +100,7 @@ impl LsfConfig {
     }
 
     pub fn groups(&self) -> Result<Arc<Groups>, SourceError> {
-        self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.host, &[])?)))
+        self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.backend, &[])?)))
     }
 
     /// The nodes can do without the layout, so its problems are reported and fail nothing.
@@ -110,14 +114,14 @@ impl LsfConfig {
 
     fn read_layout(&self, counts: &mut RecordCounts) -> Result<Layout, SourceError> {
         let (mut layout, mut rows) = (CardsBuilder::default(), RecordCounts::keeping_all());
-        CARDS.read(&self.host, &[], |output| {
+        CARDS.read(&self.backend, &[], |output| {
             table::read_rows("lshosts", output, &mut rows, |row| layout.add(row, Listed::parse(row)))
         })?;
         rows.check()?;
         let mut layout = layout.finish();
         if layout.values().flat_map(|cards| cards.values()).any(|card| card.in_mig_mode) {
             let mut cut = layout.clone();
-            let read = INSTANCES.read(&self.host, &[], |output| {
+            let read = INSTANCES.read(&self.backend, &[], |output| {
                 table::read_rows("lshosts", output, &mut rows, |row| mig::add_instance(&mut cut, row))
             });
             match read {

@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::{AccountingFormat, Aliases, BadRecord, Cluster, Context, Driver};
 use crate::model::{Device, GpuCount};
 use crate::source::capture::Capture;
-use crate::source::{Host, SourceError, query};
+use crate::source::{Backend, SourceError, query};
 
 const BJOBS_FIELDS: &str = "jobid jobindex stat user queue proj_name nreq_slot exec_host submit_time start_time \
     gpu_alloc combined_resreq pend_reason";
@@ -57,8 +57,8 @@ impl Driver for LsfOptions {
     }
 
     /// Slurm's OpenLava wrappers include `bjobs` and `lsid`, but not `bhosts`.
-    fn is_installed(&self, host: &Host) -> bool {
-        queries::GPUS.can_be_asked(host)
+    fn is_installed(&self, backend: &Backend) -> bool {
+        queries::GPUS.can_be_asked(backend)
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {

@@ -7,7 +7,7 @@ use crate::scheduler::BadRecord;
 const MAX_NESTING: u8 = 8;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct GpuRequest {
+pub struct GpuRequirement {
     /// For the whole job.
     pub count: u64,
     pub model: Option<Name>,
@@ -25,7 +25,7 @@ pub struct Spread {
 }
 
 /// The least that satisfies `select[ngpus>0] rusage[mem=6000.00,ngpus_physical=2.00/host] span[ptile=8]`.
-pub fn in_requirement(text: &str, spread: Spread) -> Result<Option<GpuRequest>, BadRecord> {
+pub fn in_requirement(text: &str, spread: Spread) -> Result<Option<GpuRequirement>, BadRecord> {
     if !text.contains("ngpus_physical") {
         return Ok(None);
     }
@@ -42,11 +42,11 @@ pub fn fixed_hosts(text: &str, slots: u64) -> Option<u64> {
 }
 
 /// Reads what `bsub -gpu` takes, such as `num=2/task:mode=shared:mig=3/2`.
-pub fn in_gpu_option(text: &str, spread: Spread) -> Result<Option<GpuRequest>, BadRecord> {
+pub fn in_gpu_option(text: &str, spread: Spread) -> Result<Option<GpuRequirement>, BadRecord> {
     limited(amount(text, "num", spread, spread.hosts.unwrap_or(1)), text)
 }
 
-fn limited(request: Option<GpuRequest>, text: &str) -> Result<Option<GpuRequest>, BadRecord> {
+fn limited(request: Option<GpuRequirement>, text: &str) -> Result<Option<GpuRequirement>, BadRecord> {
     match request {
         Some(request) if request.count > MAX_DEVICES => {
             Err(BadRecord::new(format!("it asks for more than the limit of {MAX_DEVICES} GPUs")))
@@ -57,16 +57,16 @@ fn limited(request: Option<GpuRequest>, text: &str) -> Result<Option<GpuRequest>
 }
 
 /// Also reads alternatives, `{...} || {...}`, and compounds, `1*{...} + 8*{...}`.
-fn least(text: &str, spread: Spread, depth: u8) -> Option<GpuRequest> {
+fn least(text: &str, spread: Spread, depth: u8) -> Option<GpuRequirement> {
     if depth > MAX_NESTING {
         return None;
     }
     if !text.contains('{') {
         return simple(text, spread);
     }
-    let mut best: Option<GpuRequest> = None;
+    let mut best: Option<GpuRequirement> = None;
     for alternative in outside_brackets(text, '|').filter(|part| !part.trim().is_empty()) {
-        let mut sum = GpuRequest::default();
+        let mut sum = GpuRequirement::default();
         let mut slots_left = spread.slots;
         for term in outside_brackets(alternative, '+') {
             let (factor, rest) = term.split_once('{')?;
@@ -93,11 +93,11 @@ fn outside_brackets(text: &str, separator: char) -> impl Iterator<Item = &str> {
     })
 }
 
-fn simple(text: &str, spread: Spread) -> Option<GpuRequest> {
+fn simple(text: &str, spread: Spread) -> Option<GpuRequirement> {
     let tile = sections(text, "span[").find_map(|span| setting(span, "ptile")?.parse().ok());
     let least_hosts = tile.filter(|tile| *tile > 0).map_or(1, |tile| spread.slots.div_ceil(tile));
     let Some(usage) = sections(text, "rusage[").find(|usage| usage.contains("ngpus_physical")) else {
-        return Some(GpuRequest::default());
+        return Some(GpuRequirement::default());
     };
     let hosts = spread.hosts.unwrap_or(least_hosts);
     let alternatives = usage.split("||").map(|usage| amount(usage, "ngpus_physical", spread, hosts));
@@ -108,8 +108,8 @@ fn sections<'a>(text: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str
     text.split(opening).skip(1).filter_map(|rest| rest.split(']').next())
 }
 
-fn amount(settings: &str, key: &str, spread: Spread, hosts: u64) -> Option<GpuRequest> {
-    let Some(value) = setting(settings, key) else { return Some(GpuRequest::default()) };
+fn amount(settings: &str, key: &str, spread: Spread, hosts: u64) -> Option<GpuRequirement> {
+    let Some(value) = setting(settings, key) else { return Some(GpuRequirement::default()) };
     // A request in phases, `(4 2)`, starts with its first number.
     let value = value.trim_start_matches('(');
     let (number, unit) = value.split_once('/').unwrap_or((value, ""));
@@ -121,7 +121,7 @@ fn amount(settings: &str, key: &str, spread: Spread, hosts: u64) -> Option<GpuRe
         "" | "host" => hosts,
         _ => return None,
     };
-    Some(GpuRequest {
+    Some(GpuRequirement {
         count: (number.ceil() as u64).saturating_mul(times.max(1)),
         model: setting(settings, "gmodel").and_then(|model| model.split(['-', '#']).next()).map(Name::from),
         mig: mig_in(settings),

@@ -239,7 +239,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let check = |config: Arc<SlurmConfig>| {
             if config.hides_jobs {
-                self.context.do_with_own_jobs(hidden("other users' jobs", "slurm.conf"))?;
+                self.context.limit_to_own_jobs(hidden("other users' jobs", "slurm.conf"))?;
             }
             Ok::<_, SourceError>(config)
         };
@@ -248,7 +248,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let mut queue = QueueBuilder::new(&self.context, lock(&self.throttles).clone(), requests);
         let mut suspended = Vec::new();
         let answer = self.transport.jobs(counts, &mut |row| {
-            suspended.extend(SuspendedRun::of(row, || self.context.host.now()));
+            suspended.extend(SuspendedRun::of(row, || self.context.backend.now()));
             queue.add(row)
         });
         queue.size.check(answer)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Inventory, Memory, Name, Needs, Partition, Queue, Request};
+use crate::model::{Inventory, Memory, Name, NodeNeeds, Partition, Queue, Request};
 
 /// Fills in `Request::needs_by_partition`. The queue is copied only if it is shared and something changes.
 pub fn settle(queue: &mut Arc<Queue>, inventory: &Inventory) {
@@ -47,7 +47,7 @@ impl<'a> Site<'a> {
     }
 
     /// Empty where the job needs what it shows in every partition.
-    fn needs_by_partition(&self, request: &Request) -> Vec<Needs> {
+    fn needs_by_partition(&self, request: &Request) -> Vec<NodeNeeds> {
         let shown = request.needs;
         let names = request.placement.partitions.iter();
         let partitions = names.map(|name| self.partitions.get(name).copied().unwrap_or(&self.unlisted));
@@ -67,7 +67,7 @@ impl<'a> Site<'a> {
                 (other.cpus_per_gpu, other.memory_per_gpu_mib, &other.qos)
                     == (partition.cpus_per_gpu, partition.memory_per_gpu_mib, &partition.qos)
             };
-            Needs {
+            NodeNeeds {
                 memory,
                 complete: shown.complete && !is_open && partitions.clone().all(is_alike),
                 ..shown

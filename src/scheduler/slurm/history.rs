@@ -44,13 +44,13 @@ impl<T: Transport> Slurm<T> {
         let database =
             if afresh { self.database_config.refresh(read) } else { self.database_config.get(read) }?;
         if database.hides_runs {
-            self.context.do_with_own_jobs(hidden("other users' jobs", "slurmdbd.conf"))?;
+            self.context.limit_to_own_jobs(hidden("other users' jobs", "slurmdbd.conf"))?;
         }
         Ok(database)
     }
 
     pub(super) fn note_recorded_job(&self, running: &[Run]) {
-        let now = self.context.host.now();
+        let now = self.context.backend.now();
         let is_recorded =
             |run: &&Run| run.start.is_some_and(|start| now.duration_since(start) > TIME_TO_RECORD);
         if let Some(run) = running.iter().filter(is_recorded).max_by_key(|run| run.start) {
@@ -68,15 +68,15 @@ impl<T: Transport> Slurm<T> {
     }
 
     fn purged_before(&self, purge_after: Option<&str>) -> Option<Timestamp> {
-        let host = &self.context.host;
-        purge::horizon(purge_after?, &host.now().to_zoned_datetime(host.time_zone()))
+        let backend = &self.context.backend;
+        purge::horizon(purge_after?, &backend.now().to_zoned_datetime(backend.time_zone()))
     }
 
     fn tell_horizon(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         let purge_after = self.check_accounting(false)?.purge_jobs_after.clone();
         if self.config()?.records_no_jobs {
             sink.horizon(Horizon {
-                time: self.context.host.now(),
+                time: self.context.backend.now(),
                 cause: NO_JOBS.to_owned(),
                 is_certain: true,
             });
@@ -133,7 +133,7 @@ impl<T: Transport> Slurm<T> {
             }
         };
 
-        let (mut runs, now, from) = (Vec::new(), self.context.host.now(), reading.window.from);
+        let (mut runs, now, from) = (Vec::new(), self.context.backend.now(), reading.window.from);
         let may_be_linear = !self.config()?.is_cons_tres;
         let listed = lock(&self.suspended).take();
         let no_longer_suspended =
@@ -213,7 +213,7 @@ impl<T: Transport> History for Slurm<T> {
     /// Asks for a day at a time, which keeps both `sacct` and slurmdbd small.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         self.tell_horizon(sink)?;
-        let now = self.context.host.now();
+        let now = self.context.backend.now();
         let until = selection.until.map_or(now, |until| until.min(now));
         let since =
             selection.since.unwrap_or(until.checked_sub(DAY).unwrap_or(until)).max(Timestamp::UNIX_EPOCH);

@@ -13,9 +13,9 @@ use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist};
 use crate::model::{
-    Live, Name, NodeCount, Pending, PendingDetail, Plan, Queue, Reason, Request, Run, TypeNames,
+    Name, NodeCount, Pending, PendingDetail, Plan, Queue, Reason, Request, Run, RunningDetail, TypeNames,
 };
-use crate::scheduler::{BadRecord, Context, QueueSize, Taken};
+use crate::scheduler::{BadRecord, Context, QueueSize, RecordResult};
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
@@ -104,7 +104,7 @@ pub struct QueueBuilder<'a> {
 
 impl<'a> QueueBuilder<'a> {
     pub fn new(context: &'a Context, earlier_throttles: HashMap<Name, u64>, requests: RequestCache) -> Self {
-        let now = context.host.now();
+        let now = context.backend.now();
         Self {
             names: &context.type_names,
             keeps_detail: context.pending_detail,
@@ -122,7 +122,7 @@ impl<'a> QueueBuilder<'a> {
         }
     }
 
-    pub fn add(&mut self, row: &JobRow<'_>) -> Taken {
+    pub fn add(&mut self, row: &JobRow<'_>) -> RecordResult {
         match row.state {
             _ if self.size.is_too_large() => Ok(()),
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
@@ -148,7 +148,7 @@ impl<'a> QueueBuilder<'a> {
         }
     }
 
-    fn add_running(&mut self, row: &JobRow<'_>) -> Taken {
+    fn add_running(&mut self, row: &JobRow<'_>) -> RecordResult {
         let tres = Tres::parse(row.request.tres)?;
         let (gpus, shares) = row.request.held(&tres, self.names)?;
         let hosts = hostlist::expand(row.node_list)?;
@@ -167,11 +167,11 @@ impl<'a> QueueBuilder<'a> {
         let raw_id = if task.is_some() { row.raw_id } else { row.id };
         let suspended = matches!(row.state, "SUSPENDED" | "STOPPED");
         self.queue.running.push(Run {
-            live: Live {
+            live: RunningDetail {
                 raw_id: raw_id.into(),
                 suspended,
                 ends_by: row.ends_by().filter(|_| !suspended),
-                ..Live::default()
+                ..RunningDetail::default()
             },
             job_id: row.id.into(),
             task,
@@ -219,7 +219,7 @@ impl<'a> QueueBuilder<'a> {
         Ok(Some(self.queue.plans.len() - 1))
     }
 
-    fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason, plan: Option<usize>) -> Taken {
+    fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason, plan: Option<usize>) -> RecordResult {
         // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
         let read = || row.request.to_request(self.keeps_detail);
         let request = self.requests.get(row.request_key, &mut self.size, read)?;

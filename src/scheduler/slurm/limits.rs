@@ -6,7 +6,7 @@ use super::partition::Preemption;
 use super::syntax::tres::Tres;
 use super::syntax::{given, list};
 use crate::model::{Association, AssociationKey, Limit, Limits, Name, Qos, Resource, Scope};
-use crate::scheduler::{BadRecord, Taken};
+use crate::scheduler::{BadRecord, RecordResult};
 
 /// For each scope, a list of TRES and a number of jobs.
 pub type LimitRows<'a> = &'a [(Scope, &'a str, Option<u64>)];
@@ -41,7 +41,7 @@ impl<'a> LimitsBuilder<'a> {
         Self { is_enforced, preemption, limits: Limits::default(), preempted: HashSet::default() }
     }
 
-    pub fn add_qos(&mut self, row: &QosRow<'_>) -> Taken {
+    pub fn add_qos(&mut self, row: &QosRow<'_>) -> RecordResult {
         self.preempted.extend(list(row.preempts).map(Name::from));
         let qos = Qos {
             limits: if self.is_enforced { limits(row.limits)? } else { Vec::new() },
@@ -52,7 +52,7 @@ impl<'a> LimitsBuilder<'a> {
         Ok(())
     }
 
-    pub fn add_association(&mut self, row: &AssociationRow<'_>) -> Taken {
+    pub fn add_association(&mut self, row: &AssociationRow<'_>) -> RecordResult {
         let limits = limits(row.limits)?;
         // Most are of a user with no limit. One for a partition has to stay, as it takes the place of the user's other.
         if row.user.is_empty() || !row.partition.is_empty() || !limits.is_empty() {

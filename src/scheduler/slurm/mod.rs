@@ -34,7 +34,7 @@ mod watermark;
 
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
 use crate::source::capture::Capture;
-use crate::source::{Host, SourceError, query};
+use crate::source::{Backend, SourceError, query};
 use client::Slurm;
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -53,8 +53,8 @@ impl Driver for SlurmOptions {
         "slurm"
     }
 
-    fn is_installed(&self, host: &Host) -> bool {
-        self.rest.url.is_some() || text::queries::NODES.can_be_asked(host)
+    fn is_installed(&self, backend: &Backend) -> bool {
+        self.rest.url.is_some() || text::queries::NODES.can_be_asked(backend)
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {

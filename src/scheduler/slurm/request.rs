@@ -4,8 +4,8 @@ use super::syntax::gres::{self, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, features, given, hostlist};
 use crate::model::{
-    Ask, GpuCount, GpuKind, MAX_DEVICES, Memory, Needs, Options, Placement, Request, ShareCount, Sharing,
-    Size, TypeNames,
+    DeviceSize, GpuCount, GpuKind, GpuRequest, MAX_DEVICES, Memory, NodeNeeds, Placement, Request,
+    ShareCount, Sharing, SubmitOptions, TypeNames,
 };
 use crate::scheduler::BadRecord;
 
@@ -87,9 +87,9 @@ impl RequestRow<'_> {
         let types_together = on_each_node.filter(|gres| gpus.len() > 1 && !gres.type_name.is_empty());
         let types_together = types_together.take(MAX_KINDS).map(|gres| gres.type_name.into()).collect();
         let required = hostlist::expand(self.required_nodes)?;
-        let ask = |(name, count): (&str, u64)| Ask {
+        let ask = |(name, count): (&str, u64)| GpuRequest {
             gpu_type: given(name).map(Into::into),
-            size: Size::Any,
+            size: DeviceSize::Any,
             count,
         };
         let needs = self.needs(&tres, nodes, gpus.iter().map(|&(_, count)| count).sum());
@@ -97,7 +97,7 @@ impl RequestRow<'_> {
             && shares.is_empty()
             && (required.is_empty() || required.len() as u64 >= needs.nodes.into());
         Ok(Some(Request {
-            needs: Needs { complete: needs.complete && is_plain, ..needs },
+            needs: NodeNeeds { complete: needs.complete && is_plain, ..needs },
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             needs_by_partition: Vec::new(),
@@ -114,7 +114,7 @@ impl RequestRow<'_> {
     }
 
     /// Only those options are given that replace the job's own, and change nothing else.
-    pub fn options(&self, request: &Request) -> Options {
+    pub fn options(&self, request: &Request) -> SubmitOptions {
         let needs = &request.needs;
         let is_only = |text: &str| {
             [self.per_job, self.per_node, self.per_socket, self.per_task]
@@ -125,7 +125,7 @@ impl RequestRow<'_> {
                 && syntax::list(text).count() == 1
         };
         let gpus = match &request.gpus[..] {
-            [Ask { gpu_type, .. }] => {
+            [GpuRequest { gpu_type, .. }] => {
                 let gpu_type = gpu_type.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
                 let by_node = is_only(self.per_node).then(|| format!("--gres=gpu:{gpu_type}"));
                 by_node.or((is_only(self.per_job) && needs.nodes == 1).then(|| format!("--gpus={gpu_type}")))
@@ -140,7 +140,7 @@ impl RequestRow<'_> {
             Some(Memory::PerGpu(_) | Memory::PerNodeOrDefault { .. }) => "--mem-per-gpu=",
             _ => "--mem=",
         };
-        Options {
+        SubmitOptions {
             gpus: gpus.map(Into::into),
             cpus: (has_one_task_a_node && !has_cpus_per_gpu).then(|| "--cpus-per-task=".into()),
             memory: Some(memory.into()),
@@ -148,7 +148,7 @@ impl RequestRow<'_> {
         }
     }
 
-    fn needs(&self, tres: &Tres<'_>, least_nodes: u64, gpus: u64) -> Needs {
+    fn needs(&self, tres: &Tres<'_>, least_nodes: u64, gpus: u64) -> NodeNeeds {
         let for_a_gpu =
             |text| gres::parse(text).find(|gres| gres.resource == Resource::Gpu).map(|gres| gres.count);
         // GPUs that are not counted by the node take as many nodes as Slurm expects.
@@ -156,15 +156,15 @@ impl RequestRow<'_> {
         let nodes = if is_by_node { least_nodes } else { least_nodes.max(self.nodes) };
         let (gpus, all_cpus) = (gpus.div_ceil(nodes), tres.cpus.unwrap_or(1));
         let has_one_cpu_a_task = all_cpus <= self.tasks.unwrap_or(1);
-        let shown = Needs {
-            nodes: Needs::count(nodes),
+        let shown = NodeNeeds {
+            nodes: NodeNeeds::count(nodes),
             may_be_uneven: nodes > 1 && (!is_by_node || self.tasks > Some(nodes)),
-            gpus: Needs::count(gpus),
-            cpus: Needs::count(all_cpus.div_ceil(nodes)),
+            gpus: NodeNeeds::count(gpus),
+            cpus: NodeNeeds::count(all_cpus.div_ceil(nodes)),
             takes_default_cpus: has_one_cpu_a_task,
             memory: Some(Memory::PerNode(tres.memory_mib.unwrap_or(0) / nodes)),
             sharing: if self.exclusive { Sharing::Exclusive } else { Sharing::Shared },
-            ..Needs::default()
+            ..NodeNeeds::default()
         };
         let Some(details) = &self.details else { return shown };
 
@@ -175,9 +175,9 @@ impl RequestRow<'_> {
             _ if per_gpu > 0 && details.memory_per_gres.starts_with("gres") => Memory::PerGpu(per_gpu),
             // A partition's `DefMemPerGPU` hides the job's own `--mem` everywhere but in the TRES.
             _ if per_gpu > 0 => Memory::PerNodeOrDefault {
-                size: Needs::count(tres.memory_mib.unwrap_or(0) / tres_nodes.max(1)),
-                cpus: Needs::count(all_cpus.div_ceil(tres_nodes.max(1))),
-                per_gpu: Needs::count(per_gpu),
+                size: NodeNeeds::count(tres.memory_mib.unwrap_or(0) / tres_nodes.max(1)),
+                cpus: NodeNeeds::count(all_cpus.div_ceil(tres_nodes.max(1))),
+                per_gpu: NodeNeeds::count(per_gpu),
             },
             _ if size == 0 => Memory::WholeNode,
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
@@ -191,8 +191,8 @@ impl RequestRow<'_> {
         let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
             syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
         });
-        Needs {
-            cpus: shown.cpus.max(Needs::count(details.cpus_per_node.max(by_gpus))),
+        NodeNeeds {
+            cpus: shown.cpus.max(NodeNeeds::count(details.cpus_per_node.max(by_gpus))),
             // What is shown is the default of one partition.
             takes_default_cpus: has_one_cpu_a_task
                 && self.partitions.contains(',')
@@ -203,7 +203,7 @@ impl RequestRow<'_> {
             } else {
                 shown.sharing
             },
-            seconds: Some(seconds.map_or(Needs::UNLIMITED, Needs::count)),
+            seconds: Some(seconds.map_or(NodeNeeds::UNLIMITED, NodeNeeds::count)),
             complete: !(details.needs_more || has_other_gres || self.features.contains(['[', '*']))
                 && given(self.per_socket).or(given(self.reservation)).is_none(),
             ..shown

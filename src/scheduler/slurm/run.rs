@@ -6,7 +6,7 @@ use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist, list};
 use super::{reason, request};
-use crate::model::{GpuCount, NodeCount, Outcome, Reason, Run, TypeNames, Wanted};
+use crate::model::{GpuCount, NodeCount, Outcome, Reason, RecordedRequest, Run, TypeNames};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
@@ -70,11 +70,11 @@ fn recorded_reason(text: &str) -> Reason {
 
 impl RunRow<'_> {
     /// A request for any type stays one, whatever the job got. An exclusive job gets more than it asks for, and waits for that.
-    fn wanted(&self, tres: &Tres<'_>, gpus: &[GpuCount], names: &TypeNames) -> Option<Box<Wanted>> {
+    fn wanted(&self, tres: &Tres<'_>, gpus: &[GpuCount], names: &TypeNames) -> Option<Box<RecordedRequest>> {
         let asked = Tres::parse(self.requested_tres).ok()?;
         let got_another = asked.gpus == tres.gpus && asked.typed_gpus != tres.typed_gpus;
         let gpus = if got_another { gpus_in(&asked, names).ok()? } else { gpus.to_vec() };
-        (!gpus.is_empty()).then(|| Box::new(Wanted { gpus, partitions: self.partition.into() }))
+        (!gpus.is_empty()).then(|| Box::new(RecordedRequest { gpus, partitions: self.partition.into() }))
     }
 
     /// Under select/linear, only the request has the GPUs.

@@ -12,14 +12,14 @@ use super::reservation::ReservationRow;
 use super::run::RunRow;
 use crate::model::{CapacityHistory, Name};
 use crate::scheduler::RecordCounts;
-pub use crate::scheduler::Taken;
+pub use crate::scheduler::RecordResult;
 use crate::source::SourceError;
 
-pub type TakePartition<'a> = &'a mut dyn FnMut(&PartitionRow<'_>) -> Taken;
-pub type TakeNode<'a> = &'a mut dyn FnMut(&NodeRow<'_>) -> Taken;
-pub type TakeJob<'a> = &'a mut dyn FnMut(&JobRow<'_>) -> Taken;
-pub type TakeReservation<'a> = &'a mut dyn FnMut(&ReservationRow<'_>) -> Taken;
-pub type TakeRun<'a> = &'a mut dyn FnMut(&RunRow<'_>) -> Taken;
+pub type TakePartition<'a> = &'a mut dyn FnMut(&PartitionRow<'_>) -> RecordResult;
+pub type TakeNode<'a> = &'a mut dyn FnMut(&NodeRow<'_>) -> RecordResult;
+pub type TakeJob<'a> = &'a mut dyn FnMut(&JobRow<'_>) -> RecordResult;
+pub type TakeReservation<'a> = &'a mut dyn FnMut(&ReservationRow<'_>) -> RecordResult;
+pub type TakeRun<'a> = &'a mut dyn FnMut(&RunRow<'_>) -> RecordResult;
 
 /// It counts the records that it gives to `take`, and goes on after a bad one.
 pub trait Transport: Send + Sync + 'static {

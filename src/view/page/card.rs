@@ -39,7 +39,7 @@ pub struct Card<'a> {
 
 /// What the filter matches: one type on the node, as the jobs of some partitions find it.
 #[derive(Serialize)]
-struct Offer<'a> {
+struct FilterEntry<'a> {
     #[serde(rename = "type")]
     item: String,
     states: String,
@@ -71,7 +71,7 @@ impl Card<'_> {
             let draining = self.view.unavailable.is_some() && availability.states[State::Unavailable] == 0;
             bands(&availability.states).map(|band| band.letter).chain(draining.then_some('X')).collect()
         };
-        let offer = |availability: &Availability, differs| Offer {
+        let offer = |availability: &Availability, differs| FilterEntry {
             item: availability.item.to_string(),
             states: letters(availability),
             partitions: self.view.partitions.as_ref().map(|_| Vec::new()),
@@ -82,7 +82,7 @@ impl Card<'_> {
             for found in self.nodes.through(name, self.position).iter().map(|found| offer(found, true)) {
                 match offers.iter_mut().find(|same| same.item == found.item && same.states == found.states) {
                     Some(same) => same.partitions.get_or_insert_default().push(name),
-                    None => offers.push(Offer { partitions: Some(vec![name]), ..found }),
+                    None => offers.push(FilterEntry { partitions: Some(vec![name]), ..found }),
                 }
             }
         }

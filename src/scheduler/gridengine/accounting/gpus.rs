@@ -8,7 +8,7 @@ use crate::scheduler::gridengine::config::{GridEngineConfig, too_many};
 use crate::scheduler::gridengine::environment::{Environment, SlavesOnMaster};
 use crate::scheduler::gridengine::observations::Spread;
 use crate::scheduler::gridengine::pattern::Pattern;
-use crate::scheduler::gridengine::resource::{Resource, RunGpus, Scope, Wanted};
+use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, RunGpus, Scope};
 
 /// Why a run's count of GPUs is only the least that it can have been.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ impl Evidence<'_> {
             config.defaults().filter(|resource| config.kinds.get(&record.hostname, &resource.name).is_some())
         {
             if all_wanted.iter().all(|wanted| wanted.resource.name != resource.name) {
-                all_wanted.push(Wanted::by_default(resource));
+                all_wanted.push(ResourceRequest::by_default(resource));
             }
         }
         let (mut held, mut first_doubt) = (RunGpus::default(), None);
@@ -71,7 +71,7 @@ impl Evidence<'_> {
         Ok(first_doubt)
     }
 
-    fn doubt(&self, wanted: &Wanted, run: &Run) -> Option<Doubt> {
+    fn doubt(&self, wanted: &ResourceRequest, run: &Run) -> Option<Doubt> {
         let slaves = self.environment.slaves_on_master;
         let environment = || Doubt::Environment(self.record.granted_pe.as_ref().into());
         let needs_nodes = wanted.resource.scope == Some(Scope::Host)
@@ -105,7 +105,7 @@ impl Evidence<'_> {
 }
 
 /// The hosts that the request is charged on, or `None` unless all are known.
-fn charged_hosts<'a>(wanted: &Wanted, run: &'a Run) -> Option<&'a [Name]> {
+fn charged_hosts<'a>(wanted: &ResourceRequest, run: &'a Run) -> Option<&'a [Name]> {
     if wanted.resource.scope == Some(Scope::Job) {
         return run.hosts.get(..1);
     }

@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::DetailCache;
-use crate::model::{Detail, Holding, Live, MAX_DEVICES, Name, NodeCount, Run};
+use crate::model::{Detail, Holding, MAX_DEVICES, Name, NodeCount, Run, RunningDetail};
 use crate::scheduler::gridengine::answers::job::Job;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
 use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
 use crate::scheduler::gridengine::host_kinds::HostKinds;
 use crate::scheduler::gridengine::observations::RunId;
-use crate::scheduler::gridengine::resource::{Resource, RunGpus, Wanted, whole_and_hundredths};
+use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, RunGpus, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, QueueSize, RecordCounts};
 use crate::source::SourceError;
@@ -43,7 +43,7 @@ impl Running {
         self.parts.iter().map(|part| part.slots).fold(0, u64::saturating_add)
     }
 
-    fn wanted(&self, config: &GridEngineConfig) -> impl Iterator<Item = (usize, &Part, Wanted)> {
+    fn wanted(&self, config: &GridEngineConfig) -> impl Iterator<Item = (usize, &Part, ResourceRequest)> {
         self.parts.iter().enumerate().flat_map(|(position, part)| {
             gpus_wanted(config, &part.request).into_iter().map(move |wanted| (position, part, wanted))
         })
@@ -60,7 +60,7 @@ impl Running {
 }
 
 /// The rows have been checked, so that their requests can be read.
-pub fn gpus_wanted(config: &GridEngineConfig, request: &JobRequest) -> Vec<Wanted> {
+pub fn gpus_wanted(config: &GridEngineConfig, request: &JobRequest) -> Vec<ResourceRequest> {
     let mut wanted = config.wanted(request.requests()).unwrap_or_default();
     wanted.retain(|wanted| wanted.amounts != [0.0; 3]);
     wanted
@@ -96,7 +96,7 @@ impl Jobs {
             Ok(is_kept)
         });
         let listing = size.check(answer)?;
-        let now = client.host.now();
+        let now = client.backend.now();
         let mut running = gather(&listing.instances, listing.running);
 
         let has_gpus = |run: &&Running| run.wanted(&config).next().is_some();
@@ -146,7 +146,11 @@ impl Jobs {
         let Job { submit, fields: details, .. } = self.details.get(job);
         let mut run = Run {
             job_id: job.to_compact_string(),
-            live: Live { raw_id: job.to_compact_string(), suspended: running.suspended, ..Live::default() },
+            live: RunningDetail {
+                raw_id: job.to_compact_string(),
+                suspended: running.suspended,
+                ..RunningDetail::default()
+            },
             task,
             user: running.user.clone(),
             account: details.project.clone(),

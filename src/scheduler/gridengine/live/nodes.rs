@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::jobs::Jobs;
 use super::placement::Offers;
-use super::pools::{self, HostUse, Pool, SLACK};
+use super::pools::{self, HostResource, HostUse, SLACK};
 use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
 use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
 use crate::scheduler::gridengine::config::GridEngineConfig;
@@ -117,7 +117,7 @@ fn bare_node(host: &ExecHost) -> Node {
 }
 
 /// A device of which a job holds a part is allocated. Says whether the pool has anything.
-fn add_devices(node: &mut Node, kind: &GpuKind, pool: &Pool) -> bool {
+fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> bool {
     let (total, allocated) = ((pool.total + SLACK) as u64, (pool.used - SLACK).ceil() as u64);
     if total == 0 && allocated == 0 {
         return false;

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::placement::{Fit, Limits};
 use super::{Jobs, Nodes};
 use crate::model::{
-    Ask, Features, GpuKind, Name, Needs, Pending, PendingDetail, Placement, Reason, Request, Reservation,
-    ShareKind, Sharing, Size, TaskIds,
+    DeviceSize, Features, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Placement, Reason,
+    Request, Reservation, ShareKind, Sharing, TaskIds,
 };
 use crate::scheduler::Context;
 use crate::scheduler::gridengine::answers::job::Job;
@@ -16,7 +16,7 @@ use crate::scheduler::gridengine::answers::qstat::Row;
 use crate::scheduler::gridengine::config::GridEngineConfig;
 use crate::scheduler::gridengine::environment::{Environment, Rule};
 use crate::scheduler::gridengine::pattern::Pattern;
-use crate::scheduler::gridengine::resource::{Resource, Wanted, whole_and_hundredths};
+use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, whole_and_hundredths};
 use crate::scheduler::gridengine::values;
 
 pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context: &Context) -> Vec<Pending> {
@@ -110,7 +110,7 @@ impl Requests<'_> {
             let is_asked = all_wanted.iter().any(|wanted| wanted.resource.name == resource.name);
             let fit = self.fit(&limits, resource);
             if !is_asked && !fit.is_avoidable && !fit.kinds.is_empty() {
-                all_wanted.push(Wanted::by_default(resource));
+                all_wanted.push(ResourceRequest::by_default(resource));
             }
         }
         let pattern = (row.request.environment.as_ref()).map(|name| {
@@ -138,7 +138,7 @@ impl Requests<'_> {
 }
 
 /// `slots` is the number on each host, unless the job may spread in any way.
-fn needs(row: &Row, request: &Request, hosts: u64, slots: Option<u64>) -> Needs {
+fn needs(row: &Row, request: &Request, hosts: u64, slots: Option<u64>) -> NodeNeeds {
     let asked =
         |wanted: &str| row.request.requests().find(|(_, name, _)| *name == wanted).map(|(.., value)| value);
     let gpus = request.gpus.iter().map(|ask| ask.count).min().filter(|_| slots.is_some());
@@ -148,13 +148,13 @@ fn needs(row: &Row, request: &Request, hosts: u64, slots: Option<u64>) -> Needs 
             Some(sum * 60.0 + if part.is_empty() { 0.0 } else { values::amount(part)? })
         })
     });
-    Needs {
-        nodes: Needs::count(hosts),
-        gpus: Needs::count(gpus.map_or(1, |gpus| gpus / hosts.max(1)).max(1)),
-        cpus: Needs::count(slots.unwrap_or(1)),
+    NodeNeeds {
+        nodes: NodeNeeds::count(hosts),
+        gpus: NodeNeeds::count(gpus.map_or(1, |gpus| gpus / hosts.max(1)).max(1)),
+        cpus: NodeNeeds::count(slots.unwrap_or(1)),
         sharing: if row.request.is_exclusive() { Sharing::Exclusive } else { Sharing::Shared },
         seconds: seconds.map(|seconds| seconds as u32),
-        ..Needs::default()
+        ..NodeNeeds::default()
     }
 }
 
@@ -165,7 +165,7 @@ fn both(first: Option<Placement>, second: Placement) -> Placement {
     first
 }
 
-fn ask(fit: &Fit, resource: &Resource, count: u64, names_a_type: bool) -> Ask {
+fn ask(fit: &Fit, resource: &Resource, count: u64, names_a_type: bool) -> GpuRequest {
     let gpu_type = match Vec::from_iter(&fit.kinds)[..] {
         [only] => Some(only.gpu_type.clone()),
         [] if resource.mig.is_some() => Some(resource.name.clone()),
@@ -173,7 +173,7 @@ fn ask(fit: &Fit, resource: &Resource, count: u64, names_a_type: bool) -> Ask {
         _ => None,
     };
     let is_whole = resource.mig.is_none() && fit.kinds.iter().all(|kind| kind.mig.is_none());
-    Ask { gpu_type, size: if is_whole { Size::WholeGpu } else { Size::Any }, count }
+    GpuRequest { gpu_type, size: if is_whole { DeviceSize::WholeGpu } else { DeviceSize::Any }, count }
 }
 
 /// The fewest slots and hosts that any of the matching environments would start the job with.

@@ -107,7 +107,7 @@ impl Offers {
     }
 
     pub fn fit(&self, limits: &Limits, resource: &Name) -> Fit {
-        let matcher = Matcher::new(limits);
+        let matcher = CompiledLimits::new(limits);
         let mut fit = Fit::default();
         let (mut queues, mut values) = (BTreeSet::new(), vec![BTreeSet::new(); matcher.values.len()]);
         let mut hosts = Vec::new();
@@ -151,7 +151,7 @@ impl Offers {
 
 /// `Limits` with their patterns compiled.
 #[derive(Default)]
-struct Matcher<'a> {
+struct CompiledLimits<'a> {
     /// From `-q`, of which any will do.
     instances: Vec<(Pattern, Option<Pattern>)>,
     queue: Option<Pattern>,
@@ -159,7 +159,7 @@ struct Matcher<'a> {
     values: Vec<(&'a Name, Pattern)>,
 }
 
-impl<'a> Matcher<'a> {
+impl<'a> CompiledLimits<'a> {
     fn new(limits: &'a Limits) -> Self {
         // The members of a host group (`@name`) are not known, so it narrows nothing.
         let hosts =

@@ -16,7 +16,7 @@ use crate::source::SourceError;
 pub const SLACK: f64 = 1e-4;
 
 /// One resource on one host.
-pub struct Pool {
+pub struct HostResource {
     pub resource: Resource,
     pub total: f64,
     pub used: f64,
@@ -58,7 +58,11 @@ pub fn by_host<'a>(config: &GridEngineConfig, jobs: &'a Jobs) -> HashMap<&'a Nam
 }
 
 impl HostUse<'_> {
-    pub fn pools(&self, config: &GridEngineConfig, host: &ExecHost) -> Result<Vec<Pool>, SourceError> {
+    pub fn pools(
+        &self,
+        config: &GridEngineConfig,
+        host: &ExecHost,
+    ) -> Result<Vec<HostResource>, SourceError> {
         let shown = host.values.iter().chain(self.instances.iter().flat_map(|instance| &*instance.values));
         let mut resources: Vec<_> = shown.filter_map(|value| config.resource(&value.name)).collect();
         resources.sort_by(|a, b| a.name.cmp(&b.name));
@@ -86,7 +90,7 @@ impl HostUse<'_> {
         config: &GridEngineConfig,
         host: &ExecHost,
         resource: Resource,
-    ) -> Result<Option<Pool>, SourceError> {
+    ) -> Result<Option<HostResource>, SourceError> {
         let name = resource.name.as_str();
         let shown = |level| left(host.value(name)?, level);
         let booked = shown(Dominance::HostConsumable);
@@ -99,7 +103,7 @@ impl HostUse<'_> {
         if let Some(&total) = config.totals.get(&(host.name.clone(), resource.name.clone())) {
             let disagrees = implied.is_some_and(|implied| (implied - total).abs() > SLACK);
             let used = booked.map_or(used, |left| total - left);
-            return Ok(Some(Pool { resource, total, used, sensed, disagrees }));
+            return Ok(Some(HostResource { resource, total, used, sensed, disagrees }));
         }
         // Queues of one host that each have a count are taken to offer the same devices.
         let on_queues = self
@@ -110,7 +114,7 @@ impl HostUse<'_> {
             return Err(unknown_scope(format!("job {job}"), name));
         }
         let disagrees = booked.is_some() && (!resource.confirmed || !config.totals.is_empty());
-        Ok(total.map(|total| Pool { resource, total, used, sensed: None, disagrees }))
+        Ok(total.map(|total| HostResource { resource, total, used, sensed: None, disagrees }))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
 use crate::scheduler::RecordCounts;
 use crate::scheduler::gridengine::answers::qrstat::ListedReservation;
 use crate::scheduler::gridengine::config::GridEngineConfig;
-use crate::scheduler::gridengine::resource::Wanted;
+use crate::scheduler::gridengine::resource::ResourceRequest;
 use crate::source::SourceError;
 
 pub fn reservations(
@@ -32,7 +32,7 @@ pub fn reservations(
 fn reservation(
     config: &GridEngineConfig,
     listed: ListedReservation,
-    all_wanted: &[Wanted],
+    all_wanted: &[ResourceRequest],
 ) -> Result<Reservation, SourceError> {
     let master = listed.slots.first().map(|(host, _)| host.clone());
     let mut by_host = std::collections::BTreeMap::<Name, u64>::new();

@@ -12,7 +12,7 @@ use record::Record;
 
 use super::allocation::{Slots, hold_devices, hold_requested};
 use super::compat;
-use super::request::{self, GpuRequest, Spread};
+use super::request::{self, GpuRequirement, Spread};
 use crate::model::{Detail, Device, Outcome, Run};
 use crate::scheduler::{BadRecord, LogParser};
 
@@ -124,7 +124,7 @@ impl AcctParser {
             Err(cause) => Some(BadRecord::new(format!("cannot decode {}: {cause}", compat::KEY))),
         };
         let request = self.request(record, run);
-        let is_mig = matches!(&request, Ok(Some(GpuRequest { mig: Some(_), .. })));
+        let is_mig = matches!(&request, Ok(Some(GpuRequirement { mig: Some(_), .. })));
         let old_style: Option<Vec<_>> =
             record.old_style.iter().map(|text| old_style::devices(&text.text())).collect();
         let mut devices = old_style.unwrap_or_default().concat();
@@ -144,7 +144,7 @@ impl AcctParser {
         }
     }
 
-    fn request(&self, record: &Record<'_>, run: &Run) -> Result<Option<GpuRequest>, BadRecord> {
+    fn request(&self, record: &Record<'_>, run: &Run) -> Result<Option<GpuRequirement>, BadRecord> {
         let spread = Spread {
             slots: run.cpus.unwrap_or(record.processors.max(1).unsigned_abs()),
             hosts: (!run.hosts.is_empty()).then_some(run.hosts.len() as u64),
@@ -160,7 +160,7 @@ impl AcctParser {
         let mig = || {
             record.compat.iter().chain([&record.gpu_option]).find_map(|text| request::mig_in(&text.text()))
         };
-        Ok(request.map(|request| GpuRequest { mig: request.mig.or_else(mig), ..request }))
+        Ok(request.map(|request| GpuRequirement { mig: request.mig.or_else(mig), ..request }))
     }
 }
 

@@ -10,11 +10,11 @@ use serde::Deserialize;
 use super::clock::past_time;
 use super::{json, reasons};
 use crate::model::{
-    Ask, Device, Live, Name, Needs, Pending, PendingDetail, Placement, Queue, Reason, Request, Run, Size,
-    TaskIds,
+    Device, DeviceSize, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Placement, Queue, Reason,
+    Request, Run, RunningDetail, TaskIds,
 };
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
-use crate::scheduler::lsf::request::{self, GpuRequest, Spread};
+use crate::scheduler::lsf::request::{self, GpuRequirement, Spread};
 use crate::scheduler::{BadRecord, Context, QueueSize};
 
 #[derive(Debug, Default, Deserialize)]
@@ -127,7 +127,7 @@ impl JobReader {
             }
         }
         let holdings = if self.keeps_holdings { holdings(&run) } else { Vec::new() };
-        run.live = Live { raw_id: run.job_id.clone(), suspended, holdings, ends_by: None };
+        run.live = RunningDetail { raw_id: run.job_id.clone(), suspended, holdings, ends_by: None };
         self.size.add(1 + run.hosts.len() + devices.as_ref().map_or(0, Vec::len));
         self.queue.running.push(run);
         devices.and(request).map(drop).map_err(BadRecord::partly_read)
@@ -195,17 +195,17 @@ impl JobReader {
     }
 }
 
-fn to_model(gpus: GpuRequest, (requirement, slots, queue): &(String, u64, Name)) -> Arc<Request> {
-    let on_each = |hosts: u64| Needs {
-        nodes: Needs::count(hosts),
-        gpus: Needs::count((gpus.count / hosts).max(1)),
-        cpus: Needs::count((slots / hosts).max(1)),
-        ..Needs::default()
+fn to_model(gpus: GpuRequirement, (requirement, slots, queue): &(String, u64, Name)) -> Arc<Request> {
+    let on_each = |hosts: u64| NodeNeeds {
+        nodes: NodeNeeds::count(hosts),
+        gpus: NodeNeeds::count((gpus.count / hosts).max(1)),
+        cpus: NodeNeeds::count((slots / hosts).max(1)),
+        ..NodeNeeds::default()
     };
     let needs = request::fixed_hosts(requirement, *slots).map(on_each).unwrap_or_default();
-    let size = gpus.mig.map_or(Size::WholeGpu, |profile| Size::MigSlices(profile.slices()));
+    let size = gpus.mig.map_or(DeviceSize::WholeGpu, |profile| DeviceSize::MigSlices(profile.slices()));
     Arc::new(Request {
-        gpus: vec![Ask { gpu_type: gpus.model, size, count: gpus.count }],
+        gpus: vec![GpuRequest { gpu_type: gpus.model, size, count: gpus.count }],
         needs,
         placement: Placement { partitions: vec![queue.clone()], ..Placement::default() },
         ..Request::default()

@@ -100,7 +100,11 @@ impl Access {
                 "make that user an operator (sacctmgr add user NAME Account=ACCOUNT AdminLevel=Operator), or give --slurm.rest-sees-all if PrivateData is set nowhere",
             ),
         };
-        if records == Records::Reservations { Err(refusal) } else { server.context.do_with_own_jobs(refusal) }
+        if records == Records::Reservations {
+            Err(refusal)
+        } else {
+            server.context.limit_to_own_jobs(refusal)
+        }
     }
 }
 

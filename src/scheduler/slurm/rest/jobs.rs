@@ -11,7 +11,7 @@ use crate::scheduler::slurm::request::{RequestDetails, RequestRow};
 use crate::scheduler::slurm::syntax::gres::{self, Resource};
 use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{given, list};
-use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::slurm::transport::RecordResult;
 
 /// Slurm's `NO_VAL16`.
 const UNSET_SOCKETS: u64 = 0xfffe;
@@ -102,7 +102,7 @@ impl Job {
         ]
     }
 
-    pub fn give(&self, take: &mut dyn FnMut(&JobRow<'_>) -> Taken) -> Taken {
+    pub fn give(&self, take: &mut dyn FnMut(&JobRow<'_>) -> RecordResult) -> RecordResult {
         let request = RequestRow {
             tres: &self.tres(),
             per_job: &self.tres_per_job,

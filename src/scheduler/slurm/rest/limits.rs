@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::values::{Number, Text};
 use crate::model::Scope;
-use crate::scheduler::Taken;
+use crate::scheduler::RecordResult;
 use crate::scheduler::slurm::limits::{AssociationRow, LimitsBuilder, QosRow};
 
 #[derive(Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Tree {
 }
 
 impl Qos {
-    pub fn give(&self, builder: &mut LimitsBuilder<'_>) -> Taken {
+    pub fn give(&self, builder: &mut LimitsBuilder<'_>) -> RecordResult {
         let max = &self.limits.max;
         builder.add_qos(&QosRow {
             name: &self.name,
@@ -89,7 +89,7 @@ impl Qos {
 }
 
 impl Association {
-    pub fn give(&self, builder: &mut LimitsBuilder<'_>) -> Taken {
+    pub fn give(&self, builder: &mut LimitsBuilder<'_>) -> RecordResult {
         builder.add_association(&AssociationRow {
             account: &self.account,
             user: &self.user,

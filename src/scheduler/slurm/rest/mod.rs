@@ -37,7 +37,7 @@ use super::syntax::given;
 use super::transport::*;
 use crate::model::Name;
 use crate::scheduler::{Context, RecordCounts};
-use crate::source::{Host, SourceError};
+use crate::source::{Backend, SourceError};
 use access::{Access, Records};
 use arrays::CutArrays;
 use config::{Config, Named, Statistics};
@@ -46,7 +46,7 @@ use limits::Association;
 use server::{Server, Tail, no_tail};
 
 pub struct Rest {
-    host: Arc<Host>,
+    backend: Arc<Backend>,
     server: Server,
     access: Access,
     /// When the nodes were last read.
@@ -56,8 +56,8 @@ pub struct Rest {
 impl Rest {
     /// `None` where the commands are to be read. A capture replays the way that it was recorded.
     pub fn connect(options: &RestOptions, context: &Context) -> Result<Option<Self>, SourceError> {
-        let host = Arc::clone(&context.host);
-        if !host.has_answer(endpoint::CALLER.name, |_| options.url.is_some()) {
+        let backend = Arc::clone(&context.backend);
+        if !backend.has_answer(endpoint::CALLER.name, |_| options.url.is_some()) {
             if options.url.is_none() && (options.token_file.is_some() || options.ca_file.is_some()) {
                 return Err(SourceError::unusable(
                     "a token file or CA file for slurmrestd is given, but no URL",
@@ -67,7 +67,7 @@ impl Rest {
             return Ok(None);
         }
         let server = Server::new(options, context)?;
-        Ok(Some(Self { host, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
+        Ok(Some(Self { backend, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
     }
 
     /// Gives the number of records, bad ones included.
@@ -76,7 +76,7 @@ impl Rest {
         (what, endpoint): (&'static str, &Endpoint),
         tail: Tail<'_>,
         counts: &mut RecordCounts,
-        mut take: impl FnMut(T) -> Taken,
+        mut take: impl FnMut(T) -> RecordResult,
     ) -> Result<u64, SourceError> {
         let mut count = 0;
         self.server.get(endpoint, tail, &mut |json| {
@@ -94,7 +94,7 @@ impl Rest {
     fn each_node(
         &self,
         counts: &mut RecordCounts,
-        mut take: impl FnMut(nodes::Node) -> Taken,
+        mut take: impl FnMut(nodes::Node) -> RecordResult,
     ) -> Result<(), SourceError> {
         let mut runs_jobs = false;
         self.each(("node", &endpoint::NODES), &no_tail, counts, |node: nodes::Node| {
@@ -191,7 +191,7 @@ impl Transport for Rest {
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
         self.access.require(&self.server, Records::Reservations)?;
         // The clock is read after the request, or a reservation that was made meanwhile would not be active.
-        let give = |reservation: reservations::Reservation| reservation.give(self.host.now(), take);
+        let give = |reservation: reservations::Reservation| reservation.give(self.backend.now(), take);
         if self.each(("reservation", &endpoint::RESERVATIONS), &no_tail, counts, give)? == 0 {
             self.access.require_afresh(&self.server, Records::Reservations)?;
         }
@@ -221,7 +221,7 @@ impl Transport for Rest {
     }
 
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        if !self.host.has_answer(endpoint::ASSOCIATIONS.name, |_| true) {
+        if !self.backend.has_answer(endpoint::ASSOCIATIONS.name, |_| true) {
             return Ok(Vec::new());
         }
         let cluster = self.cluster_name(&self.config()?)?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::values::{Number, Text};
 use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::syntax::{given, gres};
-use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::slurm::transport::RecordResult;
 
 /// The flags that `scontrol` prints, in its order, so that a node's state reads the same from both.
 const FLAGS: [&str; 21] = [
@@ -83,7 +83,7 @@ impl Node {
         gres::lists_gpus(&self.tres)
     }
 
-    pub fn give(&self, take: &mut dyn FnMut(&NodeRow<'_>) -> Taken) -> Taken {
+    pub fn give(&self, take: &mut dyn FnMut(&NodeRow<'_>) -> RecordResult) -> RecordResult {
         let base = self.state.split(',').next().unwrap_or_default().to_ascii_uppercase();
         let flags = FLAGS.into_iter().filter(|flag| self.state.lists(flag) || self.state_flags.lists(flag));
         take(&NodeRow {

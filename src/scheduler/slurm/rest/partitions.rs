@@ -8,7 +8,7 @@ use super::values::{Number, Text};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::syntax::given;
-use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::slurm::transport::RecordResult;
 
 /// Slurm's `SHARED_FORCE`.
 const FORCED: u64 = 0x8000;
@@ -141,7 +141,7 @@ impl Partition {
         }
     }
 
-    pub fn give(mut self, take: &mut dyn FnMut(&PartitionRow<'_>) -> Taken) -> Taken {
+    pub fn give(mut self, take: &mut dyn FnMut(&PartitionRow<'_>) -> RecordResult) -> RecordResult {
         let restricted = self.restrictions().next().is_some()
             || ["ROOT_ONLY", "REQ_RESV", "reservation_required"].iter().any(|flag| self.flags.lists(flag));
         let qos = self.own_qos().clone();

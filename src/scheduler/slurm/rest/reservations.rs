@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::values::{Number, Text};
 use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::syntax::hostlist;
-use crate::scheduler::slurm::transport::Taken;
+use crate::scheduler::slurm::transport::RecordResult;
 
 #[derive(Serialize, Deserialize)]
 pub struct Reservation {
@@ -32,7 +32,11 @@ pub struct Cores {
 }
 
 impl Reservation {
-    pub fn give(mut self, now: Timestamp, take: &mut dyn FnMut(&ReservationRow<'_>) -> Taken) -> Taken {
+    pub fn give(
+        mut self,
+        now: Timestamp,
+        take: &mut dyn FnMut(&ReservationRow<'_>) -> RecordResult,
+    ) -> RecordResult {
         if let (Some(_), Some(cores)) = (self.core_spec_cnt.positive(), self.core_count.positive()) {
             let nodes = hostlist::expand(&self.node_list)?;
             let each = cores.div_ceil(nodes.len().max(1) as u64);

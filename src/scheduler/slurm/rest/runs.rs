@@ -8,7 +8,7 @@ use crate::model::{Name, TaskIds};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::run::{RunRow, run_index};
 use crate::scheduler::slurm::syntax::given;
-use crate::scheduler::slurm::transport::{Taken, Window};
+use crate::scheduler::slurm::transport::{RecordResult, Window};
 
 /// Slurm refuses an earlier `uts`.
 const EARLIEST_SECOND: i64 = 1_000_000;
@@ -124,7 +124,7 @@ struct Resource {
 
 impl Run {
     /// Passes over a run that the query brought only because it had to be wider than the window.
-    pub fn give(&self, window: Window, take: &mut dyn FnMut(&RunRow<'_>) -> Taken) -> Taken {
+    pub fn give(&self, window: Window, take: &mut dyn FnMut(&RunRow<'_>) -> RecordResult) -> RecordResult {
         let (submit, end) = (self.time.submission.time(), self.time.end.time());
         let seconds = window.from.as_second()..=window.to.as_second();
         if !window.overlapping && !end.is_some_and(|end| seconds.contains(&end.as_second())) {

@@ -38,10 +38,10 @@ pub fn no_tail(_: Version) -> String {
 
 impl Server {
     pub fn new(options: &RestOptions, context: &Context) -> Result<Self, SourceError> {
-        let (host, mut live) = (&context.host, None);
-        let caller = host.read(CALLER.name, || {
+        let (backend, mut live) = (&context.backend, None);
+        let caller = backend.read(CALLER.name, || {
             let url = options.url.as_deref().unwrap_or_default();
-            let client = Client::new(url, options.ca_file.as_deref(), host.timeout())?;
+            let client = Client::new(url, options.ca_file.as_deref(), backend.timeout())?;
             live = Some((client, TokenSource::new(options.token_file.as_deref())?));
             Ok(json!({"version": VERSIONS.end(), "user": options.user, "sees_all": false}).to_string().into())
         })?;
@@ -81,7 +81,7 @@ impl Server {
             if let Some(meta) = self.ask(&DIAG, version, &no_tail, &mut |_| {})? {
                 tracing::debug!("slurmrestd {} has the API v0.0.{version}", &*meta.slurm.release);
                 let caller = Caller { version, user: self.user()?, ..self.caller.clone() };
-                self.context.host.keep(CALLER.name, json!(caller).to_string().into(), Exit::SUCCESS);
+                self.context.backend.keep(CALLER.name, json!(caller).to_string().into(), Exit::SUCCESS);
                 return Ok(Found { version, meta });
             }
         }
@@ -151,13 +151,15 @@ impl Server {
     ) -> Result<Option<Meta>, SourceError> {
         let token = self.live.as_ref().map(|(_, tokens)| tokens.current()).transpose()?;
         let secret = token.as_ref().map_or("", Token::secret);
-        let Response { url, status, mut body } = self.context.host.fetch(endpoint.name, secret, |limit| {
-            let ((client, _), token) = self.live.as_ref().zip(token.as_ref()).ok_or(SourceError::NoData)?;
-            let user = self.user_of(token);
-            let mut headers = vec![("Accept", "application/json"), ("X-SLURM-USER-TOKEN", secret)];
-            headers.extend(user.as_deref().map(|user| ("X-SLURM-USER-NAME", user)));
-            client.get(&(endpoint.path(version) + &tail(version)), &headers, limit)
-        })?;
+        let Response { url, status, mut body } =
+            self.context.backend.fetch(endpoint.name, secret, |limit| {
+                let ((client, _), token) =
+                    self.live.as_ref().zip(token.as_ref()).ok_or(SourceError::NoData)?;
+                let user = self.user_of(token);
+                let mut headers = vec![("Accept", "application/json"), ("X-SLURM-USER-TOKEN", secret)];
+                headers.extend(user.as_deref().map(|user| ("X-SLURM-USER-NAME", user)));
+                client.get(&(endpoint.path(version) + &tail(version)), &headers, limit)
+            })?;
         let (succeeded, status) = (status.is_success(), status.as_u16());
         let failure = |fault| Failure { endpoint, url: &url, status, fault, token: token.as_ref() }.explain();
         let mut has_some = false;

@@ -15,7 +15,7 @@ use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::transport::*;
 use crate::scheduler::{Context, History, Position, RecordCounts};
 use crate::source::command::Runner;
-use crate::source::{Host, SourceError};
+use crate::source::{Backend, SourceError};
 use crate::state::{Store, Totals};
 use crate::testing::seeded;
 
@@ -149,8 +149,8 @@ struct Scene {
 }
 
 fn connect(world: &Shared) -> Slurm<Shared> {
-    let host = Host::Live(Runner { bin_dir: None, timeout: Duration::ZERO });
-    Slurm::new(Arc::clone(world), &Context::new(host))
+    let backend = Backend::Live(Runner { bin_dir: None, timeout: Duration::ZERO });
+    Slurm::new(Arc::clone(world), &Context::new(backend))
 }
 
 impl Scene {

@@ -6,7 +6,7 @@ use super::values::number;
 use crate::model::Scope;
 use crate::scheduler::slurm::limits::{AssociationRow, LimitsBuilder, QosRow};
 use crate::scheduler::slurm::syntax::{given, list};
-use crate::scheduler::{BadRecord, Taken};
+use crate::scheduler::{BadRecord, RecordResult};
 use crate::source::{Lines, SourceError, lossy};
 
 pub const QOS_FIELDS: [&str; 12] = [
@@ -81,7 +81,7 @@ fn jobs(text: &str) -> Result<Option<u64>, BadRecord> {
 /// One limit can lift another, so a line that cannot be read spoils them all.
 fn each<const FIELDS: usize>(
     output: &mut dyn BufRead,
-    mut take: impl FnMut([&str; FIELDS]) -> Taken,
+    mut take: impl FnMut([&str; FIELDS]) -> RecordResult,
 ) -> Result<(), SourceError> {
     let mut lines = Lines::new(output);
     while let Some(line) = lines.next_line()? {

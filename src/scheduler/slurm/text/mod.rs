@@ -26,11 +26,11 @@ use super::limits::LimitsBuilder;
 use super::transport::*;
 use crate::model::{CapacityHistory, Name, TypeNames};
 use crate::scheduler::{Context, RecordCounts};
-use crate::source::{Cache, Host, SourceError, read_text};
+use crate::source::{Backend, Cache, SourceError, read_text};
 use values::time_argument;
 
 pub struct Commands {
-    host: Arc<Host>,
+    backend: Arc<Backend>,
     type_names: TypeNames,
     /// Stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
     saw_everything: AtomicBool,
@@ -40,7 +40,7 @@ pub struct Commands {
 impl Commands {
     pub fn new(context: &Context) -> Self {
         Self {
-            host: Arc::clone(&context.host),
+            backend: Arc::clone(&context.backend),
             type_names: context.type_names.clone(),
             saw_everything: AtomicBool::new(false),
             filters_json: Cache::new(&context.poll),
@@ -53,27 +53,28 @@ impl Commands {
         counts: &mut RecordCounts,
         take: TakeRun,
     ) -> Result<(), SourceError> {
-        let separator = self.host.separator();
+        let separator = self.backend.separator();
         let layout = [format!("--delimiter={separator}"), format!("--format={}", sacct::FIELDS.join(","))];
         let args: Vec<_> = layout.iter().chain(selection).map(String::as_str).collect();
-        queries::RUNS.read(&self.host, &args, |output| sacct::runs(output, &separator, counts, take))
+        queries::RUNS.read(&self.backend, &args, |output| sacct::runs(output, &separator, counts, take))
     }
 
     /// Whether `PrivateData` spares this user.
     fn sees_everything(&self, slurm_user: &str) -> Result<bool, SourceError> {
-        let identity = queries::IDENTITY.text(&self.host, &[])?;
+        let identity = queries::IDENTITY.text(&self.backend, &[])?;
         let (uid, name) = config::own_user(&identity).unwrap_or_default();
         if uid == "0" || slurm_user.ends_with(&format!("({uid})")) {
             return Ok(true);
         }
-        let level = queries::ADMIN_LEVEL.text(&self.host, &[&format!("Name={name}"), "format=AdminLevel"])?;
+        let level =
+            queries::ADMIN_LEVEL.text(&self.backend, &[&format!("Name={name}"), "format=AdminLevel"])?;
         Ok(config::is_operator(&level))
     }
 }
 
 impl Transport for Commands {
     fn config(&self) -> Result<SlurmConfig, SourceError> {
-        config::config(&queries::CONFIG.text(&self.host, &[])?, |slurm_user| {
+        config::config(&queries::CONFIG.text(&self.backend, &[])?, |slurm_user| {
             if let Ok(sees) = self.sees_everything(slurm_user) {
                 self.saw_everything.store(sees, Ordering::Relaxed);
             }
@@ -82,21 +83,21 @@ impl Transport for Commands {
     }
 
     fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError> {
-        queries::PARTITIONS.read(&self.host, &[], |output| scontrol::partitions(output, counts, take))
+        queries::PARTITIONS.read(&self.backend, &[], |output| scontrol::partitions(output, counts, take))
     }
 
     fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError> {
-        queries::NODES.read(&self.host, &[], |output| scontrol::nodes(output, counts, take))
+        queries::NODES.read(&self.backend, &[], |output| scontrol::nodes(output, counts, take))
     }
 
     fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
-        let separator = self.host.separator();
+        let separator = self.backend.separator();
         let format = squeue::format(&separator);
-        queries::JOBS.read(&self.host, &[&format], |output| squeue::jobs(output, &separator, counts, take))
+        queries::JOBS.read(&self.backend, &[&format], |output| squeue::jobs(output, &separator, counts, take))
     }
 
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
-        queries::RESERVATIONS.read(&self.host, &[], |output| scontrol::reservations(output, counts, take))
+        queries::RESERVATIONS.read(&self.backend, &[], |output| scontrol::reservations(output, counts, take))
     }
 
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
@@ -108,11 +109,11 @@ impl Transport for Commands {
     }
 
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        if !queries::ACCOUNT_PARENTS.can_be_asked(&self.host) {
+        if !queries::ACCOUNT_PARENTS.can_be_asked(&self.backend) {
             return Ok(Vec::new());
         }
-        let rows =
-            queries::ACCOUNT_PARENTS.text(&self.host, &[&format!("Clusters={}", self.config()?.cluster)])?;
+        let rows = queries::ACCOUNT_PARENTS
+            .text(&self.backend, &[&format!("Clusters={}", self.config()?.cluster)])?;
         Ok(rows
             .lines()
             .filter_map(|row| row.split_once('|'))
@@ -121,34 +122,36 @@ impl Transport for Commands {
     }
 
     fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
-        config::database(&queries::DATABASE_CONFIG.text(&self.host, &[])?, |user| self.sees_everything(user))
+        config::database(&queries::DATABASE_CONFIG.text(&self.backend, &[])?, |user| {
+            self.sees_everything(user)
+        })
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
-        Ok(queries::ACCOUNTS.text(&self.host, &[])?.lines().map(Name::from).collect())
+        Ok(queries::ACCOUNTS.text(&self.backend, &[])?.lines().map(Name::from).collect())
     }
 
     fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
         let format = |fields: &[&str]| format!("Format={}", fields.join(","));
         queries::QOS
-            .read(&self.host, &[&format(&limits::QOS_FIELDS)], |output| limits::qos(output, builder))?;
+            .read(&self.backend, &[&format(&limits::QOS_FIELDS)], |output| limits::qos(output, builder))?;
         if builder.is_enforced {
             let args = [format!("Clusters={}", config.cluster), format(&limits::ASSOCIATION_FIELDS)];
             queries::ASSOCIATIONS
-                .read(&self.host, &[&args[0], &args[1]], |output| limits::associations(output, builder))?;
+                .read(&self.backend, &[&args[0], &args[1]], |output| limits::associations(output, builder))?;
         }
         Ok(())
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
-        sacct::backlog(&queries::BACKLOG.text(&self.host, &[])?)
+        sacct::backlog(&queries::BACKLOG.text(&self.backend, &[])?)
     }
 
     fn job_details(&self, job_ids: &[Name]) -> Result<Vec<JobDetail>, SourceError> {
-        if !self.host.has_answer(queries::SQUEUE_VERSION.name, |_| true) {
+        if !self.backend.has_answer(queries::SQUEUE_VERSION.name, |_| true) {
             return Ok(Vec::new());
         }
-        let version = || queries::SQUEUE_VERSION.text(&self.host, &[]);
+        let version = || queries::SQUEUE_VERSION.text(&self.backend, &[]);
         if !*self.filters_json.get(|| Ok(job_details::filters_json(&version()?)))? {
             return Err(SourceError::unusable(
                 "this squeue cannot print JSON for chosen jobs",
@@ -157,11 +160,11 @@ impl Transport for Commands {
         }
         let jobs = format!("--jobs={}", job_ids.join(","));
         queries::JOB_DETAILS
-            .read(&self.host, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
+            .read(&self.backend, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
     }
 
     fn job_gres(&self, job_id: &str) -> Option<String> {
-        scontrol::job_gres(&queries::JOB.text(&self.host, &[job_id]).ok()?).map(str::to_owned)
+        scontrol::job_gres(&queries::JOB.text(&self.backend, &[job_id]).ok()?).map(str::to_owned)
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
@@ -173,7 +176,7 @@ impl Transport for Commands {
             let remedy =
                 format!("if PrivateData in slurmdbd.conf has {what}, only an operator may read them");
             let answer =
-                query.text(&self.host, &[&cluster, &start, &end, &format!("Format={}", fields.join(","))]);
+                query.text(&self.backend, &[&cluster, &start, &end, &format!("Format={}", fields.join(","))]);
             answer.map_err(|error| SourceError::unusable(error.to_string(), remedy))
         };
         let events = show(queries::EVENTS, &events::EVENT_FIELDS, "events")?;

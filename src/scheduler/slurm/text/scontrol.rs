@@ -9,7 +9,7 @@ use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::syntax::given;
-use crate::scheduler::slurm::transport::{TakeNode, TakePartition, TakeReservation, Taken};
+use crate::scheduler::slurm::transport::{RecordResult, TakeNode, TakePartition, TakeReservation};
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError, lossy};
 
@@ -40,7 +40,7 @@ fn each_record(
     output: &mut dyn BufRead,
     (what, first_key): (&'static str, &str),
     counts: &mut RecordCounts,
-    mut take: impl FnMut(&str) -> Taken,
+    mut take: impl FnMut(&str) -> RecordResult,
 ) -> Result<(), SourceError> {
     let mut lines = Lines::new(output);
     let mut understood = false;

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use super::values;
 use crate::model::{GpuKind, Run};
-use crate::scheduler::{BadRecord, Context, LogParser, Taken};
+use crate::scheduler::{BadRecord, Context, LogParser, RecordResult};
 use crate::source::{MAX_LINE_BYTES, lossy};
 use header::{FREE_TEXT, Header};
 use row::{Row, RowReader};
@@ -40,7 +40,7 @@ struct Met {
 
 impl Dump {
     pub fn recognise(line: &[u8], context: &Context) -> Option<Self> {
-        let (line, host) = (lossy(line), &context.host);
+        let (line, host) = (lossy(line), &context.backend);
         (Header::parse(&line).is_some() || header::other_form(&line).is_some()).then(|| Self {
             reader: RowReader { names: context.type_names.clone(), zone: host.time_zone(), now: host.now() },
             header: None,
@@ -117,7 +117,7 @@ impl Dump {
 }
 
 impl LogParser for Dump {
-    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Taken {
+    fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> RecordResult {
         let (line, is_new) = (lossy(line), std::mem::take(&mut self.is_new));
         if let Some(read) =
             Header::parse(&line).or_else(|| header::other_form(&line).filter(|_| is_new).map(Err))
@@ -156,7 +156,7 @@ impl LogParser for Dump {
         read.map(|row| self.add(row, runs))
     }
 
-    fn finish(&mut self) -> Taken {
+    fn finish(&mut self) -> RecordResult {
         let stump = std::mem::take(&mut self.unfinished);
         if stump.is_empty() {
             Ok(())

@@ -19,7 +19,7 @@ const MAX_WHOLE_BYTES: u64 = 128 << 20;
 const MAX_STREAMED_BYTES: u64 = 16 << 30;
 const MAX_RECORDED_BYTES: u64 = 1 << 30;
 
-pub enum Host {
+pub enum Backend {
     Live(Runner),
     /// Live, and every answer is also kept.
     Recording {
@@ -29,7 +29,7 @@ pub enum Host {
     Replay(Capture),
 }
 
-impl Host {
+impl Backend {
     pub fn recording(runner: Runner) -> Self {
         Self::Recording { runner, capture: Mutex::new(Capture::starting_now(random_separator())) }
     }

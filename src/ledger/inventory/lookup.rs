@@ -8,13 +8,13 @@ use crate::ledger::arithmetic::add;
 use crate::model::{GpuCount, GpuKind, Inventory, Name, NodeCount, Run};
 
 /// The devices of a node, by kind and number.
-pub type Shape = Vec<(GpuKind, u64)>;
+pub type NodeShape = Vec<(GpuKind, u64)>;
 
 #[derive(Debug)]
-pub struct Types {
+pub struct InventoryLookup {
     positions: HashMap<Name, usize>,
     /// Each once, as a cluster has few.
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<NodeShape>,
     /// By a node's position, the index of its shape.
     pub shape_of: Vec<usize>,
     /// Sorted, and each once.
@@ -23,10 +23,10 @@ pub struct Types {
     names: BTreeSet<Name>,
 }
 
-impl Types {
+impl InventoryLookup {
     pub fn new(inventory: &Inventory) -> Self {
         let nodes = &inventory.nodes;
-        let (mut shapes, mut known) = (Vec::<Shape>::new(), HashMap::default());
+        let (mut shapes, mut known) = (Vec::<NodeShape>::new(), HashMap::default());
         let shape_of = nodes.iter().map(|node| {
             let shape = Vec::from_iter(node.devices.iter().map(|devices| (&devices.kind, devices.total)));
             *known.entry(shape).or_insert_with_key(|shape| {
@@ -47,7 +47,7 @@ impl Types {
     }
 
     /// The devices of the node with this name.
-    pub fn shape(&self, node: &str) -> Option<&Shape> {
+    pub fn shape(&self, node: &str) -> Option<&NodeShape> {
         Some(&self.shapes[self.shape_of[self.position(node)?]])
     }
 
