@@ -26,7 +26,7 @@ impl Flags {
         Runner { bin_dir: self.bin_dir.clone(), timeout: self.timeout }
     }
 
-    /// For this machine's scheduler, or for the capture that stands in for it.
+    /// The context for this machine's scheduler, or for the capture that stands in for it.
     pub fn context(&self) -> anyhow::Result<Context> {
         let backend = match (&self.replay, self.demo) {
             (Some(_), true) => bail!("--demo and --replay each name a recording; give only one"),
@@ -74,7 +74,7 @@ impl Flags {
         }
     }
 
-    /// Only `serve` adds a state directory, and withholds anything: other commands read with their user's rights.
+    /// The poller's settings. Only `serve` adds a state directory and withholding; other commands read as their user.
     pub fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
         let driver = self.driver(&context.backend)?;
         let is_foreign = |flag: &str| {
@@ -90,7 +90,7 @@ impl Flags {
             tracing::warn!("--{flag} has no effect on {}", driver.name());
         }
         let recorded = context.backend.replayed().map(|capture| capture.clock);
-        // The demo's earlier runs are for `backfill`, and would count twice.
+        // In the demo, count only the last 3 hours. Earlier runs are for `backfill`, and would count twice.
         let of_demo = self.demo.then(|| When::Ago(3.hours()));
         let since = self.accounting_since.as_ref().or(of_demo.as_ref());
         let since = since.map(|when| when.resolve(&now(context))).transpose()?;
@@ -136,7 +136,7 @@ impl Flags {
     }
 }
 
-/// What typed dates are read against: the user's zone, and a recording's own clock.
+/// The present that typed dates are relative to, in the user's zone. In a replay, the time of the recording.
 pub fn now(context: &Context) -> ZonedDateTime {
     context.backend.now().to_zoned_datetime(TimeZone::system())
 }

@@ -15,7 +15,7 @@ pub enum When {
     Exactly(Timestamp),
     Local(DateTime),
     Ago(Span),
-    /// The start of the day, month or year that lies so many of them back.
+    /// The start of the day, month or year that is this many days, months or years back.
     StartOfDay(i32),
     StartOfMonth(i32),
     StartOfYear(i32),
@@ -48,7 +48,7 @@ impl FromStr for When {
     }
 }
 
-/// Day-first and month-first dates in digits are left out, because 03/04 would be a guess.
+/// Parses a local date. Day-first and month-first dates in digits are refused, because 03/04 would be a guess.
 fn local(text: &str) -> Option<DateTime> {
     let date = |format: &str, text: &str| strtime::parse(format, text).and_then(|parts| parts.to_date()).ok();
     let dashed = text.replace('/', "-");

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-/// A name that ends in a dot stands for all that begin with it.
+/// The shared flags that a command's help shows. A name that ends in a dot stands for all that begin with it.
 fn shown(command: &str) -> &'static str {
     match command {
         "metrics" => {

@@ -1,4 +1,4 @@
-//! Flags to a checked configuration, and a file for each command.
+//! The command line: the shared flags, their checked configuration, and a module for each command.
 
 mod assets;
 mod backfill;

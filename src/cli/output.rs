@@ -25,14 +25,14 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     })
 }
 
-/// Text that cannot move a terminal's cursor, or start a row of its own.
+/// Escapes control characters, so that the text cannot move a terminal's cursor or start a row of its own.
 pub fn terminal_text(text: &str) -> Cow<'_, str> {
     let escaped =
         |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
     if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text.into() }
 }
 
-/// JSON escapes only some control characters, and a terminal acts on the others too.
+/// One line of JSON with every control character escaped. JSON requires only some, but a terminal acts on the rest.
 pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string(value)?;
     let escaped = |letter: char| {
@@ -41,7 +41,7 @@ pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
     Ok(if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json } + "\n")
 }
 
-/// A note on standard error. If that has gone, there is nowhere left to say so.
+/// Prints a note on standard error. A failed write is ignored, as there is nowhere left to report it.
 pub fn say(text: &str) {
     _ = writeln!(io::stderr(), "hpc-gpu-exporter: {}", terminal_text(text));
 }

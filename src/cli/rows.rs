@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::output::{Format, json_line, terminal_text};
 use super::table::{self, Column, FixedColumn};
 
-/// JSON has the row as it is serialized. The cells are plain text, which the writer escapes.
+/// One row of output. JSON uses its `Serialize` form. The cells are plain text, which the writer escapes.
 pub trait Row: Serialize {
     fn table_cells(&self) -> Vec<String>;
     fn csv_cells(&self) -> Vec<String>;

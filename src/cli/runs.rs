@@ -14,7 +14,7 @@ use crate::metrics::Figures;
 use crate::model::Source;
 use crate::scheduler::Context;
 
-/// Enough to see what is wrong, without burying the output.
+/// How many problems are printed: enough to see what is wrong, without burying the output.
 const PROBLEMS_SHOWN: u64 = 100;
 
 pub const OWN_JOBS_ONLY: &str =
@@ -24,7 +24,7 @@ pub fn files<'a>(paths: &'a [PathBuf], flags: &'a Flags, context: &'a Context) -
     Files { paths, timeout: flags.timeout, format: flags.drivers.accounting_format(context) }
 }
 
-/// Files may come from any cluster, so a scheduler is asked beside them only if it was named.
+/// Opens the runs of a period. Files may come from any cluster, so with files a scheduler is asked only if named.
 pub fn of_period<'a>(
     paths: &'a [PathBuf],
     flags: &'a Flags,
@@ -46,7 +46,7 @@ pub fn check_records(figures: &Figures) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Fails if one of `sources` is down. Unless the scheduler hides it, the cause has been printed.
+/// Fails if one of `sources` is down. The cause was already printed, unless the scheduler hides the source.
 pub fn require(figures: &Figures, sources: &[Source]) -> anyhow::Result<()> {
     for health in figures.health.iter().filter(|health| sources.contains(&health.source)) {
         let source = health.source.word();
@@ -59,7 +59,7 @@ pub fn require(figures: &Figures, sources: &[Source]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Shows a reading on standard error, with a bar that is cleared when this is dropped.
+/// Shows the progress and problems of reading on standard error. The bar is cleared when this is dropped.
 pub struct ReadingBar {
     bar: ProgressBar,
     advised: HashSet<String>,
@@ -73,7 +73,7 @@ impl ReadingBar {
         Ok(Self { bar, advised: HashSet::new(), problems: 0 })
     }
 
-    /// Rows that scroll by on the terminal are progress enough, and a bar would garble them.
+    /// For commands that print rows while reading. Hides the bar if the rows go to a terminal, as it would garble them.
     pub fn beside_rows() -> anyhow::Result<Self> {
         let reading = Self::new()?;
         if io::stdout().is_terminal() {

@@ -46,7 +46,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let (failure, failed) = std::sync::mpsc::channel();
     let published_to = Arc::clone(&latest_poll);
     std::thread::spawn(move || {
-        // Without a poller the last figures would be served as current for ever, so its end is the program's.
+        // Exit when the poller ends, or its last figures would be served as current for ever.
         let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, &published_to))) {
             Ok(Err(error)) => error.into(),
             Err(_) => anyhow!("the poller stopped on a bug; please report it, with the output of `capture`"),

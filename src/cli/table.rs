@@ -102,7 +102,7 @@ pub fn paragraphs(sentences: &[String], width: u16) -> String {
     lines.map(|line| line.trim_end().replace(NO_BREAK, " ") + "\n").collect()
 }
 
-/// Beside a heading of two lines, the others stand on the lower one.
+/// The one or two heading rows. If any heading has two lines, one-line headings go in the lower row.
 fn heading_rows(columns: &[Column]) -> impl Iterator<Item = Vec<String>> {
     let split = |heading: &'static str| heading.split_once('\n').unwrap_or(("", heading));
     let (upper, lower): (Vec<String>, Vec<String>) = (columns.iter().map(|column| split(column.heading())))

@@ -17,7 +17,7 @@ pub fn duration_or_zero(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a duration of up to a year with its unit, such as 30s, 5m or 2h".to_owned())
 }
 
-/// For a duration that is never added to a clock.
+/// Reads a duration with no upper limit, so the result must never be added to a clock.
 pub fn long_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     span.ok()

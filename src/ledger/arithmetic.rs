@@ -7,7 +7,7 @@ pub fn add<K: Ord>(totals: &mut BTreeMap<K, u64>, key: K, amount: u64) {
     *total = total.saturating_add(amount);
 }
 
-/// Takes as much of `wanted` as is `left`.
+/// Subtracts up to `wanted` from `left`, and returns the amount subtracted.
 pub fn take(left: &mut u64, wanted: u64) -> u64 {
     let taken = wanted.min(*left);
     *left -= taken;

@@ -9,7 +9,7 @@ use super::running::Allocations;
 use super::supply::Supply;
 use crate::model::Snapshot;
 
-/// Every figure that follows from one snapshot. A part is `None` when a source that it needs is.
+/// Every figure that follows from one snapshot. A part is `None` when a source that it needs is not known.
 #[derive(Debug, Default)]
 pub struct Ledger {
     pub snapshot: Snapshot,

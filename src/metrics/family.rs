@@ -11,7 +11,7 @@ pub struct Family {
     pub labels: &'static [&'static str],
     pub help: &'static str,
     pub switch: Switch,
-    /// Gives each sample, with its labels' values in the order above. Gives none while they are unknown.
+    /// Emits each sample, with its label values in the order of `labels`. Emits none while the figures are unknown.
     pub samples: fn(&Figures, Emit<'_>) -> Option<()>,
 }
 
@@ -108,7 +108,7 @@ impl Family {
         Self { switch, ..self }
     }
 
-    /// The family is withheld where the scheduler hides any of these.
+    /// The subjects that the family's labels reveal. The family is withheld where the scheduler hides any of them.
     pub fn reveals(&self) -> impl Iterator<Item = Subject> {
         self.labels.iter().filter_map(|label| subject(label))
     }

@@ -54,7 +54,7 @@ fn push_label(text: &mut String, name: &str, value: &str) {
 impl HistorySeries {
     pub fn new(labels: &[(String, String)], capacity_basis: &'static str) -> Self {
         let mut ending = String::new();
-        // Prometheus adds these labels itself, so they keep any control character.
+        // Prometheus adds these labels itself in a scrape, so control characters are not escaped here.
         labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value));
         Self { ending: ending + "origin=\"accounting\"}", capacity_basis }
     }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-/// The formats escape only a newline. Different values stay different, or two series would become one.
+/// Escapes control characters other than newline, which is the only one that the formats escape. Different values stay
+/// different, or two series would become one.
 pub fn without_controls(value: &str) -> Cow<'_, str> {
     let is_raw = |letter: char| letter.is_control() && letter != '\n';
     let is_plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\');

@@ -28,7 +28,7 @@ use family::Family;
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
     pub scheduler: &'static str,
-    /// Only `serve` asks for it.
+    /// Only `serve` looks up the cluster's name.
     pub cluster_name: Option<Name>,
     pub ledger: Arc<Ledger>,
     /// `None` until the state has been opened.
@@ -45,7 +45,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// A recording's clock stands still.
+    /// The time of the figures: when they were published or, for a capture, recorded.
     pub fn now(&self) -> Timestamp {
         self.recorded.unwrap_or(self.published)
     }
@@ -65,7 +65,7 @@ pub struct Collectors {
     pub max_series: usize,
 }
 
-/// Under the headings of the reference page.
+/// Every family, grouped under the headings of the reference page.
 const CATALOGUE: [(&str, &[Family]); 5] = [
     ("Devices", supply::FAMILIES),
     ("Demand", demand::FAMILIES),

@@ -268,7 +268,7 @@ pub const FAMILIES: &[Family] = &[
     ),
 ];
 
-/// Those that have GPUs.
+/// The nodes that have GPUs, each with its states.
 fn nodes(figures: &Figures) -> Option<impl Iterator<Item = (&Node, &NodeStates)>> {
     let nodes =
         figures.ledger.snapshot.inventory.as_ref()?.nodes.iter().zip(&figures.ledger.supply.as_ref()?.nodes);
@@ -306,7 +306,7 @@ fn reservation_times(
     Some(())
 }
 
-/// One short line. A node that is unavailable though the scheduler calls it up has no reason of its own.
+/// Why a node is unavailable, as one short line. A node that the scheduler calls up may have no reason of its own.
 fn reason(node: &Node) -> String {
     if node.scheduler_reason.is_empty() && node.condition != Condition::Unavailable {
         return "in maintenance, or in no partition that is up".to_owned();

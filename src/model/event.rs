@@ -6,9 +6,9 @@ use super::{GpuCount, Name};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct CapacityHistory {
-    /// The oldest first. Each holds until the next.
+    /// Changes to the set of nodes, oldest first. Each is valid until the next.
     pub memberships: Vec<Membership>,
-    /// They may overlap.
+    /// Outages of nodes, which may overlap.
     pub events: Vec<NodeEvent>,
     /// When the scheduler itself was down, and started no job.
     pub stoppages: Vec<(Timestamp, Option<Timestamp>)>,
@@ -18,13 +18,13 @@ pub struct CapacityHistory {
     pub gaps: Vec<String>,
 }
 
-/// A change in what the cluster is made of. The first names every node.
+/// A change in the cluster's set of nodes. The first `Membership` lists every node as joined.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Membership {
     pub start: Timestamp,
     pub joined: Vec<Name>,
     pub left: Vec<Name>,
-    /// Of all its nodes; empty where the scheduler did not count them. Those of no recorded type are `unknown`.
+    /// The GPUs of the whole cluster; empty if the scheduler did not count them. An unrecorded type is `unknown`.
     pub gpus: Vec<GpuCount>,
 }
 
@@ -35,14 +35,14 @@ pub struct NodeEvent {
     pub outage: Outage,
     pub start: Timestamp,
     pub end: Option<Timestamp>,
-    /// What each node had, if that was recorded. It serves for the nodes that have gone since.
+    /// The GPUs of each node, if recorded. Used for nodes that have since left the cluster.
     pub gpus: Vec<GpuCount>,
 }
 
-/// Where events overlap, the first of these counts.
+/// Why nodes could take no job. Where events overlap, the variant that is listed first wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outage {
-    /// Not there yet, or not any more, so no part of the capacity.
+    /// The nodes were not yet added, or already removed, so they do not count as capacity.
     Absent,
     Unavailable,
     PoweredDown,

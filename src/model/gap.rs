@@ -7,11 +7,11 @@ use super::{GapKind, Name};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Gap {
     pub gap: GapKind,
-    /// It becomes a label, so it is short and never holds text that a user wrote.
+    /// A label value, so it is short and never holds text that a user wrote.
     pub detail: Name,
     /// A sentence on what the gap does to the answers.
     pub effect: String,
-    /// For an administrator. It may quote the scheduler.
+    /// What an administrator can do about the gap. It may quote the scheduler.
     pub remedy: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! How the reading of a source is going.
+//! The health of one source: whether it can be read, and how the last reads went.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use super::Source;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Health {
     pub source: Source,
-    /// Why it is down, with the remedy; `None` while it is up.
+    /// Why the source is down, with the remedy; `None` while it is up.
     pub problem: Option<String>,
-    /// It is down because the scheduler hides it from this user.
+    /// The source is down because the scheduler hides it from this user.
     pub is_hidden: bool,
     pub duration: Option<Duration>,
     pub last_success: Option<Timestamp>,

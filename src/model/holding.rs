@@ -1,4 +1,4 @@
-//! What the queue tells of a running job, and no accounting record does.
+//! Details of a running job that only the queue shows, not the accounting records.
 
 use jiff::Timestamp;
 
@@ -9,9 +9,9 @@ pub struct RunningDetail {
     /// The id that a prolog sees. Empty where it is not known.
     pub raw_id: Name,
     pub suspended: bool,
-    /// When its time limit is over.
+    /// When the job reaches its time limit.
     pub ends_by: Option<Timestamp>,
-    /// A node is left out where the job's count on it is not known.
+    /// The job's devices on each node. A node is left out if the count on it is not known.
     pub holdings: Vec<Holding>,
 }
 
@@ -20,8 +20,8 @@ pub struct RunningDetail {
 pub struct Holding {
     pub node: Name,
     pub count: u64,
-    /// The scheduler's, one for each device.
+    /// The scheduler's index of each device.
     pub indices: Option<Vec<u32>>,
-    /// The job has only a part of each, such as shards.
+    /// The job has only a part of each device, such as shards.
     pub in_part: bool,
 }

@@ -8,7 +8,7 @@ use super::Name;
 pub struct Limits {
     pub qos: HashMap<Name, Qos>,
     pub associations: HashMap<AssociationKey, Association>,
-    /// Some are hidden, so that more may hold than these.
+    /// Some limits are hidden, so more may apply than are listed here.
     pub partial: bool,
 }
 
@@ -22,9 +22,9 @@ impl Limits {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Qos {
     pub limits: Vec<Limit>,
-    /// As a job's QOS, its limits come before those of the partition's QOS.
+    /// When this is a job's QOS, its limits take precedence over those of the partition's QOS.
     pub overrides_partition: bool,
-    /// Its jobs have to give up their GPUs to those of some other QOS.
+    /// Jobs of this QOS can be preempted by jobs of some other QOS.
     pub preemptible: bool,
 }
 
@@ -33,14 +33,14 @@ pub struct AssociationKey {
     pub account: Name,
     /// Empty for the account as a whole.
     pub user: Name,
-    /// Empty for every partition in which the user has no other.
+    /// Empty for the association that applies wherever the user has none specific to the partition.
     pub partition: Name,
 }
 
 /// An account, or a user in an account.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Association {
-    /// The account above an account.
+    /// The parent of an account.
     pub parent: Option<Name>,
     pub limits: Vec<Limit>,
 }

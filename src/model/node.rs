@@ -20,7 +20,7 @@ pub struct Node {
     /// The scheduler's own words for the node's state and its cause, shown when it is unavailable.
     pub scheduler_state: Name,
     pub scheduler_reason: Name,
-    /// When it was given that reason.
+    /// When the node was given `scheduler_reason`.
     pub reason_time: Option<Timestamp>,
     /// `None` where the scheduler does not tie nodes to partitions, so that any job may come.
     /// With an empty list no job can, and the node is unavailable.
@@ -30,19 +30,19 @@ pub struct Node {
     pub devices: Vec<Devices>,
     pub uncut: Vec<UncutSlices>,
     pub shares: Vec<Shares>,
-    /// What more jobs could be given; `None` where that sets no limit or is not known.
+    /// The CPUs and memory left for further jobs; `None` where they set no limit or are not known.
     pub cpus_left: Option<u64>,
     pub memory_left_mib: Option<u64>,
-    /// What jobs could be given if it were empty.
+    /// The CPUs and memory that jobs could be given if the node were empty.
     pub cpus: Option<u64>,
     pub memory_mib: Option<u64>,
     /// CPUs are handed out in multiples of this, such as the threads of a core. 0 counts as 1.
     pub cpu_step: u64,
-    /// A job gets memory only for the CPUs that it asked for, not for those that the step adds.
+    /// A job gets memory only for the CPUs that it asked for, not for those added by rounding up to `cpu_step`.
     pub memory_by_thread: bool,
-    /// Healthy, but takes no further job, as when one user holds it exclusively.
+    /// Why a healthy node takes no further job, as when one user holds it exclusively.
     pub closed: Option<Stranded>,
-    /// The node's own claims, which are believed only while reservations are unknown.
+    /// Flags from the node's own state, which are used only while reservations are unknown.
     pub flagged_reserved: bool,
     pub flagged_maintenance: bool,
 }
@@ -61,13 +61,13 @@ pub enum Condition {
 pub struct Devices {
     pub kind: GpuKind,
     pub total: u64,
-    /// Those that a job holds, whole or through a share. What exceeds `total` is oversubscription.
+    /// Devices that a job holds, whole or through a share. What exceeds `total` is oversubscription.
     pub allocated: u64,
     /// Further claims on devices that are already allocated.
     pub extra_claims: u64,
-    /// At most this many idle ones are kept for a waiting job.
+    /// At most this many idle devices are kept for a waiting job.
     pub planned: u64,
-    /// Those of `total` that are configured but missing or broken, on a node that otherwise works.
+    /// Devices in `total` that are configured but missing or broken, on a node that otherwise works.
     pub faulty: u64,
 }
 
@@ -76,7 +76,7 @@ impl Devices {
         Self { kind, total, allocated, extra_claims: 0, planned: 0, faulty: 0 }
     }
 
-    /// Claims beyond the devices that there are.
+    /// How many more claims there are than devices to satisfy them.
     pub fn oversubscribed(&self) -> u64 {
         self.allocated.saturating_sub(self.total).saturating_add(self.extra_claims)
     }
@@ -106,28 +106,28 @@ pub struct Shares {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Partition {
     pub name: Name,
-    /// It starts no jobs.
+    /// The partition starts no jobs.
     pub down: bool,
     /// What a job gets for each GPU, or each CPU, unless it says otherwise.
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub memory_per_cpu_mib: Option<u64>,
-    /// On each node.
+    /// A job's default memory on each of its nodes.
     pub memory_per_job_mib: Option<u64>,
-    /// It is known to have none of those defaults for memory, and then a job gets all of a node's.
+    /// The partition is known to have none of the memory defaults above, so a job gets all of a node's memory.
     pub whole_memory_by_default: bool,
-    /// Only some accounts, groups or QOS may use it.
+    /// Only some accounts, groups or QOS may use the partition.
     pub restricted: bool,
-    /// The scheduler lists it only for those who ask.
+    /// The scheduler lists the partition only on request.
     pub hidden: bool,
     pub max_job_seconds: Option<u64>,
     pub max_job_nodes: Option<u64>,
-    /// For all its jobs together.
+    /// The most CPUs that all the partition's jobs together may use on one node.
     pub max_cpus_per_node: Option<u64>,
     pub sharing: Sharing,
-    /// Those without GPUs too.
+    /// How many nodes the partition has, including those without GPUs.
     pub node_count: Option<u64>,
-    /// Its limits hold for every job of the partition.
+    /// The QOS whose limits apply to every job of the partition.
     pub qos: Option<Name>,
     /// The jobs of a higher tier start first.
     pub tier: u64,
@@ -162,6 +162,6 @@ pub enum Sharing {
 pub enum PreemptedBy {
     Nobody,
     HigherTier,
-    /// It depends on the QOS of the running job.
+    /// Whether a running job can be preempted depends on its QOS.
     Qos,
 }

@@ -13,20 +13,20 @@ pub struct Pending {
     pub account: Name,
     pub qos: Option<Name>,
     pub reason: Reason,
-    /// The higher, the sooner it starts.
+    /// A job with a higher priority starts sooner.
     pub priority: u32,
     pub tasks: u64,
     pub eligible: Option<Timestamp>,
     /// Shared, because a long queue has few distinct requests.
     pub request: Arc<Request>,
-    /// The index of its own plan in `Queue::plans`.
+    /// The index of this job's plan in `Queue::plans`.
     pub plan: Option<usize>,
-    /// Only for the commands that name each job. Without it, jobs that are alike may be one entry.
+    /// Set only for the commands that name each job. Without it, jobs that are alike may be merged into one entry.
     pub detail: Option<Arc<PendingDetail>>,
 }
 
 impl Pending {
-    /// Adds `job` to this entry if they are alike, as users submit thousands that are. Says whether it did.
+    /// Merges `job` into this entry if they are alike, and returns whether it did. Users submit thousands of such jobs.
     pub fn merge(&mut self, job: &Self) -> bool {
         let is_alike = Arc::ptr_eq(&self.request, &job.request)
             && job.detail.is_none()
@@ -55,31 +55,31 @@ impl Pending {
     }
 }
 
-/// What tells a waiting job from others that are alike.
+/// The id and other details that distinguish a waiting job from others with the same request.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PendingDetail {
-    /// For tasks of an array, the array's.
+    /// The job's id or, for tasks of an array, the array's id.
     pub id: Name,
-    /// The entries that share this detail have these tasks between them, in order.
+    /// The array's task ids, divided in order among the `Pending` entries that share this detail.
     pub tasks: Option<TaskIds>,
     /// How many tasks of the array may run at once. Set only if that many already run or may start.
     pub throttle: Option<u64>,
     pub scheduler_reason: Name,
-    /// That reason does not go away by waiting.
+    /// Waiting will not clear `scheduler_reason`.
     pub never_starts: bool,
     pub expected_start: Option<Timestamp>,
-    /// The ids of the jobs that it waits for.
+    /// The ids of the jobs that this job waits for.
     pub dependencies: Vec<Name>,
     pub options: SubmitOptions,
 }
 
-/// How the job would ask for less on each node: an option up to its value, such as `--gres=gpu:a100:`.
-/// `None` where no single option does that.
+/// The submit options that would make the job ask for less on each node. Each lacks its value, as in
+/// `--gres=gpu:a100:`, and is `None` where no single option does that.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SubmitOptions {
     pub gpus: Option<Name>,
     pub cpus: Option<Name>,
-    /// In the way of `NodeNeeds::memory`: for each CPU, each GPU or else each node.
+    /// The option that matches the form of `NodeNeeds::memory`: per CPU, per GPU or else per node.
     pub memory: Option<Name>,
     pub time: Option<Name>,
 }
@@ -89,9 +89,9 @@ pub struct SubmitOptions {
 pub struct Request {
     pub gpus: Vec<GpuRequest>,
     pub shares: Vec<(ShareKind, u64)>,
-    /// As the scheduler shows them.
+    /// The task's needs on each node, as the scheduler shows them.
     pub needs: NodeNeeds,
-    /// In the order of the placement's partitions. Empty where the job has `needs` in each.
+    /// The needs in each of `placement.partitions`, in that order. Empty if `needs` applies to them all.
     pub needs_by_partition: Vec<NodeNeeds>,
     pub placement: Placement,
 }
@@ -102,7 +102,7 @@ impl Request {
         each.find(|&(name, _)| Some(name) == partition).map_or(self.needs, |(_, &needs)| needs)
     }
 
-    /// Over all the task's nodes.
+    /// The GPUs requested, summed over all the task's nodes.
     pub fn gpu_count(&self) -> u64 {
         self.gpus.iter().map(|ask| ask.count).fold(0, u64::saturating_add)
     }
@@ -117,21 +117,21 @@ impl Request {
 /// What a job needs of each of its nodes. The default is the least that any job needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct NodeNeeds {
-    /// A job that may spread in several ways is taken to spread evenly over this many.
+    /// The number of nodes. A job that may spread in several ways is assumed to spread evenly over this many.
     pub nodes: u32,
-    /// Some of its nodes may have less than this, if others have more.
+    /// Some of the job's nodes may provide less than these needs, if others provide more.
     pub may_be_uneven: bool,
     pub gpus: u32,
     pub cpus: u32,
-    /// It gets more if the partition's default for its GPUs is more.
+    /// The job gets more than `cpus` if the partition's default for its GPUs is higher.
     pub takes_default_cpus: bool,
     /// `None` for the partition's default.
     pub memory: Option<Memory>,
     /// An exclusive job takes every GPU of its nodes, even if it asks for none.
     pub sharing: Sharing,
-    /// The shortest time limit that it accepts; `None` where that is not known.
+    /// The shortest time limit that the job accepts; `None` where that is not known.
     pub seconds: Option<u32>,
-    /// It is known to need nothing more, such as a licence or a network switch.
+    /// The job is known to need nothing else, such as a licence or a network switch.
     pub complete: bool,
 }
 
@@ -139,7 +139,7 @@ impl NodeNeeds {
     /// The `seconds` of a job that takes as long as its partition allows.
     pub const UNLIMITED: u32 = u32::MAX;
 
-    /// Far more than any node has stays far more.
+    /// Narrows a count to `u32`. It saturates, so that a request too large for any node stays too large.
     pub fn count(count: u64) -> u32 {
         u32::try_from(count).unwrap_or(u32::MAX)
     }
@@ -161,16 +161,16 @@ impl Default for NodeNeeds {
     }
 }
 
-/// In MiB.
+/// A job's memory request, in MiB.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Memory {
     PerNode(u64),
     PerCpu(u64),
     PerGpu(u64),
-    /// The scheduler does not show which.
+    /// The scheduler does not show whether the amount is per node or per CPU.
     PerNodeOrCpu(u64),
-    /// What the job asked for on a node or, if it asked for none, what its CPUs would get were there no
-    /// default for each GPU. The scheduler shows both alike.
+    /// `size` is either what the job asked for on a node or, if it asked for no memory, what its CPUs would get without
+    /// the default per GPU. The scheduler shows both cases alike.
     PerNodeOrDefault {
         size: u32,
         cpus: u32,
@@ -180,7 +180,7 @@ pub enum Memory {
 }
 
 impl Memory {
-    /// The least that it comes to; `None` for all that the node has.
+    /// The least memory that the job needs on one node; `None` if it takes all of the node's.
     pub fn on_a_node(self, cpus: u64, gpus: u64) -> Option<u64> {
         match self {
             Self::PerNode(size) | Self::PerNodeOrCpu(size) => Some(size),
@@ -194,7 +194,7 @@ impl Memory {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct GpuRequest {
-    /// As the user typed it. The ledger checks it against the inventory before it becomes a label.
+    /// The type as the user typed it. The ledger checks it against the inventory before it becomes a label.
     pub gpu_type: Option<Name>,
     pub size: DeviceSize,
     /// For the whole task, over all its nodes.
@@ -212,14 +212,14 @@ pub enum DeviceSize {
 /// What narrows the nodes that a job may use. The default allows every node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Placement {
-    /// Empty for any partition. Only names that the inventory has become labels.
+    /// Empty for any partition. A name becomes a label only if the inventory has it.
     pub partitions: Vec<Name>,
     pub features: Option<Features>,
     pub only_nodes: Option<Vec<Name>>,
     pub excluded_nodes: Vec<Name>,
-    /// It runs in one of these, if there are any.
+    /// The job must run in one of these reservations, unless the list is empty.
     pub reservations: Vec<Name>,
-    /// For a job that wants several types side by side on each node. As the user typed them.
+    /// GPU types that each of the job's nodes must have side by side, as the user typed them.
     pub types_together: Vec<Name>,
 }
 

@@ -33,7 +33,7 @@ impl Privacy {
         self.0.keys().copied()
     }
 
-    /// One for each subject. Those with one cause share their effect, so that the log says it once.
+    /// One gap for each hidden subject. Subjects with the same cause share one `effect`, so the log says it once.
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
         self.0.iter().map(|(subject, cause)| {
             let all = self.subjects().filter(|other| self.0[other] == *cause).map(Subject::word);

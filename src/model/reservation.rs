@@ -11,9 +11,9 @@ pub struct Reservation {
     pub kind: ReservationKind,
     pub start: Option<Timestamp>,
     pub end: Option<Timestamp>,
-    /// Whether it holds anything now. The times do not settle that: a floating one never starts.
+    /// Whether the reservation is in force. `start` and `end` do not settle that: a floating one never starts.
     pub active: bool,
-    /// It floats or comes every day, so its start is always near.
+    /// The reservation floats or repeats daily, so its start is always near.
     pub is_always_near: bool,
     pub nodes: Vec<Name>,
     pub extent: Extent,

@@ -11,7 +11,7 @@ pub struct Run {
     /// For a task of an array, the array's id.
     pub job_id: Name,
     pub task: Option<u64>,
-    /// For tasks of an array that have not started, how many of them `gpus` is for.
+    /// For tasks of an array that have not started, how many tasks `gpus` covers.
     pub waiting_tasks: Option<u64>,
     pub user: Name,
     /// Empty where the job has none.
@@ -26,21 +26,21 @@ pub struct Run {
     pub end: Option<Timestamp>,
     /// How long the devices were held, or have been so far. 0 if it never started.
     pub seconds: u64,
-    /// It carries on from a run that was resized, so it did not wait.
+    /// This run continues one that was resized, so it did not wait.
     pub continuation: bool,
     /// What the scheduler recorded as the cause of the wait.
     pub wait_reason: Option<Reason>,
-    /// What it waited for, where that is recorded apart from `gpus` and `partition`.
+    /// What the job requested while it waited, where that is recorded apart from `gpus` and `partition`.
     pub wanted: Option<Box<RecordedRequest>>,
     pub node_count: NodeCount,
-    /// Those of its nodes that are known, each once.
+    /// The run's known nodes, each listed once.
     pub hosts: Vec<Name>,
     pub cpus: Option<u64>,
-    /// Known only while it runs.
+    /// Known only while the job runs.
     pub memory_mib: Option<u64>,
     pub billing: Option<u64>,
-    /// What it held or, if it did not start, asked for. The ledger settles an `unknown` type from
-    /// `hosts`, when `node_count` says that they are all there.
+    /// The GPUs that the run held or, if it did not start, asked for. The ledger infers an `unknown` type from `hosts`,
+    /// if `node_count` shows that the list is complete.
     pub gpus: Vec<GpuCount>,
     pub shares: Vec<ShareCount>,
     pub detail: Detail,
@@ -52,19 +52,19 @@ impl Run {
         !self.gpus.is_empty() || !self.shares.is_empty()
     }
 
-    /// How many jobs it stands for.
+    /// How many jobs or array tasks this record stands for.
     pub fn tasks(&self) -> u64 {
         self.waiting_tasks.unwrap_or(1).max(1)
     }
 
-    /// From eligible to started.
+    /// The time from becoming eligible to starting.
     pub fn wait_seconds(&self) -> Option<u64> {
         let (eligible, start) =
             self.eligible.or(self.submit).zip(self.start).filter(|_| !self.continuation)?;
         Some(start.as_second().saturating_sub(eligible.as_second()).max(0).unsigned_abs())
     }
 
-    /// When it was over. A run that failed to start may have no end, and at times no submission either.
+    /// When the run was over. One that failed to start may have no end time, and sometimes no submit time either.
     pub fn over_at(&self) -> Option<Timestamp> {
         self.end.or(self.outcome.map(|_| self.submit.unwrap_or_default()))
     }
@@ -104,7 +104,7 @@ impl Run {
 pub struct RecordedRequest {
     /// An `unknown` type stands for any.
     pub gpus: Vec<GpuCount>,
-    /// As in `gpu,short`.
+    /// The requested partitions, as in `gpu,short`.
     pub partitions: Name,
 }
 
@@ -134,7 +134,7 @@ pub struct ShareCount {
 pub enum Detail {
     #[default]
     None,
-    /// The very devices, or `None` where this record does not name them.
+    /// The individual devices of the run, or `None` where this record does not name them.
     Devices(Option<Vec<Device>>),
     Slots {
         slots: u64,
@@ -147,7 +147,7 @@ pub struct Device {
     pub host: Name,
     pub gpu_index: u32,
     pub model: Option<Name>,
-    /// Of the whole card, also for a MIG instance.
+    /// The memory of the whole card, even for a MIG instance.
     pub card_memory_mib: Option<u64>,
     pub mig_profile: Option<MigProfile>,
 }

@@ -22,7 +22,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Empty also where they are not known.
+    /// The reservations, or an empty slice if they are not known.
     pub fn known_reservations(&self) -> &[Reservation] {
         self.reservations.as_deref().map_or(&[], Vec::as_slice)
     }
@@ -39,7 +39,7 @@ pub struct Queue {
     pub hidden_plans: HashMap<Name, Timestamp>,
     /// The partitions whose planned nodes may have an earlier plan than `plans` says.
     pub incomplete_plans: HashSet<Name>,
-    /// When it was read. Without it, time limits cannot be compared with reservations and plans.
+    /// When the queue was read. Without this, time limits cannot be compared with reservations and plans.
     pub time: Option<Timestamp>,
 }
 
@@ -47,7 +47,7 @@ pub struct Queue {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Plan {
     pub job: Name,
-    /// When other jobs have to be over, so as not to delay it.
+    /// The job's planned start. Other jobs on these nodes must end by then, so as not to delay it.
     pub start: Timestamp,
     pub nodes: Vec<Name>,
 }

@@ -16,9 +16,9 @@ const STRETCH: u64 = 20;
 
 #[derive(Default)]
 pub struct Accounting {
-    /// Where reading goes on while the saved cursor waits, and the bad records between the two.
+    /// The cursor that reading goes on from while the saved cursor waits, and the bad records between the two.
     ahead: Option<(Cursor, HashSet<u64>)>,
-    /// Slurm's last minutes are read again in each poll, and so is a stretch.
+    /// Bad records already reported. Each poll reads Slurm's last minutes again, and any stretch of bad records.
     reported: HashSet<u64>,
     has_read_a_record: bool,
 }
@@ -28,7 +28,8 @@ impl Accounting {
         self.ahead.as_ref().map(|(cursor, _)| cursor).or(store.working.cursor.as_ref()).cloned()
     }
 
-    /// Says whether there is more to catch up with. Leaves in `counts` only the rejects that are new.
+    /// Counts a batch unless its bad records block it, and returns whether there is more to catch up with. Leaves in
+    /// `counts` only the rejects that are new.
     pub fn enter(
         &mut self,
         store: &mut CounterStore,
@@ -46,7 +47,7 @@ impl Accounting {
         let (unreadable, more) = (counts.unreadable().max(bad.len() as u64), batch.more);
         let waits = unreadable > 0 && counts.accepted() == 0;
         let is_stretch = unreadable >= STRETCH && (waits || store.working.is_blocked);
-        // The flag ends at the first good record, so that one that is left in place skips no later stretch.
+        // --accounting.skip-unreadable stops at the first good record, so that it skips no later stretch if left set.
         if settings.skip_unreadable && !self.has_read_a_record {
             if is_stretch {
                 tracing::warn!("skipping {unreadable} accounting records that cannot be read");

@@ -56,7 +56,7 @@ impl CounterStore {
         })
     }
 
-    /// Takes the whole batch, or leaves the cursor where it was so that the batch is read again.
+    /// Counts the whole batch or, on an error, leaves the cursor where it was so that the batch is read again.
     pub fn enter(
         &mut self,
         batch: Batch,
@@ -102,13 +102,14 @@ impl CounterStore {
         Ok(())
     }
 
-    /// Counts how long the devices, and those that were idle and wanted, were seen as the ledger has them.
+    /// Counts the time `devices` for each device in its state, and `idle_wanted` for those that are idle and wanted.
     pub fn observe(&mut self, ledger: &Ledger, devices: Duration, idle_wanted: Duration) {
         self.working.usage.add_devices(ledger, devices);
         self.working.usage.add_idle_wanted(ledger, idle_wanted);
     }
 
-    /// If the write fails, the working copy waits for the next one, and nothing that is shown can fall after a restart.
+    /// Saves the working copy. If the write fails, its totals are not shown until a later write succeeds, so that no
+    /// counter that was shown can fall after a restart.
     pub fn save(&mut self, now: Moment, settings: &Settings) -> Result<(), StateError> {
         self.working.usage.release(now, settings.hold);
         self.working.usage.forget(Timestamp::now(), settings.forget_after);
@@ -137,7 +138,7 @@ impl CounterStore {
         Ok(())
     }
 
-    /// To be called once what was saved has been published.
+    /// Notes that the saved series are being served. Call it once they have been published.
     pub fn mark_shown(&mut self, now: Moment) {
         self.working.usage.mark_shown(&self.saved.usage, now);
     }

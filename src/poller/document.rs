@@ -21,7 +21,7 @@ pub struct Document {
 }
 
 impl Document {
-    /// Decompressed on first use, and then shared.
+    /// The uncompressed body. It is decompressed on first use, and then shared.
     pub fn plain(&self) -> Bytes {
         let decompress = || {
             let mut plain = vec![0; self.plain_length];

@@ -2,7 +2,7 @@
 
 use crate::metrics::Figures;
 
-/// The effects of the last figures' gaps. A remedy can quote an error with a time in it, so it tells no gap apart.
+/// The `effect` of each gap in the last figures. Remedies are not compared, as they can quote an error with a time.
 #[derive(Default)]
 pub struct GapLog(Vec<String>);
 

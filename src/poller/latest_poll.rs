@@ -9,12 +9,12 @@ use super::published::Published;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reader {
-    /// By a password or a client certificate.
+    /// The reader gave a password or a client certificate.
     Authenticated,
     Anonymous,
 }
 
-/// What each reader is served. The two share one result while nothing is withheld.
+/// The latest result for each kind of `Reader`. Both kinds share one result while nothing is withheld.
 #[derive(Default)]
 pub struct LatestPoll {
     authenticated: Served,
@@ -33,6 +33,7 @@ impl LatestPoll {
         }
     }
 
+    /// Serves `whole` to authenticated readers and `public` to the others.
     /// `public` is `None` while nothing is withheld.
     pub fn publish(&self, whole: Published, public: Option<Published>) {
         let whole = Arc::new(whole);

@@ -1,4 +1,4 @@
-//! Reads each source on a thread of its own, and publishes one immutable whole after each round.
+//! Reads each source on a thread of its own, and publishes one immutable result after each round.
 
 mod accounting;
 mod counter_store;

@@ -68,7 +68,7 @@ pub fn poll_once(settings: &Settings, sources: &[Source]) -> Figures {
     Figures {
         scheduler: settings.scheduler,
         ledger: Arc::new(ledger),
-        // Part of a catch-up would pass for the whole.
+        // Give no counters if accounting failed midway, as partial totals would look complete.
         usage: is_whole.then(|| Arc::new(store.into_totals())),
         health: all_health,
         published: Timestamp::now(),

@@ -1,4 +1,4 @@
-//! The rounds of `serve`: start every source, wait a little for them, publish. The caller tells the time.
+//! The rounds of `serve`: start every source, wait a little for them, publish. The caller passes in the time.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,14 +35,14 @@ pub struct Poller<'a> {
     next_round: Instant,
     publish_by: Option<Instant>,
     read_accounting_at: Option<Instant>,
-    /// Of the tasks that are under way. This and the next are in the order of `Source::ALL`.
+    /// The progress of each source's running task. `busy` and `sources_health` are in the order of `Source::ALL`.
     busy: [Option<Progress>; 4],
     sources_health: [SourceHealth; 4],
     /// `None` until the scheduler has named its cluster.
     counter_store: Option<CounterStore>,
     cluster_name: Option<Name>,
     accounting: Accounting,
-    /// It waits for the end of the round, when the nodes are in.
+    /// An accounting batch that is not counted until the end of the round, when the nodes have been read.
     unentered: Option<(Batch, RecordCounts)>,
     logged_catch_up: Option<Instant>,
     last: Option<Seen>,
@@ -191,7 +191,7 @@ impl<'a> Poller<'a> {
             [Source::Nodes, Source::Jobs].map(|source| self.source_health(source).is_up());
         self.last = Some(Seen { ledger: Arc::clone(&ledger), at: now, nodes_up, jobs_up });
         if let Some(counter_store) = &mut self.counter_store {
-            // This creates the series of a kind that is new.
+            // Adding no time creates the series of any new kind of device.
             counter_store.observe(&ledger, Duration::ZERO, Duration::ZERO);
         }
         self.save(self.moment(now));
@@ -223,7 +223,7 @@ impl<'a> Poller<'a> {
         }
     }
 
-    /// Withholding begins here, after everything has been counted.
+    /// Renders and publishes the figures. Private data is withheld only here, after everything has been counted.
     fn render(&mut self, figures: Arc<Figures>) {
         let exposition = render(&figures, self.settings.collectors);
         if exposition.refused != self.refused {
@@ -243,7 +243,7 @@ impl<'a> Poller<'a> {
         Moment { uptime: now - self.started, scrapes: self.latest_poll.scrapes() }
     }
 
-    /// Only time in which the figures were known counts: not an outage, nor a machine that slept.
+    /// Adds the time since the last publication to the counters, except during an outage or if the machine slept.
     fn count_time(&mut self, now: Instant) {
         let (Some(last), Some(counter_store)) = (self.last.take(), &mut self.counter_store) else { return };
         let elapsed = now - last.at;

@@ -49,7 +49,7 @@ impl SourceHealth {
         self.health.problem.is_none()
     }
 
-    /// Whether its last good answer may still be served.
+    /// Whether the source's last good answer may still be served.
     pub fn is_usable(&self, max_age: Duration, now: Instant) -> bool {
         self.is_up() || self.succeeded.is_some_and(|at| now - at <= max_age)
     }
@@ -59,9 +59,9 @@ impl SourceHealth {
         self.rests_until.map_or(now, |until| until.max(now))
     }
 
-    /// Starts the rest after a reading that took `duration`, and says once that it is longer than the interval allows.
+    /// Starts the rest after a reading that took `duration`. Logs once if reading and rest exceed the interval.
     pub fn rest(&mut self, duration: Duration, interval: Duration, now: Instant) {
-        // Hours on a lost mount have cost the scheduler nothing.
+        // No rest after a stuck reading: time spent on a lost mount put no load on the scheduler.
         let rest = if std::mem::take(&mut self.is_stuck) { Duration::ZERO } else { duration * REST_FACTOR };
         self.rests_until = Some(now + rest);
         if !rest.is_zero() && duration + rest > interval && !std::mem::replace(&mut self.logged_rest, true) {

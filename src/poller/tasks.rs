@@ -21,7 +21,7 @@ pub enum Task {
 
 pub enum TaskOutput {
     Refreshed,
-    /// With the cluster's name.
+    /// The opened counters, and the cluster's name.
     CounterStore(Result<Box<CounterStore>, StateError>, Option<Name>),
     Batch(Batch),
 }
@@ -33,7 +33,8 @@ pub struct TaskResult {
     pub duration: Duration,
 }
 
-/// Every command ends within the timeout. A task that makes no progress for twice as long is stuck in a file.
+/// How long a task may make no progress, and the problem to report then. Every command ends within the timeout, so a
+/// task that is silent for twice as long is stuck on a file.
 pub fn stuck_after(settings: &Settings) -> (Duration, String) {
     let limit = settings.timeout * 2;
     (

@@ -1,4 +1,4 @@
-//! Where questions go: to this machine's commands, or to a capture of their answers.
+//! The `Backend`, which answers queries from the live scheduler or from a capture.
 
 use std::io::{BufRead, Read};
 use std::sync::Mutex;
@@ -13,9 +13,9 @@ use super::command::{Invocation, Runner};
 use super::http::Response;
 use super::{Exit, SourceError, lock, lossy};
 
-/// What may be held in memory at once. Longer answers have to be streamed.
+/// The longest answer that may be held in memory whole. Longer answers have to be streamed.
 const MAX_WHOLE_BYTES: u64 = 128 << 20;
-/// A server's stream is bounded by --timeout long before this. A reply that is being recorded is held whole.
+/// Limits on a server's reply. --timeout ends a stream long before the first; a recorded reply is held in memory.
 const MAX_STREAMED_BYTES: u64 = 16 << 30;
 const MAX_RECORDED_BYTES: u64 = 1 << 30;
 
@@ -34,7 +34,7 @@ impl Backend {
         Self::Recording { runner, capture: Mutex::new(Capture::starting_now(random_separator())) }
     }
 
-    /// Hands the answer to `read` as it comes. What `read` makes of it counts only if the `Exit` is good.
+    /// Runs or replays a command, and streams its output to `read`. The result is valid only if the `Exit` is good.
     pub(super) fn run<T>(
         &self,
         name: &str,
@@ -72,8 +72,8 @@ impl Backend {
         }
     }
 
-    /// A server's answer. `get` is given the most that it may read. A capture never has the `secret`, and has
-    /// the status of a failure as its exit status.
+    /// Gets or replays a server's answer. `get` is passed the most bytes that it may read. In a capture, `secret` is
+    /// masked, and a failed request's HTTP status is stored as the exit status.
     pub fn fetch(
         &self,
         name: &str,
@@ -100,7 +100,7 @@ impl Backend {
         }
     }
 
-    /// Does nothing unless a capture is being recorded.
+    /// Adds an answer to the capture that is being recorded. Does nothing if there is none.
     pub fn keep(&self, name: &str, bytes: Vec<u8>, exit: Exit) {
         if let Self::Recording { capture, .. } = self {
             lock(capture).insert(name, bytes, exit);
@@ -130,18 +130,18 @@ impl Backend {
         }
     }
 
-    /// Whether the capture has this answer, or else what `live` says.
+    /// In a replay, whether the capture has this answer. Otherwise the result of `live`.
     pub fn has_answer(&self, name: &str, live: impl FnOnce(&Runner) -> bool) -> bool {
         self.runner()
             .map_or_else(|| self.replayed().is_some_and(|capture| capture.answer(name).is_ok()), live)
     }
 
-    /// How long one question may take.
+    /// How long one query may take.
     pub fn timeout(&self) -> Duration {
         self.runner().map_or(Duration::ZERO, |runner| runner.timeout)
     }
 
-    /// In a replay, the moment of the recording.
+    /// The current time or, in a replay, the time of the recording.
     pub fn now(&self) -> Timestamp {
         self.replayed().map_or_else(Timestamp::now, |capture| capture.clock)
     }
@@ -151,7 +151,7 @@ impl Backend {
         self.replayed().map_or_else(TimeZone::system, |capture| capture.time_zone.clone())
     }
 
-    /// Text that users cannot guess, for commands that let the caller choose what parts their fields.
+    /// A field separator that users cannot guess, for commands that let the caller choose one.
     pub fn separator(&self) -> String {
         match self {
             // A new one each time, as other users can see the command line.
@@ -162,7 +162,7 @@ impl Backend {
     }
 }
 
-/// For short answers.
+/// Reads the whole output as text. Meant for short answers.
 pub fn read_text(output: &mut dyn BufRead, program: &str) -> Result<String, SourceError> {
     Ok(lossy(&read_whole(output, program)?).into_owned())
 }

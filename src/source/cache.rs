@@ -24,7 +24,7 @@ pub struct Cache<T> {
     poll: CurrentPoll,
     progress: Progress,
     entry: Mutex<Option<Entry<T>>>,
-    /// The last good value has its own lock, as that of `entry` is held throughout a reading.
+    /// Kept apart from `entry`, whose lock is held throughout a reading.
     last_good: Mutex<Option<Arc<T>>>,
 }
 
@@ -46,7 +46,7 @@ impl<T> Cache<T> {
         lock(&self.last_good).clone()
     }
 
-    /// Reads every ten minutes. If that fails, the last good value serves.
+    /// The cached value, read again every ten minutes. If that fails, returns the last good value.
     pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
         let is_due = |entry: &Entry<T>, now: Poll| {
             self.last_good().is_none()
@@ -83,7 +83,7 @@ impl<T> Cache<T> {
         self.progress.wait_on(|| {
             let (mut slot, now) = (lock(&self.entry), *lock(&self.poll));
             let entry = match &mut *slot {
-                // The sources that queued up behind a hung command do not each wait for it again.
+                // Reuse a failure of this poll, so that sources queued behind a hung command do not each run it again.
                 Some(entry) if entry.result.is_err() && entry.poll.number == now.number => entry,
                 Some(entry) if !is_due(entry, now) => entry,
                 slot => {

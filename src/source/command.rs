@@ -17,7 +17,7 @@ use super::{Progress, SourceError, lock};
 
 /// A million pending jobs print less than half of this.
 pub const MAX_OUTPUT_BYTES: u64 = 1 << 30;
-/// Lets the pipe fill. Commands write 4 kB at a time, and waking up for each write costs a tenth of a poll.
+/// A pause that lets the pipe fill. Commands write 4 kB at a time, and waking for each write costs a tenth of a poll.
 const PAUSE: Duration = Duration::from_millis(1);
 const MAX_STDERR_BYTES: usize = 4096;
 
@@ -92,7 +92,7 @@ impl Runner {
             .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     }
 
-    /// Hands the output to `read` as it comes. The error is for a command that did not run to its end.
+    /// Runs a command and streams its output to `read`. An error means that the command did not run to its end.
     pub fn run<T>(
         &self,
         invocation: &Invocation<'_>,
@@ -100,7 +100,7 @@ impl Runner {
     ) -> Result<(T, Exit), SourceError> {
         let mut running = self.start(invocation)?;
         let value = read(&mut BufReader::with_capacity(1 << 16, &mut running));
-        // The exit status comes after the output, also after what `read` had no use for.
+        // Drain the output that `read` left, as the exit status comes only after all of it.
         io::copy(&mut running, &mut io::sink())?;
         Ok((value, running.finish()?))
     }
@@ -187,7 +187,7 @@ impl Running {
         Ok(())
     }
 
-    /// Leaves the child unreaped, so that its group's id cannot pass to another process yet.
+    /// Whether the child has exited. Leaves it unreaped, so that its group's id cannot pass to another process yet.
     fn has_exited(&self) -> io::Result<bool> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         Ok(waitid(WaitId::Pid(self.group), options)?.is_some())

@@ -1,4 +1,4 @@
-//! Decompresses gzip data, and refuses a bomb.
+//! Decompresses gzip data, and refuses data that expands implausibly (a decompression bomb).
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -13,10 +13,10 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// Logs shrink about tenfold, and very repetitive ones a few hundredfold. Deflate's own limit is 1,032.
 const MAX_EXPANSION: u64 = 900;
 
-/// The expansion is judged over each stretch of this size, so that a good beginning excuses nothing.
+/// The expansion is checked for each stretch of this size, so that a normal beginning cannot hide a bomb.
 const STRETCH_BYTES: u64 = 32 << 20;
 
-/// A line is work however short it is, and every real record takes compressed bytes of its own.
+/// The least that a line counts for. Short lines cost work too, and every real record takes some compressed bytes.
 const BYTES_FOR_A_LINE: u64 = 256;
 
 /// Whether `stream` is gzipped, and the stream from its beginning. A pipe may give its bytes one at a time.

@@ -136,7 +136,7 @@ impl Read for Body {
     }
 }
 
-/// Gives the URL without `user:password@`, and those two as the value of `Authorization`.
+/// Splits a URL into the URL without `user:password@`, and those credentials as an `Authorization` value.
 /// `None` unless this is an HTTP or HTTPS URL to which a path can be added.
 fn split_password(url: &str) -> Option<(String, Option<String>)> {
     let uri: Uri = url.parse().ok()?;

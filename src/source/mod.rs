@@ -31,7 +31,7 @@ pub use timeout_file::TimeoutFile;
 /// The target of log lines that only an administrator can act on. The commands for people leave them out.
 pub const ADMIN_LOG: &str = "admin";
 
-/// A panic takes down one reading of one source, and must not spoil the lock for the next.
+/// Locks a mutex and ignores poisoning: a panic fails one reading of one source, and must not fail the next.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! What a scheduler declares of each question that it asks, and the one place that judges the answers.
+//! How a scheduler declares each of its queries, and the one place that judges whether an answer succeeded.
 
 use std::io::{BufRead, Read};
 
@@ -24,7 +24,7 @@ macro_rules! queries {
 }
 pub(crate) use queries;
 
-/// `A` is what the scheduler's anonymizers share.
+/// One query to a scheduler. `A` is the state that the scheduler's `anonymize` functions share.
 pub struct Query<A> {
     /// The name of the answer in captures, so it must never change.
     pub name: &'static str,
@@ -32,13 +32,14 @@ pub struct Query<A> {
     pub command: &'static str,
     pub environment: &'static Environment,
     pub empty: Empty,
-    /// Keeps only what it understands, with aliases for names. A broken answer has to stay broken.
+    /// Rewrites an answer with aliases for names, and drops what it cannot parse. A broken answer has to stay broken.
     pub anonymize: fn(&mut A, &str) -> String,
-    /// The command also fails when a part of what was asked for has just gone, and prints the rest.
+    /// Accept a failing exit status if the output parses. The command fails when an item that was asked for has just
+    /// gone, but prints the rest.
     pub may_fail: bool,
-    /// Knows the messages that have a remedy of their own, even where the command succeeds.
+    /// Recognizes the error messages that have a remedy of their own, even where the command succeeds.
     pub explain: fn(&str) -> Option<SourceError>,
-    /// Takes out what no capture may keep.
+    /// Removes from an answer the text that must never be saved in a capture.
     pub redact: Option<fn(&str) -> String>,
 }
 
@@ -81,7 +82,7 @@ impl<A> Query<A> {
     }
 
     /// Streams the answer to `parse`, which gives `SourceError::NoData` for one with no sign of records.
-    /// What `parse` made counts only if this succeeds. An answer that says there is nothing gives the default.
+    /// The result of `parse` is used only if the command succeeded. An `Empty::Says` message gives `T::default()`.
     pub fn read<T: Default>(
         &self,
         backend: &Backend,
@@ -127,7 +128,7 @@ impl<A> Query<A> {
     }
 }
 
-/// Leaves out the answers that no query of the table is for.
+/// An anonymized copy of `capture`. Answers that belong to none of `queries` are left out.
 pub fn anonymize<'a, A: 'a>(
     capture: &Capture,
     queries: impl IntoIterator<Item = &'a Query<A>>,

@@ -15,7 +15,7 @@ pub struct LogRecord {
     /// The line's number, from 1. Unknown if the reading began in the middle of the file.
     pub line: Option<u64>,
     pub has_zeros: bool,
-    /// `bytes` has only the beginning of the line.
+    /// The line is over the limit, so `bytes` has only its beginning.
     is_too_long: bool,
 }
 
@@ -39,12 +39,12 @@ pub struct RecordReader<R> {
 }
 
 impl<R: BufRead> RecordReader<R> {
-    /// For a stream that might never end its line, such as a pipe.
+    /// A reader for a stream that might never end its line, such as a pipe.
     pub fn new(text: R, max_skipped: u64) -> Self {
         Self { max_skipped, ..Self::resume(text, 0, Some(0)) }
     }
 
-    /// For a regular file, of which `text` is the part from `offset` on.
+    /// A reader for a regular file, of which `text` is the part from `offset` on.
     pub fn resume(text: R, offset: u64, lines_before: Option<u64>) -> Self {
         Self { text, offset, lines_read: lines_before, max_skipped: u64::MAX, is_cut_off: false }
     }
@@ -88,7 +88,7 @@ impl<R: BufRead> RecordReader<R> {
         self.skip_to(|bytes| memchr::memchr(b'\n', bytes).map(|newline| newline + 1))
     }
 
-    /// A writer that keeps its offset when its file is truncated leaves zeros before the next record.
+    /// Skips and counts zero bytes. A writer that keeps its offset after a truncation leaves them before a record.
     fn skip_zeros(&mut self) -> io::Result<u64> {
         let start = self.offset;
         self.skip_to(|bytes| bytes.iter().position(|&byte| byte != 0))?;

@@ -1,4 +1,4 @@
-//! Turns what people save into UTF-8. Windows programs add a byte order mark, and some write UTF-16.
+//! Decodes users' text files to UTF-8. Windows programs add a byte order mark, and some write UTF-16.
 
 use std::borrow::Cow;
 use std::io::Read;

@@ -13,7 +13,7 @@ use super::{SourceError, lock};
 
 thread_local!(static CURRENT: RefCell<Progress> = RefCell::default());
 
-/// When some work last got ahead, and the other work that it waits for.
+/// When some work last made progress, and the `Progress` of any other work that it waits for.
 #[derive(Clone)]
 pub struct Progress(Arc<Mutex<(Instant, Option<Progress>)>>);
 
@@ -28,7 +28,7 @@ impl Progress {
         Self(Arc::new(Mutex::new((start, None))))
     }
 
-    /// Notes that the work of this thread has got ahead.
+    /// Notes that the work of this thread has made progress.
     pub fn note() {
         CURRENT.with_borrow(|current| *lock(&current.0) = (Instant::now(), None));
     }
@@ -38,7 +38,7 @@ impl Progress {
         awaited.map_or(own, |awaited| own.max(awaited.last()))
     }
 
-    /// Makes this the progress of `work`.
+    /// Runs `work`, and records its calls of `Progress::note` in `self`.
     pub fn track<T>(&self, work: impl FnOnce() -> T) -> T {
         let outer = CURRENT.replace(self.clone());
         let value = work();
@@ -46,7 +46,7 @@ impl Progress {
         value
     }
 
-    /// This progress counts as the thread's own during `work`, as when it waits for another thread's commands.
+    /// Runs `work` and meanwhile counts `self` as this thread's progress, as when waiting for another's commands.
     pub fn wait_on<T>(&self, work: impl FnOnce() -> T) -> T {
         CURRENT.with_borrow(|current| lock(&current.0).1 = Some(self.clone()));
         let value = work();
@@ -69,7 +69,7 @@ impl<T: Send + 'static> Background<T> {
         Self { result, progress }
     }
 
-    /// `None` once it has made no progress for `timeout`.
+    /// Waits for the result. `None` once the work has made no progress for `timeout`.
     pub fn wait(&self, timeout: Duration) -> Option<T> {
         loop {
             let left = timeout.saturating_sub(self.progress.last().elapsed());

@@ -1,4 +1,4 @@
-//! A file whose every read has a timeout. The whole may take any time.
+//! A file whose every read has a timeout. Reading the whole file may take any time.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 const WHOLE: &str = "state.json";
 const CHANGES: &str = "changes.json";
 
-/// What a poll in which no run ended may write.
+/// The most bytes of `changes.json` that a poll in which no run ended may write.
 const MAX_QUIET_BYTES: usize = 60_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ pub enum StateError {
 
 #[derive(Serialize, Deserialize)]
 struct Changes {
-    /// Of the `state.json` that they belong to. They are void once that has been replaced.
+    /// The checksum of the `state.json` that these changes apply to. They are void once that file is replaced.
     checksum: u32,
     totals: Totals,
 }
@@ -93,7 +93,7 @@ struct Base {
     usage: Usage,
 }
 
-/// One cluster's state, locked for as long as this lives.
+/// One cluster's state folder, which stays locked until the `Store` is dropped.
 pub struct Store {
     folder: PathBuf,
     lock: File,
@@ -119,7 +119,7 @@ impl Store {
         Ok((Self { folder, lock, base: Mutex::new(base) }, totals))
     }
 
-    /// Takes no lock and writes nothing, so it works beside a running exporter.
+    /// Reads the saved totals. Takes no lock and writes nothing, so it works beside a running exporter.
     pub fn read(state_dir: &Path, scheduler: &str, cluster: &str) -> Result<Totals, StateError> {
         load(&folder(state_dir, scheduler, cluster)).map(|(totals, _)| totals)
     }
@@ -141,7 +141,7 @@ impl Store {
             let mut changes = Changes { checksum: *checksum, totals: totals.clone() };
             changes.totals.usage.keep_changes(usage);
             let bytes = json(&changes).map_err(at(&self.folder))?;
-            // New runs leave room for what the quiet polls after them add.
+            // A poll with new runs gets half the limit, to leave room for what later polls without runs add.
             if bytes.len() <= if has_new_runs { MAX_QUIET_BYTES / 2 } else { MAX_QUIET_BYTES } {
                 return self.replace(CHANGES, &bytes);
             }
@@ -170,7 +170,7 @@ impl Store {
 }
 
 impl Drop for Store {
-    /// Closing is not enough while a command that is being started has a copy of the descriptor.
+    /// Unlocks explicitly. Closing is not enough while a command that is being started has a copy of the descriptor.
     fn drop(&mut self) {
         _ = self.lock.unlock();
     }
@@ -210,7 +210,7 @@ fn load(folder: &Path) -> Result<(Totals, Option<Base>), StateError> {
     let mut totals: Totals = serde_json::from_slice(&bytes).map_err(damaged(WHOLE))?;
     let base = Base::of(&bytes, &totals);
     if let (Some(base), Some(bytes)) = (&base, read(CHANGES)?) {
-        // Without them the counters would fall, so the remedy is to move `state.json` away.
+        // Without the changes the counters would fall, so the error names `state.json` as the file to move away.
         let changes: Changes = serde_json::from_slice(&bytes).map_err(|cause| {
             damaged(WHOLE)(serde::de::Error::custom(format!("in its {CHANGES}: {cause}")))
         })?;
@@ -222,7 +222,7 @@ fn load(folder: &Path) -> Result<(Totals, Option<Base>), StateError> {
     Ok((totals, base))
 }
 
-/// Different names stay different, and none can leave the state directory.
+/// A cluster's state folder. The name is escaped so that names stay distinct and cannot leave `state_dir`.
 fn folder(state_dir: &Path, scheduler: &str, cluster: &str) -> PathBuf {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     state_dir.join(format!("{scheduler}-{}", utf8_percent_encode(cluster, ESCAPED)))

@@ -8,13 +8,13 @@ use super::{Item, Job, NodeView, Overview, PartitionView, Row};
 use crate::ledger::ByState;
 use crate::model::{GpuKind, Name, State};
 
-/// An empty list stands for all.
+/// What to keep of an overview. An empty list keeps all partitions or types.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub partitions: Vec<String>,
     pub types: Vec<String>,
     pub job: Option<Job>,
-    /// Hidden partitions too. Otherwise only those that are named count.
+    /// Keep hidden partitions too. Otherwise a hidden partition is kept only if `partitions` names it.
     pub all: bool,
 }
 
@@ -27,7 +27,7 @@ pub enum UnknownName {
 }
 
 impl Filter {
-    /// The rows keep their figures, which are of whole partitions. A node keeps only what was asked for.
+    /// Applies the filter. The remaining rows still count whole partitions, but a node keeps only what was asked for.
     pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), UnknownName> {
         let Some(types) = &mut overview.types else { return Ok(()) };
         // The exporter may have withheld the partitions or the nodes.
@@ -75,7 +75,7 @@ impl Filter {
         self.types.is_empty() || self.types.iter().any(|typed| is_called(item, typed))
     }
 
-    /// Jobs that take any type compete for the ones that are left.
+    /// Keeps the rows of the wanted types, and the `any` row, since jobs that take any type compete for them.
     fn narrow_rows(&self, rows: &mut Vec<Row>) {
         let has_some = rows.iter().any(|row| self.has_type(&row.availability.item));
         rows.retain(|row| {
@@ -84,7 +84,7 @@ impl Filter {
         });
     }
 
-    /// Says whether anything is left. `partitions` are the wanted ones.
+    /// Narrows one node, and returns whether any of its types is left. `partitions` are the wanted ones.
     fn narrow_node(&self, node: &mut NodeView, partitions: &[PartitionView], now: Timestamp) -> bool {
         node.types.retain(|availability| self.has_type(&availability.item));
         if node.hidden && !self.all && self.partitions.is_empty() {
@@ -127,7 +127,7 @@ impl Filter {
     }
 }
 
-/// For a node that takes jobs only through a partition that was left out.
+/// Marks a node as unavailable, for when it takes jobs only through a partition that the filter left out.
 fn make_unavailable(node: &mut NodeView) {
     node.unavailable = Some("its partitions are down".to_owned());
     for availability in &mut node.types {
@@ -138,7 +138,7 @@ fn make_unavailable(node: &mut NodeView) {
     }
 }
 
-/// By its type, its MIG profile or size, or as the tables write it. Schedulers take types in any letter case.
+/// Whether `typed` is the item's type, MIG profile, MIG size or name in the tables. Like schedulers, ignores case.
 fn is_called(item: &Item, typed: &str) -> bool {
     let profile = item.mig_profile.as_deref();
     let size = profile.and_then(|profile| profile.split('.').next());

@@ -18,7 +18,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Also by preempting the jobs of a lower tier, which takes nothing but the partition.
+    /// Whether the job fits the node in this partition. Preempting a lower tier counts, as that needs no special QOS.
     pub(super) fn fits(
         &self,
         node: &NodeView,
@@ -53,7 +53,7 @@ impl Job {
             cpus: held.cpus,
             memory_mib: held.memory_mib,
         });
-        // What is not known of the job is left to its user.
+        // `Unknown` counts as a fit: the user has to judge the needs that were not given.
         node.offer.candidate(devices, Some(now)).without(preempted).cause(&needs, &settings)
             >= WaitCause::UNKNOWN
     }

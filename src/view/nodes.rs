@@ -1,4 +1,4 @@
-//! The ledger's nodes as people see them, made one at a time.
+//! Turns the ledger's nodes into `NodeView`s, one at a time.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -54,7 +54,7 @@ impl<'a> Nodes<'a> {
         node.partitions.as_ref().is_some_and(|names| !names.is_empty() && names.iter().all(is_hidden))
     }
 
-    /// As the listed partition that can be given most finds them.
+    /// A node's states, judged by the listed partition that can use most of its GPUs.
     pub(super) fn states(&self, position: usize) -> Cow<'a, NodeStates> {
         let (node, of_all) = (&self.nodes[position], Cow::Borrowed(&self.supply.nodes[position]));
         let names = || node.partitions.iter().flatten();
@@ -70,7 +70,7 @@ impl<'a> Nodes<'a> {
             .map_or(of_all, Cow::Owned)
     }
 
-    /// Those that have GPUs, in the scheduler's order.
+    /// The nodes that have GPUs, in the scheduler's order.
     pub fn iter(&self) -> impl Iterator<Item = NodeView> {
         self.with_positions().map(|(_, node)| node)
     }

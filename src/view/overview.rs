@@ -18,11 +18,11 @@ pub struct Overview<N = Vec<NodeView>> {
     pub recorded: Option<Timestamp>,
     pub sources: Vec<SourceView>,
     pub reservations_known: bool,
-    /// From this reader, who has not authenticated.
+    /// The subjects that are withheld because this reader has not authenticated.
     pub withheld: Vec<Subject>,
-    /// These four are `None` while the nodes are not known.
+    /// `types`, `visible_types`, `partitions` and `nodes` are `None` while the nodes are not known.
     pub types: Option<Vec<Row>>,
-    /// Without what only hidden partitions offer.
+    /// The same as `types`, without what only hidden partitions offer.
     pub visible_types: Option<Vec<Row>>,
     pub partitions: Option<Vec<PartitionView>>,
     pub nodes: Option<N>,
@@ -35,7 +35,7 @@ impl<N> Overview<N> {
 }
 
 impl<'a> Overview<Nodes<'a>> {
-    /// With hidden partitions and their nodes, which are marked.
+    /// The overview of the whole cluster. Hidden partitions and their nodes are included, and marked.
     pub fn new(figures: &'a Figures) -> Self {
         let mut overview = Self::of(figures, Nodes::new(figures));
         overview.visible_types = match Nodes::new(figures).filter(Nodes::has_hidden_partitions) {
@@ -45,7 +45,7 @@ impl<'a> Overview<Nodes<'a>> {
         overview
     }
 
-    /// As if hidden partitions, and the nodes that are only in those, did not exist.
+    /// The overview without hidden partitions, and without the nodes that are only in those.
     pub(super) fn visible(figures: &'a Figures) -> Self {
         Self::of(figures, Nodes::new(figures).map(Nodes::only_visible))
     }
@@ -100,7 +100,7 @@ impl<'a> Overview<Nodes<'a>> {
 pub struct SourceView {
     pub source: Source,
     pub up: bool,
-    /// It is down because the scheduler hides it from the user who asks.
+    /// The source is down because the scheduler hides it from the user who asks.
     pub hidden: bool,
     pub last_success: Option<Timestamp>,
     pub problem: Option<String>,
@@ -124,13 +124,13 @@ pub struct PartitionView {
     pub sharing: Sharing,
     pub tier: u64,
     pub forbids_gpus: bool,
-    /// How many more GPUs its QOS allows.
+    /// How many more GPUs the partition's QOS allows.
     pub headroom: Option<u64>,
     pub types: Vec<Row>,
 }
 
 impl PartitionView {
-    /// As far as they bear on one node.
+    /// The partition's settings that decide whether a job fits one node.
     pub(super) fn settings(&self) -> Partition {
         Partition {
             name: self.name.clone().unwrap_or_default(),
@@ -160,13 +160,13 @@ pub struct Row {
     pub most_free_on_a_node: u64,
     /// What runnable jobs ask for; `None` where that is not known.
     pub waiting: Option<u64>,
-    /// Allocated ones that other jobs may take; `None` where that is not known.
+    /// Allocated devices that other jobs may preempt; `None` where that is not known.
     pub preemptible: Option<u64>,
-    /// The earliest first.
+    /// The free devices that coming reservations will take, earliest first.
     pub free_until: Vec<Expiring>,
 }
 
-/// Free ones that a coming reservation will take.
+/// Free devices that a coming reservation will take.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Expiring {
     #[serde(flatten)]
@@ -177,11 +177,11 @@ pub struct Expiring {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeView {
     pub name: Name,
-    /// `None` where any partition reaches it.
+    /// The node's partitions; `None` where jobs of any partition may use it.
     pub partitions: Option<Vec<Name>>,
-    /// It is only in hidden partitions.
+    /// The node is only in hidden partitions.
     pub hidden: bool,
-    /// Why it takes no job.
+    /// Why the node takes no job.
     pub unavailable: Option<String>,
     #[serde(flatten)]
     pub offer: Offer,
@@ -190,7 +190,7 @@ pub struct NodeView {
 }
 
 impl NodeView {
-    /// Those that the jobs of a partition may take or, without one, that any may.
+    /// How many of `item` a job of this partition `tier` may preempt or, without a tier, how many any job may.
     pub fn preemptible(&self, item: &Item, tier: Option<u64>) -> u64 {
         let open = self.preemptible.iter().filter(|held| tier.is_none_or(|tier| held.tier < Some(tier)));
         open.map(|held| held.count(item)).fold(0, u64::saturating_add)
@@ -200,7 +200,7 @@ impl NodeView {
 /// What the preemptible jobs of one tier hold of a node.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PreemptibleView {
-    /// Any job of a higher one may have it. `None` where only jobs with some QOS may.
+    /// The jobs' tier: any job of a higher tier may preempt them. `None` where only jobs with some QOS may.
     pub tier: Option<u64>,
     pub cpus: u64,
     pub memory_mib: u64,
@@ -252,7 +252,7 @@ pub struct Item {
 pub enum Unit {
     Gpu,
     MigInstance,
-    /// Of a card in MIG mode, and in no instance.
+    /// A compute slice of a card in MIG mode that belongs to no instance.
     MigSlice,
     Shard,
     Mps,
@@ -271,7 +271,7 @@ impl Item {
         matches!(self.unit, Unit::Gpu | Unit::MigInstance)
     }
 
-    /// What follows the type's name, where that does not say it all.
+    /// The suffix after the type's name, such as `3g.20gb` or `shard`, where the name alone is not enough.
     pub fn qualifier(&self) -> Option<&str> {
         match self.unit {
             Unit::Gpu | Unit::MigInstance => {

@@ -19,7 +19,7 @@ struct Sum {
 struct Sums(BTreeMap<Item, Sum>);
 
 impl Sums {
-    /// `types` and `tier` are a partition's own.
+    /// Adds one node. For a partition's sums, `types` and `tier` are those of that partition.
     fn add_node(&mut self, node: &NodeView, types: &[Availability], tier: Option<u64>) {
         for availability in types {
             let sum = self.0.entry(availability.item.clone()).or_default();
@@ -33,7 +33,7 @@ impl Sums {
         }
     }
 
-    /// A request for any type makes a row that has nothing but that.
+    /// Adds runnable demand. A request for any type gets a row of its own, with no devices.
     fn add_demand(&mut self, kind: &GpuKind, reason: Reason, count: u64) {
         if reason.is_runnable() && count > 0 {
             let sum = self.0.entry(Item::device(kind)).or_default();
@@ -76,7 +76,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
     }
     if let Some(demand) = &ledger.demand {
         for ((kind, reason), &count) in &demand.devices {
-            // A type that only hidden partitions have would pass for one that no node has.
+            // Skip a type that only hidden partitions have, or it would look like a type that no node has.
             if cluster.0.contains_key(&Item::device(kind)) || !nodes.supply.cluster.contains_key(kind) {
                 cluster.add_demand(kind, *reason, count);
             }
@@ -87,7 +87,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
         }
     }
 
-    // Every partition reaches the nodes that are tied to none, though it may have none of its own.
+    // Every partition can use the nodes that are tied to no partition, so list even those without nodes.
     if groups.contains_key(&None) {
         settings.iter().for_each(|partition| _ = groups.entry(Some(partition.name.clone())).or_default());
     }

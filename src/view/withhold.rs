@@ -1,13 +1,13 @@
-//! What each field of the API reveals. The page is made from the same fields.
+//! Removes private data from the API's fields. The page is made from the same fields.
 //!
-//! Every field is named here, so that a new one does not compile until it is placed.
+//! Every field is named here, so that a new one does not compile until someone decides whether to withhold it.
 
 use super::{NodeView, Overview, SourceView};
 use crate::ledger::{Offer, Room};
 use crate::model::{Privacy, State, Subject};
 
 impl<N> Overview<N> {
-    /// The rows are sums of nodes that have been through `NodeView::withhold`.
+    /// Removes what `privacy` hides. The rows stay: they sum nodes that have been through `NodeView::withhold`.
     pub(super) fn withhold(mut self, privacy: &Privacy) -> Self {
         let Self {
             sources,

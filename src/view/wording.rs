@@ -11,12 +11,12 @@ use crate::model::{Deadline, ReservationKind, Source, State, Subject};
 pub struct Terms {
     pub scheduler: &'static str,
     pub partition: &'static str,
-    /// The same, as a heading.
+    /// The word for a partition, capitalized for a heading.
     pub heading: &'static str,
 }
 
 impl Terms {
-    /// From the name that `--scheduler` takes.
+    /// The terms of the scheduler with this `--scheduler` name.
     pub fn of(name: &'static str) -> Self {
         let with_queues = |scheduler| Self { scheduler, partition: "queue", heading: "Queue" };
         match name {
@@ -28,7 +28,7 @@ impl Terms {
     }
 }
 
-/// Whole GPUs and MIG instances, which are never added together.
+/// The totals of whole GPUs and of MIG instances. The two are never added together.
 pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
     let total = |(unit, name)| {
         let mut states = ByState::default();
@@ -40,13 +40,13 @@ pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
     [(Unit::Gpu, "GPUs"), (Unit::MigInstance, "MIG instances")].into_iter().filter_map(total).collect()
 }
 
-/// Why the others are not free, as in `3 allocated` and `1 powered down`.
+/// A phrase for each state other than `free`, as in `3 allocated` and `1 powered down`.
 pub fn the_rest(availability: &Availability) -> impl Iterator<Item = String> + use<> {
     let others = availability.states.iter().filter(|&(state, count)| state != State::Free && count > 0);
     others.map(|(state, count)| format!("{count} {}", state.word().replace('_', " ")))
 }
 
-/// What a partition's row adds to that, as in `2 preemptible` and `QOS allows 4 more`.
+/// The phrases that follow `the_rest` in a partition's row, as in `2 preemptible` and `QOS allows 4 more`.
 pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = String> + use<> {
     let preemptible = row.preemptible.filter(|&count| count > 0).map(|count| format!("{count} preemptible"));
     let allowed = match partition.headroom {
@@ -58,9 +58,9 @@ pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = Str
     preemptible.into_iter().chain(allowed)
 }
 
-/// What the page and `free` lack for a reader who has not authenticated. They never name accounts, users or jobs.
+/// A note on what the page and `free` withhold from an anonymous reader. Neither ever names accounts, users or jobs.
 pub fn withheld_note<N>(overview: &Overview<N>) -> Option<String> {
-    // A password does not bring what the exporter cannot read.
+    // Do not list reservations that the exporter cannot read, as a password would not show them.
     let reservations =
         (!overview.is_down(Source::Reservations)).then_some((Subject::Reservations, "coming reservations"));
     let shown =
@@ -72,7 +72,7 @@ pub fn withheld_note<N>(overview: &Overview<N>) -> Option<String> {
     })
 }
 
-/// Tells times as briefly as the present allows.
+/// Formats times, leaving out the date for those that are near the present.
 pub struct Clock(pub ZonedDateTime);
 
 impl Clock {
@@ -102,7 +102,7 @@ impl Clock {
     }
 }
 
-/// `12 s`, `5 min` or `3 h`. A clock that is ahead of this one gives 0.
+/// The time since `time`, as `12 s`, `5 min` or `3 h`. A time from a clock that is ahead gives 0.
 pub fn age(time: Timestamp, now: Timestamp) -> String {
     match now.duration_since(time).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds} s"),

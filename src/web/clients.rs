@@ -1,6 +1,6 @@
-//! Who is connected, and who has to go.
+//! Limits the number of connections, and closes those that are slow or idle.
 //!
-//! A full server never turns a newcomer away, or anybody could lock Prometheus out by holding every permit.
+//! A full server evicts a client to admit a new one, or anybody could lock Prometheus out by holding every permit.
 
 use std::cmp::Reverse;
 use std::net::IpAddr;
@@ -12,13 +12,13 @@ use foldhash::HashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::Instant;
 
-///  Well below the usual limit of 1,024 open files, which the scheduler's commands need too.
+/// Well below the usual limit of 1,024 open files, which the scheduler's commands need too.
 const MAX_CONNECTIONS: usize = 256;
 
-/// For the TLS handshake and the head of the first request.
+/// The time allowed for the TLS handshake and the head of the first request.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// For taking a response and sending the next request. No usual scrape interval ends just then.
+/// The time allowed to take a response and send the next request. It coincides with no usual scrape interval.
 const NEXT_REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 
 pub struct Clients {
@@ -26,7 +26,7 @@ pub struct Clients {
     permits: Mutex<Vec<Weak<Permit>>>,
 }
 
-/// One connection's place, which is given up when it is dropped.
+/// One connection's slot among `MAX_CONNECTIONS`, which is freed when the permit is dropped.
 pub struct Permit {
     pub host: IpAddr,
     lease: watch::Sender<Lease>,
@@ -36,7 +36,7 @@ pub struct Permit {
 #[derive(Clone, Copy)]
 struct Lease {
     since: Instant,
-    /// `None` once the permit has been promised to a newcomer.
+    /// How long the lease lasts; `None` once the connection has been evicted.
     length: Option<Duration>,
 }
 
@@ -88,7 +88,7 @@ impl Clients {
 }
 
 impl Permit {
-    /// Called for each request.
+    /// Restarts the connection's timeout. Called for each request.
     pub fn renew(&self) {
         self.lease.send_modify(|lease| {
             *lease = Lease { since: Instant::now(), length: lease.length.and(Some(NEXT_REQUEST_TIMEOUT)) };

@@ -20,7 +20,7 @@ use super::handler::Handler;
 use super::reply;
 use crate::poller::Reader;
 
-/// The request line and headers. There is room for the cookies of a single sign-on proxy.
+/// The limit for the request line and headers. There is room for the cookies of a single sign-on proxy.
 const MAX_HEAD_BYTES: usize = 32 << 10;
 
 /// The first byte that a TLS client sends.
@@ -57,11 +57,11 @@ pub async fn accept(listener: TcpListener, handler: Arc<Handler>, mut stopping: 
 struct Connection {
     handler: Arc<Handler>,
     permit: Arc<Permit>,
-    /// As it was when the client connected.
+    /// The configuration as it was when the client connected.
     config: Arc<Config>,
 }
 
-/// The answer to whatever a connection asks.
+/// The status and text with which every request of a refused connection is answered.
 type Refusal = (StatusCode, &'static str);
 
 impl Connection {
@@ -102,7 +102,7 @@ impl Connection {
     ) -> io::Result<()> {
         let service = service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, reader).await) });
         let connection = http1::Builder::new()
-            // The permit keeps the time, as it also covers the handshake and a client that stops reading.
+            // The permit enforces the timeouts, as it also covers the handshake and a client that stops reading.
             .header_read_timeout(None)
             // `nc` and its like close their side once the request is sent.
             .half_close(true)
@@ -133,7 +133,7 @@ impl Connection {
         self.permit.renew();
         let config = self.handler.config();
         let reply = self.handler.answer(&request.into_parts().0, self.permit.host, reader, &config).await;
-        // Prometheus keeps a connection for ever, and would never meet new certificates or a new client CA.
+        // Close after a reload: Prometheus keeps a connection for ever, and would never meet a new certificate or CA.
         if Arc::ptr_eq(&config, &self.config) {
             reply
         } else {

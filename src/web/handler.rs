@@ -1,4 +1,4 @@
-//! What all connections share, and what stands between a request and its route.
+//! The state that all connections share, and the password check that comes before routing.
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -39,7 +39,7 @@ impl Handler {
         self.config.borrow().clone()
     }
 
-    /// `reader` is what the connection alone has shown, by its certificate.
+    /// Checks any password and answers the request. `reader` reflects only the connection's client certificate.
     pub async fn answer(&self, request: &Parts, host: IpAddr, reader: Reader, config: &Config) -> Reply {
         // A wrong password is refused on a public page too, or its sender would never learn why it gets less.
         let is_public = self.routes.is_public(request) && !has_credentials(&request.headers);

@@ -16,7 +16,7 @@ pub fn bind(address: &str) -> io::Result<Vec<TcpListener>> {
     bind_available(&addresses)
 }
 
-/// Passes over addresses that this host lacks, as where IPv6 is off, so long as one is left.
+/// Binds the addresses, skipping those that this host lacks (as where IPv6 is off). Fails if none is left.
 fn bind_available(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
     let mut listeners: Vec<TcpListener> = Vec::new();
     let mut last_error = io::Error::from(ErrorKind::AddrNotAvailable);

@@ -74,7 +74,7 @@ impl Server {
         Ok(Self { listeners, routes, reloader })
     }
 
-    /// A reload cannot turn passwords or certificates off, so a server that has no such readers never gets any.
+    /// Whether any client can read without authenticating. If not, that lasts: a reload cannot turn protections off.
     pub fn has_anonymous_readers(&self) -> bool {
         let config = self.reloader.as_ref().map(Reloader::current).unwrap_or_default();
         !config.requires_certificate() && (config.users.is_empty() || self.routes.has_public_page)

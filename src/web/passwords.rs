@@ -1,7 +1,7 @@
 //! Basic authentication against bcrypt hashes.
 //!
-//! bcrypt is slow on purpose. So a password that was right once is known again without it, and the others
-//! queue for a single thread, host by host.
+//! bcrypt is slow on purpose. So a password that was right once is remembered, and skips bcrypt from then on. All other
+//! checks run one at a time, and the client hosts take turns.
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -16,7 +16,7 @@ use hyper::header::AUTHORIZATION;
 use ring::hmac;
 use ring::rand::SystemRandom;
 
-/// Each step doubles the work. Past 18, one check outlasts any scrape timeout.
+/// The accepted bcrypt costs. Each step doubles the work. Past 18, one check outlasts any scrape timeout.
 pub const COSTS: RangeInclusive<u32> = 4..=18;
 
 pub type Users = HashMap<String, Hash>;
@@ -48,7 +48,7 @@ type Queue = tokio::sync::Mutex<()>;
 #[derive(Default)]
 pub struct BasicAuth {
     known: Arc<Mutex<HashMap<String, Known>>>,
-    /// Only the first of each host's queue may join `bcrypt_queue`.
+    /// A queue for each client host. Only the request at its head may join `bcrypt_queue`.
     host_queues: Mutex<HashMap<IpAddr, Weak<Queue>>>,
     bcrypt_queue: Arc<Queue>,
 }
@@ -67,7 +67,7 @@ impl BasicAuth {
             return true;
         }
         let (hash, known) = (users.get(&name).cloned(), self.known.clone());
-        // The task holds the turns and keeps the result, as it goes on when its client is cut off.
+        // The task holds both queue locks and stores the result itself, as it runs on if its client is cut off.
         let check = tokio::task::spawn_blocking(move || {
             let _turns = (host_turn, turn);
             let own_cost = hash.as_ref().map(|hash| hash.cost);
@@ -83,7 +83,7 @@ impl BasicAuth {
         check.await.unwrap_or(false)
     }
 
-    /// It searches by digest, not by name, so that its time is the same whether or not the user exists.
+    /// Whether these credentials were right before. Searches by digest, so its time does not show if the user exists.
     fn knows(&self, digest: &[u8], users: &Users) -> bool {
         let known = lock(&self.known);
         known.iter().any(|(name, known)| known.digest == digest && users.get(name) == Some(&known.hash))

@@ -81,7 +81,7 @@ enum Format {
     Json,
 }
 
-/// Also as `sbatch` takes it, but for `12:00` and `12`, which schedulers read differently.
+/// Parses a duration, or a time as `sbatch` takes it. Refuses `12:00` and `12`, which schedulers read differently.
 fn time_limit(text: &str) -> Result<Duration, &'static str> {
     let (days, clock) = text.split_once('-').map_or((None, text), |(days, clock)| (Some(days), clock));
     let spelled_out = match (days, &clock.split(':').collect::<Vec<_>>()[..]) {

@@ -14,7 +14,7 @@ use crate::view::Overview;
 
 const API: &str = "/api/v1/gpus";
 
-/// 5,000 nodes take 2 MB.
+/// The limit on the API's answer. 5,000 nodes take 2 MB.
 const MAX_BYTES: u64 = 256 << 20;
 
 pub fn fetch(typed_url: &str, ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<Overview> {
@@ -39,7 +39,7 @@ struct AnyVersion {
     _sources: IgnoredAny,
 }
 
-/// Takes the address as a browser, or Prometheus's list of targets, shows it.
+/// The exporter's base URL, from its address as a browser or Prometheus's list of targets shows it.
 fn base_url(typed: &str) -> String {
     let url = typed.trim().trim_end_matches('/');
     let url = url

@@ -28,7 +28,7 @@ pub struct Screen<'a> {
     pub gaps: Vec<Gap>,
     pub clock: Clock,
     pub width: u16,
-    /// Of figures that come from an exporter.
+    /// How old the figures are. Set only if they come from an exporter.
     pub age: Option<String>,
 }
 
@@ -208,7 +208,7 @@ impl Screen<'_> {
         places.into_iter().take(DEADLINES_SHOWN).map(note).chain(later).collect()
     }
 
-    /// Ends with what is doubtful about the figures.
+    /// The table followed by `notes`, and then by any caveats about the figures.
     fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
         let down = |source| self.overview.is_down(source);
         let hidden = |source| self.overview.sources.iter().any(|view| view.source == source && view.hidden);
@@ -294,7 +294,7 @@ fn memory_note<'a>(partitions: impl Iterator<Item = &'a PartitionView>) -> Optio
     Some(format!("In {place}, a job without --mem needs an empty node."))
 }
 
-/// It is empty only if none is free, and full only if all are.
+/// A bar for the free share. It is empty only if no device is free, and full only if all are.
 fn bar(free: u64, total: u64) -> String {
     let full = match free {
         0 => 0,
@@ -304,7 +304,7 @@ fn bar(free: u64, total: u64) -> String {
     FULL.repeat(full as usize) + &EMPTY.repeat((BAR_CELLS - full) as usize)
 }
 
-/// Comes after the layout, which would take the codes for text.
+/// Colours the bars. This must follow the layout, which would count the colour codes as text.
 fn coloured(table: &str) -> String {
     let (green, dim) = (AnsiColor::Green.on_default(), Style::new().dimmed());
     table.replace(FULL, &format!("{green}{FULL}{green:#}")).replace(EMPTY, &format!("{dim}{EMPTY}{dim:#}"))

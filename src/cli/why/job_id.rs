@@ -10,7 +10,7 @@ pub struct JobId {
 }
 
 impl JobId {
-    /// A range of tasks, as in `12_[3-9%2]`, stands for its first. `12+1` is a part of a heterogeneous job.
+    /// Parses a job id. A range of tasks (`12_[3-9%2]`) stands for its first; `12+1` is a part of a heterogeneous job.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let number = |text: &str| {
             let digits = text.bytes().take_while(u8::is_ascii_digit).count();

@@ -34,7 +34,7 @@ const CSV_HEADER: [&str; 18] = [
     "exclusive",
 ];
 
-/// The table cuts a longer list of tasks.
+/// The table cuts a job id's list of tasks at the first comma past this length.
 const LONG_ID: usize = 12;
 
 const COLUMNS: [Column; 10] = [
@@ -50,7 +50,7 @@ const COLUMNS: [Column; 10] = [
     Column::Text("START"),
 ];
 
-/// `is_wanted` is given a run that has nothing but a user and an account.
+/// Prints the waiting GPU jobs that `is_wanted` accepts. It is given a `Run` with only a user and an account.
 pub fn write(
     context: &Context,
     settings: &Settings,

@@ -79,7 +79,7 @@ pub fn full_id(wait: &Wait<'_>) -> String {
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Answer<'a> {
     Pending(Box<PendingAnswer<'a>>),
-    /// It has the main fields of a waiting job, so that a script needs no second case.
+    /// A running job. It has a waiting job's main fields, left empty, so that a script needs no second case.
     Running {
         job_id: String,
         reason: (),
@@ -98,7 +98,7 @@ pub struct PendingAnswer<'a> {
     pub record: Record<'a>,
     pub never_starts: bool,
     pub blocking_jobs: Vec<Name>,
-    /// How many of the nodes that it may use have each cause.
+    /// How many of the nodes that the job may use have each cause.
     node_causes: BTreeMap<&'static str, u64>,
     change: Option<ChangeRecord<'a>>,
     #[serde(skip)]
@@ -114,7 +114,7 @@ struct ChangeRecord<'a> {
     certain: bool,
 }
 
-/// The nearest ones. Those that could never hold the job matter only if it has no others.
+/// The nodes nearest to starting the job. Nodes that are unavailable or too small are shown only if that is its cause.
 pub fn shown_nodes<'e, 'a>(explanation: &'e Explanation<'a>) -> impl Iterator<Item = &'e NodeReport<'a>> {
     let least = explanation.cause.min(WaitCause::Gpus);
     explanation.nodes.iter().take(NODES_SHOWN).filter(move |node| node.cause >= least)

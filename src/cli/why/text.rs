@@ -17,7 +17,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// `waits` and `running` are all the parts of an array.
+    /// The answer as text. For an array, `waits` has all its waiting parts and `running` counts its started tasks.
     pub fn answer(&self, answer: &Answer<'_>, waits: &[&Wait<'_>], running: usize) -> String {
         let sentence = match answer {
             Answer::Pending(answer) => return self.pending(answer, waits, running),

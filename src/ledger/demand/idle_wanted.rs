@@ -17,15 +17,15 @@ use crate::model::{Cause, Devices, GpuKind, GpuRequest, Pending, State};
 const ORDER: [State; 3] = [State::Planned, State::Free, State::Stranded];
 
 pub struct RunnableDemand<'a> {
-    /// They differ only in what bears on their causes, such as memory. There is at least one.
+    /// At least one job. The jobs differ only in needs that affect their `Cause`, such as memory.
     pub jobs: Rc<[&'a Pending]>,
     pub closed: ClosedPartitions,
     pub ask: GpuRequest,
-    /// The fewer, the earlier it is matched.
+    /// How many pairs of a node and a kind would satisfy the request. Demand with fewer choices is matched first.
     pub choices: usize,
 }
 
-/// The same devices, split in two ways.
+/// The devices that are idle and wanted, counted once by state and once by cause.
 #[derive(Debug, Default)]
 pub struct IdleWanted {
     pub by_state: BTreeMap<GpuKind, ByState>,
@@ -43,7 +43,7 @@ struct IdleDevices<'a> {
 }
 
 impl IdleDevices<'_> {
-    /// Takes from `wanted` what it can match on the `usable` nodes.
+    /// Matches these devices on the `usable` nodes with `wanted`, and lowers `wanted` by the number matched.
     fn serve(&mut self, wanted: &mut u64, usable: &NodeSet) {
         let mut uses_up = |position| {
             let (left, cause) = self.left.entry(position).or_insert((0, Cause::Unknown));
@@ -93,10 +93,10 @@ impl IdleWanted {
     }
 }
 
-/// By a node's position in the inventory, and a kind's among its devices.
+/// The cause for each kind of device on each node, keyed by node position and index in `Node::devices`.
 type Causes = HashMap<(usize, usize), Cause>;
 
-/// For the devices that some job wants, what keeps off them the job that is nearest to having them.
+/// The cause for each idle device that some job wants: that of the job which is nearest to starting on it.
 fn causes(wants: &[RunnableDemand<'_>], matcher: &Matcher) -> Causes {
     let mut routes = HashMap::<_, Vec<_>>::default();
     for RunnableDemand { jobs, closed, ask, .. } in wants {
@@ -117,13 +117,13 @@ fn causes(wants: &[RunnableDemand<'_>], matcher: &Matcher) -> Causes {
     causes
 }
 
-/// In the order in which they are matched.
+/// Groups the idle and wanted devices by state and kind, in the order in which they are matched.
 fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<IdleDevices<'a>> {
     let (nodes, supply) = (&matcher.inventory.nodes, &matcher.supply);
     let mut pools = BTreeMap::new();
     for (position, (node, states)) in nodes.iter().zip(&supply.nodes).enumerate() {
         for (index, (Devices { kind, .. }, counts)) in node.devices.iter().zip(&states.devices).enumerate() {
-            // It has none if no job wants it.
+            // Devices that no job wants have no cause.
             let Some(&cause) = causes.get(&(position, index)) else { continue };
             for (rank, state) in ORDER.into_iter().enumerate().filter(|&(_, state)| counts[state] > 0) {
                 let pool = pools.entry((rank, kind)).or_insert_with(|| IdleDevices {
@@ -133,7 +133,7 @@ fn pools<'a>(matcher: &'a Matcher, causes: &Causes) -> Vec<IdleDevices<'a>> {
                     left: HashMap::default(),
                     matched: Default::default(),
                 });
-                // No job is known to be over before a plan whose time is not shown.
+                // If the plan's start is not shown, no job is known to end before it.
                 let is_kept = state == State::Planned && matcher.offers[position].planned_from.is_none();
                 let cause = if is_kept { cause.min(Cause::Backfill) } else { cause };
                 pool.nodes[usize::from(cause != Cause::Fits)].insert(position);

@@ -1,4 +1,4 @@
-//! How much each limit still allows, beside the jobs that run and those that would start first.
+//! How much each limit still allows, after the running jobs and the waiting jobs that would start first.
 
 use std::rc::Rc;
 
@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use crate::ledger::inventory::Partitions;
 use crate::model::{Association, AssociationKey, Limit, Limits, Name, Pending, Qos, Resource, Run, Scope};
 
-/// Far deeper than any tree of accounts, and an end to one that is a circle.
+/// Far deeper than any real tree of accounts. Stops the walk to the root if the parents form a cycle.
 const MAX_DEPTH: usize = 64;
 
-/// What settles which limits a job is under.
+/// The attributes of a job that decide which limits apply to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct JobOwner<'a> {
     pub user: &'a Name,
@@ -29,7 +29,7 @@ impl<'a> JobOwner<'a> {
     }
 }
 
-/// Who a limit is set on.
+/// The level at which a limit is set.
 #[derive(Debug, Clone, Copy)]
 pub enum LimitLevel<'a> {
     Qos(&'a Name),
@@ -38,11 +38,11 @@ pub enum LimitLevel<'a> {
     User,
 }
 
-/// A limit that allows a job no start.
+/// A limit that keeps a job from starting.
 pub struct ReachedLimit<'a> {
     pub level: LimitLevel<'a>,
     pub limit: &'a Limit,
-    /// What the job, the running jobs, and the waiting jobs that would start first count for.
+    /// How much of the limit is taken by this job, by running jobs, and by waiting jobs that would start first.
     asked: u64,
     pub running: u64,
     pub ahead: u64,
@@ -50,13 +50,13 @@ pub struct ReachedLimit<'a> {
 }
 
 impl ReachedLimit<'_> {
-    /// The job alone is beyond it.
+    /// Whether the job alone exceeds the limit, so that waiting cannot help.
     pub fn is_final(&self) -> bool {
         self.asked > self.limit.most
     }
 }
 
-/// What one job counts for.
+/// The resources that one job counts towards limits.
 pub struct JobAmounts<'a> {
     pub nodes: u64,
     pub cpus: u64,
@@ -67,7 +67,7 @@ pub struct JobAmounts<'a> {
 pub struct GpuAmount<'a> {
     pub gpu_type: &'a str,
     pub count: u64,
-    /// A limit on a type stops only the jobs that name it, although the others use it up too.
+    /// The job names this type. A limit on a type stops only such jobs, although other jobs use it up too.
     pub named: bool,
 }
 
@@ -92,7 +92,7 @@ impl JobAmounts<'_> {
 struct Applied<'a> {
     level: LimitLevel<'a>,
     limit: &'a Limit,
-    /// Where its use is kept.
+    /// The index of this limit's count in `LimitUsage::used`.
     index: usize,
     /// False where another limit takes its place for this job.
     binds: bool,
@@ -102,10 +102,10 @@ pub struct LimitUsage<'a> {
     limits: &'a Limits,
     partitions: &'a Partitions,
     applied: HashMap<JobOwner<'a>, Rc<[Applied<'a>]>>,
-    /// By the limit's address, and the user or account that has a count of its own.
+    /// Indices into `used`, keyed by the limit's address and, if it is per user or per account, that name.
     indices: HashMap<(*const Limit, &'a str), usize>,
     used: Vec<u64>,
-    /// The part of `used` that running jobs have. It may be shorter.
+    /// The part of `used` that is due to running jobs. This list may be shorter than `used`.
     running: Vec<u64>,
 }
 
@@ -121,7 +121,7 @@ impl<'a> LimitUsage<'a> {
         }
     }
 
-    /// The jobs that are started from here on are waiting ones.
+    /// Marks that all running jobs are counted. Later calls of `start` are for waiting jobs.
     pub fn end_of_running_jobs(&mut self) {
         self.running.clone_from(&self.used);
     }
@@ -132,7 +132,7 @@ impl<'a> LimitUsage<'a> {
         applied.iter().map(|applied| self.left_under(applied, job).0).min().unwrap_or(u64::MAX)
     }
 
-    /// Also gives what one job counts for.
+    /// Returns how many more such jobs one limit allows, and how much of the limit each job takes.
     fn left_under(&self, applied: &Applied<'_>, job: &JobAmounts<'_>) -> (u64, u64) {
         let Applied { limit, index, binds, .. } = *applied;
         let amount = job.of(&limit.resource, true);
@@ -161,7 +161,7 @@ impl<'a> LimitUsage<'a> {
         reached.min_by_key(|reached| (!reached.is_final(), reached.ahead))
     }
 
-    /// Whether the jobs of an owner that has some running count towards the limit.
+    /// Whether `owner`'s jobs count towards the limit. Valid only for an owner that has running jobs.
     pub fn counts(&self, owner: JobOwner<'a>, limit: &ReachedLimit<'_>) -> bool {
         self.applied.get(&owner).is_some_and(|all| all.iter().any(|applied| applied.index == limit.index))
     }
@@ -186,7 +186,7 @@ impl<'a> LimitUsage<'a> {
         self.limits.qos.get_key_value(name?)
     }
 
-    /// The user's own comes first, if there is one, and then each account's up to the root.
+    /// The user's own association, if there is one, and those of the accounts from the job's up to the root.
     fn associations(
         &self,
         owner: JobOwner<'_>,
@@ -204,7 +204,8 @@ impl<'a> LimitUsage<'a> {
         (own.map(|(_, own)| own), accounts.take(MAX_DEPTH).collect())
     }
 
-    /// A QOS that sets a limit takes the place of the other QOS, and of every association, for that limit.
+    /// The limits that `owner`'s jobs count towards. A limit set by one QOS overrides the same limit in the other QOS
+    /// (the job's or the partition's) and in every association.
     fn applied_to(&mut self, owner: JobOwner<'a>) -> Rc<[Applied<'a>]> {
         if let Some(applied) = self.applied.get(&owner) {
             return Rc::clone(applied);
@@ -224,7 +225,7 @@ impl<'a> LimitUsage<'a> {
             }
         }
 
-        // An account's other limits are defaults, which its users' associations show as their own.
+        // Only an account's totals apply here. Its other limits are defaults, repeated in its users' associations.
         let (own, accounts) = self.associations(owner);
         let totals = accounts
             .into_iter()

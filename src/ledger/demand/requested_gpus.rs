@@ -3,7 +3,7 @@
 use crate::ledger::inventory::{NodeSelector, NodeSet, NodeShape, fits};
 use crate::model::{DeviceSize, GpuKind, GpuRequest, MigProfile, Name, Request, Sharing};
 
-/// What one task counts for, each part with the kind that it is shown under.
+/// The GPUs that one task counts as demand, each request with the kind that it is shown under.
 pub fn requested_gpus(
     request: &Request,
     nodes: &NodeSet,
@@ -16,7 +16,7 @@ pub fn requested_gpus(
     asks.into_iter().map(|ask| (label(&ask, selector.kinds_for(&ask, nodes), selector), ask)).collect()
 }
 
-/// Every device of the smallest nodes that would do.
+/// The demand of an exclusive job: every device of the smallest nodes that would satisfy it.
 fn whole_nodes(
     request: &Request,
     asks: &[&GpuRequest],
@@ -28,7 +28,7 @@ fn whole_nodes(
     }
     let sum = |counts: &mut dyn Iterator<Item = u64>| counts.fold(0, u64::saturating_add);
     let asked = sum(&mut asks.iter().map(|ask| ask.count));
-    // How many such nodes it takes, if they will do.
+    // How many nodes of this shape the job needs; `None` if the shape cannot satisfy it.
     let node_count = |shape: &NodeShape| {
         let wanted =
             shape.iter().filter(|(kind, _)| asks.is_empty() || asks.iter().any(|ask| fits(ask, kind)));
@@ -53,7 +53,7 @@ fn whole_nodes(
     let count = shapes.iter().map(taken).min()?;
     match asks {
         [] => Some(vec![GpuRequest { gpu_type: None, size: DeviceSize::Any, count }]),
-        // The other kinds on those nodes would pass for the one that it names.
+        // Only if the request accepts every kind on those nodes, or other kinds would count as the one it names.
         [only] if shapes.iter().all(|(shape, _)| shape.iter().all(|(kind, _)| fits(only, kind))) => {
             Some(vec![GpuRequest { count, ..(*only).clone() }])
         }

@@ -1,4 +1,5 @@
-//! Which waiting jobs would start if there were room. A scheduler checks a job's limits only when it comes to it.
+//! Which waiting jobs would start if there were room. Limits are checked here, because a scheduler checks a job's
+//! limits only when it tries to start that job.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use super::requested_gpus::requested_gpus;
 use crate::ledger::fit::{Matcher, admits};
 use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Pending, Reason, Request, Resource, Run};
 
-/// Some of the partitions that a job names, by their places in its list.
+/// The partitions in which a job could not start even with room, as one bit for each place in the job's list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ClosedPartitions(u64);
 
@@ -28,7 +29,7 @@ impl ClosedPartitions {
         (0..).zip(partitions).filter(move |&(place, _)| self.0 & Self::bit(place) == 0).map(|(_, name)| name)
     }
 
-    /// With `None` for a job that names no partition.
+    /// The job's partitions that are not closed, or a single `None` for a job that names no partition.
     pub fn routes(self, partitions: &[Name]) -> impl Iterator<Item = Option<&Name>> {
         self.others(partitions).map(Some).chain(partitions.is_empty().then_some(None))
     }
@@ -39,16 +40,16 @@ pub struct Waiting<'a> {
     pub job: &'a Pending,
     pub reason: Reason,
     pub tasks: u64,
-    /// The partitions in which it could not start, even with room.
+    /// The partitions in which the job could not start, even with room.
     pub closed: ClosedPartitions,
-    /// The limit that holds them back. It is looked for only where the job has its detail.
+    /// The limit that holds these tasks back. Looked up only if the job has a `PendingDetail`.
     pub limit: Option<ReachedLimit<'a>>,
 }
 
 pub struct Runnable<'a> {
     matcher: &'a Matcher,
     usage: Option<LimitUsage<'a>>,
-    /// By the address of a request, which many jobs share.
+    /// Cached results of `gpus()`, keyed by the address of the request, which many jobs share.
     gpus: HashMap<*const Request, Rc<[(GpuKind, GpuRequest)]>>,
 }
 
@@ -78,7 +79,7 @@ impl<'a> Runnable<'a> {
         Self { matcher, usage, gpus: HashMap::default() }
     }
 
-    /// What one task counts for, under the kinds that the metrics show it as.
+    /// The GPUs that one task counts as demand, under the kinds that the metrics show.
     pub fn gpus(&mut self, request: &'a Request) -> Rc<[(GpuKind, GpuRequest)]> {
         let selector = &self.matcher.selector;
         let resolve = || requested_gpus(request, &selector.nodes_for(&request.placement), selector).into();
@@ -90,7 +91,7 @@ impl<'a> Runnable<'a> {
         partitions.filter_map(|name| Some((name.clone(), self.usage.as_ref()?.headroom(name)?))).collect()
     }
 
-    /// Gives the jobs in the order in which they would start, where limits make that matter.
+    /// Calls `take` with the waiting jobs. If there are limits, the jobs come in the order in which they would start.
     pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
         let mut jobs = Vec::from_iter(&self.matcher.queue.pending);
         if self.usage.is_some() {
@@ -139,7 +140,7 @@ impl<'a> Runnable<'a> {
         runs
     }
 
-    /// Of the job's partitions, that is taken whose limit may be lifted by waiting.
+    /// The limit that stops the job. Among the job's partitions, prefers a limit that waiting may lift.
     fn reached(&mut self, job: &'a Pending) -> Option<ReachedLimit<'a>> {
         let (gpus, usage) = (self.gpus(&job.request), self.usage.as_mut()?);
         let amounts = amounts(&job.request.needs, &gpus);
@@ -151,7 +152,7 @@ impl<'a> Runnable<'a> {
         each.min_by_key(ReachedLimit::is_final)
     }
 
-    /// Gives how many tasks would start, and leaves in `rest` why the others would not.
+    /// Returns how many tasks would start, and sets `rest` to the reason why the others would not.
     fn start(&mut self, job: &'a Pending, closed: &mut ClosedPartitions, rest: &mut Reason) -> u64 {
         let (names, needs) = (&job.request.placement.partitions, &job.request.needs);
         let partitions = &self.matcher.partitions;
@@ -174,7 +175,7 @@ impl<'a> Runnable<'a> {
         started
     }
 
-    /// `None` if the limits allow none of the job's tasks there.
+    /// Counts up to `tasks` tasks as started in the partition, and returns how many. `None` if the limits allow none.
     fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
         let gpus = self.usage.is_some().then(|| self.gpus(&job.request));
         let Some((usage, gpus)) = self.usage.as_mut().zip(gpus) else { return Some(tasks) };
@@ -185,7 +186,7 @@ impl<'a> Runnable<'a> {
     }
 }
 
-/// What one task counts for.
+/// The resources that one task counts towards limits.
 fn amounts<'a>(needs: &NodeNeeds, gpus: &'a [(GpuKind, GpuRequest)]) -> JobAmounts<'a> {
     let gpus = gpus.iter().map(|(kind, ask)| GpuAmount {
         gpu_type: &kind.gpu_type,

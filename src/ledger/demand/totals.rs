@@ -30,9 +30,9 @@ pub struct Demand {
     pub by_user: BTreeMap<(Name, GpuKind, Reason), u64>,
     /// By partition, when the job that has been runnable longest became eligible.
     pub oldest_runnable: BTreeMap<Name, Timestamp>,
-    /// Only `free`, `planned` and `stranded` are ever above 0.
+    /// Idle and wanted devices by state. Only `free`, `planned` and `stranded` are ever above 0.
     pub idle_wanted: BTreeMap<GpuKind, ByState>,
-    /// The same devices.
+    /// The devices of `idle_wanted`, by cause.
     pub idle_wanted_by_cause: BTreeMap<(GpuKind, Cause), u64>,
     /// By partition, how many more GPUs its QOS allows.
     pub headroom: BTreeMap<Name, u64>,
@@ -40,7 +40,7 @@ pub struct Demand {
 
 /// The jobs that ask for the same devices in the same places, and wait for one reason.
 struct JobGroup<'a> {
-    /// One for each stretch of jobs that share their request and plan.
+    /// One job from each series of consecutive jobs that share their request and plan.
     jobs: Vec<&'a Pending>,
     reason: Reason,
     closed: ClosedPartitions,
@@ -115,7 +115,7 @@ impl Demand {
         demand
     }
 
-    /// Zero is never missing: each kind that the cluster has gets its series.
+    /// Demand with zeros for each kind that the cluster has, so that a series at 0 is never missing.
     fn at_zero(inventory: &Inventory, supply: &Supply) -> Self {
         let mut demand = Self::default();
         for kind in supply.cluster.keys().chain([&GpuKind::whole(GpuKind::ANY)]) {
@@ -138,7 +138,7 @@ impl Demand {
     }
 }
 
-/// In the order in which they come, so that equal input gives equal figures.
+/// Groups the waiting jobs. Groups are in order of first appearance, so that equal input gives equal figures.
 fn job_groups(mut jobs: Runnable<'_>) -> Vec<JobGroup<'_>> {
     let (mut positions, mut job_groups) = (HashMap::default(), Vec::new());
     jobs.each(|Waiting { job, reason, tasks, closed, .. }| {

@@ -54,7 +54,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// The node for a job that accepts these of its devices.
+    /// This node as a `Candidate` for a job. `devices` are those of its devices that the job accepts.
     pub fn candidate(&self, devices: ByState, now: Option<Timestamp>) -> Candidate {
         let mut offer = self.clone();
         let is_all_reserved = devices[State::Reserved] > 0 && devices[State::Allocated] + devices.idle() == 0;
@@ -65,7 +65,7 @@ impl Offer {
     }
 }
 
-/// A node's shard or MPS units as one device, which is idle if it has enough `units` for the job.
+/// Treats a node's shard or MPS units as one device, which is idle if it has enough `units` for the job.
 pub fn share_pool(states: ByState, units: u64) -> ByState {
     let state = if states[State::Free] >= units {
         State::Free
@@ -127,7 +127,7 @@ impl Candidate {
             return Cause::Fragmented;
         }
 
-        // The inner `None` is for a job whose end is not known.
+        // Whether the job would end by `time`; `None` if its end is not known.
         let ends_by = |time: Timestamp| {
             let seconds = u64::from(needs.seconds?).min(partition.max_job_seconds.unwrap_or(u64::MAX));
             Some(u64::try_from(time.duration_since(self.now?).as_secs()).is_ok_and(|left| seconds <= left))
@@ -152,12 +152,12 @@ impl Candidate {
         if is_sure { Cause::Fits } else { Cause::Unknown }
     }
 
-    /// Whether the job's memory would not fit if it is meant for each CPU.
+    /// Whether memory that may be per node or per CPU would not fit, if it is per CPU.
     fn may_lack_memory(&self, needs: &NodeNeeds, partition: &Partition) -> bool {
         let Some(Memory::PerNodeOrCpu(each)) = needs.memory else { return false };
         let per_cpu = NodeNeeds { memory: Some(Memory::PerCpu(each)), ..*needs };
         let fits = |room: &Room| jobs_that_fit(&per_cpu, partition, room).0 > 0;
-        // Nobody asks for more than a node has.
+        // If the amount per CPU would not even fit the empty node, it must be meant per node.
         !fits(&self.offer.room) && fits(&self.offer.room.empty())
     }
 

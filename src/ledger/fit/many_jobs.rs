@@ -10,7 +10,7 @@ use super::node_causes::NodeCauses;
 use crate::ledger::inventory::NodeSet;
 use crate::model::{Cause, DeviceSize, Memory, Name, NodeNeeds, Placement, ShareKind};
 
-/// Jobs with the same view find the same nodes, devices and room.
+/// The parts of a request that decide which nodes, devices and room a job finds.
 #[derive(PartialEq, Eq, Hash)]
 struct View<'a> {
     partition: Option<&'a Name>,
@@ -19,14 +19,14 @@ struct View<'a> {
     in_reservation: bool,
 }
 
-/// Jobs with the same view and question get the same answer from each node.
+/// What a job needs of a node. Jobs with the same `View` and `Question` get the same answer from each node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Question {
     needs: NodeNeeds,
     own_plan: Option<usize>,
 }
 
-/// Jobs with one view that differ only in the amount of memory. The more a job needs, the less far it gets.
+/// Key for jobs of one `View` that differ only in the amount of memory. More memory never gives a better cause.
 #[derive(PartialEq, Eq, Hash)]
 struct Group<'a> {
     question: Question,
@@ -34,13 +34,13 @@ struct Group<'a> {
     gpus: u64,
 }
 
-/// Answers the questions of one view.
+/// Judges the nodes for each `Question` of one `View`, and caches the results.
 struct Answers<'a> {
     matcher: &'a Matcher,
-    /// Each state of a node once, as a large cluster has many nodes in the same.
+    /// The nodes, grouped by equal state so that each state is judged once. A large cluster has many alike.
     alike_nodes: Vec<(Candidate, NodeSet)>,
     by_question: HashMap<Question, Rc<NodeCauses>>,
-    /// By the causes of `alike_nodes`, which are the same for many questions.
+    /// Results keyed by the causes of `alike_nodes`, which are the same for many questions.
     by_causes: HashMap<Vec<(WaitCause, Cause)>, Rc<NodeCauses>>,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Answers<'a> {
 }
 
 impl Matcher {
-    /// What keeps each job from starting in that partition.
+    /// For each route, what keeps its job from starting in its partition.
     pub fn job_causes(&self, routes: &[JobRoute<'_>]) -> Vec<WaitCause> {
         let mut causes = vec![WaitCause::UNKNOWN; routes.len()];
         self.each_group(routes, false, |answers, mut members| {
@@ -128,7 +128,7 @@ impl Matcher {
         each.flat_map(|(cause, nodes)| nodes.ones().map(move |position| (position, cause))).collect()
     }
 
-    /// Gives `visit` the indices of the routes in each `Group`.
+    /// Sorts the routes into `Group`s, and calls `visit` with the indices of each group's routes.
     fn each_group(
         &self,
         routes: &[JobRoute<'_>],
@@ -145,7 +145,7 @@ impl Matcher {
                 in_reservation: !request.placement.reservations.is_empty(),
             };
             let mut question = self.question(route);
-            // With the other forms of memory, a job that asks for more can get further.
+            // Group across amounts only for these forms of memory. With the others, more can give a better cause.
             if let Some(Memory::PerNode(size) | Memory::PerCpu(size) | Memory::PerGpu(size)) =
                 &mut question.needs.memory
             {
@@ -166,12 +166,12 @@ impl Matcher {
     }
 
     fn question(&self, route: &JobRoute<'_>) -> Question {
-        // Time limits that end between the same two deadlines come to the same.
+        // Round the time limit up to the next deadline: all limits between two deadlines get the same answer.
         let seconds = route.needs.seconds.map(|seconds| {
             let next = self.seconds_to_deadlines.range(seconds..).next();
             next.copied().unwrap_or(NodeNeeds::UNLIMITED)
         });
-        // A planned job mostly waits for something else on its nodes, and is then like any other.
+        // A job's own plan seldom changes how its nodes are judged. If it does not, treat the job as unplanned.
         let plan_matters = self.planned_nodes(route.job).any(|position| {
             route.judge(&self.candidate(route.job, position))
                 != route.judge(&self.candidate_without_plan(&route.job.request, position))

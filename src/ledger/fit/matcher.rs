@@ -1,4 +1,4 @@
-//! The cluster as waiting jobs find it.
+//! The `Matcher`, which describes each node as a waiting job finds it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,19 +22,19 @@ pub struct Matcher {
     pub inventory: Arc<Inventory>,
     pub supply: Arc<Supply>,
     pub selector: NodeSelector,
-    /// With the scheduler's own defaults, which are what waiting jobs get.
+    /// The partitions with the scheduler's own defaults, which are what waiting jobs get. No `Overrides` apply.
     pub partitions: Partitions,
-    /// In the order of the inventory.
+    /// Each node's offer, in the order of the inventory.
     pub offers: Vec<Offer>,
     /// Empty while the queue is not known.
     pub queue: Arc<Queue>,
-    /// By node, the indices of its plans in the queue. The earliest comes first.
+    /// By node position, the indices of the node's plans in `Queue::plans`, earliest first.
     plans: HashMap<usize, Vec<usize>>,
     /// The nodes with devices that are idle, or reserved and so idle to the jobs of their reservation.
     pub(super) has_idle: NodeBits,
-    /// How long it is until each reservation and plan.
+    /// The seconds until the start of each reservation and plan.
     pub(super) seconds_to_deadlines: BTreeSet<u32>,
-    /// Without the limits, the reservations and every record, no job is known to fit.
+    /// All limits, reservations and records could be read. Otherwise no job is known to fit.
     sees_all: bool,
 }
 
@@ -49,7 +49,8 @@ pub struct JobRoute<'a> {
 }
 
 impl JobRoute<'_> {
-    /// The node's cause, and the first thing that it lacks. The two differ on a node that is too small or closed.
+    /// The job's `WaitCause` on this node, and the first thing that the node lacks for the job. The two differ on a
+    /// node that is too small or closed.
     pub(super) fn judge(&self, node: &Candidate) -> (WaitCause, Cause) {
         match node.cause(&self.needs, self.partition) {
             WaitCause::Fit(lack) => (WaitCause::Fit(lack), lack),
@@ -121,10 +122,10 @@ impl Matcher {
         let request = &job.request;
         let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
         let mut needs = request.needs_in(partition_name);
-        // The job may be let into only some of its partitions.
+        // A restricted partition may not admit a job that names several.
         let may_be_barred = partition.restricted && request.placement.partitions.len() > 1;
         needs.complete &= self.sees_all && !partition.down && !may_be_barred;
-        // A share takes no device for itself.
+        // A job that asks only for shares needs no device to itself.
         if request.gpus.is_empty() {
             needs.gpus = 0;
         }
@@ -152,7 +153,7 @@ impl Matcher {
         names.filter_map(|name| self.selector.lookup.position(name))
     }
 
-    /// A node as the job finds it. Its own plan keeps nothing from it.
+    /// A node as the job finds it. Devices that are planned only for this job count as free.
     pub fn candidate(&self, job: &Pending, position: usize) -> Candidate {
         let mut candidate = self.candidate_without_plan(&job.request, position);
         if job.plan.is_some_and(|own| self.plans.get(&position).is_some_and(|all| all.contains(&own))) {
@@ -200,7 +201,7 @@ impl Matcher {
     }
 }
 
-/// A job that asks for no GPU may take any, as an exclusive one does.
+/// Whether the request accepts this kind. One that asks for no GPU, as an exclusive job may, accepts any.
 pub fn accepts(request: &Request, kind: &GpuKind) -> bool {
     request.gpus.is_empty() || request.gpus.iter().any(|ask| fits(ask, kind))
 }

@@ -8,7 +8,7 @@ use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::{NodeBits, NodeSet};
 use crate::model::Cause;
 
-/// The nodes by their cause for one job, and by the first thing that they lack for it.
+/// Nodes grouped by their `WaitCause` for one job, and by the first thing that they lack for that job.
 #[derive(Clone, Default)]
 pub struct NodeCauses(BTreeMap<(WaitCause, Cause), NodeBits>);
 
@@ -32,19 +32,19 @@ impl NodeCauses {
         self
     }
 
-    /// The nearest to starting the job come first.
+    /// The groups of nodes, beginning with those that are nearest to starting the job.
     pub fn iter(&self) -> impl Iterator<Item = (WaitCause, Cause, &NodeBits)> {
         self.0.iter().rev().map(|(&(cause, lack), nodes)| (cause, lack, nodes))
     }
 
-    /// The job gets as far as the last of the nodes that it needs, of those that are `usable`.
+    /// What keeps the job from starting: the cause of the worst node among the best `usable` ones that it needs.
     pub fn job_cause(&self, matcher: &Matcher, route: &JobRoute<'_>, usable: &NodeSet) -> WaitCause {
         let nodes_from = |least: WaitCause| {
             let sets = self.iter().take_while(move |&(cause, ..)| cause >= least);
             sets.flat_map(|(cause, _, nodes)| usable.among(nodes).map(move |position| (cause, position)))
         };
         let request = &route.job.request;
-        // The cause of the last node that the job needs, if the nodes from `least` on have its GPUs between them.
+        // The cause of the last node that the job needs, if the nodes at `least` or better have enough GPUs together.
         let last_needed = |least: WaitCause, count: fn(&ByState) -> u64| {
             let (cause, _) = nodes_from(least).nth(route.needs.nodes.saturating_sub(1) as usize)?;
             let mut missing = request.gpu_count();

@@ -1,4 +1,4 @@
-//! The kinds of device that a cluster has, and what they say about a run's unrecorded types.
+//! Finds nodes and kinds of device in the inventory, and infers the GPU types that a run's record leaves out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,13 +13,13 @@ pub type NodeShape = Vec<(GpuKind, u64)>;
 #[derive(Debug)]
 pub struct InventoryLookup {
     positions: HashMap<Name, usize>,
-    /// Each once, as a cluster has few.
+    /// The distinct node shapes, of which a cluster has few.
     pub shapes: Vec<NodeShape>,
     /// By a node's position, the index of its shape.
     pub shape_of: Vec<usize>,
-    /// Sorted, and each once.
+    /// The cluster's distinct kinds of device, sorted.
     pub kinds: Vec<GpuKind>,
-    /// With the types of cards that are not cut into instances yet.
+    /// Every GPU type name, including those of cards that are not cut into MIG instances yet.
     names: BTreeSet<Name>,
 }
 
@@ -56,7 +56,7 @@ impl InventoryLookup {
         self.positions.get(node).copied()
     }
 
-    /// Where a run's nodes are in the inventory, each with its share of a total. The shares are taken to be even.
+    /// The position of each of a run's nodes, with a function that gives that node's even share of a total.
     pub fn nodes_of(&self, run: &Run) -> impl Iterator<Item = (usize, impl Fn(u64) -> u64)> {
         let hosts = run.hosts.len() as u64;
         (0..).zip(&run.hosts).filter_map(move |(host, name)| {
@@ -71,7 +71,8 @@ impl InventoryLookup {
             .or_else(|| self.names.iter().find(|name| name.eq_ignore_ascii_case(gpu_type)))
     }
 
-    /// The run's devices under the inventory's names, each kind once. What its nodes leave open stays unknown.
+    /// The run's devices under the inventory's names, each kind once.
+    /// An unknown type is inferred from the run's nodes if they leave no doubt.
     pub fn settle(&self, run: &Run) -> Vec<GpuCount> {
         // Nearly every run is of one known type.
         if let [GpuCount { kind, count: count @ 1.. }] = &run.gpus[..]
@@ -86,7 +87,7 @@ impl InventoryLookup {
             add(&mut held, self.full_name(&gpus.kind), gpus.count);
         }
         for gpus in unknown {
-            // A type that was recorded was recorded in full, so the rest are of other types.
+            // A recorded type has its full count, so the devices of unknown type are of other types.
             let mut candidates = self.devices_of_hosts(run).unwrap_or_default();
             candidates.retain(|kind, _| {
                 !held.contains_key(*kind)
@@ -117,7 +118,7 @@ impl InventoryLookup {
             .collect()
     }
 
-    /// A MIG size takes the inventory's full name where there is only one.
+    /// The kind as the inventory names it. A bare MIG size (`3g`) gets its full profile if only one matches.
     fn full_name(&self, kind: &GpuKind) -> GpuKind {
         let gpu_type = self.spelling(&kind.gpu_type).unwrap_or(&kind.gpu_type);
         let only_a_size = kind.mig.as_ref().is_some_and(|profile| profile.is_only_a_size());
@@ -131,7 +132,7 @@ impl InventoryLookup {
         }
     }
 
-    /// `None` unless every node of the run is known, and is still in the inventory.
+    /// The total devices of the run's nodes. `None` unless every node is known, and is still in the inventory.
     fn devices_of_hosts(&self, run: &Run) -> Option<BTreeMap<&GpuKind, u64>> {
         if run.node_count != NodeCount::Exact(run.hosts.len() as u64) {
             return None;

@@ -7,7 +7,7 @@ const BITS: usize = Block::BITS as usize;
 /// A bit for every node of the cluster.
 pub type NodeBits = FixedBitSet;
 
-/// Only those words of a `NodeBits` that have nodes in them, by rising index. Work on a few nodes then takes little
+/// A sparse `NodeBits`: only the words that have nodes in them, sorted by index. Work on a few nodes then takes little
 /// time, however large the cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeSet(Vec<(usize, Block)>);
@@ -36,7 +36,7 @@ impl NodeSet {
         if sets.len() > 1 { Self::of_words(sets.concat()) } else { Self(sets.concat()) }
     }
 
-    /// `position` must come after those that it has.
+    /// Adds a node. `position` must be higher than every position in the set.
     pub fn push(&mut self, position: usize) {
         let (index, bit) = (position / BITS, 1 << (position % BITS));
         match self.0.last_mut() {
@@ -61,7 +61,7 @@ impl NodeSet {
             if self.0.len() < other.0.len() { (&self.0, &other.0[..]) } else { (&other.0, &self.0[..]) };
         short.iter().filter_map(move |&(index, word)| {
             if long.first()?.0 < index {
-                // Each word has a higher index than the last, so the one that is wanted cannot be further.
+                // Indices rise by at least 1 a word, which bounds how far ahead the wanted word can be.
                 let near = &long[..long.len().min(index - long[0].0)];
                 long = &long[near.partition_point(|&(other, _)| other < index)..];
             }
@@ -87,18 +87,18 @@ impl NodeSet {
         self.0.iter().for_each(|&(index, word)| words[index] |= word);
     }
 
-    /// Its nodes that are among `bits`.
+    /// The nodes of this set that are also in `bits`.
     pub fn among(&self, bits: &NodeBits) -> impl Iterator<Item = usize> {
         self.0.iter().flat_map(|&(index, word)| positions(index, word & bits.as_slice()[index]))
     }
 
-    /// Adds to `sum` its nodes that are among `bits`.
+    /// Adds to `sum` the nodes of this set that are also in `bits`.
     pub fn add_among_to(&self, bits: &NodeBits, sum: &mut NodeBits) {
         let (bits, sum) = (bits.as_slice(), sum.as_mut_slice());
         self.0.iter().for_each(|&(index, word)| sum[index] |= word & bits[index]);
     }
 
-    /// Removes its nodes from `bits`, in order, until `takes` refuses one. Says whether it took them all.
+    /// Removes this set's nodes from `bits`, in order, until `takes` refuses one. Returns true if none was refused.
     pub fn take_from(&self, bits: &mut NodeBits, mut takes: impl FnMut(usize) -> bool) -> bool {
         let words = bits.as_mut_slice();
         for &(index, word) in &self.0 {

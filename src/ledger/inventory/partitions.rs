@@ -1,13 +1,13 @@
-//! The partitions of an inventory, by name.
+//! The partitions of an inventory by name, with the site's `Overrides` applied.
 
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Inventory, Limits, Name, Node, Numbering, Partition, Resource};
 
-/// What the site declares.
+/// Settings that the site gives the exporter, in place of what the scheduler reports.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
-    /// What a one-GPU job needs, which outranks the partitions' defaults.
+    /// The CPUs and memory that a one-GPU job needs. They replace the partitions' defaults.
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub numbering: Option<Numbering>,
@@ -45,12 +45,12 @@ impl Partitions {
         self.listed.values()
     }
 
-    /// One that is not listed is up, and has no defaults.
+    /// The partition with this name. One that is not listed counts as up, with no defaults of its own.
     pub fn get(&self, name: &str) -> &Partition {
         self.listed.get(name).unwrap_or(&self.unlisted)
     }
 
-    /// Its QOS lets no job have a GPU.
+    /// Whether the partition's QOS lets no job have a GPU.
     pub fn forbids_gpus(&self, partition: &Partition) -> bool {
         self.without_gpus.contains(&partition.name)
     }

@@ -10,7 +10,7 @@ use super::lookup::{InventoryLookup, NodeShape};
 use super::node_set::NodeSet;
 use crate::model::{DeviceSize, Features, GpuKind, GpuRequest, Inventory, Name, Placement, Reservation};
 
-/// The members must come in the order of their positions.
+/// Collects node positions into one set for each key. The positions must come in rising order.
 fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, NodeSet> {
     let mut groups = HashMap::<K, NodeSet>::default();
     members.for_each(|(key, position)| groups.entry(key).or_default().push(position));
@@ -28,9 +28,9 @@ pub struct NodeSelector {
     by_reservation: HashMap<Name, NodeSet>,
     /// In the order of `InventoryLookup::kinds`.
     by_kind: Vec<(GpuKind, NodeSet)>,
-    /// The nodes that have a first kind, those that have a second, and so on.
+    /// For each n from 1 up, the nodes that have at least n kinds of device.
     by_kind_count: Vec<NodeSet>,
-    /// By the index of the shape.
+    /// The nodes of each shape, keyed by its index in `InventoryLookup::shapes`.
     by_shape: HashMap<usize, NodeSet>,
     /// The partitions whose every node has GPUs.
     only_gpus: HashSet<Name>,
@@ -87,7 +87,7 @@ impl NodeSelector {
         }
     }
 
-    /// The nodes of a partition that have a kind which one of `asks` accepts. Either is no condition if it is empty.
+    /// The nodes of `partition` with a kind that one of `asks` accepts. `None` or an empty `asks` sets no condition.
     pub fn nodes_in(&self, partition: Option<&Name>, asks: &[GpuRequest]) -> NodeSet {
         let placement = Placement { partitions: Vec::from_iter(partition.cloned()), ..Placement::default() };
         let nodes = self.nodes_for(&placement);
@@ -99,7 +99,7 @@ impl NodeSelector {
         self.nodes_through(&placement.partitions, placement)
     }
 
-    /// With these partitions in place of its own.
+    /// The nodes that `placement` allows, with `partitions` in place of its own partitions.
     pub fn nodes_through<'n>(
         &self,
         partitions: impl IntoIterator<Item = &'n Name>,
@@ -107,7 +107,7 @@ impl NodeSelector {
     ) -> NodeSet {
         let mut set = self.meeting(placement);
         if !placement.partitions.is_empty() {
-            // A cluster's widest partition is never copied for a job that has a narrow condition.
+            // Intersect before the union, so that a large partition is never copied for a job with a narrow condition.
             let named = partitions.into_iter().filter_map(|name| self.by_partition.get(name));
             let parts =
                 Vec::from_iter(named.chain([&self.in_any_partition]).map(|nodes| nodes.intersection(&set)));
@@ -143,7 +143,7 @@ impl NodeSelector {
         }
     }
 
-    /// Every node, if there is no set.
+    /// The intersection of `sets`, or every node if there are none.
     fn in_each<'a>(&'a self, sets: impl Iterator<Item = Cow<'a, NodeSet>>) -> Cow<'a, NodeSet> {
         sets.reduce(|one, other| Cow::Owned(one.intersection(&other))).unwrap_or(Cow::Borrowed(&self.all))
     }
@@ -167,7 +167,7 @@ impl NodeSelector {
 
     /// How many pairs of a node and a kind would satisfy `ask`.
     pub fn choices(&self, ask: &GpuRequest, nodes: &NodeSet) -> usize {
-        // The same sum, in fewer passes over the nodes.
+        // If every kind fits, `by_kind_count` gives the same sum in fewer passes over the nodes.
         if self.fitting(ask).count() == self.by_kind.len() {
             return self.by_kind_count.iter().map(|group| group.count_common(nodes)).sum();
         }
@@ -182,7 +182,7 @@ impl NodeSelector {
             .map(|(&index, _)| &self.lookup.shapes[index])
     }
 
-    /// Whether the job is known to have no choice of a node without GPUs.
+    /// Whether every node that the job may use is known to have GPUs.
     pub fn all_have_gpus(&self, placement: &Placement) -> bool {
         let named = placement.only_nodes.as_ref().is_some_and(|names| {
             names.iter().all(|name| self.lookup.shape(name).is_some_and(|shape| !shape.is_empty()))

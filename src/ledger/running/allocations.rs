@@ -8,7 +8,7 @@ use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
 
 #[derive(Debug)]
 pub struct Allocations {
-    /// With their types settled, in the order of the running jobs.
+    /// Each running job's devices after `InventoryLookup::settle`, in the order of the running jobs.
     pub by_job: Vec<Vec<GpuCount>>,
     pub by_qos: BTreeMap<(Name, GpuKind), u64>,
     pub by_account: BTreeMap<(Name, GpuKind), u64>,
@@ -21,7 +21,7 @@ impl Allocations {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {
             let mut held = lookup.settle(run);
-            // A type may have come from the job's request, which a user typed.
+            // A type that the inventory lacks may be text from the user's request, so it must not become a label.
             for gpus in held.iter_mut().filter(|gpus| !gpus.kind.has_unknown_type()) {
                 if lookup.spelling(&gpus.kind.gpu_type).is_none() {
                     gpus.kind = GpuKind::unrecorded();

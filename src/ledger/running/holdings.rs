@@ -15,11 +15,11 @@ pub struct JobHoldings<'a> {
 #[derive(Default)]
 pub struct HeldDevices {
     pub count: u64,
-    /// Empty unless they are known for every job on the node, as a device could be another job's too.
+    /// The devices' indices. Empty unless every job on the node has known indices, as another might share a device.
     pub indices: Vec<u32>,
 }
 
-/// By id, so that a job that the scheduler lists twice cannot repeat a series.
+/// The jobs that use GPUs, keyed by id so that a job that the scheduler lists twice cannot repeat a series.
 pub fn gpu_jobs(running: &[Run]) -> BTreeMap<Name, &Run> {
     running.iter().filter(|run| run.uses_gpus()).map(|run| (run.full_id(), run)).collect()
 }

@@ -1,4 +1,4 @@
-//! The running jobs that have to make way for others.
+//! The running jobs that can be preempted, and what they hold.
 
 use std::collections::BTreeMap;
 
@@ -9,18 +9,18 @@ use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
 #[derive(Debug, Default)]
 pub struct Preemptible {
     pub devices: BTreeMap<GpuKind, u64>,
-    /// By position in the inventory, for those nodes that have such jobs.
+    /// The preemptible jobs of each node that has any, keyed by its position in the inventory.
     pub by_node: foldhash::HashMap<usize, Vec<PreemptibleJobs>>,
 }
 
 /// What the preemptible jobs of one tier hold of one node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PreemptibleJobs {
-    /// Any job of a higher one may have it. `None` where only jobs with some QOS may.
+    /// The jobs' tier: any job of a higher tier may preempt them. `None` where only jobs with some QOS may.
     pub tier: Option<u64>,
     pub cpus: u64,
     pub memory_mib: u64,
-    /// In the order of `Node::devices`.
+    /// The devices held, in the order of `Node::devices`.
     pub devices: Vec<u64>,
 }
 
@@ -64,7 +64,7 @@ impl Preemptible {
     fn add(&mut self, run: &Run, tier: Option<u64>, nodes: &[Node], lookup: &InventoryLookup) {
         let gpus = lookup.settle(run);
         for held in &gpus {
-            // A type may have come from the job's request, which a user typed.
+            // A kind that the inventory lacks may be text from the user's request, so it must not become a label.
             let is_known = held.kind.has_unknown_type() || self.devices.contains_key(&held.kind);
             add(
                 &mut self.devices,

@@ -6,7 +6,8 @@ use crate::model::{Memory, NodeNeeds, Partition, Sharing, Stranded};
 /// What a GPU is taken to need where the partition has no default, and the node is shared.
 const MEMORY_PER_GPU_MIB: u64 = 1024;
 
-/// Slurm wants `DefMemPerGPU` left for each GPU even of a job that asks for less, unless it asks by the GPU.
+/// The memory per GPU that must be free, whatever the job asks for. Slurm requires `DefMemPerGPU` for each GPU even of
+/// a job that asks for less, unless the job asks for memory per GPU.
 pub fn default_beside_request(needs: &NodeNeeds, partition: &Partition) -> Option<u64> {
     partition.memory_per_gpu_mib.filter(|_| !matches!(needs.memory, Some(Memory::PerGpu(_))))
 }
@@ -38,7 +39,7 @@ pub fn jobs_that_fit(needs: &NodeNeeds, partition: &Partition, room: &Room) -> (
     let memory = memory.max(default_beside_request(needs, partition).unwrap_or(0).saturating_mul(gpus));
     let times =
         |left: Option<u64>, each: u64| left.and_then(|left| left.checked_div(each)).unwrap_or(u64::MAX);
-    // Even where CPUs are oversubscribed, one job has each only once.
+    // Even where CPUs are oversubscribed, one job cannot have more than the node's total.
     let by_cpus = if room.cpus_total.is_some_and(|total| total < asked) {
         0
     } else {
@@ -59,9 +60,9 @@ pub fn gpus_by_default(partition: &Partition, room: &Room) -> (u64, Stranded) {
         ..NodeNeeds::default()
     };
     match (jobs_that_fit(&one_gpu, partition, room), partition.default_memory()) {
-        // One job takes them all.
+        // One exclusive job takes all the node's GPUs.
         ((1.., cause), _) if partition.sharing == Sharing::Exclusive => (u64::MAX, cause),
-        // One job can take them all, so its memory is needed only once.
+        // One job can take all the GPUs, so the memory per node is needed only once.
         ((1.., _), Some(Memory::PerNode(_))) => {
             jobs_that_fit(&NodeNeeds { memory: Some(Memory::PerNode(0)), ..one_gpu }, partition, room)
         }

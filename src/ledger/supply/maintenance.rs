@@ -27,7 +27,8 @@ pub fn active<'a>(nodes: &'a [Node], supply: &'a Supply) -> Totals<'a> {
     totals
 }
 
-/// A maintenance that is always near is left out, as it would mute a cluster's alerts for ever.
+/// The devices whose maintenance starts within `DRAIN_TIME`. One that is always near is left out, as it would mute a
+/// cluster's alerts for ever.
 pub fn coming<'a>(reservations: &[Reservation], supply: &'a Supply, now: Timestamp) -> Totals<'a> {
     let is_coming = |reservation: &&Reservation| {
         let is_soon = reservation.start.is_some_and(|start| start.duration_since(now) < DRAIN_TIME);

@@ -10,7 +10,7 @@ use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::Partitions;
 use crate::model::{Condition, Devices, Node, Partition, State, Stranded};
 
-/// The lists are in the order of the node's own.
+/// The states of one node's devices, uncut slices and shares. Each list is in the order of the same list in `Node`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NodeStates {
     pub devices: Vec<ByState>,
@@ -19,12 +19,12 @@ pub struct NodeStates {
     pub shares: Vec<Option<ByState>>,
     pub unavailable: bool,
     pub maintenance: bool,
-    /// Why the devices that are stranded are.
+    /// Why the node's stranded devices are stranded.
     pub stranded: Stranded,
 }
 
 impl NodeStates {
-    /// As the jobs of one partition see them or, without one, as those see them that can be given most.
+    /// Judges the node for jobs of the partition `only` or, without one, of the partition that can use most GPUs.
     pub fn new(
         node: &Node,
         room: &Room,
@@ -37,14 +37,14 @@ impl NodeStates {
             |partition| (!partitions.forbids_gpus(partition)).then(|| gpus_by_default(partition, room));
         let best = match only {
             Some(only) => given(only),
-            // Of those that give none, one that lacks CPUs or memory says more than one that is exclusive.
+            // On a tie, prefer a lack of CPUs or memory as the cause, since it says more than `Exclusive`.
             None => {
                 partitions.open_on(node).filter_map(given).max_by_key(|&(gpus, cause)| (gpus, Reverse(cause)))
             }
         };
         let (room, stranded) = best.unwrap_or((0, Stranded::Other));
 
-        // The state of whatever is idle, where the node as a whole settles it.
+        // The state of all idle devices, if the condition of the whole node decides it.
         let shut = if unavailable {
             Some(State::Unavailable)
         } else if on_node.whole {

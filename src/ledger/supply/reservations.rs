@@ -18,7 +18,7 @@ use crate::model::{
 pub struct ReservedOnNode {
     pub maintenance: bool,
     pub whole: bool,
-    /// Idle ones, in the order of `Node::devices`.
+    /// The reserved devices that are idle, in the order of `Node::devices`.
     pub devices: Vec<u64>,
     pub idle_cpus: u64,
 }
@@ -29,7 +29,7 @@ pub fn is_unavailable(node: &Node, partitions: &Partitions, on_node: &ReservedOn
         || partitions.open_on(node).next().is_none()
 }
 
-/// The next reservation of each node. One of only a part counts too, as it may be the part that a job needs.
+/// The next reservation of each node. A partial reservation counts too, as it may hold the part that a job needs.
 pub fn deadlines(reservations: &[Reservation], now: Timestamp) -> HashMap<&str, Deadline> {
     let mut deadlines = HashMap::default();
     let coming = reservations
@@ -65,7 +65,7 @@ pub fn by_maintenance(
 }
 
 pub struct Reserved {
-    /// In the order of the inventory.
+    /// What is reserved on each node, in the order of the inventory.
     pub by_node: Vec<ReservedOnNode>,
     /// `None` while reservations are unknown.
     pub by_reservation: Option<BTreeMap<(Name, GpuKind), ByState>>,
@@ -119,7 +119,7 @@ pub fn reserve(
             }
         }
     }
-    // Without the jobs, the devices that a part's own jobs use would pass for idle.
+    // Leave out partial reservations while the queue is unknown: the devices that their jobs use would seem idle.
     for reservation in
         reservations.iter().filter(|reservation| queue.is_none() && reservation.extent != Extent::WholeNodes)
     {
@@ -199,7 +199,8 @@ impl ReservedBuilder<'_> {
         }
     }
 
-    /// Where the split over nodes is not shown, it is estimated by filling them in order.
+    /// Reserves the GPUs of one claim.
+    /// If their split over nodes is not shown, it is estimated by filling the nodes in order.
     fn gpus(&mut self, reservation: &Name, claim: &ReservedGpus, positions: &[usize], own: &mut OwnUse) {
         let named = claim.node.as_ref().map(|name| Vec::from_iter(self.lookup.position(name)));
         let nodes = self.nodes;

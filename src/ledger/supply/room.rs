@@ -8,7 +8,7 @@ use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Room {
-    /// Outside reservations. `None` where the scheduler sets no limit, or does not tell.
+    /// Free CPUs outside reservations. `None` where the scheduler sets no limit, or does not tell.
     pub cpus_free: Option<u64>,
     pub memory_free_mib: Option<u64>,
     pub devices_total: u64,
@@ -18,9 +18,9 @@ pub struct Room {
     pub cpu_step: u64,
     pub memory_by_thread: bool,
     pub closed: Option<Stranded>,
-    /// A job or a reservation holds some of it.
+    /// A job or a reservation holds some of the node.
     pub in_use: bool,
-    /// Only where some partition of the cluster limits or oversubscribes CPUs.
+    /// The node's jobs by partition. Filled only if some partition of the cluster limits or oversubscribes CPUs.
     pub jobs: Vec<PartitionJobs>,
 }
 
@@ -51,7 +51,7 @@ impl Room {
         }
     }
 
-    /// Once jobs that hold this much have left. `partition` is theirs, if they have only one.
+    /// The room after jobs that hold `cpus` and `memory_mib` have left. `partition` is theirs, if they have only one.
     pub fn without(&self, partition: Option<&Name>, cpus: u64, memory_mib: u64) -> Self {
         let cpus_free = self.cpus_free.map(|free| free.saturating_add(cpus));
         if self.cpus_total.is_some() && cpus_free >= self.cpus_total {
@@ -75,7 +75,7 @@ impl Room {
         self.memory_free_mib.is_none() || self.memory_free_mib == self.memory_total_mib
     }
 
-    /// Why a job that shares its nodes in this way cannot come, however little it needs.
+    /// Why a job with this `sharing` cannot start on the node, however little it needs.
     pub fn closed_to(&self, sharing: Sharing) -> Option<Stranded> {
         let oversubscribes = matches!(sharing, Sharing::Oversubscribed(_));
         let clashes = sharing > Sharing::Shared && self.in_use
@@ -98,7 +98,7 @@ impl Room {
     }
 }
 
-/// For each node, in the order of the inventory.
+/// The CPUs that each partition's running jobs hold on each node, in the order of the inventory.
 pub fn jobs_by_node(
     running: &[Run],
     partitions: &Partitions,

@@ -14,21 +14,21 @@ use crate::model::{GpuKind, Inventory, Name, Node, Snapshot};
 
 #[derive(Debug)]
 pub struct Supply {
-    /// In the order of the inventory.
+    /// Each node's states, in the order of the inventory.
     pub nodes: Vec<NodeStates>,
     pub cluster: BTreeMap<GpuKind, ByState>,
     /// Compute slices that belong to no instance, by type.
     pub uncut: BTreeMap<Name, ByState>,
-    /// Each by its own settings.
+    /// Device states of each partition, judged by that partition's defaults.
     pub by_partition: BTreeMap<(Name, GpuKind), ByState>,
-    /// Active ones; `None` while reservations are unknown.
+    /// Device states of each active reservation; `None` while reservations are unknown.
     pub by_reservation: Option<BTreeMap<(Name, GpuKind), ByState>>,
-    /// All the devices of their nodes. Future ones are included.
+    /// All devices on the nodes of each maintenance reservation, including future ones.
     pub by_maintenance: BTreeMap<(Name, GpuKind), u64>,
     pub preemptible: Option<Preemptible>,
-    /// With the site's rules in place of their defaults.
+    /// The partitions, with the site's `Overrides` in place of their defaults.
     pub partitions: Partitions,
-    /// These two are in the order of the inventory.
+    /// `reserved` and `jobs` have one entry for each node, in the order of the inventory.
     reserved: Vec<ReservedOnNode>,
     jobs: Vec<Vec<PartitionJobs>>,
 }
@@ -87,7 +87,7 @@ impl Supply {
         }
     }
 
-    /// `position` is the node's in the inventory.
+    /// What `node` has left for jobs. `position` is its position in the inventory.
     pub fn room(&self, position: usize, node: &Node) -> Room {
         Room::new(node, &self.reserved[position], self.jobs[position].clone())
     }

@@ -1,6 +1,6 @@
 //! Which accounts get counters of their own, in the exporter and in `backfill` alike.
 //!
-//! On LSF an account is whatever a user types, which must not stop the counting for all.
+//! On LSF an account is whatever a user types. Too many of them must not stop the counting for everyone.
 
 use foldhash::HashSet;
 
@@ -12,11 +12,11 @@ const OTHER: &str = "other";
 #[derive(Debug, Clone, Copy)]
 pub struct AccountLimits {
     pub max_accounts: usize,
-    /// The limit of any family. New accounts may fill half of it, which leaves room for the known ones to grow.
+    /// The most series of any family. New accounts may fill half, which leaves room for the known ones to grow.
     pub max_series: usize,
 }
 
-/// Names accounts in the order in which their runs are counted, until a limit is reached.
+/// Gives accounts their own label, in the order in which their runs are counted, until a limit is reached.
 pub struct AccountLabels {
     limits: AccountLimits,
     named: HashSet<Name>,
@@ -34,7 +34,7 @@ impl AccountLabels {
         self.named.len()
     }
 
-    /// `usage` has the runs that were counted so far.
+    /// The account's label: its name, or `other` past the limits. `usage` has the runs that were counted so far.
     pub fn label(&mut self, account: &Name, usage: &Usage) -> Name {
         let AccountLimits { max_accounts, max_series } = self.limits;
         if self.named.len() < max_accounts && usage.account_series() < max_series / 2 {
@@ -46,7 +46,7 @@ impl AccountLabels {
         account.clone()
     }
 
-    /// Labels the account of a run that is about to be counted. A run that held no device takes no place.
+    /// Labels the account of a run that is about to be counted. A run that held no device uses up no label.
     pub fn label_run(&mut self, run: &mut Run, usage: &Usage) {
         if run.start.is_some() && !run.gpus.is_empty() {
             run.account = self.label(&run.account, usage);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// With no scraper in sight for this long, there is nobody to hold a total back for.
+/// After this long without a scrape, a total is released anyway, as nobody is there to see the 0.
 const LONGEST_WAIT_FOR_A_SCRAPE: Duration = Duration::from_secs(600);
 
 /// A point in the life of the exporter.
@@ -46,7 +46,7 @@ impl<K: Ord + Clone, V: Default + Clone + PartialEq> Counters<K, V> {
         &mut series.total
     }
 
-    /// Drops the series that `earlier` has already.
+    /// Drops the series that are unchanged since `earlier`.
     pub fn keep_changes(&mut self, earlier: &Self) {
         self.0.retain(|key, new| {
             earlier.0.get(key).is_none_or(|old| {
@@ -61,7 +61,7 @@ impl<K: Ord + Clone, V: Default + Clone + PartialEq> Counters<K, V> {
         self.0.extend(changes.0.clone());
     }
 
-    /// Notes that the series that `published` has are being served.
+    /// Records `now` as the first showing of each series that is held at 0 and is in `published`.
     pub fn mark_shown(&mut self, published: &Self, now: Moment) {
         for (_, series) in
             self.0.iter_mut().filter(|(key, series)| !series.released && published.0.contains_key(key))
@@ -79,9 +79,9 @@ impl<K: Ord + Clone, V: Default + Clone + PartialEq> Counters<K, V> {
 /// What can be done to counters of any key and value.
 pub trait CounterFamily {
     fn series_count(&self) -> usize;
-    /// Lets out the totals that have stood at 0 for `hold`, and been scraped.
+    /// Releases the total of each series that has been shown at 0 for `hold`, and been scraped.
     fn release(&mut self, now: Moment, hold: Duration);
-    /// Drops the series that nothing was added to for that long.
+    /// Drops the series that nothing was added to for longer than `after`.
     fn forget(&mut self, now: Timestamp, after: Duration);
 }
 
@@ -108,7 +108,7 @@ impl<K: Ord, V> CounterFamily for Counters<K, V> {
     }
 }
 
-/// A list of pairs, because JSON's keys can only be strings.
+/// Written as a list of pairs, because JSON's keys can only be strings.
 impl<K: Serialize, V: Serialize> Serialize for Counters<K, V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(&self.0)

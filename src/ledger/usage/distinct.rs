@@ -1,4 +1,4 @@
-//! Takes each run once, from files that overlap and come in any order.
+//! Removes duplicate runs from files that overlap and come in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
@@ -9,9 +9,10 @@ use crate::model::{Name, Run};
 
 #[derive(Default)]
 pub struct DistinctRuns {
-    /// For each run, a hash of its job, its start, and a hash of the fields that all formats have: 20 MB a million.
+    /// One key for each run: [hash of its job, its start, hash of the fields that all formats have].
+    /// A million runs take 20 MB.
     seen: BTreeSet<[u32; 3]>,
-    /// Unfinished runs wait for the last file, which may show a later state of them.
+    /// Unfinished runs are kept until the last file is read, since any file may show a later state of them.
     unfinished: BTreeMap<(Name, Option<u32>), Run>,
     pub dropped: u64,
 }
@@ -48,7 +49,7 @@ impl DistinctRuns {
     /// The runs of which no file shows a later state.
     pub fn unfinished(&mut self) -> Vec<Run> {
         let mut left = Vec::new();
-        // Those that had started come first, as they replace the rows from when they waited.
+        // Runs that had started come first, as they replace the rows from when they waited.
         for ((_, start), run) in std::mem::take(&mut self.unfinished).into_iter().rev() {
             let (job, waits_since) = (job_hash(&run), second(run.eligible.or(run.submit)).unwrap_or(0));
             let later = [job, start.unwrap_or(waits_since), 0]..=[job, start.unwrap_or(u32::MAX), u32::MAX];

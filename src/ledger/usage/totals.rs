@@ -66,7 +66,7 @@ impl Usage {
         let partition = || run.partition.clone();
         let outcome = run.outcome.unwrap_or(Outcome::Other);
         grow(self.finished_jobs.total_mut((partition(), outcome)), 1);
-        // What a job that never started asked for is the user's text, and took no time.
+        // A job that never started used no GPU time, and its GPU types are text that the user typed.
         if run.start.is_none() {
             return;
         }

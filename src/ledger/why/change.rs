@@ -4,19 +4,19 @@ use super::nodes::NodeReport;
 use crate::ledger::fit::{Candidate, WaitCause, admits};
 use crate::model::{Cause, Memory, Name, NodeNeeds, Request, SubmitOptions};
 
-/// Each node that is tried is compared with all the others.
+/// How many nodes to try. It is limited because each one is compared with all the others.
 const NODES_TRIED: usize = 50;
 
-/// A job with less than this on a node is of no use to anybody.
+/// Never suggest less memory on a node, or less time, than these: such a job is of no use.
 const LEAST_MEMORY_MIB: u64 = 1024;
 const LEAST_MINUTES: u64 = 10;
-/// Left for the user to make the change.
+/// Taken off a suggested time limit, to give the user time to make the change.
 const SPARE_MINUTES: u64 = 5;
 
 pub struct Change<'a> {
-    /// As the user types them, such as `--mem=12G`.
+    /// The changed options as the user types them, such as `--mem=12G`.
     pub options: Vec<String>,
-    /// Enough of them for the job.
+    /// Nodes on which the changed job would start, as many as it needs.
     pub nodes: Vec<&'a Name>,
     /// False where the job may need something that the scheduler does not show.
     pub is_certain: bool,
@@ -31,11 +31,11 @@ pub fn least_change<'a>(
         |node: &&NodeReport<'_>| node.candidate.offer.blocked.is_none() && node.candidate.devices.idle() > 0;
     let open: Vec<_> = nodes.iter().filter(is_open).collect();
     let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
-        // The memory that a job shows is what a user would change, whichever partition's default it is.
+        // Use the memory that the job shows: a user would change that, whichever partition's default it is.
         let (needs, options) = reduce(tried, request.needs.memory, typed)?;
         let partition = tried.route.partition;
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
-        // The scheduler's plan was for the job as it is.
+        // Ignore the job's own plan, which the scheduler made for the unchanged job.
         let causes = same.map(|node| {
             (Candidate { has_own_plan: false, ..node.candidate.clone() }.cause(&needs, partition), node.node)
         });
@@ -52,7 +52,8 @@ pub fn least_change<'a>(
     changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
 }
 
-/// Lowers what the node lacks, and nothing else. Fewer GPUs may need fewer CPUs, and those less memory.
+/// Lowers only the needs that the node cannot meet.
+/// GPUs come first, as fewer GPUs may need fewer CPUs, and fewer CPUs less memory.
 fn reduce(
     node: &NodeReport<'_>,
     memory: Option<Memory>,

@@ -1,4 +1,4 @@
-//! Each waiting job with its cause: the matcher's, unless the scheduler's own reason outranks it.
+//! Gives each waiting job its cause: the one that the `Matcher` finds, unless the scheduler's reason outranks it.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,9 +22,9 @@ pub struct Wait<'a> {
     pub detail: &'a PendingDetail,
     pub tasks: Option<TaskIds>,
     pub reason: Reason,
-    /// What one task asks for, under the kinds that the metrics show it as.
+    /// The GPUs that one task asks for, under the kinds that the metrics show.
     pub gpus: Rc<[(GpuKind, GpuRequest)]>,
-    /// The limit of a QOS or an association that holds it back.
+    /// The limit of a QOS or an association that holds the job back.
     pub limit: Option<ReachedLimit<'a>>,
     closed: ClosedPartitions,
 }
@@ -46,20 +46,20 @@ pub struct Explanation<'a> {
     pub cause: WaitCause,
     /// Waiting does not help. The job or the site's settings have to change.
     pub never_starts: bool,
-    /// Its begin time, or the start of its reservation.
+    /// The job's begin time, or the start of its reservation.
     pub not_before: Option<Timestamp>,
     pub refusals: Vec<(&'a Name, Refusal)>,
-    /// Its array has as many tasks under way as it allows itself.
+    /// The job's array already has as many tasks under way as its throttle allows.
     pub throttled: bool,
-    /// The running jobs that use up its limit.
+    /// The running jobs that use up the limit that holds the job back.
     pub limit_users: Vec<&'a Run>,
-    /// The nodes that it may use, the nearest to starting it first. Empty where nodes are not the cause.
+    /// The nodes that the job may use, nearest to starting it first. Empty where nodes are not the cause.
     pub nodes: Vec<NodeReport<'a>>,
     pub change: Option<Change<'a>>,
 }
 
 pub struct Explainer<'a> {
-    /// In the order of the queue or, where limits matter, in that of starting.
+    /// The waiting jobs in queue order or, if there are limits, in the order in which they would start.
     pub waits: Vec<Wait<'a>>,
     matcher: &'a Matcher,
     reservations: &'a [Reservation],
@@ -74,7 +74,7 @@ impl<'a> Explainer<'a> {
         let mut waiting = Vec::with_capacity(snapshot.queue.as_ref()?.pending.len());
         let mut runnable = Runnable::new(matcher, snapshot.limits.as_deref());
         runnable.each(|part| waiting.push(part));
-        // The parts of an array share its detail, and those that would start first come first.
+        // The parts of an array share one list of task ids. The parts that would start first get the first ids.
         let mut tasks_seen = HashMap::<_, u64>::default();
         let waits = waiting.into_iter().filter_map(|Waiting { job, reason, tasks, closed, limit }| {
             let detail = job.detail.as_ref()?;
@@ -123,7 +123,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// The scheduler sees more than its answers show, so it has the last word.
+    /// Corrects the cause found from the nodes with the scheduler's reason, as the scheduler knows more than it shows.
     fn with_schedulers_reason(&self, wait: &Wait<'_>, by_nodes: WaitCause) -> WaitCause {
         // An instance that is cut on demand is not in the inventory until a job has it.
         let may_be_cut = self.cuts_instances_on_demand

@@ -14,9 +14,9 @@ pub struct NodeReport<'a> {
     pub node: &'a Node,
     pub candidate: Candidate,
     pub cause: WaitCause,
-    /// The first other job that is planned there.
+    /// The first other job that is planned on this node.
     pub plan: Option<&'a Plan>,
-    /// The running jobs that have to end before there is room. The last to end comes last.
+    /// The running jobs that have to end before there is room, in the order in which they end.
     pub blocking: Vec<&'a Run>,
     pub(super) route: JobRoute<'a>,
 }
@@ -41,7 +41,8 @@ impl NodeReport<'_> {
     }
 }
 
-/// Each node by the partition that comes nearest to starting the job there. The nearest node comes first.
+/// A report for each node that the job may use, judged in the partition that is best for the job there. The node that
+/// is nearest to starting the job comes first.
 pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[JobRoute<'a>]) -> Vec<NodeReport<'a>> {
     let mut running = running_by_node(matcher, &job.request);
     let usable = |route| NodeBits::from_iter(matcher.nodes_of(route).iter());
@@ -85,7 +86,7 @@ fn running_by_node<'a>(matcher: &'a Matcher, request: &Request) -> HashMap<usize
     by_node
 }
 
-/// The jobs are taken in the order in which they end, and then those are left out that make no difference.
+/// The jobs that must end to make room. Takes jobs in order of their end, then drops any that make no difference.
 fn blocking<'a>(node: &Candidate, route: &JobRoute<'_>, mut jobs: Running<'a>) -> Vec<&'a Run> {
     let has_room_without = |jobs: &[(&Run, Released<'_>)]| {
         let node = node.without(jobs.iter().map(|&(_, released)| released));

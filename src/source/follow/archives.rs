@@ -21,11 +21,11 @@ pub struct Archive {
     pub modified: Timestamp,
     /// The archive is compressed in a format other than gzip, and cannot be read.
     pub(super) foreign: bool,
-    /// Shows a rotation between two listings.
+    /// Lets a comparison of two listings detect a rotation.
     inode: u64,
 }
 
-/// When the run ended that a line of the log records.
+/// Reads the run's end time from a line of the log.
 pub type EndTime = fn(&[u8]) -> Option<Timestamp>;
 
 /// The files named like `LOG.1`, `LOG.2.gz` or `LOG-20260101`, in the order of their names.
@@ -53,7 +53,7 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         }
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));
-    // While an archive is being compressed, only the plain one is whole.
+    // While an archive is being compressed, only the uncompressed copy is complete.
     let paths: HashSet<_> = found.iter().map(|archive| archive.path.clone()).collect();
     found.retain(|archive| !(is_packed(&archive.path) && paths.contains(&archive.path.with_extension(""))));
     Ok(found)
@@ -66,7 +66,7 @@ fn is_packed(path: &Path) -> bool {
         .any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }
 
-/// Sites number archives up and down, and date them in every way, so only their records tell their order.
+/// Sorts archives by the times in their records. Names do not tell: sites number and date them in every way.
 pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
     // Where all else is equal, a higher number is older.
     let mut sorted = Vec::from_iter(archives.iter().rev());
@@ -79,7 +79,7 @@ pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
 }
 
 /// The end times of a file's first few records, sorted.
-/// A file that cannot be read has none, and is reported when its turn comes.
+/// A file that cannot be read gives none. Its error is reported later, when its records are due.
 pub fn first_times(path: &Path, end_time: EndTime) -> Vec<Timestamp> {
     let Ok(Some(mut file)) = LogFile::open(path) else { return Vec::new() };
     let times = std::iter::from_fn(|| file.advance().ok()?.then(|| end_time(&file.record.bytes)));

@@ -26,7 +26,7 @@ pub struct LogFile {
     pub path: PathBuf,
     pub modified: Timestamp,
     pub gzipped: bool,
-    /// The first record, which stays the same however the file is moved, copied or compressed.
+    /// The digest of the first record, which stays the same however the file is moved, copied or compressed.
     pub identity: Digest,
     /// The record last read.
     pub record: LogRecord,
@@ -90,7 +90,7 @@ impl LogFile {
         if self.advance()? { self.jump(self.record.offset, None) } else { self.jump(0, Some(0)) }
     }
 
-    /// Reads the next record. At the end it gives false, and the last record stays.
+    /// Reads the next record. At the end of the file, returns false and leaves `record` as it is.
     pub fn advance(&mut self) -> Result<bool, SourceError> {
         if !self.has_more()? {
             return Ok(false);
@@ -109,7 +109,7 @@ impl LogFile {
         Ok(self.ahead.then_some(&self.next))
     }
 
-    /// Stops after the record with this digest, or else at the beginning of the file.
+    /// Moves to just after the record with this digest. If there is none, rewinds and returns false.
     pub fn find(&mut self, wanted: &Digest) -> Result<bool, SourceError> {
         self.jump(0, Some(0))?;
         while self.advance()? {
@@ -121,7 +121,7 @@ impl LogFile {
         Ok(false)
     }
 
-    /// A line without an end is still being written, so it is no record yet.
+    /// Reads a record into `next`. A line without a newline is still being written, so it is no record yet.
     fn read_record(&mut self) -> io::Result<bool> {
         Ok(self.reader.read(&mut self.next)? && !self.is_cut_off())
     }
@@ -131,8 +131,8 @@ impl LogFile {
         self.reader.is_cut_off()
     }
 
-    /// The line of the record last read. Counting waits until it is asked for, so that a first start need not
-    /// read gigabytes.
+    /// The line number of the record last read.
+    /// Lines are counted only on demand, so that a first start need not read gigabytes.
     pub fn line_number(&mut self) -> Result<u64, SourceError> {
         if let Some(line) = self.record.line {
             return Ok(line);

@@ -30,7 +30,7 @@ const REPLACED: &str = "the file last read was emptied or removed, so records th
 pub struct Follower {
     log: PathBuf,
     end_time: EndTime,
-    /// A gzipped file where the last step left it, as finding the place again means unpacking it again.
+    /// A gzipped file kept open where the last step stopped, as finding that place again means decompressing again.
     parked: Option<(LogPosition, LogFile)>,
 }
 
@@ -93,7 +93,7 @@ impl Follower {
         Ok(step)
     }
 
-    /// The file with the next record, ready to give it.
+    /// Opens the file that has the next record, positioned just before that record.
     fn resume(&self, step: &mut Step) -> Result<Option<LogFile>, SourceError> {
         let Found { marked, next } = self.steadily(|archives| self.find(&step.position, archives))?;
         let Some(mark) = step.position.mark.clone() else { return Ok(next) };
@@ -131,7 +131,7 @@ impl Follower {
         Ok(next)
     }
 
-    /// With no marked file, `next` is the oldest one that has been written since the position.
+    /// Finds the file that `position` is in. If there is none, `next` is the oldest file written since the position.
     fn find(&self, position: &LogPosition, archives: &[Archive]) -> Result<Found, SourceError> {
         let (mut newer, mut oldest_unread) = (None, None);
         let mut seen = Vec::new();
@@ -140,7 +140,7 @@ impl Follower {
             if position.mark.as_ref().is_some_and(|mark| mark.first_record == file.identity) {
                 return Ok(Found { marked: Some(file), next: newer.or(oldest_unread) });
             }
-            // A log that has been copied and not yet emptied is there twice.
+            // A log that has been copied and not yet emptied appears twice, so skip the second copy.
             if !seen.contains(&file.identity) {
                 seen.push(file.identity.clone());
                 if file.path == self.log || Some(file.modified) > position.modified {
@@ -157,7 +157,7 @@ impl Follower {
         self.steadily(|archives| self.newest_first(archives).next().transpose())
     }
 
-    /// The files that have a record.
+    /// The log and then its archives, newest first. Files without a record are skipped.
     fn newest_first(&self, archives: &[Archive]) -> impl Iterator<Item = Result<LogFile, SourceError>> {
         let log = match LogFile::open(&self.log) {
             // After a rotation, there may be no log until the next job ends.
@@ -175,7 +175,7 @@ impl Follower {
         files.filter_map(Result::transpose)
     }
 
-    /// Looks again if the log was rotated meanwhile, as a file could have been passed over.
+    /// Runs `look` on the archives, and again if the log was rotated meanwhile, as it could have missed a file.
     fn steadily<T>(&self, look: impl Fn(&[Archive]) -> Result<T, SourceError>) -> Result<T, SourceError> {
         let mut before = archives(&self.log)?;
         for _ in 0..5 {

@@ -19,9 +19,9 @@ pub type Take<'a> = &'a mut dyn FnMut(Result<&[u8], String>, &mut dyn FnMut() ->
 pub struct LogPosition {
     /// `None` until a record has been read.
     pub(super) mark: Option<Mark>,
-    /// Archives last written by this time are the past, unless the mark says otherwise.
+    /// Archives last written by this time count as read, unless `mark` says otherwise.
     pub(super) modified: Option<Timestamp>,
-    /// The next record had zeros in it, and has been given its time to arrive.
+    /// The next record had zero bytes in it, and reading has already paused once for the real bytes to arrive.
     pub(super) waited: bool,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Mark {
 }
 
 impl LogPosition {
-    /// Before the log, and before every archive that was written after `time`.
+    /// A position before the log, and before every archive that was written after `time`.
     pub fn before_files_since(time: Timestamp) -> Self {
         Self { modified: Some(time), ..Self::default() }
     }
@@ -60,7 +60,7 @@ pub struct Step {
     pub more: bool,
     /// The position was lost, so these and later records may have been given before.
     pub may_repeat: bool,
-    /// The file last read is gone, and this may be any other.
+    /// The file last read is gone, and these records may come from any other file.
     pub is_lost: bool,
     /// What went wrong between the records, each with its file.
     pub problems: Vec<(String, String)>,
@@ -90,7 +90,7 @@ impl Step {
             file.advance()?;
             records += 1;
             bytes += file.record.bytes.len();
-            // Finding a line's number may read the file again, and with it this record.
+            // Copy the record, as finding its line number may read the file again and overwrite it.
             let line = file.record.content().map(<[u8]>::to_vec);
             let mut number = Ok(0);
             take(line.as_deref().map_err(String::clone), &mut || {

@@ -6,7 +6,7 @@ use crate::model::State;
 /// More cells than this in one state on one node are given as a number, so that a bad count cannot bloat the page.
 const MAX_CELLS: u64 = 64;
 
-/// From what can be had to what cannot. The letters are in bookmarks, so they never change.
+/// Each state with its letter and meaning, most available first. Bookmarks hold the letters, so they never change.
 const STATES: [(State, char, &str); 7] = [
     (State::Free, 'F', "A job can start on it now."),
     (State::Planned, 'P', "Kept for a waiting job. A short job may fit."),
@@ -20,7 +20,7 @@ const STATES: [(State, char, &str); 7] = [
 /// The devices that are in one state.
 pub struct Band {
     pub state: State,
-    /// In each cell, so that colour is not the only sign. It is the style's class too.
+    /// Shown in each cell, so that colour is not the only sign. It is the CSS class too.
     pub letter: char,
     pub meaning: &'static str,
     pub count: u64,
@@ -40,7 +40,7 @@ pub fn legend() -> impl Iterator<Item = Band> {
     STATES.into_iter().map(|(state, letter, meaning)| Band { state, letter, meaning, count: 0 })
 }
 
-/// Those that have any device.
+/// A band for each state that has any device.
 pub fn bands(states: &ByState) -> impl Iterator<Item = Band> + use<> {
     let states = *states;
     legend().map(move |band| Band { count: states[band.state], ..band }).filter(|band| band.count > 0)

@@ -33,7 +33,7 @@ pub struct Card<'a> {
     pub nodes: &'a Nodes<'a>,
     pub ends: &'a Ends<'a>,
     pub clock: &'a Clock,
-    /// The page tells this one for all nodes.
+    /// The cluster-wide maintenance, which the page shows once and the cards leave out.
     pub shutdown: Option<Deadline>,
 }
 
@@ -43,7 +43,7 @@ struct FilterEntry<'a> {
     #[serde(rename = "type")]
     item: String,
     states: String,
-    /// `None` where any partition reaches it.
+    /// `None` where jobs of any partition may use the node.
     partitions: Option<Vec<&'a Name>>,
     /// These partitions find other states than the card shows, as one that is down does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -59,12 +59,12 @@ impl Card<'_> {
         self.view.types.iter().any(|availability| availability.states[state] > 0)
     }
 
-    /// Only where that is why the node is unavailable.
+    /// The scheduler's state of the node, only if that is why the node is unavailable.
     pub fn scheduler_state(&self) -> Option<&Name> {
         (self.node().condition == Condition::Unavailable).then_some(&self.node().scheduler_state)
     }
 
-    /// As JSON.
+    /// The node's `FilterEntry` list as JSON, for the page's filter.
     pub fn offers(&self) -> String {
         // A node that is draining is unavailable, even while jobs have all its devices.
         let letters = |availability: &Availability| -> String {
@@ -89,7 +89,7 @@ impl Card<'_> {
         serde_json::to_string(&offers).unwrap_or_default()
     }
 
-    /// Why its idle devices are not free, or not for long. Each line comes with the class that colours it.
+    /// Why the node's idle devices are not free, or not for long. Each line comes with the CSS class that colours it.
     pub fn notes(&self) -> Vec<(char, String)> {
         let until = |kind| {
             let end = self.ends.get(&(self.view.name.as_str(), kind)).copied().flatten();
@@ -148,7 +148,7 @@ impl Card<'_> {
         })
     }
 
-    /// What opens on a tap, as terms and their values.
+    /// The details that open when the card is tapped, as terms and their values.
     pub fn details(&self) -> Vec<(String, String)> {
         let types = self.view.types.iter().map(|availability| {
             let preemptible = match self.view.preemptible(&availability.item, None) {
@@ -195,7 +195,7 @@ impl Card<'_> {
 
     fn room(&self) -> Option<String> {
         let room = &self.view.offer.room;
-        // What a reservation of the whole node leaves is for its own jobs.
+        // On a fully reserved node, the CPUs and memory that are left are only for the reservation's jobs.
         let is_all_reserved =
             self.has(State::Reserved) && !State::IDLE.into_iter().any(|state| self.has(state));
         if self.view.unavailable.is_some() || is_all_reserved {

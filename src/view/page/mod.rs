@@ -23,7 +23,7 @@ use card::{Card, Ends};
 /// What the page needs to know of the server that it comes from.
 pub struct PageOptions {
     pub metrics_path: String,
-    /// In place of the cluster's name.
+    /// A heading to show in place of the cluster's name.
     pub title: Option<String>,
 }
 
@@ -36,7 +36,7 @@ struct Page<'a> {
     terms: Terms,
     clock: Clock,
     ends: Ends<'a>,
-    /// Said once at the top, not on every row and node.
+    /// The next maintenance of the whole cluster. It is shown once at the top, not on every row and node.
     shutdown: Option<Deadline>,
     queue_known: bool,
     reservations_known: bool,
@@ -48,7 +48,7 @@ pub fn write_page(figures: &Figures, options: &PageOptions, out: &mut dyn io::Wr
     let shown_reservations = reservations
         .filter(|_| !figures.withheld.hides(Subject::Reservations))
         .map_or(&[][..], Vec::as_slice);
-    // Nearly every Grid Engine cell is called that.
+    // Nearly every Grid Engine cell is called `default`, which makes a poor title.
     let name = figures.cluster_name.as_deref().filter(|&name| name != "default");
     let now = figures.now();
     let page = Page {
@@ -77,7 +77,7 @@ fn shutdown(ledger: &Ledger, reservations: &[Reservation], now: Timestamp) -> Op
     starts.filter(|&time| time > now).min().map(|time| Deadline { time, kind: ReservationKind::Maintenance })
 }
 
-/// The words that stand for the lack of a type are spelled out.
+/// An item's name on the page, with `any`, `unknown` and `untyped` spelled out.
 fn label(item: &Item) -> String {
     let name = match item.gpu_type.as_str() {
         GpuKind::ANY => "any type",
@@ -108,14 +108,14 @@ impl<'a> Page<'a> {
         self.overview.types.as_deref().unwrap_or_default()
     }
 
-    /// Whole GPUs come first.
+    /// The rows of the types that the cluster has, whole GPUs first.
     fn types(&self) -> Vec<&Row> {
         let mut rows: Vec<_> = self.rows().iter().filter(|row| row.availability.total > 0).collect();
         rows.sort_by_key(|row| row.availability.item.unit);
         rows
     }
 
-    /// What jobs wait for that is no type of the cluster.
+    /// A sentence for each demand that matches no single type of the cluster.
     fn other_demand(&self) -> impl Iterator<Item = String> {
         self.rows().iter().filter(|row| row.availability.total == 0).filter_map(|row| {
             let (count, item) = (row.waiting?, &row.availability.item);
@@ -153,7 +153,7 @@ impl<'a> Page<'a> {
         row.free_until.iter().filter(|expiring| Some(expiring.deadline) != self.shutdown).take(2)
     }
 
-    /// What a job must know before it goes there.
+    /// The partition's access restriction and time limit, in words.
     fn conditions(&self, partition: &PartitionView) -> String {
         let limit = partition.max_job_seconds.map(|seconds| match seconds {
             172_800.. if seconds % 86_400 == 0 => format!("jobs up to {} days", seconds / 86_400),
@@ -169,7 +169,7 @@ impl<'a> Page<'a> {
         phrases.map(|phrase| phrase.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(", ")
     }
 
-    /// When a source that is down last answered. Its problem is for the log: it names commands, users and jobs.
+    /// When a source that is down last answered. The error is only logged, as it names commands, users and jobs.
     fn silent_since(&self, source: Source) -> Option<String> {
         let view = self.overview.sources.iter().find(|view| view.source == source && !view.up)?;
         Some(self.clock.briefly(view.last_success?))

@@ -40,7 +40,7 @@ pub fn builder(
         })
 }
 
-/// A version for which no suite is named keeps all of its own.
+/// The cipher suites with these names. A TLS version for which no suite is named keeps all of its own.
 fn cipher_suites(names: &[Text]) -> Result<Vec<SupportedCipherSuite>, ConfigError> {
     let go_name = |suite: &SupportedCipherSuite| format!("{:?}", suite.suite()).replace("TLS13_", "TLS_");
     let known: Vec<_> = ring::DEFAULT_CIPHER_SUITES.iter().map(|suite| (go_name(suite), *suite)).collect();

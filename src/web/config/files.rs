@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::source::decode_text;
 
-/// A bundle of all public CAs is a twentieth of this.
+/// A bundle of all public CAs is a twentieth of this size.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Changes are found by content, as a copy may keep its time and a Kubernetes secret changes by a symbolic link.

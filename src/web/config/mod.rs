@@ -66,7 +66,7 @@ impl Config {
         self.tls.as_ref().is_some_and(|tls| tls.requires_certificate)
     }
 
-    /// What keeps strangers out, for the log.
+    /// The names of the protections that are on, for the log and for the check on reload.
     fn protections(&self) -> Vec<&'static str> {
         let tls = self.tls.as_ref();
         [

@@ -37,7 +37,7 @@ impl Reloader {
         self.current.subscribe()
     }
 
-    /// Runs until the server is gone. On a thread of its own, a mount that hangs holds up no scrape.
+    /// Reloads changed files until the server is gone. Has its own thread, so that a hung mount holds up no scrape.
     pub fn follow(mut self) {
         while !self.current.is_closed() {
             std::thread::sleep(CHECK_INTERVAL);
@@ -59,7 +59,7 @@ impl Reloader {
     fn reload(&mut self) -> Result<(), ConfigError> {
         self.files = Files::default();
         let config = Config::load(&self.path, &mut self.files)?;
-        // A file that is caught half written is often valid, and must not open the door.
+        // A file that is caught half written is often valid, and must not turn a protection off.
         let mut lost = self.current.borrow().protections();
         lost.retain(|protection| !config.protections().contains(protection));
         if !lost.is_empty() {

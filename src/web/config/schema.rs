@@ -55,7 +55,7 @@ impl ConfigError {
 
 /// Reads lines such as `basic_auth_users: {prometheus: $2y$10$...}`. An empty file sets nothing.
 pub fn parse(yaml: &str) -> Result<File, ConfigError> {
-    // A user whose name lost a letter could never log in.
+    // Refuse invalid UTF-8: a user whose name lost a letter in decoding could never log in.
     if yaml.contains(char::REPLACEMENT_CHARACTER) {
         return Err(ConfigError("it is not UTF-8 text; save it as that".into()));
     }

@@ -24,7 +24,7 @@ pub struct Tls {
     pub(super) client_names: Option<ClientNames>,
 }
 
-/// Go's other policies take a certificate without checking it, which only looks like authentication.
+/// The supported `client_auth_type`s. Go's others take a certificate unchecked, which is no authentication.
 #[derive(Clone, Copy, PartialEq)]
 enum ClientAuth {
     None,
@@ -78,7 +78,8 @@ impl Tls {
         Ok(Self { acceptor: Arc::new(config).into(), requires_certificate, client_names })
     }
 
-    /// The handshake has verified any certificate. `None` for a client that has none of the allowed names.
+    /// The kind of reader that a client is, by the certificate that the handshake verified. `None` if the client has
+    /// none of the allowed names.
     pub fn reader(&self, connection: &ServerConnection) -> Option<Reader> {
         let certificate = connection.peer_certificates().and_then(<[_]>::first);
         let is_allowed =
