@@ -1,4 +1,4 @@
-//! Consistent stand-ins for the names in a capture.
+//! Consistent aliases for the private names in a capture.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,7 @@ pub enum Private {
 #[derive(Debug, Default)]
 pub struct Aliases {
     by_kind: HashMap<Private, HashMap<Name, Name>>,
-    /// The words with which the nodes name their devices, in lower case. A request may keep these.
+    /// The words of the nodes' device names, in lower case. An anonymized request may keep these words.
     pub device_words: HashSet<String>,
 }
 
@@ -46,7 +46,7 @@ impl Aliases {
     }
 }
 
-/// Drops the lines that `rewrite` does not know. An answer that is cut off in a line stays so.
+/// Rewrites each line, and drops those for which `rewrite` gives `None`. A cut-off last line stays cut off.
 pub fn each_line(text: &str, mut rewrite: impl FnMut(&str) -> Option<String>) -> String {
     let line = |line: &str| match line.strip_suffix('\n') {
         Some(line) => Some(rewrite(line.trim_end_matches('\r'))? + "\n"),

@@ -35,7 +35,7 @@ impl Cluster {
         self.0.privacy()
     }
 
-    /// It may wait for the accounting database, so the live sources never call it.
+    /// Reads the privacy settings. This may wait for the accounting database, so the live sources never call it.
     pub fn read_privacy(&self) {
         self.0.read_privacy();
     }
@@ -44,7 +44,7 @@ impl Cluster {
         self.0.history()
     }
 
-    /// The GPU runs that a capture has, or is to have, and that were over at or after `since`.
+    /// The GPU runs that were over at or after `since`, from the answer that a capture keeps.
     pub fn recent_runs(&self, since: Timestamp, counts: &mut RecordCounts) -> Result<Vec<Run>, SourceError> {
         let mut collected = (Vec::new(), counts);
         self.history().recent_runs(&mut collected)?;
@@ -96,7 +96,7 @@ impl<S: Scheduler> AnyScheduler for LastAnswers<S> {
         match source {
             Source::Nodes => {
                 let nodes = self.scheduler.nodes(counts).and_then(|nodes| {
-                    // Nodes without GPUs are good records, and do not make up for the others.
+                    // Fail if some nodes are unreadable and no GPU node is left, even if nodes without GPUs were read.
                     let inventory = || self.scheduler.assemble(Some(&nodes), None, None).inventory;
                     let has_none =
                         counts.unreadable() > 0 && inventory().is_none_or(|found| found.nodes.is_empty());

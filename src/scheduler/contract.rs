@@ -19,13 +19,13 @@ pub struct Context {
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
     pub poll: CurrentPoll,
-    /// The queue keeps the accounts that users typed. Off for the metrics, where those would become labels.
+    /// Keep jobs' accounts as users typed them. Off for the metrics, where the accounts would become labels.
     pub keeps_typed_accounts: bool,
-    /// What each job has on each node is worth a question of its own.
+    /// Find out which GPUs each job holds on each node, even if that takes an extra query.
     pub wants_holdings: bool,
-    /// Each waiting job is kept apart with its detail, which a long queue has no memory for at every poll.
+    /// Keep every pending job's id and details. Off in polls, to save memory.
     pub pending_detail: bool,
-    /// `Some` for a command that can do with the caller's own jobs. It is set once others turn out to be hidden.
+    /// `Some` if the command can work with only the caller's own jobs. Set once other jobs turn out to be hidden.
     pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
 
@@ -47,7 +47,7 @@ impl Context {
         Self { own_jobs_only: Some(Arc::default()), ..self }
     }
 
-    /// To be called when other users' jobs are hidden. `refusal` says by what.
+    /// Notes that other users' jobs are hidden. Fails with `refusal` unless the command accepts only its own jobs.
     pub fn limit_to_own_jobs(&self, refusal: SourceError) -> Result<(), SourceError> {
         self.own_jobs_only.as_ref().map(|is_so| _ = is_so.set(())).ok_or(refusal)
     }
@@ -60,31 +60,31 @@ impl Context {
 /// Gives the parser for an accounting file that has this line near its beginning.
 pub type AccountingFormat<'a> = Box<dyn Fn(&[u8]) -> Option<Box<dyn LogParser>> + 'a>;
 
-/// The way in to one kind of scheduler.
+/// Detects, connects to and anonymizes one kind of scheduler.
 pub trait Driver {
-    /// As `--scheduler` and captures spell it.
+    /// The scheduler's name, as `--scheduler` and captures spell it.
     fn name(&self) -> &'static str;
 
-    /// Brings a capture of an earlier release to today's form, with what it lacks unknown.
+    /// Converts a capture from an earlier release to the current format. What the capture lacks stays unknown.
     fn upgrade(&self, _capture: &mut Capture) {}
 
-    /// Whether this machine seems to be a client of such a scheduler. Asks it nothing.
+    /// Whether this machine seems to be a client of such a scheduler. Sends no query.
     fn is_installed(&self, backend: &Backend) -> bool;
 
-    /// Asks the scheduler nothing, so that one that is down does not stop the start.
+    /// Sends no query, so that the exporter can start while the scheduler is down.
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError>;
 
-    /// It has to work with no scheduler installed.
+    /// Recognises this scheduler's accounting files. Must work with no scheduler installed.
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a>;
 
-    /// The result has to replay to the same figures. `context` replays the original.
+    /// Replaces private names. The result must replay to the same figures. `context` replays the original.
     fn anonymize(&self, capture: &Capture, context: &Context) -> Capture;
 
-    /// The names in its table of queries.
+    /// The names of this scheduler's queries.
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str>;
 
-    /// Shared flags that have no effect on it.
+    /// The shared flags that have no effect on this scheduler.
     fn unused_flags(&self) -> &'static [&'static str] {
         &[]
     }
@@ -120,14 +120,13 @@ pub trait Scheduler: History + 'static {
 
 /// The past of a cluster.
 pub trait History: Send + Sync {
-    /// Keeps this cluster's saved totals apart from those of others, so it must never vary.
+    /// The name that keeps this cluster's saved totals apart from other clusters'. It must never vary.
     fn cluster_name(&self) -> Result<Name, SourceError>;
 
     /// A bounded batch of the runs that have ended after `position`.
     ///
-    /// The caller saves the batch's cursor together with its totals, or neither. So a run counts
-    /// exactly once if it is never given again after the cursor that came with it, and is given
-    /// again after any earlier one.
+    /// The caller saves the batch's cursor together with its totals, or neither. For each run to count exactly once, a
+    /// call from that cursor must not give the batch's runs again, and a call from an earlier cursor must.
     fn finished_since(&self, position: Position<'_>, counts: &mut RecordCounts)
     -> Result<Batch, SourceError>;
 
@@ -142,7 +141,7 @@ pub trait History: Send + Sync {
     /// Streams the runs of the last hours from a single answer, which is what a capture keeps.
     fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError>;
 
-    /// Makes runs fit to be counted, or says why they have to wait.
+    /// Prepares runs for counting, as by checking their accounts. An error says why they cannot be counted yet.
     fn prepare(&self, _runs: &mut [Run]) -> Result<(), SourceError> {
         Ok(())
     }
@@ -152,18 +151,18 @@ pub trait History: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// What one running job holds, where that takes a question of its own. Never asked in a poll.
+    /// The devices that one running job holds, where that takes an extra query. Never called in a poll.
     fn devices_held(&self, _run: &Run) -> Option<Vec<GpuCount>> {
         None
     }
 
-    /// What became of the nodes in a period, where the scheduler keeps that.
+    /// The nodes' availability in a period, if the scheduler records it.
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         Ok(None)
     }
 }
 
-/// Only the scheduler that made it knows its meaning. It is saved, so every later version must read it.
+/// A position in the accounting, opaque to all but its scheduler. It is saved, so every later version must read it.
 pub type Cursor = serde_json::Value;
 
 #[derive(Debug, Clone, Copy)]
@@ -180,9 +179,9 @@ pub struct Batch {
     /// Runs that use no GPU may be left out.
     pub runs: Vec<Run>,
     pub cursor: Cursor,
-    /// There is more to catch up with.
+    /// More finished runs are waiting to be read.
     pub more: bool,
-    /// With this batch, the runs that ended in this time are counted.
+    /// The period whose finished runs are all counted once this batch is.
     pub period: Option<Range<Timestamp>>,
 }
 
@@ -197,9 +196,9 @@ pub struct Selection {
 #[derive(Debug, Clone)]
 pub struct Horizon {
     pub time: Timestamp,
-    /// Such as `slurmdbd has PurgeJobAfter=12 months`.
+    /// Why earlier runs may be lost, such as `slurmdbd has PurgeJobAfter=12 months`.
     pub cause: String,
-    /// False where the cluster may just be that young.
+    /// False if the cluster may simply have no runs older than `time`.
     pub is_certain: bool,
 }
 
@@ -208,11 +207,11 @@ pub trait RunSink {
     fn run(&mut self, run: Run) -> ControlFlow<()>;
     /// A record was skipped, or only partly understood. The text says where it is and why.
     fn reject(&mut self, problem: String);
-    /// Something that the user should be told once.
+    /// Takes advice that the user should be given once.
     fn advise(&mut self, _advice: String) {}
     /// The scheduler may have lost the runs that ended before some time.
     fn horizon(&mut self, _horizon: Horizon) {}
-    /// In any unit.
+    /// Reports how much has been read. `done` and `total` may be in any unit.
     fn progress(&mut self, _done: u64, _total: u64) {}
 }
 

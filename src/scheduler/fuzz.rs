@@ -7,7 +7,7 @@ use crate::model::{Run, Snapshot};
 use crate::source::capture::Capture;
 use crate::source::{Backend, Exit};
 
-/// Replays and anonymizes a capture. A query that it has no answer to is given `other`.
+/// Replays and anonymizes a capture. Queries that the capture lacks are answered with `other`.
 pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)> {
     let drivers = Drivers::default();
     let driver = drivers.all().into_iter().find(|driver| driver.name() == capture.scheduler)?;

@@ -36,7 +36,7 @@ impl Drivers {
         vec![&self.slurm, &self.lsf, &self.gridengine]
     }
 
-    /// Every capture passes through here as it is opened, so that no parser knows of earlier forms.
+    /// Converts an older capture as it is opened, so that no parser has to know earlier formats.
     pub fn upgrade(&self, mut capture: Capture) -> Capture {
         if let Some(driver) = self.all().into_iter().find(|driver| driver.name() == capture.scheduler) {
             driver.upgrade(&mut capture);
@@ -44,7 +44,7 @@ impl Drivers {
         capture
     }
 
-    /// For accounting files of any scheduler.
+    /// Recognises the accounting files of any scheduler.
     pub fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
         let formats: Vec<_> =
             self.all().into_iter().map(|driver| driver.accounting_format(context)).collect();

@@ -1,4 +1,4 @@
-//! Good and bad records. A bad one is counted and skipped, but bad ones alone are no answer.
+//! Counts good and bad records. A bad one is skipped, but an answer with only bad ones fails.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -14,11 +14,11 @@ const QUOTED_CHARS: usize = 60;
 #[error("{cause}")]
 pub struct BadRecord {
     cause: String,
-    /// What could be read of it has been used.
+    /// The readable part of the record has been used.
     pub is_partly_read: bool,
 }
 
-/// What is made of one record.
+/// Whether one record could be used.
 pub type RecordResult = Result<(), BadRecord>;
 
 impl BadRecord {
@@ -26,13 +26,13 @@ impl BadRecord {
         Self { cause: cause.into(), is_partly_read: false }
     }
 
-    /// Quotes the beginning of a value, escaped, because users may have typed it.
+    /// An error that quotes the beginning of a field's value, escaped because users may have typed it.
     pub fn field(name: &str, value: &str) -> Self {
         let beginning: String = value.chars().take(QUOTED_CHARS).collect();
         Self::new(format!("cannot read {name} from {beginning:?}"))
     }
 
-    /// Says which record it was.
+    /// Prefixes the cause with the record's name.
     pub fn of(self, record: impl Display) -> Self {
         Self { cause: format!("{record}: {}", self.cause), ..self }
     }
@@ -44,17 +44,17 @@ impl BadRecord {
 
 #[derive(Debug, Clone, Default)]
 pub struct RecordCounts {
-    /// Accepted and unreadable records, by what they are. Good partitions do not make up for bad nodes.
+    /// Counts of accepted and unreadable records for each kind, so that good partitions cannot mask bad nodes.
     by_kind: BTreeMap<&'static str, (u64, u64)>,
-    /// A hash for each problem, which tells it from those of the reading before.
+    /// A hash of each problem, to tell new problems from those of the previous reading.
     pub rejected: Vec<u64>,
-    /// The first few, so that a broken source cannot flood the log.
+    /// The first few problems only, so that a broken source cannot flood the log.
     pub examples: Vec<String>,
     keeps_all: bool,
 }
 
 impl RecordCounts {
-    /// With every problem among the `examples`.
+    /// Counts that keep every problem in `examples`, not only the first few.
     pub fn keeping_all() -> Self {
         Self { keeps_all: true, ..Self::default() }
     }
@@ -66,7 +66,7 @@ impl RecordCounts {
         taken.unwrap_or_else(|cause| self.report(place(), cause));
     }
 
-    /// For a problem that leaves the rest of the answer good.
+    /// Notes a problem that leaves the rest of the answer good.
     pub fn report(&mut self, place: impl Display, cause: impl Display) {
         let problem = format!("{place}: {cause}");
         self.rejected.push(foldhash::quality::FixedState::default().hash_one(&problem));
@@ -95,7 +95,7 @@ impl RecordCounts {
     }
 }
 
-/// Counts what is kept of a queue, as a short record can stand for much memory.
+/// Counts the entries kept from a queue, to bound memory: a short record can expand to many entries.
 #[derive(Debug, Default)]
 pub struct QueueSize(usize);
 
@@ -107,12 +107,12 @@ impl QueueSize {
         self.0 = self.0.saturating_add(entries);
     }
 
-    /// Further records are then dropped, and the answer is refused when it ends.
+    /// Whether the limit is passed. Further records are then dropped, and the answer is refused when it ends.
     pub fn is_too_large(&self) -> bool {
         self.0 > Self::LIMIT
     }
 
-    /// An endless answer ends by the timeout. The limit is the better cause to name, as more time would not help.
+    /// Fails if the queue is too large. That error replaces an endless answer's timeout, as more time would not help.
     pub fn check<T>(&self, answer: Result<T, SourceError>) -> Result<T, SourceError> {
         if !self.is_too_large() {
             return answer;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-/// Gives the copy of `value` that is among the `known` ones.
+/// Gives the copy of `value` in `known`, and adds it first if there is none.
 pub fn shared<T: Hash + Eq>(known: &mut HashSet<Arc<T>>, value: impl Borrow<T> + Into<Arc<T>>) -> Arc<T> {
     known.get(value.borrow()).cloned().unwrap_or_else(|| {
         let value = value.into();

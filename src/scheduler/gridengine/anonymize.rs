@@ -85,7 +85,7 @@ pub fn bare_details(answer: &str) -> String {
     rewrite(answer, keep)
 }
 
-/// Keeps the root, the elements that `keep` chooses, and those around them.
+/// Rewrites XML with only the root, the elements that `keep` chooses, and their ancestors.
 fn rewrite(answer: &str, mut keep: impl FnMut(&Element<'_>) -> Option<Kept>) -> String {
     let (mut levels, mut root) = (Vec::<String>::new(), Name::default());
     let read = xml::read(&mut answer.as_bytes(), "", &[], |element| {
@@ -166,13 +166,13 @@ impl Anonymizer {
         }
     }
 
-    /// Numbers and GPU models stay.
+    /// Gives the alias for a host's value. Numbers and GPU models stay as they are.
     fn host_value(&mut self, name: &str, text: &str) -> Name {
         let stays = values::amount(text).is_some() || self.config.is_type_resource(name);
         if stays { text.into() } else { self.aliases.of(Private::Value, text) }
     }
 
-    /// Text becomes the list of the hosts' values that it matches.
+    /// Anonymizes a requested value. A text pattern becomes the list of the hosts' values that it matches.
     fn request(&mut self, name: &str, text: &str) -> Name {
         if name == "hostname" {
             return self.host_pattern(text);
@@ -246,7 +246,7 @@ impl Anonymizer {
         Some(format!("{key} {value}\n"))
     }
 
-    /// Every layout becomes JSON, which needs no filler for the fields that are dropped.
+    /// Anonymizes an accounting record. Every layout becomes JSON, which needs no filler for dropped fields.
     fn record(&mut self, line: &str) -> String {
         let Ok(record) = Record::parse(line) else {
             return if line.trim().is_empty() || line.starts_with('#') { "#" } else { "unreadable" }

@@ -1,4 +1,4 @@
-//! The questions that are put to the master. None is asked for each host or job.
+//! Runs the queries to the master. No query is repeated for each host or job.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::model::{Name, TypeNames};
 use crate::scheduler::{BadRecord, Context, RecordCounts};
 use crate::source::{Backend, SourceError};
 
-/// The master compares every job with every number in a list, so past this it is asked for all jobs.
+/// For more jobs than this, ask for all jobs, as the master compares every job with every number in a list.
 const MAX_LISTED_JOBS: usize = 1000;
 
 pub struct Client {
@@ -68,7 +68,7 @@ impl Client {
         Ok(config)
     }
 
-    /// Empty if there is nothing to ask, or this host cannot ask.
+    /// Runs a `qconf` query. The answer is empty if there is nothing to ask, or this host cannot ask.
     fn qconf(&self, query: &Query, args: &[&str]) -> Result<String, SourceError> {
         let has_question = query.command != query.program() || !args.is_empty();
         if has_question && query.can_be_asked(&self.backend) {
@@ -89,7 +89,7 @@ impl Client {
         config: &GridEngineConfig,
         keeps: impl FnMut(&Row, bool) -> Result<bool, BadRecord>,
     ) -> Result<Listing, SourceError> {
-        // The plain names find a count that is set on queues, which `qhost` does not show.
+        // Ask for the plain names too, to find a GPU count that is set on queues, which `qhost` does not show.
         let mut names: Vec<_> =
             config.resources.iter().map(|known| known.name.as_str()).chain(PLAIN_NAMES).collect();
         names.sort_unstable();

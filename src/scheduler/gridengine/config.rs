@@ -18,13 +18,13 @@ use crate::scheduler::BadRecord;
 
 #[derive(Debug)]
 pub struct GridEngineConfig {
-    /// Those known to count GPUs.
+    /// The resources known to count GPUs.
     pub resources: Vec<Resource>,
-    /// Those known not to. `None` where the flags name the resources, so that no other counts.
+    /// The resources known not to count GPUs. `None` if the flags name the GPU resources, so that no other counts.
     others: Option<HashSet<Name>>,
     type_resource: Option<Name>,
     type_names: TypeNames,
-    /// As the hosts are today.
+    /// The kinds of device that the hosts have today.
     pub kinds: HostKinds,
     pub totals: Totals,
     pub environments: HashMap<Name, Environment>,
@@ -73,7 +73,7 @@ impl GridEngineConfig {
         Resource { name: name.into(), scope: None, default: 0.0, mig, confirmed }
     }
 
-    /// A flag outranks the configuration, which may have changed since the jobs ran.
+    /// Adds the resources of `qconf -sc`. Flags outrank these, which may have changed since the jobs ran.
     pub fn add_complexes(&mut self, complexes: Vec<Complex>) {
         for complex in complexes {
             let counts = complex.is_number && complex.scope.is_some();
@@ -98,7 +98,7 @@ impl GridEngineConfig {
         }
     }
 
-    /// To be called after the totals are in.
+    /// Adds what `qhost` shows of resources and device kinds. Call it after `totals` is set.
     pub fn add_hosts(&mut self, hosts: &Hosts) {
         let values = || hosts.hosts.iter().flat_map(|host| host.values.iter());
         for value in values().filter(|value| value.dominance == Dominance::HostConsumable) {
@@ -106,7 +106,7 @@ impl GridEngineConfig {
                 self.resources.push(Resource { confirmed: true, ..found });
             }
         }
-        // A pool of the whole cluster is a limit, like a licence, and no host's devices.
+        // A consumable that only the whole cluster has is a limit, like a licence, and not any host's devices.
         let on_hosts: HashSet<_> = (self.totals.keys().map(|(_, name)| name))
             .chain(
                 values()
@@ -128,7 +128,7 @@ impl GridEngineConfig {
         }
     }
 
-    /// A name that the cluster does not know, as in old records, is judged by its looks.
+    /// The GPU resource of this name, if any. A name that the cluster lacks, as in old records, is judged by its words.
     pub fn resource(&self, name: &str) -> Option<Resource> {
         let mut found = match self.resources.iter().find(|known| known.name == name) {
             Some(known) => known.clone(),
@@ -155,7 +155,7 @@ impl GridEngineConfig {
             let Some(resource) = self.resource(name) else { continue };
             let amount = match values::amount(text).filter(|amount| *amount >= 0.0) {
                 Some(amount) if amount <= MAX_DEVICES as f64 => amount,
-                // A name that only looks like a count may be a size, such as `16G`.
+                // A resource known only by its name may hold a size, such as `16G`, which is no error.
                 Some(_) if resource.confirmed || text.parse::<f64>().is_ok() => return Err(too_many()),
                 _ if !resource.confirmed => continue,
                 _ => return Err(BadRecord::field(name, text)),
@@ -164,7 +164,8 @@ impl GridEngineConfig {
             amounts[role as usize] = amount;
             match wanted.iter_mut().find(|earlier| earlier.resource.name == name) {
                 Some(earlier) => earlier.amounts[role as usize] = amount,
-                // In `-l gpu,cuda=1` or `-l require_gpu=1,cuda=1` the first is a flag. In `-l gpu` it is taken for a count of 1.
+                // In `-l gpu,cuda=1` or `-l require_gpu=1,cuda=1` the first request is a flag.
+                // A lone `-l gpu` counts as one GPU.
                 None if !resource.confirmed
                     && (values::flag(text).is_some() || amount <= 1.0 && resource::has_flag_name(name)) =>
                 {

@@ -1,4 +1,4 @@
-//! One cluster: when each question is asked, and which sources share its answer.
+//! The connection to one cluster: when each query runs, and which sources share its answer.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -54,7 +54,7 @@ impl Connection {
         self.config.get(|| self.client.read_config())
     }
 
-    /// The nodes need the jobs too, and the master is asked once for both.
+    /// The jobs, read once in a poll for both the `nodes` and the `jobs` source.
     fn shared_jobs(&self, config: &Arc<GridEngineConfig>) -> Result<Arc<Jobs>, SourceError> {
         self.jobs.get_for_poll(|| Jobs::read(&self.client, config.clone(), &mut lock(&self.details)))
     }
@@ -79,11 +79,11 @@ impl Scheduler for Connection {
     fn nodes(&self, counts: &mut RecordCounts) -> Result<Nodes, SourceError> {
         let config = self.config()?;
         let jobs = self.shared_jobs(&config)?;
-        // What a host has is worked out from what its jobs use.
+        // A host's GPU total is worked out from what its jobs use, so the jobs must be readable.
         jobs.counts.check()?;
         let hosts = self.client.hosts()?;
         let mut nodes = Nodes::new(&config, &hosts, &jobs);
-        // An administrator has probably just changed a total or added a resource.
+        // After a new disagreement, reread the configuration: a total or a resource has probably just been changed.
         let is_news =
             nodes.as_ref().map_or(true, |nodes| !nodes.disagreements.is_subset(&lock(&self.disagreements)));
         if is_news && let Ok(config) = self.config.refresh(|| self.client.read_config()) {
@@ -110,7 +110,7 @@ impl Scheduler for Connection {
         let listed_reservations = self.client.listed_reservations(counts)?;
         if !listed_reservations.is_empty() && config.resources.iter().any(|resource| resource.scope.is_none())
         {
-            // The jobs may tell the scopes. If they do not, the error comes below.
+            // Reading the jobs may reveal the missing scopes. If it does not, `live::reservations` gives the error.
             _ = self.shared_jobs(&config);
         }
         live::reservations(&config, listed_reservations, counts).map(Arc::new)
@@ -133,7 +133,7 @@ impl Scheduler for Connection {
         }
     }
 
-    /// Every user may read all that is asked of Grid Engine.
+    /// Nothing is hidden, as every user may read all that the exporter asks of Grid Engine.
     fn privacy(&self) -> Privacy {
         Privacy::default()
     }
@@ -148,7 +148,7 @@ impl AccountingLog for Connection {
         Ok(Box::new(Parser::new(self.config()?, Doubts::Reject)))
     }
 
-    /// Open Cluster Scheduler writes either, as `old_accounting` says, and leaves the other behind.
+    /// Open Cluster Scheduler writes `accounting` or `accounting.jsonl`, as `old_accounting` says. Both may exist.
     fn paths(&self) -> Result<Vec<PathBuf>, SourceError> {
         let common = PathBuf::from(variable("SGE_ROOT", PACKAGED_ROOT))
             .join(variable("SGE_CELL", "default"))
@@ -163,7 +163,7 @@ impl AccountingLog for Connection {
     }
 
     fn prepare(&self, runs: &mut [Run]) -> Result<(), SourceError> {
-        // A wrong total could never be taken back, so the log waits for the setting.
+        // A wrong total could never be taken back, so counting stops until the missing setting is given.
         let is_unsettled = |run: &&Run| run.gpus.iter().any(|held| held.kind == GpuKind::unrecorded());
         match runs.iter().find(is_unsettled) {
             None => Ok(()),

@@ -38,7 +38,7 @@ pub struct Environment {
     pub slaves_on_master: Option<SlavesOnMaster>,
 }
 
-/// Which slots of the master host pay for a `-scope slave` request.
+/// Which slots of the master host are charged for a `-scope slave` request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum SlavesOnMaster {
     All,

@@ -24,7 +24,7 @@ impl HostKinds {
         self.by_host.get(host)?.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind.clone())
     }
 
-    /// `None` unless all hosts that have the resource have the same kind.
+    /// The resource's kind of device, if it is the same on all hosts that have the resource.
     pub fn sole(&self, resource: &str) -> Option<GpuKind> {
         let all = self.distinct.iter().flat_map(|kinds| kinds.iter());
         let mut kinds = all.filter(|(name, _)| name == resource).map(|(_, kind)| kind);

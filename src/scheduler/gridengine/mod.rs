@@ -47,7 +47,7 @@ impl Driver for GridEngineOptions {
     }
 
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
-        // Read once, however many files there are.
+        // The configuration is read once, however many files there are.
         let config = LazyCell::new(|| Arc::new(self.local_config(context)));
         Box::new(move |line| {
             accounting::is_record(line).then(|| Box::new(Parser::new(config.clone(), Doubts::Advise)) as _)
@@ -75,7 +75,7 @@ impl Driver for GridEngineOptions {
 }
 
 impl GridEngineOptions {
-    /// With what this machine's cluster says, if it has one that answers.
+    /// The configuration from the flags, and from this machine's cluster if it has one that answers.
     fn local_config(&self, context: &Context) -> GridEngineConfig {
         let client = Client::new(self, context);
         if self.is_installed(&context.backend) {

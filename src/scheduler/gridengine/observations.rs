@@ -1,4 +1,4 @@
-//! What polls have shown that accounting records leave out.
+//! Facts seen in polls that accounting records lack: resource scopes, and the hosts of parallel jobs.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +9,7 @@ use super::resource::Scope;
 use crate::model::Name;
 use crate::source::lock;
 
-/// Far longer than the master takes to write a run's record.
+/// How long a run is remembered after it was last seen. Far longer than the master takes to write its record.
 const KEEP_FOR: SignedDuration = SignedDuration::from_hours(1);
 
 /// A job number, and the task of an array.

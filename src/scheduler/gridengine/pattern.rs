@@ -18,7 +18,7 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// One that cannot be read matches everything, so that it hides no demand.
+    /// A pattern that cannot be read matches everything, so that it hides no demand.
     pub fn new(text: &str) -> Self {
         let mut rest = text;
         let is_too_long = text.len() > MAX_WILDCARD_BYTES && text.contains(['*', '?', '[']);
@@ -34,7 +34,7 @@ impl Pattern {
         self.matches_any(&[name])
     }
 
-    /// A host answers to its name with or without the domain.
+    /// Matches the host's name with or without its domain.
     pub fn matches_host(&self, host: &str) -> bool {
         self.matches_any(&[host, host.split_once('.').map_or(host, |(short, _)| short)])
     }

@@ -8,12 +8,12 @@ use crate::source::query::queries;
 
 const GRID_ENGINE: &Environment = &Environment {
     unset: &["SGE_DEBUG_LEVEL", "SGE_ND"],
-    // Times are printed without a zone, so that local ones are ambiguous in the repeated autumn hour.
+    // Ask for UTC: times are printed without a zone, so local ones are ambiguous when summer time ends.
     set: &[("TZ", "UTC0"), ("SGE_SINGLE_LINE", "1")],
     remedy: "check that the master is up, and that no wrapper changes its output",
 };
 
-/// A host that is not an administrative one may not run `qconf`, and does without it.
+/// Only administrative hosts may run `qconf`. Elsewhere, its refusal counts as an empty answer.
 const DENIED: Empty = Says(&["denied", "no parallel environment defined"]);
 
 queries! { Anonymizer, GRID_ENGINE;

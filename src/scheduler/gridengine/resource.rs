@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::environment::SlavesOnMaster;
 use crate::model::{GpuCount, GpuKind, MigProfile, Name, Run, ShareCount, ShareKind};
 
-/// Names that say nothing of the model.
+/// Names of GPU resources that say nothing of the model.
 pub const PLAIN_NAMES: [&str; 8] =
     ["gpu", "gpus", "ngpu", "ngpus", "gpu_card", "num_gpu", "num_gpus", "cuda"];
 
@@ -14,7 +14,7 @@ pub const TYPE_NAMES: [&str; 6] = ["gpu_type", "gputype", "gpu_model", "gpumodel
 
 const GPU_WORDS: [&str; 7] = ["gpu", "gpus", "ngpu", "ngpus", "cuda", "coproc", "mig"];
 
-/// With one of these, a name says that a job wants GPUs, and not how many.
+/// A resource name with one of these words says that a job wants GPUs, but not how many.
 const FLAG_WORDS: [&str; 12] = [
     "enable",
     "excl",
@@ -30,7 +30,7 @@ const FLAG_WORDS: [&str; 12] = [
     "want",
 ];
 
-/// With one of these, a name is about GPUs but does not count them.
+/// A resource name with one of these words is about GPUs, but does not count them.
 const OTHER_WORDS: &[&str] = &[
     "arch",
     "c",
@@ -73,7 +73,7 @@ const OTHER_WORDS: &[&str] = &[
     "vram",
 ];
 
-/// What `-l gpu=N` is charged for.
+/// Whether `-l gpu=N` is charged for each slot, once for the job, or for each host.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scope {
     Slot,
@@ -82,7 +82,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// Takes the flag's words, and those of the `consumable` column of `qconf -sc`.
+    /// Reads a scope from `--gridengine.resource`, or from the `consumable` column of `qconf -sc`.
     pub fn from_word(word: &str) -> Option<Self> {
         match word.to_ascii_lowercase().as_str() {
             "slot" | "yes" => Some(Self::Slot),
@@ -97,15 +97,15 @@ impl Scope {
 pub struct Resource {
     pub name: Name,
     pub scope: Option<Scope>,
-    /// What a job that does not ask for it is charged, on a host that has it.
+    /// The amount charged to a job that does not ask for the resource, on hosts that have it.
     pub default: f64,
     pub mig: Option<MigProfile>,
-    /// False where only its name says that it is a consumable.
+    /// False if the resource is taken for a GPU count only because of its name.
     pub confirmed: bool,
 }
 
 impl Resource {
-    /// The kind of its devices, unless that depends on the host.
+    /// The kind of a MIG resource's devices. `None` for other resources, whose kind depends on the host.
     pub fn mig_kind(&self) -> Option<GpuKind> {
         self.mig.clone().map(|mig| GpuKind { gpu_type: self.name.clone(), mig: Some(mig) })
     }
@@ -114,7 +114,7 @@ impl Resource {
         self.mig_kind().unwrap_or_else(|| GpuKind::whole(GpuKind::UNKNOWN))
     }
 
-    /// The type of its devices on a host that names no model.
+    /// The GPU type to use on a host that names no model: the resource's name, unless that is a plain one.
     pub fn own_type(&self) -> &str {
         if PLAIN_NAMES.iter().any(|plain| plain.eq_ignore_ascii_case(&self.name)) { "" } else { &self.name }
     }
@@ -137,7 +137,7 @@ pub fn has_flag_name(name: &str) -> bool {
     has_word(name, &FLAG_WORDS)
 }
 
-/// An instance whose name hides its size must still never pass for a card.
+/// An unknown profile for a name with `mig` in it, so that an instance of unstated size never counts as a card.
 pub fn profile_of_unsized(name: &str) -> Option<MigProfile> {
     has_word(name, &["mig"]).then(|| GpuKind::unrecorded().mig).flatten()
 }
@@ -154,7 +154,7 @@ pub enum Role {
 #[derive(Debug, Clone, PartialEq)]
 pub struct ResourceRequest {
     pub resource: Resource,
-    /// In the order of `Role`.
+    /// The amount for each `Role`, in that enum's order.
     pub amounts: [f64; 3],
 }
 
@@ -171,7 +171,7 @@ impl ResourceRequest {
         self.resource.scope == Some(Scope::Job) || self.amounts[1..] != [0.0; 2]
     }
 
-    /// What is charged to one host. Where the scope or the environment is unknown, it is the least possible.
+    /// The amount charged to one host. If the scope or the environment is unknown, the least possible amount.
     pub fn on_host(&self, slots: f64, is_master: bool, slaves: Option<SlavesOnMaster>) -> f64 {
         let [all, master, slave] = self.amounts;
         let slaves_here = match slaves {
@@ -215,7 +215,7 @@ impl RunGpus {
         self.0.values().sum()
     }
 
-    /// Part of a device becomes a share, so that it is never billed as a card.
+    /// Adds the GPUs to `run`. A fraction of a device becomes a share, so that it is never billed as a card.
     pub fn write_to(self, run: &mut Run) {
         let mut left_over = 0;
         for (kind, amount) in self.0 {

@@ -51,7 +51,7 @@ pub fn tasks(ranges: &str) -> Result<TaskIds, BadRecord> {
     Ok(tasks)
 }
 
-/// Reads a time since 1970 in seconds, milliseconds or microseconds, which no date after 1973 confuses. 0 is no time.
+/// Reads seconds, milliseconds or microseconds since 1970, told apart by size for dates after 1973. 0 is no time.
 pub fn epoch(name: &str, time: u64) -> Result<Option<Timestamp>, BadRecord> {
     let microseconds = match time {
         0 => return Ok(None),
@@ -73,7 +73,7 @@ pub fn time(name: &str, text: &str) -> Result<Option<Timestamp>, BadRecord> {
     Ok(Some(parsed).filter(|time| *time > Timestamp::UNIX_EPOCH))
 }
 
-/// To the nearest second, so that many short runs add up to the right total.
+/// Rounded to the nearest second, so that many short runs add up to the right total.
 pub fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
     (end.as_microsecond() - start.as_microsecond() + 500_000).max(0).unsigned_abs() / 1_000_000
 }

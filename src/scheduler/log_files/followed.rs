@@ -21,11 +21,11 @@ pub const QUERY: &str = "accounting-log";
 /// How far the clock of a file server may be behind that of the scheduler.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(24);
 
-/// What a scheduler has to say about its log.
+/// What a scheduler provides so that its accounting log can be read.
 pub trait AccountingLog: Send + Sync {
     fn reader(&self) -> &LogReader;
 
-    /// This and `prepare` are as in `History`.
+    /// This method and `prepare` mean the same as in `History`.
     fn cluster_name(&self) -> Result<Name, SourceError>;
 
     fn prepare(&self, _runs: &mut [Run]) -> Result<(), SourceError> {
@@ -43,7 +43,7 @@ pub struct LogReader {
     backend: Arc<Backend>,
     end_time: EndTime,
     follower: Mutex<Option<Follower>>,
-    /// When a first start could not read the log. What has ended since then still counts.
+    /// The time of a first start that could not read the log. Runs that have ended since then still count.
     failed_start: OnceLock<Timestamp>,
 }
 
@@ -53,7 +53,7 @@ struct Saved {
     log: LogPosition,
     /// Runs that ended before this are left out.
     count_from: Option<Timestamp>,
-    /// Tells the new runs from the counted ones if the position in the log is lost.
+    /// The latest end seen. If the position in the log is lost, this tells new runs from counted ones.
     latest_end: Option<Timestamp>,
 }
 
@@ -157,7 +157,8 @@ fn written(mut paths: Vec<PathBuf>) -> PathBuf {
     paths.pop().unwrap_or_default()
 }
 
-/// The files to read, oldest first. If they include the oldest archive, also its first time: earlier runs may be lost.
+/// The files to read, oldest first.
+/// If the oldest archive is among them, also the time at which it begins, as earlier runs may be lost.
 fn files_since(
     mut logs: Vec<PathBuf>,
     since: Option<Timestamp>,
@@ -211,7 +212,7 @@ impl Saved {
             counts.count("the accounting log", place, taken);
         })?;
         step.problems.iter().for_each(|(place, cause)| counts.report(place, cause));
-        // The other of two logs has old records, unlike a log that was only emptied.
+        // Skip runs already counted. A switch to the other of two logs brings old records, unlike an emptied log.
         if step.may_repeat || step.is_lost && may_switch {
             let after = self.latest_end.and_then(|end| end.checked_add(SignedDuration::from_nanos(1)).ok());
             self.count_from = self.count_from.max(after);

@@ -9,10 +9,10 @@ use std::time::Duration;
 use crate::scheduler::{LogParser, RunSink};
 use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, decode_stream, gzip, within};
 
-/// A file that shows no known record among this many is not an accounting file.
+/// A file with no known record in its first this many lines is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
 
-/// A plain file is read to its end, but a pipe is given up when one line goes on for this long.
+/// How much of one endless line is skipped before a pipe is given up. A plain file is read to its end.
 const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 
 /// Finds the parser for a file from one of its lines.

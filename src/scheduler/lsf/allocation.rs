@@ -53,7 +53,7 @@ pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {
     run.detail = Detail::Devices(Some(devices));
 }
 
-/// The model stays unknown, because a request names it only loosely and as the user typed it.
+/// Gives the run the GPUs that it asked for. The model stays unknown, as a request names it only loosely, as typed.
 pub fn hold_requested(run: &mut Run, request: Option<GpuRequirement>) {
     run.detail = Detail::Devices(request.is_none().then(Vec::new));
     run.gpus = Vec::from_iter(request.map(|request| GpuCount {
@@ -62,7 +62,8 @@ pub fn hold_requested(run: &mut Run, request: Option<GpuRequirement>) {
     }));
 }
 
-/// The index of a MIG instance is only its card's. A request tells the count only for a job on one host.
+/// The run's GPUs on each host. MIG instances get no indices, as LSF gives only their card's. A run with no recorded
+/// devices gets its requested count, but only if it has one host.
 pub fn holdings(run: &Run) -> Vec<Holding> {
     let on_host = |devices: &[Device]| Holding {
         node: devices[0].host.clone(),

@@ -1,4 +1,4 @@
-//! Replaces the names in recorded answers, and keeps their layout, which is what a bug report is for.
+//! Replaces the names in recorded answers. Their layout is kept, as a bug report needs it.
 
 use std::sync::LazyLock;
 
@@ -62,13 +62,13 @@ pub fn reservations(aliases: &mut Aliases, text: &str) -> String {
     })
 }
 
-/// Or several, as in a time or `4/64`.
+/// Whether the word is a number, or several joined as in a time or `4/64`.
 fn is_number(word: &str) -> bool {
     word.matches('.').count() < 3
         && word.chars().all(|letter| letter.is_ascii_digit() || "./:-*+!".contains(letter))
 }
 
-/// Keeps the marks of `16*hostA` and `hostA@cluster`.
+/// Gives a host's alias, and keeps the form of `16*hostA` and `hostA@cluster`.
 fn node(entry: &str, aliases: &mut Aliases) -> String {
     let (slots, host) = entry.split_at(entry.find('*').map_or(0, |at| at + 1));
     let remote = if host.contains('@') { "@remote" } else { "" };
@@ -88,7 +88,7 @@ fn member(word: &str, aliases: &mut Aliases) -> String {
     }
 }
 
-/// `rewrite` is given a word's place in its row, except in a row that continues the one above.
+/// Rewrites each word of a table. `rewrite` also gets the word's column, or `None` in a continuation row.
 fn words(text: &str, header: &str, mut rewrite: impl FnMut(Option<usize>, &str) -> String) -> String {
     let mut has_header = false;
     let first_column = header.split(' ').next().unwrap_or_default();
@@ -133,7 +133,7 @@ pub fn records(aliases: &mut Aliases, text: &str) -> String {
     }
 }
 
-/// Fields that are not known here are dropped.
+/// Anonymizes one JSON field. An unknown field gives `None`, and is dropped.
 fn field(key: &str, value: &str, aliases: &mut Aliases) -> Option<String> {
     let mut each = |separator: &str, rewrite: &dyn Fn(&str, &mut Aliases) -> String| {
         value.split(separator).map(|part| rewrite(part, aliases)).collect::<Vec<_>>().join(separator)
@@ -176,7 +176,7 @@ fn requirement(text: &str) -> String {
     PARTS.captures_iter(text).map(part).collect()
 }
 
-/// Numbers stay, and so do the strings that are read. All other strings are emptied.
+/// Anonymizes a line of `lsb.acct`. Keeps numbers and the strings that the parser reads, and empties other strings.
 fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
     let mut fields = Fields::new(line);
     if fields.field("").is_ok_and(|kind| kind.0 != b"JOB_FINISH") && super::acct::is_record(line) {
@@ -213,7 +213,7 @@ fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
     words.join(" ")
 }
 
-/// Fixes the lengths around each host name, so that exact ones stay exact.
+/// Replaces the host names in `GPU_ALLOC_COMPAT`, and adjusts the lengths so that exact ones stay exact.
 fn compat_string(text: &str, aliases: &mut Aliases) -> String {
     static HOST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([0-9]+):([0-9]+):([^,]*),").expect("the pattern is a constant"));

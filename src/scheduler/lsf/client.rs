@@ -32,7 +32,7 @@ pub struct Lsf {
     context: Context,
     config: LsfConfig,
     log: LogReader,
-    /// A host that is down may have no rows in `bhosts -gpu`, but its GPUs are still inventory.
+    /// Each host's last known cards. A host that is down may have no rows in `bhosts -gpu`, but its GPUs still count.
     seen: Mutex<Cards>,
 }
 
@@ -70,7 +70,7 @@ impl Lsf {
         Ok(statuses)
     }
 
-    /// Ties the hosts to their queues, or leaves them all untied.
+    /// Sets each host's queues, and gives the queues as partitions. After an error, no host has any set.
     fn add_queues(
         &self,
         hosts: &mut BTreeMap<Name, GpuHost>,
@@ -94,7 +94,7 @@ impl Lsf {
         let members =
             members.ok_or_else(|| unclear("a queue names a host group that bmgroup lacks".into()))?;
         for (queue, members) in queues.iter().zip(members) {
-            // A host that no queue seems to use stays untied, as the list may have been misread.
+            // A host that no queue seems to use keeps `queues: None`, as the list may have been misread.
             for member in members {
                 if let Some(host) = hosts.get_mut(member) {
                     host.queues.get_or_insert_default().push(queue.queue_name.clone());
@@ -122,7 +122,7 @@ impl Lsf {
         false
     }
 
-    /// Whether this user is exempt from the site's secrecy shows only in what `bjobs` leaves out.
+    /// Fails if `bjobs` seems to hide jobs. Only that shows whether `SECURE_JOB_INFO_LEVEL` applies to this user.
     fn require_all_visible(&self, jobs: &Queue) -> Result<(), SourceError> {
         let (cards, claims) = (self.cards(&mut RecordCounts::default())?, assemble::claims(jobs));
         let (mut busy, mut unexplained) = (0, 0);
@@ -132,7 +132,7 @@ impl Lsf {
                 unexplained += u64::from(!claims.contains_key(&(host, *index)));
             }
         }
-        // A few jobs start between the two commands.
+        // Allow a quarter unexplained, as a few jobs start between the two commands.
         if unexplained * 4 <= busy {
             return Ok(());
         }
@@ -144,7 +144,7 @@ impl Lsf {
 
 impl Scheduler for Lsf {
     type Nodes = Hosts;
-    /// The models are written into the queue itself, which saves a copy of it.
+    /// In a mutex so that `assemble` can write the GPU models into the queue without copying it.
     type Jobs = Mutex<Arc<Queue>>;
     type Reservations = Vec<ListedReservation>;
 

@@ -1,4 +1,4 @@
-//! What is asked seldom, because it changes seldom.
+//! Cached answers about LSF's configuration, which seldom changes.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -58,7 +58,7 @@ impl LsfConfig {
                 })
             })?;
             let settings = Parameters::parse(&decode_text(&text));
-            // A capture needs no more of the file.
+            // A capture keeps only this one setting of the file.
             self.backend.keep(
                 CONFIGURATION.name,
                 settings.excerpt(&[MANAGE_MIG]).into_bytes(),
@@ -79,7 +79,7 @@ impl LsfConfig {
         Ok(PathBuf::from(shared).join(&*self.identity()?.cluster).join("logdir/lsb.acct"))
     }
 
-    /// LSF's defaults until `bparams` has answered.
+    /// The settings from `bparams`, or LSF's defaults until it has answered.
     pub fn parameters(&self) -> Arc<Parameters> {
         let parameters = self.parameters.get(|| Ok(Parameters::parse(&PARAMETERS.text(&self.backend, &[])?)));
         parameters
@@ -103,7 +103,7 @@ impl LsfConfig {
         self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.backend, &[])?)))
     }
 
-    /// The nodes can do without the layout, so its problems are reported and fail nothing.
+    /// The MIG layout. The nodes can do without it, so its problems are reported but do not fail the source.
     pub fn layout(&self, hosts_are_new: bool, counts: &mut RecordCounts) -> Arc<Layout> {
         let fresh = hosts_are_new.then(|| self.layout.refresh(|| self.read_layout(counts)).ok()).flatten();
         fresh.map_or_else(|| self.layout.get(|| self.read_layout(counts)), Ok).unwrap_or_else(|cause| {
@@ -133,7 +133,7 @@ impl LsfConfig {
         Ok(layout)
     }
 
-    /// Logs each consequence once, as its cause seldom passes by itself.
+    /// Logs each `consequence` only once, as its cause seldom goes away by itself.
     pub fn warn(&self, consequence: &'static str, cause: &SourceError) {
         if lock(&self.warned).insert(consequence) {
             tracing::warn!("{consequence}: {cause}");

@@ -75,7 +75,7 @@ impl Driver for LsfOptions {
         query::anonymize(capture, queries::ALL, &mut Aliases::default())
     }
 
-    /// LSF names the size of each MIG instance.
+    /// `--mig-type` is not needed, as LSF names the size of each MIG instance.
     fn unused_flags(&self) -> &'static [&'static str] {
         &["mig-type"]
     }
@@ -86,7 +86,7 @@ impl Driver for LsfOptions {
     }
 }
 
-/// A `GPU_ALLOC_COMPAT` string: what it comes to, and then every field.
+/// A decoded `GPU_ALLOC_COMPAT` string: its GPU counts and devices, and then every field.
 #[derive(Debug, Serialize)]
 pub struct Decoded<'a> {
     gpus: Vec<GpuCount>,

@@ -11,7 +11,7 @@ pub const MANAGE_MIG: &str = "LSF_MANAGE_MIG";
 pub const PER_TASK: &str = "RESOURCE_RESERVE_PER_TASK";
 pub const SECRECY: &str = "SECURE_JOB_INFO_LEVEL";
 
-/// Keeps settings that name one another from growing without bound.
+/// The limit on a value's length. Settings that refer to one another could otherwise grow without bound.
 const MAX_VALUE_BYTES: usize = 4096;
 
 #[derive(Debug, PartialEq)]
@@ -62,7 +62,7 @@ impl Parameters {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case("y"))
     }
 
-    /// From level 1 on, an ordinary user cannot see the GPUs of other groups' jobs.
+    /// `SECURE_JOB_INFO_LEVEL`, unless it is 0. From 1 on, an ordinary user cannot see the GPUs of other groups' jobs.
     pub fn secrecy_level(&self) -> Option<&str> {
         self.get(SECRECY).filter(|level| !matches!(*level, "" | "0"))
     }

@@ -14,7 +14,7 @@ const LSF: &Environment = &Environment {
         "LSF_LSHOSTS_FORMAT",
         "LSB_DEFAULTPROJECT",
     ],
-    // Otherwise a command waits for a master that is down almost for ever.
+    // Without this, a command waits almost for ever for a master that is down.
     set: &[("LSB_NTRIES", "2")],
     remedy: "check that LSF is up, and that the exporter has the environment of profile.lsf",
 };
@@ -31,7 +31,7 @@ queries! { Aliases, LSF;
     GROUPS = ("bmgroup", "bmgroup -r -w", NoRecords, anonymize::groups);
     RESERVATIONS = ("brsvs", "brsvs -w", Says(&["No reservation"]), anonymize::reservations);
     PARAMETERS = ("bparams", "bparams -a", NoRecords, anonymize::parameters);
-    /// It names the cluster even while the master is down.
+    /// `lsid` names the cluster even while the master is down.
     IDENTITY = ("lsid", "lsid", Failure, anonymize::identity), may_fail: true;
     CONFIGURATION = ("lsf-conf", "", NoRecords, anonymize::parameters);
     LOG = (log_files::QUERY, "", NoRecords, anonymize::log);

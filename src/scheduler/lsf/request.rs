@@ -8,7 +8,7 @@ const MAX_NESTING: u8 = 8;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct GpuRequirement {
-    /// For the whole job.
+    /// The number of GPUs for the whole job.
     pub count: u64,
     pub model: Option<Name>,
     pub mig: Option<MigProfile>,
@@ -18,13 +18,13 @@ pub struct GpuRequirement {
 #[derive(Debug, Clone, Copy)]
 pub struct Spread {
     pub slots: u64,
-    /// Known once the job has started.
+    /// The number of hosts, known once the job has started.
     pub hosts: Option<u64>,
     /// The site takes a number without `/task`, `/host` or `/job` to be for each task.
     pub per_task: bool,
 }
 
-/// The least that satisfies `select[ngpus>0] rusage[mem=6000.00,ngpus_physical=2.00/host] span[ptile=8]`.
+/// The fewest GPUs that satisfy `select[ngpus>0] rusage[mem=6000.00,ngpus_physical=2.00/host] span[ptile=8]`.
 pub fn in_requirement(text: &str, spread: Spread) -> Result<Option<GpuRequirement>, BadRecord> {
     if !text.contains("ngpus_physical") {
         return Ok(None);
@@ -56,7 +56,7 @@ fn limited(request: Option<GpuRequirement>, text: &str) -> Result<Option<GpuRequ
     }
 }
 
-/// Also reads alternatives, `{...} || {...}`, and compounds, `1*{...} + 8*{...}`.
+/// The fewest GPUs for any requirement, even alternatives, `{...} || {...}`, or a compound, `1*{...} + 8*{...}`.
 fn least(text: &str, spread: Spread, depth: u8) -> Option<GpuRequirement> {
     if depth > MAX_NESTING {
         return None;
@@ -144,7 +144,7 @@ pub fn mig_sizes(text: &str) -> Option<MigProfile> {
 }
 
 pub fn mig_profile(gpu_instance: u8, compute_instance: u8) -> Option<MigProfile> {
-    // No card has these sizes, and a profile that is saved has to be one that can be read back.
+    // No card has instances of 5 or 6 slices, and such a profile could not be read back once saved.
     if matches!(gpu_instance, 5 | 6) {
         return None;
     }

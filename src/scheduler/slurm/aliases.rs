@@ -10,7 +10,7 @@ pub fn alias(kind: Private, name: &str, aliases: &mut Aliases) -> String {
     given(name).map_or(name.to_owned(), |name| aliases.of(kind, name).into())
 }
 
-/// For a list with commas.
+/// Replaces each name in a comma-separated list.
 pub fn each_alias(kind: Private, names: &str, aliases: &mut Aliases) -> String {
     each_word(names, &[','], |name| alias(kind, name, aliases))
 }
@@ -20,8 +20,8 @@ pub fn hosts(list: &str, aliases: &mut Aliases) -> String {
     hosts.iter().map(|host| aliases.of(Private::Node, host)).collect::<Vec<_>>().join(",")
 }
 
-/// Every cluster has the account `root`, and a list of associations without it is not whole.
-/// A job can have its account in any letter case.
+/// An account's alias. `root` stays, as every cluster has it and a list of associations without it is incomplete.
+/// Letter case is ignored, as a job can have its account in any.
 pub fn account(name: &str, aliases: &mut Aliases) -> String {
     match given(name).map(str::to_ascii_lowercase).filter(|name| name != "root") {
         Some(name) => aliases.of(Private::Account, &name).into(),
@@ -29,7 +29,8 @@ pub fn account(name: &str, aliases: &mut Aliases) -> String {
     }
 }
 
-/// For a node's `smithlab,nvlink` or a job's `[smithlab*2&nvlink]`. Owners' nodes often have their name as a feature.
+/// Replaces the features in a node's `smithlab,nvlink` or a job's `[smithlab*2&nvlink]`.
+/// A feature is often the name of the node's owner.
 pub fn features(text: &str, aliases: &mut Aliases) -> String {
     each_word(text, &['&', ',', '|', '(', ')', '[', ']'], |term| {
         let (name, nodes) = term.split_once('*').map_or((term, None), |(name, nodes)| (name, Some(nodes)));
@@ -38,12 +39,12 @@ pub fn features(text: &str, aliases: &mut Aliases) -> String {
     })
 }
 
-/// To be called with each node's `Gres`, before any request is rewritten.
+/// Notes the words of a node's `Gres`. Call it for every node before any request is rewritten.
 pub fn note_gres(text: &str, aliases: &mut Aliases) {
     aliases.device_words.extend(text.split(GRES_SEPARATORS).map(str::to_ascii_lowercase));
 }
 
-/// Slurm passes on what a user typed for `--gres`, so only numbers and the names that some node has stay.
+/// Anonymizes a `--gres` request, which is as the user typed it. Only numbers, Slurm's words and nodes' words stay.
 pub fn requested_gres(text: &str, aliases: &mut Aliases) -> String {
     each_word(text, GRES_SEPARATORS, |word| {
         let lower = word.to_ascii_lowercase();
@@ -54,7 +55,7 @@ pub fn requested_gres(text: &str, aliases: &mut Aliases) -> String {
     })
 }
 
-/// Keeps the separators, and a text that says that nothing is set.
+/// Rewrites each word between the separators. A text that means "not set", such as `(null)`, stays as it is.
 fn each_word(text: &str, separators: &[char], mut rewrite: impl FnMut(&str) -> String) -> String {
     let piece = |piece: &str| {
         let word = piece.trim_end_matches(separators);

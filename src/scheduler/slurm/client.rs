@@ -32,18 +32,18 @@ pub struct Slurm<T> {
     config: Cache<SlurmConfig>,
     pub(super) accounts: Cache<HashSet<Name>>,
     pub(super) database_config: Cache<DatabaseConfig>,
-    /// How much one reading of the accounting covers.
+    /// The period that one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
     limits: Cache<KnownLimits>,
     warned_of_gres: Once,
-    /// Some job has waited for a limit, which shows that they are enforced.
+    /// Some job has waited for a limit, which shows that limits are enforced.
     saw_a_limit: AtomicBool,
-    /// By array, as of the last reading.
+    /// Each array's throttle, as of the last reading.
     throttles: Mutex<HashMap<Name, u64>>,
     requests: Mutex<RequestCache>,
-    /// The longest period that slurmdbd has not refused.
+    /// The longest period to ask slurmdbd for. When slurmdbd refuses a period as too wide, this becomes half of it.
     pub(super) max_query: Mutex<SignedDuration>,
-    /// From the latest listing of the queue, until the accounting takes it.
+    /// The suspended runs of the latest queue listing, until the `accounting` source takes them.
     pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
     /// A job that has been running for long enough to be in the database.
     pub(super) recorded_job: Mutex<Option<Name>>,
@@ -56,7 +56,7 @@ pub struct Slurm<T> {
 
 pub struct Nodes {
     inventory: Arc<Inventory>,
-    /// Only where the context asks for holdings.
+    /// Each node's GPUs in use. Filled only with `Context::wants_holdings`.
     in_use: HashMap<Name, NodeUse>,
     limits: KnownLimits,
     /// There are limits, and the configuration does not show whether they are enforced.
@@ -65,7 +65,7 @@ pub struct Nodes {
 
 #[derive(Clone, Default)]
 struct KnownLimits {
-    /// `None` where they cannot be read.
+    /// `None` if the limits cannot be read.
     limits: Option<Arc<Limits>>,
     gap: Option<Gap>,
 }
@@ -107,7 +107,7 @@ impl<T: Transport> Slurm<T> {
         self.config.get(|| self.transport.config())
     }
 
-    /// Hidden records look like none at all, so when they vanish `PrivateData` is read again at once.
+    /// The configuration, reread at once if all records have just vanished, since `PrivateData` may be hiding them.
     fn config_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<SlurmConfig>, SourceError> {
         let has_vanished = had_some.load(Ordering::Relaxed) && !has_some;
         let config =
@@ -116,8 +116,8 @@ impl<T: Transport> Slurm<T> {
         Ok(config)
     }
 
-    /// Their failure hides nothing else. Until they have been read once, it is not tried again at each poll,
-    /// as a slurmdbd that hangs would hold up the nodes.
+    /// The QOS and association limits. Failing to read them fails no source. Until a first success, the failure is
+    /// cached and not retried at each poll, as a slurmdbd that hangs would hold up the nodes.
     fn limits(&self, config: &SlurmConfig) -> KnownLimits {
         let had_limits = self.limits.last_good().is_some_and(|known| known.limits.is_some());
         let read = || {
@@ -131,7 +131,7 @@ impl<T: Transport> Slurm<T> {
                 Ok(())
             };
             match asked {
-                // What a capture lacks is unknown, but no gap of the site.
+                // Limits that a capture lacks are unknown, but that is not a gap of the site.
                 Err(SourceError::NotRecorded { .. }) => Ok(KnownLimits::default()),
                 Err(error) if had_limits => Err(error),
                 Err(error) => Ok(KnownLimits { limits: None, gap: Some(limits_gap("unreadable", &error)) }),
@@ -164,7 +164,7 @@ impl<T: Transport> Slurm<T> {
         Ok(self.transport.accounts()?.into_iter().collect())
     }
 
-    /// `None` where Slurm refuses jobs with any other account.
+    /// The accounts to check jobs against. `None` if Slurm itself refuses jobs with an unknown account.
     pub(super) fn known_accounts(
         &self,
         config: &SlurmConfig,
@@ -173,7 +173,7 @@ impl<T: Transport> Slurm<T> {
     }
 }
 
-/// What users type never becomes a label.
+/// Replaces an account that is not `known` with `unknown`, so that what users type never becomes a label.
 pub(super) fn label_account(account: &mut Name, known: Option<&HashSet<Name>>) {
     if let Some(known) = known.filter(|_| !account.is_empty()) {
         *account = known.get(&account.to_ascii_lowercase()).cloned().unwrap_or("unknown".into());
@@ -182,7 +182,7 @@ pub(super) fn label_account(account: &mut Name, known: Option<&HashSet<Name>>) {
 
 impl<T: Transport> Scheduler for Slurm<T> {
     type Nodes = Nodes;
-    /// What the nodes tell is written into the queue itself, which saves a copy of it.
+    /// In a mutex so that `assemble` can write what the nodes tell into the queue without copying it.
     type Jobs = Mutex<Jobs>;
     type Reservations = Arc<Vec<Reservation>>;
 
@@ -350,7 +350,7 @@ fn give_whole_nodes(running: &mut [Run], exclusive: &[usize], inventory: &Invent
     let nodes: HashMap<_, _> = inventory.nodes.iter().map(|node| (&node.name, node)).collect();
     for &position in exclusive {
         let run = &mut running[position];
-        // Where a job takes a node's CPUs without its GPUs, as under select/linear, the node says so.
+        // Count only allocated GPUs: under select/linear, for one, a job can take a node's CPUs without its GPUs.
         let devices = run.hosts.iter().filter_map(|host| nodes.get(host)).flat_map(|node| &node.devices);
         let mut held = std::collections::BTreeMap::<&GpuKind, u64>::new();
         devices.for_each(|devices| {

@@ -12,7 +12,7 @@ pub struct SlurmConfig {
     pub allocates_memory: bool,
     /// `CR_CPU`, where a job has a whole core but memory only for the threads that it asked for.
     pub allocates_threads: bool,
-    /// These two are `None` where the transport does not show them.
+    /// This field and `enforces_limits` are `None` if the transport does not show them.
     pub preemption: Option<Preemption>,
     pub enforces_limits: Option<bool>,
     pub has_database: bool,
@@ -22,12 +22,12 @@ pub struct SlurmConfig {
     pub accounts_gpus: bool,
     /// `nojobs` is in `AccountingStorageEnforce`.
     pub records_no_jobs: bool,
-    /// Otherwise a job's account is whatever its user typed.
+    /// Slurm refuses unknown accounts. Otherwise a job's account is whatever its user typed.
     pub checks_accounts: bool,
     pub private_data: PrivateData,
-    /// slurmdbd's, where the transport settles it without asking slurmdbd.
+    /// slurmdbd's `PrivateData`, if the transport settles it without asking slurmdbd.
     pub database_private_data: Option<PrivateData>,
-    /// From this user, by `PrivateData`.
+    /// `PrivateData` hides other users' jobs from this user.
     pub hides_jobs: bool,
     pub hides_reservations: bool,
 }

@@ -1,5 +1,5 @@
-//! Tells a waiting job's own memory from a partition's default. Slurm shows the default of one of the job's
-//! partitions as if the job had asked for it, and gives it that of the partition in which it starts.
+//! Tells the memory that a waiting job asked for from a partition's default. Slurm shows the default of one of the
+//! job's partitions as if the job had asked for it, but applies the default of the partition in which the job starts.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::model::{Inventory, Memory, Name, NodeNeeds, Partition, Queue, Request
 /// Fills in `Request::needs_by_partition`. The queue is copied only if it is shared and something changes.
 pub fn settle(queue: &mut Arc<Queue>, inventory: &Inventory) {
     let site = Site::new(inventory);
-    // By the address of the request as it was, so that jobs go on sharing it.
+    // Keyed by the address of the old request, so that jobs that shared it share the new one.
     let mut settled = HashMap::<*const Request, Arc<Request>>::default();
     for index in 0..queue.pending.len() {
         let request = &queue.pending[index].request;
@@ -27,7 +27,7 @@ pub fn settle(queue: &mut Arc<Queue>, inventory: &Inventory) {
 struct Site<'a> {
     partitions: HashMap<&'a Name, &'a Partition>,
     unlisted: Partition,
-    /// The memory of the nodes of each partition that has a default for each GPU.
+    /// The nodes' memory sizes in MiB, for each partition that has `DefMemPerGPU`.
     node_sizes: HashMap<&'a Name, BTreeSet<u64>>,
 }
 
@@ -46,12 +46,12 @@ impl<'a> Site<'a> {
         Self { partitions, unlisted: Partition::default(), node_sizes }
     }
 
-    /// Empty where the job needs what it shows in every partition.
+    /// The job's needs in each of its partitions. Empty if they all equal `request.needs`.
     fn needs_by_partition(&self, request: &Request) -> Vec<NodeNeeds> {
         let shown = request.needs;
         let names = request.placement.partitions.iter();
         let partitions = names.map(|name| self.partitions.get(name).copied().unwrap_or(&self.unlisted));
-        // Over REST, partitions do not show their default for each GPU.
+        // Over REST, partitions do not show their `DefMemPerGPU`.
         let is_open = matches!(shown.memory, Some(Memory::PerNodeOrDefault { .. }))
             && partitions.clone().all(|partition| partition.memory_per_gpu_mib.is_none());
         let shows_default = partitions.clone().any(|partition| self.is_default(shown.memory, partition));
@@ -77,7 +77,7 @@ impl<'a> Site<'a> {
         if each.clone().all(|needs| needs == shown) { Vec::new() } else { each.collect() }
     }
 
-    /// Whether a job that asks for no memory would show this in the partition.
+    /// Whether a job that asks for no memory would have `shown` as its memory in this partition.
     fn is_default(&self, shown: Option<Memory>, partition: &Partition) -> bool {
         match (shown, default(partition)) {
             (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
@@ -90,12 +90,12 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Whether the partition would give these CPUs so much memory, if it had no default for each GPU.
+    /// Whether `size` is the memory that the partition would give `cpus` CPUs if it had no `DefMemPerGPU`.
     fn is_other_default(&self, partition: &Partition, size: u64, cpus: u64) -> bool {
         let by_cpus = partition.memory_per_cpu_mib.map(|each| each.saturating_mul(cpus));
         match by_cpus.or(partition.memory_per_job_mib) {
             Some(default) => size == default,
-            // The job then shows a whole node's memory, with what the node keeps for itself.
+            // With no default, the job shows a whole node's memory, including what the node keeps for itself.
             None => {
                 let sizes = self.node_sizes.get(&partition.name);
                 sizes.is_some_and(|sizes| sizes.range(size - size / 8..=size).next().is_some())

@@ -10,12 +10,12 @@ use super::syntax::hostlist;
 use super::transport::{JobDetail, Transport};
 use crate::model::{Name, Run};
 
-/// In one poll. `squeue` takes about 0.3 MB for each.
+/// The most jobs to ask about in one poll. `squeue` takes about 0.3 MB for each.
 const MOST_JOBS: usize = 250;
-/// After a failure, it waits this many times as long as the failure took, so that timeouts do not hold up each poll.
+/// After a failure, pause this many times as long as the failure took, so that timeouts do not hold up each poll.
 const PAUSE_FACTOR: u32 = 10;
 
-/// A requeue changes the start, and a shrink the nodes.
+/// A job's raw id, start and nodes. A requeue changes the start, and shrinking changes the nodes.
 type Key = (Name, Option<Timestamp>, Vec<Name>);
 
 fn key(raw_id: &str, start: Option<Timestamp>, nodes: &[Name]) -> Key {
@@ -33,12 +33,13 @@ struct Entry {
 #[derive(Default)]
 pub struct DetailCache {
     entries: HashMap<Key, Entry>,
-    /// Set while the question fails.
+    /// When to ask again after a failure. `None` while the query works.
     paused_until: Option<Instant>,
 }
 
 impl DetailCache {
-    /// A failure leaves the details unknown, and the rest of the queue good.
+    /// Fills in the `details` that `layouts` lack.
+    /// After a failure they stay unknown, and the rest of the queue is good.
     pub fn fill(
         &mut self,
         transport: &impl Transport,
@@ -61,7 +62,8 @@ impl DetailCache {
         let is_due = |key, run| self.entries[key].details.is_none() && !nodes_tell(run);
         let mut due: Vec<_> =
             lacking.iter().map(|(key, run, _)| (key, *run)).filter(|&(key, run)| is_due(key, run)).collect();
-        // Jobs that never get an answer must not crowd out the rest. A node is of use only when all its jobs are known.
+        // Ask first about the least asked jobs, so that those that never get an answer cannot crowd out the rest. Then
+        // go by node, as a node's indices are usable only when all its jobs are known.
         due.sort_by_key(|&(key, run)| (self.entries[key].times_asked, run.hosts.first()));
         due.truncate(MOST_JOBS);
         if !due.is_empty() && self.paused_until.is_none_or(|until| Instant::now() >= until) {

@@ -22,7 +22,7 @@ const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
-    /// An empty answer proves nothing, so what would cause one is ruled out first.
+    /// Fails if a setting would make the accounting look empty, as an empty answer alone shows no problem.
     fn check_accounting(&self, afresh: bool) -> Result<Arc<DatabaseConfig>, SourceError> {
         let config = self.config()?;
         if !config.has_database {
@@ -58,7 +58,7 @@ impl<T: Transport> Slurm<T> {
         }
     }
 
-    /// Where slurmdbd's `PrivateData` is not shown, a job that it has to know tells whether it hides them.
+    /// Fails if slurmdbd hides a job that it must have. This is the test where its `PrivateData` is not shown.
     fn require_recorded_job(&self) -> Result<(), SourceError> {
         let Some(job) = lock(&self.recorded_job).clone() else { return Ok(()) };
         let mut counts = RecordCounts::default();
@@ -92,7 +92,7 @@ impl<T: Transport> Slurm<T> {
         Ok(())
     }
 
-    /// Asks in pieces where `MaxQueryTimeRange` refuses the whole. A run may be in several.
+    /// Reads a window's runs, in pieces if `MaxQueryTimeRange` refuses the whole. A run may be in several pieces.
     fn runs_in(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
         let mut from = window.from;
         loop {
@@ -152,8 +152,8 @@ impl<T: Transport> Slurm<T> {
             Ok(())
         })?;
 
-        // `PrivateData` may have been set since it was last read. A stretch with no good record is cheap to
-        // read again, so the watermark passes one only now and then, after another look.
+        // An empty answer may mean that `PrivateData` has just been set. A period with no good record is cheap to read
+        // again, so the watermark moves past one only now and then, after the setting is checked again.
         let (more, is_empty) = (reading.has_more(), counts.accepted() == 0);
         let stays = is_empty && (reading.progress() < SHORTEST_SPAN || counts.unreadable() > 0 && !more);
         if is_empty && !stays && self.check_accounting(true)?.may_hide_runs {
@@ -218,10 +218,10 @@ impl<T: Transport> History for Slurm<T> {
         let since =
             selection.since.unwrap_or(until.checked_sub(DAY).unwrap_or(until)).max(Timestamp::UNIX_EPOCH);
 
-        // slurmrestd does not tell whether slurmdbd purges, so only a first run shows that it has not.
+        // slurmrestd does not tell whether slurmdbd purges, so any time before the first run found may be purged.
         let mut may_be_purged = self.check_accounting(false)?.purge_jobs_after.is_none();
         let (mut from, may_be_linear) = (since, !self.config()?.is_cons_tres);
-        // A run that is in several answers is in neighbouring ones.
+        // A run can repeat only in consecutive answers, so only the previous answer is remembered.
         let (mut earlier, mut earlier_problems) = (HashSet::default(), HashSet::default());
         while from <= until {
             let to = from.checked_add(DAY).map_or(until, |to| to.min(until));
@@ -246,7 +246,7 @@ impl<T: Transport> History for Slurm<T> {
                     is_certain: false,
                 });
             }
-            // Only now, as a slow reader of the output would otherwise run into the command's deadline.
+            // Pass the runs on only after the command has ended, or a slow reader would make it time out.
             if runs.into_iter().try_for_each(|run| sink.run(run)).is_break() || to == until {
                 break;
             }

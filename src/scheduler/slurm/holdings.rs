@@ -1,6 +1,6 @@
 //! Which GPUs each running job has on each of its nodes.
 //!
-//! A node's `GresUsed` tells it for the only GPU job there. For the others it takes each job's `gres_detail`.
+//! If a job is the only GPU job on a node, the node's `GresUsed` tells. Otherwise each job's `gres_detail` is needed.
 
 use std::sync::Arc;
 
@@ -13,18 +13,18 @@ use crate::model::{Holding, Name, Run};
 /// What the queue says of a running job's GPUs besides their number.
 #[derive(Debug, Clone, Default)]
 pub struct Layout {
-    /// As in `--gres=gpu:2`, or 0.
+    /// The GPUs asked for on each node, as in `--gres=gpu:2`, or 0.
     pub asked_per_node: u64,
     pub details: Option<Details>,
 }
 
-/// One for each of a job's nodes.
+/// A job's `Detail` for each of its nodes.
 pub type Details = Arc<[Detail]>;
 
 #[derive(Debug, Clone)]
 pub struct Detail {
     holding: Holding,
-    /// How many devices a list of shards has. Its positions are indices only if the node has no others.
+    /// The number of devices in a list of shards. Positions in it are GPU indices only if it has all the node's GPUs.
     listed_devices: Option<u64>,
 }
 
@@ -32,7 +32,7 @@ pub struct Detail {
 pub struct NodeUse {
     total: u64,
     used: Holding,
-    /// A node with `Gres=gpu:4` and no topology says just `gpu:3`.
+    /// Whether `GresUsed` has indices. A node with `Gres=gpu:4` and no topology says just `gpu:3`.
     pub lists_indices: bool,
 }
 
@@ -84,7 +84,7 @@ fn detail(node: &str, text: &str) -> Option<Detail> {
     Some(Detail { holding, listed_devices })
 }
 
-/// `None` unless they cover the job. A cloud node that is booting says `gpu:h100:0(IDX:)`.
+/// Reads a job's `gres_detail`. `None` unless every node's is known: a booting cloud node says `gpu:h100:0(IDX:)`.
 pub fn details(nodes: &[Name], texts: &[String]) -> Option<Details> {
     if nodes.len() != texts.len() || nodes.is_empty() {
         return None;
@@ -104,12 +104,12 @@ pub fn jobs_by_node(running: &[Run]) -> HashMap<&Name, u64> {
     jobs
 }
 
-/// Whether its nodes tell all that its details would.
+/// Whether the job has no shares and is the only GPU job on its nodes, so that `GresUsed` tells what it holds.
 pub fn is_alone(run: &Run, jobs: &HashMap<&Name, u64>) -> bool {
     run.shares.is_empty() && run.hosts.iter().all(|host| jobs.get(host) == Some(&1))
 }
 
-/// Gives each job its holdings, with indices on the nodes where they add up.
+/// Gives each job its holdings. Indices are kept only on nodes where the jobs' GPUs add up to `GresUsed`.
 pub fn place(running: &mut [Run], layouts: &[Layout], nodes: &HashMap<Name, NodeUse>) {
     let jobs = jobs_by_node(running);
     let claims: Vec<_> =
@@ -158,13 +158,13 @@ fn claim(
         let indexed = |host| of_node(host).filter(|used| used.count == per_node).cloned();
         return run.hosts.iter().map(|host| indexed(host).unwrap_or_else(|| counted(host))).collect();
     }
-    // The nodes were read at another moment than the queue.
+    // Check the sum, as the nodes were read at another moment than the queue.
     let all: Option<Vec<_>> = run.hosts.iter().map(|host| of_node(host).cloned()).collect();
     all.filter(|all| all.iter().map(|used| used.count).fold(0, u64::saturating_add) == total)
         .unwrap_or_default()
 }
 
-/// In what a node's jobs add up to its `GresUsed`.
+/// Whether the counts, and the indices, of a node's jobs add up to its `GresUsed`.
 #[derive(Clone, Copy, Default)]
 struct Agreement {
     counts: bool,

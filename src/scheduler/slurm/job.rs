@@ -19,9 +19,9 @@ use crate::scheduler::{BadRecord, Context, QueueSize, RecordResult};
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
-    /// For a task of an array, the array's.
+    /// The job's id or, for a task of an array, the array's id.
     pub id: &'a str,
-    /// The task's own. Empty where it is not known.
+    /// The task's own job id. Empty if it is not known.
     pub raw_id: &'a str,
     /// One task, or a list such as `0-18:3%4`.
     pub array_tasks: &'a str,
@@ -34,15 +34,15 @@ pub struct JobRow<'a> {
     pub eligible: Option<Timestamp>,
     pub start: Option<Timestamp>,
     pub node_list: &'a str,
-    /// One for each node. `squeue -O` has none.
+    /// One entry for each node. Empty from `squeue -O`.
     pub gres_detail: &'a [String],
     pub priority: u32,
-    /// Where backfill has planned it to run from `start`.
+    /// The nodes on which backfill plans to run the job from `start`.
     pub planned_nodes: &'a str,
     /// Such as `afterok:7(unfulfilled),afterany:8_*(unfulfilled)`.
     pub dependency: &'a str,
     pub request: RequestRow<'a>,
-    /// Equal only for rows whose `request` is, also from one reading to the next.
+    /// A cache key for `request`. Equal keys mean equal requests, even across readings.
     pub request_key: &'a str,
 }
 
@@ -72,11 +72,11 @@ impl JobRow<'_> {
 
 pub struct Jobs {
     pub queue: Arc<Queue>,
-    /// Where those running jobs are that have every GPU of their nodes, without the TRES saying so.
+    /// Indices in `queue.running` of the jobs that hold every GPU of their nodes, although their TRES list none.
     pub exclusive: Vec<usize>,
     /// One for each running job.
     pub layouts: Vec<Layout>,
-    /// By array. This and `requests` are for the next reading.
+    /// Each array's throttle. This field and `requests` are kept for the next reading.
     pub throttles: HashMap<Name, u64>,
     pub requests: RequestCache,
     /// Some job waits for a limit of a QOS or an association.
@@ -91,10 +91,11 @@ pub struct QueueBuilder<'a> {
     exclusive: Vec<usize>,
     layouts: Vec<Layout>,
     requests: RequestCache,
-    /// By array, the tasks that use up its throttle.
+    /// For each array, the number of tasks that count against its throttle.
     under_way: HashMap<Name, u64>,
-    /// Arrays with their throttles, and their places in the queue. They wait until the array's other rows are in.
+    /// Throttled arrays, as id, throttle and index in `queue.pending`. `finish` splits them, once all rows are read.
     throttled: Vec<(Name, u64, usize)>,
+    /// The previous reading's throttles.
     /// `squeue` drops the throttle when it merges a task, such as a requeued one, into the array's row.
     earlier_throttles: HashMap<Name, u64>,
     throttles: HashMap<Name, u64>,
@@ -128,7 +129,7 @@ impl<'a> QueueBuilder<'a> {
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
                 let plan = self.add_plan(row)?;
                 self.shows_a_limit |= reason::is_accounting_limit(row.reason);
-                // The ledger sees whether another of its partitions would start it.
+                // The reason may hold in only one partition. The ledger judges whether another would start it.
                 let is_open = row.request.partitions.contains(',')
                     && reason::is_about_one_partition(row.reason, row.request.details.is_some());
                 self.add_pending(
@@ -199,7 +200,7 @@ impl<'a> QueueBuilder<'a> {
     /// Gives the index of backfill's plan for the job, if it has one.
     fn add_plan(&mut self, row: &JobRow<'_>) -> Result<Option<usize>, BadRecord> {
         let Some((nodes, start)) = given(row.planned_nodes).zip(row.start) else { return Ok(None) };
-        // Backfill counts in whole minutes, and comes to a new job within one more.
+        // Move the start back: backfill counts in whole minutes, and takes up to one more to reach a new job.
         let start = Timestamp::from_second(start.as_second() / 60 * 60 - 60).unwrap_or(start);
         let nodes = hostlist::expand(nodes)?;
         self.size.add(nodes.len());
@@ -209,7 +210,7 @@ impl<'a> QueueBuilder<'a> {
         if row.array_tasks.contains([',', '-']) {
             self.queue.incomplete_plans.extend(partitions());
         }
-        // It plans a job in each of its partitions, and shows only the earliest plan.
+        // Backfill plans a job in each of its partitions, and shows only the earliest plan.
         if row.request.partitions.contains(',') {
             for name in partitions() {
                 let earliest = self.queue.hidden_plans.entry(name).or_insert(start);
@@ -220,7 +221,7 @@ impl<'a> QueueBuilder<'a> {
     }
 
     fn add_pending(&mut self, row: &JobRow<'_>, reason: Reason, plan: Option<usize>) -> RecordResult {
-        // A job without GPUs can be planned on their nodes, and its user can ask why it waits.
+        // With details, keep jobs without GPUs too: they can be planned on GPU nodes, and users ask why they wait.
         let read = || row.request.to_request(self.keeps_detail);
         let request = self.requests.get(row.request_key, &mut self.size, read)?;
         let Some(request) = request else { return Ok(()) };
@@ -251,7 +252,7 @@ impl<'a> QueueBuilder<'a> {
                 self.queue.pending.push(job);
             }
             None if array.is_none() || !reason.is_runnable() => self.push(job),
-            // The throttle was never seen, and what waits for something else is a task that was merged in.
+            // The throttle is full, but its size was never seen. Only one task, merged into the row, is runnable.
             None if reason::has_full_throttle(row.reason) => {
                 self.push(Pending { tasks: 1, ..job.clone() });
                 self.push(Pending { tasks: count - 1, reason: Reason::Limit, ..job });
@@ -273,13 +274,13 @@ impl<'a> QueueBuilder<'a> {
         }
     }
 
-    /// `label` gives what an account is shown as.
+    /// Splits the throttled arrays, and gives the jobs. `label` rewrites each account to the name that is shown.
     pub fn finish(mut self, label: impl Fn(&mut Name)) -> Jobs {
         for (array, throttle, place) in self.throttled {
             let job = &mut self.queue.pending[place];
             let under_way = self.under_way.entry(array.clone()).or_default();
             if *under_way > throttle && job.reason.is_runnable() {
-                // It may have been lifted.
+                // More tasks are under way than the throttle allows, so it may have been lifted.
                 self.throttles.remove(&array);
             }
             let beyond = job.split_at_throttle(throttle, under_way);

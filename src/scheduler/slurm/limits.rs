@@ -14,7 +14,7 @@ pub type LimitRows<'a> = &'a [(Scope, &'a str, Option<u64>)];
 pub struct QosRow<'a> {
     pub name: &'a str,
     pub overrides_partition: bool,
-    /// A list with commas.
+    /// The QOS that this one may preempt, separated by commas.
     pub preempts: &'a str,
     pub preempt_mode: &'a str,
     pub limits: LimitRows<'a>,
@@ -29,7 +29,7 @@ pub struct AssociationRow<'a> {
 }
 
 pub struct LimitsBuilder<'a> {
-    /// Otherwise only preemption is read.
+    /// Whether Slurm enforces limits. If not, only the preemption settings are read.
     pub is_enforced: bool,
     preemption: Option<&'a Preemption>,
     limits: Limits,
@@ -54,7 +54,8 @@ impl<'a> LimitsBuilder<'a> {
 
     pub fn add_association(&mut self, row: &AssociationRow<'_>) -> RecordResult {
         let limits = limits(row.limits)?;
-        // Most are of a user with no limit. One for a partition has to stay, as it takes the place of the user's other.
+        // Drop users with no limit, which most are.
+        // Keep a partition's association, as it overrides the user's general one.
         if row.user.is_empty() || !row.partition.is_empty() || !limits.is_empty() {
             let key = AssociationKey {
                 account: row.account.into(),
@@ -72,7 +73,7 @@ impl<'a> LimitsBuilder<'a> {
         for (name, qos) in &mut self.limits.qos {
             qos.preemptible &= self.preempted.contains(name);
         }
-        // With `PrivateData=users`, slurmdbd shows a user only the user's own.
+        // With `PrivateData=users`, slurmdbd shows only the user's own associations, so that of `root` is missing.
         let root = AssociationKey { account: "root".into(), ..AssociationKey::default() };
         Limits { partial: self.is_enforced && !self.limits.associations.contains_key(&root), ..self.limits }
     }

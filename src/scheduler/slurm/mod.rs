@@ -85,7 +85,7 @@ impl Driver for SlurmOptions {
 
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str> {
-        // Without the caller, which chooses the transport.
+        // Skip `CALLER`, as a capture that has it is replayed over REST.
         let endpoints = rest::endpoint::ALL.iter().skip(1).map(|endpoint| endpoint.name);
         text::queries::ALL.iter().map(|query| query.name).chain(endpoints).collect()
     }

@@ -17,7 +17,7 @@ pub struct NodeRow<'a> {
     pub state: &'a str,
     pub reason: &'a str,
     pub reason_time: Option<Timestamp>,
-    /// These two are lists with commas.
+    /// This field and `features` are separated by commas.
     pub partitions: &'a str,
     pub features: &'a str,
     pub gres: &'a str,
@@ -25,14 +25,14 @@ pub struct NodeRow<'a> {
     pub configured_tres: &'a str,
     pub allocated_tres: &'a str,
     pub cpus: u64,
-    /// Without the specialised ones.
+    /// The CPUs without the specialised ones.
     pub effective_cpus: u64,
     pub allocated_cpus: u64,
     pub cores: u64,
     pub memory_mib: u64,
     pub specialised_memory_mib: u64,
     pub allocated_memory_mib: u64,
-    /// One user, or one MCS label, holds it exclusively.
+    /// One user, or one MCS label, holds the node exclusively.
     pub owned: bool,
 }
 
@@ -72,7 +72,7 @@ impl NodeRow<'_> {
             devices.iter_mut().for_each(|devices| devices.planned = devices.total);
         }
 
-        // Older REST servers tell it only this way, which they cannot while the cluster is idle.
+        // Older REST servers show that memory is allocated only by its use, so not while the cluster is idle.
         let allocates_memory = config.allocates_memory || self.allocated_memory_mib > 0;
         let memory_mib =
             allocates_memory.then(|| self.memory_mib.saturating_sub(self.specialised_memory_mib));
@@ -100,7 +100,7 @@ impl NodeRow<'_> {
     }
 }
 
-/// Also counts the devices beneath the units in use as allocated, which Slurm does not.
+/// The node's shards and MPS. Also marks the devices with shares in use as allocated, which Slurm does not.
 fn shares(
     devices: &mut [Devices],
     listed: &[Gres<'_>],
@@ -167,7 +167,7 @@ fn sum(devices: &[Devices], count: impl Fn(&Devices) -> u64) -> u64 {
     devices.iter().map(count).fold(0, u64::saturating_add)
 }
 
-/// A node that registers too few GPUs has the number that it found in `Gres`.
+/// Adds the configured GPUs that the node did not find, as faulty. Its `Gres` has only those that it found.
 fn add_missing(devices: &mut Vec<Devices>, configured: &Tres<'_>, names: &TypeNames) {
     let add = |devices: &mut Devices, missing: u64| {
         devices.faulty += missing.min(MAX_DEVICES);

@@ -1,4 +1,4 @@
-//! What a node's state means for the jobs that might come.
+//! What a node's state means for new jobs.
 
 use crate::model::Condition;
 

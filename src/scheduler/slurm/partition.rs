@@ -21,7 +21,7 @@ pub struct PartitionRow<'a> {
     pub node_count: Option<u64>,
     pub qos: &'a str,
     pub tier: u64,
-    /// `None` where it is not shown, and empty for the cluster's.
+    /// `None` if the mode is not shown, and empty if the cluster's applies.
     pub preempt_mode: Option<&'a str>,
 }
 
@@ -32,7 +32,7 @@ pub struct Defaults {
     pub memory_per_gpu_mib: Option<u64>,
     pub memory_per_cpu_mib: Option<u64>,
     pub memory_per_node_mib: Option<u64>,
-    /// Those for memory that are `None` are known not to be set.
+    /// The memory defaults were shown, so `None` in them means not set rather than unknown.
     pub is_whole: bool,
 }
 
@@ -70,7 +70,8 @@ impl Preemption {
         Some(Self { by, mode: mode.into() })
     }
 
-    /// `mode` is that of a partition or QOS, or empty for the cluster's. A suspended job keeps its GPUs.
+    /// Whether preemption frees a job's GPUs; suspension does not.
+    /// `mode` is that of a partition or QOS, or empty for the cluster's.
     pub fn frees_gpus(&self, mode: &str) -> bool {
         let is_any = |mode: &str, words: &[&str]| {
             list(mode).any(|word| words.iter().any(|known| known.eq_ignore_ascii_case(word)))

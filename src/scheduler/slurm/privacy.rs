@@ -4,7 +4,7 @@ use super::syntax::list;
 use crate::model::{Name, Privacy, Subject};
 use crate::source::SourceError;
 
-/// slurmdbd knows nothing of the present state of nodes and partitions.
+/// What slurmdbd's `PrivateData` can hide. It knows nothing of the present state of nodes and partitions.
 const OF_DATABASE: &[Subject] = &[Subject::Accounts, Subject::Users, Subject::Jobs, Subject::Reservations];
 
 /// The setting in slurm.conf or in slurmdbd.conf.
@@ -37,7 +37,7 @@ pub fn privacy(controller: &PrivateData, database: Option<&PrivateData>) -> Priv
     privacy
 }
 
-/// `None` for a word of a later Slurm, which may hide anything.
+/// What one word of `PrivateData` hides. `None` for a word of a later Slurm, which may hide anything.
 fn hidden_by(word: &str) -> Option<&'static [Subject]> {
     Some(match word {
         "accounts" => &[Subject::Accounts],
@@ -53,7 +53,7 @@ fn hidden_by(word: &str) -> Option<&'static [Subject]> {
     })
 }
 
-/// `what` is as in `other users' jobs`.
+/// The error for records that `PrivateData` hides. `what` names them, such as `other users' jobs`.
 pub fn hidden(what: &str, file: &str) -> SourceError {
     SourceError::hidden(
         format!("PrivateData in {file} hides {what} from this user"),

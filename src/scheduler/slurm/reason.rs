@@ -2,7 +2,8 @@
 
 use crate::model::Reason;
 
-/// Healthy full clusters print the first and the last two. A sentence comes before any that is part of it.
+/// Reasons that are sentences. The first and the last two appear even on a healthy cluster that is full. A sentence
+/// must come before any shorter one that it contains.
 const SENTENCES: [(&str, Reason); 5] = [
     ("ReqNodeNotAvail, May be reserved for other job", Reason::Resources),
     ("ReqNodeNotAvail, Reserved for maintenance", Reason::Reservation),
@@ -11,7 +12,7 @@ const SENTENCES: [(&str, Reason); 5] = [
     ("Nodes required for job are DOWN, DRAINED, REBOOTING or reserved", Reason::Resources),
 ];
 
-/// The part of a reason that settles its class, which names no node.
+/// The part of a reason that decides its class. It has no node names.
 pub fn gist(text: &str) -> &str {
     match SENTENCES.iter().find(|(sentence, _)| text.contains(sentence)) {
         Some((sentence, _)) => sentence,
@@ -26,17 +27,17 @@ pub fn classify(text: &str) -> Reason {
     let text = gist(text);
     match SENTENCES.iter().find(|(sentence, _)| text == *sentence) {
         Some(&(_, reason)) => reason,
-        // The tasks of an array that differ give a list, and if any of them could run, the row could.
+        // An array whose tasks differ has a list of reasons. The row is runnable if any task is.
         None => text.split(',').map(word).min().unwrap_or(Reason::Other),
     }
 }
 
-/// Of a job with several partitions, Slurm may show only what is wrong with the last that it tried.
+/// Whether the reason may hold in only one of a job's partitions, as Slurm may show only the last that it tried.
 pub fn is_about_one_partition(text: &str, knows_time: bool) -> bool {
     matches!(text, "PartitionDown" | "PartitionInactive") || knows_time && text == "PartitionTimeLimit"
 }
 
-/// Waiting does not end it. Of a job with several partitions, the reason may be true of only one.
+/// Whether the job will never start, however long it waits. With several partitions, a reason may hold in only one.
 pub fn is_final(text: &str, has_several_partitions: bool) -> bool {
     let is_too_large = is_accounting_limit(text)
         && (text.starts_with("QOSMin")
@@ -50,7 +51,7 @@ pub fn has_full_throttle(text: &str) -> bool {
     text.split(',').any(|word| word == "JobArrayTaskLimit")
 }
 
-/// A limit of a QOS or an association.
+/// Whether the reason is a limit of a QOS or an association.
 pub fn is_accounting_limit(word: &str) -> bool {
     ["Assoc", "QOS", "Max"].iter().any(|beginning| word.starts_with(beginning))
 }

@@ -1,4 +1,4 @@
-//! What a job asked for, and from that and its TRES, what it wants or holds.
+//! What a job asked for, and the GPUs that it wants or holds, worked out from its request and its TRES.
 
 use super::syntax::gres::{self, Resource};
 use super::syntax::tres::Tres;
@@ -18,20 +18,20 @@ pub struct RequestRow<'a> {
     pub per_node: &'a str,
     pub per_socket: &'a str,
     pub per_task: &'a str,
-    /// For a job that waits, Slurm's estimate of how many it will get.
+    /// The number of nodes. For a job that waits, this is Slurm's estimate.
     pub nodes: u64,
     pub max_nodes: Option<u64>,
     pub tasks: Option<u64>,
     pub sockets_per_node: Option<u64>,
     pub exclusive: bool,
-    /// A list with commas.
+    /// Partition names, separated by commas.
     pub partitions: &'a str,
     pub features: &'a str,
     pub required_nodes: &'a str,
     pub excluded_nodes: &'a str,
-    /// A list with commas.
+    /// Reservation names, separated by commas.
     pub reservation: &'a str,
-    /// `None` where they are not known.
+    /// `None` if the details are not known.
     pub details: Option<RequestDetails<'a>>,
 }
 
@@ -41,16 +41,16 @@ pub struct RequestDetails<'a> {
     /// Such as `gres/gpu:3`, or `gpu:3` where it is a partition's default.
     pub cpus_per_gres: &'a str,
     pub memory_per_gres: &'a str,
-    /// For each node or each CPU, and 0 for all that a node has.
+    /// The memory for each node or each CPU. 0 means all of a node's memory.
     pub memory_mib: u64,
-    /// `None` where it is not shown which.
+    /// `None` if Slurm does not show whether `memory_mib` is for each CPU or each node.
     pub memory_is_per_cpu: Option<bool>,
-    /// `None` is unlimited. The least is 0 unless the job accepts less than its limit.
+    /// The time limit; `None` is unlimited. `least_seconds` is 0 unless the job accepts a shorter limit.
     pub seconds: Option<u64>,
     pub least_seconds: u64,
-    /// It shares its nodes only with jobs of its user, or of its MCS label.
+    /// The job shares its nodes only with jobs of its user, or of its MCS label.
     pub exclusive_user: bool,
-    /// It needs licences, or is one part of a heterogeneous job.
+    /// The job needs licences, or is one part of a heterogeneous job.
     pub needs_more: bool,
 }
 
@@ -113,7 +113,7 @@ impl RequestRow<'_> {
         }))
     }
 
-    /// Only those options are given that replace the job's own, and change nothing else.
+    /// The job's submit options. Gives only those that would replace the job's own and change nothing else.
     pub fn options(&self, request: &Request) -> SubmitOptions {
         let needs = &request.needs;
         let is_only = |text: &str| {
@@ -151,7 +151,7 @@ impl RequestRow<'_> {
     fn needs(&self, tres: &Tres<'_>, least_nodes: u64, gpus: u64) -> NodeNeeds {
         let for_a_gpu =
             |text| gres::parse(text).find(|gres| gres.resource == Resource::Gpu).map(|gres| gres.count);
-        // GPUs that are not counted by the node take as many nodes as Slurm expects.
+        // If GPUs are not requested for each node, use Slurm's estimate of the number of nodes.
         let is_by_node = gpus == 0 || for_a_gpu(self.per_node).is_some();
         let nodes = if is_by_node { least_nodes } else { least_nodes.max(self.nodes) };
         let (gpus, all_cpus) = (gpus.div_ceil(nodes), tres.cpus.unwrap_or(1));
@@ -183,7 +183,7 @@ impl RequestRow<'_> {
             None if all_cpus == tres_nodes => Memory::PerNodeOrCpu(size),
             None if tres.memory_mib == size.checked_mul(all_cpus) => Memory::PerCpu(size),
             Some(true) => Memory::PerCpu(size),
-            // The TRES can have the default of one of its partitions, and this field that of another.
+            // The TRES can have the default of one of the job's partitions, and `memory_mib` that of another.
             None if tres.memory_mib != size.checked_mul(tres_nodes) => Memory::PerNodeOrCpu(size),
             Some(false) | None => Memory::PerNode(size),
         };
@@ -193,7 +193,7 @@ impl RequestRow<'_> {
         });
         NodeNeeds {
             cpus: shown.cpus.max(NodeNeeds::count(details.cpus_per_node.max(by_gpus))),
-            // What is shown is the default of one partition.
+            // The CPUs shown may be the default of just one of the job's partitions.
             takes_default_cpus: has_one_cpu_a_task
                 && self.partitions.contains(',')
                 && !details.cpus_per_gres.starts_with("gres"),
@@ -210,9 +210,10 @@ impl RequestRow<'_> {
         }
     }
 
-    /// The TRES say 1 for `-n32`, whatever it needs, and the estimate says 3 for `-N2-4`.
+    /// The fewest nodes for the job.
+    /// The TRES say 1 for `-n32`, whatever it needs, and Slurm's estimate is 3 for `-N2-4`.
     fn least_nodes(&self, tres: &Tres<'_>) -> u64 {
-        // Where no range was given, the most is the estimate itself or, in 26.05, the number of tasks.
+        // If no range of nodes was given, `max_nodes` is the estimate itself or, in 26.05, the number of tasks.
         let follows_from_tasks =
             self.max_nodes.is_none_or(|most| most <= self.nodes || Some(most) == self.tasks)
                 && self.tasks.is_some_and(|tasks| tasks >= self.nodes);
@@ -220,7 +221,7 @@ impl RequestRow<'_> {
         if follows_from_tasks { self.nodes.max(named) } else { named }.max(1)
     }
 
-    /// For the whole job. Each way of asking is a least number, so the largest holds.
+    /// The GRES that the whole job asks for. Each `per_` field sets a minimum, so the largest counts.
     fn asked(&self, nodes: u64) -> Counts<'_> {
         let sockets = nodes.saturating_mul(self.sockets_per_node.unwrap_or(1));
         let tasks = self.tasks.unwrap_or(nodes).max(1);
@@ -251,7 +252,7 @@ impl RequestRow<'_> {
         asked
     }
 
-    /// What a running job holds. Its request stands in for whatever is not accounted.
+    /// What a running job holds. GRES that the TRES do not list are taken from its request.
     pub fn held(
         &self,
         tres: &Tres<'_>,
@@ -274,7 +275,7 @@ impl RequestRow<'_> {
 /// No node has this many kinds of device, and the bound keeps a long request cheap.
 const MAX_KINDS: usize = 64;
 
-/// A count without a type is of devices that the job's nodes may tell more about.
+/// Turns type names into kinds. A count without a type gets the unrecorded kind, which the job's nodes may settle.
 pub fn gpu_counts(named: &[(&str, u64)], names: &TypeNames) -> Result<Vec<GpuCount>, BadRecord> {
     check_size(named.iter().map(|&(_, count)| count))?;
     let held = |&(name, count): &(&str, u64)| GpuCount {

@@ -13,12 +13,12 @@ pub struct RequestCache(HashMap<Box<str>, Entry>);
 struct Entry {
     /// `None` for a job that is left out.
     request: Option<Arc<Request>>,
-    /// The reading that is under way has it.
+    /// The current reading of the queue has this request.
     is_seen: bool,
 }
 
 impl RequestCache {
-    /// A request adds to `size` once in each reading.
+    /// The request for `key`, parsed by `read` if it is new. Each request adds to `size` once in a reading.
     pub fn get(
         &mut self,
         key: &str,

@@ -14,7 +14,7 @@ pub struct ReservationRow<'a> {
     pub end: Option<Timestamp>,
     pub active: bool,
     pub nodes: &'a str,
-    /// A list with commas.
+    /// Flags such as `MAINT`, separated by commas.
     pub flags: &'a str,
     pub tres: &'a str,
     /// Nodes with their cores, such as `0,8-11`. A reservation of whole nodes has none.

@@ -32,8 +32,8 @@ pub struct RunRow<'a> {
     pub requested_tres: &'a str,
 }
 
-/// Names a run. The job table is as unique on these two as on `DBIndex`, which most REST versions lack, and a
-/// site that changes its transport keeps its state file.
+/// Identifies a run by job id and submission time. The pair is as unique as `DBIndex`, which most REST versions lack,
+/// so a site that changes its transport can keep its state file.
 pub fn run_index(job_id: u64, submit: Option<Timestamp>) -> u64 {
     job_id << 32 | submit.map_or(0, |submit| submit.as_second().unsigned_abs() & 0xffff_ffff)
 }
@@ -69,7 +69,8 @@ fn recorded_reason(text: &str) -> Reason {
 }
 
 impl RunRow<'_> {
-    /// A request for any type stays one, whatever the job got. An exclusive job gets more than it asks for, and waits for that.
+    /// What the run waited for. A request for any type stays untyped, whatever the job got. An exclusive job gets more
+    /// GPUs than it asks for, and waited for all of them.
     fn wanted(&self, tres: &Tres<'_>, gpus: &[GpuCount], names: &TypeNames) -> Option<Box<RecordedRequest>> {
         let asked = Tres::parse(self.requested_tres).ok()?;
         let got_another = asked.gpus == tres.gpus && asked.typed_gpus != tres.typed_gpus;
@@ -77,7 +78,7 @@ impl RunRow<'_> {
         (!gpus.is_empty()).then(|| Box::new(RecordedRequest { gpus, partitions: self.partition.into() }))
     }
 
-    /// Under select/linear, only the request has the GPUs.
+    /// With `may_be_linear`, missing GPUs are taken from the request, as select/linear records them only there.
     pub fn to_run(&self, names: &TypeNames, now: Timestamp, may_be_linear: bool) -> Result<Run, BadRecord> {
         // 22.05 gives a job that was cancelled before it started a start, but no allocation.
         let start = self.start.filter(|_| given(self.allocated_tres).is_some());
@@ -112,7 +113,7 @@ impl RunRow<'_> {
             waiting_tasks: waiting.map(|_| at_once),
             user: self.user.into(),
             account: given(self.account).unwrap_or_default().into(),
-            // A job that never started keeps its list, in the order that the user typed.
+            // A job that never started still has its list of partitions, in the order that the user typed.
             partition: list(self.partition).next().unwrap_or_default().into(),
             qos: given(self.qos).map(Into::into),
             reservation: given(self.reservation).map(Into::into),

@@ -11,9 +11,9 @@ use super::job::JobRow;
 use super::syntax::given;
 use crate::model::{Name, Outcome, Run};
 
-/// A listing of the queue from before a run was counted must not have it counted again.
+/// How long a counted run is remembered, so that an older listing of the queue cannot have it counted again.
 const REMEMBER_COUNTED_FOR: SignedDuration = SignedDuration::from_hours(1);
-/// Keeps a command line and a URL short. The others have their turn in the next poll.
+/// The most jobs looked up in one poll, to keep the command line or URL short. The rest wait for the next poll.
 const MAX_LOOKED_UP: usize = 200;
 
 /// This is saved in the state file, so every later version has to read it.
@@ -21,7 +21,7 @@ const MAX_LOOKED_UP: usize = 200;
 pub struct SuspendedRun {
     job: Name,
     start: Timestamp,
-    /// When it was first seen suspended. A run of the job that started later is another one.
+    /// When the run was first seen suspended. A run of the same job that started later is a different run.
     seen: Timestamp,
     counted: Option<Timestamp>,
 }
@@ -50,7 +50,7 @@ impl SuspendedRuns {
         self.0.is_empty()
     }
 
-    /// Takes those that the queue lists now, and gives the jobs that it lists no more.
+    /// Adds the runs that the queue lists as suspended, and gives the jobs that have left that list uncounted.
     pub fn update(&mut self, listed: &[SuspendedRun], now: Timestamp) -> Vec<Name> {
         self.0.retain(|run| run.counted.is_none_or(|at| now.duration_since(at) < REMEMBER_COUNTED_FOR));
         let gone =
@@ -62,9 +62,9 @@ impl SuspendedRuns {
         gone
     }
 
-    /// For a run that the watermark's window has given.
+    /// Marks a run as counted by the ordinary reading of the watermark's window.
     pub fn note_counted(&mut self, counted: &Run, now: Timestamp) {
-        // The part before a resize has the same start.
+        // Ignore the part of a run before a resize, which has the same start.
         let is_last_part = counted.outcome != Some(Outcome::Other);
         self.0
             .iter_mut()
@@ -72,7 +72,8 @@ impl SuspendedRuns {
             .for_each(|run| run.counted = Some(now));
     }
 
-    /// `records` are those of `jobs`, each with whether it is still suspended. Gives the runs that ended before `passed`.
+    /// Gives the runs of `jobs` that the watermark missed, as they ended before `passed`. `records` are the jobs'
+    /// accounting records, each with whether it is still suspended.
     pub fn settle(
         &mut self,
         jobs: &[Name],
@@ -92,7 +93,7 @@ impl SuspendedRuns {
                     run.counted = Some(now);
                     true
                 }
-                // One that has been resumed will get its true end.
+                // Forget a run that has been resumed, as Slurm will record its true end.
                 found => found.is_some_and(|(record, is_suspended)| *is_suspended || record.end.is_some()),
             }
         });

@@ -21,12 +21,12 @@ pub type TakeJob<'a> = &'a mut dyn FnMut(&JobRow<'_>) -> RecordResult;
 pub type TakeReservation<'a> = &'a mut dyn FnMut(&ReservationRow<'_>) -> RecordResult;
 pub type TakeRun<'a> = &'a mut dyn FnMut(&RunRow<'_>) -> RecordResult;
 
-/// It counts the records that it gives to `take`, and goes on after a bad one.
+/// A way to read Slurm. Its methods count the records that they give to `take`, and go on after a bad one.
 pub trait Transport: Send + Sync + 'static {
-    /// Asked every ten minutes.
+    /// The controller's configuration. Read every ten minutes.
     fn config(&self) -> Result<SlurmConfig, SourceError>;
 
-    /// Apart from `config` where finding it takes slurmdbd, whose outage must not hide the nodes.
+    /// Separate from `config`, as finding the name may need slurmdbd, whose outage must not hide the nodes.
     fn cluster_name(&self, config: &SlurmConfig) -> Result<Name, SourceError> {
         Ok(config.cluster.clone())
     }
@@ -50,12 +50,12 @@ pub trait Transport: Send + Sync + 'static {
     /// Every account that slurmdbd knows or knew.
     fn accounts(&self) -> Result<Vec<Name>, SourceError>;
 
-    /// Asked every ten minutes.
+    /// Gives `builder` the QOS and associations. Read every ten minutes.
     fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError>;
 
     fn backlog(&self) -> Result<Backlog, SourceError>;
 
-    /// For a transport whose `jobs` lack `gres_detail`. Jobs that have gone are left out.
+    /// These jobs' `gres_detail`, for a transport whose `jobs` lack it. Jobs that have gone are left out.
     fn job_details(&self, _job_ids: &[Name]) -> Result<Vec<JobDetail>, SourceError> {
         Ok(Vec::new())
     }
@@ -82,10 +82,10 @@ pub struct JobDetail {
 #[derive(Debug, Clone, Default)]
 pub struct DatabaseConfig {
     pub private_data: PrivateData,
-    /// From this user.
+    /// `PrivateData` hides other users' runs from this user.
     pub hides_runs: bool,
     pub hides_accounts: bool,
-    /// The setting is not shown, and would not spare this user.
+    /// slurmdbd's `PrivateData` is not shown, and this user would not be exempt from it.
     pub may_hide_runs: bool,
     /// Such as `12 months` or `NONE`. `None` where the transport does not tell.
     pub purge_jobs_after: Option<Name>,
@@ -95,12 +95,12 @@ pub struct DatabaseConfig {
 /// The records that the controller has not yet got into the database.
 #[derive(Debug, Clone, Copy)]
 pub struct Backlog {
-    /// The controller's clock, which is also the one that ends runs.
+    /// The controller's clock, which also sets the end times of runs.
     pub clock: Timestamp,
     pub records: u64,
 }
 
-/// Both ends are included.
+/// A period to read runs for. Both ends are included.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Window {
     pub from: Timestamp,

@@ -1,4 +1,4 @@
-//! Brings the captures of earlier releases to today's form. What they lack is left empty, which is unknown.
+//! Converts the captures of earlier releases to the current format. What they lack is left empty, meaning unknown.
 
 use regex::bytes::Regex;
 
@@ -34,7 +34,8 @@ fn rewrite(capture: &mut Capture, name: &str, change: impl FnOnce(&[u8]) -> Opti
     }
 }
 
-/// A field may hold newlines. Today's next field is never empty, so no line of today ends after the first fields.
+/// Pads the first release's `squeue` records with empty fields. A field may hold newlines, but a current record never
+/// has one right after `FIRST_FIELDS` fields, as its next field is never empty.
 fn with_all_fields(jobs: &[u8], separator: &str) -> Option<Vec<u8>> {
     let missing = separator.repeat(squeue::FIELDS.len() - FIRST_FIELDS) + "\n";
     let (mut upgraded, mut fields, mut is_changed) = (Vec::new(), 0, false);
@@ -53,7 +54,7 @@ fn with_all_fields(jobs: &[u8], separator: &str) -> Option<Vec<u8>> {
     Some(upgraded)
 }
 
-/// The first release's `--anonymize` joined the nodes' entries into one string.
+/// Makes `gres_detail` a list. The first release's `--anonymize` joined the nodes' entries into one string.
 fn with_listed_gres_detail(jobs: &[u8]) -> Option<Vec<u8>> {
     let joined = Regex::new(r#""gres_detail":("[^"]*")"#).ok()?;
     joined.is_match(jobs).then(|| joined.replace_all(jobs, br#""gres_detail":[$1]"#).into_owned())

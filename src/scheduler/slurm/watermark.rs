@@ -1,8 +1,8 @@
 //! Which finished runs are new.
 //!
-//! Records reach the database late and out of order, and `sacct` does not say when some are missing. So
-//! each reading begins at a watermark, which passes only times at which the controller had nothing left to
-//! send. The runs after it that were counted already are remembered by their index.
+//! Records reach the database late and out of order, and `sacct` does not say when some are missing. So each reading
+//! begins at a time, the watermark, that advances only past moments at which the controller had nothing left to send.
+//! Counted runs that ended after the watermark are remembered by their index.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use crate::source::SourceError;
 /// How long the controller may take to queue a record, and slurmdbd to commit one, as with `CommitDelay`.
 const MARGIN: SignedDuration = SignedDuration::from_secs(90);
 
-/// The most that one reading covers, and the least that it shrinks to when slurmdbd is too slow for that.
+/// The longest period that one reading covers. It shrinks as far as `SHORTEST_SPAN` when slurmdbd is too slow.
 pub const LONGEST_SPAN: SignedDuration = SignedDuration::from_hours(6);
 pub const SHORTEST_SPAN: SignedDuration = SignedDuration::from_mins(10);
 
@@ -27,7 +27,7 @@ pub struct Watermark {
     from: Timestamp,
     /// The database has every run that ended earlier.
     settled: Timestamp,
-    /// When the controller had nothing left to send. What it had just sent may not be committed yet.
+    /// A time at which the controller had nothing left to send. What it had just sent may not be committed yet.
     drained: Option<Timestamp>,
     /// The controller's clock when it was last read.
     clock: Option<Timestamp>,
@@ -41,7 +41,7 @@ pub struct Watermark {
 pub struct Reading {
     mark: Watermark,
     pub window: Window,
-    /// After the clock has stepped back, the runs that ended before this had been counted.
+    /// Runs that ended before this are already counted. It is later than `window.from` if the clock has stepped back.
     counted_before: Timestamp,
 }
 
@@ -62,12 +62,12 @@ impl Watermark {
         }
     }
 
-    /// While this holds, the next reading needs no word from the controller.
+    /// Whether the next `span` is already settled, so that reading it needs no backlog from the controller.
     pub fn is_behind(&self, span: SignedDuration) -> bool {
         later(self.from, span) < self.settled
     }
 
-    /// `backlog` has to be from before the runs are read.
+    /// Begins the next reading. `backlog` must have been read before the runs are.
     pub fn read_on(mut self, backlog: Option<Backlog>, span: SignedDuration) -> Result<Reading, SourceError> {
         let counted_before = self.from;
         if let Some(Backlog { clock, records }) = backlog {
@@ -102,7 +102,7 @@ impl Reading {
         end >= self.window.from && end <= self.window.to && !self.mark.counted.contains_key(&index)
     }
 
-    /// Says whether the run has yet to be added to the totals.
+    /// Marks the run as counted, and says whether it has yet to be added to the totals.
     pub fn remember(&mut self, index: u64, end: Timestamp) -> bool {
         self.mark.counted.insert(index, end);
         end >= self.counted_before
@@ -112,7 +112,7 @@ impl Reading {
         &mut self.mark.suspended
     }
 
-    /// Every run that ended earlier is counted after this reading.
+    /// The time up to which every finished run is counted after this reading.
     pub fn reach(&self) -> Timestamp {
         self.mark.settled.min(self.window.to).max(self.window.from)
     }

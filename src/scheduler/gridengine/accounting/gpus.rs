@@ -10,7 +10,7 @@ use crate::scheduler::gridengine::observations::Spread;
 use crate::scheduler::gridengine::pattern::Pattern;
 use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, RunGpus, Scope};
 
-/// Why a run's count of GPUs is only the least that it can have been.
+/// The missing fact that makes a run's GPU count only a lower bound.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
     /// The scope of this resource.
@@ -25,12 +25,12 @@ pub struct Evidence<'a> {
     pub config: &'a GridEngineConfig,
     pub record: &'a Record<'a>,
     pub environment: Environment,
-    /// Where a poll saw the run.
+    /// The run's hosts and slots, if a poll saw it running.
     pub spread: Option<Spread>,
 }
 
 impl Evidence<'_> {
-    /// Fills in the GPUs of a run that has its nodes. GPUs get no kind where `hides` is true of the doubt about them.
+    /// Fills in the GPUs of a run whose nodes are set. GPUs whose doubt `hides` accepts get the unrecorded kind.
     pub fn add_gpus(
         &self,
         run: &mut Run,
@@ -86,7 +86,7 @@ impl Evidence<'_> {
         }
     }
 
-    /// The model that the job asked for is surer than what its hosts have today.
+    /// The kind of the run's GPUs. The model that the job asked for outranks what its hosts have today.
     fn kind(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
         let config = self.config;
         let asked = category::requests(&self.record.category).find(|(_, name, value)| {
@@ -97,7 +97,7 @@ impl Evidence<'_> {
         }
         let mut kinds = hosts.unwrap_or_default().iter().map(|host| config.kinds.get(host, &resource.name));
         let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
-        // Today's hosts say nothing of a run on one that has been retired.
+        // If the run's host has been retired, today's hosts say nothing about its GPUs.
         let is_current = config.kinds.get(&self.record.hostname, &resource.name).is_some();
         let known = common.or_else(|| config.kinds.sole(&resource.name).filter(|_| is_current));
         known.unwrap_or_else(|| resource.kind_without_host())

@@ -28,7 +28,7 @@ const MAX_NAMED: usize = 10;
 /// What becomes of a run whose GPUs cannot be counted for sure.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Doubts {
-    /// The run's GPU time is unknown, and the user is told once. Old files are mostly read for other things.
+    /// Leave the run's GPU time unknown, and tell the user once. Old files are mostly read for other figures.
     Advise,
     /// The record is reported as partly understood.
     Reject,
@@ -47,7 +47,8 @@ pub struct Parser {
     policy: Doubts,
     tasks: TaskHosts,
     doubts: BTreeSet<Doubt>,
-    /// Environments that left a node count open: those with no known rule, and the others.
+    /// Parallel environments that left a node count inexact: `without_rule` has those with no known allocation rule,
+    /// and `varying` the others.
     without_rule: BTreeSet<Name>,
     varying: BTreeSet<Name>,
 }
@@ -137,7 +138,7 @@ impl LogParser for Parser {
         let line = String::from_utf8_lossy(line);
         let record = Record::parse(&line)?;
         let id = (record.job_number, (record.task_number > 0).then_some(record.task_number));
-        // A task's record repeats the whole job's slots and requests, so it only tells of a host.
+        // A parallel task's record repeats the whole job's slots and requests, so only its host is used.
         if given(&record.pe_taskid).is_some() {
             given(&record.hostname).inspect(|host| self.tasks.add(id, host, record.start_time));
             return Ok(());

@@ -1,4 +1,4 @@
-//! How many nodes a run used, which no field holds.
+//! Works out how many nodes a run used, as no accounting field says so.
 
 use std::num::NonZeroU64;
 
@@ -18,7 +18,7 @@ pub fn node_count(
     rule: Option<Rule>,
     whole_hosts: Option<NonZeroU64>,
 ) -> NodeCount {
-    // Rules are today's. One that the record contradicts is not the one that the job ran under.
+    // The rule is today's. If the record contradicts it, the job ran under another rule.
     let evenly =
         |each: NonZeroU64| (slots % each == 0).then(|| slots / each).filter(|&nodes| nodes >= hosts_seen);
     let exact = match rule {
@@ -35,10 +35,10 @@ pub fn node_count(
     }
 }
 
-/// The hosts of task records, which wait for the record of their job.
+/// The hosts from task records, kept until the record of their job is read.
 #[derive(Default)]
 pub struct TaskHosts {
-    /// With the latest start of a task on each host, in the file's own unit.
+    /// Each run's hosts, with the latest start of a task on each, in the file's own time unit.
     recent: HashMap<RunId, HashMap<Name, u64>>,
     older: HashMap<RunId, HashMap<Name, u64>>,
     recent_hosts: usize,

@@ -26,7 +26,7 @@ pub fn outcome(record: &Record<'_>, seconds: u64) -> Outcome {
         _ if deleted_by.is_some() && !by_limit => Outcome::Cancelled,
         37 | 100 if is_over_time() => Outcome::Timeout,
         37 | 100 if is_over_memory() => Outcome::OutOfMemory,
-        // A limit of the queue's, or on CPU time.
+        // The job hit a limit that its queue sets, or a limit on CPU time.
         _ if by_limit && limit("h_rt").is_none() && limit("h_vmem").is_none() => Outcome::Timeout,
         _ if by_limit => Outcome::Other,
         18..=22 => Outcome::NodeFailure,

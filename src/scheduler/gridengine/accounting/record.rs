@@ -64,7 +64,7 @@ pub struct Memory {
     pub maxvmem: f64,
 }
 
-/// `None` for the word that stands for no value.
+/// The field, or `None` if it is empty or a placeholder such as `NONE`.
 pub fn given(field: &str) -> Option<&str> {
     Some(field).filter(|field| !["", "NONE", "UNKNOWN", "(null)"].contains(field))
 }
@@ -135,8 +135,8 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Looks for `owner:name:7:sge:0:1798217475:1798217480:1798217580:0:` after the place where every record has it. A full
-/// disk leaves a piece of a record, and the next one follows on the same line.
+/// Whether `owner:name:7:sge:0:1798217475:1798217480:1798217580:0:` occurs later in the line than its usual place. A
+/// full disk leaves a piece of a record, and the next record follows on the same line.
 fn has_second_record(line: &str) -> bool {
     fn is_digits(text: &str, lengths: RangeInclusive<usize>) -> bool {
         lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
@@ -144,7 +144,7 @@ fn has_second_record(line: &str) -> bool {
     let is_time = |text: &str| is_digits(text, 9..=16);
     let is_signed = |text: &str, most| is_digits(text.strip_prefix('-').unwrap_or(text), 1..=most);
     let is_head = |[job, account, priority, submit, start, end, failed, status, seconds, _]: [&str; 10]| {
-        // The times of a job that never started could be figures of usage, so that needs a word as its account.
+        // Usage figures can look like the times of a job that never started, so also require a letter in the account.
         let never_started = || {
             start == "0" && is_digits(end, 1..=20) && account.bytes().any(|byte| byte.is_ascii_alphabetic())
         };
@@ -164,10 +164,10 @@ fn has_second_record(line: &str) -> bool {
     })
 }
 
-/// Colons in the category are not escaped, so its end is found by what follows: `0.000000:NONE:3190784`.
+/// Splits off the category. Its colons are not escaped, so its end is found by what follows: `0.000000:NONE:3190784`.
 ///
-/// A user can put that very text in a request. In the layouts that count in seconds, no text of the
-/// user's follows the category, so the last match is the true one. In the others, the command line does.
+/// A user can put that very text in a request. In the layouts with times in seconds, no user text follows the category,
+/// so the last match is the true one. In the others the command line follows, so the first is taken.
 fn split_category(text: &str, is_in_seconds: bool) -> Option<(&str, &str)> {
     let is_number =
         |field: &str| !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');

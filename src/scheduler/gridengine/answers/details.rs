@@ -18,16 +18,16 @@ use crate::source::SourceError;
 pub struct JobDetails {
     pub project: Name,
     pub reservation: Option<Name>,
-    /// From `qsub -a`.
+    /// The earliest start, from `qsub -a`.
     pub not_before: Option<Timestamp>,
-    /// From `qsub -tc`.
+    /// The array's throttle, from `qsub -tc`.
     pub most_running_tasks: Option<u64>,
 }
 
 #[derive(Debug, Default)]
 pub struct Details {
     pub jobs: Vec<Job<JobDetails>>,
-    /// Each request carries its resource's scope, which is the only way to learn it without `qconf`.
+    /// The scope of each requested resource. Without `qconf`, this is the only way to learn it.
     pub scopes: HashMap<Name, Scope>,
 }
 

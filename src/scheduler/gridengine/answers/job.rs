@@ -1,4 +1,4 @@
-//! One job of an answer. Users submit thousands that differ only in number and time, so the rest is stored once.
+//! One job of an answer. Thousands of jobs may differ only in number and time, so they share their other fields.
 
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ pub type Totals = HashMap<(Name, Name), f64>;
 pub struct Complex {
     pub name: Name,
     pub shortcut: Name,
-    /// Not a size, a time, a flag or text.
+    /// The value is a plain number: not a size, a time, a flag or text.
     pub is_number: bool,
     /// `None` unless it is consumable.
     pub scope: Option<Scope>,

@@ -11,7 +11,7 @@ use crate::model::Name;
 use crate::scheduler::shared;
 use crate::source::SourceError;
 
-/// The level whose figure is the tightest, and so the only one shown.
+/// The level, such as host or queue, that a value comes from. Grid Engine shows only the level with the least left.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Dominance {
     HostConsumable,
@@ -45,11 +45,11 @@ pub struct Value {
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostQueue {
     pub name: Name,
-    /// Letters such as `d` or `au`; empty while it takes jobs.
+    /// Letters such as `d` or `au`; empty while the queue takes jobs.
     pub state: Name,
     pub slots: Option<u64>,
     pub slots_used: u64,
-    /// By advance reservations, future ones included.
+    /// Slots held by advance reservations, future ones included.
     pub slots_reserved: u64,
 }
 

@@ -17,16 +17,16 @@ use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, RecordCounts, shared};
 use crate::source::SourceError;
 
-/// What a job asks for. Shared, because a long queue has few distinct ones.
+/// What a job asks for. Jobs share these, because a long queue has few distinct requests.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct JobRequest {
-    /// The hard ones, with names and values.
+    /// The hard requests, each with its role, resource name and value.
     pub requests: Vec<(Role, Name, Name)>,
     /// Patterns such as `gpu.q`, `*@gpu01` or `gpu.q@@group`.
     pub queues: Vec<Name>,
-    /// The granted one or, while the job waits, a pattern.
+    /// The granted parallel environment or, while the job waits, a pattern.
     pub environment: Option<Name>,
-    /// The lower end of a parallel job's range.
+    /// The lower end of a parallel job's range of slots.
     pub least_slots: Option<u64>,
 }
 
@@ -68,7 +68,7 @@ pub struct Instance {
 #[derive(Debug, Default)]
 pub struct Listing {
     pub instances: Vec<Instance>,
-    /// Each with the position of its queue instance.
+    /// The running jobs' rows, each with the index of its queue instance in `instances`.
     pub running: Vec<(usize, Job<Row>)>,
     pub pending: Vec<Job<Row>>,
     pub counts: RecordCounts,
@@ -120,7 +120,8 @@ impl RowBuilder {
     }
 }
 
-/// Reads `<job_list state="running"><JB_job_number>29</JB_job_number>…`. A row is rejected or left out as `keeps` says.
+/// Reads `<job_list state="running"><JB_job_number>29</JB_job_number>…`. `keeps` is given each row and whether it is
+/// running; false leaves the row out, and an error rejects it.
 pub fn parse(
     input: &mut dyn BufRead,
     mut keeps: impl FnMut(&Row, bool) -> Result<bool, BadRecord>,

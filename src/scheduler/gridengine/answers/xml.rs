@@ -29,12 +29,12 @@ impl Tag {
     }
 }
 
-/// An element that has just ended, so that its children came before it.
+/// An element whose end tag has just been read. Its children were visited before it.
 pub struct Element<'a> {
     pub tag: &'a Tag,
-    /// From the root down.
+    /// The enclosing tags, from the root down.
     pub ancestors: &'a [Tag],
-    /// Empty if it has children.
+    /// Empty if the element has children.
     pub text: &'a str,
 }
 
@@ -47,7 +47,7 @@ impl Element<'_> {
         self.ancestors.last().map_or("", |tag| &tag.name)
     }
 
-    /// Empty if it is absent.
+    /// The attribute's value, or an empty name if it is absent.
     pub fn attribute(&self, name: &str) -> Name {
         self.tag.attribute(name).unwrap_or_default().into()
     }
@@ -130,12 +130,13 @@ fn resolve(reference: &BytesRef<'_>, text: &mut String) {
     }
 }
 
+/// Replaces invalid UTF-8.
 /// Grid Engine copies any bytes from a job's environment into its XML, and one job must not spoil the answer.
 struct Lossy<'a> {
     lines: Lines<&'a mut dyn BufRead>,
     line: Vec<u8>,
     at: usize,
-    /// Since the last event, which the XML reader holds in memory whole.
+    /// Bytes read since the last XML event. They are limited, as the reader holds a whole event in memory.
     taken: u64,
 }
 

@@ -13,9 +13,9 @@ const KEEP_FOR: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Default)]
 pub struct DetailCache {
-    /// In the order of their numbers.
+    /// Sorted by job number.
     jobs: Arc<Vec<Job<JobDetails>>>,
-    /// When all of them were last asked for.
+    /// When the details of all jobs were last read.
     read_at: Option<Instant>,
     no_details: Job<JobDetails>,
 }
@@ -25,12 +25,12 @@ fn find(jobs: &[Job<JobDetails>], number: u64) -> Option<&Job<JobDetails>> {
 }
 
 impl DetailCache {
-    /// A job that ended before it could be asked about has none.
+    /// A job's details. They are empty for a job that ended before they could be read.
     pub fn get(&self, number: u64) -> &Job<JobDetails> {
         find(&self.jobs, number).unwrap_or(&self.no_details)
     }
 
-    /// Asks for those of these jobs that are due. If any is, all other jobs are forgotten.
+    /// Reads the missing or expired details of the jobs in `numbers`. If it reads any, it forgets all other jobs.
     pub fn update(
         &mut self,
         client: &Client,

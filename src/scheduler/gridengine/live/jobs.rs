@@ -24,7 +24,7 @@ pub struct Part {
     pub queue: Name,
     pub host: Name,
     slots: u64,
-    /// It differs between hosts, as a default request applies only where the resource is.
+    /// The request differs between hosts, as a default request applies only on hosts that have the resource.
     pub request: Arc<JobRequest>,
 }
 
@@ -32,7 +32,7 @@ pub struct Running {
     pub id: RunId,
     user: Name,
     start: Option<Timestamp>,
-    /// Never empty. The master comes first wherever that matters.
+    /// Never empty. The master host comes first if the job's charges depend on which host that is.
     pub parts: Vec<Part>,
     beside_reservation: bool,
     suspended: bool,
@@ -49,7 +49,7 @@ impl Running {
         })
     }
 
-    /// What it takes of each resource on each host.
+    /// How much the job takes of each resource on each host.
     pub fn charges(&self, config: &GridEngineConfig) -> impl Iterator<Item = (&Part, Resource, f64)> {
         let slaves = config.environment(self.parts[0].request.environment.as_deref()).slaves_on_master;
         self.wanted(config).map(move |(position, part, wanted)| {
@@ -59,7 +59,7 @@ impl Running {
     }
 }
 
-/// The rows have been checked, so that their requests can be read.
+/// The job's non-zero GPU requests. `is_of_interest` has already rejected those that cannot be read.
 pub fn gpus_wanted(config: &GridEngineConfig, request: &JobRequest) -> Vec<ResourceRequest> {
     let mut wanted = config.wanted(request.requests()).unwrap_or_default();
     wanted.retain(|wanted| wanted.amounts != [0.0; 3]);
@@ -79,7 +79,7 @@ pub struct Jobs {
     pub details: DetailCache,
     pub now: Timestamp,
     pub counts: RecordCounts,
-    /// What keeps the jobs from being counted, though the nodes may still be.
+    /// An error that fails the `jobs` source, but not the `nodes` source.
     pub problem: Option<Arc<SourceError>>,
 }
 
@@ -183,7 +183,7 @@ impl Jobs {
     }
 }
 
-/// Every running job is, and a waiting one that wants GPUs or may get them by default.
+/// Whether to keep a row: true for every running job, and for a waiting one that wants GPUs or may get them by default.
 fn is_of_interest(config: &GridEngineConfig, row: &Row, is_running: bool) -> Result<bool, BadRecord> {
     let wanted = config.wanted(row.request.requests())?;
     if wanted.iter().map(|wanted| wanted.total(row.slots, 1, None)).sum::<f64>() > MAX_DEVICES as f64 {
@@ -212,7 +212,7 @@ fn gather(instances: &[Instance], rows: Vec<(usize, Job<Row>)>) -> Vec<Running> 
         });
         let run = &mut running[position];
         run.beside_reservation |= instance.has_reservations;
-        // By its owner, with its queue, or by a load threshold.
+        // Suspended by its owner (`s`), with its queue (`S`), or by a load threshold (`T`).
         run.suspended |= row.state.contains(['s', 'S', 'T']);
         let position = *parts.entry((id, &instance.host)).or_insert_with(|| {
             let (queue, host) = (instance.queue.clone(), instance.host.clone());

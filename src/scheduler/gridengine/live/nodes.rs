@@ -25,9 +25,9 @@ pub struct Nodes {
     pub(super) offers: Offers,
     pub(super) kinds: HostKinds,
     pub disagreements: HashSet<(Name, Name)>,
-    /// Says which resources count as GPUs.
+    /// A log message that says which resources count as GPUs.
     pub counted: String,
-    /// Says that two of them may count the same cards.
+    /// A log message that says that two resources may count the same cards.
     pub overlap: Option<String>,
     pub counts: RecordCounts,
 }
@@ -116,7 +116,7 @@ fn bare_node(host: &ExecHost) -> Node {
     }
 }
 
-/// A device of which a job holds a part is allocated. Says whether the pool has anything.
+/// Adds a resource's devices to the node, and says whether there are any. A partly held device counts as allocated.
 fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> bool {
     let (total, allocated) = ((pool.total + SLACK) as u64, (pool.used - SLACK).ceil() as u64);
     if total == 0 && allocated == 0 {
@@ -135,7 +135,7 @@ fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> bool {
     true
 }
 
-/// A host takes jobs while one of its queues does.
+/// Sets the node's partitions, condition and free slots from its queues. A host takes jobs if any of its queues does.
 fn apply_queues(node: &mut Node, host: &ExecHost) {
     let queues = || host.queues.iter();
     node.partitions = Some(queues().map(|queue| queue.name.clone()).collect());

@@ -102,7 +102,7 @@ impl Requests<'_> {
         entry.or_insert_with(|| self.nodes.offers.fit(limits, &resource.name))
     }
 
-    /// The request, if it has GPUs, and whether a queue that would take it is in service.
+    /// The row's request, and whether a queue that would take it is in service. `None` if it wants no GPU resource.
     fn of(&mut self, row: &Row, reservation: Option<Name>) -> Option<(Arc<Request>, bool)> {
         let (config, limits) = (self.config, self.nodes.offers.limits(&row.request));
         let mut all_wanted = config.wanted(row.request.requests()).ok()?;
@@ -137,7 +137,7 @@ impl Requests<'_> {
     }
 }
 
-/// `slots` is the number on each host, unless the job may spread in any way.
+/// What the job needs on each host. `slots` is the number on each, or `None` if the job may spread in any way.
 fn needs(row: &Row, request: &Request, hosts: u64, slots: Option<u64>) -> NodeNeeds {
     let asked =
         |wanted: &str| row.request.requests().find(|(_, name, _)| *name == wanted).map(|(.., value)| value);

@@ -23,11 +23,11 @@ const SET: &str = "true";
 struct Class {
     resources: Vec<(Name, GpuKind)>,
     values: Vec<(Name, Name)>,
-    /// With whether each is in service.
+    /// The queues, each with whether it is in service.
     queues: Vec<(Name, bool)>,
 }
 
-/// What the hosts offer, those without GPUs too.
+/// What the hosts offer to jobs. Hosts without GPUs are included.
 #[derive(Default)]
 pub struct Offers {
     classes: BTreeMap<Arc<Class>, Vec<Name>>,
@@ -43,12 +43,12 @@ pub struct Limits {
     values: Vec<(Name, Name)>,
 }
 
-/// Where a job can have one resource.
+/// The hosts and queues in which a job can get one resource.
 #[derive(Clone, Default)]
 pub struct Fit {
     pub placement: Placement,
     pub kinds: BTreeSet<GpuKind>,
-    /// Some queue that would do is in service.
+    /// Some queue that fits the job is in service.
     pub is_reachable: bool,
     /// The job could also run on a host that lacks the resource.
     pub is_avoidable: bool,
@@ -59,7 +59,7 @@ fn feature(name: &str, value: &str) -> Name {
 }
 
 impl Offers {
-    /// Returns the node's features.
+    /// Adds a host, and returns its features as a node.
     pub fn add(
         &mut self,
         config: &GridEngineConfig,
@@ -69,7 +69,7 @@ impl Offers {
         let mut values = Vec::new();
         for value in host.values.iter() {
             let (amount, is_fixed) = (values::amount(&value.text), value.dominance == Dominance::HostFixed);
-            // Other numbers are compared with an operator that only `qconf` knows, so they narrow nothing.
+            // Fixed numbers other than 1 are ignored, as only `qconf` knows the operator that compares them.
             if config.is_type_resource(&value.name) || (is_fixed && amount.is_none()) {
                 self.texts.insert(value.name.clone());
                 values.push((value.name.clone(), value.text.clone()));
@@ -115,7 +115,7 @@ impl Offers {
         for class in in_queues.flat_map(|(_, classes)| classes).collect::<BTreeSet<_>>() {
             let Some(offered) = matcher.values_of(class) else { continue };
             let kind = class.resources.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind);
-            // Unless the job names hosts, one of a class stands for all.
+            // Unless the job names hosts, checking one host of the class is enough.
             for host in self.classes[class].iter().take(if matcher.names_hosts() { usize::MAX } else { 1 }) {
                 let usable: Vec<_> =
                     class.queues.iter().filter(|(queue, _)| matcher.allows(queue, Some(host))).collect();
@@ -132,7 +132,7 @@ impl Offers {
                 hosts.push(host.clone());
             }
         }
-        // A job with nowhere to go now is still shown under the type of the hosts that it waits for.
+        // If no fitting queue is in service, require none, so that the job still shows under its hosts' GPU type.
         let serving = fit.is_reachable.then(|| queues.iter().map(|queue| feature(QUEUE, queue)).collect());
         let choices = values.into_iter().chain(serving).chain([BTreeSet::from([resource.clone()])]);
         let either = |names: BTreeSet<Name>| match names.first() {
@@ -152,7 +152,7 @@ impl Offers {
 /// `Limits` with their patterns compiled.
 #[derive(Default)]
 struct CompiledLimits<'a> {
-    /// From `-q`, of which any will do.
+    /// The queue and host patterns from `-q`. The job may use any one of them.
     instances: Vec<(Pattern, Option<Pattern>)>,
     queue: Option<Pattern>,
     host: Option<Pattern>,
@@ -161,7 +161,7 @@ struct CompiledLimits<'a> {
 
 impl<'a> CompiledLimits<'a> {
     fn new(limits: &'a Limits) -> Self {
-        // The members of a host group (`@name`) are not known, so it narrows nothing.
+        // The members of a host group (`@name`) are not known, so a group excludes no host.
         let hosts =
             |text: &str| (!["", "*"].contains(&text) && !text.contains('@')).then(|| Pattern::new(text));
         let instances = limits.queues.iter().map(|instance| split_instance(instance));
@@ -181,7 +181,7 @@ impl<'a> CompiledLimits<'a> {
         self.host.is_some() || self.instances.iter().any(|(_, host)| host.is_some())
     }
 
-    /// The class's value for each one that is asked for, if they all match.
+    /// The class's value for each requested name, or `None` unless all match.
     fn values_of<'c>(&self, class: &'c Class) -> Option<Vec<&'c (Name, Name)>> {
         let offered = |(wanted, pattern): &(&Name, Pattern)| {
             class.values.iter().find(|(name, value)| name == *wanted && pattern.matches(value))
@@ -189,7 +189,7 @@ impl<'a> CompiledLimits<'a> {
         self.values.iter().map(offered).collect()
     }
 
-    /// Without a `host`, whether the queue would do on some host.
+    /// Whether the job may use this queue on `host` or, without a `host`, on some host.
     fn allows(&self, queue: &str, host: Option<&str>) -> bool {
         let on_host = |pattern: &Option<Pattern>| {
             pattern.as_ref().zip(host).is_none_or(|(pattern, host)| pattern.matches_host(host))

@@ -20,7 +20,7 @@ pub struct HostResource {
     pub resource: Resource,
     pub total: f64,
     pub used: f64,
-    /// What a load sensor says is left, where that is less than the scheduler's own count.
+    /// The amount left according to a load sensor, if that is less than the scheduler's own count.
     pub sensed: Option<f64>,
     /// What is left and what jobs use do not add up to the configured total.
     pub disagrees: bool,
@@ -30,9 +30,9 @@ pub struct HostResource {
 #[derive(Default)]
 pub struct HostUse<'a> {
     instances: Vec<&'a Instance>,
-    /// By queue and resource.
+    /// What running jobs use, as queue, resource and amount.
     charges: Vec<(&'a Name, Name, f64)>,
-    /// Jobs, with the resource whose charge is not known.
+    /// Parallel jobs, each with a resource whose scope, and so whose charge, is not known.
     unsure: Vec<(u64, Name)>,
     pub is_held_exclusively: bool,
 }
@@ -77,7 +77,7 @@ impl HostUse<'_> {
         own.map(|(.., amount)| amount).sum()
     }
 
-    /// What the listing shows as left in each queue, where this level is the tightest.
+    /// The amount left in each queue instance for which the listing shows the resource at `level`.
     fn listed(&self, resource: &str, level: Dominance) -> impl Iterator<Item = (&Name, f64)> {
         self.instances.iter().filter_map(move |instance| {
             let value = instance.values.iter().find(|value| value.name == resource)?;
@@ -96,7 +96,8 @@ impl HostUse<'_> {
         let booked = shown(Dominance::HostConsumable);
         let sensed = shown(Dominance::HostSensor).filter(|_| resource.confirmed);
         let used = self.used(name, None);
-        // The listing's figure is from the same moment as its jobs, but it passes a sensor off as the host's count.
+        // The listing's figure is from the same moment as its jobs, but may be a sensor's reading labelled as the
+        // host's count. So it is used only if `qhost` shows a host count too.
         let listed = self.listed(name, Dominance::HostConsumable).next();
         let implied = booked.zip(listed).map(|(booked, (_, left))| whole_total(left, used, booked < 0.0));
 
@@ -105,7 +106,7 @@ impl HostUse<'_> {
             let used = booked.map_or(used, |left| total - left);
             return Ok(Some(HostResource { resource, total, used, sensed, disagrees }));
         }
-        // Queues of one host that each have a count are taken to offer the same devices.
+        // If several queues of a host each have a count, they are taken to offer the same devices.
         let on_queues = self
             .listed(name, Dominance::QueueConsumable)
             .map(|(queue, left)| whole_total(left, self.used(name, Some(queue)), false));
@@ -122,7 +123,7 @@ fn left(value: &Value, level: Dominance) -> Option<f64> {
     values::amount(&value.text).filter(|_| value.dominance == level)
 }
 
-/// `qstat` cuts the fraction off what is left, so 1.7 is shown as 1 and -0.3 as 0.
+/// The total, as a whole number. `qstat` cuts the fraction off what is left, so 1.7 is shown as 1 and -0.3 as 0.
 fn whole_total(left: f64, used: f64, is_overdrawn: bool) -> f64 {
     if is_overdrawn || left < 0.0 { (left + used + SLACK).floor() } else { (left + used - SLACK).ceil() }
 }

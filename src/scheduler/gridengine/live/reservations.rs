@@ -40,7 +40,7 @@ fn reservation(
         let sum = by_host.entry(host).or_default();
         *sum = sum.saturating_add(slots);
     }
-    // `E` is a running one with a host in error.
+    // `E` is a running reservation with a host in error.
     let active = listed.state.contains(['r', 'E']);
     let is_parallel = by_host.len() > 1 || by_host.values().any(|&slots| slots > 1);
     let mut gpus = Vec::new();
@@ -55,7 +55,7 @@ fn reservation(
         }));
     }
     Ok(Reservation {
-        // Users choose the names, which may be empty or alike. Jobs and accounting know only the number.
+        // Use the id. Users choose the names, which may be empty or alike, and jobs and accounting have only the id.
         name: listed.id.to_compact_string(),
         kind: ReservationKind::Other,
         start: listed.start,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::model::Name;
 use crate::scheduler::BadRecord;
 
-/// The largest jobs have a few hundred thousand slots.
+/// The limit on a list's length. The largest jobs have a few hundred thousand slots.
 const MAX_ENTRIES: u64 = 1_000_000;
 
 /// Reads `"JOB_FINISH" "10.1" 1750000600 "echo ""hi""" hostA`.
@@ -82,7 +82,7 @@ impl<'a> Fields<'a> {
         std::iter::from_fn(move || self.split())
     }
 
-    /// Skips `count` fields on the way to `name`.
+    /// Skips `count` fields. `name` is the field that an error names.
     pub fn skip(&mut self, count: u64, name: &str) -> Result<(), BadRecord> {
         (0..count).try_for_each(|_| self.split().map(drop)).ok_or_else(|| ends_early(name))
     }
@@ -92,7 +92,7 @@ impl<'a> Fields<'a> {
         field.number().ok_or_else(|| BadRecord::field(name, &field.text()))
     }
 
-    /// A count of entries that follow. No more are believed than the line has room for.
+    /// Reads the number of entries that follow. Fails if the rest of the line has no room for that many.
     pub fn count(&mut self, name: &str) -> Result<u64, BadRecord> {
         let field = self.field(name)?;
         let count = field.number().map(i128::from).or_else(|| field.text().parse().ok());
@@ -106,7 +106,7 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// The text of the entries that a count announces.
+    /// Reads a count, and gives the text of that many entries.
     pub fn list(&mut self, name: &str) -> Result<&'a [u8], BadRecord> {
         let (count, start) = (self.count(name)?, self.rest);
         self.skip(count, name)?;

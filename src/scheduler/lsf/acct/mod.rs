@@ -42,7 +42,7 @@ pub fn end_time(line: &[u8]) -> Option<Timestamp> {
 
 impl LogParser for AcctParser {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
-        // When the disk has been full, a whole record can follow the stump of another.
+        // When the disk has been full, a whole record can follow a cut-off one on the same line.
         let starts = memchr::memmem::find_iter(line, record::START).filter(|start| *start > 0);
         let starts: Vec<_> = starts.collect();
         let mut last = Vec::new();

@@ -4,7 +4,7 @@ use crate::model::Device;
 
 /// Reads `GPU_ALLOC="hostA{0[0:0][1:1]}"GPU_MODELS="TeslaT4-15360{0[0,1]}"`, where `[1:0]` is task 1 on GPU 0.
 pub fn devices(text: &str) -> Option<Vec<Device>> {
-    // Which GPU has which model is not clear from the samples, so it is taken only where there is one.
+    // The samples do not show which GPU has which model, so a model is used only if it is the only one.
     let models: Vec<_> = groups(text, "GPU_MODELS").map(|(model, _)| model).collect();
     let card = if let [only] = models[..] { only.rsplit_once('-') } else { None };
     let mut places = Vec::new();

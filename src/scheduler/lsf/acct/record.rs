@@ -42,7 +42,7 @@ pub struct Record<'a> {
     pub requeue_time: i64,
     pub compat: Vec<Field<'a>>,
     pub old_style: Vec<Field<'a>>,
-    /// What is wrong after the fields that say who ran for how long.
+    /// An error in the later fields. The earlier ones, which say who ran for how long, are still good.
     pub damage: Option<BadRecord>,
 }
 
@@ -58,7 +58,7 @@ impl<'a> Record<'a> {
             Ok(()) if has_gpu_fields => record.damage = record.read_lsf_10(&mut fields).err(),
             Ok(()) => {}
         }
-        // Fields that a later fix pack adds are ignored, but a whole record must not be.
+        // Extra fields from a later fix pack are ignored, but a second record on the line is an error.
         if fields.rest().windows(START.len()).any(|bytes| bytes == START) {
             record.damage = Some(BadRecord::new(RUN_TOGETHER));
         }
@@ -109,7 +109,7 @@ impl<'a> Record<'a> {
         self.destination_cluster = fields.field("dstCluster")?;
         fields.skip(6, "runTime")?;
         let run_time = fields.number("runTime")?;
-        // A number at the very end may have lost digits.
+        // Trust runTime only if a field follows, as a number at the very end may have lost digits.
         fields.skip(1, "subcwd")?;
         self.run_time = Some(run_time);
         Ok(())
@@ -142,7 +142,7 @@ impl<'a> Record<'a> {
         Ok(())
     }
 
-    /// The keys of the only public GPU records were scrubbed, so a value is also known by its look.
+    /// Collects the GPU values of a list of pairs, by key or by form: the only public GPU records have scrubbed keys.
     fn read_pairs(&mut self, fields: &mut Fields<'a>, name: &str) -> Result<(), BadRecord> {
         for _ in 0..fields.count(name)? {
             let (key, value) = (fields.field(name)?, fields.field(name)?);

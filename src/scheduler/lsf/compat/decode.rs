@@ -23,10 +23,10 @@ struct Expected {
 
 type Read<T> = Result<T, Expected>;
 
-/// The nesting is fixed by the functions below, and every entry takes bytes, so no count can run away.
+/// The input cannot make this reader run away: the functions below fix the nesting, and every entry consumes bytes.
 struct Reader<'a> {
     rest: &'a str,
-    /// Lengths let fields that a later fix pack adds be skipped.
+    /// Follow the stated lengths, which lets the reader skip fields that a later fix pack adds.
     trust_lengths: bool,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// A value may have commas, as `mps=yes,shared` does. The job's last one runs to the end.
+    /// Reads `KEY:value,` settings. A value may have commas, as in `mps=yes,shared`. The job's last runs to the end.
     fn settings(&mut self, ends_the_string: bool) -> Read<GpuOptions<'a>> {
         let count: u64 = self.number_before(b',', "a count of settings")?;
         let mut settings = Vec::new();
@@ -117,7 +117,7 @@ impl<'a> Reader<'a> {
         Ok(GpuOptions(settings))
     }
 
-    /// Without lengths, the last value would swallow a second string.
+    /// The value up to `end`. Without lengths, fails if the value seems to run on into a second string.
     fn value(&self, end: usize) -> Read<&'a str> {
         let value = &self.rest[..end];
         let begins_a_record =

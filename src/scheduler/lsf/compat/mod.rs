@@ -14,7 +14,7 @@ use crate::scheduler::BadRecord;
 
 pub const KEY: &str = "GPU_ALLOC_COMPAT";
 
-/// The names of these fields are those that `decode-lsf` prints.
+/// A decoded string. `decode-lsf` prints the fields under these names.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Allocation<'a> {
     /// False if the string has been edited, as when a host was renamed.
@@ -90,7 +90,7 @@ impl Allocation<'_> {
     }
 }
 
-/// Each device once, however many tasks, or strings of one job, name it.
+/// The devices of one job's allocations. Each is given once, however many tasks or strings name it.
 pub fn devices(allocations: &[Allocation<'_>]) -> Result<Vec<Device>, BadRecord> {
     let mut entries = Vec::new();
     for part in allocations.iter().flat_map(|allocation| &allocation.hosts) {

@@ -1,4 +1,4 @@
-//! Joins hosts and jobs. Only the jobs know which MIG instances are in use, and only the hosts the models.
+//! Joins hosts and jobs. Only the jobs show which MIG instances are in use, and only the hosts show the GPU models.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct GpuHost {
     pub queues: Option<Vec<Name>>,
 }
 
-/// What jobs hold of each card: a MIG instance, or with `None` all of it.
+/// What jobs hold, by host and GPU index: a MIG instance, or `None` for the whole card.
 type Claims<'a> = HashMap<(&'a str, u32), Vec<Option<&'a MigProfile>>>;
 
 pub fn snapshot(
@@ -82,7 +82,7 @@ pub fn claims(jobs: &Queue) -> Claims<'_> {
 }
 
 impl Hosts {
-    /// `None` for a card that is not in MIG mode.
+    /// How a card is divided into instances. `None` for a card that is not in MIG mode.
     fn cutting(&self, host: &str, index: u32) -> Option<Cutting<'_>> {
         let listed = self.layout.get(host)?.get(&index).filter(|listed| listed.in_mig_mode)?;
         Some(match &listed.instances {
@@ -96,7 +96,7 @@ impl Hosts {
         let mut node = Node { partitions: host.queues.clone(), ..host.status.node() };
         let mut devices = Vec::new();
         for (index, card) in host.cards.iter() {
-            // Jobs go on holding the GPUs of a host that is out of touch.
+            // A host that has stopped reporting may still have jobs, so without the jobs its cards are left out.
             if card.holders.is_none() && claims.is_none() {
                 continue;
             }
@@ -118,7 +118,7 @@ impl Hosts {
                 });
                 continue;
             };
-            // Without the jobs only idle cards could be shown, and their sum would pass for the whole.
+            // Without the jobs, leave out all MIG cards. Only idle ones could be shown, and would look like the total.
             if claims.is_none() {
                 continue;
             }
@@ -145,7 +145,7 @@ impl Hosts {
         node
     }
 
-    /// Doing it again with the same hosts changes nothing.
+    /// Writes the hosts' GPU models into the jobs. A second call with the same hosts changes nothing.
     pub fn add_models(&self, jobs: &mut Queue) {
         for run in jobs.running.iter_mut().filter(|run| !devices_of(run).is_empty()) {
             let devices = devices_of(run).iter().map(|device| self.named(device)).collect();
@@ -184,7 +184,7 @@ impl Hosts {
     }
 }
 
-/// `gmodel` may be a part of the name, such as `V100`. If several models fit, any will do.
+/// The model that `gmodel` means, which may be part of a name, as `V100` is. `None`, for any model, if several fit.
 fn full_model(typed: Name, models: &BTreeSet<&Name>) -> Option<Name> {
     let part = typed.to_ascii_lowercase();
     let fitting: Vec<_> = models.iter().filter(|model| model.to_ascii_lowercase().contains(&*part)).collect();

@@ -12,9 +12,9 @@ pub type Cards = ByCard<Card>;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Card {
     pub model: Name,
-    /// Running and suspended jobs; `None` on a host that has stopped reporting.
+    /// The number of running and suspended jobs on the card; `None` on a host that has stopped reporting.
     pub holders: Option<u64>,
-    /// Waiting jobs that it is kept for.
+    /// The number of waiting jobs that the card is reserved for.
     pub reservers: u64,
 }
 
@@ -53,20 +53,20 @@ impl Status {
         self.max.parse().ok()
     }
 
-    /// Slots that are only kept for a waiting job count as left.
+    /// The free slots, including those only reserved for a waiting job.
     fn slots_left(&self) -> Option<u64> {
         let taken = self.njobs.parse::<u64>().ok()?.saturating_sub(self.rsv.parse().unwrap_or(0));
         Some(self.slots()?.saturating_sub(taken))
     }
 
-    /// It would have room, were its last slots not kept for a waiting job.
+    /// Whether the host is full only because its last slots are reserved for a waiting job.
     pub fn is_full_of_plans(&self) -> bool {
         self.status == "closed_Full"
             && self.slots_left() > Some(0)
             && self.rsv.parse().is_ok_and(|n: u64| n > 0)
     }
 
-    /// A status that is not known here is unavailable, so that nothing is wrongly called free.
+    /// The host as a node. An unknown status counts as unavailable, so that nothing is wrongly called free.
     pub fn node(&self) -> Node {
         let (condition, closed) = match self.status.as_str() {
             "ok" => (Condition::Up, false),

@@ -43,7 +43,7 @@ pub struct JobReader {
     now: ZonedDateTime,
     per_task: bool,
     queue: Queue,
-    /// A long queue has few distinct texts, and each is worked out once.
+    /// Parsed reasons and requests, by their text. A long queue has few distinct texts, so each is parsed once.
     reasons: HashMap<String, Reason>,
     requests: HashMap<(String, u64, Name), Option<Arc<Request>>>,
     /// A waiting job came without its requirement, so the demand is not known.
@@ -135,7 +135,7 @@ impl JobReader {
 
     fn add_waiting(&mut self, record: Record<'_>) -> Result<(), BadRecord> {
         self.lacks_requirements |= record.combined_resreq.is_none();
-        // Every job has at least the cluster's default.
+        // Every job has at least the cluster's default requirement, so an empty one is not the real one.
         if record.combined_resreq.as_deref().is_some_and(|text| is_unset(text.trim())) {
             self.has_empty_requests = true;
             return Err(BadRecord::new("its request is empty, so its GPUs are not known"));
@@ -186,7 +186,7 @@ impl JobReader {
             plan: None,
             detail: detail.map(Arc::new),
         };
-        // Each task of an array is a record of its own.
+        // Each task of an array is a record of its own, so equal neighbours are merged.
         if !self.queue.pending.last_mut().is_some_and(|last| last.merge(&pending)) {
             self.size.add(1);
             self.queue.pending.push(pending);

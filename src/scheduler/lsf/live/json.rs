@@ -5,10 +5,10 @@ use std::io::BufRead;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, MAX_LINE_BYTES, SourceError};
 
-/// Reads `{"COMMAND":"bjobs","JOBS":1,"RECORDS":[{"JOBID":"7"}]}`, after any lines that ask for patience.
+/// Reads `{"COMMAND":"bjobs","JOBS":1,"RECORDS":[{"JOBID":"7"}]}`, after any "please wait" lines.
 ///
-/// Records are cut out by their braces before they are parsed, so that one with a stray quote or
-/// backslash spoils no other, and a long queue is never in memory whole.
+/// Records are cut out by their braces before they are parsed, so that one with a stray quote or backslash spoils no
+/// other, and a long queue is never in memory whole.
 pub fn read_records(
     program: &'static str,
     input: &mut dyn BufRead,
@@ -33,7 +33,7 @@ pub fn read_records(
                     (depth, has_ended) = (depth + 1, false);
                     record_start = if depth == 2 { at - 1 } else { record_start };
                 }
-                // A stray brace must not hide the records after it, so only the last one is the end.
+                // A stray brace must not hide later records, so only the last closing brace ends the answer.
                 (_, 1) if has_list => has_ended = true,
                 (_, 2) => {
                     depth = 1;
@@ -62,7 +62,7 @@ pub fn read_records(
     }
 }
 
-/// Up to and with the closing quote, or else to the end of the line.
+/// The length of a string up to and including its closing quote, or else to the end of the line.
 fn string_length(bytes: &[u8]) -> usize {
     let mut at = 0;
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {

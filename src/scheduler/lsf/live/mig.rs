@@ -45,7 +45,7 @@ pub fn same_size(a: &MigProfile, b: &MigProfile) -> bool {
     size(a) == size(b)
 }
 
-/// How the instances of a card come to be.
+/// How a card is divided into MIG instances.
 pub enum Cutting<'a> {
     /// `LSF_MANAGE_MIG=Y`: an instance lasts no longer than a job needs it.
     OnDemand,
@@ -59,7 +59,7 @@ pub fn divide(
     cutting: &Cutting<'_>,
     claims: &[&MigProfile],
 ) -> (Vec<Devices>, Option<UncutSlices>) {
-    // Something holds a part of the card, and there is no telling which.
+    // A job holds part of the card, but which part is unknown, so the card is left out.
     if claims.is_empty() && card.holders.is_some_and(|holders| holders > 0) {
         return (Vec::new(), None);
     }

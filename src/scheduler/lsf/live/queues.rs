@@ -43,18 +43,18 @@ impl QueueHosts {
         json::parse(record)
     }
 
-    /// A closed queue takes no new job, but still starts those that it has.
+    /// Whether the queue is inactive. A closed queue is not down: it takes no new job, but starts those that it has.
     pub fn is_down(&self) -> bool {
         self.status.contains("Inact")
     }
 
-    /// Whether it may name a host group. The slash that marks one is not relied on.
+    /// Whether the queue may name a host group. The slash that marks a group is not relied on.
     pub fn names_more_than(&self, hosts: &BTreeSet<Name>) -> bool {
         let mut names = self.hosts.split_ascii_whitespace().map(|word| split_member(word).1);
         names.any(|name| !matches!(name, "all" | "others" | "none" | "-") && !hosts.contains(name))
     }
 
-    /// Those of `all` that it uses, or `None` if it names a group that is not known.
+    /// The hosts among `all` that the queue uses, or `None` if it names an unknown group.
     pub fn members<'a>(&self, all: &BTreeSet<&'a str>, groups: &Groups) -> Option<BTreeSet<&'a str>> {
         let (mut included, mut excluded) = (BTreeSet::new(), BTreeSet::new());
         let mut includes_any = false;

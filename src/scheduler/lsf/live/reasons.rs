@@ -16,7 +16,7 @@ const PHRASES: [(&str, Reason); 44] = [
     ("user group", Reason::Limit),
     ("queue has", Reason::Limit),
     ("queue's per-", Reason::Limit),
-    // This is what a full host says.
+    // A full host gives this reason, so it is not classed as a limit.
     ("job slot limit reached", Reason::Resources),
     ("limit", Reason::Limit),
     ("ngpus", Reason::Resources),
@@ -53,10 +53,10 @@ const PHRASES: [(&str, Reason); 44] = [
 
 /// Reads `Closed by LSF administrator: 2 hosts;Not enough job slot(s): 40 hosts;`.
 ///
-/// A job has a reason for each group of hosts. What holds up the job itself outranks those, and it is
-/// runnable if only room is lacking on some hosts.
+/// A job has a reason for each group of hosts. A reason about the job itself outranks those. Otherwise the job is
+/// runnable if some hosts lack only room.
 pub fn classify(text: &str) -> Reason {
-    /// With whether it only rules out some hosts, which matters if the job has no others.
+    /// Classes, strongest first. `true` marks a reason that rules out only some hosts, and so ranks lower.
     const RANKING: [(Reason, bool); 10] = [
         (Reason::Held, false),
         (Reason::Dependency, false),
@@ -78,7 +78,7 @@ pub fn classify(text: &str) -> Reason {
         let &(phrase, class) = PHRASES.iter().find(|(phrase, _)| part.contains(phrase))?;
         let words = part.split(':').next().unwrap_or_default();
         let is_of_a_host = class == Reason::Limit && (words.contains("host") || words.contains("processor"));
-        // This is what the hosts say that fail `select[]`.
+        // Hosts that fail the job's `select[]` give "resource requirement".
         Some((class, is_of_a_host || phrase == "resource requirement"))
     };
     let classes: Vec<_> = text.split(';').filter_map(class).collect();
@@ -94,7 +94,7 @@ pub fn closure(status: &str) -> Stranded {
     }
 }
 
-/// A text of this class that names nobody.
+/// A reason text of this class with no names in it, for anonymized captures.
 pub fn example(class: Reason) -> &'static str {
     PHRASES.iter().find(|(_, of)| *of == class).map_or("other", |(phrase, _)| phrase)
 }

@@ -12,7 +12,7 @@ use crate::source::{SourceError, read_text};
 #[derive(Debug, Clone, PartialEq)]
 pub struct ListedReservation {
     pub name: Name,
-    /// No job at all may use its hosts.
+    /// A system reservation: no job at all may use its hosts.
     pub for_system: bool,
     pub window: (Timestamp, Timestamp),
     pub active: bool,
@@ -57,7 +57,7 @@ pub fn parse(
     Ok(listed_reservations.into_iter().flatten().collect())
 }
 
-/// `brsvs -w` prints `gpu01:0 / 32`.
+/// Removes the spaces around slashes, as `brsvs -w` prints `gpu01:0 / 32`.
 pub fn without_padding(text: &str) -> String {
     text.split('/').map(|piece| piece.trim_matches(' ')).collect::<Vec<_>>().join("/")
 }
@@ -71,7 +71,7 @@ fn listed(words: &[&str], now: &ZonedDateTime) -> Option<ListedReservation> {
         for_system: words[1] == "sys",
         window,
         active: (window.0..window.1).contains(&now.timestamp()),
-        // As in `22:0-6:0`. A weekly window has the day too.
+        // A daily window is like `22:0-6:0`. A weekly one has the day too.
         is_daily: text.matches(':').count() == 2,
         hosts: Vec::new(),
     })

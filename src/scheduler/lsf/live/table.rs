@@ -11,7 +11,7 @@ use crate::model::Name;
 use crate::scheduler::{BadRecord, RecordCounts, shared};
 use crate::source::{Lines, SourceError};
 
-/// A longer list is not shared, as it would be copied each time that its host comes back.
+/// The longest list of cards that hosts share. A shared list is copied whenever its host reappears in the table.
 const MOST_SHARED: usize = 16;
 
 pub struct Row<'a> {
@@ -37,7 +37,7 @@ impl Row<'_> {
     }
 }
 
-/// By host and GPU index.
+/// A value for each card, by host and GPU index.
 pub type ByCard<T> = BTreeMap<Name, Arc<BTreeMap<u32, T>>>;
 
 /// Hosts whose cards are alike share one list of them.

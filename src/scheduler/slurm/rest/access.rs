@@ -1,7 +1,7 @@
 //! Whether the token's user sees everything.
 //!
-//! What `PrivateData` hides looks like nothing at all. Only v0.0.45 tells the controller's setting, and no
-//! version tells slurmdbd's. So an answer counts only if its user is known to be exempt, or is vouched for.
+//! Records that `PrivateData` hides are simply absent. Only v0.0.45 shows the controller's setting, and no version
+//! shows slurmdbd's. So an answer counts only if its user is known to be exempt, or `--slurm.rest-sees-all` says so.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -53,7 +53,7 @@ impl Access {
         self.check(server, records, TRUST_FOR)
     }
 
-    /// For an empty answer, which may be the first since the user ceased to be an operator.
+    /// Like `require`, but uncached. An empty answer may be the first since the user ceased to be an operator.
     pub fn require_afresh(&self, server: &Server, records: Records) -> Result<(), SourceError> {
         self.check(server, records, Duration::ZERO)
     }
@@ -68,7 +68,7 @@ impl Access {
             }
             Records::Runs => ("finished jobs", "slurmdbd.conf", None),
         };
-        // A word that is wrong about the controller is not taken for the rest.
+        // If `--slurm.rest-sees-all` proves wrong for the controller's jobs, it is not trusted for anything else.
         let is_vouched_for = server.caller().sees_all && !misses_jobs && hides_jobs != Some(true);
         if is_private.map_or(is_vouched_for, |is_private| !is_private) {
             return Ok(());

@@ -37,7 +37,7 @@ pub fn clusters(_: &mut Names, text: &str) -> String {
     rewrite("clusters", text, |cluster: &mut Named| mask(&mut cluster.name, CLUSTER))
 }
 
-/// What cannot be read becomes `null`, which cannot be read either.
+/// Rewrites one record. An unreadable record becomes `null`, so that it stays unreadable in the replay.
 fn record<T: Serialize + DeserializeOwned>(json: &str, change: impl FnOnce(&mut T)) -> Value {
     let Ok(mut record) = reply::record::<T>(json) else { return Value::Null };
     change(&mut record);
@@ -55,7 +55,7 @@ fn rewrite<T: Serialize + DeserializeOwned>(key: &str, text: &str, mut change: i
     format!("{}\n", json!({key: records, "meta": envelope.meta, "errors": envelope.errors}))
 }
 
-/// For a value of which it only matters whether it is set.
+/// Replaces a value that is set with `with`. For fields where only being set matters.
 fn mask(text: &mut Text, with: &str) {
     if given(text).is_some() {
         text.0 = with.to_owned();
@@ -73,7 +73,7 @@ impl Names {
         };
     }
 
-    /// Root sees everything, and has to in the replay too.
+    /// Replaces a user's name. `root` stays, so that it sees everything in the replay too.
     fn user(&mut self, name: &mut String) {
         if name != "root" {
             name.make_ascii_lowercase();

@@ -28,7 +28,7 @@ pub struct CutArrays {
 }
 
 impl CutArrays {
-    /// Gives the job back, unless it has to wait for `finish`.
+    /// Gives the job back, unless its task list is cut short. Such a job is kept for `finish`.
     pub fn sift(&mut self, job: Job) -> Option<Job> {
         self.apart.extend(job.array_job_id.positive().zip(job.array_task_id.0));
         if !job.array_task_string.contains("...") {
@@ -62,7 +62,7 @@ impl CutArrays {
         Ok(())
     }
 
-    /// By array. Empty before Slurm 24.05 and the later releases of 23.11, which have no such endpoint.
+    /// The waiting tasks of each array. Empty on servers without `jobs/state`, which came in 24.05 and late 23.11.
     fn waiting_tasks(&self, server: &Server) -> Result<HashMap<u64, BTreeSet<u64>>, SourceError> {
         let mut waiting = HashMap::<_, BTreeSet<_>>::default();
         if self.cut.is_empty() || server.found()?.version < 40 {

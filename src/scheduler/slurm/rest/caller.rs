@@ -1,4 +1,4 @@
-//! Who asks slurmrestd, and how. Without this a capture would not replay to the same figures.
+//! The user and API version with which slurmrestd is asked. A capture needs them to replay to the same figures.
 
 use std::ops::RangeInclusive;
 

@@ -9,7 +9,7 @@ use crate::scheduler::slurm::privacy::PrivateData;
 use crate::scheduler::slurm::syntax::gres;
 use crate::scheduler::slurm::transport::Backlog;
 
-/// Only v0.0.45 has it.
+/// The controller's configuration, which only v0.0.45 serves.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Config {

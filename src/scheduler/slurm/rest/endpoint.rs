@@ -8,9 +8,9 @@ use crate::source::query::queries;
 
 pub type Endpoint = Query;
 
-// In place of a command, each has its API, its path, and where the reply has its records.
+// In place of a command, each entry has three words: the API, the path, and the key of the reply's records.
 queries! { Names, &Environment::NONE;
-    /// The exporter writes this one itself.
+    /// Not an endpoint: the exporter writes this answer itself.
     CALLER = ("rest-caller", "", Failure, Names::caller);
     DIAG = ("rest-diag", "slurm diag statistics", Failure, anonymize::statistics);
     CONFIG = ("rest-config", "slurm conf slurm_conf", Failure, Names::config);
@@ -41,12 +41,12 @@ impl Endpoint {
         self.program() == "slurmdb"
     }
 
-    /// An older version that tells what this one leaves out. A server has both, unless it was told otherwise.
+    /// An older API version that shows what `version` leaves out here. By default a server has both.
     pub fn better_version(&self, version: Version) -> Option<Version> {
         match version {
-            // Whether a job is exclusive.
+            // v0.0.45 does not show whether a job is exclusive.
             45 if self.name == JOBS.name => Some(44),
-            // Whether a partition is up.
+            // v0.0.39 does not show whether a partition is up.
             39 if self.name == PARTITIONS.name => Some(38),
             _ => None,
         }

@@ -11,14 +11,14 @@ const NOTHING_FOUND: u64 = 9003;
 const AUTHENTICATION_FAILED: u64 = 1007;
 const QUOTED_CHARS: usize = 200;
 
-/// v0.0.38 calls an empty list an error. It says the same of the other lists that it needs for the reply,
-/// and then leaves out records that there are.
+/// Whether the error is only v0.0.38's way to say that the list is empty. The same error about another list that the
+/// reply needs is a real failure, as records are then left out.
 pub fn means_empty(fault: &Fault, endpoint: &Endpoint) -> bool {
     fault.error_number.0 == Some(NOTHING_FOUND) && *fault.source == *format!("slurmdb_{}_get", endpoint.key())
 }
 
-/// From v0.0.40 on, partitions come with this error while slurmdbd is down. They are whole all the same, as
-/// none of their fields needs what was asked of it.
+/// Whether the records are complete despite the error. From v0.0.40 on, partitions come with this error while slurmdbd
+/// is down, but none of their fields needs slurmdbd.
 pub fn spares_records(fault: &Fault, endpoint: &Endpoint) -> bool {
     endpoint.name == PARTITIONS.name
         && matches!(&*fault.source, "slurmdb_tres_get" | "slurmdb_connection_get")
@@ -60,7 +60,7 @@ impl Failure<'_> {
     }
 
     fn quote(&self, fault: &Fault) -> String {
-        // An address would make each poll's message a new one.
+        // Leave out a description with a memory address, which would make each poll's message a new one.
         let text = match &*fault.description {
             description if description.is_empty() || description.contains("0x") => fault.error.to_string(),
             description => format!("{description}: {}", &*fault.error),

@@ -57,7 +57,7 @@ pub struct Job {
     pub features: Text,
     pub required_nodes: Text,
     pub excluded_nodes: Text,
-    /// Without it, the other details of the request are not known either.
+    /// If this field is missing, the other details of the request are not known either.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     time_limit: Option<Number>,
     #[serde(default)]
@@ -84,7 +84,7 @@ pub struct Job {
     dependency: Text,
 }
 
-/// `null` is a number that is not set, which is not the same as a field that is missing.
+/// Reads `null` as an unset number, so that only a missing field gives `None`.
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Number>, D::Error> {
     Number::deserialize(deserializer).map(Some)
 }
@@ -159,7 +159,7 @@ impl Job {
         })
     }
 
-    /// The allocation, or else the request. The details of a running job name each GPU's type, accounted or not.
+    /// The allocated TRES, or else the requested ones. GPU types are added from `gres_detail`, accounted or not.
     fn tres(&self) -> Cow<'_, str> {
         let Some(allocated) = given(&self.tres_alloc_str) else { return Cow::Borrowed(&self.tres_req_str) };
         let mut held = BTreeMap::<&str, u64>::new();

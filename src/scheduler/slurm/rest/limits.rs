@@ -40,7 +40,7 @@ pub struct Association {
     max: Tree,
 }
 
-/// Limits are nested up to four deep, and hold no names but those of TRES.
+/// A JSON tree of limits, up to four deep. The only names in it are those of TRES.
 #[derive(Default, Serialize, Deserialize)]
 struct Tree(Value);
 

@@ -49,12 +49,12 @@ pub struct Rest {
     backend: Arc<Backend>,
     server: Server,
     access: Access,
-    /// When the nodes were last read.
+    /// Whether any node ran a job when the nodes were last read.
     ran_jobs: AtomicBool,
 }
 
 impl Rest {
-    /// `None` where the commands are to be read. A capture replays the way that it was recorded.
+    /// `None` if Slurm's commands are to be used instead. A capture replays over the transport that recorded it.
     pub fn connect(options: &RestOptions, context: &Context) -> Result<Option<Self>, SourceError> {
         let backend = Arc::clone(&context.backend);
         if !backend.has_answer(endpoint::CALLER.name, |_| options.url.is_some()) {
@@ -70,7 +70,7 @@ impl Rest {
         Ok(Some(Self { backend, server, access: Access::default(), ran_jobs: AtomicBool::new(false) }))
     }
 
-    /// Gives the number of records, bad ones included.
+    /// Gives `take` each record of an endpoint, and returns the number of records, bad ones included.
     fn each<T: DeserializeOwned>(
         &self,
         (what, endpoint): (&'static str, &Endpoint),
@@ -105,8 +105,8 @@ impl Rest {
         Ok(())
     }
 
-    /// What the nodes give away of a configuration that the server does not tell. Accounts are checked
-    /// against slurmdbd's list, and a missing slurmdbd shows when it is asked.
+    /// Infers the configuration from the nodes, for a server that does not show it. Accounts are checked against
+    /// slurmdbd's list. slurmdbd is assumed to exist; if it does not, the queries to it fail.
     fn inferred_config(&self) -> Result<SlurmConfig, SourceError> {
         let mut config = SlurmConfig {
             has_database: true,
@@ -121,8 +121,8 @@ impl Rest {
         Ok(config)
     }
 
-    /// A job stays listed for `MinJobAge` after its end. So with jobs on the nodes both before and
-    /// after, an empty queue is a hidden one.
+    /// Reads the nodes again, and says whether any runs a job. A job stays listed for `MinJobAge` after its end, so a
+    /// queue that is empty while nodes run jobs both before and after must be hidden.
     fn still_runs_jobs(&self) -> Result<bool, SourceError> {
         self.each_node(&mut RecordCounts::default(), |_| Ok(()))?;
         Ok(self.ran_jobs.load(Ordering::Relaxed))
@@ -130,7 +130,7 @@ impl Rest {
 }
 
 impl Transport for Rest {
-    /// It hides nothing, as `Access` has more to go by, and each source asks that itself.
+    /// Leaves `hides_jobs` and `hides_reservations` false. Each source checks with `Access`, which knows more.
     fn config(&self) -> Result<SlurmConfig, SourceError> {
         let found = self.server.found()?;
         let config =
@@ -146,7 +146,7 @@ impl Transport for Rest {
 
     fn cluster_name(&self, config: &SlurmConfig) -> Result<Name, SourceError> {
         if let Some(name) = given(&config.cluster).or(self.server.caller().cluster.as_deref()) {
-            // As Slurm reads `ClusterName`.
+            // Slurm itself reads `ClusterName` in lower case.
             return Ok(name.to_ascii_lowercase().into());
         }
         let cause = match self.server.all::<Named>(&endpoint::CLUSTERS, &no_tail).as_deref() {
@@ -170,7 +170,7 @@ impl Transport for Rest {
     }
 
     fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
-        // A queue that was found to be hidden is read anyway, as nothing else shows that it no longer is.
+        // Read a queue even if it was found to be hidden, as nothing else shows when it becomes visible again.
         if !self.access.misses_jobs() {
             self.access.require(&self.server, Records::Jobs)?;
         }
@@ -201,7 +201,7 @@ impl Transport for Rest {
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
         let query = |version| runs::query(window, version);
         self.each(("job", &endpoint::RUNS), &query, counts, |run: runs::Run| run.give(window, take))?;
-        // Always, since a run that is passed over now is never counted.
+        // Check access every time, since a hidden run that is missed here is never counted.
         self.access.require_afresh(&self.server, Records::Runs)
     }
 

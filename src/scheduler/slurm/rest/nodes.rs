@@ -51,7 +51,7 @@ pub struct Node {
     tres: Text,
     tres_used: Text,
     cpus: u64,
-    /// These two came with v0.0.39.
+    /// This field and `specialized_memory` came with v0.0.39.
     #[serde(default)]
     effective_cpus: Number,
     #[serde(default)]
@@ -72,7 +72,7 @@ impl Node {
         self.alloc_cpus > 0
     }
 
-    /// It stays at 0 unless `SelectTypeParameters` has memory.
+    /// Allocated memory stays at 0 unless `SelectTypeParameters` has memory.
     pub fn has_allocated_memory(&self) -> bool {
         self.alloc_memory > 0
     }

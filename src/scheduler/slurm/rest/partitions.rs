@@ -13,7 +13,7 @@ use crate::scheduler::slurm::transport::RecordResult;
 /// Slurm's `SHARED_FORCE`.
 const FORCED: u64 = 0x8000;
 
-/// Without the flag, most releases leave out hidden partitions.
+/// The query string for partitions. Without `flags=ALL`, most releases leave out hidden partitions.
 pub fn query(version: Version) -> String {
     if version >= 40 { "?flags=ALL" } else { "" }.to_owned()
 }
@@ -52,7 +52,7 @@ pub struct Partition {
 #[serde(default)]
 struct Status {
     state: Text,
-    /// These two came with v0.0.45.
+    /// This field and `oversubscribe` came with v0.0.45.
     exclusive: Text,
     oversubscribe: Text,
 }
@@ -63,7 +63,7 @@ struct Total {
     total: Number,
 }
 
-/// In v0.0.38 this is a list of names.
+/// Reads `nodes.total`. In v0.0.38, `nodes` is a list of names and has no total.
 fn total<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Total, D::Error> {
     Ok(Total { total: Number(Value::deserialize(deserializer)?["total"].as_u64()) })
 }
@@ -106,7 +106,7 @@ struct Admission {
 #[serde(untagged)]
 enum Qos {
     Admission(Admission),
-    /// The partition's own, in v0.0.38.
+    /// The partition's own QOS, in v0.0.38.
     Name(Text),
 }
 
@@ -117,7 +117,7 @@ impl Default for Qos {
 }
 
 impl Partition {
-    /// The lists of who may, or may not, use it that are set.
+    /// The partition's allow and deny lists that restrict who may use it.
     pub fn restrictions(&mut self) -> impl Iterator<Item = &mut Text> {
         let mut lists = vec![
             &mut self.allowed_accounts,

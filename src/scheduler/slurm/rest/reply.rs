@@ -12,7 +12,7 @@ use super::values::{Number, Text};
 use crate::scheduler::BadRecord;
 use crate::source::SourceError;
 
-/// A running job lists each of its cores.
+/// The limit is this high because a running job lists each of its cores.
 const MAX_RECORD_BYTES: usize = 256 << 20;
 
 /// All of a reply but its records.
@@ -20,7 +20,7 @@ const MAX_RECORD_BYTES: usize = 256 << 20;
 pub struct Envelope {
     pub errors: Vec<Fault>,
     pub meta: Meta,
-    /// The key of the records was there, if only with an empty list.
+    /// The reply has the records' key, even if its list is empty.
     pub has_records: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct Meta {
 #[serde(default)]
 pub struct Release {
     pub release: Text,
-    /// From v0.0.40 on.
+    /// The cluster's name, from v0.0.40 on.
     pub cluster: Text,
 }
 
@@ -108,7 +108,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// Passes white space, and then `wanted` if that is next.
+    /// Skips white space, and then `wanted` if that is next. Says whether it was.
     fn skip(&mut self, wanted: u8) -> Result<bool, SourceError> {
         loop {
             let next = Self::available(self.input)?[0];

@@ -18,7 +18,7 @@ pub struct Reservation {
     tres: Text,
     #[serde(default)]
     pub core_specializations: Vec<Cores>,
-    /// In v0.0.38, in place of that list: how many nodes are held in part, and the cores of all.
+    /// v0.0.38 has no `core_specializations`, only the number of partly held nodes and the total of cores.
     #[serde(default)]
     core_spec_cnt: Number,
     #[serde(default)]
@@ -48,7 +48,7 @@ impl Reservation {
             name: &self.name,
             start,
             end,
-            // As `scontrol` decides it, by the clock of the one who asks.
+            // Decided as `scontrol` does, by the client's clock.
             active: start.is_none_or(|start| start <= now)
                 && end.is_none_or(|end| end.as_second() >= now.as_second()),
             nodes: &self.node_list,

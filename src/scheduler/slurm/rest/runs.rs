@@ -27,20 +27,20 @@ const END_STATES: [&str; 11] = [
     "RESIZING",
 ];
 
-/// From v0.0.40 on, `skip_steps` turns off the defaults. Without these, the earlier runs of a requeued job
-/// would be missing, times would be cut to the window, and 23.11 would select by how a job was scheduled.
+/// From v0.0.40 on, `skip_steps` turns off these defaults. Without them, the earlier runs of a requeued job would be
+/// missing, times would be cut to the window, and 23.11 would select by how a job was scheduled.
 const DEFAULTS: &str = "&show_duplicates=true&disable_truncate_usage_time=true&scheduler_unset=true";
 
 pub fn query(window: Window, version: Version) -> String {
-    // The state RUNNING selects every run that overlaps the window, but not one that only touches it.
+    // Widen by a second: the state RUNNING selects runs that overlap the window, but not those that only touch it.
     let from = (window.from.as_second() - 1).max(EARLIEST_SECOND);
     let to = (window.to.as_second() + 1).max(from + 1);
     let each_state = || END_STATES.map(|state| format!("&state={state}")).concat();
     let states = match version {
         _ if window.overlapping => String::new(),
-        // These cannot select requeued or resized runs but as RUNNING, which is 1. The rest are the end states.
+        // These versions select requeued and resized runs only as RUNNING (1). The other numbers are the end states.
         ..=39 => "&state=1%2C3%2C4%2C5%2C6%2C7%2C8%2C9%2C10%2C11".to_owned(),
-        // Early releases of 23.11 keep only the last, with which no GPU time is lost.
+        // Early releases of 23.11 use only the last state. With RUNNING last, no GPU time is lost.
         40 => each_state() + "&state=RUNNING",
         _ => each_state(),
     };
@@ -123,7 +123,7 @@ struct Resource {
 }
 
 impl Run {
-    /// Passes over a run that the query brought only because it had to be wider than the window.
+    /// Gives `take` the run, unless it came only because the query had to be wider than the window.
     pub fn give(&self, window: Window, take: &mut dyn FnMut(&RunRow<'_>) -> RecordResult) -> RecordResult {
         let (submit, end) = (self.time.submission.time(), self.time.end.time());
         let seconds = window.from.as_second()..=window.to.as_second();

@@ -17,9 +17,9 @@ use crate::source::{Cache, Exit, SourceError, lossy};
 
 pub struct Server {
     pub context: Context,
-    /// `None` in a replay.
+    /// The HTTP client and the token's source. `None` in a replay.
     live: Option<(Client, TokenSource)>,
-    /// When live, its version is only where the search begins.
+    /// Outside a replay, `caller.version` is only the first version that `find` tries.
     caller: Caller,
     found: Cache<Found>,
 }
@@ -75,7 +75,7 @@ impl Server {
         self.found.get(|| self.find())
     }
 
-    /// The newest version that the server has. `ping` would wait for every backup controller that is down.
+    /// Finds the server's newest API version with `diag`. `ping` would wait for every backup controller that is down.
     fn find(&self) -> Result<Found, SourceError> {
         for version in (*VERSIONS.start()..=self.caller.version).rev() {
             if let Some(meta) = self.ask(&DIAG, version, &no_tail, &mut |_| {})? {
@@ -91,7 +91,7 @@ impl Server {
         ))
     }
 
-    /// Gives `each` the JSON of every record. What it makes of them counts only if this succeeds.
+    /// Gives `each` the JSON of every record. If this fails, the caller must discard those records.
     pub fn get(
         &self,
         endpoint: &Endpoint,
@@ -110,7 +110,7 @@ impl Server {
         ))
     }
 
-    /// Says whether the server has this endpoint.
+    /// Like `get`, but gives false if the server lacks the endpoint.
     pub fn get_if_served(
         &self,
         endpoint: &Endpoint,
@@ -126,7 +126,7 @@ impl Server {
         Ok(false)
     }
 
-    /// For short replies, in which every record has to be good.
+    /// Collects the records of a short reply, and fails if any is unreadable.
     pub fn all<T: DeserializeOwned>(
         &self,
         endpoint: &Endpoint,
@@ -141,7 +141,7 @@ impl Server {
         self.all(endpoint, &no_tail)?.pop().ok_or_else(|| unreadable(endpoint, "it is empty"))
     }
 
-    /// `None` if the server has no such path.
+    /// Sends one request. `None` if the server has no such path.
     fn ask(
         &self,
         endpoint: &Endpoint,

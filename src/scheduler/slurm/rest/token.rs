@@ -26,7 +26,7 @@ impl TokenSource {
     /// A file need not exist yet, as whatever renews the token may start later.
     pub fn new(file: Option<&Path>) -> Result<Self, SourceError> {
         match (file, std::env::var_os(VARIABLE)) {
-            // Errors quote the path.
+            // Refuse a token given as the path, since errors quote the path.
             (Some(path), _) if Token::find(&path.to_string_lossy()).is_some() => Err(SourceError::unusable(
                 "--slurm.rest-token-file holds a token, not a path",
                 "save the token in a file, and give that file's path",
@@ -75,7 +75,7 @@ impl Token {
         &self.0
     }
 
-    /// Only Slurm can check the signature, and it refuses a request whose user is not the token's.
+    /// Reads a claim unverified. Only Slurm can check the signature, and it refuses a user who is not the token's.
     fn claim(&self, name: &str) -> Option<Value> {
         let claims = URL_SAFE_NO_PAD.decode(self.0.split('.').nth(1)?).ok()?;
         serde_json::from_slice::<Value>(&claims).ok()?.get(name).cloned()
@@ -89,7 +89,7 @@ impl Token {
         Timestamp::from_second(self.claim("exp")?.as_i64()?).ok()
     }
 
-    /// A proxy may quote the request in its error, and a job's command line may have the token in it.
+    /// Hides the token in `text`. A proxy's error may quote the request, and a job's command line may have the token.
     pub fn remove_from(&self, text: &str) -> String {
         text.replace(&self.0, "<token>")
     }

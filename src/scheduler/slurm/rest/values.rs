@@ -36,7 +36,7 @@ impl Text {
     }
 }
 
-/// A list of strings whose places matter.
+/// A list of strings that is not joined, because their positions matter.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Value")]
 pub struct Texts(pub Vec<String>);
@@ -69,11 +69,11 @@ impl TryFrom<Value> for Number {
     }
 }
 
-/// Slurm's `NO_VAL`. It and `INFINITE`, which is one more, show through in some versions.
+/// Slurm's `NO_VAL`. Some versions print it, or `INFINITE`, which is one more, as a plain number.
 const UNSET: u64 = 0xffff_fffe;
 
 impl Number {
-    /// For the fields in which 0 also means unset.
+    /// The number, for fields in which 0 also means unset.
     pub fn positive(self) -> Option<u64> {
         self.0.filter(|number| (1..UNSET).contains(number))
     }

@@ -2,11 +2,11 @@
 
 use crate::model::Features;
 
-/// This also bounds how deep the condition can be.
+/// The most operators in a constraint, which also bounds its nesting.
 const MAX_OPERATORS: usize = 200;
 const OPERATORS: [char; 7] = ['&', ',', '|', '(', ')', '[', ']'];
 
-/// Reads `[a100|h100]&nvlink`. What cannot be read narrows nothing, as users may type anything here.
+/// Reads `[a100|h100]&nvlink`. Users may type anything here, so an unreadable constraint excludes no node.
 pub fn parse(text: &str) -> Option<Features> {
     if text.matches(OPERATORS).count() > MAX_OPERATORS {
         return None;

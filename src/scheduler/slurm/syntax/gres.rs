@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::{count, given, list, ranges, split_outside};
 use crate::model::ShareKind;
 
-/// From `--slurm.gres`. A process reads one cluster, and nearly every parser needs this.
+/// The GRES names from `--slurm.gres`. Global, as a process reads one cluster and nearly every parser needs them.
 static GPU_NAMES: OnceLock<Vec<String>> = OnceLock::new();
 
 pub fn set_gpu_names(names: &[String]) {
@@ -14,7 +14,7 @@ pub fn set_gpu_names(names: &[String]) {
     }
 }
 
-/// For a message, or to write a TRES.
+/// The first GRES name that counts as a GPU, for messages and for writing a TRES.
 pub fn gpu_name() -> &'static str {
     GPU_NAMES.get().map_or("gpu", |names| &names[0])
 }
@@ -26,12 +26,12 @@ pub fn tres_name(name: &str) -> Option<(Resource, Option<&str>)> {
     Some((Resource::named(name)?, type_name))
 }
 
-/// Whether `cpu,gres/gpu` or `cpu=4,gres/gpu=2` has the GPUs of all types.
+/// Whether a list such as `cpu,gres/gpu` or `cpu=4,gres/gpu=2` has the untyped `gres/gpu`.
 pub fn lists_gpus(tres: &str) -> bool {
     list(tres).any(|item| item.split('=').next().and_then(tres_name) == Some((Resource::Gpu, None)))
 }
 
-/// Of every resource in `dcu:Hygon:8(S:0-1),bandwidth:4G`.
+/// The name of every resource in `dcu:Hygon:8(S:0-1),bandwidth:4G`.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
     split_outside(given(text).unwrap_or_default(), b'(', b')')
         .filter_map(|item| item.split([':', '(']).next())
@@ -62,10 +62,10 @@ impl Resource {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Gres<'a> {
     pub resource: Resource,
-    /// Empty if it has none.
+    /// Empty if the resource has no type.
     pub type_name: &'a str,
     pub count: u64,
-    /// What stands in the brackets after it.
+    /// The text in the brackets after the count, such as `IDX:0-1`.
     pub detail: &'a str,
 }
 
@@ -101,7 +101,7 @@ fn item(text: &str) -> Option<Gres<'_>> {
         Some(count) => (front, count),
         None => (rest, indexed_devices(detail).unwrap_or(1)),
     };
-    // Slurm does not hand these out, so it never says that they are in use.
+    // Slurm does not allocate `no_consume` resources, so it never says that they are in use.
     if type_name.ends_with("no_consume") {
         return None;
     }

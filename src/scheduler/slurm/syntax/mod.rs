@@ -1,4 +1,4 @@
-//! Slurm's small languages, which are the same in the output of its commands and in its REST replies.
+//! Parsers for Slurm's notations, which are the same in the output of its commands and in its REST replies.
 
 pub mod features;
 pub mod gres;

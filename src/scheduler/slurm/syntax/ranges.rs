@@ -20,7 +20,7 @@ pub fn indices(list: &str) -> Option<Vec<u32>> {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tasks {
     pub ids: TaskIds,
-    /// How many of the whole array may run at once.
+    /// How many tasks of the whole array may run at once.
     pub throttle: Option<u64>,
 }
 

@@ -11,7 +11,7 @@ pub struct Tres<'a> {
     pub memory_mib: Option<u64>,
     pub nodes: Option<u64>,
     pub billing: Option<u64>,
-    /// Of all types, MIG instances included.
+    /// The GPUs of all types, MIG instances included.
     pub gpus: Option<u64>,
     pub typed_gpus: Vec<(&'a str, u64)>,
     shards: Option<u64>,
@@ -26,7 +26,7 @@ impl<'a> Tres<'a> {
         for item in list(text) {
             let (name, value) = item.split_once('=').ok_or_else(bad)?;
             let total = match name {
-                // In a list of what was used, this is a time.
+                // In a TRES list of usage, `cpu` is a time and not a count.
                 "cpu" if !value.contains(':') => &mut tres.cpus,
                 "mem" => {
                     tres.memory_mib = mebibytes(value);

@@ -43,7 +43,7 @@ const PLAIN_KEYS: [&str; 32] = [
     "TotalNodes",
 ];
 
-/// Only whether these are set matters.
+/// Keys whose values are masked, as it only matters whether they are set.
 const MASKED_KEYS: [&str; 7] =
     ["Owner", "MCS_label", "AllowGroups", "AllowAccounts", "AllowQos", "DenyAccounts", "DenyQos"];
 
@@ -71,7 +71,7 @@ impl Anonymizer {
                 "Account" | "ParentName" => account(value, &mut self.aliases),
                 "User" => alias(Private::User, value, &mut self.aliases),
                 "Partition" => alias(Private::Partition, value, &mut self.aliases),
-                // Only a QOS has these two.
+                // Only a QOS has these two fields.
                 "Name" | "Preempt" => each_alias(Private::Qos, value, &mut self.aliases),
                 _ if name.contains("Node") && !name.contains("TRES") => hosts(value, &mut self.aliases),
                 _ => value.to_owned(),

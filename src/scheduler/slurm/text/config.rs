@@ -40,7 +40,7 @@ impl ConfigText<'_> {
         self.0.lines().filter_map(setting).find(|&(key, _)| key == wanted).map(|(_, value)| value)
     }
 
-    /// A setting that is missing must not pass for one that is off.
+    /// Fails if the setting is missing, so that it is not mistaken for one that is off.
     fn require(&self, key: &str, program: &str) -> Result<&str, SourceError> {
         self.get(key).ok_or_else(|| {
             SourceError::unusable(
@@ -113,7 +113,7 @@ pub fn database(
     let is_exempt = copies_private_data(text).then(|| sees_everything(slurm_user));
     Ok(DatabaseConfig {
         private_data: match is_exempt {
-            // An ordinary user learns nothing that slurmdbd hides.
+            // For an ordinary user the copied setting is safe to use, as slurmdbd itself withholds what it hides.
             None | Some(Ok(false)) => PrivateData::Words(words.into()),
             Some(_) => PrivateData::NotShownBy("sacctmgr from 26.05 on"),
         },

@@ -13,11 +13,11 @@ use crate::scheduler::slurm::syntax::{hostlist, list};
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
-/// Captures hold them in this order. None is free text, so `|` is a safe separator.
+/// Captures hold the fields in this order. None is free text, so `|` is a safe separator.
 pub const EVENT_FIELDS: [&str; 6] = ["NodeName", "TimeStart", "TimeEnd", "StateRaw", "TRES", "ClusterNodes"];
 pub const RESERVATION_FIELDS: [&str; 4] = ["TimeStart", "TimeEnd", "Flags", "NodeNames"];
 
-/// From `slurm.h`. The names that `sacctmgr` would print show only some of the flags.
+/// Node state bits, from `slurm.h`. The state names that `sacctmgr` would print show only some of the flags.
 const BASE_STATE: u64 = 0xf;
 const DOWN: u64 = 1;
 const FUTURE: u64 = 6;
@@ -53,7 +53,7 @@ fn times(start: &str, end: &str) -> Result<(Timestamp, Option<Timestamp>), BadRe
 
 fn gpus(tres: &str, names: &TypeNames) -> Result<Vec<GpuCount>, BadRecord> {
     let tres = Tres::parse(tres)?;
-    // Without the total, the typed ones would pass for all.
+    // Without `gres/gpu`, the typed counts may be only some of the GPUs, so none is given.
     if tres.gpus.is_some() { gpus_in(&tres, names) } else { Ok(Vec::new()) }
 }
 

@@ -59,7 +59,7 @@ fn rewrite(text: &str, change: impl FnMut(&mut Job)) -> String {
     serde_json::json!(answer).to_string() + "\n"
 }
 
-/// The answer also has each job's command line, folders and comment.
+/// Keeps only the fields that are read, dropping each job's command line, folders and comment.
 pub fn redact(text: &str) -> String {
     rewrite(text, |_| {})
 }

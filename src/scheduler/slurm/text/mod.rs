@@ -1,4 +1,4 @@
-//! The transport through Slurm's commands. Their text costs a hundredth of their JSON on a long queue.
+//! The transport through Slurm's commands. On a long queue, their text output costs a hundredth of their JSON.
 
 mod anonymize;
 pub mod config;
@@ -32,7 +32,7 @@ use values::time_argument;
 pub struct Commands {
     backend: Arc<Backend>,
     type_names: TypeNames,
-    /// Stands in while slurmdbd, which knows the operators, does not answer. The nodes do not need it.
+    /// The last result of `sees_everything`, used while slurmdbd is down so that the nodes can still be read.
     saw_everything: AtomicBool,
     filters_json: Cache<bool>,
 }
@@ -59,7 +59,7 @@ impl Commands {
         queries::RUNS.read(&self.backend, &args, |output| sacct::runs(output, &separator, counts, take))
     }
 
-    /// Whether `PrivateData` spares this user.
+    /// Whether this user is exempt from `PrivateData`.
     fn sees_everything(&self, slurm_user: &str) -> Result<bool, SourceError> {
         let identity = queries::IDENTITY.text(&self.backend, &[])?;
         let (uid, name) = config::own_user(&identity).unwrap_or_default();

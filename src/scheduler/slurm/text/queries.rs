@@ -8,9 +8,9 @@ use crate::source::query::queries;
 use crate::source::{Environment, SourceError};
 
 const SLURM: &Environment = &Environment {
-    // These filter silently, even with --all.
+    // These variables filter the output silently, even with --all.
     unset: &["SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"],
-    // Without the second, a long list of array tasks ends in dots.
+    // Without `SLURM_BITSTR_LEN=0`, a long list of array tasks ends in dots.
     set: &[("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")],
     remedy: "check that no wrapper changes its output",
 };
@@ -25,13 +25,13 @@ queries! { Anonymizer, SLURM;
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
     JOBS = ("jobs", "squeue --local -a -h -S i -O", NoRecords, |names, text| names.columns(text, squeue::FIELDS)),
         explain: squeue::unknown_field;
-    /// These two are asked with --collector.jobs. The commands may be older than the controller.
+    /// This query and `JOB_DETAILS` serve --collector.jobs. The commands may be older than the controller.
     SQUEUE_VERSION = ("squeue-version", "squeue --version", Failure, job_details::anonymize_version);
     JOB_DETAILS = ("job-details", "squeue --local -a --json", Says(&["Invalid job id"]), job_details::anonymize),
         redact: Some(job_details::redact);
-    /// It is asked by `jobs --running`, and never for a capture.
+    /// Only `jobs --running` runs this query. Captures never have it.
     JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
-    /// By its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.
+    /// `id` has its full path, as it is not in --bin-dir. It asks the name service, which may be LDAP.
     IDENTITY = ("identity", "/usr/bin/id", Failure, anonymize::identity);
     ADMIN_LEVEL = ("admin-level", "sacctmgr -n -P show user", NoRecords, anonymize::admin_level);
     DATABASE_CONFIG = ("database-config", "sacctmgr show config", Failure, anonymize::config);
@@ -41,7 +41,7 @@ queries! { Anonymizer, SLURM;
     QOS = ("qos", "sacctmgr -n -P show qos", NoRecords, |names, text| names.piped(text, &limits::QOS_FIELDS));
     ASSOCIATIONS = ("associations", "sacctmgr -n -P show associations", NoRecords,
         |names, text| names.piped(text, &limits::ASSOCIATION_FIELDS));
-    /// It matters only to a live reading, so captures lack it.
+    /// The backlog matters only to a live reading, so captures lack it.
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
     RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS));

@@ -18,7 +18,7 @@ pub fn each<const FIELDS: usize>(
         let start = record.len();
         record += &lossy(line.bytes);
         ends.extend(separators(&record.as_bytes()[start..], separator.as_bytes()).map(|end| start + end));
-        // No first field has a newline in it.
+        // A record's first field never has a newline, so its first line must have a separator.
         if ends.is_empty() || ends.len() > FIELDS {
             return Err(SourceError::unusable(
                 format!("line {} from {program} does not have the fields that were asked for", line.number),
@@ -43,7 +43,7 @@ pub fn each<const FIELDS: usize>(
     if record.is_empty() { Ok(()) } else { Err(SourceError::CutOff { what: program.to_owned() }) }
 }
 
-/// Where each begins. Fields are so short that a library's search costs more to set up than a plain loop to run.
+/// The offset of each separator. Fields are so short that a plain loop is faster than setting up a library's search.
 fn separators(text: &[u8], separator: &[u8]) -> impl Iterator<Item = usize> {
     let mut from = 0;
     std::iter::from_fn(move || {

@@ -9,7 +9,7 @@ use crate::scheduler::slurm::transport::{Backlog, TakeRun, Window};
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
-/// Captures hold them in this order.
+/// Captures hold the fields in this order.
 pub const FIELDS: [&str; 17] = [
     "DBIndex",
     "JobID",
@@ -30,7 +30,7 @@ pub const FIELDS: [&str; 17] = [
     "ReqTRES",
 ];
 
-/// These select on the indexed end time. Asking for suspended jobs would scan the whole job table.
+/// These states select on the indexed end time. Asking for suspended jobs would scan the whole job table.
 const END_STATES: &str = "--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS";
 
 pub fn selecting(window: Window) -> Vec<String> {

@@ -13,7 +13,7 @@ use crate::scheduler::slurm::transport::{RecordResult, TakeNode, TakePartition, 
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError, lossy};
 
-/// An administrator's text follows these keys as it was typed, so nothing after one is believed.
+/// An administrator's text follows these keys as it was typed, so no `Key=value` after one is trusted.
 const FREE_TEXT: [&str; 3] = ["Reason", "Comment", "Extra"];
 
 /// The `Key=value` words of a line.
@@ -35,7 +35,7 @@ fn value<'a>(line: &'a str, wanted: &str) -> Option<&'a str> {
     pairs(line).find(|&(key, _)| key == wanted).map(|(_, value)| value)
 }
 
-/// Gives `take` each line that begins with `first_key`. Others carry on some text with a newline in it.
+/// Gives `take` each line that begins with `first_key`. Other lines continue a text that has a newline in it.
 fn each_record(
     output: &mut dyn BufRead,
     (what, first_key): (&'static str, &str),
@@ -89,7 +89,7 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
             _ => {}
         }
     }
-    // Without CPUs it is a line of some node's comment.
+    // A line without `CPUTot` is part of some node's comment.
     let Some(cpus) = cpus else { return Ok(None) };
     let (state, allocated_tres) =
         state.zip(allocated_tres).ok_or_else(|| BadRecord::new("it lacks State or AllocTRES"))?;
@@ -155,7 +155,7 @@ pub fn partitions(
     })
 }
 
-/// Its name may have spaces.
+/// The name in a reservation's line, which may have spaces.
 pub fn reservation_name(line: &str) -> Option<&str> {
     Some(line.strip_prefix("ReservationName=")?.split_once(" StartTime=")?.0)
 }

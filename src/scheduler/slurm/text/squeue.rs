@@ -12,7 +12,7 @@ use crate::scheduler::slurm::transport::TakeJob;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
-/// Captures hold them in this order. So a new one goes at the end.
+/// Captures hold the fields in this order, so a new field goes at the end.
 pub const FIELDS: [&str; 39] = [
     "ArrayJobID",
     "ArrayTaskID",
@@ -56,7 +56,7 @@ pub const FIELDS: [&str; 39] = [
 ];
 const OF_REQUEST: Range<usize> = 11..35;
 
-/// An older `squeue` complains of these, and prints empty columns.
+/// An older `squeue` complains of these fields, and prints empty columns.
 const OPTIONAL: [&str; 2] = ["Exclusive", "ExcNodes"];
 
 /// Slurm's `NO_VAL16` and larger ones mean that a count is not set.
@@ -87,7 +87,7 @@ pub fn jobs(
 ) -> Result<(), SourceError> {
     let mut request_key = String::new();
     records::each(output, "squeue", separator, |fields: [&str; FIELDS.len()]| {
-        // The separator is new at each reading, and Slurm's strings cannot have a NUL.
+        // Join the key with NUL, which Slurm's strings cannot have. The separator would differ at each reading.
         request_key.clear();
         for field in &fields[OF_REQUEST] {
             request_key.push_str(field);
@@ -129,7 +129,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     let [time_limit, least_time, cpus, memory, cpus_per_gres, memory_per_gres, licenses, het_job, rest @ ..] =
         request;
     let [priority, planned_nodes, raw_id, dependency] = rest;
-    // Where there is an `Exclusive`, every job says `OverSubscribe=NO`.
+    // A `squeue` that has the `Exclusive` field prints `OverSubscribe=NO` for every job.
     let sharing = match (exclusive.trim(), over_subscribe) {
         ("", "NO") => "NODE",
         ("", sharing) | (sharing, _) => sharing,

@@ -7,7 +7,7 @@ use crate::scheduler::slurm::run::outcome;
 
 const REQUIRED: [&str; 4] = ["State", "Start", "End", "AllocTRES"];
 
-/// `sacct` escapes nothing in these. The first seven are the user's own text.
+/// The columns in which `sacct` escapes nothing. The first seven are the user's own text.
 pub const FREE_TEXT: [&str; 12] = [
     "JobName",
     "Comment",
@@ -25,7 +25,7 @@ pub const FREE_TEXT: [&str; 12] = [
 
 pub struct Header {
     pub delimiter: String,
-    /// `sacct` itself never quotes, so there a `"` is a user's text.
+    /// Fields may be quoted as in CSV. `sacct` itself never quotes, so in its own output a `"` is a user's text.
     may_be_quoted: bool,
     pub columns: Vec<String>,
 }
@@ -91,7 +91,7 @@ impl Header {
     }
 }
 
-/// Names the option with which `sacct` printed a line that has no header before it.
+/// An error that names the option, if the line seems to be from `sacct --json` or `sacct --noheader`.
 pub fn other_form(line: &str) -> Option<BadRecord> {
     let is_json = ["\"jobs\":", "\"meta\":"]
         .iter()

@@ -24,7 +24,7 @@ pub struct Dump {
     header: Option<Header>,
     /// Nothing has been read yet.
     is_new: bool,
-    /// A row that a newline has broken off in free text.
+    /// The beginning of a row that a newline in free text has split.
     unfinished: String,
     met: Met,
 }
@@ -62,7 +62,7 @@ impl Dump {
         if surplus == 0 {
             return self.reader.read(header, fields);
         }
-        // A whole row may follow the stump of another, whose last field then runs into its first.
+        // A whole row may follow a cut-off one on the same line, whose last field then runs into its job id.
         let mut last = fields[surplus..].to_vec();
         last[0] = last[0]
             .trim_start_matches(|letter: char| !letter.is_ascii_digit())
@@ -73,7 +73,8 @@ impl Dump {
             .into();
         let mut readings = vec![(Vec::new(), surplus)];
         for column in 0..header.columns.len() {
-            // Only the last of neighbouring texts takes more fields, as none of them is read.
+            // Of adjacent free-text columns, only the last takes surplus fields.
+            // None is read, so the split is irrelevant.
             let stretches = header.is_free_text(column) && !header.is_free_text(column + 1);
             let longer = |(taken, left): (Vec<_>, usize)| {
                 let taken = [taken, vec![fields[column + surplus - left].clone()]].concat();
@@ -84,7 +85,7 @@ impl Dump {
                 return Err(misfit(""));
             }
         }
-        // In a row of the right length, an `Elapsed` that cannot be read is ignored.
+        // Require a readable `Elapsed` here, as `RowReader::read` would ignore a bad one.
         let has_elapsed = |fields: &[Cow<'_, str>]| {
             header.position("Elapsed").is_none_or(|at| values::seconds(&fields[at]).is_some())
         };
@@ -142,7 +143,7 @@ impl LogParser for Dump {
             && header.is_free_text(last_column.unwrap_or(0))
             && fields.len() < header.columns.len()
         {
-            // The rest of a text in the last column.
+            // The line continues the free text in the previous row's last column.
             return Ok(());
         }
         let may_go_on = (0..fields.len()).any(|column| header.is_free_text(column))

@@ -25,12 +25,13 @@ pub struct RowReader {
 #[derive(PartialEq)]
 pub struct Row {
     pub run: Run,
-    /// Its local times are an hour off its `Elapsed`, as when only one of two zones has changed to summer time.
+    /// The row's local times are an hour off its `Elapsed`, as when only one of two zones has changed to summer time.
     pub is_from_another_zone: bool,
 }
 
 impl RowReader {
-    /// Both readings of a local time, which differ in the hour that autumn repeats.
+    /// The earlier and later meaning of a time.
+    /// They differ for a local time in the hour repeated when summer time ends.
     fn times(&self, text: &str) -> Result<Option<[Timestamp; 2]>, BadRecord> {
         let local = |time: DateTime| {
             let ambiguous = self.zone.to_ambiguous_timestamp(time);
@@ -50,7 +51,7 @@ impl RowReader {
         }
     }
 
-    /// `None` for a step, whose GPUs are its job's.
+    /// Reads a row. `None` for a job step, whose GPUs are counted with its job.
     pub fn read(&self, header: &Header, fields: &[Cow<'_, str>]) -> Result<Option<Row>, BadRecord> {
         let field = |name: &str| header.position(name).map(|index| &*fields[index]);
         let text = |name: &str| field(name).unwrap_or_default();
