@@ -30,7 +30,7 @@ impl Pending {
     pub fn merge(&mut self, job: &Self) -> bool {
         let is_alike = Arc::ptr_eq(&self.request, &job.request)
             && job.detail.is_none()
-            && self.plan == job.plan
+            && (self.plan, self.priority) == (job.plan, job.priority)
             && (&self.user, &self.account, &self.qos, self.reason, self.eligible)
                 == (&job.user, &job.account, &job.qos, job.reason, job.eligible);
         if is_alike {
