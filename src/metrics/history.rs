@@ -1,13 +1,12 @@
 //! The samples that `backfill` writes for one moment of the past.
 
-use std::fmt::Write;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::family::{Kind, Value};
-use super::label::without_controls;
+use super::sample::{Format, histogram_series, push_label, start_series};
 use super::{Figures, counters};
 use crate::ledger::period::{AllocationLabel, Point};
-use crate::ledger::usage::WAIT_BUCKETS;
 
 /// Without this header, Prometheus 3 would not treat `le` as it does in a scrape.
 pub const HISTORY_HEADER: &str = "# TYPE hpc_gpu_job_wait_seconds histogram\n";
@@ -40,22 +39,11 @@ pub struct HistorySeries {
     capacity_basis: &'static str,
 }
 
-/// Quotes the value as prometheus-client does, whose encoder cannot give a sample a time.
-fn push_label(text: &mut String, name: &str, value: &str) {
-    text.extend([name, "=\""]);
-    if value.contains(['\\', '"', '\n']) {
-        text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
-    } else {
-        text.push_str(value);
-    }
-    text.push_str("\",");
-}
-
 impl HistorySeries {
     pub fn new(labels: &[(String, String)], capacity_basis: &'static str) -> Self {
         let mut ending = String::new();
         // Prometheus adds these labels itself in a scrape, so control characters are not escaped here.
-        labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value));
+        labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value, Cow::from));
         Self { ending: ending + "origin=\"accounting\"}", capacity_basis }
     }
 
@@ -64,37 +52,23 @@ impl HistorySeries {
         let mut emit =
             |name: [&str; 2], labels: &[&str], values: &[&str], bound: Option<&str>, value, kind| {
                 series.clear();
-                series.extend([name[0], name[1], "{"]);
-                for (name, value) in labels.iter().zip(values) {
-                    push_label(&mut series, name, &without_controls(value));
-                }
-                bound.into_iter().for_each(|bound| _ = write!(series, "le=\"{bound}\","));
+                start_series(&mut series, name, labels, values, bound);
                 series.push_str(&self.ending);
                 take(HistorySample { series: &series, value, is_counter: kind != Kind::Gauge });
             };
 
-        // The bounds are spelt as in the OpenMetrics text, which is what Prometheus asks the exporter for.
-        let bounds: Vec<_> =
-            WAIT_BUCKETS.iter().map(|bound| format!("{bound}.0")).chain(["+Inf".into()]).collect();
         let figures = Figures { usage: Some(Arc::clone(&point.usage)), ..Figures::default() };
         for family in counters::FAMILIES {
             (family.samples)(&figures, &mut |values, value| {
-                let mut part = |suffix, bound, value| {
+                let mut part = |suffix: &str, bound: Option<&str>, value| {
                     emit([family.name, suffix], family.labels, values, bound, value, family.kind)
                 };
                 match value {
                     Value::Whole(count) => part("", None, count),
                     // Real values count time that the exporter watched, which accounting does not have.
                     Value::Real(_) => {}
-                    Value::Waits(waits) => {
-                        let mut so_far = 0;
-                        for (bound, runs) in bounds.iter().zip(waits.runs) {
-                            so_far += runs;
-                            part("_bucket", Some(bound), so_far);
-                        }
-                        part("_count", None, so_far);
-                        part("_sum", None, waits.seconds);
-                    }
+                    // OpenMetrics is what Prometheus asks the exporter for.
+                    Value::Waits(waits) => histogram_series(waits, Format::OpenMetrics, part),
                 }
             });
         }

@@ -1,13 +1,13 @@
-//! One catalogue of metric families, rendered through prometheus-client.
+//! One catalogue of metric families, and its rendering.
 
 mod counters;
 mod demand;
 mod exporter;
 mod family;
 mod history;
-mod label;
 mod owners;
 mod render;
+mod sample;
 mod supply;
 #[cfg(test)]
 mod tests;

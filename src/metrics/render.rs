@@ -1,46 +1,80 @@
 //! Writes the catalogue in both text formats.
 
-use std::fmt;
 use std::sync::Arc;
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{
-    DescriptorEncoder, EncodeLabel, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet,
-    prometheus_text, text,
-};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
+use compact_str::{ToCompactString, format_compact};
 
 use super::family::{Family, Kind, Value};
-use super::label::without_controls;
+use super::sample::{Format, histogram_series, start_series};
 use super::{CATALOGUE, Collectors, Figures};
-use crate::ledger::usage::WAIT_BUCKETS;
 
-const ENCODABLE: &str = "every value is encodable, and memory takes any text";
+/// Text is handed on in pieces of about this size.
+const CHUNK_BYTES: usize = 1 << 15;
 
 pub struct Exposition {
+    figures: Arc<Figures>,
     /// The gauges are nearly all of the text, and read the same in both formats.
-    gauges: Registry,
-    others: Registry,
+    gauges: Vec<&'static Family>,
+    others: Vec<&'static Family>,
     /// The families that were left out for having too many series.
     pub refused: Vec<&'static str>,
 }
 
 impl Exposition {
     /// Writes both formats, and encodes the gauges only once.
-    pub fn write(&self, classic: &mut impl fmt::Write, open_metrics: &mut impl fmt::Write) {
-        text::encode_registry(&mut Both(classic, open_metrics), &self.gauges)
-            .and_then(|()| prometheus_text::encode(classic, &self.others))
-            .and_then(|()| text::encode(open_metrics, &self.others))
-            .expect(ENCODABLE);
+    pub fn write(&self, mut classic: impl FnMut(&str), mut open_metrics: impl FnMut(&str)) {
+        self.write_families(&self.gauges, Format::Classic, &mut |text| {
+            classic(text);
+            open_metrics(text);
+        });
+        self.write_families(&self.others, Format::Classic, &mut classic);
+        self.write_families(&self.others, Format::OpenMetrics, &mut open_metrics);
+        open_metrics("# EOF\n");
     }
 
     pub fn classic(&self) -> String {
         let mut page = String::new();
-        text::encode_registry(&mut page, &self.gauges)
-            .and_then(|()| prometheus_text::encode(&mut page, &self.others))
-            .expect(ENCODABLE);
+        self.write(|text| page.push_str(text), |_| {});
         page
+    }
+
+    fn write_families(&self, families: &[&Family], format: Format, write: &mut dyn FnMut(&str)) {
+        let mut text = String::new();
+        for family in families {
+            let (name, kind) = match family.kind {
+                Kind::Gauge => (family.name, "gauge"),
+                Kind::Counter if format == Format::Classic => (family.name, "counter"),
+                Kind::Counter => (family.name.trim_end_matches("_total"), "counter"),
+                Kind::Histogram => (family.name, "histogram"),
+            };
+            text += &format!("# HELP {name} {}\n# TYPE {name} {kind}\n", family.help);
+            (family.samples)(&self.figures, &mut |values, value| {
+                let mut line = |suffix: &str, bound: Option<&str>, number: &str| {
+                    start_series(&mut text, [family.name, suffix], family.labels, values, bound);
+                    // The last label's comma becomes the brace. Without labels, the opening brace goes.
+                    let ending = if text.pop() == Some(',') { "} " } else { " " };
+                    text.push_str(ending);
+                    text.push_str(number);
+                    text.push('\n');
+                };
+                match value {
+                    Value::Whole(count) => line("", None, &count.to_compact_string()),
+                    Value::Real(amount) => line("", None, &format_compact!("{amount:?}")),
+                    Value::Waits(waits) => histogram_series(waits, format, |suffix, bound, number| {
+                        line(
+                            suffix,
+                            bound,
+                            &format_compact!("{number}{}", if suffix == "_sum" { ".0" } else { "" }),
+                        );
+                    }),
+                }
+                if text.len() > CHUNK_BYTES {
+                    write(&text);
+                    text.clear();
+                }
+            });
+        }
+        write(&text);
     }
 
     pub fn log_refusals(&self) {
@@ -67,83 +101,5 @@ pub fn render(figures: &Arc<Figures>, collectors: Collectors) -> Exposition {
             _ => others.push(family),
         }
     }
-    let registry = |families| {
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(Constant { figures: Arc::clone(figures), families }));
-        registry
-    };
-    Exposition { gauges: registry(gauges), others: registry(others), refused }
-}
-
-struct Both<'a>(&'a mut dyn fmt::Write, &'a mut dyn fmt::Write);
-
-impl fmt::Write for Both<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.write_str(text).and_then(|()| self.1.write_str(text))
-    }
-}
-
-struct Constant {
-    figures: Arc<Figures>,
-    families: Vec<&'static Family>,
-}
-
-impl fmt::Debug for Constant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.families.iter().map(|family| family.name)).finish()
-    }
-}
-
-impl Collector for Constant {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for family in &self.families {
-            let (name, metric_type) = match family.kind {
-                Kind::Gauge => (family.name, MetricType::Gauge),
-                Kind::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
-                Kind::Histogram => (family.name, MetricType::Histogram),
-            };
-            let mut series = encoder.encode_descriptor(name, family.help, None, metric_type)?;
-            let mut result = Ok(());
-            (family.samples)(&self.figures, &mut |values, value| {
-                debug_assert_eq!(values.len(), family.labels.len(), "{}", family.name);
-                result = result.and_then(|()| match values {
-                    [] => encode_value(&mut series, family.kind, &value),
-                    _ => encode_value(
-                        &mut series.encode_family(&Labels(family.labels, values))?,
-                        family.kind,
-                        &value,
-                    ),
-                });
-            });
-            result?;
-        }
-        Ok(())
-    }
-}
-
-fn encode_value(encoder: &mut MetricEncoder<'_>, kind: Kind, value: &Value<'_>) -> fmt::Result {
-    match (kind, value) {
-        (_, Value::Waits(waits)) => {
-            let bounds = WAIT_BUCKETS.iter().map(|&bound| bound as f64).chain([f64::INFINITY]);
-            // The encoder adds the buckets up, and a state file can hold any numbers.
-            let runs = waits.runs.map(|runs| runs.min(u64::MAX / waits.runs.len() as u64));
-            let buckets: Vec<_> = bounds.zip(runs).collect();
-            encoder.encode_histogram::<NoLabelSet>(waits.seconds as f64, runs.iter().sum(), &buckets, None)
-        }
-        (Kind::Counter, Value::Whole(count)) => encoder.encode_counter::<NoLabelSet, _, u64>(count, None),
-        (Kind::Counter, Value::Real(amount)) => encoder.encode_counter::<NoLabelSet, _, u64>(amount, None),
-        (_, Value::Whole(count)) => encoder.encode_gauge(&i64::try_from(*count).unwrap_or(i64::MAX)),
-        (_, Value::Real(amount)) => encoder.encode_gauge(amount),
-    }
-}
-
-struct Labels<'a>(&'a [&'a str], &'a [&'a str]);
-
-impl EncodeLabelSet for Labels<'_> {
-    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .zip(self.1)
-            .try_for_each(|(&name, &value)| (name, without_controls(value)).encode(encoder.encode_label()))
-    }
+    Exposition { figures: Arc::clone(figures), gauges, others, refused }
 }

@@ -70,15 +70,15 @@ impl CounterStore {
             return Err(SourceError::unusable(cause, "fix the nodes source, and they will be counted"));
         }
         if !batch.runs.is_empty() {
-            let types = inventory.map(InventoryLookup::new);
+            let lookup = inventory.map(InventoryLookup::new);
             let mut usage = self.working.usage.clone();
             let limit = settings.collectors.max_series;
             let limits = AccountLimits { max_accounts: settings.max_accounts, max_series: limit };
             let mut accounts = AccountLabels::new(limits, &usage);
             for mut run in batch.runs {
                 accounts.label_run(&mut run, &usage);
-                if let Some(types) = &types {
-                    run.gpus = types.settle(&run);
+                if let Some(lookup) = &lookup {
+                    run.gpus = lookup.settle(&run);
                 }
                 usage.add_run(&run, settings.collectors.users);
             }

@@ -1,7 +1,6 @@
 //! A response body that is ready to send. It is kept gzipped, as scrapers ask for that and it takes a twentieth
 //! of the memory.
 
-use std::fmt;
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::OnceLock;
 
@@ -40,6 +39,10 @@ impl DocumentWriter {
         Self(BufWriter::with_capacity(1 << 15, GzEncoder::new(Vec::new(), Compression::fast())), 0)
     }
 
+    pub fn push_str(&mut self, text: &str) {
+        self.write_all(text.as_bytes()).expect(IN_MEMORY);
+    }
+
     pub fn finish(self, content_type: &'static str) -> Document {
         let gzip = self.0.into_inner().map_err(Into::into).and_then(GzEncoder::finish).expect(IN_MEMORY);
         Document {
@@ -58,11 +61,5 @@ impl Write for DocumentWriter {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl fmt::Write for DocumentWriter {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }
 }

@@ -18,7 +18,7 @@ pub struct Published {
 impl Published {
     pub fn new(exposition: &Exposition, figures: Arc<Figures>) -> Self {
         let (mut classic, mut open_metrics) = (DocumentWriter::new(), DocumentWriter::new());
-        exposition.write(&mut classic, &mut open_metrics);
+        exposition.write(|text| classic.push_str(text), |text| open_metrics.push_str(text));
         Self {
             classic_metrics: classic.finish("text/plain; version=0.0.4; charset=utf-8"),
             open_metrics: open_metrics.finish("application/openmetrics-text; version=1.0.0; charset=utf-8"),

@@ -7,8 +7,8 @@ const BITS: usize = Block::BITS as usize;
 /// A bit for every node of the cluster.
 pub type NodeBits = FixedBitSet;
 
-/// A sparse `NodeBits`: only the words that have nodes in them, sorted by index. Work on a few nodes then takes little
-/// time, however large the cluster.
+/// A sparse `NodeBits`: words without nodes may be left out, and the others are sorted by index. Work on a few nodes
+/// then takes little time, however large the cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NodeSet(Vec<(usize, Block)>);
 

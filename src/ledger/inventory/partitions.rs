@@ -22,7 +22,7 @@ pub struct Partitions {
 
 impl Partitions {
     pub fn new(inventory: &Inventory, limits: Option<&Limits>, overrides: &Overrides) -> Self {
-        let with_rules = |partition: &Partition| Partition {
+        let overridden = |partition: &Partition| Partition {
             cpus_per_gpu: overrides.cpus_per_gpu.or(partition.cpus_per_gpu),
             memory_per_gpu_mib: overrides.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
             ..partition.clone()
@@ -35,8 +35,8 @@ impl Partitions {
         };
         let listed = || inventory.partitions.iter();
         Self {
-            listed: listed().map(|partition| (partition.name.clone(), with_rules(partition))).collect(),
-            unlisted: with_rules(&Partition::default()),
+            listed: listed().map(|partition| (partition.name.clone(), overridden(partition))).collect(),
+            unlisted: overridden(&Partition::default()),
             without_gpus: listed().filter(forbids_gpus).map(|partition| partition.name.clone()).collect(),
         }
     }
