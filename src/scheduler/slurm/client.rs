@@ -26,6 +26,9 @@ use crate::model::{
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError, lock};
 
+/// slurmdbd has a job within seconds of its start, unless the controller has a backlog for it.
+const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
+
 pub struct Slurm<T> {
     pub(super) transport: T,
     pub(super) context: Context,
@@ -114,6 +117,15 @@ impl<T: Transport> Slurm<T> {
             if has_vanished { self.config.refresh(|| self.transport.config())? } else { self.config()? };
         had_some.store(has_some, Ordering::Relaxed);
         Ok(config)
+    }
+
+    fn note_recorded_job(&self, running: &[Run]) {
+        let now = self.context.backend.now();
+        let is_recorded =
+            |run: &&Run| run.start.is_some_and(|start| now.duration_since(start) > TIME_TO_RECORD);
+        if let Some(run) = running.iter().filter(is_recorded).max_by_key(|run| run.start) {
+            *lock(&self.recorded_job) = Some(run.live.raw_id.clone());
+        }
     }
 
     /// The QOS and association limits. Failing to read them fails no source. Until a first success, the failure is

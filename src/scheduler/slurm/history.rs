@@ -17,8 +17,6 @@ use crate::source::{SourceError, lock};
 
 const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
 const TOO_WIDE: &str = "Too wide of a date range";
-/// slurmdbd has a job within seconds of its start, unless the controller has a backlog for it.
-const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
@@ -47,15 +45,6 @@ impl<T: Transport> Slurm<T> {
             self.context.limit_to_own_jobs(hidden("other users' jobs", "slurmdbd.conf"))?;
         }
         Ok(database)
-    }
-
-    pub(super) fn note_recorded_job(&self, running: &[Run]) {
-        let now = self.context.backend.now();
-        let is_recorded =
-            |run: &&Run| run.start.is_some_and(|start| now.duration_since(start) > TIME_TO_RECORD);
-        if let Some(run) = running.iter().filter(is_recorded).max_by_key(|run| run.start) {
-            *lock(&self.recorded_job) = Some(run.live.raw_id.clone());
-        }
     }
 
     /// Fails if slurmdbd hides a job that it must have. This is the test where its `PrivateData` is not shown.
