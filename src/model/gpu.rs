@@ -88,7 +88,8 @@ impl MigProfile {
             ))
             .expect("the pattern is a constant")
         });
-        let found = PROFILE.captures(type_name)?;
+        // This is asked for every node and job, and few names have a g at all.
+        let found = PROFILE.captures(Some(type_name).filter(|name| name.contains(['g', 'G']))?)?;
         let size = &found["size"];
         let mut name = format_compact!("{size}g");
         if let Some(memory) = found.name("memory") {

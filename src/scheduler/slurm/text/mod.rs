@@ -9,6 +9,7 @@ mod limits;
 pub mod queries;
 mod records;
 mod sacct;
+mod scan;
 mod scontrol;
 pub mod squeue;
 mod values;

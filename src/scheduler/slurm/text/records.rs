@@ -2,6 +2,7 @@
 
 use std::io::BufRead;
 
+use super::scan::positions;
 use crate::source::{Lines, MAX_LINE_BYTES, SourceError, lossy};
 
 /// Gives `take` each record's fields.
@@ -35,21 +36,25 @@ pub fn each<const FIELDS: usize>(
             record.push('\n');
             continue;
         }
-        let start_of = |field: usize| field.checked_sub(1).map_or(0, |before| ends[before] + separator.len());
-        take(std::array::from_fn(|field| &record[start_of(field)..ends[field]]));
+        let (mut fields, mut start) = ([""; FIELDS], 0);
+        for (field, &end) in fields.iter_mut().zip(&ends) {
+            (*field, start) = (&record[start..end], end + separator.len());
+        }
+        take(fields);
         record.clear();
         ends.clear();
     }
     if record.is_empty() { Ok(()) } else { Err(SourceError::CutOff { what: program.to_owned() }) }
 }
 
-/// The offset of each separator. Fields are so short that a plain loop is faster than setting up a library's search.
+/// Where each separator begins.
 fn separators(text: &[u8], separator: &[u8]) -> impl Iterator<Item = usize> {
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        let start =
-            (from..text.len()).find(|&at| text[at] == separator[0] && text[at..].starts_with(separator))?;
-        from = start + separator.len();
-        Some(start)
+    let mut free_from = 0;
+    positions(text, separator[0]).filter(move |&start| {
+        let is_one = start >= free_from && text[start..].starts_with(separator);
+        if is_one {
+            free_from = start + separator.len();
+        }
+        is_one
     })
 }

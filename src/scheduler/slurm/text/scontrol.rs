@@ -4,6 +4,7 @@ use std::io::BufRead;
 
 use jiff::Timestamp;
 
+use super::scan::positions;
 use super::values::{number, seconds, time};
 use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
@@ -19,7 +20,7 @@ const FREE_TEXT: [&str; 3] = ["Reason", "Comment", "Extra"];
 /// The `Key=value` words of a line.
 pub fn pairs(line: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut start = 0;
-    let words = memchr::memchr_iter(b' ', line.as_bytes()).chain([line.len()]).map(move |end| {
+    let words = positions(line.as_bytes(), b' ').chain([line.len()]).map(move |end| {
         let word = &line[start..end];
         start = end + 1;
         word
