@@ -121,12 +121,16 @@ def pending(binary: Path, folder: Path) -> Iterator[Figure]:
     """The CPU is that of the whole command, with the stand-ins that it runs."""
     for name, write in SCHEDULERS.items():
         variables = [f"{key}={value}" for key, value in write(folder / name, 1).items()]
-        command = ["env", *variables, binary, f"--bin-dir={folder / name}", "--log.level=error"]
-        rounds = [(cost("[0-9]", *command, "jobs", "--pending"), cost("", *command, "free")) for _ in range(5)]
+        command = ["env", *variables, str(binary), f"--bin-dir={folder / name}", "--log.level=error"]
+        rounds = [
+            (cost("[0-9]", *command, "jobs", "--pending"), cost("", *command, "free")) for _ in range(5)
+        ]
         jobs, free = map(statistics.median_low, zip(*rounds, strict=True))
         require("pending jobs", jobs.records, slurm_cluster.PENDING_JOBS)
         detail = f"{jobs.cpu_seconds:.2f} s; {free.cpu_seconds:.2f} s"
-        yield Figure(f"{name}: jobs --pending / free", jobs.cpu_seconds / free.cpu_seconds, "x", detail, at_most=2)
+        yield Figure(
+            f"{name}: jobs --pending / free", jobs.cpu_seconds / free.cpu_seconds, "x", detail, at_most=2
+        )
 
 
 def endless(binary: Path, folder: Path) -> Iterator[Figure]:

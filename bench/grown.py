@@ -12,7 +12,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import MAX_MB, ROOT, SCRAPE_HEADERS, Figure, Process, found, require, require_health, total, wait_for
+from measure import (
+    MAX_MB,
+    ROOT,
+    SCRAPE_HEADERS,
+    Figure,
+    Process,
+    found,
+    require,
+    require_health,
+    total,
+    wait_for,
+)
 
 SUITE = "forky"
 SCRIPTS = ROOT / "tests/lab/slurm"
