@@ -106,7 +106,7 @@ impl Matcher {
             has_idle,
             seconds_to_deadlines: times.filter_map(seconds_to).collect(),
             offers: inventory.nodes.iter().enumerate().map(offer).collect(),
-            selector: NodeSelector::new(inventory, lookup, snapshot.known_reservations()),
+            selector: NodeSelector::new(inventory, lookup, snapshot),
             partitions: Partitions::new(inventory, None, &Overrides::default()),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some()

@@ -66,12 +66,15 @@ impl NodeSet {
                 long = &long[near.partition_point(|&(other, _)| other < index)..];
             }
             let &(_, other) = long.first().filter(|&&(other, _)| other == index)?;
+            long = &long[1..];
             (word & other != 0).then_some((index, word & other))
         })
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        Self(self.common_words(other).collect())
+        let mut words = Vec::with_capacity(self.0.len().min(other.0.len()));
+        words.extend(self.common_words(other));
+        Self(words)
     }
 
     pub fn meets(&self, other: &Self) -> bool {

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::lookup::{InventoryLookup, NodeShape};
 use super::node_set::NodeSet;
-use crate::model::{DeviceSize, Features, GpuKind, GpuRequest, Inventory, Name, Placement, Reservation};
+use crate::model::{DeviceSize, Features, GpuKind, GpuRequest, Inventory, Name, Placement, Snapshot};
 
 /// Collects node positions into one set for each key. The positions must come in rising order.
 fn groups<K: Hash + Eq>(members: impl Iterator<Item = (K, usize)>) -> HashMap<K, NodeSet> {
@@ -25,6 +25,8 @@ pub struct NodeSelector {
     /// The nodes that every partition reaches.
     in_any_partition: NodeSet,
     by_feature: HashMap<Name, NodeSet>,
+    /// The nodes that meet each condition of the waiting jobs. Many jobs have the same one.
+    by_condition: HashMap<Features, NodeSet>,
     by_reservation: HashMap<Name, NodeSet>,
     /// In the order of `InventoryLookup::kinds`.
     by_kind: Vec<(GpuKind, NodeSet)>,
@@ -46,14 +48,14 @@ pub fn fits(ask: &GpuRequest, kind: &GpuKind) -> bool {
 }
 
 impl NodeSelector {
-    pub fn new(inventory: &Inventory, lookup: InventoryLookup, reservations: &[Reservation]) -> Self {
+    pub fn new(inventory: &Inventory, lookup: InventoryLookup, snapshot: &Snapshot) -> Self {
         let nodes = || inventory.nodes.iter().zip(0..);
         let partitions = nodes().flat_map(|(node, at)| node.partitions.iter().flatten().zip(repeat(at)));
         let features = nodes().flat_map(|(node, at)| node.features.iter().zip(repeat(at)));
         let kinds =
             nodes().flat_map(|(node, at)| node.devices.iter().map(|devices| &devices.kind).zip(repeat(at)));
         let nth_kinds = nodes().flat_map(|(node, at)| (0..node.devices.len()).zip(repeat(at)));
-        let mut reserved = Vec::from_iter(reservations.iter().flat_map(|reservation| {
+        let mut reserved = Vec::from_iter(snapshot.known_reservations().iter().flat_map(|reservation| {
             repeat(&reservation.name).zip(reservation.nodes.iter().filter_map(|name| lookup.position(name)))
         }));
         reserved.sort_unstable_by_key(|&(_, position)| position);
@@ -73,7 +75,8 @@ impl NodeSelector {
             gpu_nodes.get(&partition.name).is_some_and(|&count| Some(count) == partition.node_count)
         });
         let owned = |(name, position): (&Name, usize)| (name.clone(), position);
-        Self {
+        let mut selector = Self {
+            by_condition: HashMap::default(),
             only_gpus: only_gpus.map(|partition| partition.name.clone()).collect(),
             by_partition: groups(partitions.map(owned)),
             in_any_partition,
@@ -84,7 +87,14 @@ impl NodeSelector {
             by_kind_count: groups(nth_kinds).into_values().collect(),
             by_shape: groups(lookup.shape_of.iter().copied().zip(0..)),
             lookup,
+        };
+        let jobs = snapshot.queue.iter().flat_map(|queue| &queue.pending);
+        for features in jobs.filter_map(|job| job.request.placement.features.as_ref()) {
+            if let Cow::Owned(nodes) = selector.with_features(features) {
+                selector.by_condition.insert(features.clone(), nodes);
+            }
         }
+        selector
     }
 
     /// The nodes of `partition` with a kind that one of `asks` accepts. `None` or an empty `asks` sets no condition.
@@ -133,6 +143,9 @@ impl NodeSelector {
     }
 
     fn with_features(&self, features: &Features) -> Cow<'_, NodeSet> {
+        if let Some(nodes) = self.by_condition.get(features) {
+            return Cow::Borrowed(nodes);
+        }
         match features {
             Features::Has(name) => self.by_feature.get(name).map(Cow::Borrowed).unwrap_or_default(),
             Features::All(parts) => self.in_each(parts.iter().map(|part| self.with_features(part))),

@@ -42,10 +42,10 @@ pub fn by_kind(devices: &[Device]) -> Vec<GpuCount> {
 
 fn count_kinds(mut kinds: Vec<GpuKind>) -> Vec<GpuCount> {
     kinds.sort_unstable();
-    kinds
-        .chunk_by(PartialEq::eq)
-        .map(|same| GpuCount { kind: same[0].clone(), count: same.len() as u64 })
-        .collect()
+    let mut counts = Vec::with_capacity(1);
+    let same_kinds = kinds.chunk_by(PartialEq::eq);
+    counts.extend(same_kinds.map(|same| GpuCount { kind: same[0].clone(), count: same.len() as u64 }));
+    counts
 }
 
 pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {

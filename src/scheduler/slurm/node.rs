@@ -49,7 +49,7 @@ impl NodeRow<'_> {
             return Err(BadRecord::field("a likely number of GPUs", self.gres));
         }
         let (configured, allocated) = (Tres::parse(self.configured_tres)?, Tres::parse(self.allocated_tres)?);
-        let mut devices = Vec::new();
+        let mut devices = Vec::with_capacity(1);
         for gres in gpus() {
             of_type(&mut devices, gres.type_name, names).total += gres.count;
         }

@@ -282,7 +282,9 @@ pub fn gpu_counts(named: &[(&str, u64)], names: &TypeNames) -> Result<Vec<GpuCou
         kind: if name.is_empty() { GpuKind::unrecorded() } else { names.kind(name) },
         count,
     };
-    Ok(named.iter().filter(|&&(_, count)| count > 0).map(held).collect())
+    let mut counts = Vec::with_capacity(1);
+    counts.extend(named.iter().filter(|&&(_, count)| count > 0).map(held));
+    Ok(counts)
 }
 
 pub fn shares(tres: &Tres<'_>, asked: &[(Resource, &str, u64)]) -> Vec<ShareCount> {

@@ -163,6 +163,7 @@ impl Jobs {
             node_count: NodeCount::Exact(running.parts.len() as u64),
             hosts: running.parts.iter().map(|part| part.host.clone()).collect(),
             cpus: Some(running.slots()),
+            gpus: Vec::with_capacity(1),
             detail: Detail::Slots {
                 slots: running.slots(),
                 parallel_environment: master.request.environment.clone(),
@@ -204,7 +205,7 @@ fn gather(instances: &[Instance], rows: Vec<(usize, Job<Row>)>) -> Vec<Running> 
                 id,
                 user: row.user.clone(),
                 start: row.start,
-                parts: Vec::new(),
+                parts: Vec::with_capacity(1),
                 beside_reservation: false,
                 suspended: false,
             });

@@ -110,6 +110,7 @@ fn bare_node(host: &ExecHost) -> Node {
     };
     Node {
         name: host.name.clone(),
+        devices: Vec::with_capacity(1),
         cpus_left: left("slots"),
         memory_left_mib: MEMORY_NAMES.into_iter().filter_map(left).min().map(|bytes| bytes >> 20),
         ..Node::default()

@@ -93,7 +93,8 @@ impl Hosts {
     }
 
     fn node(&self, host: &GpuHost, claims: Option<&Claims<'_>>) -> Node {
-        let mut node = Node { partitions: host.queues.clone(), ..host.status.node() };
+        let mut node =
+            Node { partitions: host.queues.clone(), devices: Vec::with_capacity(1), ..host.status.node() };
         let mut devices = Vec::new();
         for (index, card) in host.cards.iter() {
             // A host that has stopped reporting may still have jobs, so without the jobs its cards are left out.
