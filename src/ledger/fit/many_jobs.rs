@@ -37,8 +37,10 @@ struct Group<'a> {
 /// Judges the nodes for each `Question` of one `View`, and caches the results.
 struct Answers<'a> {
     matcher: &'a Matcher,
+    /// The nodes that the view has.
+    nodes: NodeSet,
     /// The nodes, grouped by equal state so that each state is judged once. A large cluster has many alike.
-    alike_nodes: Vec<(Candidate, NodeSet)>,
+    alike_nodes: Vec<(Candidate, Vec<NodeSet>)>,
     by_question: HashMap<Question, Rc<NodeCauses>>,
     /// Results keyed by the causes of `alike_nodes`, which are the same for many questions.
     by_causes: HashMap<Vec<(WaitCause, Cause)>, Rc<NodeCauses>>,
@@ -46,20 +48,27 @@ struct Answers<'a> {
 
 impl<'a> Answers<'a> {
     fn new(matcher: &'a Matcher, route: &JobRoute<'_>, only_idle: bool) -> Self {
-        let (request, mut alike) = (&route.job.request, HashMap::<_, NodeSet>::default());
+        let (request, mut by_first) = (&route.job.request, HashMap::<_, NodeSet>::default());
+        let mut nodes = NodeSet::default();
         for position in matcher.selector.nodes_in(route.partition_name, &request.gpus).iter() {
-            let has_idle = matcher.has_idle.contains(position);
-            if has_idle || !only_idle {
-                let mut candidate = matcher.candidate_without_plan(request, position);
-                // With no idle device, only the node's size bears on the cause.
-                if !has_idle {
-                    candidate.offer.room = candidate.offer.room.empty();
-                }
-                alike.entry(candidate).or_default().push(position);
+            if !only_idle || matcher.has_idle.contains(position) {
+                by_first.entry(matcher.first_alike[position]).or_default().push(position);
+                nodes.push(position);
             }
+        }
+        // Nodes that differ only in what this view does not see are alike too.
+        let mut alike = HashMap::<_, Vec<NodeSet>>::default();
+        for (first, positions) in by_first {
+            let mut candidate = matcher.candidate_without_plan(request, first);
+            // With no idle device, only the node's size bears on the cause.
+            if !matcher.has_idle.contains(first) {
+                candidate.offer.room = candidate.offer.room.empty();
+            }
+            alike.entry(candidate).or_default().push(positions);
         }
         Self {
             matcher,
+            nodes,
             alike_nodes: Vec::from_iter(alike),
             by_question: HashMap::default(),
             by_causes: HashMap::default(),
@@ -73,7 +82,7 @@ impl<'a> Answers<'a> {
             let shared = self.by_causes.entry(causes).or_insert_with_key(|causes| {
                 let mut all = NodeCauses::default();
                 for (&causes, (_, nodes)) in causes.iter().zip(&self.alike_nodes) {
-                    all.add(self.matcher, causes, nodes);
+                    nodes.iter().for_each(|nodes| all.add(self.matcher, causes, nodes));
                 }
                 Rc::new(all)
             });
@@ -91,7 +100,7 @@ impl Matcher {
         let mut causes = vec![WaitCause::UNKNOWN; routes.len()];
         self.each_group(routes, false, |answers, mut members| {
             members.sort_unstable_by_key(|&index| routes[index].needs.memory);
-            let usable = self.nodes_of(&routes[members[0]]);
+            let usable = self.nodes_of(&routes[members[0]]).intersection(&answers.nodes);
             let mut judge =
                 |index: usize| answers.node_causes(&routes[index]).job_cause(self, &routes[index], &usable);
             let mut rest = &members[..];
@@ -112,7 +121,8 @@ impl Matcher {
         self.each_group(routes, true, |answers, members| {
             let least = members.iter().map(|&index| &routes[index]).min_by_key(|route| route.needs.memory);
             let Some(route) = least.filter(|_| !answers.alike_nodes.is_empty()) else { return };
-            let (usable, nodes) = (self.nodes_of(route), answers.node_causes(route));
+            let usable = self.nodes_of(route).intersection(&answers.nodes);
+            let nodes = answers.node_causes(route);
             let job_cause = nodes.job_cause(self, route, &usable);
             for (node_cause, lack, nodes) in nodes.iter() {
                 // A node that has room does not start a job that lacks its other nodes.

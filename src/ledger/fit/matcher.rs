@@ -32,6 +32,8 @@ pub struct Matcher {
     plans: HashMap<usize, Vec<usize>>,
     /// The nodes with devices that are idle, or reserved and so idle to the jobs of their reservation.
     pub(super) has_idle: NodeBits,
+    /// For each node, the position of the first node that every job finds the same.
+    pub(super) first_alike: Vec<usize>,
     /// The seconds until the start of each reservation and plan.
     pub(super) seconds_to_deadlines: BTreeSet<u32>,
     /// All limits, reservations and records could be read. Otherwise no job is known to fit.
@@ -102,10 +104,12 @@ impl Matcher {
             .chain(queue.hidden_plans.values().copied())
             .chain(queue.time);
         let seconds_to = |time: Timestamp| u32::try_from(time.duration_since(queue.time?).as_secs()).ok();
+        let offers: Vec<_> = inventory.nodes.iter().enumerate().map(offer).collect();
         Self {
+            first_alike: first_alike(inventory, &lookup, supply, &offers),
             has_idle,
             seconds_to_deadlines: times.filter_map(seconds_to).collect(),
-            offers: inventory.nodes.iter().enumerate().map(offer).collect(),
+            offers,
             selector: NodeSelector::new(inventory, lookup, snapshot),
             partitions: Partitions::new(inventory, None, &Overrides::default()),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
@@ -204,6 +208,24 @@ impl Matcher {
 /// Whether the request accepts this kind. One that asks for no GPU, as an exclusive job may, accepts any.
 pub fn accepts(request: &Request, kind: &GpuKind) -> bool {
     request.gpus.is_empty() || request.gpus.iter().any(|ask| fits(ask, kind))
+}
+
+/// The key has everything that `Matcher::candidate_without_plan` reads.
+fn first_alike(
+    inventory: &Inventory,
+    lookup: &InventoryLookup,
+    supply: &Supply,
+    offers: &[Offer],
+) -> Vec<usize> {
+    let mut first = HashMap::default();
+    let nodes = inventory.nodes.iter().enumerate().map(|(position, node)| {
+        let shares = Vec::from_iter(node.shares.iter().map(|shares| shares.kind));
+        let own = (shares, node.cpus_left, node.condition == Condition::PoweredDown);
+        *first
+            .entry((&offers[position], &supply.nodes[position], lookup.shape_of[position], own))
+            .or_insert(position)
+    });
+    nodes.collect()
 }
 
 fn blocked(node: &Node, is_unavailable: bool, is_reserved: bool) -> Option<State> {

@@ -32,8 +32,16 @@ impl NodeSet {
     }
 
     pub fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
-        let sets = Vec::from_iter(sets.into_iter().map(|set| &set.0[..]).filter(|words| !words.is_empty()));
-        if sets.len() > 1 { Self::of_words(sets.concat()) } else { Self(sets.concat()) }
+        let mut sets = Vec::from_iter(sets);
+        sets.sort_unstable_by_key(|set| set.0.len());
+        let (mut words, mut new) = (sets.pop().cloned().unwrap_or_default().0, Vec::new());
+        for &(index, word) in sets.into_iter().flat_map(|set| &set.0) {
+            match words.binary_search_by_key(&index, |&(index, _)| index) {
+                Ok(at) => words[at].1 |= word,
+                Err(_) => new.push((index, word)),
+            }
+        }
+        if new.is_empty() { Self(words) } else { Self::of_words([words, new].concat()) }
     }
 
     /// Adds a node. `position` must be higher than every position in the set.
@@ -72,9 +80,16 @@ impl NodeSet {
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        let mut words = Vec::with_capacity(self.0.len().min(other.0.len()));
-        words.extend(self.common_words(other));
-        Self(words)
+        let (short, long) =
+            if self.0.len() < other.0.len() { (&self.0, &other.0) } else { (&other.0, &self.0) };
+        match long[..] {
+            // A large partition mostly lacks no word, and then needs no search.
+            [(first, _), .., (last, _)] if last - first + 1 == long.len() => {
+                let of_long = |index: usize| long.get(index.wrapping_sub(first)).map_or(0, |&(_, word)| word);
+                Self(short.iter().map(|&(index, word)| (index, word & of_long(index))).collect())
+            }
+            _ => Self(self.common_words(other).collect()),
+        }
     }
 
     pub fn meets(&self, other: &Self) -> bool {

@@ -11,7 +11,7 @@ use crate::ledger::inventory::Partitions;
 use crate::model::{Condition, Devices, Node, Partition, State, Stranded};
 
 /// The states of one node's devices, uncut slices and shares. Each list is in the order of the same list in `Node`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct NodeStates {
     pub devices: Vec<ByState>,
     pub uncut: Vec<ByState>,
