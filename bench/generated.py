@@ -14,9 +14,11 @@ from pathlib import Path
 import gridengine_cluster
 import lsf_cluster
 import slurm_cluster
-from measure import MAX_MB, SCRAPE_HEADERS, Figure, Process, cost, require, require_health, total, wait_for
+from measure import SCRAPE_HEADERS, Figure, Process, cost, require, require_health, total, wait_for
 
 CHURN_POLLS = 1_000
+# The queue is three times as long as that of the real Slurm, and 25 times as many jobs run.
+BUSY_MB = 100
 PUBLIC_PAGE = "--web.public-page"
 SCHEDULERS = {"slurm": slurm_cluster.write, "lsf": lsf_cluster.write, "gridengine": gridengine_cluster.write}
 
@@ -80,7 +82,7 @@ def churn(binary: Path, folder: Path) -> Iterator[Figure]:
     early, late = statistics.mean(resident[200:400]), statistics.mean(resident[-200:])
     detail = f"{early:.1f} MB in polls 201-400, {late:.1f} MB in the last 200"
     yield Figure(f"memory after {CHURN_POLLS:,} polls / early on", late / early, "x", detail, at_most=1.05)
-    yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=MAX_MB)
+    yield Figure("peak memory", peak, "MB", "with jobs coming and going", at_most=BUSY_MB)
 
 
 def poll_cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: str) -> tuple[float, float]:
@@ -98,12 +100,12 @@ def poll_cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: st
 def scale(binary: Path, folder: Path) -> Iterator[Figure]:
     for name in SCHEDULERS:
         seconds, memory = poll_cost(binary, folder, name, 1)
-        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=MAX_MB)
+        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=BUSY_MB)
         _, with_owners = poll_cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
-        yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=MAX_MB)
+        yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=BUSY_MB)
         if name == "slurm":
             private_seconds, private_memory = poll_cost(binary, folder, name, 1, PUBLIC_PAGE)
-            yield Figure("slurm: with PrivateData", private_memory, "MB", "", at_most=MAX_MB)
+            yield Figure("slurm: with PrivateData", private_memory, "MB", "", at_most=BUSY_MB)
             yield Figure(
                 "slurm: CPU with PrivateData / without", private_seconds / seconds, "x", "", at_most=2
             )

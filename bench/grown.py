@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from measure import (
-    MAX_MB,
     ROOT,
     SCRAPE_HEADERS,
     Figure,
@@ -41,6 +40,7 @@ POLLS = 20
 SCRAPES = 9
 SCRAPERS = 50
 DISTINCT_JOBS = 10_000
+MAX_MB = 60
 
 
 def in_lab(*command: str) -> list[str]:
