@@ -69,7 +69,8 @@ pub fn histogram_series(waits: &Waits, format: Format, mut take: impl FnMut(&str
     let bounds = WAIT_BUCKETS.iter().map(|bound| format_compact!("{bound}{decimals}")).chain(["+Inf".into()]);
     let mut so_far = 0_u64;
     for (bound, runs) in bounds.zip(waits.runs) {
-        so_far = so_far.saturating_add(runs);
+        // A state file can hold any numbers.
+        so_far += runs.min(u64::MAX / waits.runs.len() as u64);
         take("_bucket", Some(&bound), so_far);
     }
     take("_sum", None, waits.seconds);
