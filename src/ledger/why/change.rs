@@ -1,7 +1,7 @@
 //! The least change to a request with which the job would start now.
 
 use super::nodes::NodeReport;
-use crate::ledger::fit::{Candidate, WaitCause, admits};
+use crate::ledger::fit::{WaitCause, admits};
 use crate::model::{Cause, Memory, Name, NodeNeeds, Request, SubmitOptions};
 
 /// How many nodes to try. It is limited because each one is compared with all the others.
@@ -35,10 +35,7 @@ pub fn least_change<'a>(
         let (needs, options) = reduce(tried, request.needs.memory, typed)?;
         let partition = tried.route.partition;
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
-        // Ignore the job's own plan, which the scheduler made for the unchanged job.
-        let causes = same.map(|node| {
-            (Candidate { has_own_plan: false, ..node.candidate.clone() }.cause(&needs, partition), node.node)
-        });
+        let causes = same.map(|node| (node.candidate.cause(&needs, partition), node.node));
         let fitting = causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN);
         let fitting: Vec<_> = fitting.take(needs.nodes as usize).collect();
         let change = Change {

@@ -154,7 +154,7 @@ impl<'a> Explainer<'a> {
         let is_refused = cause == WaitCause::Limit && too_large == names.len().max(1);
         let is_about_nodes = cause >= WaitCause::Impossible && wait.wants_gpus();
         let routes = Vec::from_iter(self.routes(wait).filter(|_| is_about_nodes || is_refused));
-        let nodes = node_reports(self.matcher, wait.job, &routes);
+        let nodes = node_reports(self.matcher, wait.job, cause, &routes);
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
         Explanation {
             cause,

@@ -43,12 +43,19 @@ impl NodeReport<'_> {
 
 /// A report for each node that the job may use, judged in the partition that is best for the job there. The node that
 /// is nearest to starting the job comes first.
-pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[JobRoute<'a>]) -> Vec<NodeReport<'a>> {
+pub fn node_reports<'a>(
+    matcher: &'a Matcher,
+    job: &Pending,
+    job_cause: WaitCause,
+    routes: &[JobRoute<'a>],
+) -> Vec<NodeReport<'a>> {
     let mut running = running_by_node(matcher, &job.request);
     let usable = |route| NodeBits::from_iter(matcher.nodes_of(route).iter());
     let routes: Vec<_> = routes.iter().map(|route| (route, usable(route))).collect();
     let report = |(position, node)| {
-        let candidate = Some(matcher.candidate(job, position)).filter(|node| node.devices.total() > 0)?;
+        let mut candidate = Some(matcher.candidate(job, position)).filter(|node| node.devices.total() > 0)?;
+        // The job's own plan casts doubt on a node only if nothing else explains the wait.
+        candidate.has_own_plan &= job_cause >= WaitCause::UNKNOWN;
         let usable = routes.iter().filter(|(_, nodes)| nodes.contains(position));
         let judged = usable.map(|&(&route, _)| (candidate.cause(&route.needs, route.partition), route));
         let (cause, route) = judged.max_by_key(|&(cause, _)| cause)?;
