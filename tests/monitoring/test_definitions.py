@@ -70,7 +70,9 @@ class Names(unittest.TestCase):
     def test_every_state_reason_cause_and_outcome_is_a_word_of_the_exporter(self):
         words = set(re.findall(r'= "([^"]+)"', (ROOT / "src/model/words.rs").read_text()))
         # The history has states of its own.
-        words |= set(re.findall(r'\("(\w+)", self\.', (ROOT / "src/ledger/period/sweep.rs").read_text()))
+        words |= set(
+            re.findall(r'\("(\w+)", self\.', (ROOT / "src/ledger/period/states/utilization.rs").read_text())
+        )
         matchers = r'\b(?:state|reason|cause|outcome|source|kind|job_size)[=!]=?~?"([^"]*)"'
         used = {
             word for values in re.findall(matchers, " ".join(expressions())) for word in values.split("|")
