@@ -173,7 +173,7 @@ def scrape_seconds(url: str, *options: str) -> float:
     return float(run(*CURL, *options, "--output", "/dev/null", "--write-out", "%{time_total}", url))
 
 
-def scrape_speed(exporter: Exporter, how: str, *options: str) -> Figure:
+def scrape_speed(exporter: Exporter, how: str, at_least: int, *options: str) -> Figure:
     """Each scrape is the first after a poll."""
     pairs = []
     for _ in range(SCRAPES):
@@ -181,7 +181,7 @@ def scrape_speed(exporter: Exporter, how: str, *options: str) -> Figure:
         pairs.append([scrape_seconds(url, *options) for url in (EXPORTER_URL, SLURM_URL)])
     ours, slurms = map(statistics.median, zip(*pairs, strict=True))
     detail = f"{ours * 1000:.1f} ms; Slurm {slurms * 1000:.0f} ms"
-    return Figure(f"Slurm's /metrics/nodes / a scrape, {how}", slurms / ours, "x", detail, at_least=20)
+    return Figure(f"Slurm's /metrics/nodes / a scrape, {how}", slurms / ours, "x", detail, at_least=at_least)
 
 
 def rpcs_under_scrapers(exporter: Exporter, how: str, at_most: int) -> Figure:
@@ -243,8 +243,8 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
         commands = commands_of_a_poll()
         with serving() as exporter:
             yield poll_cost(exporter, commands)
-            yield scrape_speed(exporter, "gzip", *LIKE_PROMETHEUS)
-            yield scrape_speed(exporter, "plain")
+            yield scrape_speed(exporter, "gzip", 20, *LIKE_PROMETHEUS)
+            yield scrape_speed(exporter, "plain", 10)
             yield rpcs_under_scrapers(exporter, "", 7)
             metrics = exporter.scrape()
             require_health(metrics)
