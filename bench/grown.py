@@ -256,6 +256,8 @@ def figures(binary: Path, _folder: Path) -> Iterator[Figure]:
             yield rpcs_under_scrapers(exporter, " and --collector.jobs", 8)
             require("GPUs of jobs", total(exporter.scrape(), "hpc_gpu_job_node_devices"), 26_600)
         replace_arrays_by_jobs_that_differ()
+        # The earlier `sacct` would list all the jobs that have come and gone since.
+        commands = commands_of_a_poll()
         with serving() as exporter:
             yield poll_cost(exporter, commands, f", {DISTINCT_JOBS:,} jobs that differ")
             require("pending jobs", total(exporter.scrape(), "hpc_gpu_pending_jobs"), DISTINCT_JOBS)
