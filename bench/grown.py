@@ -155,6 +155,8 @@ def poll_cost(exporter: Exporter, commands: list[str], how: str = "") -> Figure:
             bare += bare_cpu_seconds(commands) / POLLS
             # On a busy machine, polls follow each other with no gap for the bare commands.
             after, polls = exporter.cpu_seconds(), rpc_count("REQUEST_JOB_INFO") - queue_reads - POLLS
+    if polls < POLLS:
+        raise SystemExit("the queue was not read at every poll; run this on a quiet machine")
     own, children = ((now - then) / polls for now, then in zip(after, before, strict=True))
     detail = f"{own:.3f} s own + {children:.3f} s in {len(commands)} commands; bare {bare:.3f} s"
     return Figure(
