@@ -18,14 +18,25 @@ use crate::testing::seeded;
 
 const FRAGMENTED: WaitCause = WaitCause::Fit(Cause::Fragmented);
 
-/// Every job is runnable, and has one partition or any.
+/// Every job is runnable, and has one partition or any. Most nodes are opened and most jobs made plain, as few of the
+/// drawn ones come near to fitting.
 fn runnable(mut snapshot: Snapshot) -> Snapshot {
     snapshot.limits = Some(Arc::default());
+    for node in Arc::make_mut(snapshot.inventory.as_mut().unwrap()).nodes.iter_mut().skip(1) {
+        (node.condition, node.closed) = (Condition::Up, None);
+        node.partitions = Some(vec!["gpu".into(), "short".into()]);
+        node.devices.iter_mut().for_each(|devices| devices.allocated %= devices.total);
+    }
     for job in &mut Arc::make_mut(snapshot.queue.get_or_insert_default()).pending {
         job.reason = Reason::Resources;
         let request = Arc::make_mut(&mut job.request);
         request.placement.partitions.truncate(1);
         request.gpus.retain(|ask| ask.count > 0);
+        if job.tasks > 1 {
+            let count = (request.needs.gpus * request.needs.nodes).into();
+            request.gpus = vec![GpuRequest { gpu_type: None, size: DeviceSize::Any, count }];
+            request.placement = Placement { partitions: vec!["gpu".into()], ..Placement::default() };
+        }
     }
     snapshot
 }
@@ -78,12 +89,12 @@ proptest! {
         let fits = WaitCause::Fit(Cause::Fits);
         for name in of_metrics.keys().chain(nearest.keys()) {
             let (of_metrics, of_why) = (of_metrics.get(name), nearest.get(name));
-            prop_assert!(of_metrics >= of_why && (of_metrics == Some(&fits)) == (of_why == Some(&fits)), "{name}");
+            prop_assert!(of_metrics >= of_why && (of_metrics == Some(&fits)) == (of_why == Some(&fits)), "{name}: {of_metrics:?} {of_why:?}");
             let has_every_job = waits.iter().all(|wait| {
                 explainer.explain(wait).nodes.iter().all(|node| node.node.name != *name || node.cause > WaitCause::Gpus)
             });
             let takes_any_kind = waits.iter().any(|wait| wait.job.request.gpus.is_empty());
-            prop_assert!(of_metrics == of_why || !has_every_job || takes_any_kind, "{name}");
+            prop_assert!(of_metrics == of_why || !has_every_job || takes_any_kind, "{name}: {of_metrics:?}, not {of_why:?}");
         }
         let by_cause = &ledger.demand.as_ref().unwrap().idle_wanted_by_cause;
         let alarms = by_cause.iter().any(|(&(_, cause), &count)| cause == Cause::Fits && count > 0);

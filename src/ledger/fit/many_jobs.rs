@@ -129,7 +129,7 @@ impl Matcher {
                 let cause = match (node_cause, job_cause) {
                     (WaitCause::Fit(_), WaitCause::Fit(most)) => lack.min(most.max(Cause::Fragmented)),
                     (WaitCause::Fit(_), _) => lack.min(Cause::Fragmented),
-                    _ => lack,
+                    _ => lack.min(Cause::Unknown),
                 };
                 usable.add_among_to(nodes, &mut reached[cause as usize]);
             }
