@@ -104,6 +104,20 @@ impl MigProfile {
         Some(Self { slices: slices.parse().ok()?, name })
     }
 
+    /// The unknown profile for a name such as `gpu-mig` or `a100mig`, so that such an instance never counts as a card.
+    fn unsized_within(type_name: &str) -> Option<Self> {
+        // `mig` has to be a word of its own, or be joined to a model or to `gpu`. `a100-no-mig` is a whole card.
+        static MIG: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(concat!(
+                r"(?i-u)(?:^|[_. -]|[0-9](?:gb?|s|nvl|pcie|sxm)?|gpu)(?<negation>no[nt]?[_. -]?)?",
+                r"migs?(?:$|[_. +0-9-]|gpu|[a-z][0-9])",
+            ))
+            .expect("the pattern is a constant")
+        });
+        let found = MIG.captures(Some(type_name).filter(|name| name.contains(['g', 'G']))?)?;
+        found.name("negation").is_none().then(Self::unknown)
+    }
+
     pub fn slices(&self) -> u8 {
         self.slices
     }
@@ -147,7 +161,7 @@ impl TypeNames {
         let declared = self.mig_types.iter().find(|(name, _)| name.eq_ignore_ascii_case(gpu_type));
         let mig = match declared {
             Some((_, profile)) => Some(profile.clone()),
-            None => MigProfile::within(gpu_type),
+            None => MigProfile::within(gpu_type).or_else(|| MigProfile::unsized_within(gpu_type)),
         };
         GpuKind { gpu_type: gpu_type.into(), mig }
     }
@@ -190,6 +204,19 @@ mod tests {
             ["a100-sxm4-40gb", "a100_80g", "v100-32g", "gtx1060_6gb", "a10g", "t4g", "gtx1060_6g", "p2000-5g"]
         {
             assert_eq!(MigProfile::within(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn name_that_says_mig_and_no_size_is_no_whole_gpu() {
+        let kind = |name| TypeNames::default().kind(name);
+        for name in
+            ["a100mig", "gpu-mig", "MIG", "mig_a100", "migA100", "h100_80gbMIG", "gpumig", "a100-mig2"]
+        {
+            assert!(kind(name).has_unknown_size(), "{name}");
+        }
+        for name in ["amigo", "migrate", "a100_mighty", "amig", "a100-nomig", "a100_no_mig", "non-mig-a100"] {
+            assert_eq!(kind(name), GpuKind::whole(name));
         }
     }
 

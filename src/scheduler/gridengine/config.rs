@@ -69,7 +69,7 @@ impl GridEngineConfig {
     }
 
     fn new_resource(&self, name: &str, confirmed: bool) -> Resource {
-        let mig = self.type_names.kind(name).mig.or_else(|| resource::profile_of_unsized(name));
+        let mig = self.type_names.kind(name).mig;
         Resource { name: name.into(), scope: None, default: 0.0, mig, confirmed }
     }
 

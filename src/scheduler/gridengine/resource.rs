@@ -137,11 +137,6 @@ pub fn has_flag_name(name: &str) -> bool {
     has_word(name, &FLAG_WORDS)
 }
 
-/// An unknown profile for a name with `mig` in it, so that an instance of unstated size never counts as a card.
-pub fn profile_of_unsized(name: &str) -> Option<MigProfile> {
-    has_word(name, &["mig"]).then(|| GpuKind::unrecorded().mig).flatten()
-}
-
 /// The tasks that a request is for. Only Open Cluster Scheduler tells them apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
