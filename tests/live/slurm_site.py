@@ -19,41 +19,63 @@ EXCLUSIVE_USER = "Exclusive=USER" if SUITE == "forky" else "ExclusiveUser=YES"
 EXCLUSIVE_NODE = "OverSubscribe=EXCLUSIVE"
 MARKS = itertools.count()
 # On 26.05, salloc now and then hangs after it has been refused.
-SALLOC = "timeout -s KILL 30 salloc -Q --no-shell --immediate"
+SALLOC = "timeout -s KILL 10 salloc -Q --no-shell --immediate"
 
 
 @dataclasses.dataclass
 class Node:
+    """`kind` is live; bound, for GPUs that gres.conf ties to sockets; or nvml, for GPUs that Slurm detects.
+
+    An nvml node has `cards` in the form of fake-nvml.c, or else `gpus` cards spread over its sockets.
+    """
+
     gpus: int = 4
     gpu_type: str = "a100"
     cores: int = 16
     threads: int = 1
     memory: int = 64000
     settings: str = ""
+    sockets: int = 2
+    kind: str = "live"
+    cards: str = ""
+    gres: str = ""  # in place of `gpus` of `gpu_type`
 
     def row(self, name):
-        gres = f"gpu:{self.gpu_type}:{self.gpus}" if self.gpus else "-"
-        shape = f"CoresPerSocket={self.cores // 2} ThreadsPerCore={self.threads} RealMemory={self.memory}"
-        return f"{name}\t{gres}\t-\tlive\t{shape} {self.settings}\n"
+        gres = self.gres or (f"gpu:{self.gpu_type}:{self.gpus}" if self.gpus else "-")
+        shape = f"Sockets={self.sockets} CoresPerSocket={self.cores // self.sockets} ThreadsPerCore={self.threads}"
+        return f"{name}\t{gres}\t-\t{self.kind}\t{shape} RealMemory={self.memory} {self.settings}\n"
+
+    def card_file(self):
+        cpus = self.cores * self.threads // self.sockets
+        firsts = [gpu * self.sockets // self.gpus * cpus for gpu in range(self.gpus)]
+        return self.cards or "".join(
+            f"card {gpu} {gpu + 16:x} {first}-{first + cpus - 1} 81920 NVIDIA {self.gpu_type.upper()}\n"
+            for gpu, first in enumerate(firsts)
+        )
 
 
 class Site(Lab):
     """`partitions` gives each one's nodes and settings. A setting of None is taken out of slurm.conf."""
 
-    def __init__(self, cleanup, nodes, partitions, settings=None, accounts=()):
+    def __init__(self, cleanup, nodes, partitions, settings=None, accounts=(), topology=""):
         self.nodes, self.partitions = nodes, partitions
         settings = DEFAULTS | (settings or {})
+        self.preempts = bool(settings["PreemptType"])
         lines = (SCRIPTS / "inside/slurm.conf").read_text().splitlines()
         lines = [line for line in lines if line.split("=")[0] not in settings]
         lines += [f"{key}={value}" for key, value in settings.items() if value is not None]
         files = {
             "slurm.conf": "\n".join(lines) + "\n",
             "nodes.tsv": "".join(node.row(name) for name, node in nodes.items()),
-            "partitions.conf": "".join(
-                f"PartitionName={name} Nodes={','.join(members)} DefaultTime=60 {extra}\n"
+            "partitions.conf": "PartitionName=DEFAULT DefaultTime=60\n"
+            + "".join(
+                f"PartitionName={name} Nodes={','.join(members)} {extra}\n"
                 for name, (members, extra) in partitions.items()
             ),
         }
+        files |= {f"{name}.cards": node.card_file() for name, node in nodes.items() if node.kind == "nvml"}
+        if topology:
+            files["topology.yaml" if topology.startswith("-") else "topology.conf"] = topology
         with tempfile.TemporaryDirectory() as folder:
             for name, text in files.items():
                 pathlib.Path(folder, name).write_text(text)
@@ -124,17 +146,20 @@ class Site(Lab):
         self.settle()
 
     def settle(self):
-        def state():
-            return self.run("squeue", "-ahr", "-S", "i", "-o", "%i %T")
+        """Waits until no job has changed its state for two cycles of backfill."""
+        look = "squeue -ahr -S i -o '%i %T'; echo ===; sdiag"
+        last = {"jobs": None}
 
-        while "PENDING" in (before := state()):
-            cycles = self.backfill_cycles()
-            wait_for(
-                "backfill",
-                lambda before=before, n=cycles: self.backfill_cycles() > n + 1 or state() != before,
-            )
-            if state() == before:
-                return
+        def is_settled():
+            jobs, statistics = self.run("sh", "-c", look).split("===\n", 1)
+            main, backfill = map(int, re.findall(r"Total cycles: +(\d+)", statistics))
+            if jobs != last["jobs"] or "COMPLETING" in jobs and "PENDING" in jobs and self.preempts:
+                last.update(jobs=jobs, main=main, backfill=backfill)
+            # Backfill counts no cycle while it finds no job that may start.
+            idle = backfill == last["backfill"] and main > last["main"] + 5
+            return "PENDING" not in jobs or backfill > last["backfill"] + 1 or idle
+
+        wait_for("the scheduler", is_settled)
 
     def free(self, *flags):
         return self.attempt("hpc-gpu-exporter", "free", *flags, user="monitor")
