@@ -103,7 +103,9 @@ impl<'a> Nodes<'a> {
 
     fn why_unavailable(&self, position: usize) -> String {
         let node = &self.nodes[position];
-        let reason: String = node.scheduler_reason.chars().take(MAX_REASON_CHARS).collect();
+        let mut characters = node.scheduler_reason.chars();
+        let mut reason: String = characters.by_ref().take(MAX_REASON_CHARS).collect();
+        reason.extend(characters.next().map(|_| '…'));
         match node.condition {
             Condition::Unavailable if reason.is_empty() => node.scheduler_state.to_string(),
             Condition::Unavailable => format!("{}: {reason}", node.scheduler_state),
@@ -134,7 +136,7 @@ impl Serialize for Nodes<'_> {
     }
 }
 
-fn availabilities(node: &Node, states: &NodeStates) -> Vec<Availability> {
+pub(super) fn availabilities(node: &Node, states: &NodeStates) -> Vec<Availability> {
     let part = |gpu_type: &Name, unit| Item { gpu_type: gpu_type.clone(), mig_profile: None, unit };
     let devices = (node.devices.iter().zip(&states.devices))
         .map(|(devices, &counts)| Availability::new(Item::device(&devices.kind), counts));

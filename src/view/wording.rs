@@ -72,7 +72,7 @@ pub fn withheld_note<N>(overview: &Overview<N>) -> Option<String> {
     })
 }
 
-/// Formats times, leaving out the date for those that are near the present.
+/// Formats times, leaving out today's date. A weekday always comes with its date, as it could be the last or the next.
 pub struct Clock(pub ZonedDateTime);
 
 impl Clock {
@@ -90,7 +90,7 @@ impl Clock {
         let format = if local.date() == self.0.date() {
             "%H:%M"
         } else if time.duration_since(self.0.timestamp()).abs() < SignedDuration::from_hours(6 * 24) {
-            "%a %H:%M"
+            "%a %-d %b %H:%M"
         } else {
             "%Y-%m-%d %H:%M"
         };

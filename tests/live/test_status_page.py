@@ -55,7 +55,7 @@ RESERVATIONS = [
 
 
 def briefly(seconds):
-    return time.strftime("%a %H:%M", time.localtime(seconds))
+    return time.strftime("%a %-d %b %H:%M", time.localtime(seconds))
 
 
 def card(name):
@@ -180,7 +180,7 @@ class Reading(PageTest):
     def test_old_bookmarks_match_type_and_state_on_the_same_gpu(self):
         self.browser.open(self.url + "#q=h100&state=F", width=PHONE)
         self.assertEqual((self.nodes(), self.rows()), (["h2"], ["gpu:h100"]))
-        self.assertEqual(self.browser.each("#filter [name]", "e.value"), ["h100", "", "", "F"])
+        self.assertEqual(self.browser.each("#filter [name]", "e.value"), ["h100", "", "", "F", ""])
         self.assertTrue(self.is_in_view(card("h2")))
         self.assertEqual(self.found("q=power+supply&state="), ["dead"])
         self.assertEqual(self.found("q=drain&state="), ["draining"])
@@ -203,6 +203,42 @@ class Reading(PageTest):
         }.items():
             self.assertEqual(self.found(fragment), nodes, fragment)
 
+    def test_card_shows_the_states_of_the_chosen_partition(self):
+        self.browser.open(self.url)
+        self.browser.click(card("a1") + " summary")
+        for fragment, cells, said in [
+            ("partition=lab", "SSSA", "Stranded: too few CPUs are left .* GPUs 3 stranded, 1 allocated"),
+            ("q=lab", "SSSA", "Stranded"),
+            ("partition=old", "AXXX", "Takes no new job: this partition is down"),
+            ("partition=gpu", "FFFA", "GPUs 3 free, 1 allocated"),
+            ("q=", "FFFA", "GPUs 3 free, 1 allocated"),
+        ]:
+            self.found(fragment)
+            self.assertEqual("".join(self.browser.each(card("a1") + " i")), cells, fragment)
+            self.assertRegex(self.text(card("a1")), said)
+
+    def test_least_number_of_free_gpus_is_of_one_type_on_one_node(self):
+        self.browser.open(self.url)
+        self.browser.type("[name=free]", "3")
+        self.assertEqual((self.nodes(), self.rows()), (["a1", "h2"], ["gpu:a100", "gpu:h100"]))
+        for fragment, nodes in {
+            "free=2": ["a1", "h100-mixed", "h2"],
+            "free=4": [],
+            "free=1&type=h100": ["h2"],
+            "free=1&partition=lab": [],
+        }.items():
+            self.assertEqual(self.found(fragment), nodes, fragment)
+
+    def test_back_after_a_link_to_a_section_returns_to_the_top_of_the_page(self):
+        for fragment in ("", "#q=a100"):
+            self.browser.open(self.url + fragment, height=500)
+            self.browser.evaluate("scrollTo(0, 0)")
+            self.browser.click("nav [href='#nodes']")
+            self.assertFalse(self.is_in_view("h1"))
+            self.browser.call("/back")
+            self.assertEqual(self.browser.evaluate("location.href"), self.url + fragment)
+            wait_for("the heading", lambda: self.is_in_view("h1"), 10)
+
     def test_search_finds_or_says_so_and_back_undoes_each_step(self):
         self.browser.open(self.url)
         steps = [
@@ -219,7 +255,7 @@ class Reading(PageTest):
         self.assertIn("No node matches", self.text("#nothing"))
         for typed, nodes, _ in [*steps[-2::-1], ("", self.all_names(), None)]:
             self.browser.call("/back")
-            self.assertEqual((self.browser.each("input", "e.value"), self.nodes()), ([typed], nodes))
+            self.assertEqual((self.browser.each("[name=q]", "e.value"), self.nodes()), ([typed], nodes))
 
     def all_names(self):
         return [line.split()[0].removeprefix("NodeName=") for line in NODES]
@@ -267,6 +303,30 @@ class Reading(PageTest):
         self.browser.open(self.url)
         self.assertEqual(self.nodes(), self.all_names())
         self.assertEqual(self.browser.each("#filter", "e.checkVisibility()"), [False])
+
+
+class Reasons(PageTest):
+    def test_words_of_a_reason_are_found_even_if_they_name_a_state_or_a_type(self):
+        reasons = {"work": "Planned maintenance", "full": "no free disk", "swap": "gets v100 cards"}
+        nodes = [node(name, "DOWN", extra=f"Reason={text}", h100=(4, 0)) for name, text in reasons.items()]
+        nodes += [node("kept", "MIXED+PLANNED", v100=(4, 2)), node("idle", h100=(4, 0))]
+        self.browser.open(self.serve(*Cluster(self.addCleanup, nodes).flags))
+        for typed, found in {
+            "planned+maintenance": ["work"],
+            "h100+maintenance+planned": ["work"],
+            "planned": ["work", "kept"],
+            "v100+planned": ["kept"],
+            "v100+cards": ["swap"],
+            "h100+free": ["idle"],
+        }.items():
+            self.browser.evaluate("location.hash = arguments[0]", f"q={typed}")
+            self.assertEqual(self.nodes(), found, typed)
+
+    def test_reason_that_is_cut_has_a_mark(self):
+        nodes = [node(f"n{size}", "DOWN", extra="Reason=" + "é" * size, h100=(4, 0)) for size in (200, 201)]
+        self.browser.open(self.serve(*Cluster(self.addCleanup, nodes).flags))
+        whole = "Takes no new job: " + "é" * 200
+        self.assertEqual(self.browser.each("#nodes em"), [whole, whole + "…"])
 
 
 class Recordings(PageTest):

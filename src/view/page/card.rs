@@ -10,6 +10,7 @@ use super::bands::{bands, in_words};
 use super::label;
 use crate::ledger::NodeStates;
 use crate::model::{Condition, Deadline, Name, Node, Reservation, ReservationKind, State, Stranded, Subject};
+use crate::view::nodes::availabilities;
 use crate::view::{Availability, Clock, NodeView, Nodes, Unit};
 
 /// By node and kind, when the last reservation that is under way ends.
@@ -26,7 +27,10 @@ pub fn ends(reservations: &[Reservation]) -> Ends<'_> {
     ends
 }
 
+/// A node as the jobs of some partitions find it.
 pub struct Card<'a> {
+    /// The partitions whose jobs find these states. `None` where jobs of any partition may use the node.
+    pub partitions: Option<Vec<Name>>,
     pub view: NodeView,
     pub states: Cow<'a, NodeStates>,
     pub position: usize,
@@ -37,20 +41,47 @@ pub struct Card<'a> {
     pub shutdown: Option<Deadline>,
 }
 
-/// What the filter matches: one type on the node, as the jobs of some partitions find it.
+/// What the filter matches: one type on a card.
 #[derive(Serialize)]
 struct FilterEntry<'a> {
     #[serde(rename = "type")]
     item: String,
     states: String,
-    /// `None` where jobs of any partition may use the node.
-    partitions: Option<Vec<&'a Name>>,
-    /// These partitions find other states than the card shows, as one that is down does.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    differs: bool,
+    free: u64,
+    /// Whole GPUs or MIG instances, and not shares or slices.
+    device: bool,
+    partitions: &'a Option<Vec<Name>>,
 }
 
 impl Card<'_> {
+    /// This card, then one for each other way in which a partition finds the node. Gives each its `partitions`.
+    pub fn by_partition(self) -> Vec<Self> {
+        let names = self.view.partitions.clone();
+        let mut cards = vec![Self { partitions: names.as_ref().map(|_| Vec::new()), ..self }];
+        for name in names.into_iter().flatten() {
+            let states = cards[0].nodes.supply.through(&name, cards[0].position, cards[0].node());
+            let known = cards.iter().position(|card| *card.states == states);
+            let index = known.unwrap_or_else(|| {
+                let new = cards[0].with_states(states);
+                let same = cards.iter().position(|card| card.view == new.view && card.notes() == new.notes());
+                cards.extend(same.is_none().then_some(new));
+                same.unwrap_or(cards.len() - 1)
+            });
+            cards[index].partitions.get_or_insert_default().push(name);
+        }
+        cards
+    }
+
+    fn with_states(&self, states: NodeStates) -> Self {
+        let down = || states.unavailable.then(|| format!("this {} is down", self.nodes.terms.partition));
+        let view = NodeView {
+            unavailable: self.view.unavailable.clone().or_else(down),
+            types: availabilities(self.node(), &states),
+            ..self.view.clone()
+        };
+        Self { partitions: Some(Vec::new()), view, states: Cow::Owned(states), ..*self }
+    }
+
     fn node(&self) -> &Node {
         &self.nodes.nodes[self.position]
     }
@@ -64,29 +95,21 @@ impl Card<'_> {
         (self.node().condition == Condition::Unavailable).then_some(&self.node().scheduler_state)
     }
 
-    /// The node's `FilterEntry` list as JSON, for the page's filter.
+    /// The card's `FilterEntry` list as JSON, for the page's filter.
     pub fn offers(&self) -> String {
         // A node that is draining is unavailable, even while jobs have all its devices.
         let letters = |availability: &Availability| -> String {
             let draining = self.view.unavailable.is_some() && availability.states[State::Unavailable] == 0;
             bands(&availability.states).map(|band| band.letter).chain(draining.then_some('X')).collect()
         };
-        let offer = |availability: &Availability, differs| FilterEntry {
+        let offers = self.view.types.iter().map(|availability| FilterEntry {
             item: availability.item.to_string(),
             states: letters(availability),
-            partitions: self.view.partitions.as_ref().map(|_| Vec::new()),
-            differs,
-        };
-        let mut offers: Vec<_> = self.view.types.iter().map(|own| offer(own, false)).collect();
-        for name in self.view.partitions.iter().flatten() {
-            for found in self.nodes.through(name, self.position).iter().map(|found| offer(found, true)) {
-                match offers.iter_mut().find(|same| same.item == found.item && same.states == found.states) {
-                    Some(same) => same.partitions.get_or_insert_default().push(name),
-                    None => offers.push(FilterEntry { partitions: Some(vec![name]), ..found }),
-                }
-            }
-        }
-        serde_json::to_string(&offers).unwrap_or_default()
+            free: availability.free(),
+            device: availability.item.is_device(),
+            partitions: &self.partitions,
+        });
+        serde_json::to_string(&Vec::from_iter(offers)).unwrap_or_default()
     }
 
     /// Why the node's idle devices are not free, or not for long. Each line comes with the CSS class that colours it.
@@ -173,14 +196,14 @@ impl Card<'_> {
         ];
         let others = others.into_iter().filter_map(|(term, value)| Some((term.to_owned(), value?)));
         (!self.nodes.withheld.hides(Subject::Partitions))
-            .then(|| (format!("{}s", self.nodes.terms.heading), self.partitions()))
+            .then(|| (format!("{}s", self.nodes.terms.heading), self.all_partitions()))
             .into_iter()
             .chain(others)
             .chain(types)
             .collect()
     }
 
-    fn partitions(&self) -> String {
+    fn all_partitions(&self) -> String {
         let marked = |name: &Name| match self.nodes.supply.partitions.get(name) {
             partition if partition.down => format!("{name} (down)"),
             partition if partition.restricted => format!("{name} (restricted)"),

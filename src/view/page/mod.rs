@@ -136,8 +136,10 @@ impl<'a> Page<'a> {
         self.overview.partitions.as_deref().unwrap_or_default()
     }
 
-    fn cards(&'a self, nodes: &'a Nodes<'a>) -> impl Iterator<Item = Card<'a>> {
+    /// The cards of each node. The page shows the first, unless the filter names the partition of another.
+    fn cards(&'a self, nodes: &'a Nodes<'a>) -> impl Iterator<Item = Vec<Card<'a>>> {
         let card = |(position, view)| Card {
+            partitions: None,
             view,
             states: nodes.states(position),
             position,
@@ -146,7 +148,7 @@ impl<'a> Page<'a> {
             clock: &self.clock,
             shutdown: self.shutdown,
         };
-        nodes.with_positions().map(card)
+        nodes.with_positions().map(card).map(Card::by_partition)
     }
 
     fn expiring<'r>(&self, row: &'r Row) -> impl Iterator<Item = &'r Expiring> {

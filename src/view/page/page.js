@@ -9,15 +9,23 @@ let isTyping = false;
 
 const all = (root, selector) => Array.from(root.querySelectorAll(selector));
 const address = () => new URLSearchParams(location.hash.slice(1));
+const partitionsOf = (card) => card.offers[0]?.partitions ?? [];
+const searchable = (text) => text.toLowerCase().replace(/powered\s+down/, "powered_down");
 
 // What the filter searches is gathered once, as that is slow on a large cluster.
+// A node has a card for each way in which its partitions find it.
 function setModel(body) {
   model = body;
-  nodes = all(model, "#nodes li").map((element) => ({
-    element,
-    text: [...all(element, "b, em").map((part) => part.textContent), element.dataset.state].join(" ").toLowerCase(),
-    offers: JSON.parse(element.dataset.offers),
-  }));
+  const textOf = (card, selector) => all(card, selector).map((part) => part.textContent).join(" ");
+  nodes = all(model, "#nodes li").map((element) => {
+    const cards = Array.from(element.children, (card) => ({
+      element: card,
+      text: `${textOf(card, "b, em")} ${element.dataset.state ?? ""}`.toLowerCase(),
+      reason: searchable(textOf(card, ".of-X")),
+      offers: JSON.parse(card.dataset.offers),
+    }));
+    return { element, cards, partitions: cards.flatMap(partitionsOf) };
+  });
   const options = (name) => all(model, `[name=${name}] option`).slice(1);
   stateWords = new Map(options("state").map(({ text, value }) => [text.replace(" ", "_"), value]));
   typeWords = new Set(options("type").flatMap(({ value }) => [value.toLowerCase(), ...value.toLowerCase().split(/[_/ -]/)]));
@@ -25,40 +33,45 @@ function setModel(body) {
 
 // "h100 free" is a free H100, not a node that is called h100-1 and has something else free.
 function criteria() {
-  const { q = "", type, partition, state = "" } = Object.fromEntries(address());
-  const typed = q.toLowerCase().replace(/powered\s+down/, "powered_down").match(/[^\s,]+/g) ?? [];
-  const words = typed.filter((word) => !stateWords.has(word));
-  const states = [...state, ...typed.flatMap((word) => stateWords.get(word) ?? [])];
+  const { q = "", type, partition, state = "", free } = Object.fromEntries(address());
+  const typed = searchable(q).match(/[^\s,]+/g) ?? [];
   return {
-    isSet: Boolean(type || partition || state || typed.length),
-    matches(offer, text) {
+    isSet: Boolean(type || partition || state || free || typed.length),
+    isChosen: (name) => (partition ? name === partition : typed.includes(name.toLowerCase())),
+    // `partitions` are those that a typed word may match.
+    matches(offer, { text, reason }, partitions) {
       if (type && offer.type !== type) return false;
-      if (partition && offer.partitions?.includes(partition) === false) return false;
+      if (partition && offer.partitions && !partitions.includes(partition)) return false;
+      if (free > 0 && (offer.free < free || !(offer.device || type))) return false;
+      // In "planned maintenance", the first word is no state. So words that are together in a reason match as text.
+      const inReason = typed.filter((word) => reason.includes(word));
+      const words = inReason.length >= Math.min(2, typed.length) ? typed.filter((word) => !inReason.includes(word)) : typed;
       const name = offer.type.toLowerCase();
-      const everything = `${name} ${text} ${offer.partitions?.join(" ").toLowerCase() ?? ""}`;
-      const has = (word) => (typeWords.has(word) && name !== "untyped" ? name : everything).includes(word);
-      return states.every((letter) => offer.states.includes(letter)) && words.every(has);
+      const everything = `${name} ${text} ${partitions.join(" ").toLowerCase()}`;
+      const has = (word) =>
+        stateWords.has(word)
+          ? offer.states.includes(stateWords.get(word))
+          : (typeWords.has(word) && name !== "untyped" ? name : everything).includes(word);
+      return [...state].every((letter) => offer.states.includes(letter)) && words.every(has);
     },
-    // The states that only some partitions find count when one of those is asked for.
-    counts: (offer) =>
-      !offer.differs || !states.length || partition || offer.partitions.some((name) => words.includes(name.toLowerCase())),
-    partition,
   };
 }
 
 function filter() {
   if (!nodes.length) return;
-  const { isSet, matches, counts, partition } = criteria();
+  const { isSet, isChosen, matches } = criteria();
   const rows = new Set();
   const limit = address().has("all") ? Infinity : FIRST_NODES;
   let shown = 0;
-  for (const { element, text, offers } of nodes) {
-    const found = offers.filter((offer) => matches(offer, text) && counts(offer));
-    element.hidden = !found.length || ++shown > limit;
-    for (const offer of found) {
-      for (const name of offer.partitions ?? [""]) {
-        if (!name || (partition ? name === partition : matches({ ...offer, partitions: [name] }, text))) {
-          rows.add(name).add(`${name}\n${offer.type}`);
+  for (const { element, cards, partitions } of nodes) {
+    const chosen = cards.find((card) => partitionsOf(card).some(isChosen)) ?? cards[0];
+    const isFound = chosen.offers.some((offer) => matches(offer, chosen, partitions));
+    element.hidden = !isFound || ++shown > limit;
+    for (const card of isFound ? cards : []) {
+      card.element.hidden = card !== chosen;
+      for (const offer of card.offers) {
+        for (const name of offer.partitions ?? [""]) {
+          if (matches(offer, card, [name])) rows.add(name).add(`${name}\n${offer.type}`);
         }
       }
     }
@@ -86,7 +99,6 @@ function patch(live, wanted) {
   const children = [...wanted.childNodes].filter((child) => !child.hidden);
   const ids = new Set(children.map((child) => child.id));
   const kept = new Map();
-  
   for (const child of [...live.children].filter(({ id }) => id)) ids.has(child.id) ? kept.set(child.id, child) : child.remove();
   let next = live.firstChild;
   for (const child of children) {
@@ -155,33 +167,31 @@ function onEdit({ target }) {
   if ((filters.get(target.name) ?? "") === target.value) return;
   for (const [name] of [...filters]) if (!target.form.elements[name]) filters.delete(name);
   target.value ? filters.set(target.name, target.value) : filters.delete(target.name);
-  const isSearch = target.name === "q";
+  const isSearch = target.matches("input");
   history[isSearch && isTyping ? "replaceState" : "pushState"](null, "", `${location.href.split("#")[0]}#${filters}`);
   isTyping = isSearch;
   show();
 }
 document.addEventListener("input", onEdit);
-document.addEventListener("change", onEdit);
-document.addEventListener("focusout", () => (isTyping = false));
-document.addEventListener("submit", (event) => {
-  event.preventDefault();
+document.addEventListener("change", (event) => {
+  onEdit(event);
   isTyping = false;
 });
+document.addEventListener("focusout", () => (isTyping = false));
+document.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("popstate", () => {
   isTyping = false;
   show();
 });
 
-// A link sets the filter, or leads to a section and leaves the filter alone.
+// A link sets the filter, or leads to a section and leaves the filter alone. Either is one step back.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const section = document.getElementById(link.hash.slice(1));
-  if (link.hash.includes("=")) {
-    history.pushState(null, "", link.href);
-    show();
-  }
+  history.pushState(null, "", link.hash.includes("=") ? link.href : location.href);
+  show();
   goTo(section ?? document.getElementById("filter"));
 });
 
