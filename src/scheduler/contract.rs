@@ -156,6 +156,11 @@ pub trait History: Send + Sync {
         None
     }
 
+    /// Every run of one job or array, where the accounting can be asked for that. Never called in a poll.
+    fn runs_of(&self, _job_id: &Name) -> Result<Vec<Run>, SourceError> {
+        Ok(Vec::new())
+    }
+
     /// The nodes' availability in a period, if the scheduler records it.
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         Ok(None)

@@ -5,7 +5,7 @@ use crate::model::{Name, Run};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct JobId {
-    id: Name,
+    pub id: Name,
     task: Option<u64>,
 }
 

@@ -13,7 +13,7 @@ use crate::poller::Settings;
 use crate::scheduler::Context;
 use crate::view::Clock;
 
-const CSV_HEADER: [&str; 18] = [
+const CSV_HEADER: [&str; 19] = [
     "job_id",
     "tasks",
     "user",
@@ -32,20 +32,23 @@ const CSV_HEADER: [&str; 18] = [
     "memory_per_node_mib",
     "time_limit_seconds",
     "exclusive",
+    "waited_seconds",
 ];
 
 /// The table cuts a job id's list of tasks at the first comma past this length.
 const LONG_ID: usize = 12;
 
-const COLUMNS: [Column; 10] = [
+const COLUMNS: [Column; 12] = [
     Column::Text("JOB"),
     Column::Text("USER"),
+    Column::Text("ACCOUNT"),
     Column::Text("PARTITION"),
     Column::Text("GPUS"),
     Column::Number("NODES"),
     Column::Number("CPUS"),
     Column::Number("MEMORY"),
     Column::Number("TIME"),
+    Column::Number("WAITED"),
     Column::Text("CAUSE"),
     Column::Text("START"),
 ];
@@ -70,31 +73,52 @@ pub fn write(
         let clock = &Clock(config::now(context));
         let layout = TableLayout::Fitted { columns: COLUMNS.into(), width: table::width() };
         RowWriter::new(rows::stdout(), format, layout, &CSV_HEADER)?
-            .write_all(records.map(|record| PendingRow { record, clock }))
+            .write_all(records.map(|record| PendingRow::new(record, clock)))
     })
 }
 
 #[derive(Serialize)]
-#[serde(transparent)]
 struct PendingRow<'a> {
+    #[serde(flatten)]
     record: Record<'a>,
+    /// The time since the job became eligible. `None` if it has not.
+    waited_seconds: Option<u64>,
     #[serde(skip)]
     clock: &'a Clock,
 }
 
+impl<'a> PendingRow<'a> {
+    fn new(record: Record<'a>, clock: &'a Clock) -> Self {
+        let waited = record.eligible.map(|eligible| clock.0.timestamp().as_second() - eligible.as_second());
+        Self { waited_seconds: waited.and_then(|seconds| seconds.try_into().ok()), record, clock }
+    }
+}
+
+/// `45s`, `12m`, `3h12m` or `2d3h`.
+fn roughly(seconds: u64) -> String {
+    let step = match seconds {
+        ..60 => 1,
+        60..86_400 => 60,
+        _ => 3600,
+    };
+    units::show_duration(seconds - seconds % step)
+}
+
 impl Row for PendingRow<'_> {
     fn table_cells(&self) -> Vec<String> {
-        let Self { record, clock } = self;
+        let Self { record, clock, .. } = self;
         let cut = record.job_id.match_indices(',').map(|(at, _)| at).find(|&at| at > LONG_ID);
         let cells = [
             cut.map_or(record.job_id.clone(), |at| format!("{},...]", &record.job_id[..at])),
             record.user.to_owned(),
+            shown(record.account),
             record.partitions.join(","),
             gpu_list(&record.gpus).chain(share_list(&record.shares)).collect::<Vec<_>>().join(","),
             record.nodes.to_string(),
             record.cpus_per_node.to_string(),
             shown(record.memory_per_node_mib.map(units::show_memory)),
             shown(record.time_limit_seconds.map(|seconds| units::show_duration(seconds.into()))),
+            shown(self.waited_seconds.map(roughly)),
             record.cause.to_owned(),
             shown(record.expected_start.map(|time| clock.briefly(time))),
         ];
@@ -122,6 +146,7 @@ impl Row for PendingRow<'_> {
             shown(record.memory_per_node_mib),
             shown(record.time_limit_seconds),
             record.exclusive.to_string(),
+            shown(self.waited_seconds),
         ]
     }
 }

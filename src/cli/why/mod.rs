@@ -2,6 +2,7 @@
 
 mod job_id;
 pub mod list;
+mod preempted;
 mod record;
 mod text;
 
@@ -18,6 +19,7 @@ use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Cluster, Context};
 use crate::view::Clock;
 use job_id::JobId;
+use preempted::Preempted;
 use record::Answer;
 use text::Screen;
 
@@ -59,7 +61,8 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
     let context =
         Context { pending_detail: true, keeps_typed_accounts: true, ..flags.context()?.accepting_own_jobs() };
     let job = &args.job;
-    with_queue(&flags.settings(&context)?, |ledger, explainer| {
+    let settings = flags.settings(&context)?;
+    with_queue(&settings, |ledger, explainer| {
         let own_only = context.saw_own_jobs_only();
         let screen = Screen { clock: Clock(config::now(&context)), width: table::width(), own_only };
         let all_running = ledger.snapshot.queue.iter().flat_map(|queue| &queue.running);
@@ -67,19 +70,29 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
         let waits: Vec<_> = explainer.waits.iter().filter(|wait| job.names_wait(wait)).collect();
         // Of an array's tasks, those that are nearest to starting tell most.
         let nearest = waits.iter().copied().min_by_key(|wait| wait.reason);
-        let answer = match (nearest, running.first()) {
-            (Some(wait), _) => Answer::pending(job, explainer, wait),
-            (None, Some(run)) => Answer::running(job, run),
-            (None, None) if own_only => {
+        let is_running = waits.is_empty() && !running.is_empty();
+        let preempted =
+            if is_running { None } else { preempted::find(settings.cluster.history(), job, &waits) };
+        let told = preempted
+            .as_ref()
+            .map(|Preempted { id, time }| format!("{id} was preempted at {}", screen.clock.briefly(*time)));
+        let answer = match (nearest, running.first(), &told) {
+            (Some(wait), ..) => Answer::pending(job, explainer, wait, preempted.map(|run| run.time)),
+            (None, Some(run), _) => Answer::running(job, run),
+            (None, None, Some(told)) => bail!("job {told}, and is not in the queue any more"),
+            (None, None, None) if own_only => {
                 bail!("you have no job {job} in the queue, and other users' jobs are hidden")
             }
-            (None, None) => {
+            (None, None, None) => {
                 bail!("no GPU job {job} waits or runs; for one that has ended, see `hpc-gpu-exporter jobs`")
             }
         };
         let text = match args.format {
             Format::Json => json_line(&answer)?,
-            Format::Text => screen.answer(&answer, &waits, running.len()),
+            Format::Text => {
+                let requeued = Vec::from_iter(told.map(|told| format!("Job {told}, and was requeued.")));
+                screen.answer(&answer, &waits, running.len()) + &table::paragraphs(&requeued, screen.width)
+            }
         };
         Ok(std::io::stdout().lock().write_all(text.as_bytes())?)
     })

@@ -101,6 +101,8 @@ pub struct PendingAnswer<'a> {
     /// How many of the nodes that the job may use have each cause.
     node_causes: BTreeMap<&'static str, u64>,
     change: Option<ChangeRecord<'a>>,
+    /// When the job's last run was preempted, if that is how it ended.
+    preempted: Option<Timestamp>,
     #[serde(skip)]
     pub wait: &'a Wait<'a>,
     #[serde(skip)]
@@ -134,7 +136,12 @@ impl<'a> Answer<'a> {
         }
     }
 
-    pub fn pending<'e: 'a>(job: &JobId, explainer: &Explainer<'e>, wait: &'a Wait<'e>) -> Self {
+    pub fn pending<'e: 'a>(
+        job: &JobId,
+        explainer: &Explainer<'e>,
+        wait: &'a Wait<'e>,
+        preempted: Option<Timestamp>,
+    ) -> Self {
         let explanation = explainer.explain(wait);
         let on_nodes = shown_nodes(&explanation).flat_map(|node| {
             let planned = node.plan.filter(|_| node.cause == WaitCause::Fit(Cause::Backfill));
@@ -158,6 +165,7 @@ impl<'a> Answer<'a> {
             blocking_jobs,
             node_causes,
             change,
+            preempted,
             wait,
             explanation,
         }))

@@ -263,6 +263,24 @@ impl<T: Transport> History for Slurm<T> {
         (total(&held) == total(&run.gpus)).then_some(held)
     }
 
+    fn runs_of(&self, job_id: &Name) -> Result<Vec<Run>, SourceError> {
+        let (config, now, mut runs) = (self.config()?, self.context.backend.now(), Vec::new());
+        if config.has_database {
+            self.transport.runs_of(
+                std::slice::from_ref(job_id),
+                &mut RecordCounts::default(),
+                &mut |row| {
+                    let mut run = row.to_run(&self.context.type_names, now, !config.is_cons_tres)?;
+                    // The upper half of `run_index` is the job's own id.
+                    run.live.raw_id = (row.index >> 32).to_string().into();
+                    runs.push(run);
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(runs)
+    }
+
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         let database = self.database_config().unwrap_or_default();
         let purged_before = self.purged_before(database.purge_events_after.as_deref());
