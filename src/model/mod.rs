@@ -1,5 +1,6 @@
 //! Plain data about a cluster, in no scheduler's words.
 
+mod access;
 mod event;
 mod gap;
 mod gpu;
@@ -15,6 +16,7 @@ mod snapshot;
 mod tasks;
 mod words;
 
+pub use access::*;
 pub use event::*;
 pub use gap::*;
 pub use gpu::*;

@@ -1,8 +1,9 @@
 //! Nodes and partitions, as the scheduler reports them.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{GpuKind, Memory, Name, ShareKind, Stranded};
+use super::{Access, GpuKind, Memory, Name, ShareKind, Stranded, Unmodelled};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inventory {
@@ -25,6 +26,8 @@ pub struct Node {
     /// `None` where the scheduler does not tie nodes to partitions, so that any job may come.
     /// With an empty list no job can, and the node is unavailable.
     pub partitions: Option<Vec<Name>>,
+    /// Those of `partitions` that start no job on this node just now.
+    pub down_in: Vec<Name>,
     pub features: Vec<Name>,
     /// One entry for each kind.
     pub devices: Vec<Devices>,
@@ -40,11 +43,26 @@ pub struct Node {
     pub cpu_step: u64,
     /// A job gets memory only for the CPUs that it asked for, not for those added by rounding up to `cpu_step`.
     pub memory_by_thread: bool,
+    pub sockets: Sockets,
+    pub tmp_disk_mib: u64,
+    pub unmodelled: Vec<Unmodelled>,
     /// Why a healthy node takes no further job, as when one user holds it exclusively.
     pub closed: Option<Stranded>,
     /// Flags from the node's own state, which are used only while reservations are unknown.
     pub flagged_reserved: bool,
     pub flagged_maintenance: bool,
+}
+
+/// How a node's CPUs and GPUs lie on its sockets. Everything is 0 where the scheduler does not tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Sockets {
+    pub count: u64,
+    /// The CPUs of each, including those that the node keeps for itself.
+    pub cpus: u64,
+    /// How many sockets have GPUs bound to them.
+    pub with_gpus: u64,
+    /// The CPUs that are set aside for the job that has a GPU, for each GPU.
+    pub cpus_kept_per_gpu: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -102,9 +120,10 @@ pub struct Shares {
     pub blocked: u64,
 }
 
-/// A Slurm partition, or an LSF or Grid Engine queue.
-#[derive(Debug, Clone, Default, PartialEq)]
+/// A Slurm partition, or an LSF or Grid Engine queue. The API carries the fields that are not skipped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Partition {
+    #[serde(skip)]
     pub name: Name,
     /// The partition starts no jobs.
     pub down: bool,
@@ -116,22 +135,39 @@ pub struct Partition {
     pub memory_per_job_mib: Option<u64>,
     /// The partition is known to have none of the memory defaults above, so a job gets all of a node's memory.
     pub whole_memory_by_default: bool,
-    /// Only some accounts, groups or QOS may use the partition.
-    pub restricted: bool,
+    /// A job that asks for more memory than this gets more CPUs.
+    pub max_memory_per_cpu_mib: Option<u64>,
+    pub max_memory_per_node_mib: Option<u64>,
+    pub access: Access,
     /// The scheduler lists the partition only on request.
     pub hidden: bool,
     pub max_job_seconds: Option<u64>,
+    /// The time limit of a job that gives none, if that is not `max_job_seconds`.
+    pub default_job_seconds: Option<u64>,
+    pub min_job_nodes: u64,
     pub max_job_nodes: Option<u64>,
     /// The most CPUs that all the partition's jobs together may use on one node.
     pub max_cpus_per_node: Option<u64>,
+    pub max_cpus_per_socket: Option<u64>,
+    /// Jobs get whole sockets.
+    pub whole_sockets: bool,
+    /// Every job's CPUs must be on the sockets of its GPUs.
+    pub binds_gpus: bool,
     pub sharing: Sharing,
+    pub unmodelled: Vec<Unmodelled>,
+    /// The partition's resources in all, as the scheduler prints them.
+    #[serde(skip)]
+    pub tres: Name,
     /// How many nodes the partition has, including those without GPUs.
+    #[serde(skip)]
     pub node_count: Option<u64>,
     /// The QOS whose limits apply to every job of the partition.
+    #[serde(skip)]
     pub qos: Option<Name>,
     /// The jobs of a higher tier start first.
     pub tier: u64,
     /// `None` where the scheduler does not say.
+    #[serde(skip)]
     pub preempted_by: Option<PreemptedBy>,
 }
 
@@ -144,9 +180,7 @@ impl Partition {
 }
 
 /// With whom a job shares its nodes.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sharing {
     /// This many jobs may have the same CPU. Such jobs and ordinary ones keep off each other's nodes.

@@ -21,6 +21,8 @@ pub struct Pending {
     pub request: Arc<Request>,
     /// The index of this job's plan in `Queue::plans`.
     pub plan: Option<usize>,
+    /// The scheduler has tried the job and not started it, or expects it to start later.
+    pub is_put_off: bool,
     /// Set only for the commands that name each job. Without it, jobs that are alike may be merged into one entry.
     pub detail: Option<Arc<PendingDetail>>,
 }
@@ -30,7 +32,7 @@ impl Pending {
     pub fn merge(&mut self, job: &Self) -> bool {
         let is_alike = Arc::ptr_eq(&self.request, &job.request)
             && job.detail.is_none()
-            && (self.plan, self.priority) == (job.plan, job.priority)
+            && (self.plan, self.priority, self.is_put_off) == (job.plan, job.priority, job.is_put_off)
             && (&self.user, &self.account, &self.qos, self.reason, self.eligible)
                 == (&job.user, &job.account, &job.qos, job.reason, job.eligible);
         if is_alike {
@@ -67,6 +69,8 @@ pub struct PendingDetail {
     pub scheduler_reason: Name,
     /// Waiting will not clear `scheduler_reason`.
     pub never_starts: bool,
+    /// `scheduler_reason` says that the partition bars the job's account, group or QOS.
+    pub not_allowed: bool,
     pub expected_start: Option<Timestamp>,
     /// The ids of the jobs that this job waits for.
     pub dependencies: Vec<Name>,
@@ -94,6 +98,10 @@ pub struct Request {
     /// The needs in each of `placement.partitions`, in that order. Empty if `needs` applies to them all.
     pub needs_by_partition: Vec<NodeNeeds>,
     pub placement: Placement,
+    /// What else the task counts towards limits, by the scheduler's names, such as `billing` or `license/matlab`.
+    pub other_tres: Vec<(Name, u64)>,
+    /// What the job asks for that the ledger cannot work out, in words for its user.
+    pub unmodelled: Option<&'static str>,
 }
 
 impl Request {
@@ -125,6 +133,10 @@ pub struct NodeNeeds {
     pub cpus: u32,
     /// The job gets more than `cpus` if the partition's default for its GPUs is higher.
     pub takes_default_cpus: bool,
+    /// The CPUs fall into this many groups that may not share a core, as with one task for each core.
+    pub core_groups: u32,
+    pub one_thread_per_core: bool,
+    pub binding: Binding,
     /// `None` for the partition's default.
     pub memory: Option<Memory>,
     /// An exclusive job takes every GPU of its nodes, even if it asks for none.
@@ -153,12 +165,26 @@ impl Default for NodeNeeds {
             gpus: 1,
             cpus: 1,
             takes_default_cpus: false,
+            core_groups: 1,
+            one_thread_per_core: false,
+            binding: Binding::None,
             memory: Some(Memory::PerNode(0)),
             sharing: Sharing::Shared,
             seconds: None,
             complete: false,
         }
     }
+}
+
+/// How a job's CPUs depend on the sockets of its GPUs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Binding {
+    None,
+    /// The scheduler does not show whether the job asks for binding. Few jobs do.
+    NotShown,
+    /// The job counts its CPUs by GPU, or its GPUs by task, and the scheduler then looks for both on one socket.
+    Counted,
+    Enforced,
 }
 
 /// A job's memory request, in MiB.
@@ -217,6 +243,7 @@ pub struct Placement {
     pub features: Option<Features>,
     pub only_nodes: Option<Vec<Name>>,
     pub excluded_nodes: Vec<Name>,
+    pub tmp_disk_mib: u64,
     /// The job must run in one of these reservations, unless the list is empty.
     pub reservations: Vec<Name>,
     /// GPU types that each of the job's nodes must have side by side, as the user typed them.

@@ -39,6 +39,8 @@ pub struct Queue {
     pub hidden_plans: HashMap<Name, Timestamp>,
     /// The partitions whose planned nodes may have an earlier plan than `plans` says.
     pub incomplete_plans: HashSet<Name>,
+    /// The scheduler is known to have stopped its cycles, so `Pending::is_put_off` is out of date.
+    pub scheduler_stopped: bool,
     /// When the queue was read. Without this, time limits cannot be compared with reservations and plans.
     pub time: Option<Timestamp>,
 }

@@ -46,7 +46,7 @@ impl State {
 
 words! {
     /// Why an idle device is `stranded`.
-    Stranded { Cpus = "cpus", Memory = "memory", Exclusive = "exclusive", Other = "other" }
+    Stranded { Cpus = "cpus", Memory = "memory", Exclusive = "exclusive", Other = "other", Unknown = "unknown" }
 }
 
 words! {
@@ -132,7 +132,16 @@ words! {
 }
 
 words! {
-    GapKind { Limits = "limits", Withheld = "withheld" }
+    GapKind {
+        Setting = "setting",
+        Reason = "reason",
+        UntrackedType = "untracked_type",
+        Limits = "limits",
+        Api = "api",
+        Purge = "purge",
+        Withheld = "withheld",
+        Records = "records",
+    }
 }
 
 words! {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Availability, NodeView, PartitionView};
 use crate::ledger::{Released, WaitCause, admits, share_pool};
-use crate::model::{Memory, NodeNeeds, Sharing, State};
+use crate::model::{Memory, NodeNeeds, Partition, Sharing, State};
 
 /// What a job needs of one node. What it leaves open comes from the partition's defaults.
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,7 +26,10 @@ impl Job {
         partition: &PartitionView,
         now: Timestamp,
     ) -> bool {
-        let (settings, is_device) = (partition.settings(), availability.item.is_device());
+        let (settings, is_device) = (
+            Partition { name: partition.name.clone().unwrap_or_default(), ..partition.settings.clone() },
+            availability.item.is_device(),
+        );
         let needs = NodeNeeds {
             gpus: if is_device { NodeNeeds::count(self.gpus) } else { 0 },
             cpus: self.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), NodeNeeds::count),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Nodes, rows};
 use crate::ledger::{ByState, Offer};
 use crate::metrics::Figures;
-use crate::model::{Deadline, GpuKind, Name, Partition, Sharing, Source, State, Subject};
+use crate::model::{Deadline, GpuKind, Name, Partition, Source, State, Subject};
 
 /// `N` is a list of nodes, or makes them one at a time so that a large cluster is never in memory twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -111,41 +111,24 @@ pub struct SourceView {
 pub struct PartitionView {
     /// `None` gathers the nodes that the scheduler ties to no partition, so that any job may come.
     pub name: Option<Name>,
-    pub down: bool,
+    #[serde(flatten)]
+    pub settings: Partition,
     pub restricted: bool,
-    pub hidden: bool,
-    pub max_job_seconds: Option<u64>,
-    pub cpus_per_gpu: Option<u64>,
-    pub memory_per_gpu_mib: Option<u64>,
-    pub memory_per_cpu_mib: Option<u64>,
-    pub memory_per_job_mib: Option<u64>,
-    pub whole_memory_by_default: bool,
-    pub max_cpus_per_node: Option<u64>,
-    pub sharing: Sharing,
-    pub tier: u64,
     pub forbids_gpus: bool,
     /// How many more GPUs the partition's QOS allows.
     pub headroom: Option<u64>,
     pub types: Vec<Row>,
 }
 
-impl PartitionView {
-    /// The partition's settings that decide whether a job fits one node.
-    pub(super) fn settings(&self) -> Partition {
-        Partition {
-            name: self.name.clone().unwrap_or_default(),
-            down: self.down,
-            max_job_seconds: self.max_job_seconds,
-            cpus_per_gpu: self.cpus_per_gpu,
-            memory_per_gpu_mib: self.memory_per_gpu_mib,
-            memory_per_cpu_mib: self.memory_per_cpu_mib,
-            memory_per_job_mib: self.memory_per_job_mib,
-            max_cpus_per_node: self.max_cpus_per_node,
-            sharing: self.sharing,
-            ..Partition::default()
-        }
-    }
+impl std::ops::Deref for PartitionView {
+    type Target = Partition;
 
+    fn deref(&self) -> &Partition {
+        &self.settings
+    }
+}
+
+impl PartitionView {
     /// A job that asks for no memory is given all of a node's.
     pub fn gives_whole_memory(&self) -> bool {
         self.whole_memory_by_default && self.memory_per_gpu_mib.is_none()

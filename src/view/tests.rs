@@ -32,6 +32,7 @@ pub fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reas
     };
     Pending {
         plan: None,
+        is_put_off: false,
         detail: None,
         user: "u".into(),
         account: "a".into(),
@@ -66,7 +67,11 @@ pub fn cluster() -> Snapshot {
     let partitions = vec![
         Partition { memory_per_cpu_mib: Some(4096), ..partition("gpu") },
         Partition { max_job_seconds: Some(3600), ..partition("short") },
-        Partition { restricted: true, cpus_per_gpu: Some(4), ..partition("lab") },
+        Partition {
+            access: Access { other: true, ..Access::default() },
+            cpus_per_gpu: Some(4),
+            ..partition("lab")
+        },
         Partition { down: true, ..partition("old") },
     ];
     let maintenance = Reservation {

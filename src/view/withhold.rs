@@ -4,7 +4,7 @@
 
 use super::{NodeView, Overview, SourceView};
 use crate::ledger::{Offer, Room};
-use crate::model::{Privacy, State, Subject};
+use crate::model::{AccessList, Privacy, State, Subject};
 
 impl<N> Overview<N> {
     /// Removes what `privacy` hides. The rows stay: they sum nodes that have been through `NodeView::withhold`.
@@ -24,6 +24,14 @@ impl<N> Overview<N> {
         *withheld = privacy.subjects().collect();
         *reservations_known &= !privacy.hides(Subject::Reservations);
         partitions.take_if(|_| privacy.hides(Subject::Partitions));
+        // A partition's list of accounts has their sub-accounts too, which Slurm's own list does not show.
+        for accounts in
+            partitions.iter_mut().flatten().map(|partition| &mut partition.settings.access.accounts)
+        {
+            if !accounts.is_open() && (privacy.hides(Subject::Accounts) || privacy.hides(Subject::Users)) {
+                *accounts = AccessList { partial: true, ..AccessList::default() };
+            }
+        }
         nodes.take_if(|_| privacy.hides(Subject::Nodes));
         for SourceView { problem, source: _, up: _, hidden: _, last_success: _, rejected_records: _ } in
             sources
@@ -50,6 +58,9 @@ impl NodeView {
         } = &mut self;
         let Room {
             jobs: by_partition,
+            down_in,
+            sockets: _,
+            unmodelled: _,
             cpus_free: _,
             memory_free_mib: _,
             devices_total: _,
@@ -65,6 +76,7 @@ impl NodeView {
         planned_from.take_if(|_| privacy.hides(Subject::Jobs));
         maybe_planned_from.take_if(|_| privacy.hides(Subject::Jobs));
         partitions.take_if(|_| privacy.hides(Subject::Partitions));
+        down_in.retain(|_| !privacy.hides(Subject::Partitions));
         by_partition.retain(|_| !privacy.hides(Subject::Partitions));
         self
     }

@@ -71,6 +71,19 @@ const JOB: Fields<'static> = &[
     ("planned", "(null)"),
     ("raw-id", "1"),
     ("dependency", "(null)"),
+    ("last-tried", ""),
+    ("cpus-per-task", "1"),
+    ("threads", "*"),
+    ("tasks-per-core", "N/A"),
+    ("tasks-per-socket", "N/A"),
+    ("cores", "*"),
+    ("core-spec", "N/A"),
+    ("tmp", "0"),
+    ("switches", "0"),
+    ("contiguous", "0"),
+    ("network", "(null)"),
+    ("burst-buffer", "(null)"),
+    ("reboot", "0"),
 ];
 
 const RUN: Fields<'static> = &[

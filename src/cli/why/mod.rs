@@ -1,6 +1,7 @@
 //! `why`: what keeps a job waiting. `jobs --pending` gives the short answer for every job.
 
 mod job_id;
+mod limit;
 pub mod list;
 mod preempted;
 mod record;

@@ -1,10 +1,11 @@
 //! What `why` prints for people.
 
+use super::limit::limit_and_use;
 use super::record::{Answer, PendingAnswer, Record, full_id, shown_nodes};
 use crate::cli::table::{self, Column};
 use crate::cli::units::{show_duration, show_memory};
-use crate::ledger::{LimitLevel, NodeReport, ReachedLimit, Refusal, Wait, WaitCause};
-use crate::model::{Cause, GpuCount, GpuKind, Memory, Resource, Run, Scope, State};
+use crate::ledger::{NodeReport, Refusal, Wait, WaitCause};
+use crate::model::{Cause, GpuCount, GpuKind, Memory, Run, State};
 use crate::view::{Clock, Item};
 
 const NAMES_SHOWN: usize = 4;
@@ -224,46 +225,6 @@ fn request(record: &Record<'_>, wait: &Wait<'_>) -> String {
         + "."
 }
 
-/// `QOS normal allows each user 2 GPUs. Running jobs use 2.`
-fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String {
-    let ReachedLimit { level, limit, running, ahead, .. } = reached;
-    let number = |count: u64| {
-        if limit.resource == Resource::MemoryMib { show_memory(count) } else { count.to_string() }
-    };
-    let most = match &limit.resource {
-        Resource::Jobs => counted(limit.most, "running job"),
-        Resource::Cpus => counted(limit.most, "CPU"),
-        Resource::MemoryMib => format!("{} of memory", show_memory(limit.most)),
-        Resource::Gpus => counted(limit.most, "GPU"),
-        Resource::GpusOfType(name) => format!("{} {name}", limit.most),
-    };
-    let (level, whom) = match (level, limit.scope) {
-        (LimitLevel::Qos(name), _) => (format!("QOS {name}"), None),
-        (LimitLevel::Account(name), _) => (format!("Account {name}"), None),
-        (LimitLevel::User, scope) => (
-            format!("Account {}", record.account.unwrap_or_default()),
-            matches!(scope, Scope::Total | Scope::EachUser).then_some(record.user),
-        ),
-    };
-    let whom = whom.unwrap_or(match limit.scope {
-        Scope::Total => "all its jobs together",
-        Scope::EachAccount => "each account",
-        Scope::EachUser => "each user",
-        Scope::EachJob => "each job",
-        Scope::EachNodeOfAJob => "each node of a job",
-    });
-    let used = match (reached.is_final(), ahead) {
-        (true, _) => String::new(),
-        (false, 0) => format!(" Running jobs use {}.", number(*running)),
-        (false, _) => format!(
-            " Running jobs use {}, and jobs ahead in the queue need {}.",
-            number(*running),
-            number(*ahead)
-        ),
-    };
-    format!("{level} allows {whom} {most}.{used}")
-}
-
 /// `It may use 6 nodes: 2 with too little memory, 4 with no idle GPU.`
 fn node_summary(nodes: &[NodeReport<'_>]) -> Option<String> {
     let groups = nodes.chunk_by(|a, b| a.cause == b.cause).map(|group| {
@@ -286,7 +247,7 @@ fn node_summary(nodes: &[NodeReport<'_>]) -> Option<String> {
     (!nodes.is_empty()).then(|| format!("It may use {total}: {}.", table::phrases(groups)))
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

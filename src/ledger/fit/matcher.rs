@@ -127,7 +127,7 @@ impl Matcher {
         let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
         let mut needs = request.needs_in(partition_name);
         // A restricted partition may not admit a job that names several.
-        let may_be_barred = partition.restricted && request.placement.partitions.len() > 1;
+        let may_be_barred = partition.access.is_restricted() && request.placement.partitions.len() > 1;
         needs.complete &= self.sees_all && !partition.down && !may_be_barred;
         // A job that asks only for shares needs no device to itself.
         if request.gpus.is_empty() {

@@ -150,6 +150,7 @@ fn job_that_still_waits_takes_its_reason_from_the_queue() {
         eligible: Some(at(1)),
         request: Default::default(),
         plan: None,
+        is_put_off: false,
         detail: None,
     };
     let queue =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reservations::ReservedOnNode;
 use crate::ledger::inventory::{InventoryLookup, Partitions};
-use crate::model::{Name, Node, Partition, Run, Sharing, Stranded};
+use crate::model::{Name, Node, Partition, Run, Sharing, Sockets, Stranded, Unmodelled};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Room {
@@ -17,6 +17,10 @@ pub struct Room {
     /// CPUs are handed out in multiples of this.
     pub cpu_step: u64,
     pub memory_by_thread: bool,
+    pub sockets: Sockets,
+    pub unmodelled: Vec<Unmodelled>,
+    /// The partitions that start no job on this node.
+    pub down_in: Vec<Name>,
     pub closed: Option<Stranded>,
     /// A job or a reservation holds some of the node.
     pub in_use: bool,
@@ -42,6 +46,9 @@ impl Room {
             memory_total_mib: node.memory_mib,
             cpu_step: node.cpu_step.max(1),
             memory_by_thread: node.memory_by_thread,
+            sockets: node.sockets,
+            unmodelled: node.unmodelled.clone(),
+            down_in: node.down_in.clone(),
             closed: node.closed,
             in_use: node.cpus_left < node.cpus
                 || node.memory_left_mib < node.memory_mib

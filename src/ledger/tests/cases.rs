@@ -26,6 +26,7 @@ fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
         eligible: None,
         request,
         plan: None,
+        is_put_off: false,
         detail: None,
     }
 }

@@ -112,6 +112,7 @@ fn needs() -> impl Strategy<Value = NodeNeeds> {
             sharing,
             seconds,
             complete,
+            ..NodeNeeds::default()
         })
 }
 
@@ -144,6 +145,7 @@ fn pending() -> impl Strategy<Value = Pending> {
         weighted(0.1, name(&["r0"])),
     )
         .prop_map(|(partitions, feature, only_nodes, excluded_nodes, reservation)| Placement {
+            tmp_disk_mib: 0,
             partitions,
             only_nodes,
             excluded_nodes,
@@ -163,6 +165,7 @@ fn pending() -> impl Strategy<Value = Pending> {
             eligible: Some(Timestamp::UNIX_EPOCH),
             request: Arc::new(Request { gpus, needs, placement, ..Request::default() }),
             plan: None,
+            is_put_off: false,
             detail: Some(Arc::new(PendingDetail {
                 tasks: TaskIds::parse(&format!("1-{tasks}")),
                 options: SubmitOptions {

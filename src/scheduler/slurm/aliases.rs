@@ -29,6 +29,20 @@ pub fn account(name: &str, aliases: &mut Aliases) -> String {
     }
 }
 
+/// Replaces the accounts or QOS in a partition's list of allowed or denied ones.
+pub fn access_names(kind: Private, names: &str, aliases: &mut Aliases) -> String {
+    each_word(names, &[','], |name| match kind {
+        _ if name.eq_ignore_ascii_case("ALL") => name.to_owned(),
+        Private::Account => account(name, aliases),
+        _ => alias(kind, &name.to_ascii_lowercase(), aliases),
+    })
+}
+
+/// `enforced,select` of `enforced,select:groupA|groupB`.
+pub fn without_mcs_labels(parameters: &str) -> &str {
+    parameters.split(':').next().unwrap_or_default()
+}
+
 /// Replaces the features in a node's `smithlab,nvlink` or a job's `[smithlab*2&nvlink]`.
 /// A feature is often the name of the node's owner.
 pub fn features(text: &str, aliases: &mut Aliases) -> String {

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 
 use super::config::SlurmConfig;
-use super::default_memory;
 use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
@@ -19,6 +18,7 @@ use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, Transport};
 use super::watermark::LONGEST_SPAN;
+use super::{access, default_memory, gaps, lost_gpus};
 use crate::model::{
     Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,
     Snapshot,
@@ -38,7 +38,6 @@ pub struct Slurm<T> {
     /// The period that one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
     limits: Cache<KnownLimits>,
-    warned_of_gres: Once,
     /// Some job has waited for a limit, which shows that limits are enforced.
     saw_a_limit: AtomicBool,
     /// Each array's throttle, as of the last reading.
@@ -64,6 +63,7 @@ pub struct Nodes {
     limits: KnownLimits,
     /// There are limits, and the configuration does not show whether they are enforced.
     may_be_unenforced: bool,
+    gaps: Vec<Gap>,
 }
 
 #[derive(Clone, Default)]
@@ -92,7 +92,6 @@ impl<T: Transport> Slurm<T> {
             database_config: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
             limits: Cache::new(&context.poll),
-            warned_of_gres: Once::new(),
             saw_a_limit: AtomicBool::new(false),
             throttles: Mutex::default(),
             requests: Mutex::default(),
@@ -226,26 +225,18 @@ impl<T: Transport> Scheduler for Slurm<T> {
                 "check that `scontrol show nodes` does for this user",
             ));
         }
-        if inventory.nodes.is_empty() && !other_gres.is_empty() {
-            self.warned_of_gres.call_once(|| {
-                let (gpu, others) = (gres::gpu_name(), Vec::from_iter(other_gres).join(", "));
-                tracing::warn!("no node has the GRES {gpu}, but there are {others}; name the one that counts as a GPU with --slurm.gres");
-            });
-        }
         self.transport.partitions(counts, &mut |row| {
-            inventory.partitions.push(row.to_partition(
-                &config.defaults,
-                config.allocates_memory,
-                config.preemption.as_ref(),
-            ));
+            inventory.partitions.push(row.to_partition(&config));
             Ok(())
         })?;
         let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);
         *lock(&self.without_indices) = Arc::new(silent.map(|(name, _)| name.clone()).collect());
         let limits = self.limits(&config);
+        access::include_subaccounts(&mut inventory.partitions, limits.limits.as_deref(), &config);
+        let gaps = gaps::of_site(&config, &inventory, other_gres);
         let may_be_unenforced = config.enforces_limits.is_none()
             && limits.limits.as_ref().is_some_and(|limits| !limits.is_empty());
-        Ok(Nodes { inventory: Arc::new(inventory), in_use, limits, may_be_unenforced })
+        Ok(Nodes { inventory: Arc::new(inventory), in_use, limits, may_be_unenforced, gaps })
     }
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
@@ -271,7 +262,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
             true => None,
             false => self.known_accounts(&config).unwrap_or_else(|_| Some(Arc::default())),
         };
-        let mut jobs = queue.finish(|account| label_account(account, known.as_deref()));
+        let mut jobs = queue.finish(&config, |account| label_account(account, known.as_deref()));
         self.note_recorded_job(&jobs.queue.running);
         *lock(&self.throttles) = std::mem::take(&mut jobs.throttles);
         *lock(&self.requests) = std::mem::take(&mut jobs.requests);
@@ -315,6 +306,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         jobs: Option<&Self::Jobs>,
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
+        let mut inventory = nodes.map(|nodes| Arc::clone(&nodes.inventory));
         let queue = jobs.map(lock).map(|mut jobs| {
             let Jobs { queue, exclusive, layouts, .. } = &mut *jobs;
             if let Some(nodes) = nodes.filter(|_| self.context.wants_holdings || !exclusive.is_empty()) {
@@ -324,17 +316,22 @@ impl<T: Transport> Scheduler for Slurm<T> {
             }
             if let Some(nodes) = nodes {
                 default_memory::settle(queue, &nodes.inventory);
+                inventory = Some(lost_gpus::restore(&nodes.inventory, &queue.running, layouts));
             }
             Arc::clone(queue)
         });
         let is_enforced =
             |nodes: &&Nodes| !nodes.may_be_unenforced || self.saw_a_limit.load(Ordering::Relaxed);
         Snapshot {
-            inventory: nodes.map(|nodes| Arc::clone(&nodes.inventory)),
+            inventory,
             queue,
             reservations: reservations.cloned(),
             limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.limits.clone()),
-            gaps: nodes.and_then(|nodes| nodes.limits.gap.clone()).into_iter().collect(),
+            gaps: nodes
+                .iter()
+                .flat_map(|nodes| nodes.gaps.iter().chain(&nodes.limits.gap))
+                .cloned()
+                .collect(),
             partial: self.context.saw_own_jobs_only(),
             ..Snapshot::default()
         }

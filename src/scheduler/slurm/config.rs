@@ -1,17 +1,20 @@
 //! The controller's configuration, as far as it bears on the figures.
 
+use std::collections::BTreeMap;
+
 use super::partition::{Defaults, Preemption};
 use super::privacy::PrivateData;
+use super::syntax::list;
 use crate::model::Name;
 
 #[derive(Debug, Clone, Default)]
 pub struct SlurmConfig {
     pub cluster: Name,
     pub version: Option<Name>,
+    /// The settings of slurm.conf that the transport shows, as `scontrol` prints them.
+    pub settings: BTreeMap<&'static str, String>,
     pub defaults: Defaults,
     pub allocates_memory: bool,
-    /// `CR_CPU`, where a job has a whole core but memory only for the threads that it asked for.
-    pub allocates_threads: bool,
     /// This field and `enforces_limits` are `None` if the transport does not show them.
     pub preemption: Option<Preemption>,
     pub enforces_limits: Option<bool>,
@@ -30,4 +33,21 @@ pub struct SlurmConfig {
     /// `PrivateData` hides other users' jobs from this user.
     pub hides_jobs: bool,
     pub hides_reservations: bool,
+}
+
+impl SlurmConfig {
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        self.settings.get(key).map(String::as_str)
+    }
+
+    /// Whether `SelectTypeParameters` has a word that begins with this text in capitals.
+    pub fn selects(&self, beginning: &str) -> bool {
+        let mut words = list(self.setting("SelectTypeParameters").unwrap_or_default());
+        words.any(|word| word.get(..beginning.len()).is_some_and(|word| word.eq_ignore_ascii_case(beginning)))
+    }
+
+    /// A number in `SchedulerParameters`. `key` ends in `=`.
+    pub fn scheduler_parameter(&self, key: &str) -> Option<i64> {
+        list(self.setting("SchedulerParameters")?).find_map(|item| item.strip_prefix(key)?.parse().ok())
+    }
 }

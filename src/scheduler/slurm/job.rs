@@ -5,6 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
+use super::config::SlurmConfig;
+use super::cycles::Cycles;
 use super::holdings::{self, Layout};
 use super::reason;
 use super::request::RequestRow;
@@ -33,6 +35,8 @@ pub struct JobRow<'a> {
     pub submit: Option<Timestamp>,
     pub eligible: Option<Timestamp>,
     pub start: Option<Timestamp>,
+    /// When the scheduler last tried to start the job or, until it has, when the job was submitted.
+    pub last_tried: Option<Timestamp>,
     pub node_list: &'a str,
     /// One entry for each node. Empty from `squeue -O`.
     pub gres_detail: &'a [String],
@@ -63,6 +67,7 @@ impl JobRow<'_> {
             throttle: None,
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
             never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
+            not_allowed: false,
             expected_start: self.start,
             dependencies: awaited.collect(),
             options: self.request.options(request),
@@ -100,6 +105,7 @@ pub struct QueueBuilder<'a> {
     earlier_throttles: HashMap<Name, u64>,
     throttles: HashMap<Name, u64>,
     shows_a_limit: bool,
+    cycles: Cycles,
     pub size: QueueSize,
 }
 
@@ -119,6 +125,7 @@ impl<'a> QueueBuilder<'a> {
             earlier_throttles,
             throttles: HashMap::default(),
             shows_a_limit: false,
+            cycles: Cycles::new(now),
             size: QueueSize::default(),
         }
     }
@@ -244,6 +251,7 @@ impl<'a> QueueBuilder<'a> {
             eligible: row.eligible,
             detail: self.keeps_detail.then(|| Arc::new(row.detail(array.as_ref(), &request))),
             plan,
+            is_put_off: self.cycles.puts_off(row, reason),
             request,
         };
         match throttle {
@@ -275,7 +283,7 @@ impl<'a> QueueBuilder<'a> {
     }
 
     /// Splits the throttled arrays, and gives the jobs. `label` rewrites each account to the name that is shown.
-    pub fn finish(mut self, label: impl Fn(&mut Name)) -> Jobs {
+    pub fn finish(mut self, config: &SlurmConfig, label: impl Fn(&mut Name)) -> Jobs {
         for (array, throttle, place) in self.throttled {
             let job = &mut self.queue.pending[place];
             let under_way = self.under_way.entry(array.clone()).or_default();
@@ -290,6 +298,7 @@ impl<'a> QueueBuilder<'a> {
         self.queue.running.iter_mut().for_each(|run| label(&mut run.account));
         self.queue.pending.iter_mut().for_each(|job| label(&mut job.account));
         self.requests.end_reading();
+        self.queue.scheduler_stopped = self.cycles.have_stopped(config);
         Jobs {
             queue: Arc::new(self.queue),
             exclusive: self.exclusive,

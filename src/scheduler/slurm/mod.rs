@@ -3,15 +3,19 @@
 //! A transport reads records into rows, which still hold Slurm's own words. The file named after each kind
 //! of row turns it into the model.
 
+mod access;
 mod aliases;
 mod client;
 mod config;
+mod cycles;
 mod default_memory;
 mod detail_cache;
+mod gaps;
 mod history;
 mod holdings;
 mod job;
 mod limits;
+mod lost_gpus;
 mod node;
 mod node_state;
 mod partition;
@@ -23,6 +27,7 @@ mod request_cache;
 mod reservation;
 mod rest;
 mod run;
+mod settings;
 mod suspended;
 mod syntax;
 #[cfg(test)]

@@ -7,7 +7,9 @@ use super::node_state::NodeState;
 use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
-use crate::model::{Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Stranded, TypeNames};
+use crate::model::{
+    Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Sockets, Stranded, TypeNames, Unmodelled,
+};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
@@ -28,7 +30,12 @@ pub struct NodeRow<'a> {
     /// The CPUs without the specialised ones.
     pub effective_cpus: u64,
     pub allocated_cpus: u64,
+    pub sockets: u64,
     pub cores: u64,
+    /// `RestrictedCoresPerGPU`.
+    pub cores_per_gpu: u64,
+    pub tmp_disk_mib: u64,
+    pub unmodelled: Vec<Unmodelled>,
     pub memory_mib: u64,
     pub specialised_memory_mib: u64,
     pub allocated_memory_mib: u64,
@@ -76,6 +83,7 @@ impl NodeRow<'_> {
         let allocates_memory = config.allocates_memory || self.allocated_memory_mib > 0;
         let memory_mib =
             allocates_memory.then(|| self.memory_mib.saturating_sub(self.specialised_memory_mib));
+        let threads = self.cpus.checked_div(self.cores).unwrap_or(1);
         Ok(Some(Node {
             name: self.name.into(),
             condition: state.condition(),
@@ -83,6 +91,7 @@ impl NodeRow<'_> {
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
             reason_time: self.reason_time,
             partitions: Some(syntax::names(self.partitions)),
+            down_in: Vec::new(),
             features: syntax::names(self.features),
             devices,
             uncut: Vec::new(),
@@ -91,8 +100,17 @@ impl NodeRow<'_> {
             memory_left_mib: memory_mib.map(|total| total.saturating_sub(self.allocated_memory_mib)),
             cpus: Some(self.effective_cpus),
             memory_mib,
-            memory_by_thread: config.allocates_threads,
-            cpu_step: self.cpus.checked_div(self.cores).unwrap_or(1),
+            // With `CR_CPU`, a job has a whole core but memory only for the threads that it asked for.
+            memory_by_thread: config.selects("CR_CPU"),
+            cpu_step: threads,
+            sockets: Sockets {
+                count: self.sockets,
+                cpus: self.cpus.checked_div(self.sockets).unwrap_or(0),
+                with_gpus: gpus().filter_map(Gres::sockets).min().unwrap_or(0),
+                cpus_kept_per_gpu: self.cores_per_gpu.saturating_mul(threads),
+            },
+            tmp_disk_mib: self.tmp_disk_mib,
+            unmodelled: self.unmodelled.clone(),
             closed: (self.owned || state.has("BLOCKED")).then_some(Stranded::Exclusive),
             flagged_reserved: state.has("RESERVED"),
             flagged_maintenance: state.has("MAINTENANCE"),

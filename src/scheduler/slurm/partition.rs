@@ -1,7 +1,9 @@
 //! A Slurm partition.
 
+use super::config::SlurmConfig;
+use super::settings;
 use super::syntax::{given, list};
-use crate::model::{Name, Partition, PreemptedBy, Sharing};
+use crate::model::{Access, Name, Partition, PreemptedBy, Sharing, Touches, Unmodelled};
 
 #[derive(Debug, Default)]
 pub struct PartitionRow<'a> {
@@ -9,11 +11,20 @@ pub struct PartitionRow<'a> {
     /// `UP`, `DOWN`, `DRAIN` or `INACTIVE`.
     pub state: &'a str,
     pub defaults: Defaults,
-    pub restricted: bool,
+    pub max_memory_per_cpu_mib: Option<u64>,
+    pub max_memory_per_node_mib: Option<u64>,
+    pub access: Access,
     pub hidden: bool,
     pub max_job_seconds: Option<u64>,
+    pub default_job_seconds: Option<u64>,
+    pub min_job_nodes: Option<u64>,
     pub max_job_nodes: Option<u64>,
     pub max_cpus_per_node: Option<u64>,
+    pub max_cpus_per_socket: Option<u64>,
+    /// The partition's own `SelectTypeParameters`.
+    pub selects: &'a str,
+    pub tres: &'a str,
+    pub unmodelled: Vec<Unmodelled>,
     /// Such as `NO`, `EXCLUSIVE` or `FORCE:2`.
     pub over_subscribe: &'a str,
     /// `NODE` or `USER`, among others.
@@ -82,13 +93,15 @@ impl Preemption {
 }
 
 impl PartitionRow<'_> {
-    pub fn to_partition(
-        &self,
-        cluster: &Defaults,
-        allocates_memory: bool,
-        preemption: Option<&Preemption>,
-    ) -> Partition {
-        let own = &self.defaults;
+    pub fn to_partition(&self, config: &SlurmConfig) -> Partition {
+        let (own, cluster) = (&self.defaults, &config.defaults);
+        let of_cluster = |key| config.setting(key)?.parse().ok().filter(|&size| size > 0);
+        let (max_memory_per_cpu_mib, max_memory_per_node_mib) =
+            match (self.max_memory_per_cpu_mib, self.max_memory_per_node_mib) {
+                (None, None) => (of_cluster("MaxMemPerCPU"), of_cluster("MaxMemPerNode")),
+                own => own,
+            };
+        let selects = |word| self.selects.to_ascii_uppercase().contains(word);
         let memory = if own.memory_per_cpu_mib.or(own.memory_per_node_mib).is_some() { own } else { cluster };
         let partition = Partition {
             name: self.name.into(),
@@ -98,16 +111,25 @@ impl PartitionRow<'_> {
             memory_per_cpu_mib: memory.memory_per_cpu_mib,
             memory_per_job_mib: memory.memory_per_node_mib,
             whole_memory_by_default: false,
-            restricted: self.restricted,
+            max_memory_per_cpu_mib,
+            max_memory_per_node_mib,
+            access: self.access.clone(),
             hidden: self.hidden,
             max_job_seconds: self.max_job_seconds,
+            default_job_seconds: self.default_job_seconds,
+            min_job_nodes: self.min_job_nodes.unwrap_or(0),
             max_job_nodes: self.max_job_nodes,
             max_cpus_per_node: self.max_cpus_per_node,
+            max_cpus_per_socket: self.max_cpus_per_socket,
+            whole_sockets: selects("SOCKET") || config.selects("CR_SOCKET") && !selects("CORE"),
+            binds_gpus: config.selects("ENFORCE_BINDING_GRES"),
             sharing: self.sharing(),
+            unmodelled: self.unmodelled(config),
+            tres: self.tres.into(),
             node_count: self.node_count,
             qos: given(self.qos).map(Into::into),
             tier: self.tier,
-            preempted_by: preemption.and_then(|preemption| match preemption.by {
+            preempted_by: config.preemption.as_ref().and_then(|preemption| match preemption.by {
                 PreemptedBy::HigherTier if !preemption.frees_gpus(self.preempt_mode?) => {
                     Some(PreemptedBy::Nobody)
                 }
@@ -115,7 +137,16 @@ impl PartitionRow<'_> {
             }),
         };
         let has_none = own.is_whole && cluster.is_whole && partition.default_memory().is_none();
-        Partition { whole_memory_by_default: allocates_memory && has_none, ..partition }
+        Partition { whole_memory_by_default: config.allocates_memory && has_none, ..partition }
+    }
+
+    fn unmodelled(&self, config: &SlurmConfig) -> Vec<Unmodelled> {
+        let mut found = [self.unmodelled.clone(), settings::of_cluster(config)].concat();
+        settings::of_select_parameters(self.selects, &mut found);
+        if self.exclusive == "TOPO" {
+            found.push(Unmodelled::new("Exclusive=TOPO", Touches::AllJobs));
+        }
+        found
     }
 
     fn sharing(&self) -> Sharing {

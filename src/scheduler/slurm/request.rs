@@ -1,10 +1,10 @@
 //! What a job asked for, and the GPUs that it wants or holds, worked out from its request and its TRES.
 
 use super::syntax::gres::{self, Resource};
-use super::syntax::tres::Tres;
+use super::syntax::tres::{Tres, other_tres};
 use super::syntax::{self, features, given, hostlist};
 use crate::model::{
-    DeviceSize, GpuCount, GpuKind, GpuRequest, MAX_DEVICES, Memory, NodeNeeds, Placement, Request,
+    Binding, DeviceSize, GpuCount, GpuKind, GpuRequest, MAX_DEVICES, Memory, NodeNeeds, Placement, Request,
     ShareCount, Sharing, SubmitOptions, TypeNames,
 };
 use crate::scheduler::BadRecord;
@@ -50,8 +50,25 @@ pub struct RequestDetails<'a> {
     pub least_seconds: u64,
     /// The job shares its nodes only with jobs of its user, or of its MCS label.
     pub exclusive_user: bool,
-    /// The job needs licences, or is one part of a heterogeneous job.
-    pub needs_more: bool,
+    /// Such as `matlab:2,ansys`.
+    pub licenses: &'a str,
+    pub cpus_per_task: Option<u64>,
+    pub threads_per_core: Option<u64>,
+    pub tasks_per_core: Option<u64>,
+    /// `--gres-flags=enforce-binding`; `None` if that is not shown.
+    pub enforces_binding: Option<bool>,
+    pub tmp_disk_mib: u64,
+    pub is_heterogeneous: bool,
+    /// `--exclusive=topo`.
+    pub excludes_topology: bool,
+    /// `--ntasks-per-socket` or `--cores-per-socket`.
+    pub names_sockets: bool,
+    pub specialises_cores: bool,
+    /// `--switches` or `--contiguous`.
+    pub needs_close_nodes: bool,
+    pub network: &'a str,
+    pub burst_buffer: &'a str,
+    pub reboots: bool,
 }
 
 type Counts<'a> = Vec<(Resource, &'a str, u64)>;
@@ -93,11 +110,18 @@ impl RequestRow<'_> {
             count,
         };
         let needs = self.needs(&tres, nodes, gpus.iter().map(|&(_, count)| count).sum());
-        let is_plain = gpus.len() <= 1
-            && shares.is_empty()
-            && (required.is_empty() || required.len() as u64 >= needs.nodes.into());
+        let unmodelled = match () {
+            () if gpus.len() > 1 => Some("GPUs of several types"),
+            () if !shares.is_empty() => Some("shards or MPS"),
+            () if (1..needs.nodes as usize).contains(&required.len()) => {
+                Some("only some of its nodes by name")
+            }
+            () => self.unmodelled(needs.nodes),
+        };
         Ok(Some(Request {
-            needs: NodeNeeds { complete: needs.complete && is_plain, ..needs },
+            needs: NodeNeeds { complete: self.details.is_some() && unmodelled.is_none(), ..needs },
+            other_tres: other_tres(&tres, self.details.as_ref().map_or("", |details| details.licenses)),
+            unmodelled,
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             needs_by_partition: Vec::new(),
@@ -107,6 +131,7 @@ impl RequestRow<'_> {
                 // A job that names too few nodes takes the others from anywhere.
                 only_nodes: (required.len() as u64 >= nodes).then_some(required),
                 excluded_nodes: hostlist::expand(self.excluded_nodes)?,
+                tmp_disk_mib: self.details.as_ref().map_or(0, |details| details.tmp_disk_mib),
                 reservations: syntax::names(self.reservation),
                 types_together,
             },
@@ -127,7 +152,8 @@ impl RequestRow<'_> {
         let gpus = match &request.gpus[..] {
             [GpuRequest { gpu_type, .. }] => {
                 let gpu_type = gpu_type.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
-                let by_node = is_only(self.per_node).then(|| format!("--gres=gpu:{gpu_type}"));
+                let by_node =
+                    is_only(self.per_node).then(|| format!("--gres={}:{gpu_type}", gres::gpu_name()));
                 by_node.or((is_only(self.per_job) && needs.nodes == 1).then(|| format!("--gpus={gpu_type}")))
             }
             _ => None,
@@ -188,11 +214,20 @@ impl RequestRow<'_> {
             Some(false) | None => Memory::PerNode(size),
         };
         let seconds = Some(details.least_seconds).filter(|&least| least > 0).or(details.seconds);
-        let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
-            syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
-        });
+        // A task is not split over nodes, so `-N2 -n3 -c4` needs 8 CPUs on one of them.
+        let tasks = self.tasks.unwrap_or(1).div_ceil(nodes);
+        let by_tasks = tasks.saturating_mul(details.cpus_per_task.unwrap_or(0));
+        let is_counted = by_gpus > 0 || for_a_gpu(self.per_task).is_some();
         NodeNeeds {
-            cpus: shown.cpus.max(NodeNeeds::count(details.cpus_per_node.max(by_gpus))),
+            cpus: shown.cpus.max(NodeNeeds::count(details.cpus_per_node.max(by_gpus).max(by_tasks))),
+            core_groups: details.tasks_per_core.map_or(1, |each| NodeNeeds::count(tasks.div_ceil(each))),
+            one_thread_per_core: details.threads_per_core == Some(1),
+            binding: match details.enforces_binding {
+                Some(true) => Binding::Enforced,
+                _ if is_counted => Binding::Counted,
+                Some(false) => Binding::None,
+                None => Binding::NotShown,
+            },
             // The CPUs shown may be the default of just one of the job's partitions.
             takes_default_cpus: has_one_cpu_a_task
                 && self.partitions.contains(',')
@@ -204,10 +239,35 @@ impl RequestRow<'_> {
                 shown.sharing
             },
             seconds: Some(seconds.map_or(NodeNeeds::UNLIMITED, NodeNeeds::count)),
-            complete: !(details.needs_more || has_other_gres || self.features.contains(['[', '*']))
-                && given(self.per_socket).or(given(self.reservation)).is_none(),
             ..shown
         }
+    }
+
+    /// The first of the job's options that may keep it from starting, and that the ledger cannot work out.
+    fn unmodelled(&self, nodes: u32) -> Option<&'static str> {
+        let details = self.details.as_ref()?;
+        let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
+            syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
+        });
+        let names_sockets = details.names_sockets
+            || given(self.per_socket).is_some()
+            || self.sockets_per_node.is_some_and(|sockets| sockets > 1);
+        let options = [
+            (given(details.licenses).is_some(), "licences"),
+            (details.is_heterogeneous, "the other parts of a heterogeneous job"),
+            (has_other_gres, "a GRES other than GPUs"),
+            (self.features.contains(['[', '*']), "features on some of its nodes"),
+            (given(self.reservation).is_some(), "a reservation"),
+            (details.excludes_topology, "--exclusive=topo"),
+            (names_sockets, "a layout on sockets"),
+            (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
+            (details.specialises_cores, "specialised cores"),
+            (details.needs_close_nodes && nodes > 1, "--switches or --contiguous"),
+            (given(details.network).is_some(), "--network"),
+            (given(details.burst_buffer).is_some(), "a burst buffer"),
+            (details.reboots, "--reboot"),
+        ];
+        options.into_iter().find_map(|(is_set, words)| is_set.then_some(words))
     }
 
     /// The fewest nodes for the job.

@@ -7,12 +7,14 @@ use super::text::{config, queries, squeue};
 use crate::source::capture::Capture;
 use crate::source::{Exit, lossy};
 
-/// How many fields the first release asked `squeue` for.
-const FIRST_FIELDS: usize = 27;
+/// How many fields earlier releases asked `squeue` for.
+const EARLIER_FIELDS: [usize; 2] = [27, 39];
 
 pub fn upgrade(capture: &mut Capture) {
     let separator = capture.separator.clone();
-    rewrite(capture, queries::JOBS.name, |jobs| with_all_fields(jobs, &separator));
+    for fields in EARLIER_FIELDS {
+        rewrite(capture, queries::JOBS.name, |jobs| with_all_fields(jobs, fields, &separator));
+    }
     rewrite(capture, endpoint::JOBS.name, with_listed_gres_detail);
 
     // Releases before 0.2.0 did not ask who the user is where sacctmgr hides slurmdbd's `PrivateData`.
@@ -34,18 +36,18 @@ fn rewrite(capture: &mut Capture, name: &str, change: impl FnOnce(&[u8]) -> Opti
     }
 }
 
-/// Pads the first release's `squeue` records with empty fields. A field may hold newlines, but a current record never
-/// has one right after `FIRST_FIELDS` fields, as its next field is never empty.
-fn with_all_fields(jobs: &[u8], separator: &str) -> Option<Vec<u8>> {
-    let missing = separator.repeat(squeue::FIELDS.len() - FIRST_FIELDS) + "\n";
+/// Pads `squeue` records of `earlier` fields with empty ones. A field may hold newlines, but a longer record never has
+/// one right after that many fields, as its next field is a time.
+fn with_all_fields(jobs: &[u8], earlier: usize, separator: &str) -> Option<Vec<u8>> {
+    let missing = separator.repeat(squeue::FIELDS.len() - earlier) + "\n";
     let (mut upgraded, mut fields, mut is_changed) = (Vec::new(), 0, false);
     for line in jobs.split_inclusive(|&byte| byte == b'\n') {
         fields += memchr::memmem::find_iter(line, separator).count();
         let text = line.trim_ascii_end();
-        if fields == FIRST_FIELDS && text.ends_with(separator.as_bytes()) && line.ends_with(b"\n") {
+        if fields == earlier && text.ends_with(separator.as_bytes()) && line.ends_with(b"\n") {
             upgraded.extend([text, missing.as_bytes()].concat());
             (fields, is_changed) = (0, true);
-        } else if fields > FIRST_FIELDS && !is_changed {
+        } else if fields > earlier && !is_changed {
             return None;
         } else {
             upgraded.extend(line);

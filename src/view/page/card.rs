@@ -168,6 +168,7 @@ impl Card<'_> {
             (_, Stranded::Exclusive) if node.closed.is_some() => "the node is held exclusively",
             (_, Stranded::Exclusive) => "a new job may not share the node with what is there",
             (_, Stranded::Other) => "the scheduler lets no GPU job in",
+            (_, Stranded::Unknown) => "it is not sure that a job can have them",
         })
     }
 
@@ -206,7 +207,7 @@ impl Card<'_> {
     fn all_partitions(&self) -> String {
         let marked = |name: &Name| match self.nodes.supply.partitions.get(name) {
             partition if partition.down => format!("{name} (down)"),
-            partition if partition.restricted => format!("{name} (restricted)"),
+            partition if partition.access.is_restricted() => format!("{name} (restricted)"),
             _ => name.to_string(),
         };
         match self.view.partitions.as_deref() {

@@ -65,6 +65,7 @@ pub fn pending(jobs: &Jobs, nodes: &Nodes, reservations: &[Reservation], context
             eligible: submit.or(*submit_in_details).max(details.not_before),
             request: request.clone(),
             plan: None,
+            is_put_off: false,
             detail,
         };
         let beyond = (details.most_running_tasks)

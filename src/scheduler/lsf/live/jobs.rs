@@ -184,6 +184,7 @@ impl JobReader {
             eligible,
             request,
             plan: None,
+            is_put_off: false,
             detail: detail.map(Arc::new),
         };
         // Each task of an array is a record of its own, so equal neighbours are merged.

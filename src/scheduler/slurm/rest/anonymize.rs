@@ -17,7 +17,7 @@ use super::task::Task;
 
 use super::values::Text;
 use crate::scheduler::slurm::aliases::{
-    account, alias, each_alias, features, hosts, note_gres, requested_gres,
+    access_names, account, alias, each_alias, features, hosts, note_gres, requested_gres, without_mcs_labels,
 };
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
@@ -100,7 +100,14 @@ impl Names {
         rewrite("partitions", text, |partition: &mut Partition| {
             self.list(Private::Partition, &mut partition.name);
             self.list(Private::Qos, partition.own_qos());
-            partition.restrictions().for_each(|list| mask(list, "some"));
+            for list in partition.account_lists() {
+                list.0 = access_names(Private::Account, list, &mut self.0);
+            }
+            for list in partition.qos_lists() {
+                list.0 = access_names(Private::Qos, list, &mut self.0);
+            }
+            partition.groups().into_iter().for_each(|list| mask(list, "some"));
+            mask(&mut partition.topology, "some");
         })
     }
 
@@ -113,7 +120,11 @@ impl Names {
     }
 
     pub fn config(&mut self, text: &str) -> String {
-        rewrite("slurm_conf", text, |config: &mut Config| self.user(&mut config.slurm_user.0))
+        rewrite("slurm_conf", text, |config: &mut Config| {
+            self.user(&mut config.slurm_user.0);
+            config.mcs_parameters.0 = without_mcs_labels(&config.mcs_parameters).to_owned();
+            mask(&mut config.licenses, "some");
+        })
     }
 
     pub fn users(&mut self, text: &str) -> String {
@@ -141,6 +152,7 @@ impl Names {
             note_gres(&node.gres, &mut self.0);
             mask(&mut node.reason, "");
             mask(&mut node.owner, "some");
+            mask(&mut node.topology, "some");
             mask(&mut node.mcs_label, "some");
         })
     }
@@ -168,7 +180,9 @@ impl Names {
             for gres in job.requested_gres() {
                 gres.0 = requested_gres(gres, &mut self.0);
             }
-            mask(&mut job.licenses, "some");
+            for text in [&mut job.licenses, &mut job.network, &mut job.burst_buffer] {
+                mask(text, "some");
+            }
             for list in
                 [&mut job.nodes, &mut job.required_nodes, &mut job.excluded_nodes, &mut job.scheduled_nodes]
             {

@@ -28,6 +28,25 @@ pub struct Config {
     private_data: Text,
     select_type_parameters: Text,
     pub slurm_user: Text,
+    /// Despite its name, this field is set only for `MaxMemPerNode`.
+    #[serde(rename = "MaxMemPerCPU", default)]
+    max_memory: Number,
+    #[serde(rename = "MCSParameters", default)]
+    pub mcs_parameters: Text,
+    #[serde(default)]
+    pub licenses: Text,
+    #[serde(default)]
+    preempt_exempt_time: Number,
+    #[serde(default)]
+    preempt_parameters: Text,
+    #[serde(default)]
+    priority_flags: Text,
+    #[serde(default)]
+    scheduler_parameters: Text,
+    #[serde(default)]
+    select_type: Text,
+    #[serde(default)]
+    topology_plugin: Text,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +66,23 @@ pub struct Hidden {
 impl Config {
     pub fn config(&self) -> SlurmConfig {
         let default = |name| self.job_defaults.iter().find(|default| default.r#type.lists(name))?.value.0;
+        let texts = [
+            ("AccountingStorageEnforce", &self.accounting_storage_enforce),
+            ("AccountingStorageTRES", &self.accounting_storage_tres),
+            ("Licenses", &self.licenses),
+            ("MCSParameters", &self.mcs_parameters),
+            ("PreemptParameters", &self.preempt_parameters),
+            ("PriorityFlags", &self.priority_flags),
+            ("SchedulerParameters", &self.scheduler_parameters),
+            ("SelectType", &self.select_type),
+            ("SelectTypeParameters", &self.select_type_parameters),
+            ("TopologyPlugin", &self.topology_plugin),
+        ];
+        let numbers = [("MaxMemPerNode", self.max_memory), ("PreemptExemptTime", self.preempt_exempt_time)];
+        let numbers =
+            numbers.into_iter().filter_map(|(key, number)| Some((key, number.positive()?.to_string())));
         SlurmConfig {
+            settings: texts.into_iter().map(|(key, text)| (key, text.to_string())).chain(numbers).collect(),
             defaults: Defaults {
                 cpus_per_gpu: default("DefCpuPerGPU"),
                 memory_per_gpu_mib: default("DefMemPerGPU"),
@@ -56,7 +91,6 @@ impl Config {
                 is_whole: true,
             },
             allocates_memory: self.select_type_parameters.to_ascii_uppercase().contains("MEMORY"),
-            allocates_threads: self.select_type_parameters.to_ascii_uppercase().contains("CR_CPU"),
             preemption: (self.preempt_mode.as_ref())
                 .and_then(|mode| Preemption::new(self.preempt_type.as_deref().unwrap_or_default(), mode)),
             enforces_limits: Some(self.accounting_storage_enforce.lists("limits")),

@@ -13,9 +13,6 @@ use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{given, list};
 use crate::scheduler::slurm::transport::RecordResult;
 
-/// Slurm's `NO_VAL16`.
-const UNSET_SOCKETS: u64 = 0xfffe;
-
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub job_id: u64,
@@ -82,6 +79,34 @@ pub struct Job {
     het_job_id: Number,
     #[serde(default)]
     dependency: Text,
+    #[serde(default)]
+    last_sched_evaluation: Number,
+    #[serde(default)]
+    flags: Text,
+    #[serde(default)]
+    cpus_per_task: Number,
+    #[serde(default)]
+    threads_per_core: Number,
+    #[serde(default)]
+    tasks_per_core: Number,
+    #[serde(default)]
+    tasks_per_socket: Number,
+    #[serde(default)]
+    cores_per_socket: Number,
+    #[serde(default)]
+    core_spec: Number,
+    #[serde(default)]
+    minimum_tmp_disk_per_node: Number,
+    #[serde(default)]
+    required_switches: Number,
+    #[serde(default)]
+    contiguous: Option<bool>,
+    #[serde(default)]
+    pub network: Text,
+    #[serde(default)]
+    pub burst_buffer: Text,
+    #[serde(default)]
+    reboot: Option<bool>,
 }
 
 /// Reads `null` as an unset number, so that only a missing field gives `None`.
@@ -112,7 +137,7 @@ impl Job {
             nodes: self.node_count.positive().unwrap_or(0),
             max_nodes: self.max_nodes.positive(),
             tasks: self.tasks.positive(),
-            sockets_per_node: self.sockets_per_node.positive().filter(|&sockets| sockets < UNSET_SOCKETS),
+            sockets_per_node: self.sockets_per_node.small(),
             exclusive: self.shared.lists("none"),
             partitions: &self.partition,
             features: &self.features,
@@ -128,7 +153,21 @@ impl Job {
                 seconds: minutes.positive().map(|minutes| minutes * 60),
                 least_seconds: self.time_minimum.positive().unwrap_or(0) * 60,
                 exclusive_user: self.shared.lists("user") || self.shared.lists("mcs"),
-                needs_more: given(&self.licenses).is_some() || self.het_job_id.positive().is_some(),
+                licenses: &self.licenses,
+                cpus_per_task: self.cpus_per_task.small(),
+                threads_per_core: self.threads_per_core.small(),
+                tasks_per_core: self.tasks_per_core.small(),
+                enforces_binding: given(&self.flags).map(|flags| flags.contains("GRES_BINDING_ENFORCED")),
+                tmp_disk_mib: self.minimum_tmp_disk_per_node.positive().unwrap_or(0),
+                is_heterogeneous: self.het_job_id.positive().is_some(),
+                excludes_topology: self.shared.lists("topo"),
+                names_sockets: self.tasks_per_socket.small().or(self.cores_per_socket.small()).is_some(),
+                specialises_cores: self.core_spec.small().is_some(),
+                needs_close_nodes: self.required_switches.positive().is_some()
+                    || self.contiguous == Some(true),
+                network: &self.network,
+                burst_buffer: &self.burst_buffer,
+                reboots: self.reboot == Some(true),
             }),
         };
         let task = self.array_task_id.0.map(|task| task.to_string());
@@ -150,6 +189,7 @@ impl Job {
             submit: self.submit_time.time(),
             eligible: self.eligible_time.time(),
             start: self.start_time.time(),
+            last_tried: self.last_sched_evaluation.time(),
             node_list: &self.nodes,
             priority: self.priority.0.and_then(|priority| priority.try_into().ok()).unwrap_or(0),
             planned_nodes: &self.scheduled_nodes,

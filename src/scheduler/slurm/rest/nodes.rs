@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::{Number, Text};
 use crate::scheduler::slurm::node::NodeRow;
+use crate::scheduler::slurm::settings;
 use crate::scheduler::slurm::syntax::{given, gres};
 use crate::scheduler::slurm::transport::RecordResult;
 
@@ -65,6 +66,14 @@ pub struct Node {
     pub owner: Text,
     #[serde(default)]
     pub mcs_label: Text,
+    #[serde(default)]
+    res_cores_per_gpu: Number,
+    #[serde(default)]
+    temporary_disk: Number,
+    #[serde(default)]
+    gres_drained: Text,
+    #[serde(default)]
+    pub topology: Text,
 }
 
 impl Node {
@@ -86,6 +95,9 @@ impl Node {
     pub fn give(&self, take: &mut dyn FnMut(&NodeRow<'_>) -> RecordResult) -> RecordResult {
         let base = self.state.split(',').next().unwrap_or_default().to_ascii_uppercase();
         let flags = FLAGS.into_iter().filter(|flag| self.state.lists(flag) || self.state_flags.lists(flag));
+        let mut unmodelled = Vec::new();
+        settings::of_node("GresDrain", &self.gres_drained, &mut unmodelled);
+        settings::of_node("Topology", &self.topology, &mut unmodelled);
         take(&NodeRow {
             name: &self.name,
             state: &flags.fold(base, |state, flag| state + "+" + flag),
@@ -100,6 +112,10 @@ impl Node {
             cpus: self.cpus,
             effective_cpus: self.effective_cpus.0.unwrap_or(self.cpus),
             allocated_cpus: self.alloc_cpus,
+            sockets: self.sockets,
+            cores_per_gpu: self.res_cores_per_gpu.0.unwrap_or(0),
+            tmp_disk_mib: self.temporary_disk.0.unwrap_or(0),
+            unmodelled,
             cores: self.sockets.saturating_mul(self.cores),
             memory_mib: self.real_memory,
             specialised_memory_mib: self.specialized_memory,

@@ -5,8 +5,11 @@ use serde_json::Value;
 
 use super::caller::Version;
 use super::values::{Number, Text};
+use crate::model::Access;
 use crate::scheduler::BadRecord;
+use crate::scheduler::slurm::access::access_list;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
+use crate::scheduler::slurm::settings::{self, is_neutral};
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::transport::RecordResult;
 
@@ -33,6 +36,12 @@ pub struct Partition {
     nodes: Total,
     priority: Priority,
     preempt_mode: Option<Text>,
+    minimums: Minimums,
+    select_type: Text,
+    grace_time: Number,
+    pub topology: Text,
+    #[serde(deserialize_with = "configured")]
+    tres: Tres,
 
     state: Text,
     default_memory_per_cpu: Number,
@@ -41,6 +50,7 @@ pub struct Partition {
     total_nodes: Number,
     priority_tier: Number,
     max_time_limit: Number,
+    default_time_limit: Number,
     allowed_accounts: Text,
     allowed_groups: Text,
     allowed_qos: Text,
@@ -70,6 +80,24 @@ fn total<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Total, D::Error> 
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
+struct Tres {
+    configured: Text,
+}
+
+/// Reads `tres.configured`. In v0.0.38, `tres` is the text itself.
+fn configured<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tres, D::Error> {
+    let tres = Value::deserialize(deserializer)?;
+    Ok(Tres { configured: tres.get("configured").unwrap_or(&tres).clone().into() })
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Minimums {
+    nodes: Number,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Priority {
     tier: Number,
 }
@@ -81,6 +109,7 @@ struct JobDefaults {
     partition_memory_per_node: Number,
     /// Meant for `DefCpuPerGPU` and `DefMemPerGPU`, but no release up to 26.05 fills it.
     job: Text,
+    time: Number,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -89,6 +118,9 @@ struct Maximums {
     time: Number,
     nodes: Number,
     cpus_per_node: Number,
+    cpus_per_socket: Number,
+    partition_memory_per_cpu: Number,
+    partition_memory_per_node: Number,
     /// How many jobs may share a CPU, with 0 for an exclusive partition. v0.0.45 always has 0.
     shares: Number,
 }
@@ -117,22 +149,24 @@ impl Default for Qos {
 }
 
 impl Partition {
-    /// The partition's allow and deny lists that restrict who may use it.
-    pub fn restrictions(&mut self) -> impl Iterator<Item = &mut Text> {
-        let mut lists = vec![
-            &mut self.allowed_accounts,
-            &mut self.allowed_groups,
-            &mut self.allowed_qos,
-            &mut self.denied_accounts,
-            &mut self.denied_qos,
-            &mut self.accounts.allowed,
-            &mut self.accounts.deny,
-            &mut self.groups.allowed,
-        ];
-        if let Qos::Admission(Admission { allowed, deny, .. }) = &mut self.qos {
-            lists.extend([allowed, deny]);
+    /// The allowed and the denied accounts.
+    pub fn account_lists(&mut self) -> [&mut Text; 2] {
+        match self.allowed_accounts.is_empty() && self.denied_accounts.is_empty() {
+            true => [&mut self.accounts.allowed, &mut self.accounts.deny],
+            false => [&mut self.allowed_accounts, &mut self.denied_accounts],
         }
-        lists.into_iter().filter(|list| given(list).is_some_and(|list| !list.eq_ignore_ascii_case("ALL")))
+    }
+
+    pub fn qos_lists(&mut self) -> [&mut Text; 2] {
+        match &mut self.qos {
+            Qos::Admission(Admission { allowed, deny, .. }) => [allowed, deny],
+            Qos::Name(_) => [&mut self.allowed_qos, &mut self.denied_qos],
+        }
+    }
+
+    /// The allowed groups, unless all are.
+    pub fn groups(&mut self) -> Option<&mut Text> {
+        [&mut self.allowed_groups, &mut self.groups.allowed].into_iter().find(|list| !is_neutral(list))
     }
 
     pub fn own_qos(&mut self) -> &mut Text {
@@ -142,8 +176,19 @@ impl Partition {
     }
 
     pub fn give(mut self, take: &mut dyn FnMut(&PartitionRow<'_>) -> RecordResult) -> RecordResult {
-        let restricted = self.restrictions().next().is_some()
-            || ["ROOT_ONLY", "REQ_RESV", "reservation_required"].iter().any(|flag| self.flags.lists(flag));
+        let list = |[allowed, denied]: [&mut Text; 2]| access_list(allowed, denied);
+        let access = Access {
+            accounts: list(self.account_lists()),
+            qos: list(self.qos_lists()),
+            other: self.groups().is_some()
+                || ["ROOT_ONLY", "REQ_RESV", "reservation_required"]
+                    .iter()
+                    .any(|flag| self.flags.lists(flag)),
+        };
+        let mut unmodelled = Vec::new();
+        settings::of_partition("GraceTime", &self.grace_time.0.unwrap_or(0).to_string(), &mut unmodelled);
+        settings::of_partition("Topology", &self.topology, &mut unmodelled);
+        let default_minutes = self.defaults.time.positive().or(self.default_time_limit.positive());
         let qos = self.own_qos().clone();
         let state = given(&self.partition.state).or(given(&self.state));
         let memory =
@@ -167,7 +212,15 @@ impl Partition {
                     .or(self.default_memory_per_node.positive()),
                 ..Defaults::new(|key| (key == "JobDefaults").then_some(&self.defaults.job))
             },
-            restricted,
+            max_memory_per_cpu_mib: self.maximums.partition_memory_per_cpu.positive(),
+            max_memory_per_node_mib: self.maximums.partition_memory_per_node.positive(),
+            access,
+            default_job_seconds: default_minutes.map(|minutes| minutes * 60),
+            min_job_nodes: self.minimums.nodes.positive(),
+            max_cpus_per_socket: self.maximums.cpus_per_socket.positive(),
+            selects: &self.select_type,
+            tres: &self.tres.configured,
+            unmodelled,
             hidden: self.flags.lists("HIDDEN"),
             max_job_seconds: minutes.map(|minutes| minutes * 60),
             max_job_nodes: self.maximums.nodes.positive(),

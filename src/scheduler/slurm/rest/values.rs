@@ -78,6 +78,11 @@ impl Number {
         self.0.filter(|number| (1..UNSET).contains(number))
     }
 
+    /// `positive`, for fields of 16 bits, whose own value for unset may be printed with its top bit cleared.
+    pub fn small(self) -> Option<u64> {
+        self.positive().filter(|&number| number < 0x7ffe)
+    }
+
     pub fn time(self) -> Option<Timestamp> {
         Timestamp::from_second(self.positive()?.cast_signed()).ok()
     }

@@ -75,6 +75,11 @@ impl Gres<'_> {
         indexed_devices(self.detail)
     }
 
+    /// How many sockets `S:0-1` names.
+    pub fn sockets(&self) -> Option<u64> {
+        ranges::count(self.detail.strip_prefix("S:")?)
+    }
+
     /// How many devices have units in use, from `3/4,0/4`.
     pub fn devices_with_units(&self) -> Option<u64> {
         let in_use = |device: &str| Some(u64::from(device.split_once('/')?.0.parse::<u64>().ok()? > 0));

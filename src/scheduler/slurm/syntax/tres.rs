@@ -2,7 +2,7 @@
 
 use super::gres::{Resource, tres_name};
 use super::{count, list, mebibytes};
-use crate::model::ShareKind;
+use crate::model::{Name, ShareKind};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default, PartialEq)]
@@ -67,4 +67,13 @@ impl<'a> Tres<'a> {
     pub fn other_gpus(&self) -> u64 {
         self.typed_gpus.iter().fold(self.gpus.unwrap_or(0), |left, &(_, count)| left.saturating_sub(count))
     }
+}
+
+/// What a job counts towards limits besides CPUs, memory, nodes and GPUs. `licenses` is such as `matlab:2,ansys`.
+pub fn other_tres(tres: &Tres<'_>, licenses: &str) -> Vec<(Name, u64)> {
+    let licenses = list(licenses).map(|item| {
+        let (name, wanted) = item.split_once(':').unwrap_or((item, "1"));
+        (format!("license/{name}").into(), count(wanted).unwrap_or(1))
+    });
+    tres.billing.map(|billing| ("billing".into(), billing)).into_iter().chain(licenses).collect()
 }

@@ -2,13 +2,13 @@
 
 use super::{config, records, scontrol};
 use crate::scheduler::slurm::aliases::{
-    account, alias, each_alias, features, hosts, note_gres, requested_gres,
+    access_names, account, alias, each_alias, features, hosts, note_gres, requested_gres, without_mcs_labels,
 };
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private, each_line};
 
-const PLAIN_KEYS: [&str; 32] = [
+const PLAIN_KEYS: [&str; 41] = [
     "AllocMem",
     "AllocTRES",
     "CPUAlloc",
@@ -17,35 +17,43 @@ const PLAIN_KEYS: [&str; 32] = [
     "CfgTRES",
     "CoreIDs",
     "CoresPerSocket",
+    "DefaultTime",
     "DefMemPerCPU",
     "DefMemPerNode",
     "EndTime",
     "Exclusive",
+    "ExclusiveTopo",
     "ExclusiveUser",
     "Flags",
     "GresUsed",
     "Hidden",
     "JobDefaults",
     "MaxCPUsPerNode",
+    "MaxCPUsPerSocket",
+    "MaxMemPerCPU",
+    "MaxMemPerNode",
     "MaxNodes",
     "MaxTime",
     "MemSpecLimit",
+    "MinNodes",
     "OverSubscribe",
     "PreemptMode",
     "PriorityTier",
     "RealMemory",
     "ReqResv",
+    "RestrictedCoresPerGPU",
     "RootOnly",
+    "SelectTypeParameters",
     "Sockets",
     "StartTime",
     "State",
+    "TmpDisk",
     "TRES",
     "TotalNodes",
 ];
 
 /// Keys whose values are masked, as it only matters whether they are set.
-const MASKED_KEYS: [&str; 7] =
-    ["Owner", "MCS_label", "AllowGroups", "AllowAccounts", "AllowQos", "DenyAccounts", "DenyQos"];
+const MASKED_KEYS: [&str; 4] = ["Owner", "MCS_label", "AllowGroups", "AllocNodes"];
 
 pub struct Anonymizer {
     pub aliases: Aliases,
@@ -95,7 +103,7 @@ impl Anonymizer {
                         requested_gres(value, aliases)
                     }
                     "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
-                    "Licenses" if given(value).is_some() => "some".to_owned(),
+                    "Licenses" | "Network" | "BurstBuffer" if given(value).is_some() => "some".to_owned(),
                     "Reason" => reason::gist(value).to_owned(),
                     // `CANCELLED by 1000` has a uid.
                     "State" => value.split(' ').next().unwrap_or_default().to_owned(),
@@ -129,12 +137,15 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
     if !is_node && reservation.is_none() && !line.starts_with("PartitionName=") {
         return None;
     }
+    let gaps = if reservation.is_some() { Vec::new() } else { scontrol::unmodelled_keys(line) };
     let words = scontrol::pairs(line).filter_map(|(key, value)| {
         let value = match key {
             "NodeName" => alias(Private::Node, value, aliases),
             "Nodes" if reservation.is_some() => hosts(value, aliases),
             "PartitionName" | "Partitions" => each_alias(Private::Partition, value, aliases),
             "QoS" => alias(Private::Qos, value, aliases),
+            "AllowAccounts" | "DenyAccounts" => access_names(Private::Account, value, aliases),
+            "AllowQos" | "DenyQos" => access_names(Private::Qos, value, aliases),
             "AvailableFeatures" => features(value, aliases),
             "Gres" => {
                 note_gres(value, aliases);
@@ -145,6 +156,7 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
                 "some".to_owned()
             }
             _ if MASKED_KEYS.contains(&key) || PLAIN_KEYS.contains(&key) => value.to_owned(),
+            _ if gaps.iter().any(|gap| gap.setting == key) => "some".to_owned(),
             _ => return None,
         };
         Some(format!("{key}={value}"))
@@ -161,6 +173,8 @@ fn setting(line: &str) -> Option<String> {
     Some(match key {
         "ClusterName" => format!("{key} = cluster"),
         "SlurmUser" => format!("{key} = slurm{}", &value[value.find('(')?..]),
+        "MCSParameters" => format!("{key} = {}", without_mcs_labels(value)),
+        "Licenses" if given(value).is_some() => format!("{key} = some"),
         _ => format!("{key} = {value}"),
     })
 }

@@ -8,7 +8,7 @@ use crate::scheduler::slurm::transport::DatabaseConfig;
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 16] = [
+pub const KEYS: [&str; 25] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
@@ -16,15 +16,24 @@ pub const KEYS: [&str; 16] = [
     "DefMemPerCPU",
     "DefMemPerNode",
     "JobDefaults",
+    "Licenses",
+    "MaxMemPerCPU",
+    "MaxMemPerNode",
+    "MCSParameters",
+    "PreemptExemptTime",
     "PreemptMode",
+    "PreemptParameters",
     "PreemptType",
+    "PriorityFlags",
     "PrivateData",
     "PurgeEventAfter",
     "PurgeJobAfter",
+    "SchedulerParameters",
     "SelectType",
     "SelectTypeParameters",
     "SLURM_VERSION",
     "SlurmUser",
+    "TopologyPlugin",
 ];
 pub const DATABASE_SECTION: &str = "SlurmDBD configuration:";
 
@@ -77,9 +86,9 @@ pub fn config(text: &str, sees_everything: impl FnOnce(&str) -> bool) -> Result<
     Ok(SlurmConfig {
         cluster: settings.require("ClusterName", "scontrol")?.into(),
         version: given(settings.require("SLURM_VERSION", "scontrol")?).map(Into::into),
+        settings: KEYS.into_iter().filter_map(|key| Some((key, settings.get(key)?.to_owned()))).collect(),
         defaults: Defaults::new(|key| settings.get(key)),
         allocates_memory: allocates.contains("MEMORY"),
-        allocates_threads: allocates.contains("CR_CPU"),
         preemption: preemption.and_then(|(plugin, mode)| Preemption::new(plugin, mode)),
         enforces_limits: Some(settings.lists("AccountingStorageEnforce", "limits")),
         has_database,

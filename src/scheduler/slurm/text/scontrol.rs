@@ -6,9 +6,12 @@ use jiff::Timestamp;
 
 use super::scan::positions;
 use super::values::{number, seconds, time};
+use crate::model::Unmodelled;
+use crate::scheduler::slurm::access::access_list;
 use crate::scheduler::slurm::node::NodeRow;
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::reservation::ReservationRow;
+use crate::scheduler::slurm::settings::{self, is_neutral};
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::transport::{RecordResult, TakeNode, TakePartition, TakeReservation};
 use crate::scheduler::{BadRecord, RecordCounts};
@@ -87,7 +90,12 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
             "MemSpecLimit" => row.specialised_memory_mib = number(key, value)?,
             "AllocMem" => row.allocated_memory_mib = number(key, value)?,
             "Owner" | "MCS_label" => row.owned |= given(value).is_some(),
-            _ => {}
+            "TmpDisk" => row.tmp_disk_mib = value.parse().unwrap_or(0),
+            // Such as `4(0-15)`.
+            "RestrictedCoresPerGPU" => {
+                row.cores_per_gpu = number(key, value.split('(').next().unwrap_or(value))?
+            }
+            _ => settings::of_node(key, value, &mut row.unmodelled),
         }
     }
     // A line without `CPUTot` is part of some node's comment.
@@ -100,6 +108,7 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
         allocated_tres,
         cpus,
         effective_cpus: effective_cpus.unwrap_or(cpus),
+        sockets,
         cores: sockets.saturating_mul(cores_per_socket),
         reason,
         reason_time,
@@ -128,32 +137,53 @@ pub fn partitions(
     counts: &mut RecordCounts,
     take: TakePartition,
 ) -> Result<(), SourceError> {
-    each_record(output, ("partition", "PartitionName="), counts, |line| {
-        let restricts = |(key, value): (&str, &str)| match key {
-            "AllowGroups" | "AllowAccounts" | "AllowQos" => value != "ALL",
-            "DenyAccounts" | "DenyQos" => given(value).is_some(),
-            "RootOnly" | "ReqResv" => value == "YES",
-            _ => false,
-        };
-        let text = |key| value(line, key).unwrap_or_default();
-        let count = |key| text(key).parse().ok();
-        take(&PartitionRow {
-            name: text("PartitionName"),
-            state: value(line, "State").ok_or_else(|| BadRecord::new("it has no State"))?,
-            defaults: Defaults::new(|key| value(line, key)),
-            restricted: pairs(line).any(restricts),
-            hidden: text("Hidden") == "YES",
-            max_job_seconds: value(line, "MaxTime").and_then(seconds),
-            max_job_nodes: count("MaxNodes"),
-            max_cpus_per_node: count("MaxCPUsPerNode"),
-            over_subscribe: text("OverSubscribe"),
-            exclusive: if text("ExclusiveUser") == "YES" { "USER" } else { text("Exclusive") },
-            node_count: count("TotalNodes"),
-            qos: text("QoS"),
-            tier: count("PriorityTier").unwrap_or(0),
-            preempt_mode: value(line, "PreemptMode"),
-        })
-    })
+    each_record(output, ("partition", "PartitionName="), counts, |line| take(&partition(line)?))
+}
+
+fn partition(line: &str) -> Result<PartitionRow<'_>, BadRecord> {
+    let mut row = PartitionRow { defaults: Defaults::new(|key| value(line, key)), ..PartitionRow::default() };
+    let [mut accounts, mut qos] = [("", ""); 2];
+    for (key, value) in pairs(line) {
+        let count = || value.parse().ok();
+        match key {
+            "PartitionName" => row.name = value,
+            "State" => row.state = value,
+            "JobDefaults" | "DefMemPerCPU" | "DefMemPerNode" => {}
+            "MaxMemPerCPU" => row.max_memory_per_cpu_mib = count().filter(|&size| size > 0),
+            "MaxMemPerNode" => row.max_memory_per_node_mib = count().filter(|&size| size > 0),
+            "AllowAccounts" => accounts.0 = value,
+            "DenyAccounts" => accounts.1 = value,
+            "AllowQos" => qos.0 = value,
+            "DenyQos" => qos.1 = value,
+            "AllowGroups" | "AllocNodes" | "RootOnly" | "ReqResv" => row.access.other |= !is_neutral(value),
+            "Hidden" => row.hidden = value == "YES",
+            "MaxTime" => row.max_job_seconds = seconds(value),
+            "DefaultTime" => row.default_job_seconds = seconds(value),
+            "MinNodes" => row.min_job_nodes = count(),
+            "MaxNodes" => row.max_job_nodes = count(),
+            "MaxCPUsPerNode" => row.max_cpus_per_node = count(),
+            "MaxCPUsPerSocket" => row.max_cpus_per_socket = count(),
+            "OverSubscribe" => row.over_subscribe = value,
+            "Exclusive" => row.exclusive = value,
+            "ExclusiveUser" if value == "YES" => row.exclusive = "USER",
+            "ExclusiveTopo" if value == "YES" => row.exclusive = "TOPO",
+            "SelectTypeParameters" => row.selects = value,
+            "TotalNodes" => row.node_count = count(),
+            "TRES" => row.tres = value,
+            "QoS" => row.qos = value,
+            "PriorityTier" => row.tier = count().unwrap_or(0),
+            "PreemptMode" => row.preempt_mode = Some(value),
+            _ => settings::of_partition(key, value, &mut row.unmodelled),
+        }
+    }
+    (row.access.accounts, row.access.qos) = (access_list(accounts.0, accounts.1), access_list(qos.0, qos.1));
+    if row.state.is_empty() { Err(BadRecord::new("it has no State")) } else { Ok(row) }
+}
+
+/// The keys of a node's or partition's line that are gaps.
+pub fn unmodelled_keys(line: &str) -> Vec<Unmodelled> {
+    let of_node = node(line).ok().flatten().map(|row| row.unmodelled);
+    of_node.or_else(|| Some(partition(line).ok()?.unmodelled)).unwrap_or_default()
 }
 
 /// The name in a reservation's line, which may have spaces.

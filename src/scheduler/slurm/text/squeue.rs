@@ -13,7 +13,7 @@ use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// Captures hold the fields in this order, so a new field goes at the end.
-pub const FIELDS: [&str; 39] = [
+pub const FIELDS: [&str; 52] = [
     "ArrayJobID",
     "ArrayTaskID",
     "State",
@@ -53,14 +53,27 @@ pub const FIELDS: [&str; 39] = [
     "SchedNodes",
     "JobID",
     "Dependency",
+    "LastSchedEval",
+    "CPUsPerTask",
+    "Threads",
+    "NTPerCore",
+    "NTPerSocket",
+    "Cores",
+    "CoreSpec",
+    "MinTmpDisk",
+    "ReqSwitch",
+    "Contiguous",
+    "Network",
+    "BurstBuffer",
+    "Reboot",
 ];
-const OF_REQUEST: Range<usize> = 11..35;
+const OF_REQUEST: [Range<usize>; 2] = [11..35, 40..52];
 
 /// An older `squeue` complains of these fields, and prints empty columns.
 const OPTIONAL: [&str; 2] = ["Exclusive", "ExcNodes"];
 
 /// Slurm's `NO_VAL16` and larger ones mean that a count is not set.
-const UNSET_SOCKETS: u64 = 0xfffe;
+const UNSET_16: u64 = 0xfffe;
 const UNSET: u64 = 0xffff_fffe;
 
 pub fn format(separator: &str) -> String {
@@ -89,7 +102,7 @@ pub fn jobs(
     records::each(output, "squeue", separator, |fields: [&str; FIELDS.len()]| {
         // Join the key with NUL, which Slurm's strings cannot have. The separator would differ at each reading.
         request_key.clear();
-        for field in &fields[OF_REQUEST] {
+        for field in OF_REQUEST.into_iter().flat_map(|range| &fields[range]) {
             request_key.push_str(field);
             request_key.push('\0');
         }
@@ -128,7 +141,10 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
     ] = request;
     let [time_limit, least_time, cpus, memory, cpus_per_gres, memory_per_gres, licenses, het_job, rest @ ..] =
         request;
-    let [priority, planned_nodes, raw_id, dependency] = rest;
+    let [priority, planned_nodes, raw_id, dependency, last_tried, request @ ..] = rest;
+    let [cpus_per_task, threads, tasks_per_core, tasks_per_socket, cores, core_spec, request @ ..] = request;
+    let [tmp_disk, switches, contiguous, network, burst_buffer, reboot] = request;
+    let count = |text: &str, unset: u64| text.parse().ok().filter(|count| (1..unset).contains(count));
     // A `squeue` that has the `Exclusive` field prints `OverSubscribe=NO` for every job.
     let sharing = match (exclusive.trim(), over_subscribe) {
         ("", "NO") => "NODE",
@@ -144,9 +160,21 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         seconds: seconds(time_limit),
         least_seconds: seconds(least_time).unwrap_or(0),
         exclusive_user: matches!(sharing, "USER" | "MCS"),
-        needs_more: given(licenses).or(given(het_job)).is_some() || sharing == "TOPO",
+        licenses,
+        cpus_per_task: count(cpus_per_task, UNSET_16),
+        threads_per_core: count(threads, UNSET_16),
+        tasks_per_core: count(tasks_per_core, UNSET_16),
+        enforces_binding: None,
+        tmp_disk_mib: mebibytes(tmp_disk).unwrap_or(0),
+        is_heterogeneous: given(het_job).is_some(),
+        excludes_topology: sharing == "TOPO",
+        names_sockets: count(tasks_per_socket, UNSET_16).or(count(cores, UNSET_16)).is_some(),
+        specialises_cores: given(core_spec).is_some(),
+        needs_close_nodes: count(switches, UNSET).or(count(contiguous, UNSET_16)).is_some(),
+        network,
+        burst_buffer,
+        reboots: reboot == "1",
     });
-    let count = |text: &str, unset: u64| text.parse().ok().filter(|count| (1..unset).contains(count));
     Ok(JobRow {
         id,
         raw_id,
@@ -160,6 +188,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         submit: time(submit)?,
         eligible: time(eligible)?,
         start: time(start)?,
+        last_tried: time(last_tried).ok().flatten(),
         node_list,
         request_key,
         priority: priority.parse().unwrap_or(0),
@@ -174,7 +203,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
             nodes: number("the number of nodes", nodes)?,
             max_nodes: count(max_nodes, UNSET),
             tasks: count(tasks, UNSET),
-            sockets_per_node: count(sockets, UNSET_SOCKETS),
+            sockets_per_node: count(sockets, UNSET_16),
             exclusive: sharing == "NODE",
             partitions,
             features,
