@@ -17,10 +17,10 @@ pub mod usage;
 mod why;
 
 pub use by_state::ByState;
-pub use demand::{LimitLevel, ReachedLimit};
+pub use demand::ReachedLimit;
 pub use figures::Ledger;
 pub use fit::{Matcher, Offer, Refusal, Released, WaitCause, admits, share_pool};
 pub use inventory::{InventoryLookup, Overrides};
-pub use running::{gpu_jobs, holdings};
+pub use running::{LimitLevel, gpu_jobs, holdings};
 pub use supply::{NodeStates, Room, Supply, maintenance};
 pub use why::{Explainer, Explanation, NodeReport, Wait};

@@ -39,6 +39,8 @@ pub struct Run {
     /// Known only while the job runs.
     pub memory_mib: Option<u64>,
     pub billing: Option<u64>,
+    /// As in `Request::other_tres`. Known only while the job runs.
+    pub other_tres: Box<[(Name, u64)]>,
     /// The GPUs that the run held or, if it did not start, asked for. The ledger infers an `unknown` type from `hosts`,
     /// if `node_count` shows that the list is complete.
     pub gpus: Vec<GpuCount>,

@@ -2,46 +2,73 @@
 
 use super::record::Record;
 use super::text::counted;
-use crate::cli::units::show_memory;
+use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{LimitLevel, ReachedLimit};
-use crate::model::{Resource, Scope};
+use crate::model::{Limit, Measure, Resource, Scope};
 
-/// `QOS normal allows each user 2 GPUs. Running jobs use 2.`
+/// `QOS normal allows each user 2 GPUs (MaxTRESPerUser). Running jobs use 2.`
 pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String {
-    let ReachedLimit { level, limit, running, ahead, .. } = reached;
-    let number = |count: u64| {
-        if limit.resource == Resource::MemoryMib { show_memory(count) } else { count.to_string() }
+    let ReachedLimit { level, limit, partition, asked, running, ahead, .. } = reached;
+    let number = |count: u64| match (limit.measure, &limit.resource) {
+        (Measure::Held | Measure::Minimum, Resource::MemoryMib) => show_memory(count),
+        (Measure::Minutes, Resource::Jobs) => show_duration(count.saturating_mul(60)),
+        _ => count.to_string(),
     };
-    let most = match &limit.resource {
-        Resource::Jobs => counted(limit.most, "running job"),
-        Resource::Cpus => counted(limit.most, "CPU"),
-        Resource::MemoryMib => format!("{} of memory", show_memory(limit.most)),
-        Resource::Gpus => counted(limit.most, "GPU"),
-        Resource::GpusOfType(name) => format!("{} {name}", limit.most),
+    let whom = match (level, limit.scope) {
+        (LimitLevel::User, Scope::Total | Scope::EachUser) => record.user,
+        (_, Scope::Total) => "all its jobs together",
+        (_, Scope::EachAccount) => "each account",
+        (_, Scope::EachUser) => "each user",
+        (_, Scope::EachJob) => "each job",
+        (_, Scope::EachNodeOfAJob) => "each node of a job",
     };
-    let (level, whom) = match (level, limit.scope) {
-        (LimitLevel::Qos(name), _) => (format!("QOS {name}"), None),
-        (LimitLevel::Account(name), _) => (format!("Account {name}"), None),
-        (LimitLevel::User, scope) => (
-            format!("Account {}", record.account.unwrap_or_default()),
-            matches!(scope, Scope::Total | Scope::EachUser).then_some(record.user),
-        ),
+    let (value, setting) = (value(limit), &limit.setting);
+    let rule = match limit.measure {
+        Measure::Minimum => format!("requires at least {value} of {whom} ({setting})"),
+        _ => format!("allows {whom} {value} ({setting})"),
     };
-    let whom = whom.unwrap_or(match limit.scope {
-        Scope::Total => "all its jobs together",
-        Scope::EachAccount => "each account",
-        Scope::EachUser => "each user",
-        Scope::EachJob => "each job",
-        Scope::EachNodeOfAJob => "each node of a job",
-    });
-    let used = match (reached.is_final(), ahead) {
-        (true, _) => String::new(),
-        (false, 0) => format!(" Running jobs use {}.", number(*running)),
-        (false, _) => format!(
-            " Running jobs use {}, and jobs ahead in the queue need {}.",
-            number(*running),
+    let place = if record.partitions.len() > 1 { format!(" in {partition}") } else { String::new() };
+    let rule = match level {
+        LimitLevel::Cluster => format!("The cluster has {value}"),
+        LimitLevel::Qos(name) => format!("QOS {name}{place} {rule}"),
+        LimitLevel::Account(name) => format!("Account {name} {rule}"),
+        LimitLevel::User => format!("Account {}{place} {rule}", record.account.unwrap_or_default()),
+    };
+    let (running, needs) = (number(*running), format!("This job needs {}.", number(asked.least)));
+    match limit.measure {
+        Measure::PastMinutes if limit.value == 0 => format!("{rule}."),
+        Measure::PastMinutes => format!("{rule}. Jobs that have ended count too, and too little is left."),
+        _ if reached.is_final() || !limit.adds_running_jobs() => format!("{rule}. {needs}"),
+        _ if *ahead == 0 => format!("{rule}. Running jobs use {running}. {needs}"),
+        _ => format!(
+            "{rule}. Running jobs use {running}, and jobs ahead in the queue need {}. {needs}",
             number(*ahead)
         ),
+    }
+}
+
+/// `2 GPUs`, `600 GPU minutes` or `2h`.
+fn value(limit: &Limit) -> String {
+    let (count, is_time) = (limit.value, matches!(limit.measure, Measure::Minutes | Measure::PastMinutes));
+    let (noun, has_plural) = match &limit.resource {
+        Resource::Jobs if is_time => return show_duration(count.saturating_mul(60)),
+        Resource::MemoryMib if !is_time => return format!("{} of memory", show_memory(count)),
+        Resource::Jobs => ("running job".to_owned(), true),
+        Resource::MemoryMib => ("MiB".to_owned(), false),
+        Resource::Nodes => ("node".to_owned(), true),
+        Resource::Cpus => ("CPU".to_owned(), true),
+        Resource::Gpus => ("GPU".to_owned(), true),
+        Resource::GpusOfType(name) => (name.to_string(), false),
+        Resource::Shares(kind) => (kind.word().to_owned(), false),
+        Resource::Billing => ("billing unit".to_owned(), true),
+        Resource::Other(name) => match name.strip_prefix("license/") {
+            Some(name) => (format!("{name} licence"), true),
+            None => (name.to_string(), false),
+        },
     };
-    format!("{level} allows {whom} {most}.{used}")
+    match (is_time, has_plural) {
+        (true, _) => counted(count, &format!("{noun} minute")),
+        (false, true) => counted(count, &noun),
+        (false, false) => format!("{count} {noun}"),
+    }
 }

@@ -1,257 +1,154 @@
 //! How much each limit still allows, after the running jobs and the waiting jobs that would start first.
 
-use std::rc::Rc;
-
-use foldhash::HashMap;
-
-use crate::ledger::inventory::Partitions;
-use crate::model::{Association, AssociationKey, Limit, Limits, Name, Pending, Qos, Resource, Run, Scope};
-
-/// Far deeper than any real tree of accounts. Stops the walk to the root if the parents form a cycle.
-const MAX_DEPTH: usize = 64;
-
-/// The attributes of a job that decide which limits apply to it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct JobOwner<'a> {
-    pub user: &'a Name,
-    pub account: &'a Name,
-    pub qos: Option<&'a Name>,
-    pub partition: &'a str,
-}
-
-impl<'a> JobOwner<'a> {
-    pub fn of_run(run: &'a Run) -> Self {
-        Self { user: &run.user, account: &run.account, qos: run.qos.as_ref(), partition: &run.partition }
-    }
-
-    pub fn of_job(job: &'a Pending, partition: &'a str) -> Self {
-        Self { user: &job.user, account: &job.account, qos: job.qos.as_ref(), partition }
-    }
-}
-
-/// The level at which a limit is set.
-#[derive(Debug, Clone, Copy)]
-pub enum LimitLevel<'a> {
-    Qos(&'a Name),
-    Account(&'a Name),
-    /// The job's user, in the job's account.
-    User,
-}
+use crate::ledger::inventory::{Bounds, JobAmounts};
+use crate::ledger::running::{Applied, LimitLevel, LimitUsage, Rules, Used, WHOLE_NODE};
+use crate::model::{Limit, Measure, Scope};
 
 /// A limit that keeps a job from starting.
 pub struct ReachedLimit<'a> {
-    pub level: LimitLevel<'a>,
-    pub limit: &'a Limit,
+    pub level: LimitLevel,
+    /// The limit, with the value that it has for this job.
+    pub limit: Limit,
+    /// The job's partition in which the limit applies.
+    pub partition: &'a str,
     /// How much of the limit is taken by this job, by running jobs, and by waiting jobs that would start first.
-    asked: u64,
+    pub asked: Bounds,
     pub running: u64,
     pub ahead: u64,
-    index: usize,
+    pub(super) counter: usize,
 }
 
 impl ReachedLimit<'_> {
-    /// Whether the job alone exceeds the limit, so that waiting cannot help.
+    /// Whether the job alone breaks the limit, so that waiting cannot help.
     pub fn is_final(&self) -> bool {
-        self.asked > self.limit.most
+        breaks(&self.limit, self.limit.value, self.asked)
     }
 }
 
-/// The resources that one job counts towards limits.
-pub struct JobAmounts<'a> {
-    pub nodes: u64,
-    pub cpus: u64,
-    pub memory_mib: u64,
-    pub gpus: Vec<GpuAmount<'a>>,
+fn breaks(limit: &Limit, value: u64, asked: Bounds) -> bool {
+    if limit.measure == Measure::Minimum { asked.most < value } else { asked.least > value }
 }
 
-pub struct GpuAmount<'a> {
-    pub gpu_type: &'a str,
-    pub count: u64,
-    /// The job names this type. A limit on a type stops only such jobs, although other jobs use it up too.
-    pub named: bool,
-}
+/// The use of each limit. Where an amount is in doubt the least counts, so no job is held back that might start.
+pub struct Tally(Vec<Used>);
 
-impl JobAmounts<'_> {
-    fn of(&self, resource: &Resource, only_named: bool) -> u64 {
-        let gpus = |counts: &dyn Fn(&GpuAmount<'_>) -> bool| {
-            self.gpus.iter().filter(|gpus| counts(gpus)).map(|gpus| gpus.count).fold(0, u64::saturating_add)
-        };
-        match resource {
-            Resource::Jobs => 1,
-            Resource::Cpus => self.cpus,
-            Resource::MemoryMib => self.memory_mib,
-            Resource::Gpus => gpus(&|_| true),
-            Resource::GpusOfType(name) => {
-                gpus(&|gpus| (gpus.named || !only_named) && name.eq_ignore_ascii_case(gpus.gpu_type))
-            }
-        }
-    }
-}
-
-/// A limit that a job counts towards.
-struct Applied<'a> {
-    level: LimitLevel<'a>,
-    limit: &'a Limit,
-    /// The index of this limit's count in `LimitUsage::used`.
-    index: usize,
-    /// False where another limit takes its place for this job.
-    binds: bool,
-}
-
-pub struct LimitUsage<'a> {
-    limits: &'a Limits,
-    partitions: &'a Partitions,
-    applied: HashMap<JobOwner<'a>, Rc<[Applied<'a>]>>,
-    /// Indices into `used`, keyed by the limit's address and, if it is per user or per account, that name.
-    indices: HashMap<(*const Limit, &'a str), usize>,
-    used: Vec<u64>,
-    /// The part of `used` that is due to running jobs. This list may be shorter than `used`.
-    running: Vec<u64>,
-}
-
-impl<'a> LimitUsage<'a> {
-    pub fn new(limits: &'a Limits, partitions: &'a Partitions) -> Self {
-        Self {
-            limits,
-            partitions,
-            applied: HashMap::default(),
-            indices: HashMap::default(),
-            used: Vec::new(),
-            running: Vec::new(),
-        }
-    }
-
-    /// Marks that all running jobs are counted. Later calls of `start` are for waiting jobs.
-    pub fn end_of_running_jobs(&mut self) {
-        self.running.clone_from(&self.used);
+impl Tally {
+    pub fn new(usage: &LimitUsage) -> Self {
+        Self(usage.running.clone())
     }
 
     /// How many more such jobs may start.
-    pub fn jobs_left(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>) -> u64 {
-        let applied = self.applied_to(owner);
-        applied.iter().map(|applied| self.left_under(applied, job).0).min().unwrap_or(u64::MAX)
+    pub fn jobs_left(&self, usage: &LimitUsage, rules: &Rules, job: &JobAmounts<'_>) -> u64 {
+        rules
+            .applied
+            .iter()
+            .map(|&applied| self.left_under(usage, rules, applied, job))
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
-    /// Returns how many more such jobs one limit allows, and how much of the limit each job takes.
-    fn left_under(&self, applied: &Applied<'_>, job: &JobAmounts<'_>) -> (u64, u64) {
-        let Applied { limit, index, binds, .. } = *applied;
-        let amount = job.of(&limit.resource, true);
-        let all_or_none = |amount| (if amount > limit.most { 0 } else { u64::MAX }, amount);
-        match limit.scope {
-            _ if !binds => (u64::MAX, amount),
-            Scope::EachJob => all_or_none(amount),
-            Scope::EachNodeOfAJob => all_or_none(amount / job.nodes.max(1)),
-            _ => {
-                (limit.most.saturating_sub(self.used[index]).checked_div(amount).unwrap_or(u64::MAX), amount)
+    fn left_under(&self, usage: &LimitUsage, rules: &Rules, applied: Applied, job: &JobAmounts<'_>) -> u64 {
+        let Some(value) = applied.value else { return u64::MAX };
+        let (limit, used) = (&usage.limit(applied.counter).1, &self.0[applied.counter]);
+        let asked = job.under(limit, true, rules.request_factor);
+        if breaks(limit, value, asked) {
+            return 0;
+        }
+        // The minutes of other jobs do not count against a job whose own count for nothing, except for each user.
+        let is_exempt =
+            limit.measure == Measure::Minutes && rules.usage_factor == 0.0 && limit.scope != Scope::EachUser;
+        let left = value.saturating_sub(used.amount.least);
+        if !limit.adds_running_jobs() || asked.least == 0 || is_exempt {
+            u64::MAX
+        } else if limit.counts_shared_nodes() {
+            jobs_on_nodes(used, left, job)
+        } else {
+            let each = job.under(limit, false, rules.usage_factor).least;
+            let further = |rest: u64| rest.checked_div(each).map_or(u64::MAX, |jobs| jobs.saturating_add(1));
+            left.checked_sub(asked.least).map_or(0, further)
+        }
+    }
+
+    pub fn start(&mut self, usage: &LimitUsage, rules: &Rules, job: &JobAmounts<'_>, jobs: u64) {
+        for &Applied { counter, .. } in rules.applied.iter().filter(|_| jobs > 0) {
+            let (limit, used) = (&usage.limit(counter).1, &mut self.0[counter]);
+            if limit.counts_shared_nodes() {
+                put_on_nodes(used, job, jobs);
+            } else if limit.adds_running_jobs() {
+                let each = job.under(limit, false, rules.usage_factor).least;
+                used.amount.least = used.amount.least.saturating_add(each.saturating_mul(jobs));
             }
         }
     }
 
     /// Of the limits that stop the job, the one that will last longest.
-    pub fn reached(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>) -> Option<ReachedLimit<'a>> {
-        let applied = self.applied_to(owner);
-        let reached = applied.iter().filter_map(|applied| {
-            let Applied { level, limit, index, .. } = *applied;
-            let (left, asked) = self.left_under(applied, job);
-            let running = self.running.get(index).copied().unwrap_or(0);
-            let is_used_up = running.saturating_add(asked) > limit.most;
-            let ahead = if is_used_up { 0 } else { self.used[index] - running };
-            (left == 0).then_some(ReachedLimit { level, limit, asked, running, ahead, index })
-        });
-        reached.min_by_key(|reached| (!reached.is_final(), reached.ahead))
-    }
-
-    /// Whether `owner`'s jobs count towards the limit. Valid only for an owner that has running jobs.
-    pub fn counts(&self, owner: JobOwner<'a>, limit: &ReachedLimit<'_>) -> bool {
-        self.applied.get(&owner).is_some_and(|all| all.iter().any(|applied| applied.index == limit.index))
-    }
-
-    pub fn start(&mut self, owner: JobOwner<'a>, job: &JobAmounts<'_>, jobs: u64) {
-        for &Applied { limit, index, .. } in self.applied_to(owner).iter() {
-            self.used[index] =
-                self.used[index].saturating_add(job.of(&limit.resource, false).saturating_mul(jobs));
-        }
-    }
-
-    /// The GPUs that the partition's QOS allows beyond those in use, if it caps them as a whole.
-    pub fn headroom(&self, partition: &str) -> Option<u64> {
-        let limits = &self.qos(self.partitions.get(partition).qos.as_ref())?.1.limits;
-        let cap =
-            limits.iter().find(|limit| limit.scope == Scope::Total && limit.resource == Resource::Gpus)?;
-        let used = self.indices.get(&(std::ptr::from_ref(cap), "")).map_or(0, |&index| self.used[index]);
-        Some(cap.most.saturating_sub(used))
-    }
-
-    fn qos(&self, name: Option<&Name>) -> Option<(&'a Name, &'a Qos)> {
-        self.limits.qos.get_key_value(name?)
-    }
-
-    /// The user's own association, if there is one, and those of the accounts from the job's up to the root.
-    fn associations(
+    /// `scheduler_reason` is given if the scheduler says that a limit stops the job. Then one in doubt will do.
+    pub fn reached<'a>(
         &self,
-        owner: JobOwner<'_>,
-    ) -> (Option<&'a Association>, Vec<(&'a Name, &'a Association)>) {
-        let get = |account: &Name, user: &str, partition: &str| {
-            let key =
-                AssociationKey { account: account.clone(), user: user.into(), partition: partition.into() };
-            self.limits.associations.get_key_value(&key).map(|(key, found)| (&key.account, found))
+        usage: &LimitUsage,
+        rules: &Rules,
+        job: &JobAmounts<'_>,
+        scheduler_reason: Option<&str>,
+        partition: &'a str,
+    ) -> Option<ReachedLimit<'a>> {
+        let describe = |Applied { counter, value }| {
+            let (level, limit) = usage.limit(counter).clone();
+            let limit = Limit { value: value.unwrap_or(limit.value), ..limit };
+            let (asked, running) =
+                (job.under(&limit, true, rules.request_factor), usage.running[counter].amount);
+            let is_used_up = running.least.saturating_add(asked.least) > limit.value;
+            let ahead = if is_used_up { 0 } else { self.0[counter].amount.least - running.least };
+            ReachedLimit { level, limit, partition, asked, running: running.least, ahead, counter }
         };
-        let own =
-            get(owner.account, owner.user, owner.partition).or_else(|| get(owner.account, owner.user, ""));
-        let accounts = std::iter::successors(get(owner.account, "", ""), |(_, account)| {
-            get(account.parent.as_ref()?, "", "")
-        });
-        (own.map(|(_, own)| own), accounts.take(MAX_DEPTH).collect())
-    }
-
-    /// The limits that `owner`'s jobs count towards. A limit set by one QOS overrides the same limit in the other QOS
-    /// (the job's or the partition's) and in every association.
-    fn applied_to(&mut self, owner: JobOwner<'a>) -> Rc<[Applied<'a>]> {
-        if let Some(applied) = self.applied.get(&owner) {
-            return Rc::clone(applied);
-        }
-        let of_partition = self.partitions.get(owner.partition).qos.as_ref();
-        let mut both = [self.qos(of_partition), self.qos(owner.qos.filter(|&own| Some(own) != of_partition))];
-        if both[1].is_some_and(|(_, own)| own.overrides_partition) {
-            both.reverse();
-        }
-        let mut of_qos = Vec::<(LimitLevel<'a>, &Limit, bool)>::new();
-        let is_set = |limits: &[(LimitLevel<'_>, &Limit, bool)], scope: Scope, resource: &Resource| {
-            limits.iter().any(|(_, limit, _)| limit.scope == scope && limit.resource == *resource)
-        };
-        for (name, qos) in both.into_iter().flatten() {
-            for limit in &qos.limits {
-                of_qos.push((LimitLevel::Qos(name), limit, !is_set(&of_qos, limit.scope, &limit.resource)));
-            }
-        }
-
-        // Only an account's totals apply here. Its other limits are defaults, repeated in its users' associations.
-        let (own, accounts) = self.associations(owner);
-        let totals = accounts
-            .into_iter()
-            .flat_map(|(name, account)| account.limits.iter().map(|limit| (LimitLevel::Account(name), limit)))
-            .filter(|(_, limit)| limit.scope == Scope::Total);
-        let own = own.into_iter().flat_map(|own| &own.limits).map(|limit| (LimitLevel::User, limit));
-        let of_associations = own.chain(totals).map(|(level, limit)| {
-            let gives_way = is_set(&of_qos, limit.scope, &limit.resource)
-                || limit.scope == Scope::EachUser && is_set(&of_qos, Scope::EachAccount, &limit.resource);
-            (level, limit, !gives_way)
-        });
-
-        let apply = |(level, limit, binds): (LimitLevel<'a>, &'a Limit, bool)| {
-            let whose = match limit.scope {
-                Scope::EachUser => owner.user.as_str(),
-                Scope::EachAccount => owner.account.as_str(),
-                _ => "",
+        let in_doubt = |is_named: bool| {
+            let matches = |limit: &Limit| match limit.measure {
+                Measure::PastMinutes => is_named && scheduler_reason == Some(&limit.reason),
+                _ => !is_named && scheduler_reason.is_some(),
             };
-            let index = *self.indices.entry((limit, whose)).or_insert_with(|| {
-                self.used.push(0);
-                self.used.len() - 1
-            });
-            Applied { level, limit, index, binds }
+            usage.doubtful(rules, job).find(|applied| matches(&usage.limit(applied.counter).1)).map(describe)
         };
-        let applied: Rc<[_]> = of_qos.iter().copied().chain(of_associations).map(apply).collect();
-        self.applied.insert(owner, Rc::clone(&applied));
-        applied
+        let stops =
+            rules.applied.iter().copied().filter(|&applied| self.left_under(usage, rules, applied, job) == 0);
+        let longest = stops.map(describe).chain(in_doubt(true)).min_by_key(|reached| {
+            (!reached.is_final(), reached.limit.measure != Measure::PastMinutes, reached.ahead)
+        });
+        longest.or_else(|| in_doubt(false))
     }
+}
+
+/// The part of a node that a job takes.
+fn share(job: &JobAmounts<'_>) -> u64 {
+    (WHOLE_NODE / job.jobs_on_a_node).max(1)
+}
+
+/// How many such jobs fit on the nodes in use and on `more` others. The scheduler prefers those in use.
+fn jobs_on_nodes(used: &Used, more: u64, job: &JobAmounts<'_>) -> u64 {
+    let (mut nodes, mut places) = (0_u64, 0_u64);
+    for (room, count) in used.room.range(share(job)..).chain([(&WHOLE_NODE, &more)]) {
+        nodes = nodes.saturating_add(*count);
+        places = places.saturating_add((room / share(job)).saturating_mul(*count));
+    }
+    if nodes < job.nodes { 0 } else { places / job.nodes.max(1) }
+}
+
+/// Fills the fullest nodes in use first, and then new ones.
+fn put_on_nodes(used: &mut Used, job: &JobAmounts<'_>, jobs: u64) {
+    let (share, mut places) = (share(job), jobs.saturating_mul(job.nodes));
+    let in_use = used.room.split_off(&share).into_iter().map(|(room, count)| (room, Some(count)));
+    for (room, count) in in_use.chain([(WHOLE_NODE, None)]) {
+        let (each, nodes) = ((room / share).min(jobs), count.unwrap_or(u64::MAX));
+        let filled = (places / each).min(nodes);
+        let rest = if filled < nodes { places % each } else { 0 };
+        places -= filled * each + rest;
+        let partly = u64::from(rest > 0);
+        let untouched = count.map_or(0, |count| count - filled - partly);
+        for (taken, nodes) in [(each, filled), (rest, partly), (0, untouched)] {
+            let count = used.room.entry(room - taken * share).or_default();
+            *count = count.saturating_add(nodes);
+        }
+        if count.is_none() {
+            used.amount.least = used.amount.least.saturating_add(filled + partly);
+        }
+    }
+    used.room.retain(|&room, &mut count| room > 0 && count > 0);
 }

@@ -6,6 +6,6 @@ mod requested_gpus;
 mod runnable;
 mod totals;
 
-pub use limits::{LimitLevel, ReachedLimit};
+pub use limits::ReachedLimit;
 pub use runnable::{ClosedPartitions, Runnable, Waiting};
 pub use totals::Demand;

@@ -7,10 +7,12 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::limits::{GpuAmount, JobAmounts, JobOwner, LimitUsage, ReachedLimit};
+use super::limits::{ReachedLimit, Tally};
 use super::requested_gpus::requested_gpus;
 use crate::ledger::fit::{Matcher, admits};
-use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Pending, Reason, Request, Resource, Run};
+use crate::ledger::inventory::{GpuAmount, JobAmounts};
+use crate::ledger::running::{LimitUsage, Rules, partition_names};
+use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Partition, Pending, Reason, Request, Run};
 
 /// The partitions in which a job could not start even with room, as one bit for each place in the job's list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -48,35 +50,27 @@ pub struct Waiting<'a> {
 
 pub struct Runnable<'a> {
     matcher: &'a Matcher,
-    usage: Option<LimitUsage<'a>>,
+    usage: LimitUsage,
+    tally: Tally,
+    knows_limits: bool,
     /// Cached results of `gpus()`, keyed by the address of the request, which many jobs share.
     gpus: HashMap<*const Request, Rc<[(GpuKind, GpuRequest)]>>,
 }
 
 impl<'a> Runnable<'a> {
     pub fn new(matcher: &'a Matcher, limits: Option<&'a Limits>) -> Self {
-        let Matcher { queue, partitions, selector, .. } = matcher;
-        let usage = limits.filter(|limits| !limits.is_empty()).map(|limits| {
-            let mut usage = LimitUsage::new(limits, partitions);
-            for run in &queue.running {
-                let held = selector.lookup.settle(run);
-                let gpus = held.iter().map(|held| GpuAmount {
-                    gpu_type: &held.kind.gpu_type,
-                    count: held.count,
-                    named: true,
-                });
-                let amounts = JobAmounts {
-                    nodes: run.hosts.len() as u64,
-                    cpus: run.cpus.unwrap_or(0),
-                    memory_mib: run.memory_mib.unwrap_or(0),
-                    gpus: gpus.collect(),
-                };
-                usage.start(JobOwner::of_run(run), &amounts, 1);
-            }
-            usage.end_of_running_jobs();
-            usage
-        });
-        Self { matcher, usage, gpus: HashMap::default() }
+        let Matcher { queue, inventory, partitions, selector, .. } = matcher;
+        let usage =
+            limits.map(|limits| LimitUsage::new(limits, queue, inventory, partitions, &selector.lookup));
+        let usage = usage.unwrap_or_default();
+        let knows_limits = limits.is_some_and(|limits| !limits.partial);
+        Self { matcher, tally: Tally::new(&usage), usage, knows_limits, gpus: HashMap::default() }
+    }
+
+    /// Whether the limits would surely let the job start now in one of its partitions, with these changed needs.
+    #[allow(dead_code, reason = "`why` does not ask yet")]
+    pub fn allows(&self, job: &Pending, partition: &Partition, needs: &NodeNeeds) -> bool {
+        self.knows_limits && self.usage.doubt(job, partition, needs).is_none()
     }
 
     /// The GPUs that one task counts as demand, under the kinds that the metrics show.
@@ -88,13 +82,13 @@ impl<'a> Runnable<'a> {
 
     /// How many more GPUs each of these partitions may have, for those that are capped.
     pub fn headroom<'n>(&self, partitions: impl Iterator<Item = &'n Name>) -> BTreeMap<Name, u64> {
-        partitions.filter_map(|name| Some((name.clone(), self.usage.as_ref()?.headroom(name)?))).collect()
+        partitions.filter_map(|name| Some((name.clone(), self.usage.allowance(name)?.headroom()?))).collect()
     }
 
     /// Calls `take` with the waiting jobs. If there are limits, the jobs come in the order in which they would start.
     pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
         let mut jobs = Vec::from_iter(&self.matcher.queue.pending);
-        if self.usage.is_some() {
+        if !self.usage.is_empty() {
             jobs.sort_by_cached_key(|job| {
                 let tiers = job
                     .request
@@ -120,54 +114,46 @@ impl<'a> Runnable<'a> {
 
     /// The running jobs that count towards a limit.
     pub fn users_of(&self, limit: &ReachedLimit<'_>) -> Vec<&'a Run> {
-        let counts = |run: &&'a Run| {
-            let has_some = match &limit.limit.resource {
-                Resource::Gpus => !run.gpus.is_empty(),
-                Resource::GpusOfType(name) => self
-                    .matcher
-                    .selector
-                    .lookup
-                    .settle(run)
-                    .iter()
-                    .any(|held| name.eq_ignore_ascii_case(&held.kind.gpu_type)),
-                _ => true,
-            };
-            has_some && self.usage.as_ref().is_some_and(|usage| usage.counts(JobOwner::of_run(run), limit))
-        };
-        let mut runs =
-            Vec::from_iter(self.matcher.queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
+        let Matcher { queue, selector, .. } = self.matcher;
+        let counts = |run: &&'a Run| self.usage.is_used_by(limit.counter, run, queue, &selector.lookup);
+        let mut runs = Vec::from_iter(queue.running.iter().filter(|_| !limit.is_final()).filter(counts));
         runs.sort_by_key(|run| run.live.ends_by);
         runs
     }
 
-    /// The limit that stops the job. Among the job's partitions, prefers a limit that waiting may lift.
+    /// The limit that stops the job. Among the job's partitions and QOS, prefers a limit that waiting may lift.
     fn reached(&mut self, job: &'a Pending) -> Option<ReachedLimit<'a>> {
-        let (gpus, usage) = (self.gpus(&job.request), self.usage.as_mut()?);
-        let amounts = amounts(&job.request.needs, &gpus);
-        let routes = ClosedPartitions::default().routes(&job.request.placement.partitions);
-        let each = routes.filter_map(|name| {
-            let owner = JobOwner::of_job(job, name.map_or("", Name::as_str));
-            usage.reached(owner, &amounts)
-        });
-        each.min_by_key(ReachedLimit::is_final)
+        let (gpus, detail) = (self.gpus(&job.request), job.detail.as_ref()?);
+        let (usage, mut reached, mut may_start) = (&self.usage, Vec::new(), false);
+        for name in partition_names(&job.request) {
+            let partition = self.matcher.partitions.get(name);
+            let amounts = amounts(usage, &job.request, partition, &gpus);
+            for rules in usage.rules_of_job(job, partition) {
+                let is_admitted =
+                    !detail.not_allowed && is_admitted(partition, &job.request.needs, Some(rules));
+                // The scheduler knows more, so its reason may be a limit that is only in doubt here.
+                let says_limit = job.reason == Reason::Limit && detail.throttle.is_none() && is_admitted;
+                let reason = says_limit.then_some(detail.scheduler_reason.as_str());
+                let limit = self.tally.reached(usage, rules, &amounts, reason, name);
+                may_start |= is_admitted && limit.is_none();
+                reached.extend(limit);
+            }
+        }
+        reached
+            .into_iter()
+            .min_by_key(ReachedLimit::is_final)
+            .filter(|limit| !(limit.is_final() && may_start))
     }
 
     /// Returns how many tasks would start, and sets `rest` to the reason why the others would not.
     fn start(&mut self, job: &'a Pending, closed: &mut ClosedPartitions, rest: &mut Reason) -> u64 {
-        let (names, needs) = (&job.request.placement.partitions, &job.request.needs);
-        let partitions = &self.matcher.partitions;
-        let all_are_down = names.iter().all(|name| partitions.get(name).down);
+        let names = &job.request.placement.partitions;
+        let all_are_down = names.iter().all(|name| self.matcher.partitions.get(name).down);
         *rest = if names.len() > 1 && all_are_down { Reason::Unavailable } else { Reason::Limit };
 
         let mut started = 0;
-        let each = names.iter().map(Name::as_str).chain(names.is_empty().then_some(""));
-        for (place, name) in each.enumerate() {
-            // With one partition the scheduler's own reason is right, and it knows of exemptions.
-            let allowed = match names.len() > 1 && !admits(partitions.get(name), needs) {
-                true => None,
-                false => self.start_in(name, job, job.tasks - started),
-            };
-            match allowed {
+        for (place, name) in partition_names(&job.request).enumerate() {
+            match self.start_in(name, job, job.tasks - started) {
                 Some(tasks) => started += tasks,
                 None => closed.insert(place),
             }
@@ -175,30 +161,59 @@ impl<'a> Runnable<'a> {
         started
     }
 
-    /// Counts up to `tasks` tasks as started in the partition, and returns how many. `None` if the limits allow none.
-    fn start_in(&mut self, partition: &'a str, job: &'a Pending, tasks: u64) -> Option<u64> {
-        let gpus = self.usage.is_some().then(|| self.gpus(&job.request));
-        let Some((usage, gpus)) = self.usage.as_mut().zip(gpus) else { return Some(tasks) };
-        let (owner, amounts) = (JobOwner::of_job(job, partition), amounts(&job.request.needs, &gpus));
-        let left = Some(usage.jobs_left(owner, &amounts)).filter(|&left| left > 0)?;
-        usage.start(owner, &amounts, tasks.min(left));
-        Some(tasks.min(left))
+    /// Counts up to `tasks` tasks as started in the partition, and returns how many. `None` if it would start none.
+    fn start_in(&mut self, name: &str, job: &'a Pending, tasks: u64) -> Option<u64> {
+        let (request, partition) = (&*job.request, self.matcher.partitions.get(name));
+        if partition.access.admits(Some(&job.account), job.qos.as_deref()) == Some(false) {
+            return None;
+        }
+        // With one partition the scheduler's own reason is right, and it knows of exemptions.
+        let admits =
+            |rules| request.placement.partitions.len() < 2 || is_admitted(partition, &request.needs, rules);
+        if self.usage.is_empty() {
+            return admits(None).then_some(tasks);
+        }
+        let (gpus, usage, mut started) = (self.gpus(&job.request), &self.usage, None);
+        let amounts = amounts(usage, request, partition, &gpus);
+        for rules in usage.rules_of_job(job, partition) {
+            let left = if admits(Some(rules)) { self.tally.jobs_left(usage, rules, &amounts) } else { 0 };
+            if left > 0 {
+                let started = started.get_or_insert(0);
+                let more = left.min(tasks - *started);
+                self.tally.start(usage, rules, &amounts, more);
+                *started += more;
+            }
+        }
+        started
     }
 }
 
-/// The resources that one task counts towards limits.
-fn amounts<'a>(needs: &NodeNeeds, gpus: &'a [(GpuKind, GpuRequest)]) -> JobAmounts<'a> {
+/// Whether the partition admits a job of this size. The job's QOS may exempt it from the partition's limits.
+fn is_admitted(partition: &Partition, needs: &NodeNeeds, rules: Option<&Rules>) -> bool {
+    let (mut nodes, mut seconds) = (u64::from(needs.nodes), needs.seconds);
+    let has_the_nodes = partition.node_count.is_none_or(|count| count >= nodes);
+    if let Some(rules) = rules {
+        seconds = seconds.filter(|_| !rules.lifts_time);
+        nodes = nodes.min(partition.max_job_nodes.filter(|_| rules.lifts_max_nodes).unwrap_or(nodes));
+        nodes = nodes.max(if rules.lifts_min_nodes { partition.min_job_nodes } else { 0 });
+    }
+    has_the_nodes && admits(partition, &NodeNeeds { seconds, nodes: NodeNeeds::count(nodes), ..*needs })
+}
+
+/// What one task counts towards limits, with the GPUs that it counts as demand.
+fn amounts<'a>(
+    usage: &'a LimitUsage,
+    request: &'a Request,
+    partition: &Partition,
+    gpus: &'a [(GpuKind, GpuRequest)],
+) -> JobAmounts<'a> {
     let gpus = gpus.iter().map(|(kind, ask)| GpuAmount {
         gpu_type: &kind.gpu_type,
         count: ask.count,
         named: ask.gpu_type.is_some(),
     });
-    let (nodes, cpus) = (u64::from(needs.nodes), u64::from(needs.cpus));
-    let memory_mib = needs.memory.and_then(|memory| memory.on_a_node(cpus, needs.gpus.into())).unwrap_or(0);
-    JobAmounts {
-        nodes,
-        cpus: nodes * cpus,
-        memory_mib: nodes.saturating_mul(memory_mib),
-        gpus: gpus.collect(),
-    }
+    let mut amounts = usage.amounts(request, &request.needs_in(Some(&partition.name)), partition);
+    amounts.gpus.clear();
+    amounts.gpus.extend(gpus);
+    amounts
 }

@@ -1,10 +1,12 @@
 //! The nodes and partitions, indexed for the other folders.
 
+mod amounts;
 mod lookup;
 mod node_set;
 mod partitions;
 mod placement;
 
+pub use amounts::{Bounds, GpuAmount, JobAmounts, NodeSizes};
 pub use lookup::{InventoryLookup, NodeShape};
 pub use node_set::{NodeBits, NodeSet};
 pub use partitions::{Overrides, Partitions};

@@ -2,7 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Inventory, Limits, Name, Node, Numbering, Partition, Resource};
+use super::amounts::{Bounds, GpuAmount, JobAmounts};
+use crate::model::{Inventory, Limits, Measure, Name, Node, Numbering, Partition};
 
 /// Settings that the site gives the exporter, in place of what the scheduler reports.
 #[derive(Debug, Clone, Default)]
@@ -27,12 +28,8 @@ impl Partitions {
             memory_per_gpu_mib: overrides.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
             ..partition.clone()
         };
-        let forbids_gpus = |partition: &&Partition| {
-            let qos = partition.qos.as_ref().and_then(|name| limits?.qos.get(name));
-            qos.is_some_and(|qos| {
-                qos.limits.iter().any(|limit| limit.resource == Resource::Gpus && limit.most == 0)
-            })
-        };
+        let forbids_gpus =
+            |partition: &&Partition| limits.is_some_and(|limits| stops_the_least_job(limits, partition));
         let listed = || inventory.partitions.iter();
         Self {
             listed: listed().map(|partition| (partition.name.clone(), overridden(partition))).collect(),
@@ -60,4 +57,19 @@ impl Partitions {
         let named = node.partitions.iter().flatten().map(|name| self.get(name));
         named.chain(node.partitions.is_none().then_some(&self.unlisted)).filter(|partition| !partition.down)
     }
+}
+
+/// Whether the partition's QOS stops even a job with one GPU and one CPU, for one minute.
+fn stops_the_least_job(limits: &Limits, partition: &Partition) -> bool {
+    let Some((_, qos)) = partition.qos.as_ref().and_then(|name| limits.find_qos(name)) else { return false };
+    let job = JobAmounts {
+        nodes: 1,
+        cpus: Bounds::exactly(1),
+        minutes: Bounds::exactly(1),
+        gpus: vec![GpuAmount { gpu_type: "", count: 1, named: false }],
+        weights: limits.billing.get(&partition.name),
+        ..JobAmounts::default()
+    };
+    let mut maxima = qos.limits.iter().filter(|limit| limit.measure != Measure::Minimum);
+    maxima.any(|limit| job.under(limit, true, 1.0).least > limit.value)
 }

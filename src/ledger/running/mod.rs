@@ -2,8 +2,12 @@
 
 mod allocations;
 mod holdings;
+mod limit_rules;
+mod limit_usage;
 mod preemptible;
 
 pub use allocations::Allocations;
 pub use holdings::{gpu_jobs, holdings};
+pub use limit_rules::{Applied, LimitLevel, Rules};
+pub use limit_usage::{LimitUsage, Used, WHOLE_NODE, partition_names};
 pub use preemptible::Preemptible;

@@ -16,7 +16,7 @@ pub struct Preemptible {
 /// What the preemptible jobs of one tier hold of one node.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PreemptibleJobs {
-    /// The jobs' tier: any job of a higher tier may preempt them. `None` where only jobs with some QOS may.
+    /// The jobs' tier: any job of a higher tier may preempt them. `None` where only some jobs may, or none yet.
     pub tier: Option<u64>,
     pub cpus: u64,
     pub memory_mib: u64,
@@ -43,12 +43,12 @@ impl Preemptible {
         let mut all = Self { devices, ..Self::default() };
         for run in running {
             let partition = partitions.get(&run.partition);
-            let qos = run.qos.as_ref().and_then(|name| limits?.qos.get(name));
+            let qos = run.qos.as_ref().and_then(|name| limits?.find_qos(name));
             let outranked = |position: usize| {
                 (partitions.open_on(&nodes[position])).any(|other| other.tier > partition.tier)
             };
             let tier = match partition.preempted_by {
-                Some(PreemptedBy::Qos) if qos.is_some_and(|qos| qos.preemptible) => None,
+                Some(PreemptedBy::Qos) if qos.is_some_and(|(_, qos)| qos.preemptible) => None,
                 Some(PreemptedBy::HigherTier)
                     if lookup.nodes_of(run).any(|(position, _)| outranked(position)) =>
                 {
@@ -56,7 +56,11 @@ impl Preemptible {
                 }
                 _ => continue,
             };
-            all.add(run, tier, nodes, lookup);
+            // No job can count on preempting one that its QOS, or its partition's, still exempts.
+            let of_partition = partition.qos.as_ref().and_then(|name| limits?.find_qos(name));
+            let is_exempt =
+                qos.into_iter().chain(of_partition).any(|(_, qos)| qos.exempt_seconds > Some(run.seconds));
+            all.add(run, tier.filter(|_| !is_exempt), nodes, lookup);
         }
         Some(all)
     }

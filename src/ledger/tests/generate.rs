@@ -119,8 +119,14 @@ fn needs() -> impl Strategy<Value = NodeNeeds> {
 fn limits() -> impl Strategy<Value = Limits> {
     let scope = select(&[Scope::Total, Scope::EachUser, Scope::EachAccount, Scope::EachJob][..]);
     let resource = select(vec![Resource::Jobs, Resource::Gpus, Resource::GpusOfType("a100".into())]);
-    let limit =
-        (scope, resource, 0..30_u64).prop_map(|(scope, resource, most)| Limit { scope, resource, most });
+    let limit = (scope, resource, 0..30_u64).prop_map(|(scope, resource, value)| Limit {
+        setting: Name::default(),
+        scope,
+        measure: Measure::Held,
+        resource,
+        value,
+        reason: Name::default(),
+    });
     let qos = (vec(limit, 0..2), any::<bool>()).prop_map(|(limits, preemptible)| Qos {
         limits,
         preemptible,

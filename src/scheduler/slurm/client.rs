@@ -11,7 +11,7 @@ use super::config::SlurmConfig;
 use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
-use super::limits::LimitsBuilder;
+use super::limits::{self, ClusterSize, LimitsBuilder};
 use super::privacy::{self, PrivateData, hidden};
 use super::request_cache::RequestCache;
 use super::suspended::SuspendedRun;
@@ -70,7 +70,7 @@ pub struct Nodes {
 struct KnownLimits {
     /// `None` if the limits cannot be read.
     limits: Option<Arc<Limits>>,
-    gap: Option<Gap>,
+    gaps: Vec<Gap>,
 }
 
 fn limits_gap(detail: &str, cause: &SourceError) -> Gap {
@@ -129,13 +129,13 @@ impl<T: Transport> Slurm<T> {
 
     /// The QOS and association limits. Failing to read them fails no source. Until a first success, the failure is
     /// cached and not retried at each poll, as a slurmdbd that hangs would hold up the nodes.
-    fn limits(&self, config: &SlurmConfig) -> KnownLimits {
+    fn limits(&self, config: &SlurmConfig, inventory: &Inventory, size: &ClusterSize) -> KnownLimits {
         let had_limits = self.limits.last_good().is_some_and(|known| known.limits.is_some());
         let read = || {
-            let preemption = config.preemption.as_ref();
-            let mut builder = LimitsBuilder::new(config.enforces_limits != Some(false), preemption);
-            let matter =
-                builder.is_enforced || preemption.is_some_and(|preemption| preemption.by == PreemptedBy::Qos);
+            let mut builder = LimitsBuilder::new(config);
+            let preempts =
+                config.preemption.as_ref().is_some_and(|preemption| preemption.by != PreemptedBy::Nobody);
+            let matter = builder.is_enforced || preempts;
             let asked = if matter && config.has_database {
                 self.transport.limits(config, &mut builder)
             } else {
@@ -145,12 +145,13 @@ impl<T: Transport> Slurm<T> {
                 // Limits that a capture lacks are unknown, but that is not a gap of the site.
                 Err(SourceError::NotRecorded { .. }) => Ok(KnownLimits::default()),
                 Err(error) if had_limits => Err(error),
-                Err(error) => Ok(KnownLimits { limits: None, gap: Some(limits_gap("unreadable", &error)) }),
+                Err(error) => Ok(KnownLimits { limits: None, gaps: vec![limits_gap("unreadable", &error)] }),
                 Ok(()) => {
-                    let limits = builder.finish();
+                    let limits = builder.finish(inventory, size);
                     let gap = (limits.partial)
                         .then(|| limits_gap("hidden", &hidden("other users' associations", "slurmdbd.conf")));
-                    Ok(KnownLimits { limits: Some(Arc::new(limits)), gap })
+                    let gaps = gap.into_iter().chain(limits::gaps(&limits, inventory)).collect();
+                    Ok(KnownLimits { limits: Some(Arc::new(limits)), gaps })
                 }
             }
         };
@@ -201,12 +202,14 @@ impl<T: Transport> Scheduler for Slurm<T> {
         let config = self.config()?;
         let mut inventory = Inventory { scheduler_version: config.version.clone(), ..Inventory::default() };
         let (mut names, mut other_gres) = (HashSet::default(), BTreeSet::new());
+        let mut size = ClusterSize::default();
         let mut in_use = HashMap::<Name, NodeUse>::default();
         self.transport.nodes(counts, &mut |row| {
             let node = row.to_node(&config, &self.context.type_names)?;
             if !names.insert(Name::from(row.name)) {
                 return Err(BadRecord::new("it is listed twice"));
             }
+            size.add(row);
             if node.is_none() {
                 other_gres.extend(gres::names(row.gres).map(Name::from));
             }
@@ -231,7 +234,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         })?;
         let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);
         *lock(&self.without_indices) = Arc::new(silent.map(|(name, _)| name.clone()).collect());
-        let limits = self.limits(&config);
+        let limits = self.limits(&config, &inventory, &size);
         access::include_subaccounts(&mut inventory.partitions, limits.limits.as_deref(), &config);
         let gaps = gaps::of_site(&config, &inventory, other_gres);
         let may_be_unenforced = config.enforces_limits.is_none()
@@ -307,7 +310,14 @@ impl<T: Transport> Scheduler for Slurm<T> {
         reservations: Option<&Self::Reservations>,
     ) -> Snapshot {
         let mut inventory = nodes.map(|nodes| Arc::clone(&nodes.inventory));
+        let mut gaps = Vec::from_iter(
+            nodes.iter().flat_map(|nodes| nodes.gaps.iter().chain(&nodes.limits.gaps)).cloned(),
+        );
         let queue = jobs.map(lock).map(|mut jobs| {
+            gaps.extend(jobs.gaps.iter().cloned());
+            if let Some(nodes) = nodes {
+                jobs.judge_limits_where_they_differ(nodes.limits.limits.as_deref(), &nodes.inventory);
+            }
             let Jobs { queue, exclusive, layouts, .. } = &mut *jobs;
             if let Some(nodes) = nodes.filter(|_| self.context.wants_holdings || !exclusive.is_empty()) {
                 let running = &mut Arc::make_mut(queue).running;
@@ -327,11 +337,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
             queue,
             reservations: reservations.cloned(),
             limits: nodes.filter(is_enforced).and_then(|nodes| nodes.limits.limits.clone()),
-            gaps: nodes
-                .iter()
-                .flat_map(|nodes| nodes.gaps.iter().chain(&nodes.limits.gap))
-                .cloned()
-                .collect(),
+            gaps,
             partial: self.context.saw_own_jobs_only(),
             ..Snapshot::default()
         }

@@ -1,5 +1,6 @@
 //! Slurm's queue: the jobs that run, and those that wait.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,16 +9,20 @@ use jiff::Timestamp;
 use super::config::SlurmConfig;
 use super::cycles::Cycles;
 use super::holdings::{self, Layout};
-use super::reason;
 use super::request::RequestRow;
 use super::request_cache::RequestCache;
 use super::syntax::ranges::Tasks;
-use super::syntax::tres::Tres;
+use super::syntax::tres::{Tres, other_tres};
 use super::syntax::{given, hostlist};
+use super::{limits, reason};
 use crate::model::{
-    Name, NodeCount, Pending, PendingDetail, Plan, Queue, Reason, Request, Run, RunningDetail, TypeNames,
+    Gap, GapKind, Inventory, Limits, Name, NodeCount, Pending, PendingDetail, Plan, Queue, Reason, Request,
+    Run, RunningDetail, TypeNames,
 };
 use crate::scheduler::{BadRecord, Context, QueueSize, RecordResult};
+
+/// Each becomes a label value.
+const MOST_UNKNOWN_REASONS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct JobRow<'a> {
@@ -56,6 +61,22 @@ impl JobRow<'_> {
         Timestamp::from_second(self.start?.as_second().checked_add(limit)?).ok()
     }
 
+    /// Whether the job has several partitions or QOS. Slurm then shows only the reason of the last that it tried.
+    fn has_choices(&self) -> bool {
+        self.request.partitions.contains(',') || self.qos.contains(',')
+    }
+
+    /// A reason that may hold for only one of the job's choices counts as `Priority`, and the ledger judges each.
+    fn class(&self) -> Reason {
+        let is_open = if self.request.partitions.contains(',') {
+            reason::is_about_one_partition(self.reason, self.request.details.is_some())
+                || reason::may_be_about_one_partition(self.reason) && given(self.planned_nodes).is_some()
+        } else {
+            self.has_choices() && reason::bars_the_qos(self.reason)
+        };
+        if is_open { Reason::Priority } else { reason::classify(self.reason) }
+    }
+
     fn detail(&self, array: Option<&Tasks>, request: &Request) -> PendingDetail {
         let awaited = self.dependency.split([',', '?']).filter_map(|item| {
             let id = item.split_once(':')?.1.split(['(', '+']).next()?;
@@ -66,8 +87,9 @@ impl JobRow<'_> {
             tasks: array.map(|tasks| tasks.ids.clone()),
             throttle: None,
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
-            never_starts: reason::is_final(self.reason, self.request.partitions.contains(',')),
-            not_allowed: false,
+            never_starts: self.reason == "DependencyNeverSatisfied"
+                || !self.has_choices() && reason::is_final(self.reason),
+            not_allowed: !self.has_choices() && reason::is_not_allowed(self.reason),
             expected_start: self.start,
             dependencies: awaited.collect(),
             options: self.request.options(request),
@@ -86,6 +108,24 @@ pub struct Jobs {
     pub requests: RequestCache,
     /// Some job waits for a limit of a QOS or an association.
     pub shows_a_limit: bool,
+    pub gaps: Vec<Gap>,
+    /// From this index on, `queue.pending` has the jobs that have choices, and wait for a limit in one of them.
+    first_limited: usize,
+}
+
+impl Jobs {
+    /// Leaves it to the ledger whether a limit holds a job back, if that limit may not apply to all its choices.
+    pub fn judge_limits_where_they_differ(&mut self, limits: Option<&Limits>, inventory: &Inventory) {
+        for index in self.first_limited..self.queue.pending.len() {
+            let job = &self.queue.pending[index];
+            let is_open =
+                limits.is_some_and(|limits| !limits.partial && limits::differ(limits, inventory, job));
+            let reason = if is_open { Reason::Priority } else { Reason::Limit };
+            if reason != job.reason {
+                Arc::make_mut(&mut self.queue).pending[index].reason = reason;
+            }
+        }
+    }
 }
 
 pub struct QueueBuilder<'a> {
@@ -105,6 +145,9 @@ pub struct QueueBuilder<'a> {
     earlier_throttles: HashMap<Name, u64>,
     throttles: HashMap<Name, u64>,
     shows_a_limit: bool,
+    /// The jobs that go at the end of the queue, from `Jobs::first_limited` on.
+    limited: Vec<Pending>,
+    unknown_reasons: BTreeSet<Name>,
     cycles: Cycles,
     pub size: QueueSize,
 }
@@ -125,6 +168,8 @@ impl<'a> QueueBuilder<'a> {
             earlier_throttles,
             throttles: HashMap::default(),
             shows_a_limit: false,
+            limited: Vec::new(),
+            unknown_reasons: BTreeSet::new(),
             cycles: Cycles::new(now),
             size: QueueSize::default(),
         }
@@ -136,14 +181,11 @@ impl<'a> QueueBuilder<'a> {
             "PENDING" | "REQUEUED" | "REQUEUE_FED" | "EXPEDITING" => {
                 let plan = self.add_plan(row)?;
                 self.shows_a_limit |= reason::is_accounting_limit(row.reason);
-                // The reason may hold in only one partition. The ledger judges whether another would start it.
-                let is_open = row.request.partitions.contains(',')
-                    && reason::is_about_one_partition(row.reason, row.request.details.is_some());
-                self.add_pending(
-                    row,
-                    if is_open { Reason::Priority } else { reason::classify(row.reason) },
-                    plan,
-                )
+                let class = row.class();
+                if class == Reason::Other && self.unknown_reasons.len() < MOST_UNKNOWN_REASONS {
+                    self.unknown_reasons.extend(reason::unknown(row.reason).map(Name::from));
+                }
+                self.add_pending(row, class, plan)
             }
             "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => self.add_pending(row, Reason::Held, None),
             "RUNNING" | "SUSPENDED" | "CONFIGURING" | "STOPPED" | "SIGNALING" | "RESIZING" => {
@@ -173,6 +215,7 @@ impl<'a> QueueBuilder<'a> {
             details: holdings::details(&hosts, row.gres_detail),
         });
         let raw_id = if task.is_some() { row.raw_id } else { row.id };
+        let licenses = row.request.details.as_ref().map_or("", |details| details.licenses);
         let suspended = matches!(row.state, "SUSPENDED" | "STOPPED");
         self.queue.running.push(Run {
             live: RunningDetail {
@@ -197,6 +240,10 @@ impl<'a> QueueBuilder<'a> {
             cpus: tres.cpus,
             memory_mib: tres.memory_mib,
             billing: tres.billing,
+            other_tres: other_tres(&tres, licenses)
+                .into_iter()
+                .filter(|(name, _)| name != "billing")
+                .collect(),
             gpus,
             shares,
             ..Run::default()
@@ -259,6 +306,11 @@ impl<'a> QueueBuilder<'a> {
                 self.throttled.push((row.id.into(), throttle, self.queue.pending.len()));
                 self.queue.pending.push(job);
             }
+            None if row.has_choices() && reason::is_about_present_use(row.reason) => {
+                if !self.limited.last_mut().is_some_and(|last| last.merge(&job)) {
+                    self.limited.push(job);
+                }
+            }
             None if array.is_none() || !reason.is_runnable() => self.push(job),
             // The throttle is full, but its size was never seen. Only one task, merged into the row, is runnable.
             None if reason::has_full_throttle(row.reason) => {
@@ -295,6 +347,8 @@ impl<'a> QueueBuilder<'a> {
             self.queue.pending.push(beyond);
         }
         self.queue.pending.retain(|job| job.tasks > 0);
+        let first_limited = self.queue.pending.len();
+        self.queue.pending.extend(self.limited.into_iter().filter(|job| job.tasks > 0));
         self.queue.running.iter_mut().for_each(|run| label(&mut run.account));
         self.queue.pending.iter_mut().for_each(|job| label(&mut job.account));
         self.requests.end_reading();
@@ -306,6 +360,19 @@ impl<'a> QueueBuilder<'a> {
             throttles: self.throttles,
             requests: self.requests,
             shows_a_limit: self.shows_a_limit,
+            gaps: self.unknown_reasons.into_iter().map(reason_gap).collect(),
+            first_limited,
         }
+    }
+}
+
+fn reason_gap(detail: Name) -> Gap {
+    Gap {
+        gap: GapKind::Reason,
+        detail,
+        effect:
+            "Slurm gives a reason that is not known. Its jobs have the reason other, and are not runnable."
+                .to_owned(),
+        remedy: Some("Report the reason as `squeue` prints it.".to_owned()),
     }
 }

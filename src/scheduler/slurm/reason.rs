@@ -1,49 +1,108 @@
-//! Why Slurm says that a job waits. The words are those of its `job_state_reason.c` and `node_scheduler.c`.
+//! Why Slurm says that a job waits: the words of its `job_state_reason.c`, and the sentences that it puts in their place.
 
-use crate::model::Reason;
+use crate::model::{Name, Reason, Resource};
 
-/// Reasons that are sentences. The first and the last two appear even on a healthy cluster that is full. A sentence
-/// must come before any shorter one that it contains.
-const SENTENCES: [(&str, Reason); 5] = [
+const QOS_NOT_PERMITTED: &str = "Job's QOS not permitted to use this partition";
+const QOS_NOT_KNOWN: &str = "Job's QOS not known";
+const ACCOUNT_NOT_PERMITTED: &str = "Job's account not permitted to use this partition";
+const ACCOUNT_NOT_KNOWN: &str = "Job's account not known";
+const GROUP_NOT_PERMITTED: &str = "not in group permitted to use this partition";
+
+/// The fixed part of each sentence. Those that quote a user come first, and each comes before any that it contains.
+const SENTENCES: &[(&str, Reason)] = &[
+    ("burst_buffer/", Reason::Other),
+    ("is no longer valid, holding job", Reason::Held),
+    // This sentence and the two on "Nodes required" appear even on a healthy cluster that is full.
     ("ReqNodeNotAvail, May be reserved for other job", Reason::Resources),
     ("ReqNodeNotAvail, Reserved for maintenance", Reason::Reservation),
     ("ReqNodeNotAvail", Reason::Unavailable),
     ("Nodes required for job are DOWN, DRAINED or reserved", Reason::Resources),
     ("Nodes required for job are DOWN, DRAINED, REBOOTING or reserved", Reason::Resources),
+    // With a topology, 26.05 prints one of these in place of `Resources`.
+    ("Required nodes lack available resources", Reason::Resources),
+    ("Required nodes do not fit topology", Reason::Resources),
+    ("No suitable topology unit found", Reason::Resources),
+    ("Insufficient resources in topology unit", Reason::Resources),
+    ("Weight-based selection could not satisfy request", Reason::Resources),
+    ("Exceeded maximum node limit during topology allocation", Reason::Resources),
+    ("No available nodes in topology", Reason::Resources),
+    (QOS_NOT_PERMITTED, Reason::Limit),
+    (QOS_NOT_KNOWN, Reason::Limit),
+    (ACCOUNT_NOT_PERMITTED, Reason::Limit),
+    (ACCOUNT_NOT_KNOWN, Reason::Limit),
+    (GROUP_NOT_PERMITTED, Reason::Limit),
+    ("Job is at or exceeds", Reason::Limit),
+    ("requeued held", Reason::Held),
+    ("job requeued in", Reason::Held),
+    ("Reservation ", Reason::Reservation),
+    ("Burst buffer", Reason::Other),
+    ("burst buffer", Reason::Other),
+    ("Memory resize to", Reason::Other),
+    ("RaisedSignal", Reason::Other),
+    ("Unable to load job", Reason::Other),
 ];
 
-/// The part of a reason that decides its class. It has no node names.
+/// The part of a reason that decides its class. It has no names, and nothing that a user wrote.
 pub fn gist(text: &str) -> &str {
-    match SENTENCES.iter().find(|(sentence, _)| text.contains(sentence)) {
-        Some((sentence, _)) => sentence,
-        None if text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b',') => text,
-        // Such as `launch failed requeued held`.
-        None if text.contains("held") => "JobHeldAdmin",
-        None => "Other",
+    if text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b',') {
+        return text;
     }
+    SENTENCES
+        .iter()
+        .map(|&(sentence, _)| sentence)
+        .find(|sentence| text.contains(sentence))
+        .unwrap_or("Other")
 }
 
-pub fn classify(text: &str) -> Reason {
+/// An array whose tasks differ has a list of reasons.
+fn parts(text: &str) -> impl Iterator<Item = &str> {
     let text = gist(text);
-    match SENTENCES.iter().find(|(sentence, _)| text == *sentence) {
-        Some(&(_, reason)) => reason,
-        // An array whose tasks differ has a list of reasons. The row is runnable if any task is.
-        None => text.split(',').map(word).min().unwrap_or(Reason::Other),
-    }
+    text.splitn(if text.contains(' ') { 1 } else { usize::MAX }, ',').filter(|part| !part.is_empty())
 }
 
-/// Whether the reason may hold in only one of a job's partitions, as Slurm may show only the last that it tried.
-pub fn is_about_one_partition(text: &str, knows_time: bool) -> bool {
-    matches!(text, "PartitionDown" | "PartitionInactive") || knows_time && text == "PartitionTimeLimit"
+/// The row of an array is runnable if any of its tasks is.
+pub fn classify(text: &str) -> Reason {
+    parts(text).filter_map(class).min().unwrap_or(Reason::Other)
 }
 
-/// Whether the job will never start, however long it waits. With several partitions, a reason may hold in only one.
-pub fn is_final(text: &str, has_several_partitions: bool) -> bool {
+/// A short name for a reason that no Slurm from 22.05 to 26.05 gives. It is `Other` for a sentence.
+pub fn unknown(text: &str) -> Option<&str> {
+    parts(text).find(|part| class(part).is_none()).map(|word| word.get(..48).unwrap_or(word))
+}
+
+/// Whether the partition bars the job's account, group or QOS.
+pub fn is_not_allowed(text: &str) -> bool {
+    bars_the_qos(text)
+        || matches!(
+            gist(text),
+            "AccountNotAllowed" | ACCOUNT_NOT_PERMITTED | ACCOUNT_NOT_KNOWN | GROUP_NOT_PERMITTED
+        )
+}
+
+pub fn bars_the_qos(text: &str) -> bool {
+    matches!(gist(text), "QOSNotAllowed" | QOS_NOT_PERMITTED | QOS_NOT_KNOWN)
+}
+
+/// Whether a job with one partition and one QOS will never start, however long it waits.
+pub fn is_final(text: &str) -> bool {
     let is_too_large = is_accounting_limit(text)
         && (text.starts_with("QOSMin")
             || ["PerJob", "PerJobLimit", "PerNode"].iter().any(|end| text.ends_with(end)));
-    text == "DependencyNeverSatisfied"
-        || !has_several_partitions && (is_too_large || matches!(text, "BadConstraints" | "PartitionConfig"))
+    is_too_large
+        || is_not_allowed(text)
+        || matches!(text, "BadConstraints" | "PartitionConfig" | "MaxMemPerLimit")
+}
+
+/// Whether the reason is a setting of one partition that the ledger can judge.
+pub fn is_about_one_partition(text: &str, knows_time: bool) -> bool {
+    matches!(text, "PartitionDown" | "PartitionInactive" | "PartitionNodeLimit")
+        || knows_time && text == "PartitionTimeLimit"
+        || is_not_allowed(text)
+}
+
+/// Whether the reason may hold in only one partition, for a cause that the ledger may not see.
+pub fn may_be_about_one_partition(text: &str) -> bool {
+    matches!(gist(text), "BadConstraints" | "PartitionConfig" | "MaxMemPerLimit" | "ReqNodeNotAvail")
 }
 
 /// Some task of the array waits for its throttle.
@@ -51,13 +110,37 @@ pub fn has_full_throttle(text: &str) -> bool {
     text.split(',').any(|word| word == "JobArrayTaskLimit")
 }
 
-/// Whether the reason is a limit of a QOS or an association.
+/// Whether the reason is a limit of a QOS or an association. Slurm has a word for each limit and each kind of TRES.
 pub fn is_accounting_limit(word: &str) -> bool {
-    ["Assoc", "QOS", "Max"].iter().any(|beginning| word.starts_with(beginning))
+    ["AssocGrp", "AssocMax", "QOSGrp", "QOSMax", "QOSMin"].iter().any(|start| word.starts_with(start))
+        || word.starts_with("Max") && (word.ends_with("PerAccount") || word.ends_with("PerUser"))
 }
 
-fn word(word: &str) -> Reason {
-    match word {
+/// Whether the reason is one accounting limit that the ledger can judge, unlike those on past use.
+pub fn is_about_present_use(word: &str) -> bool {
+    let is_past =
+        word.contains("Grp") && (word.contains("Wall") || word.contains("Minutes") && !word.contains("Run"));
+    is_accounting_limit(word) && !word.contains(',') && !is_past
+}
+
+/// The reason of a job that a limit on past use holds back. `level` is `QOS` or `Assoc`.
+pub fn of_past_use(level: &str, resource: &Resource) -> Name {
+    let end = match resource {
+        Resource::Jobs => "WallLimit",
+        Resource::Cpus => "CPUMinutesLimit",
+        Resource::MemoryMib if level == "QOS" => "MemoryMinutes",
+        Resource::MemoryMib => "MemMinutes",
+        Resource::Nodes => "NodeMinutes",
+        Resource::Billing => "BillingMinutes",
+        Resource::Other(name) if name.starts_with("license/") => "LicenseMinutes",
+        Resource::Other(name) if name.starts_with("bb/") => "BBMinutes",
+        _ => "GRESMinutes",
+    };
+    compact_str::format_compact!("{level}Grp{end}")
+}
+
+fn class(part: &str) -> Option<Reason> {
+    Some(match part {
         "Resources" | "NvidiaImexChannels" | "MpiPortsBusy" => Reason::Resources,
         // `None` is a job that the scheduler has not looked at yet, or that lies too deep in the queue.
         "Priority" | "None" | "SchedDefer" => Reason::Priority,
@@ -66,9 +149,21 @@ fn word(word: &str) -> Reason {
         "BeginTime" => Reason::BeginTime,
         "Reservation" | "ReservationDeleted" | "ReservationInvalid" => Reason::Reservation,
         "NodeDown" | "PartitionDown" | "PartitionInactive" | "FrontEndDown" => Reason::Unavailable,
-        "Licenses" | "JobArrayTaskLimit" | "AccountingPolicy" | "AccountNotAllowed"
-        | "PartitionNodeLimit" | "PartitionTimeLimit" => Reason::Limit,
-        _ if is_accounting_limit(word) => Reason::Limit,
-        _ => Reason::Other,
-    }
+        "Licenses" | "JobArrayTaskLimit" | "AccountingPolicy" | "AccountNotAllowed" => Reason::Limit,
+        "PartitionNodeLimit" | "PartitionTimeLimit" | "MaxMemPerLimit" | "MaxPoweredUpNodes" => Reason::Limit,
+        "AssociationJobLimit" | "AssociationResourceLimit" | "AssociationTimeLimit" => Reason::Limit,
+        "QOSJobLimit" | "QOSResourceLimit" | "QOSTimeLimit" => Reason::Limit,
+        "QOSNotAllowed" | "QOSUsageThreshold" => Reason::Limit,
+        _ if is_accounting_limit(part) => Reason::Limit,
+        "BadConstraints" | "Constraints" | "PartitionConfig" | "InvalidAccount" | "InvalidQOS" => {
+            Reason::Other
+        }
+        "BurstBufferOperation" | "BurstBufferResources" | "BurstBufferStageIn" => Reason::Other,
+        "BlockFreeAction" | "BlockMaxError" | "PowerNotAvail" | "PowerReserved" => Reason::Other,
+        "Cleaning" | "FedJobLock" | "Prolog" => Reason::Other,
+        // These words say how a job ended. One that is requeued may still have them.
+        "DeadLine" | "InactiveLimit" | "JobLaunchFailure" | "NonZeroExitCode" => Reason::Other,
+        "OutOfMemory" | "SystemFailure" | "TimeLimit" => Reason::Other,
+        _ => SENTENCES.iter().find(|&&(sentence, _)| sentence == part)?.1,
+    })
 }

@@ -3,7 +3,7 @@
 use regex::bytes::Regex;
 
 use super::rest::endpoint;
-use super::text::{config, queries, squeue};
+use super::text::{config, limits, queries, squeue};
 use crate::source::capture::Capture;
 use crate::source::{Exit, lossy};
 
@@ -15,6 +15,10 @@ pub fn upgrade(capture: &mut Capture) {
     for fields in EARLIER_FIELDS {
         rewrite(capture, queries::JOBS.name, |jobs| with_all_fields(jobs, fields, &separator));
     }
+    rewrite(capture, queries::QOS.name, |rows| with_more_columns(rows, 12, limits::QOS_FIELDS.len()));
+    rewrite(capture, queries::ASSOCIATIONS.name, |rows| {
+        with_more_columns(rows, 9, limits::ASSOCIATION_FIELDS.len())
+    });
     rewrite(capture, endpoint::JOBS.name, with_listed_gres_detail);
 
     // Releases before 0.2.0 did not ask who the user is where sacctmgr hides slurmdbd's `PrivateData`.
@@ -54,6 +58,13 @@ fn with_all_fields(jobs: &[u8], earlier: usize, separator: &str) -> Option<Vec<u
         }
     }
     Some(upgraded)
+}
+
+/// Pads the lines of `sacctmgr` that have `earlier` fields with empty ones.
+fn with_more_columns(rows: &[u8], earlier: usize, now: usize) -> Option<Vec<u8>> {
+    let row = Regex::new(&format!(r"(?mR-u)^(?:[^|\n]*\|){{{}}}[^|\r\n]*$", earlier - 1)).ok()?;
+    let padded = format!("${{0}}{}", "|".repeat(now - earlier));
+    row.is_match(rows).then(|| row.replace_all(rows, padded.as_bytes()).into_owned())
 }
 
 /// Makes `gres_detail` a list. The first release's `--anonymize` joined the nodes' entries into one string.

@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::values::{Number, Text};
-use crate::model::Scope;
 use crate::scheduler::RecordResult;
-use crate::scheduler::slurm::limits::{AssociationRow, LimitsBuilder, QosRow};
+use crate::scheduler::slurm::limits::{AssociationRow, LimitRows, LimitsBuilder, QosRow};
 
 #[derive(Serialize, Deserialize)]
 pub struct Qos {
@@ -14,17 +13,25 @@ pub struct Qos {
     flags: Text,
     pub preempt: Preempt,
     limits: QosLimits,
+    #[serde(default)]
+    usage_factor: Tree,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Preempt {
     pub list: Text,
     mode: Text,
+    #[serde(default)]
+    exempt_time: Tree,
 }
 
 #[derive(Serialize, Deserialize)]
 struct QosLimits {
     max: Tree,
+    #[serde(default)]
+    min: Tree,
+    #[serde(default)]
+    factor: Tree,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +52,22 @@ pub struct Association {
 struct Tree(Value);
 
 impl Tree {
-    fn jobs(&self, path: &str) -> Option<u64> {
+    /// `paths` has `sacctmgr`'s name for each limit, and its place in the tree.
+    fn rows(&self, paths: &[(&'static str, &str)]) -> LimitRows {
+        let value = |name: &str, path| match name.contains("TRES") {
+            true => self.tres(path),
+            false => self.number(path).map(|number| number.to_string()).unwrap_or_default(),
+        };
+        paths.iter().map(|&(name, path)| (name, value(name, path))).collect()
+    }
+
+    /// Reads `1.5` or `{"set": true, "infinite": false, "number": 1.5}`. Some versions print Slurm's `NO_VAL`.
+    fn factor(&self) -> Option<f64> {
+        let is_set = self.0["set"] != false && self.0["infinite"] != true;
+        self.0.as_f64().or(self.0["number"].as_f64()).filter(|factor| is_set && (0.0..4e9).contains(factor))
+    }
+
+    fn number(&self, path: &str) -> Option<u64> {
         let number = Number::try_from(self.0.pointer(path)?.clone()).ok()?;
         // A limit can be 0.
         number.positive().or(number.0.filter(|&most| most == 0))
@@ -67,23 +89,33 @@ impl Tree {
 
 impl Qos {
     pub fn give(&self, builder: &mut LimitsBuilder<'_>) -> RecordResult {
-        let max = &self.limits.max;
+        let mut limits = self.limits.max.rows(&[
+            ("GrpTRES", "/tres/total"),
+            ("GrpJobs", "/active_jobs/count"),
+            ("MaxTRESPerAccount", "/tres/per/account"),
+            ("MaxJobsPerAccount", "/jobs/active_jobs/per/account"),
+            ("MaxTRESPerUser", "/tres/per/user"),
+            ("MaxJobsPerUser", "/jobs/active_jobs/per/user"),
+            ("MaxTRES", "/tres/per/job"),
+            ("MaxTRESPerNode", "/tres/per/node"),
+            ("GrpWall", "/wall_clock/per/qos"),
+            ("MaxWall", "/wall_clock/per/job"),
+            ("GrpTRESMins", "/tres/minutes/total"),
+            ("GrpTRESRunMins", "/tres/minutes/per/qos"),
+            ("MaxTRESMins", "/tres/minutes/per/job"),
+            ("MaxTRESRunMinsPerAccount", "/tres/minutes/per/account"),
+            ("MaxTRESRunMinsPerUser", "/tres/minutes/per/user"),
+        ]);
+        limits.extend(self.limits.min.rows(&[("MinTRES", "/tres/per/job")]));
         builder.add_qos(&QosRow {
             name: &self.name,
-            overrides_partition: self.flags.lists("OVERRIDE_PARTITION_QOS"),
+            flags: &self.flags,
             preempts: &self.preempt.list,
             preempt_mode: &self.preempt.mode,
-            limits: &[
-                (Scope::Total, &max.tres("/tres/total"), max.jobs("/active_jobs/count")),
-                (
-                    Scope::EachAccount,
-                    &max.tres("/tres/per/account"),
-                    max.jobs("/jobs/active_jobs/per/account"),
-                ),
-                (Scope::EachUser, &max.tres("/tres/per/user"), max.jobs("/jobs/active_jobs/per/user")),
-                (Scope::EachJob, &max.tres("/tres/per/job"), None),
-                (Scope::EachNodeOfAJob, &max.tres("/tres/per/node"), None),
-            ],
+            exempt_seconds: self.preempt.exempt_time.number(""),
+            limit_factor: self.limits.factor.factor(),
+            usage_factor: self.usage_factor.factor(),
+            limits,
         })
     }
 }
@@ -95,12 +127,18 @@ impl Association {
             user: &self.user,
             partition: &self.partition,
             parent: &self.parent_account,
-            limits: &[
-                (Scope::Total, &self.max.tres("/tres/total"), self.max.jobs("/jobs/per/count")),
-                (Scope::EachUser, "", self.max.jobs("/jobs/active")),
-                (Scope::EachJob, &self.max.tres("/tres/per/job"), None),
-                (Scope::EachNodeOfAJob, &self.max.tres("/tres/per/node"), None),
-            ],
+            limits: self.max.rows(&[
+                ("GrpTRES", "/tres/total"),
+                ("GrpJobs", "/jobs/per/count"),
+                ("MaxJobs", "/jobs/active"),
+                ("MaxTRES", "/tres/per/job"),
+                ("MaxTRESPerNode", "/tres/per/node"),
+                ("GrpWall", "/per/account/wall_clock"),
+                ("MaxWall", "/jobs/per/wall_clock"),
+                ("GrpTRESMins", "/tres/group/minutes"),
+                ("GrpTRESRunMins", "/tres/group/active"),
+                ("MaxTRESMins", "/tres/minutes/per/job"),
+            ]),
         })
     }
 }

@@ -1,11 +1,12 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
 use super::{config, records, scontrol};
+use crate::model::Name;
 use crate::scheduler::slurm::aliases::{
     access_names, account, alias, each_alias, features, hosts, note_gres, requested_gres, without_mcs_labels,
 };
 use crate::scheduler::slurm::reason;
-use crate::scheduler::slurm::syntax::given;
+use crate::scheduler::slurm::syntax::{given, tres};
 use crate::scheduler::{Aliases, Private, each_line};
 
 const PLAIN_KEYS: [&str; 41] = [
@@ -82,7 +83,7 @@ impl Anonymizer {
                 // Only a QOS has these two fields.
                 "Name" | "Preempt" => each_alias(Private::Qos, value, &mut self.aliases),
                 _ if name.contains("Node") && !name.contains("TRES") => hosts(value, &mut self.aliases),
-                _ => value.to_owned(),
+                _ => with_aliased_licenses(value, &mut self.aliases),
             });
             (line.split('|').count() == names.len()).then(|| fields.collect::<Vec<_>>().join("|"))
         })
@@ -103,11 +104,12 @@ impl Anonymizer {
                         requested_gres(value, aliases)
                     }
                     "NodeList" | "ReqNodes" | "ExcNodes" | "SchedNodes" => hosts(value, aliases),
-                    "Licenses" | "Network" | "BurstBuffer" if given(value).is_some() => "some".to_owned(),
+                    "Licenses" => licenses(value, aliases),
+                    "Network" | "BurstBuffer" if given(value).is_some() => "some".to_owned(),
                     "Reason" => reason::gist(value).to_owned(),
                     // `CANCELLED by 1000` has a uid.
                     "State" => value.split(' ').next().unwrap_or_default().to_owned(),
-                    _ => value.to_owned(),
+                    _ => with_aliased_licenses(value, aliases),
                 };
                 rewritten += separator;
             }
@@ -117,8 +119,8 @@ impl Anonymizer {
     }
 }
 
-pub fn config(_: &mut Anonymizer, text: &str) -> String {
-    each_line(text, setting)
+pub fn config(names: &mut Anonymizer, text: &str) -> String {
+    each_line(text, |line| setting(line, &mut names.aliases))
 }
 
 pub fn identity(_: &mut Anonymizer, text: &str) -> String {
@@ -155,7 +157,9 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
             _ if MASKED_KEYS.contains(&key) && given(value).is_some_and(|value| value != "ALL") => {
                 "some".to_owned()
             }
-            _ if MASKED_KEYS.contains(&key) || PLAIN_KEYS.contains(&key) => value.to_owned(),
+            _ if MASKED_KEYS.contains(&key) || PLAIN_KEYS.contains(&key) => {
+                with_aliased_licenses(value, aliases)
+            }
             _ if gaps.iter().any(|gap| gap.setting == key) => "some".to_owned(),
             _ => return None,
         };
@@ -165,7 +169,7 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
     Some(words.chain(since).collect::<Vec<_>>().join(" "))
 }
 
-fn setting(line: &str) -> Option<String> {
+fn setting(line: &str, aliases: &mut Aliases) -> Option<String> {
     if line == config::DATABASE_SECTION {
         return Some(line.to_owned());
     }
@@ -174,7 +178,32 @@ fn setting(line: &str) -> Option<String> {
         "ClusterName" => format!("{key} = cluster"),
         "SlurmUser" => format!("{key} = slurm{}", &value[value.find('(')?..]),
         "MCSParameters" => format!("{key} = {}", without_mcs_labels(value)),
-        "Licenses" if given(value).is_some() => format!("{key} = some"),
-        _ => format!("{key} = {value}"),
+        "Licenses" => format!("{key} = {}", licenses(value, aliases)),
+        _ => format!("{key} = {}", with_aliased_licenses(value, aliases)),
     })
+}
+
+/// Replaces the names in `matlab:2,ansys`.
+pub fn licenses(text: &str, aliases: &mut Aliases) -> String {
+    let each = tres::licenses(text).map(|(name, count)| format!("{}:{count}", license(&name, aliases)));
+    match each.collect::<Vec<_>>().join(",") {
+        none if none.is_empty() && given(text).is_some() => "some|other".to_owned(),
+        some => some,
+    }
+}
+
+/// Replaces the names of licences in a list of TRES, such as `cpu=2,license/matlab=1`.
+fn with_aliased_licenses(text: &str, aliases: &mut Aliases) -> String {
+    let item = |item: &str| {
+        let (name, amount) = item.split_at(item.find('=').unwrap_or(item.len()));
+        match name.to_ascii_lowercase().starts_with("license/") {
+            true => format!("license/{}{amount}", license(name, aliases)),
+            false => item.to_owned(),
+        }
+    };
+    text.split(',').map(item).collect::<Vec<_>>().join(",")
+}
+
+fn license(tres_name: &str, aliases: &mut Aliases) -> Name {
+    aliases.of(Private::Value, &tres_name.to_ascii_lowercase())
 }

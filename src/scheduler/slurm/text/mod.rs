@@ -5,7 +5,7 @@ pub mod config;
 mod dump;
 mod events;
 mod job_details;
-mod limits;
+pub mod limits;
 pub mod queries;
 mod records;
 mod sacct;
