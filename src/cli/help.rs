@@ -8,6 +8,9 @@ fn shown(command: &str) -> &'static str {
         "metrics" => {
             "scheduler bin-dir timeout replay demo mig-type slurm.gres slurm.rest-url no-collector. collector. no-accounting accounting.since"
         }
+        "check" => {
+            "scheduler bin-dir timeout replay demo slurm.gres slurm.rest-url no-accounting web.listen-address web.config.file web.public-page web.ignore-private-data"
+        }
         "free" | "why" => "scheduler bin-dir demo cpus-per-gpu memory-per-gpu",
         "jobs" => {
             "scheduler bin-dir demo slurm.gres accounting.file gridengine.resource gridengine.pe gridengine.slots-per-node"

@@ -21,7 +21,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     stdout.write_all(exposition.classic().as_bytes())?;
     stdout.flush()?;
     exposition.log_refusals();
-    GapLog::default().update(&figures);
+    GapLog::default().update(figures.gaps());
     ensure!(figures.ledger.supply.is_some(), "the nodes could not be read");
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod assets;
 mod backfill;
 mod capture;
+mod check;
 mod config;
 mod dates;
 mod decode_lsf;
@@ -44,6 +45,7 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   hpc-gpu-exporter --demo     Serve a recorded cluster on 127.0.0.1:10077
+  hpc-gpu-exporter check      See what can be read of this host's cluster
   hpc-gpu-exporter            Serve this host's cluster on port 10077
   hpc-gpu-exporter free       Show which GPUs can be had now
   hpc-gpu-exporter why 1234   Say why a job waits";
@@ -52,6 +54,8 @@ Examples:
 enum Command {
     /// Poll the scheduler and serve the metrics (the default)
     Serve,
+    /// Say whether each source can be read, and what the exporter cannot account for
+    Check(check::CheckArgs),
     /// Poll once and print the metrics
     Metrics,
     /// Show which GPUs can be had now, and where
@@ -85,7 +89,9 @@ pub fn main() -> ExitCode {
     let command = command.unwrap_or(Command::Serve);
     let audience = match command {
         Command::Serve => Audience::Server,
-        Command::Free(_) | Command::Why(_) | Command::Jobs(_) | Command::Report(_) => Audience::Person,
+        Command::Check(_) | Command::Free(_) | Command::Why(_) | Command::Jobs(_) | Command::Report(_) => {
+            Audience::Person
+        }
         _ => Audience::Administrator,
     };
     let log = log::start(&flags, audience);
@@ -107,6 +113,7 @@ fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
     }
     match command {
         Command::Serve => serve::run(flags)?,
+        Command::Check(args) => return check::run(&args, flags),
         Command::Metrics => metrics::run(flags)?,
         Command::Free(args) => return free::run(&args, flags),
         Command::Why(args) => why::run(&args, flags)?,

@@ -8,10 +8,28 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use super::flags::Flags;
 use super::signals;
-use crate::poller::{self, LatestPoll};
+use crate::poller::{self, LatestPoll, Settings};
 use crate::source::command::kill_all;
 use crate::source::lock;
 use crate::web::{self, Server};
+
+/// The server that the flags describe, not yet bound. Tells `settings` whether it has readers to withhold from.
+pub fn server(flags: &Flags, settings: &mut Settings) -> anyhow::Result<Server> {
+    let default_address = if flags.demo { "127.0.0.1:10077" } else { ":10077" };
+    let server = Server::new(web::WebOptions {
+        listen_addresses: if flags.listen_addresses.is_empty() {
+            vec![default_address.to_owned()]
+        } else {
+            flags.listen_addresses.clone()
+        },
+        telemetry_path: flags.telemetry_path.clone(),
+        page_title: flags.page_title.clone().filter(|title| !title.is_empty()),
+        public_page: flags.public_page,
+        config_file: flags.web_config_file.clone(),
+    })?;
+    settings.withholds = server.has_anonymous_readers() && !flags.ignore_private_data;
+    Ok(server)
+}
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?;
@@ -27,19 +45,8 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     signals::on_stop_or_reload(move || _ = on_signal.send(()), reload)?;
 
-    let default_address = if flags.demo { "127.0.0.1:10077" } else { ":10077" };
-    let server = Server::bind(web::WebOptions {
-        listen_addresses: if flags.listen_addresses.is_empty() {
-            vec![default_address.to_owned()]
-        } else {
-            flags.listen_addresses.clone()
-        },
-        telemetry_path: flags.telemetry_path.clone(),
-        page_title: flags.page_title.clone().filter(|title| !title.is_empty()),
-        public_page: flags.public_page,
-        config_file: flags.web_config_file.clone(),
-    })?;
-    settings.withholds = server.has_anonymous_readers() && !flags.ignore_private_data;
+    let server = server(flags, &mut settings)?.bind()?;
+    let web_gap = server.open_gap(flags.ignore_private_data);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), scheduler = settings.scheduler, "started");
 
     let latest_poll = Arc::new(LatestPoll::default());
@@ -47,7 +54,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let published_to = Arc::clone(&latest_poll);
     std::thread::spawn(move || {
         // Exit when the poller ends, or its last figures would be served as current for ever.
-        let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, &published_to))) {
+        let error = match catch_unwind(AssertUnwindSafe(|| poller::run(settings, web_gap, &published_to))) {
             Ok(Err(error)) => error.into(),
             Err(_) => anyhow!("the poller stopped on a bug; please report it, with the output of `capture`"),
         };

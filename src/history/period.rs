@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::read::{self, Files, Missing, Origin, Reporter};
 use crate::ledger::Ledger;
 use crate::ledger::period::{ALWAYS, Activity, Period, QueueRuns};
-use crate::model::{Inventory, Run, Source};
+use crate::model::{Gap, Inventory, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::Selection;
 
@@ -40,6 +40,8 @@ pub struct PeriodRuns<'a> {
     files: Files<'a>,
     pub bounds: Bounds,
     pub settings: Option<Settings>,
+    /// The gaps of today's cluster.
+    pub gaps: Vec<Gap>,
     today: Arc<Ledger>,
     /// Whether the jobs that are not over have to come from today's queue.
     needs_queue: bool,
@@ -79,7 +81,8 @@ impl<'a> PeriodRuns<'a> {
                 .health
                 .iter()
                 .all(|health| health.source != Source::Jobs || health.rejected_records == 0);
-        Self { files, bounds, settings, today: figures.ledger, needs_queue, queue_is_whole }
+        let gaps = figures.gaps().collect();
+        Self { files, bounds, settings, gaps, today: figures.ledger, needs_queue, queue_is_whole }
     }
 
     pub fn inventory(&self) -> Option<&Inventory> {

@@ -9,8 +9,8 @@ use jiff::tz::TimeZone;
 
 use crate::ledger::InventoryLookup;
 use crate::ledger::usage::DistinctRuns;
-use crate::model::{Inventory, Run};
-use crate::poller::Settings;
+use crate::model::{Gap, Inventory, Run, Source};
+use crate::poller::{Settings, bad_records_gap};
 use crate::scheduler::{AccountingFormat, Horizon, RunSink, Selection, log_files};
 
 pub struct Files<'a> {
@@ -37,11 +37,17 @@ pub trait Reporter {
 #[must_use]
 pub struct Missing {
     bad_records: u64,
+    first_problem: Option<String>,
     /// The time before which runs are lost, if that is after the start of the period.
     pub horizon: Option<Horizon>,
 }
 
 impl Missing {
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        let records = self.first_problem.iter().map(|problem| bad_records_gap(Source::Accounting, problem));
+        self.horizon.iter().map(Horizon::gap).chain(records)
+    }
+
     pub fn note(&self, zone: &TimeZone) -> Option<String> {
         let Horizon { time, cause, .. } = self.horizon.as_ref()?;
         let time = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
@@ -82,6 +88,7 @@ pub fn read(
         lookup: inventory.map(InventoryLookup::new),
         reporter: &mut reporter,
         bad_records: 0,
+        first_problem: None,
         failure: None,
     };
     match origin {
@@ -101,7 +108,10 @@ pub fn read(
         }
     }
     let horizon = sink.horizon.filter(|horizon| since.is_some_and(|since| since < horizon.time));
-    sink.failure.map_or(Ok(Missing { bad_records: sink.bad_records, horizon }), Err)
+    sink.failure.map_or(
+        Ok(Missing { bad_records: sink.bad_records, first_problem: sink.first_problem, horizon }),
+        Err,
+    )
 }
 
 struct Sink<'a> {
@@ -111,6 +121,7 @@ struct Sink<'a> {
     lookup: Option<InventoryLookup>,
     reporter: &'a mut dyn Reporter,
     bad_records: u64,
+    first_problem: Option<String>,
     failure: Option<anyhow::Error>,
 }
 
@@ -127,6 +138,7 @@ impl RunSink for Sink<'_> {
 
     fn reject(&mut self, problem: String) {
         self.bad_records += 1;
+        self.first_problem.get_or_insert_with(|| problem.clone());
         self.reporter.problem(problem);
     }
 

@@ -1,5 +1,7 @@
 //! The families about the exporter itself: its sources, its version and its process.
 
+use std::collections::BTreeSet;
+
 use procfs::process::{Process, Stat};
 use rustix::process::{Resource, getrlimit};
 
@@ -53,7 +55,8 @@ pub const FAMILIES: &[Family] = &[
         &["gap", "detail"],
         "1 for each thing that the exporter cannot account for, or withholds from this reader.",
         |figures, emit| {
-            figures.gaps().for_each(|gap| emit(&[gap.gap.word(), &gap.detail], 1.into()));
+            let distinct = BTreeSet::from_iter(figures.gaps().map(|gap| (gap.gap, gap.detail)));
+            distinct.iter().for_each(|(gap, detail)| emit(&[gap.word(), detail], 1.into()));
             Some(())
         },
     ),

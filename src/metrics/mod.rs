@@ -24,6 +24,8 @@ use crate::ledger::usage::Usage;
 use crate::model::{Gap, Health, Name, Privacy};
 use family::Family;
 
+const MAX_DETAIL_CHARS: usize = 100;
+
 /// Everything that the metrics, and the other views, are made from.
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
@@ -40,6 +42,8 @@ pub struct Figures {
     pub published: Timestamp,
     /// When the answers were recorded, if they come from a capture.
     pub recorded: Option<Timestamp>,
+    /// The gaps that are not in the ledger: those of the sources, the accounting and the web server.
+    pub other_gaps: Vec<Gap>,
     /// What the reader of these figures must not learn.
     pub withheld: Privacy,
 }
@@ -50,8 +54,14 @@ impl Figures {
         self.recorded.unwrap_or(self.published)
     }
 
+    /// Every gap, by kind, as this reader may know it.
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
-        self.ledger.snapshot.gaps.iter().cloned().chain(self.withheld.gaps())
+        let all =
+            self.withheld.gaps().chain(self.ledger.snapshot.gaps.iter().chain(&self.other_gaps).cloned());
+        let mut gaps = Vec::from_iter(all.map(|gap| self.withheld.screen(gap)));
+        gaps.iter_mut().for_each(|gap| gap.detail = gap.detail.chars().take(MAX_DETAIL_CHARS).collect());
+        gaps.sort_by_key(|gap| gap.gap);
+        gaps.into_iter()
     }
 }
 

@@ -1,19 +1,28 @@
-//! Logs each gap once, when it appears.
+//! Logs each gap once, when it first appears.
 
-use crate::metrics::Figures;
+use foldhash::HashSet;
 
-/// The `effect` of each gap in the last figures. Remedies are not compared, as they can quote an error with a time.
+use crate::model::{Gap, GapKind, Name};
+
+/// The gaps that were logged. An effect is kept without its digits, since a count or a date changes with time.
 #[derive(Default)]
-pub struct GapLog(Vec<String>);
+pub struct GapLog(HashSet<(GapKind, Name, String)>);
 
 impl GapLog {
-    pub fn update(&mut self, figures: &Figures) {
-        let logged = std::mem::take(&mut self.0);
-        for gap in figures.gaps() {
-            if !logged.contains(&gap.effect) && !self.0.contains(&gap.effect) {
-                tracing::warn!(gap = gap.gap.word(), "{gap}");
+    /// The memory starts anew beyond this size, which only a scheduler that keeps inventing words can reach.
+    const LIMIT: usize = 10_000;
+
+    /// New gaps that read the same share a line.
+    pub fn update(&mut self, gaps: impl Iterator<Item = Gap>) {
+        if self.0.len() > Self::LIMIT {
+            self.0.clear();
+        }
+        let mut lines = HashSet::default();
+        for gap in gaps {
+            let gist = gap.effect.replace(|c: char| c.is_ascii_digit(), "");
+            if self.0.insert((gap.gap, gap.detail.clone(), gist)) && lines.insert(gap.to_string()) {
+                tracing::warn!(gap = gap.gap.word(), detail = &*gap.detail, "{gap}");
             }
-            self.0.push(gap.effect);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::tasks::{Task, TaskOutput, TaskResult, stuck_after};
 use crate::ledger::Ledger;
 use crate::ledger::usage::Moment;
 use crate::metrics::{Figures, render};
-use crate::model::{Name, Privacy, Source};
+use crate::model::{Gap, Name, Privacy, Source};
 use crate::scheduler::{Batch, Cluster, RecordCounts};
 use crate::source::{Progress, lock};
 use crate::state::StateError;
@@ -30,6 +30,7 @@ const CATCH_UP_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Poller<'a> {
     settings: Settings,
+    web_gap: Option<Gap>,
     latest_poll: &'a LatestPoll,
     started: Instant,
     next_round: Instant,
@@ -60,9 +61,10 @@ struct Seen {
 }
 
 impl<'a> Poller<'a> {
-    pub fn new(settings: Settings, latest_poll: &'a LatestPoll, now: Instant) -> Self {
+    pub fn new(settings: Settings, web_gap: Option<Gap>, latest_poll: &'a LatestPoll, now: Instant) -> Self {
         Self {
             settings,
+            web_gap,
             latest_poll,
             started: now,
             next_round: now,
@@ -213,6 +215,10 @@ impl<'a> Poller<'a> {
             health,
             published: Timestamp::now(),
             recorded: self.settings.recorded,
+            other_gaps: (self.sources_health.iter().filter_map(SourceHealth::gap))
+                .chain(self.settings.cluster.history().gaps())
+                .chain(self.web_gap.clone())
+                .collect(),
             withheld: Privacy::default(),
         });
         self.render(figures);
@@ -232,9 +238,9 @@ impl<'a> Poller<'a> {
         }
         let withheld =
             if self.settings.withholds { self.settings.cluster.privacy() } else { Privacy::default() };
+        self.gap_log.update(figures.gaps().chain(withheld.gaps()));
         let public =
             (!withheld.is_empty()).then(|| Arc::new(Figures { withheld, ..Figures::clone(&figures) }));
-        self.gap_log.update(public.as_ref().unwrap_or(&figures));
         let public = public.map(|public| Published::new(&render(&public, self.settings.collectors), public));
         self.latest_poll.publish(Published::new(&exposition, figures), public);
     }

@@ -5,12 +5,24 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::{debug, info, warn};
 
-use crate::model::{Health, Source};
+use crate::model::{Gap, GapKind, Health, Source};
 use crate::scheduler::RecordCounts;
 use crate::source::{ADMIN_LOG, SourceError};
 
 /// A source rests this many times as long as its last reading took, so a slow scheduler is not kept busy.
 const REST_FACTOR: u32 = 3;
+
+pub fn bad_records_gap(source: Source, example: &str) -> Gap {
+    Gap {
+        gap: GapKind::Records,
+        detail: source.word().into(),
+        effect: format!(
+            "Some records of the {} cannot be read, so the figures may lack them.",
+            source.word()
+        ),
+        remedy: Some(format!("Report them with the output of `capture --anonymize DIR`. One is {example}")),
+    }
+}
 
 pub struct SourceHealth {
     pub health: Health,
@@ -19,6 +31,10 @@ pub struct SourceHealth {
     rests_until: Option<Instant>,
     /// The reading that is under way has made no progress for too long.
     is_stuck: bool,
+    /// A record that the figures lack. A live source's next reading replaces it, but a skipped run stays missing.
+    bad_record: Option<String>,
+    /// False where the caller prints the health and the gaps itself.
+    pub is_logged: bool,
     logged_rest: bool,
     logged_problem: Option<String>,
     logged_rejects: Vec<String>,
@@ -39,6 +55,8 @@ impl SourceHealth {
             succeeded: None,
             rests_until: None,
             is_stuck: false,
+            bad_record: None,
+            is_logged: true,
             logged_rest: false,
             logged_problem: None,
             logged_rejects: Vec::new(),
@@ -47,6 +65,11 @@ impl SourceHealth {
 
     pub fn is_up(&self) -> bool {
         self.health.problem.is_none()
+    }
+
+    /// A source that is down has no gap, as its problem says more.
+    pub fn gap(&self) -> Option<Gap> {
+        Some(bad_records_gap(self.health.source, self.bad_record.as_ref().filter(|_| self.is_up())?))
     }
 
     /// Whether the source's last good answer may still be served.
@@ -79,9 +102,13 @@ impl SourceHealth {
 
     pub fn record(&mut self, result: Result<(), SourceError>, counts: RecordCounts, now: Instant) {
         let (source, rejected) = (self.health.source.word(), counts.rejected.len() as u64);
-        for example in counts.examples.iter().filter(|example| !self.logged_rejects.contains(example)) {
+        for example in
+            counts.examples.iter().filter(|example| self.is_logged && !self.logged_rejects.contains(example))
+        {
             warn!(source, rejected, "bad record: {example}");
         }
+        let earlier = self.bad_record.take().filter(|_| self.health.source == Source::Accounting);
+        self.bad_record = earlier.or(counts.examples.first().cloned());
         self.logged_rejects = counts.examples;
         self.health.rejected_records += rejected;
         self.health.is_hidden = matches!(result, Err(SourceError::Hidden { .. }));
@@ -100,7 +127,7 @@ impl SourceHealth {
         let source = self.health.source.word();
         // Schedulers put times and process ids in their errors, which do not make it a new problem.
         let gist = problem.replace(|c: char| c.is_ascii_digit(), "");
-        if self.logged_problem.as_ref() == Some(&gist) {
+        if !self.is_logged || self.logged_problem.as_ref() == Some(&gist) {
             debug!(source, "source is still down: {problem}");
         } else if self.health.is_hidden {
             warn!(target: ADMIN_LOG, source, "source is down: {problem}");

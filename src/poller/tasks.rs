@@ -17,6 +17,8 @@ pub enum Task {
     OpenCounters,
     /// A first start has no cursor.
     ReadAccounting(Option<Cursor>),
+    /// Reads the last runs only to find out whether they can be read.
+    TryAccounting,
 }
 
 pub enum TaskOutput {
@@ -57,6 +59,13 @@ pub fn perform(settings: &Settings, source: Source, task: Task) -> TaskResult {
             let opened = CounterStore::open(folder, settings.scheduler, &name);
             Ok(TaskOutput::CounterStore(opened.map(Box::new), Some(name)))
         }
+        (Task::TryAccounting, _) => match cluster.recent_runs(Timestamp::MAX, &mut counts) {
+            // This reading is larger than a poll's, so its size says nothing of the source's health.
+            Ok(_) | Err(SourceError::Hung { .. } | SourceError::TooLarge { .. }) => {
+                counts.check().map(|()| TaskOutput::Refreshed)
+            }
+            Err(error) => Err(error),
+        },
         (Task::ReadAccounting(cursor), _) => {
             read_accounting(settings, cursor, &mut counts).map(TaskOutput::Batch)
         }

@@ -94,7 +94,7 @@ fn publications(
         hold: Duration::ZERO,
     };
     let (latest, start, mut found) = (LatestPoll::default(), Instant::now(), Vec::new());
-    let (mut poller, mut now) = (Poller::new(settings.clone(), &latest, start), start);
+    let (mut poller, mut now) = (Poller::new(settings.clone(), None, &latest, start), start);
     let mut under_way = Vec::<(Instant, TaskResult)>::new();
     while let second = (now - start).as_secs()
         && second < seconds

@@ -8,12 +8,16 @@ use super::latest_poll::LatestPoll;
 use super::rounds::Poller;
 use super::settings::Settings;
 use super::tasks::{Task, perform};
-use crate::model::Source;
+use crate::model::{Gap, Source};
 use crate::source::Progress;
 use crate::state::StateError;
 
-/// Polls for ever, unless the saved state cannot be used.
-pub fn run(settings: Settings, latest_poll: &LatestPoll) -> Result<Infallible, StateError> {
+/// Polls for ever, unless the saved state cannot be used. `web_gap` is published with each poll.
+pub fn run(
+    settings: Settings,
+    web_gap: Option<Gap>,
+    latest_poll: &LatestPoll,
+) -> Result<Infallible, StateError> {
     let (reports, inbox) = channel();
     let workers = Source::ALL.map(|source| {
         let ((sender, tasks), reports, settings) =
@@ -25,7 +29,7 @@ pub fn run(settings: Settings, latest_poll: &LatestPoll) -> Result<Infallible, S
         });
         sender
     });
-    let mut poller = Poller::new(settings, latest_poll, Instant::now());
+    let mut poller = Poller::new(settings, web_gap, latest_poll, Instant::now());
     loop {
         for (source, task, progress) in poller.tick(Instant::now()) {
             _ = workers[source as usize].send((task, progress));

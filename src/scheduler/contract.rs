@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 
 use super::{Cluster, RecordCounts, RecordResult};
-use crate::model::{CapacityHistory, GpuCount, Name, Privacy, Run, Snapshot, TypeNames};
+use crate::model::{CapacityHistory, Gap, GapKind, GpuCount, Name, Privacy, Run, Snapshot, TypeNames};
 use crate::source::capture::Capture;
 use crate::source::{Backend, CurrentPoll, SourceError};
 
@@ -161,6 +161,11 @@ pub trait History: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// What the accounting has lost, by the settings last read, without asking anything.
+    fn gaps(&self) -> Vec<Gap> {
+        Vec::new()
+    }
+
     /// The nodes' availability in a period, if the scheduler records it.
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         Ok(None)
@@ -205,6 +210,19 @@ pub struct Horizon {
     pub cause: String,
     /// False if the cluster may simply have no runs older than `time`.
     pub is_certain: bool,
+}
+
+impl Horizon {
+    pub fn gap(&self) -> Gap {
+        Gap {
+            gap: GapKind::Purge,
+            detail: "jobs".into(),
+            effect: format!("The runs that ended before {:.0} are not known, as {}.", self.time, self.cause),
+            remedy: Some(
+                "To bill that time, give `report` accounting files that were saved early enough.".to_owned(),
+            ),
+        }
+    }
 }
 
 /// Takes runs as they are read.

@@ -4,20 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
-/// Binds all that `:10077`, `127.0.0.1:0`, `[::1]:10077` or `name:10077` stands for.
-pub fn bind(address: &str) -> io::Result<Vec<TcpListener>> {
-    let addresses: Vec<SocketAddr> = match address.strip_prefix(':').map(str::parse::<u16>) {
+/// All that `:10077`, `127.0.0.1:0`, `[::1]:10077` or `name:10077` stands for.
+pub fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
+    Ok(match address.strip_prefix(':').map(str::parse::<u16>) {
         Some(Ok(port)) => {
             let everywhere: [IpAddr; 2] = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
             everywhere.map(|ip| (ip, port).into()).into()
         }
         _ => address.to_socket_addrs()?.collect::<BTreeSet<_>>().into_iter().collect(),
-    };
-    bind_available(&addresses)
+    })
 }
 
 /// Binds the addresses, skipping those that this host lacks (as where IPv6 is off). Fails if none is left.
-fn bind_available(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
+pub fn bind_available(addresses: &[SocketAddr]) -> io::Result<Vec<TcpListener>> {
     let mut listeners: Vec<TcpListener> = Vec::new();
     let mut last_error = io::Error::from(ErrorKind::AddrNotAvailable);
     for mut address in addresses.iter().copied() {

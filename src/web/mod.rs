@@ -12,13 +12,14 @@ mod routes;
 
 use std::future::Future;
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::model::{Gap, GapKind};
 use crate::poller::LatestPoll;
 use crate::view::PageOptions;
 use config::{ConfigError, Reloader};
@@ -54,30 +55,63 @@ pub enum WebError {
 }
 
 pub struct Server {
+    /// Each address as it was typed, and what it stands for.
+    addresses: Vec<(String, Vec<SocketAddr>)>,
     listeners: Vec<TcpListener>,
     routes: Routes,
     reloader: Option<Reloader>,
 }
 
 impl Server {
-    /// Checks the settings and binds every address, so that a mistake stops the start.
-    pub fn bind(settings: WebOptions) -> Result<Self, WebError> {
+    /// Checks the settings, and binds nothing yet.
+    pub fn new(settings: WebOptions) -> Result<Self, WebError> {
         let page = PageOptions { metrics_path: settings.telemetry_path, title: settings.page_title };
         let routes = Routes::new(page, settings.public_page)?;
         let load =
             |path: PathBuf| Reloader::load(path.clone()).map_err(|cause| WebError::Config { path, cause });
         let reloader = settings.config_file.map(load).transpose()?;
-        let mut listeners = Vec::new();
-        for address in settings.listen_addresses {
-            listeners.extend(listen::bind(&address).map_err(|cause| WebError::Listen { address, cause })?);
+        let resolve = |address: String| match listen::resolve(&address) {
+            Ok(all) => Ok((address, all)),
+            Err(cause) => Err(WebError::Listen { address, cause }),
+        };
+        let addresses = settings.listen_addresses.into_iter().map(resolve).collect::<Result<_, _>>()?;
+        Ok(Self { addresses, listeners: Vec::new(), routes, reloader })
+    }
+
+    /// Binds every address at once, so that a mistake stops the start.
+    pub fn bind(mut self) -> Result<Self, WebError> {
+        for (address, all) in &self.addresses {
+            let refusal = |cause| WebError::Listen { address: address.clone(), cause };
+            self.listeners.extend(listen::bind_available(all).map_err(refusal)?);
         }
-        Ok(Self { listeners, routes, reloader })
+        Ok(self)
     }
 
     /// Whether any client can read without authenticating. If not, that lasts: a reload cannot turn protections off.
     pub fn has_anonymous_readers(&self) -> bool {
         let config = self.reloader.as_ref().map(Reloader::current).unwrap_or_default();
         !config.requires_certificate() && (config.users.is_empty() || self.routes.has_public_page)
+    }
+
+    /// The gap of a server that other hosts can read without authenticating.
+    pub fn open_gap(&self, ignores_private_data: bool) -> Option<Gap> {
+        let is_local = |address: &SocketAddr| address.ip().to_canonical().is_loopback();
+        let (address, _) = self.addresses.iter().find(|(_, all)| !all.iter().all(is_local))?;
+        let has_passwords = self.reloader.as_ref().is_some_and(|file| !file.current().users.is_empty());
+        let (what, remedy) = if has_passwords {
+            ("the status page and the API", "leave out --web.public-page")
+        } else {
+            ("the metrics, the status page and the API", "set a password with --web.config.file")
+        };
+        let even = if ignores_private_data { ", even what the scheduler hides from its users" } else { "" };
+        self.has_anonymous_readers().then(|| Gap {
+            gap: GapKind::Withheld,
+            detail: "open".into(),
+            effect: format!("Anyone on the network who can reach {address} may read {what}{even}."),
+            remedy: Some(format!(
+                "If that is not meant, {remedy}, or give --web.listen-address 127.0.0.1:10077."
+            )),
+        })
     }
 
     /// Blocks until `stop` resolves and the responses under way are sent.

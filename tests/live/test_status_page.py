@@ -119,7 +119,7 @@ class Reading(PageTest):
         self.assertEqual(
             [name for _, name in sorted(order)], ["types", "states", "partitions", "nodes", "sources"]
         )
-        self.assertRegex(self.text("#states"), r"stranded Idle, but its node has no room for a job\. 9 ")
+        self.assertRegex(self.text("#states"), r"stranded Idle, but its node has no sure room for a job\. 9 ")
 
     def test_tap_shows_partitions_and_room(self):
         self.browser.open(self.url, width=PHONE)

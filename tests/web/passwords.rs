@@ -143,15 +143,6 @@ fn broken_emptied_or_removed_file_keeps_the_last_good_passwords() {
 }
 
 #[test]
-fn empty_file_is_warned_about() {
-    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    // The port that is taken ends the run, once the file has been read.
-    let address = taken.local_addr().unwrap().to_string();
-    refusal(&["--web.config.file=/dev/null", "--web.listen-address", &address])
-        .saying("WARN the web configuration sets neither TLS nor passwords");
-}
-
-#[test]
 fn bad_file_stops_the_start_with_its_name_line_and_cause() {
     let directory = tempfile::tempdir().unwrap();
     write(directory.path(), "web.yml", "basic_auth_users:\n  prom: s3cret\n");

@@ -2,6 +2,7 @@
 
 pub mod by_type;
 mod figures;
+mod gaps;
 pub mod notes;
 mod sheet;
 mod sheets;
@@ -164,6 +165,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         })?;
         anyhow::Ok((bounds.settled(&activity)?, unread))
     };
+    let mut events_were_purged = false;
     let (mut sheet, mut unread) = if is_by_state {
         let (capacity, basis) = history::capacity(
             &records,
@@ -175,7 +177,9 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         let horizon = unread.missing.horizon.as_ref().map(|horizon| horizon.time.as_second());
         let sweep =
             recorder.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
-        (sheets::states(&sweep.by_time(&period, &grouping), &basis, &period, &grouping), unread)
+        let times = sweep.by_time(&period, &grouping);
+        events_were_purged = times.0.events_since.is_some();
+        (sheets::states(&times, &basis, &period, &grouping), unread)
     } else if args.waits {
         let mut table = WaitTable::new(bounds.or(&ALWAYS), grouping);
         let (period, unread) = read(&mut |run| table.add(run))?;
@@ -194,6 +198,8 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         (sheets::bill(&bill, cents.as_ref(), &period), unread)
     };
     sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
+    sheet.gaps = gaps::of_site(&records, is_by_state, events_were_purged);
+    sheet.gaps.extend(unread.missing.gaps().chain(context.saw_own_jobs_only().then(gaps::own_jobs_only)));
     if let Some(horizon) = &mut unread.missing.horizon {
         sheet.set_horizon(horizon.time);
         // The states show that time as unknown, so they lack nothing.

@@ -12,7 +12,7 @@ use crate::cli::output::{Format, json_line, shown};
 use crate::cli::rows::{Row, RowWriter, TableLayout};
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
-use crate::model::GpuKind;
+use crate::model::{Gap, GpuKind};
 use crate::view::Item;
 
 /// A table is in minutes if its largest figure is below this many hours.
@@ -68,6 +68,7 @@ pub struct Sheet {
     pub rows: Vec<Line>,
     pub totals: Vec<Line>,
     pub notes: Vec<String>,
+    pub gaps: Vec<Gap>,
 }
 
 pub fn kind_name(kind: &GpuKind) -> String {
@@ -123,6 +124,7 @@ impl Sheet {
             rows: Vec::new(),
             totals: Vec::new(),
             notes: Vec::new(),
+            gaps: Vec::new(),
         }
     }
 
@@ -236,6 +238,7 @@ impl Serialize for Sheet {
             map.serialize_entry(name, &self.data_rows(lines))?;
         }
         map.serialize_entry("notes", &self.notes)?;
+        map.serialize_entry("gaps", &self.gaps)?;
         map.end()
     }
 }

@@ -11,7 +11,7 @@ use super::purge;
 use super::syntax::gres::{self, Resource};
 use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
 use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
-use crate::model::{CapacityHistory, GpuCount, Name, Run};
+use crate::model::{CapacityHistory, Gap, GapKind, GpuCount, Name, Run};
 use crate::scheduler::{Batch, History, Horizon, Position, RecordCounts, RunSink, Selection};
 use crate::source::{SourceError, lock};
 
@@ -61,22 +61,22 @@ impl<T: Transport> Slurm<T> {
         purge::horizon(purge_after?, &backend.now().to_zoned_datetime(backend.time_zone()))
     }
 
+    fn purge_horizon(&self, database: &DatabaseConfig) -> Option<Horizon> {
+        let after = database.purge_jobs_after.as_deref()?;
+        let cause = format!("slurmdbd.conf has PurgeJobAfter={after}");
+        Some(Horizon { time: self.purged_before(Some(after))?, cause, is_certain: true })
+    }
+
     fn tell_horizon(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        let purge_after = self.check_accounting(false)?.purge_jobs_after.clone();
+        let database = self.check_accounting(false)?;
         if self.config()?.records_no_jobs {
             sink.horizon(Horizon {
                 time: self.context.backend.now(),
                 cause: NO_JOBS.to_owned(),
                 is_certain: true,
             });
-        } else if let Some((time, after)) =
-            self.purged_before(purge_after.as_deref()).zip(purge_after.as_ref())
-        {
-            sink.horizon(Horizon {
-                time,
-                cause: format!("slurmdbd.conf has PurgeJobAfter={after}"),
-                is_certain: true,
-            });
+        } else if let Some(horizon) = self.purge_horizon(&database) {
+            sink.horizon(horizon);
         }
         Ok(())
     }
@@ -279,6 +279,22 @@ impl<T: Transport> History for Slurm<T> {
             )?;
         }
         Ok(runs)
+    }
+
+    fn gaps(&self) -> Vec<Gap> {
+        let database = self.database_config.last_good().unwrap_or_default();
+        let of_events = database.purge_events_after.as_deref().and_then(|after| {
+            let time = self.purged_before(Some(after))?;
+            Some(Gap {
+                gap: GapKind::Purge,
+                detail: "events".into(),
+                effect: format!(
+                    "`report` cannot tell idle from down before {time:.0}, as slurmdbd.conf has PurgeEventAfter={after}."
+                ),
+                remedy: None,
+            })
+        });
+        self.purge_horizon(&database).map(|horizon| horizon.gap()).into_iter().chain(of_events).collect()
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {

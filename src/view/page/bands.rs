@@ -10,7 +10,7 @@ const MAX_CELLS: u64 = 64;
 const STATES: [(State, char, &str); 7] = [
     (State::Free, 'F', "A job can start on it now."),
     (State::Planned, 'P', "Kept for a waiting job. A short job may fit."),
-    (State::Stranded, 'S', "Idle, but its node has no room for a job."),
+    (State::Stranded, 'S', "Idle, but its node has no sure room for a job."),
     (State::Allocated, 'A', "A job has it."),
     (State::Reserved, 'R', "Only for the jobs of a reservation."),
     (State::PoweredDown, 'Z', "Its node is off, and needs time to start."),

@@ -20,12 +20,7 @@ impl Reloader {
     pub fn load(path: PathBuf) -> Result<Self, ConfigError> {
         let mut files = Files::default();
         let config = Config::load(&path, &mut files)?;
-        let file = path.display();
-        if config.protections().is_empty() {
-            tracing::warn!(%file, "the web configuration sets neither TLS nor passwords, so anybody may read");
-        } else {
-            tracing::info!(%file, requires = describe(&config), "read the web configuration");
-        }
+        tracing::info!(file = %path.display(), requires = describe(&config), "read the web configuration");
         Ok(Self { path, files, current: watch::Sender::new(Arc::new(config)) })
     }
 

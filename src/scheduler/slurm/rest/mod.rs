@@ -7,6 +7,7 @@ mod caller;
 mod config;
 pub mod endpoint;
 mod failure;
+mod gaps;
 mod jobs;
 mod limits;
 mod nodes;
@@ -22,18 +23,21 @@ mod tests;
 mod token;
 pub mod values;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use anonymize::Names;
+pub use gaps::api_gaps;
 use jiff::Timestamp;
 pub use options::RestOptions;
 use serde::de::DeserializeOwned;
 
 use super::config::SlurmConfig;
+use super::gaps::TRES_OF_NODES;
 use super::limits::LimitsBuilder;
 use super::privacy::PrivateData;
-use super::syntax::given;
+use super::syntax::{given, list};
 use super::transport::*;
 use crate::model::Name;
 use crate::scheduler::{Context, RecordCounts};
@@ -113,11 +117,18 @@ impl Rest {
             private_data: PrivateData::NotShownBy("slurmrestd before v0.0.45"),
             ..SlurmConfig::default()
         };
+        let mut tracked = BTreeSet::new();
         self.each_node(&mut RecordCounts::default(), |node| {
             config.allocates_memory |= node.has_allocated_memory();
             config.accounts_gpus |= node.accounts_gpus();
-            Ok(())
+            node.give(&mut |row| {
+                tracked.extend(
+                    list(row.configured_tres).filter_map(|item| item.split('=').next()).map(String::from),
+                );
+                Ok(())
+            })
         })?;
+        config.settings.insert(TRES_OF_NODES, Vec::from_iter(tracked).join(","));
         Ok(config)
     }
 
@@ -136,11 +147,13 @@ impl Transport for Rest {
         let config =
             (found.version >= 45).then(|| self.server.one::<Config>(&endpoint::CONFIG)).transpose()?;
         self.access.set_privacy(config.as_ref().map(Config::privacy));
+        let mut config = config.map_or_else(|| self.inferred_config(), |config| Ok(config.config()))?;
+        config.settings.insert(gaps::VERSION, found.version.to_string());
         Ok(SlurmConfig {
             cluster: (*found.meta.slurm.cluster).into(),
             version: given(&found.meta.slurm.release).map(Into::into),
             database_private_data: Some(PrivateData::NotShownBy("slurmrestd")),
-            ..config.map_or_else(|| self.inferred_config(), |config| Ok(config.config()))?
+            ..config
         })
     }
 
