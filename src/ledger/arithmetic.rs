@@ -13,3 +13,8 @@ pub fn take(left: &mut u64, wanted: u64) -> u64 {
     *left -= taken;
     taken
 }
+
+/// The next multiple of `step`, or `count` itself if there is none.
+pub fn round_up(count: u64, step: u64) -> u64 {
+    count.checked_next_multiple_of(step).unwrap_or(count)
+}

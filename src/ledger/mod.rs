@@ -19,7 +19,7 @@ mod why;
 pub use by_state::ByState;
 pub use demand::ReachedLimit;
 pub use figures::Ledger;
-pub use fit::{Matcher, Offer, Refusal, Released, WaitCause, admits, share_pool};
+pub use fit::{Candidate, Matcher, Offer, Refusal, Released, WaitCause, refusal, share_pool};
 pub use inventory::{InventoryLookup, Overrides};
 pub use running::{LimitLevel, gpu_jobs, holdings};
 pub use supply::{NodeStates, Room, Supply, maintenance};

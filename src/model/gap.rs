@@ -37,15 +37,44 @@ pub struct Unmodelled {
 #[serde(rename_all = "snake_case")]
 pub enum Touches {
     AllJobs,
+    OneNode,
     SeveralNodes,
     /// Jobs that would share a node with running jobs.
     SharedNodes,
     /// Jobs that would have to preempt others.
     Preemption,
+    /// Jobs whose CPUs must be on the sockets of their GPUs: all if `enforced`, or else by their `Binding`.
+    Binding {
+        enforced: bool,
+    },
+    /// Jobs that need more than the CPUs that are set aside for each of their GPUs.
+    CpusKeptPerGpu(u64),
+    /// Jobs that come near to the CPUs that their partition may use on each socket.
+    CpusPerSocket(u64),
 }
 
 impl Unmodelled {
     pub fn new(setting: impl Into<Name>, touches: Touches) -> Self {
         Self { setting: setting.into(), touches }
+    }
+
+    pub fn gap(&self) -> Gap {
+        let jobs = match self.touches {
+            Touches::AllJobs => "any job",
+            Touches::OneNode => "a job on one node",
+            Touches::SeveralNodes => "a job on several nodes",
+            Touches::SharedNodes => "a job on a partly used node",
+            Touches::Preemption => "a job that has to preempt another",
+            Touches::Binding { enforced: true } => {
+                "a job whose GPUs may be on a socket with too few free CPUs"
+            }
+            Touches::Binding { enforced: false } => {
+                "a job that asks for binding or counts by GPU or task, where a socket may be full,"
+            }
+            Touches::CpusKeptPerGpu(_) => "a job that needs more CPUs than are set aside for its GPUs",
+            Touches::CpusPerSocket(_) => "a job that comes near to that limit",
+        };
+        let effect = format!("With {}, it is not known whether {jobs} can start.", self.setting);
+        Gap { gap: GapKind::Setting, detail: self.setting.clone(), effect, remedy: None }
     }
 }

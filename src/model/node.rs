@@ -61,8 +61,6 @@ pub struct Sockets {
     pub cpus: u64,
     /// How many sockets have GPUs bound to them.
     pub with_gpus: u64,
-    /// The CPUs that are set aside for the job that has a GPU, for each GPU.
-    pub cpus_kept_per_gpu: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -148,11 +146,8 @@ pub struct Partition {
     pub max_job_nodes: Option<u64>,
     /// The most CPUs that all the partition's jobs together may use on one node.
     pub max_cpus_per_node: Option<u64>,
-    pub max_cpus_per_socket: Option<u64>,
     /// Jobs get whole sockets.
     pub whole_sockets: bool,
-    /// Every job's CPUs must be on the sockets of its GPUs.
-    pub binds_gpus: bool,
     pub sharing: Sharing,
     pub unmodelled: Vec<Unmodelled>,
     /// The partition's resources in all, as the scheduler prints them.

@@ -53,9 +53,9 @@ words! {
     /// What keeps a job off an idle device. The later it is listed, the nearer the job is to starting.
     listed Cause {
         Exclusive = "exclusive",
+        Fragmented = "fragmented",
         Cpus = "cpus",
         Memory = "memory",
-        Fragmented = "fragmented",
         Time = "time",
         Backfill = "backfill",
         Unknown = "unknown",

@@ -136,7 +136,7 @@ proptest! {
         let mut overview: Overview = serde_json::from_str(&serde_json::to_string(&Overview::new(&figures))?)?;
         let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         let job = Some(Job { gpus: gpus.into(), cpus: cpus.map(u64::from), memory_mib, time });
-        let filter = Filter { partitions: vec![partition.into()], types: vec![gpu_type.into()], job, all: false };
+        let filter = Filter { partitions: vec![partition.into()], types: vec![gpu_type.into()], job, ..Filter::default() };
         // It refuses a type or a partition that no node has.
         let listed = filter.narrow(&mut overview, Timestamp::UNIX_EPOCH).ok().and(overview.nodes.as_ref());
         prop_assert_eq!(

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Item, Job, NodeView, Overview, PartitionView, Row};
-use crate::ledger::ByState;
+use super::job::Search;
+use super::{Findings, Item, Job, NodeView, Overview, PartitionView, Row};
+use crate::ledger::{ByState, Refusal};
 use crate::model::{GpuKind, Name, State};
 
 /// What to keep of an overview. An empty list keeps all partitions or types.
@@ -14,6 +15,9 @@ pub struct Filter {
     pub partitions: Vec<String>,
     pub types: Vec<String>,
     pub job: Option<Job>,
+    /// Leave out the partitions that bar this account or QOS.
+    pub account: Option<String>,
+    pub qos: Option<String>,
     /// Keep hidden partitions too. Otherwise a hidden partition is kept only if `partitions` names it.
     pub all: bool,
 }
@@ -28,20 +32,36 @@ pub enum UnknownName {
 
 impl Filter {
     /// Applies the filter. The remaining rows still count whole partitions, but a node keeps only what was asked for.
-    pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<(), UnknownName> {
-        let Some(types) = &mut overview.types else { return Ok(()) };
+    pub fn narrow(&self, overview: &mut Overview, now: Timestamp) -> Result<Findings, UnknownName> {
+        let mut search = self.job.map(|job| Search::new(job, overview, self.checks_access(), now));
+        let Some(types) = &mut overview.types else { return Ok(Findings::default()) };
         // The exporter may have withheld the partitions or the nodes.
         let mut none = Vec::new();
         let partitions = overview.partitions.as_mut().unwrap_or(&mut none);
         self.check(types, partitions)?;
         partitions.retain(|partition| self.has_partition(partition));
+        let is_barred = |partition: &mut PartitionView| {
+            partition.access.admits(self.account.as_deref(), self.qos.as_deref()) == Some(false)
+        };
+        let barred =
+            Vec::from_iter(partitions.extract_if(.., is_barred).filter_map(|partition| partition.name));
+        for partition in partitions.iter_mut() {
+            // The API has the name only once.
+            partition.settings.name = partition.name.clone().unwrap_or_default();
+        }
         if let Some(nodes) = &mut overview.nodes {
-            nodes.retain_mut(|node| self.narrow_node(node, partitions, now));
+            nodes.retain_mut(|node| self.narrow_node(node, partitions, search.as_mut()));
         }
         self.narrow_rows(types);
         overview.visible_types.iter_mut().for_each(|types| self.narrow_rows(types));
         partitions.iter_mut().for_each(|partition| self.narrow_rows(&mut partition.types));
-        Ok(())
+        let mut findings = search.map(|search| search.findings).unwrap_or_default();
+        findings.refusals.extend(barred.into_iter().map(|name| (name, Refusal::Barred)));
+        Ok(findings)
+    }
+
+    pub fn checks_access(&self) -> bool {
+        self.account.is_some() || self.qos.is_some()
     }
 
     fn check(&self, types: &[Row], partitions: &[PartitionView]) -> Result<(), UnknownName> {
@@ -85,7 +105,12 @@ impl Filter {
     }
 
     /// Narrows one node, and returns whether any of its types is left. `partitions` are the wanted ones.
-    fn narrow_node(&self, node: &mut NodeView, partitions: &[PartitionView], now: Timestamp) -> bool {
+    fn narrow_node(
+        &self,
+        node: &mut NodeView,
+        partitions: &[PartitionView],
+        search: Option<&mut Search>,
+    ) -> bool {
         node.types.retain(|availability| self.has_type(&availability.item));
         if node.hidden && !self.all && self.partitions.is_empty() {
             return false;
@@ -94,14 +119,16 @@ impl Filter {
             let wanted =
                 |name: &Name| partitions.iter().find(|partition| partition.name.as_ref() == Some(name));
             names.retain(|name| wanted(name).is_some());
-            if names.is_empty() && !self.partitions.is_empty() {
+            if names.is_empty() && (!self.partitions.is_empty() || self.checks_access()) {
                 return false;
             }
-            if node.unavailable.is_none() && names.iter().filter_map(wanted).all(|partition| partition.down) {
+            if node.unavailable.is_none()
+                && names.iter().filter_map(wanted).all(|partition| node.offer.room.is_down_in(partition))
+            {
                 make_unavailable(node);
             }
         }
-        if let Some(job) = &self.job {
+        if let Some(search) = search {
             // Shards and slices are not what "a GPU" means, unless they were asked for by name.
             let named = |item: &Item| self.types.iter().any(|typed| is_qualified_as(item, typed));
             node.types.retain(|availability| availability.item.is_device() || named(&availability.item));
@@ -113,7 +140,7 @@ impl Filter {
             let (mut types, mut open) = (Vec::new(), BTreeSet::new());
             for availability in &node.types {
                 let mut fitting = (partitions.iter().filter(reaches))
-                    .filter(|partition| job.fits(node, availability, partition, now))
+                    .filter(|partition| search.try_node(node, availability, partition))
                     .peekable();
                 types.extend(fitting.peek().map(|_| availability.clone()));
                 open.extend(fitting.filter_map(|partition| partition.name.clone()));

@@ -1,12 +1,15 @@
-//! Whether the job that a user describes would start on a node.
+//! Where the job that a user describes would start, and what keeps it off the other nodes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Availability, NodeView, PartitionView};
-use crate::ledger::{Released, WaitCause, admits, share_pool};
-use crate::model::{Memory, NodeNeeds, Partition, Sharing, State};
+use super::{Availability, NodeView, Overview, PartitionView};
+use crate::ledger::{Candidate, Refusal, Released, WaitCause, refusal, share_pool};
+use crate::model::{Cause, Memory, Name, NodeNeeds, Sharing, State, Touches, Unmodelled};
+
+const FITS: WaitCause = WaitCause::Fit(Cause::Fits);
 
 /// What a job needs of one node. What it leaves open comes from the partition's defaults.
 #[derive(Debug, Clone, Copy, Default)]
@@ -17,47 +20,143 @@ pub struct Job {
     pub time: Option<Duration>,
 }
 
-impl Job {
-    /// Whether the job fits the node in this partition. Preempting a lower tier counts, as that needs no special QOS.
-    pub(super) fn fits(
-        &self,
+/// What the search for a job's nodes has found, besides the nodes to list.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Each node's cause, in the partition and with the type that bring the job nearest to starting there.
+    pub causes: BTreeMap<Name, WaitCause>,
+    /// The partitions that do not admit the job.
+    pub refusals: BTreeMap<Name, Refusal>,
+    /// Sentences on why a node that has room is not sure to start the job.
+    pub doubts: BTreeSet<String>,
+}
+
+impl Findings {
+    pub fn surely_fits(&self) -> bool {
+        self.causes.values().any(|&cause| cause == FITS)
+    }
+}
+
+pub(super) struct Search {
+    job: Job,
+    now: Timestamp,
+    /// The user has named an account or a QOS, and so asks whether that may use the partition too.
+    checks_access: bool,
+    knows_reservations: bool,
+    /// The settings that may delay or prevent preemption. Those of the preempted job's partition count.
+    preemption_settings: Vec<Unmodelled>,
+    pub findings: Findings,
+}
+
+impl Search {
+    pub fn new(job: Job, overview: &Overview, checks_access: bool, now: Timestamp) -> Self {
+        let settings = overview.partitions.iter().flatten().flat_map(|partition| &partition.unmodelled);
+        Self {
+            job,
+            now,
+            checks_access,
+            knows_reservations: overview.reservations_known,
+            preemption_settings: settings
+                .filter(|found| found.touches == Touches::Preemption)
+                .cloned()
+                .collect(),
+            findings: Findings::default(),
+        }
+    }
+
+    /// Whether to list the node for this partition: the job fits, or would if it asked for less than the defaults.
+    pub fn try_node(
+        &mut self,
         node: &NodeView,
         availability: &Availability,
         partition: &PartitionView,
-        now: Timestamp,
     ) -> bool {
-        let (settings, is_device) = (
-            Partition { name: partition.name.clone().unwrap_or_default(), ..partition.settings.clone() },
-            availability.item.is_device(),
-        );
-        let needs = NodeNeeds {
-            gpus: if is_device { NodeNeeds::count(self.gpus) } else { 0 },
-            cpus: self.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), NodeNeeds::count),
-            takes_default_cpus: self.cpus.is_none(),
-            memory: self.memory_mib.map(Memory::PerNode),
-            seconds: self.time.map(|time| NodeNeeds::count(time.as_secs())),
+        let (cause, is_listed) = self.judge(node, availability, partition);
+        let best = self.findings.causes.entry(node.name.clone()).or_insert(cause);
+        *best = cause.max(*best);
+        is_listed
+    }
+
+    fn judge(
+        &mut self,
+        node: &NodeView,
+        availability: &Availability,
+        partition: &PartitionView,
+    ) -> (WaitCause, bool) {
+        let (job, is_device) = (self.job, availability.item.is_device());
+        let as_asked = NodeNeeds {
+            gpus: if is_device { NodeNeeds::count(job.gpus) } else { 0 },
+            cpus: job.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), NodeNeeds::count),
+            takes_default_cpus: job.cpus.is_none(),
+            memory: job.memory_mib.map(Memory::PerNode),
+            seconds: job.time.map(|time| NodeNeeds::count(time.as_secs())),
+            complete: true,
             ..NodeNeeds::default()
         };
+        let default_seconds = partition.default_job_seconds.map_or(NodeNeeds::UNLIMITED, NodeNeeds::count);
+        let with_defaults = NodeNeeds {
+            memory: as_asked.memory.or(partition.gives_whole_memory().then_some(Memory::WholeNode)),
+            seconds: as_asked.seconds.or(Some(default_seconds)),
+            ..as_asked
+        };
+        if let Some(refusal) = refusal(partition, &as_asked) {
+            self.findings.refusals.insert(partition.settings.name.clone(), refusal);
+            return (if refusal == Refusal::Down { WaitCause::Unavailable } else { WaitCause::Limit }, false);
+        }
         let taken =
-            if partition.sharing == Sharing::Exclusive { node.offer.room.devices_total } else { self.gpus };
-        let is_allowed = !partition.forbids_gpus && partition.headroom.is_none_or(|more| taken <= more);
-        if !admits(&settings, &needs) || is_device && !is_allowed {
-            return false;
+            if partition.sharing == Sharing::Exclusive { node.offer.room.devices_total } else { job.gpus };
+        if is_device && (partition.forbids_gpus || partition.headroom.is_some_and(|more| more < taken)) {
+            return (WaitCause::Limit, false);
         }
 
         let states = availability.states;
-        let devices = if is_device { states } else { share_pool(states, self.gpus) };
-        let may_preempt = |tier: Option<u64>| {
-            states[State::Reserved] == 0 && tier.is_some_and(|tier| tier < partition.tier)
-        };
-        let preempted = node.preemptible.iter().filter(|held| may_preempt(held.tier)).map(|held| Released {
-            partition: None,
-            devices: held.count(&availability.item),
-            cpus: held.cpus,
-            memory_mib: held.memory_mib,
-        });
-        // `Unknown` counts as a fit: the user has to judge the needs that were not given.
-        node.offer.candidate(devices, Some(now)).without(preempted).cause(&needs, &settings)
-            >= WaitCause::UNKNOWN
+        let devices = if is_device { states } else { share_pool(states, job.gpus) };
+        let as_it_is = node.offer.candidate(devices, Some(self.now));
+        let must_preempt = as_it_is.cause(&as_asked, partition) < WaitCause::Fit(Cause::Time);
+        let candidate =
+            if must_preempt { after_preemption(&as_it_is, node, availability, partition) } else { as_it_is };
+        let [cause, asking_less] = [with_defaults, as_asked].map(|needs| candidate.cause(&needs, partition));
+        if cause.max(asking_less) < WaitCause::UNKNOWN {
+            return (asking_less, false);
+        }
+
+        let needs = if cause < WaitCause::UNKNOWN { as_asked } else { with_defaults };
+        let settings = candidate.settings_in_doubt(&needs, partition).into_iter();
+        let settings = settings.chain(self.preemption_settings.iter().filter(|_| must_preempt));
+        let mut doubts = Vec::from_iter(settings.map(|setting| setting.gap().effect));
+        let may_be_barred = partition.access.other || partition.access.accounts.partial;
+        let others = [
+            (self.checks_access && may_be_barred, "It is not known whether the partition is open to you."),
+            (
+                job.time.is_some() && !self.knows_reservations,
+                "It is not known whether a reservation starts sooner.",
+            ),
+            (
+                cause == WaitCause::UNKNOWN && doubts.is_empty(),
+                "The scheduler may have planned another job there.",
+            ),
+        ];
+        doubts.extend(others.into_iter().filter(|&(is_so, _)| is_so).map(|(_, text)| text.to_owned()));
+        let is_sure = doubts.is_empty();
+        self.findings.doubts.extend(doubts);
+        (if is_sure { cause } else { cause.min(WaitCause::UNKNOWN) }, is_sure)
     }
+}
+
+/// The node without the jobs of a lower tier, as preempting those needs no special QOS.
+fn after_preemption(
+    candidate: &Candidate,
+    node: &NodeView,
+    availability: &Availability,
+    partition: &PartitionView,
+) -> Candidate {
+    let may_preempt = |tier: Option<u64>| {
+        availability.states[State::Reserved] == 0 && tier.is_some_and(|tier| tier < partition.tier)
+    };
+    candidate.without(node.preemptible.iter().filter(|held| may_preempt(held.tier)).map(|held| Released {
+        partition: None,
+        devices: held.count(&availability.item),
+        cpus: held.cpus,
+        memory_mib: held.memory_mib,
+    }))
 }

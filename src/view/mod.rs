@@ -14,7 +14,7 @@ mod withhold;
 mod wording;
 
 pub use filter::Filter;
-pub use job::Job;
+pub use job::{Findings, Job};
 pub use nodes::Nodes;
 pub use overview::*;
 pub use page::{PageOptions, write_page};

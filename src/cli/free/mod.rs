@@ -1,5 +1,7 @@
 //! `free`: which GPUs can be had now, and where.
 
+pub mod causes;
+mod no_room;
 mod remote;
 mod tables;
 #[cfg(test)]
@@ -42,7 +44,15 @@ pub struct FreeArgs {
     #[arg(long = "type", value_name = "NAME", value_delimiter = ',')]
     gpu_type: Vec<String>,
 
-    /// List the nodes where a job with this many GPUs of one type can start, and exit 1 if there is none
+    /// Leave out the partitions that this account may not use
+    #[arg(long, short = 'A', value_name = "NAME")]
+    account: Option<String>,
+
+    /// Leave out the partitions that this QOS may not use
+    #[arg(long, value_name = "NAME")]
+    qos: Option<String>,
+
+    /// List the nodes where a job with this many GPUs of one type can start, and exit 1 unless one is sure
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     gpus: Option<u64>,
 
@@ -104,6 +114,8 @@ impl FreeArgs {
             partitions: self.partition.clone(),
             types: self.gpu_type.clone(),
             job: is_job.then_some(job),
+            account: self.account.clone(),
+            qos: self.qos.clone(),
             all: self.all,
         }
     }
@@ -137,7 +149,10 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
 
     let now = overview.recorded.unwrap_or_else(Timestamp::now);
     let filter = args.filter();
-    let needs = [(Subject::Nodes, args.nodes), (Subject::Partitions, !filter.partitions.is_empty())];
+    let needs = [
+        (Subject::Nodes, args.nodes),
+        (Subject::Partitions, !filter.partitions.is_empty() || filter.checks_access()),
+    ];
     for (subject, _) in needs.into_iter().filter(|&(_, is_asked)| is_asked || filter.job.is_some()) {
         ensure!(
             !overview.withheld.contains(&subject),
@@ -145,18 +160,20 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
             subject.word()
         );
     }
-    filter.narrow(&mut overview, now)?;
+    let findings = filter.narrow(&mut overview, now)?;
     let screen = Screen {
         overview: &overview,
+        findings: &findings,
         gaps,
         clock: Clock(now.to_zoned_datetime(TimeZone::system())),
         width: table::width(),
         age: overview.polled.filter(|_| from.is_some()).map(|polled| age(polled, Timestamp::now())),
     };
-    let nothing_fits = filter.job.is_some() && overview.nodes.as_ref().is_some_and(Vec::is_empty);
+    let is_unsure = filter.job.is_some() && !findings.surely_fits();
+    let nothing_fits = is_unsure && overview.nodes.as_ref().is_some_and(Vec::is_empty);
     let text = match args.format {
         Format::Json => json_line(&overview)?,
-        Format::Table if nothing_fits => screen.nothing_fits(args.gpus.unwrap_or(1)),
+        Format::Table if nothing_fits => no_room::explain(&screen, args.gpus.unwrap_or(1)),
         Format::Table if args.nodes || filter.job.is_some() => screen.nodes(),
         Format::Table => screen.summary(&filter),
     };
@@ -164,5 +181,5 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     let mut stdout = anstream::stdout().lock();
     stdout.write_all(text.as_bytes())?;
     stdout.flush()?;
-    Ok(if nothing_fits { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if is_unsure { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

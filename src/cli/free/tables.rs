@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::{AnsiColor, Style};
 
+use super::no_room;
 use crate::cli::table::{self, Column};
 use crate::cli::units::show_memory;
 use crate::ledger::ByState;
-use crate::model::{Deadline, Gap, Name, Source, State, Subject};
+use crate::model::{Deadline, Gap, Name, Source, State, Subject, Touches, Unmodelled};
 use crate::view::{
-    Availability, Clock, Filter, NodeView, Overview, PartitionView, Row, remarks, the_rest, totals,
+    Availability, Clock, Filter, Findings, NodeView, Overview, PartitionView, Row, remarks, the_rest, totals,
     withheld_note,
 };
 
 /// With more rows than this, the summary is of the whole cluster.
 const SCREEN_ROWS: usize = 40;
 const DEADLINES_SHOWN: usize = 3;
-const PLACES_SHOWN: usize = 6;
+pub const PLACES_SHOWN: usize = 6;
 
 const BAR_CELLS: u64 = 6;
 const FULL: &str = "█";
@@ -25,6 +26,7 @@ const RESTRICTED: &str = "†";
 
 pub struct Screen<'a> {
     pub overview: &'a Overview,
+    pub findings: &'a Findings,
     pub gaps: Vec<Gap>,
     pub clock: Clock,
     pub width: u16,
@@ -39,7 +41,10 @@ impl Screen<'_> {
         let whole = PartitionView::default();
         let mut rows: Vec<_> = self.rows().collect();
         let mut notes = Vec::new();
-        let is_too_long = rows.len() > SCREEN_ROWS && !filter.all && filter.partitions.is_empty();
+        let is_too_long = rows.len() > SCREEN_ROWS
+            && !filter.all
+            && filter.partitions.is_empty()
+            && !filter.checks_access();
         if is_too_long {
             let count = self.partitions().iter().filter(|partition| !partition.types.is_empty()).count();
             notes.push(format!(
@@ -50,7 +55,9 @@ impl Screen<'_> {
             rows = cluster.iter().map(|row| (&whole, row)).collect();
         }
         if rows.is_empty() {
-            return self.with_notes(String::new(), vec!["There are no such GPUs.".to_owned()]);
+            let notes =
+                ["There are no such GPUs.".to_owned()].into_iter().chain(no_room::refusals(self.findings));
+            return self.with_notes(String::new(), notes.collect());
         }
 
         let columns = [
@@ -67,7 +74,7 @@ impl Screen<'_> {
             rows.iter().map(|&(partition, row)| summary_row(partition, row)),
             self.width,
         );
-        if filter.partitions.is_empty() && !totals(cluster).is_empty() {
+        if filter.partitions.is_empty() && !filter.checks_access() && !totals(cluster).is_empty() {
             let total = |(name, states): &(_, ByState)| {
                 format!("{} of {} {name}", states[State::Free], states.total())
             };
@@ -79,6 +86,7 @@ impl Screen<'_> {
         notes.extend(self.deadline_notes(&rows));
         notes.extend(restricted_note(rows.iter().any(|(partition, _)| partition.restricted)));
         notes.extend(memory_note(rows.iter().map(|&(partition, _)| partition)));
+        notes.extend(self.setting_notes(&rows));
         notes.extend(self.gaps.iter().map(|gap| gap.effect.clone()));
         notes.push("MAX is the most that one node has free. WAIT is what runnable jobs ask for.".to_owned());
         self.with_notes(coloured(&table), notes)
@@ -104,48 +112,28 @@ impl Screen<'_> {
         let listed: BTreeSet<_> = nodes.iter().flat_map(|node| node.partitions.iter().flatten()).collect();
         let shown = (self.partitions().iter())
             .filter(|partition| partition.name.as_ref().is_some_and(|name| listed.contains(name)));
-        let marked = restricted.iter().any(|name| listed.contains(name));
-        let notes = reasons(nodes).chain(restricted_note(marked)).chain(memory_note(shown)).collect();
-        self.with_notes(table::render(&columns, rows, self.width), notes)
-    }
-
-    pub fn nothing_fits(&self, gpus: u64) -> String {
-        let open =
-            self.rows().filter(|(partition, row)| !partition.down && row.availability.item.is_device());
-        let best = open.map(|(_, row)| row).max_by_key(|row| row.most_free_on_a_node);
-        let hint = match best.filter(|row| row.most_free_on_a_node > 0) {
-            Some(row) => format!(
-                "The most that one node has free is {} {}; see --nodes for CPUs, memory and time.",
-                row.most_free_on_a_node, row.availability.item
-            ),
-            None => "None of these GPUs is free.".to_owned(),
-        };
-        let capped =
-            self.partitions().iter().filter(|partition| !partition.forbids_gpus).filter_map(|partition| {
-                let (name, headroom) =
-                    partition.name.as_ref().zip(partition.headroom.filter(|&more| more < gpus))?;
-                Some(format!("The QOS of {name} allows {headroom} more."))
-            });
-        let preemptible = self.rows().filter_map(|(partition, row)| {
-            let count = row.preemptible.filter(|&count| count > 0)?;
-            Some(format!("{count} {} in {}", row.availability.item, partition.name.as_ref()?))
+        let needs_less = (!self.findings.causes.is_empty() && !self.findings.surely_fits()).then(|| {
+            "A job with the default time and memory does not fit. Give --time and --memory.".to_owned()
         });
-        let preemptible: Vec<_> = preemptible.take(PLACES_SHOWN).collect();
-        let preemptible = (!preemptible.is_empty())
-            .then(|| format!("A job that may preempt others can also have {}.", table::phrases(preemptible)));
-        let first = format!("No node has room for that now. {hint}");
-        self.with_notes(String::new(), [first].into_iter().chain(capped).chain(preemptible).collect())
+        let marked = restricted.iter().any(|name| listed.contains(name));
+        let notes = reasons(nodes)
+            .chain(restricted_note(marked))
+            .chain(memory_note(shown))
+            .chain(no_room::doubts(self.findings))
+            .chain(needs_less)
+            .collect();
+        self.with_notes(table::render(&columns, rows, self.width), notes)
     }
 
     fn withholds(&self, subject: Subject) -> bool {
         self.overview.withheld.contains(&subject)
     }
 
-    fn partitions(&self) -> &[PartitionView] {
+    pub fn partitions(&self) -> &[PartitionView] {
         self.overview.partitions.as_deref().unwrap_or_default()
     }
 
-    fn rows(&self) -> impl Iterator<Item = (&PartitionView, &Row)> {
+    pub fn rows(&self) -> impl Iterator<Item = (&PartitionView, &Row)> {
         self.partitions().iter().flat_map(|partition| partition.types.iter().map(move |row| (partition, row)))
     }
 
@@ -185,6 +173,22 @@ impl Screen<'_> {
         ]
     }
 
+    /// The settings that may be why some of the rows' GPUs are stranded.
+    fn setting_notes(&self, rows: &[(&PartitionView, &Row)]) -> BTreeSet<String> {
+        let is_stranded = |availability: &Availability| availability.states[State::Stranded] > 0;
+        let nodes = self.overview.nodes.iter().flatten().filter(|node| node.types.iter().any(is_stranded));
+        let partitions = rows.iter().filter(|(_, row)| is_stranded(&row.availability));
+        let settings = (nodes.flat_map(|node| &node.offer.room.unmodelled))
+            .chain(partitions.flat_map(|(partition, _)| &partition.unmodelled));
+        let touches_a_plain_job = |setting: &&Unmodelled| {
+            !matches!(
+                setting.touches,
+                Touches::SeveralNodes | Touches::Preemption | Touches::Binding { enforced: false }
+            )
+        };
+        settings.filter(touches_a_plain_job).map(|setting| setting.gap().effect).collect()
+    }
+
     fn deadline_notes(&self, rows: &[(&PartitionView, &Row)]) -> Vec<String> {
         let mut places = BTreeMap::<Deadline, Vec<String>>::new();
         for (partition, row) in rows {
@@ -209,7 +213,7 @@ impl Screen<'_> {
     }
 
     /// The table followed by `notes`, and then by any caveats about the figures.
-    fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
+    pub fn with_notes(&self, table: String, mut notes: Vec<String>) -> String {
         let down = |source| self.overview.is_down(source);
         let hidden = |source| self.overview.sources.iter().any(|view| view.source == source && view.hidden);
         notes.extend(withheld_note(self.overview));

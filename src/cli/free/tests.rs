@@ -6,9 +6,16 @@ use crate::view::tests::{cluster, figures, node, noon, with_nodes};
 
 fn shown(snapshot: Snapshot, filter: &Filter, print: impl Fn(&Screen<'_>) -> String) -> String {
     let mut overview = Overview::new(&figures(snapshot)).listed();
-    filter.narrow(&mut overview, noon()).unwrap();
+    let findings = filter.narrow(&mut overview, noon()).unwrap();
     let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
-    let text = print(&Screen { overview: &overview, gaps: Vec::new(), clock, width: 80, age: None });
+    let text = print(&Screen {
+        overview: &overview,
+        findings: &findings,
+        gaps: Vec::new(),
+        clock,
+        width: 80,
+        age: None,
+    });
     let text = anstream::adapter::strip_str(&text).to_string();
     assert!(text.lines().all(|line| line.chars().count() <= 80), "too wide:\n{text}");
     text
@@ -37,7 +44,7 @@ fn node_table() {
 #[test]
 fn job_that_fits_nowhere_is_told_what_would() {
     let filter = Filter { job: Some(Job { gpus: 9, ..Job::default() }), ..Filter::default() };
-    let text = shown(cluster(), &filter, |screen| screen.nothing_fits(9));
+    let text = shown(cluster(), &filter, |screen| super::no_room::explain(screen, 9));
     assert!(text.contains("one node has free is 8 h100"), "{text}");
 }
 

@@ -2,13 +2,13 @@
 
 use super::limit::limit_and_use;
 use super::record::{Answer, PendingAnswer, Record, full_id, shown_nodes};
+pub(super) use crate::cli::free::causes::counted;
+use crate::cli::free::causes::{count_nodes, refusal_sentence, some_of};
 use crate::cli::table::{self, Column};
 use crate::cli::units::{show_duration, show_memory};
-use crate::ledger::{NodeReport, Refusal, Wait, WaitCause};
-use crate::model::{Cause, GpuCount, GpuKind, Memory, Run, State};
+use crate::ledger::{NodeReport, Wait, WaitCause};
+use crate::model::{Cause, GpuCount, GpuKind, Memory, Reason, Run, State};
 use crate::view::{Clock, Item};
-
-const NAMES_SHOWN: usize = 4;
 
 pub struct Screen {
     pub clock: Clock,
@@ -43,11 +43,9 @@ impl Screen {
             let run = if running == 1 { "runs" } else { "run" };
             first.push(format!("{} {run}. Waiting: {}.", counted(running as u64, "task"), some_of(parts)));
         }
-        first.extend(explanation.refusals.iter().map(|(partition, refusal)| match refusal {
-            Refusal::Down => format!("Partition {partition} is down."),
-            Refusal::Seconds(most) => format!("Partition {partition} allows a job {}.", show_duration(*most)),
-            Refusal::Nodes(most) => format!("Partition {partition} allows a job {}.", counted(*most, "node")),
-        }));
+        first.extend(
+            explanation.refusals.iter().map(|&(partition, refusal)| refusal_sentence(partition, refusal)),
+        );
         first.extend(wait.limit.as_ref().map(|limit| limit_and_use(limit, record)));
         if !explanation.limit_users.is_empty() {
             let jobs = explanation.limit_users.iter().map(|run| self.running_job(run));
@@ -64,7 +62,11 @@ impl Screen {
                 )
             },
         ));
-        first.extend(node_summary(&explanation.nodes));
+        first.extend(
+            explanation.nodes.first().filter(|node| node.cause == explanation.cause).and_then(all_shortages),
+        );
+        let causes = Vec::from_iter(explanation.nodes.iter().map(|node| node.cause));
+        first.extend(count_nodes(&causes).map(|nodes| format!("It may use {nodes}.")));
 
         let mut last = Vec::from_iter(explanation.change.as_ref().map(|change| {
             let (options, nodes) = (change.options.join(" "), some_of(change.nodes.iter()));
@@ -73,6 +75,7 @@ impl Screen {
                 if change.is_certain { "would" } else { "might" }
             )
         }));
+        last.extend(explanation.gaps.iter().map(|gap| gap.effect.clone()));
         if !record.scheduler_reason.is_empty() {
             last.push(format!("The scheduler says: {}", record.scheduler_reason));
         }
@@ -126,6 +129,7 @@ impl Screen {
                 Some(time) => return format!("may not start before {}", self.clock.briefly(time)),
                 None => "waits for its begin time",
             },
+            WaitCause::NotAllowed => "can never start: its account, group or QOS may not use the partition",
             WaitCause::Impossible => "can never start: the nodes that it may use are too small or too few",
             WaitCause::Unavailable => "waits for nodes that are out of service or reserved",
             WaitCause::Gpus => "waits for GPUs: all that it may use are taken",
@@ -146,10 +150,15 @@ impl Screen {
             WaitCause::Fit(Cause::Fits) => {
                 "fits now. If it does not start in a few minutes, tell an administrator"
             }
-            WaitCause::Fit(Cause::Unknown) if record.gpus.is_empty() && record.shares.is_empty() => {
-                "asks for no GPU, so this command cannot tell why it waits"
-            }
-            WaitCause::Fit(Cause::Unknown) => "waits, and the scheduler does not show enough to tell why",
+            WaitCause::Fit(Cause::Unknown) => match (wait.reason, wait.wants_gpus()) {
+                (Reason::Resources, true) => "waits for resources, although its nodes may have room",
+                (Reason::Resources, false) => "asks for no GPU, and waits for other resources",
+                (Reason::Priority, true) => "waits for its turn, although its nodes may have room",
+                (Reason::Priority, false) => "asks for no GPU, and waits for its turn",
+                (Reason::Reservation, _) => "waits for a reservation",
+                _ if record.scheduler_reason.is_empty() => "waits, and the scheduler does not say why",
+                _ => "waits for the reason that the scheduler gives below",
+            },
         };
         fixed.to_owned()
     }
@@ -225,34 +234,18 @@ fn request(record: &Record<'_>, wait: &Wait<'_>) -> String {
         + "."
 }
 
-/// `It may use 6 nodes: 2 with too little memory, 4 with no idle GPU.`
-fn node_summary(nodes: &[NodeReport<'_>]) -> Option<String> {
-    let groups = nodes.chunk_by(|a, b| a.cause == b.cause).map(|group| {
-        let what = match group[0].cause {
-            WaitCause::Impossible => "too small",
-            WaitCause::Gpus => "with no idle GPU",
-            WaitCause::Fit(Cause::Exclusive) => "that it cannot share",
-            WaitCause::Fit(Cause::Cpus) => "with too few CPUs left",
-            WaitCause::Fit(Cause::Memory) => "with too little memory left",
-            WaitCause::Fit(Cause::Fragmented) => "with too few idle GPUs",
-            WaitCause::Fit(Cause::Time) => "reserved too soon",
-            WaitCause::Fit(Cause::Backfill) => "planned for another job",
-            WaitCause::Fit(Cause::Fits) => "with room",
-            WaitCause::Fit(Cause::Unknown) => "that may have room",
-            _ => "out of service or reserved",
-        };
-        format!("{} {what}", group.len())
+/// `Its nearest node, gpu1, is short of GPUs and CPUs.` `None` if one thing is short, which the headline names.
+fn all_shortages(node: &NodeReport<'_>) -> Option<String> {
+    let words = node.shortages().filter_map(|cause| match cause {
+        Cause::Fragmented => Some("GPUs"),
+        Cause::Cpus => Some("CPUs"),
+        Cause::Memory => Some("memory"),
+        Cause::Time => Some("time before a reservation"),
+        Cause::Backfill => Some("time before a planned job"),
+        Cause::Exclusive | Cause::Unknown | Cause::Fits => None,
     });
-    let total = counted(nodes.len() as u64, "node");
-    (!nodes.is_empty()).then(|| format!("It may use {total}: {}.", table::phrases(groups)))
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn some_of(all: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    let more =
-        all.len().checked_sub(NAMES_SHOWN).filter(|&more| more > 0).map(|more| format!("and {more} more"));
-    table::phrases(all.take(NAMES_SHOWN).map(|one| one.to_string()).chain(more))
+    // A node that the job cannot share, or that has no idle GPU, is not near.
+    let words = Vec::from_iter(words.filter(|_| node.cause >= WaitCause::Fit(Cause::Fragmented)));
+    let (last, others) = words.split_last().filter(|(_, others)| !others.is_empty())?;
+    Some(format!("Its nearest node, {}, is short of {} and {last}.", node.node.name, others.join(", ")))
 }

@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::by_state::ByState;
-use crate::ledger::supply::{Room, jobs_that_fit};
-use crate::model::{Cause, Deadline, Memory, Name, NodeNeeds, Partition, Reason, State, Stranded};
+use crate::ledger::supply::{JobsThatFit, Room, doubts};
+use crate::model::{
+    Cause, Deadline, Memory, Name, NodeNeeds, Partition, Reason, State, Stranded, Unmodelled,
+};
 
 /// Why a job waits. From `Impossible` on, the later a cause is listed, the nearer the job is to starting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,6 +16,7 @@ pub enum WaitCause {
     Held,
     Dependency,
     BeginTime,
+    NotAllowed,
     Impossible,
     Unavailable,
     Gpus,
@@ -30,6 +33,7 @@ impl WaitCause {
             Self::Dependency => Reason::Dependency.word(),
             Self::BeginTime => Reason::BeginTime.word(),
             Self::Unavailable => Reason::Unavailable.word(),
+            Self::NotAllowed => "not_allowed",
             Self::Impossible => "impossible",
             Self::Gpus => "gpus",
             Self::Fit(cause) => cause.word(),
@@ -61,7 +65,7 @@ impl Offer {
         if is_all_reserved && offer.blocked != Some(State::Unavailable) {
             offer.blocked = Some(State::Reserved);
         }
-        Candidate { offer, devices, has_own_plan: false, now }
+        Candidate { offer, devices, now }
     }
 }
 
@@ -83,8 +87,6 @@ pub struct Candidate {
     pub offer: Offer,
     /// The devices that the job accepts.
     pub devices: ByState,
-    /// The scheduler has planned this very job there, for later.
-    pub has_own_plan: bool,
     pub now: Option<Timestamp>,
 }
 
@@ -104,7 +106,7 @@ impl Candidate {
         let least = if needs.may_be_uneven { NodeNeeds { gpus: 1, cpus: 1, ..*needs } } else { *needs };
         if self.devices.total() == 0 || self.emptied().fit(&least, partition) < Cause::Time {
             WaitCause::Impossible
-        } else if self.offer.blocked.is_some() || partition.down {
+        } else if self.offer.blocked.is_some() || self.offer.room.is_down_in(partition) {
             WaitCause::Unavailable
         } else if self.devices.idle() == 0 {
             WaitCause::Gpus
@@ -115,48 +117,66 @@ impl Candidate {
 
     /// The first thing that the node lacks for the job, if it is in service.
     pub fn fit(&self, needs: &NodeNeeds, partition: &Partition) -> Cause {
-        let Offer { room, free_until, planned_from, maybe_planned_from, .. } = &self.offer;
-        match jobs_that_fit(needs, partition, room) {
-            (0, Stranded::Cpus) => return Cause::Cpus,
-            (0, Stranded::Memory) => return Cause::Memory,
-            (0, Stranded::Exclusive | Stranded::Other) => return Cause::Exclusive,
-            _ => {}
-        }
-        let idle = self.devices.idle();
-        if idle < needs.gpus.into() {
-            return Cause::Fragmented;
-        }
+        self.shortages(needs, partition).next().unwrap_or_else(|| {
+            let Offer { free_until, planned_from, maybe_planned_from, .. } = &self.offer;
+            let deadlines = [free_until.map(|deadline| deadline.time), *planned_from, *maybe_planned_from];
+            let is_sure = needs.complete
+                && deadlines
+                    .into_iter()
+                    .flatten()
+                    .all(|time| self.ends_by(time, needs, partition) == Some(true))
+                && !self.may_lack_memory(needs, partition)
+                && self.settings_in_doubt(needs, partition).is_empty();
+            if is_sure { Cause::Fits } else { Cause::Unknown }
+        })
+    }
 
-        // Whether the job would end by `time`; `None` if its end is not known.
-        let ends_by = |time: Timestamp| {
-            let seconds = u64::from(needs.seconds?).min(partition.max_job_seconds.unwrap_or(u64::MAX));
-            Some(u64::try_from(time.duration_since(self.now?).as_secs()).is_ok_and(|left| seconds <= left))
-        };
-        let before_reservation = free_until.map(|deadline| ends_by(deadline.time));
-        if before_reservation == Some(Some(false)) {
-            return Cause::Time;
-        }
-        let before_plan = planned_from.map(ends_by);
-        let planned = self.devices[State::Planned];
+    /// Everything that the node lacks for the job, in the order of `Cause`.
+    pub fn shortages(&self, needs: &NodeNeeds, partition: &Partition) -> impl Iterator<Item = Cause> + use<> {
+        let jobs = JobsThatFit::new(needs, partition, &self.offer.room);
+        let (idle, planned) = (self.devices.idle(), self.devices[State::Planned]);
+        let before_plan = self.offer.planned_from.map(|time| self.ends_by(time, needs, partition));
         let needs_planned = planned > 0 && idle - planned < needs.gpus.max(1).into();
-        if before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)) {
-            return Cause::Backfill;
-        }
+        let is_too_long = |deadline: Deadline| self.ends_by(deadline.time, needs, partition) == Some(false);
+        let closed = |cause| jobs.closed == Some(cause);
+        let lacks = [
+            (Cause::Exclusive, closed(Stranded::Exclusive) || closed(Stranded::Other)),
+            (Cause::Fragmented, idle < needs.gpus.into()),
+            (Cause::Cpus, jobs.by_cpus == 0 || closed(Stranded::Cpus)),
+            (Cause::Memory, jobs.by_memory == 0 || closed(Stranded::Memory)),
+            (Cause::Time, self.offer.free_until.is_some_and(is_too_long)),
+            (
+                Cause::Backfill,
+                before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)),
+            ),
+            (Cause::Unknown, closed(Stranded::Unknown)),
+        ];
+        lacks.into_iter().filter_map(|(cause, is_lacking)| is_lacking.then_some(cause))
+    }
 
-        let time_is_open = before_reservation == Some(None)
-            || before_plan == Some(None)
-            || maybe_planned_from.is_some_and(|time| ends_by(time) != Some(true));
-        // A scheduler that plans a job for later, on a node that seems to have room now, knows of some obstacle.
-        let is_sure =
-            needs.complete && !self.has_own_plan && !time_is_open && !self.may_lack_memory(needs, partition);
-        if is_sure { Cause::Fits } else { Cause::Unknown }
+    /// Whether the job would end by `time`; `None` if its end is not known.
+    fn ends_by(&self, time: Timestamp, needs: &NodeNeeds, partition: &Partition) -> Option<bool> {
+        let seconds = u64::from(needs.seconds?).min(partition.max_job_seconds.unwrap_or(u64::MAX));
+        Some(u64::try_from(time.duration_since(self.now?).as_secs()).is_ok_and(|left| seconds <= left))
+    }
+
+    /// The settings that are not modelled, and that may keep the job off this node.
+    pub fn settings_in_doubt<'a>(
+        &'a self,
+        needs: &NodeNeeds,
+        partition: &'a Partition,
+    ) -> Vec<&'a Unmodelled> {
+        let room = &self.offer.room;
+        let jobs = JobsThatFit::new(needs, partition, room);
+        let all = doubts(needs, &jobs, partition, room, self.devices.idle());
+        all.filter(|doubt| doubt.sure_jobs == 0).map(|doubt| doubt.setting).collect()
     }
 
     /// Whether memory that may be per node or per CPU would not fit, if it is per CPU.
     fn may_lack_memory(&self, needs: &NodeNeeds, partition: &Partition) -> bool {
         let Some(Memory::PerNodeOrCpu(each)) = needs.memory else { return false };
         let per_cpu = NodeNeeds { memory: Some(Memory::PerCpu(each)), ..*needs };
-        let fits = |room: &Room| jobs_that_fit(&per_cpu, partition, room).0 > 0;
+        let fits = |room: &Room| JobsThatFit::new(&per_cpu, partition, room).count().0 > 0;
         // If the amount per CPU would not even fit the empty node, it must be meant per node.
         !fits(&self.offer.room) && fits(&self.offer.room.empty())
     }

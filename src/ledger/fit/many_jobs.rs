@@ -32,6 +32,7 @@ struct Group<'a> {
     question: Question,
     placement: &'a Placement,
     gpus: u64,
+    is_put_off: bool,
 }
 
 /// Judges the nodes for each `Question` of one `View`, and caches the results.
@@ -161,7 +162,12 @@ impl Matcher {
             {
                 *size = 0;
             }
-            let group = Group { question, placement: &request.placement, gpus: request.gpu_count() };
+            let group = Group {
+                question,
+                placement: &request.placement,
+                gpus: request.gpu_count(),
+                is_put_off: route.is_put_off,
+            };
             views.entry(view).or_default().entry(group).or_default().push(index);
         }
         for groups in views.into_values() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::candidate::{Candidate, Offer, WaitCause, share_pool};
@@ -38,6 +38,8 @@ pub struct Matcher {
     pub(super) seconds_to_deadlines: BTreeSet<u32>,
     /// All limits, reservations and records could be read. Otherwise no job is known to fit.
     sees_all: bool,
+    /// The addresses of the requests for which the scheduler has put off some job. It would treat the others alike.
+    put_off: HashSet<usize>,
 }
 
 /// A job in one of the partitions that it may start in.
@@ -48,6 +50,8 @@ pub struct JobRoute<'a> {
     pub partition_name: Option<&'a Name>,
     pub partition: &'a Partition,
     pub needs: NodeNeeds,
+    /// The scheduler does not start such a job now, so it does not fit even where it seems to.
+    pub is_put_off: bool,
 }
 
 impl JobRoute<'_> {
@@ -104,10 +108,15 @@ impl Matcher {
             .chain(queue.hidden_plans.values().copied())
             .chain(queue.time);
         let seconds_to = |time: Timestamp| u32::try_from(time.duration_since(queue.time?).as_secs()).ok();
+        let put_off = queue
+            .pending
+            .iter()
+            .filter(|job| job.is_put_off && job.reason.is_runnable() && !queue.scheduler_stopped);
         let offers: Vec<_> = inventory.nodes.iter().enumerate().map(offer).collect();
         Self {
             first_alike: first_alike(inventory, &lookup, supply, &offers),
             has_idle,
+            put_off: put_off.map(|job| Arc::as_ptr(&job.request).addr()).collect(),
             seconds_to_deadlines: times.filter_map(seconds_to).collect(),
             offers,
             selector: NodeSelector::new(inventory, lookup, snapshot),
@@ -126,14 +135,18 @@ impl Matcher {
         let request = &job.request;
         let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
         let mut needs = request.needs_in(partition_name);
-        // A restricted partition may not admit a job that names several.
-        let may_be_barred = partition.access.is_restricted() && request.placement.partitions.len() > 1;
+        // The scheduler refuses a job that no partition of its own admits, unless the partition changes later.
+        let may_be_barred = match partition.access.admits(Some(&job.account), job.qos.as_deref()) {
+            Some(false) => true,
+            admits => (admits.is_none() || partition.access.other) && request.placement.partitions.len() > 1,
+        };
         needs.complete &= self.sees_all && !partition.down && !may_be_barred;
         // A job that asks only for shares needs no device to itself.
         if request.gpus.is_empty() {
             needs.gpus = 0;
         }
-        JobRoute { job, partition_name, partition, needs }
+        let is_put_off = self.put_off.contains(&Arc::as_ptr(request).addr());
+        JobRoute { job, partition_name, partition, needs, is_put_off }
     }
 
     /// The nodes that the job may use in that partition.
@@ -145,9 +158,9 @@ impl Matcher {
         NodeBits::with_capacity(self.offers.len())
     }
 
-    /// The first job other than `job` that is planned on a node.
+    /// The first plan on a node, unless it is the job's own: the later ones leave room for that.
     pub fn other_plan(&self, job: &Pending, position: usize) -> Option<&Plan> {
-        let index = self.plans.get(&position)?.iter().find(|&&index| Some(index) != job.plan)?;
+        let index = self.plans.get(&position)?.first().filter(|&&index| Some(index) != job.plan)?;
         Some(&self.queue.plans[*index])
     }
 
@@ -157,15 +170,12 @@ impl Matcher {
         names.filter_map(|name| self.selector.lookup.position(name))
     }
 
-    /// A node as the job finds it. Devices that are planned only for this job count as free.
+    /// A node as the job finds it. Devices that are planned for this job first count as free.
     pub fn candidate(&self, job: &Pending, position: usize) -> Candidate {
         let mut candidate = self.candidate_without_plan(&job.request, position);
-        if job.plan.is_some_and(|own| self.plans.get(&position).is_some_and(|all| all.contains(&own))) {
-            candidate.has_own_plan = true;
-            candidate.offer.planned_from = self.other_plan(job, position).map(|plan| plan.start);
-            if candidate.offer.planned_from.is_none() {
-                candidate.devices.set_free(State::Planned);
-            }
+        if candidate.offer.planned_from.is_some() && self.other_plan(job, position).is_none() {
+            candidate.offer.planned_from = None;
+            candidate.devices.set_free(State::Planned);
         }
         candidate
     }

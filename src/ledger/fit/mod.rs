@@ -8,4 +8,4 @@ mod refusal;
 
 pub use candidate::{Candidate, Offer, Released, WaitCause, share_pool};
 pub use matcher::{JobRoute, Matcher, accepts};
-pub use refusal::{Refusal, admits, refusal};
+pub use refusal::{Refusal, admits, bars, refusal};

@@ -56,7 +56,7 @@ impl NodeCauses {
         };
         let fragmented = WaitCause::Fit(Cause::Fragmented);
         if let Some(cause) = last_needed(fragmented, ByState::idle) {
-            cause
+            if route.is_put_off { cause.min(WaitCause::UNKNOWN) } else { cause }
         } else if last_needed(WaitCause::Gpus, ByState::total).is_some() {
             nodes_from(WaitCause::Gpus).next().map_or(WaitCause::Gpus, |(nearest, _)| nearest.min(fragmented))
         } else if last_needed(WaitCause::Unavailable, ByState::total).is_some() {

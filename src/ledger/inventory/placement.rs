@@ -34,6 +34,8 @@ pub struct NodeSelector {
     by_kind_count: Vec<NodeSet>,
     /// The nodes of each shape, keyed by its index in `InventoryLookup::shapes`.
     by_shape: HashMap<usize, NodeSet>,
+    /// The nodes with each size of temporary disk, in MiB.
+    by_tmp_disk: HashMap<u64, NodeSet>,
     /// The partitions whose every node has GPUs.
     only_gpus: HashSet<Name>,
 }
@@ -84,6 +86,7 @@ impl NodeSelector {
             by_feature: groups(features.map(owned)),
             by_reservation: groups(reserved.into_iter().map(owned)),
             by_kind,
+            by_tmp_disk: groups(nodes().map(|(node, at)| (node.tmp_disk_mib, at))),
             by_kind_count: groups(nth_kinds).into_values().collect(),
             by_shape: groups(lookup.shape_of.iter().copied().zip(0..)),
             lookup,
@@ -131,12 +134,14 @@ impl NodeSelector {
     /// The nodes that have what a placement asks for, in any partition.
     fn meeting(&self, placement: &Placement) -> Cow<'_, NodeSet> {
         let reserved = placement.reservations.iter().filter_map(|name| self.by_reservation.get(name));
+        let with_disk = self.by_tmp_disk.iter().filter(|&(&size, _)| size >= placement.tmp_disk_mib);
         let of_type = |name: &Name| {
             let kinds = self.by_kind.iter().filter(|(kind, _)| name.eq_ignore_ascii_case(&kind.gpu_type));
             NodeSet::union(kinds.map(|(_, nodes)| nodes))
         };
         let conditions = ((!placement.reservations.is_empty()).then(|| NodeSet::union(reserved)).into_iter())
             .chain(placement.only_nodes.iter().map(|names| self.positions(names).collect()))
+            .chain((placement.tmp_disk_mib > 0).then(|| NodeSet::union(with_disk.map(|(_, nodes)| nodes))))
             .chain(placement.types_together.iter().map(of_type));
         let features = placement.features.iter().map(|features| self.with_features(features));
         self.in_each(conditions.map(Cow::Owned).chain(features))

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reservations::ReservedOnNode;
 use crate::ledger::inventory::{InventoryLookup, Partitions};
-use crate::model::{Name, Node, Partition, Run, Sharing, Sockets, Stranded, Unmodelled};
+use crate::model::{Name, Node, Partition, Run, Sharing, Sockets, Stranded, Touches, Unmodelled};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Room {
@@ -82,6 +82,10 @@ impl Room {
         self.memory_free_mib.is_none() || self.memory_free_mib == self.memory_total_mib
     }
 
+    pub fn is_down_in(&self, partition: &Partition) -> bool {
+        partition.down || self.down_in.contains(&partition.name)
+    }
+
     /// Why a job with this `sharing` cannot start on the node, however little it needs.
     pub fn closed_to(&self, sharing: Sharing) -> Option<Stranded> {
         let oversubscribes = matches!(sharing, Sharing::Oversubscribed(_));
@@ -101,7 +105,20 @@ impl Room {
             }
             (_, free, _) => free,
         };
-        free.into_iter().chain(partition.max_cpus_per_node.map(|most| most.saturating_sub(used))).min()
+        free.into_iter()
+            .chain(partition.max_cpus_per_node.map(|most| most.saturating_sub(self.cpus_of(partition))))
+            .min()
+    }
+
+    /// The CPUs that the partition's jobs hold. While the jobs are not known, those in use may all be theirs.
+    pub fn cpus_of(&self, partition: &Partition) -> u64 {
+        match self.jobs.iter().find(|jobs| jobs.partition == partition.name) {
+            Some(own) => own.cpus,
+            None if self.jobs.is_empty() => {
+                self.cpus_total.unwrap_or(0).saturating_sub(self.cpus_free.unwrap_or(0))
+            }
+            None => 0,
+        }
     }
 }
 
@@ -114,8 +131,11 @@ pub fn jobs_by_node(
 ) -> Vec<Vec<PartitionJobs>> {
     let mut by_node = vec![Vec::<PartitionJobs>::new(); node_count];
     let oversubscribes = |partition: &Partition| matches!(partition.sharing, Sharing::Oversubscribed(_));
-    if !partitions.iter().any(|partition| oversubscribes(partition) || partition.max_cpus_per_node.is_some())
-    {
+    let limits_cpus = |partition: &Partition| {
+        let by_socket = |setting: &Unmodelled| matches!(setting.touches, Touches::CpusPerSocket(_));
+        partition.max_cpus_per_node.is_some() || partition.unmodelled.iter().any(by_socket)
+    };
+    if !partitions.iter().any(|partition| oversubscribes(partition) || limits_cpus(partition)) {
         return by_node;
     }
     for run in running {

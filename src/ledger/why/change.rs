@@ -1,8 +1,10 @@
 //! The least change to a request with which the job would start now.
 
+use std::cmp::Reverse;
+
 use super::nodes::NodeReport;
 use crate::ledger::fit::{WaitCause, admits};
-use crate::model::{Cause, Memory, Name, NodeNeeds, Request, SubmitOptions};
+use crate::model::{Binding, Cause, Memory, Name, NodeNeeds, Request, SubmitOptions, Unmodelled};
 
 /// How many nodes to try. It is limited because each one is compared with all the others.
 const NODES_TRIED: usize = 50;
@@ -10,6 +12,10 @@ const NODES_TRIED: usize = 50;
 /// Never suggest less memory on a node, or less time, than these: such a job is of no use.
 const LEAST_MEMORY_MIB: u64 = 1024;
 const LEAST_MINUTES: u64 = 10;
+/// Nor less than a half of its GPUs, a quarter of its CPUs or memory, or a tenth of its time: that is another job.
+const GPUS_DIVISOR: u64 = 2;
+const CPUS_AND_MEMORY_DIVISOR: u64 = 4;
+const TIME_DIVISOR: u64 = 10;
 /// Taken off a suggested time limit, to give the user time to make the change.
 const SPARE_MINUTES: u64 = 5;
 
@@ -20,6 +26,7 @@ pub struct Change<'a> {
     pub nodes: Vec<&'a Name>,
     /// False where the job may need something that the scheduler does not show.
     pub is_certain: bool,
+    pub settings_in_doubt: Vec<Unmodelled>,
 }
 
 pub fn least_change<'a>(
@@ -32,21 +39,48 @@ pub fn least_change<'a>(
     let open: Vec<_> = nodes.iter().filter(is_open).collect();
     let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
         // Use the memory that the job shows: a user would change that, whichever partition's default it is.
-        let (needs, options) = reduce(tried, request.needs.memory, typed)?;
+        let (mut needs, options) = reduce(tried, request.needs.memory, typed)?;
+        if !is_the_same_job(&tried.route.needs, &needs) {
+            return None;
+        }
+        // A change is certain only if it holds for a job that asks for binding too.
+        if needs.binding != Binding::None {
+            needs.binding = Binding::Enforced;
+        }
         let partition = tried.route.partition;
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
-        let causes = same.map(|node| (node.candidate.cause(&needs, partition), node.node));
-        let fitting = causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN);
-        let fitting: Vec<_> = fitting.take(needs.nodes as usize).collect();
+        let causes = same.map(|node| (node.candidate.cause(&needs, partition), node));
+        let mut fitting = Vec::from_iter(causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN));
+        fitting.sort_by_key(|&(cause, _)| Reverse(cause));
+        fitting.truncate(needs.nodes as usize);
+        let in_doubt =
+            fitting.iter().flat_map(|(_, node)| node.candidate.settings_in_doubt(&needs, partition));
         let change = Change {
-            nodes: fitting.iter().map(|(_, node)| &node.name).collect(),
+            nodes: fitting.iter().map(|(_, report)| &report.node.name).collect(),
             is_certain: fitting.iter().all(|(cause, _)| *cause == WaitCause::Fit(Cause::Fits)),
+            settings_in_doubt: in_doubt.cloned().collect(),
             options,
         };
         (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))
     });
-    let kept = |needs: &NodeNeeds| std::cmp::Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
-    changes.min_by_key(|(change, needs)| (change.options.len(), kept(needs))).map(|(change, _)| change)
+    let kept = |needs: &NodeNeeds| Reverse((needs.gpus, needs.cpus, needs.memory, needs.seconds));
+    changes
+        .min_by_key(|(change, needs)| (!change.is_certain, change.options.len(), kept(needs)))
+        .map(|(change, _)| change)
+}
+
+fn is_the_same_job(before: &NodeNeeds, after: &NodeNeeds) -> bool {
+    // A job that takes all the memory, or all the time, has most likely not said what it needs.
+    let amounts = |needs: &NodeNeeds| {
+        let (gpus, cpus) = (needs.gpus.into(), needs.cpus.into());
+        let seconds = needs.seconds.filter(|&seconds| seconds != NodeNeeds::UNLIMITED).map(u64::from);
+        [Some(gpus), Some(cpus), needs.memory.and_then(|memory| memory.on_a_node(cpus, gpus)), seconds]
+    };
+    let divisors = [GPUS_DIVISOR, CPUS_AND_MEMORY_DIVISOR, CPUS_AND_MEMORY_DIVISOR, TIME_DIVISOR];
+    let pairs = amounts(before).into_iter().zip(amounts(after)).map(|(before, after)| before.zip(after));
+    pairs
+        .zip(divisors)
+        .all(|(pair, divisor)| pair.is_none_or(|(before, after)| after.saturating_mul(divisor) >= before))
 }
 
 /// Lowers only the needs that the node cannot meet.
@@ -71,7 +105,8 @@ fn reduce(
         needs = with_cpus(largest(needs.cpus.into(), |cpus| has_cpus(with_cpus(cpus)))?);
         options.push(format!("{}{}", typed.cpus.as_ref()?, needs.cpus));
     }
-    if fit(needs) == Cause::Memory {
+    // A limit on the memory for each CPU turns too much memory into too many CPUs.
+    if matches!(fit(needs), Cause::Cpus | Cause::Memory) {
         let with_memory = |size| {
             let memory = match memory {
                 Some(Memory::PerCpu(_)) => Memory::PerCpu(size),

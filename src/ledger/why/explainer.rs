@@ -1,5 +1,6 @@
 //! Gives each waiting job its cause: the one that the `Matcher` finds, unless the scheduler's reason outranks it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,10 +11,10 @@ use super::change::{Change, least_change};
 use super::nodes::{NodeReport, node_reports};
 use crate::ledger::demand::{ClosedPartitions, ReachedLimit, Runnable, Waiting};
 use crate::ledger::figures::Ledger;
-use crate::ledger::fit::{JobRoute, Matcher, Refusal, WaitCause, refusal};
+use crate::ledger::fit::{JobRoute, Matcher, Refusal, WaitCause, bars, refusal};
 use crate::model::{
-    Cause, DeviceSize, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Reason, Reservation,
-    Run, TaskIds,
+    Cause, DeviceSize, Gap, GapKind, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Reason,
+    Run, Snapshot, TaskIds, Unmodelled,
 };
 
 /// A job, or those tasks of an array that wait for one reason.
@@ -56,13 +57,15 @@ pub struct Explanation<'a> {
     /// The nodes that the job may use, nearest to starting it first. Empty where nodes are not the cause.
     pub nodes: Vec<NodeReport<'a>>,
     pub change: Option<Change<'a>>,
+    /// What may keep the job, or the changed job, from starting, and cannot be judged.
+    pub gaps: Vec<Gap>,
 }
 
 pub struct Explainer<'a> {
     /// The waiting jobs in queue order or, if there are limits, in the order in which they would start.
     pub waits: Vec<Wait<'a>>,
     matcher: &'a Matcher,
-    reservations: &'a [Reservation],
+    snapshot: &'a Snapshot,
     runnable: Runnable<'a>,
     cuts_instances_on_demand: bool,
 }
@@ -88,7 +91,7 @@ impl<'a> Explainer<'a> {
         Some(Self {
             waits: waits.collect(),
             cuts_instances_on_demand: uncut.any(|uncut| uncut.cut_on_demand),
-            reservations: snapshot.known_reservations(),
+            snapshot,
             matcher,
             runnable,
         })
@@ -113,7 +116,12 @@ impl<'a> Explainer<'a> {
     }
 
     fn cause_apart_from_nodes(&self, wait: &Wait<'_>) -> Option<WaitCause> {
+        let (job, names) = (wait.job, &wait.job.request.placement.partitions);
+        let is_barred = |name: &Name| bars(self.matcher.partitions.get(name), job);
+        let is_not_allowed =
+            wait.detail.not_allowed && names.len() <= 1 || !names.is_empty() && names.iter().all(is_barred);
         match wait.reason {
+            _ if is_not_allowed => Some(WaitCause::NotAllowed),
             Reason::Limit => Some(WaitCause::Limit),
             Reason::Held => Some(WaitCause::Held),
             Reason::Dependency => Some(WaitCause::Dependency),
@@ -147,18 +155,33 @@ impl<'a> Explainer<'a> {
     pub fn explain(&self, wait: &Wait<'a>) -> Explanation<'a> {
         let (cause, request) = (self.causes(&[wait])[0], &wait.job.request);
         let names = &request.placement.partitions;
-        let refusals: Vec<_> = (names.iter().filter(|_| !wait.reason.is_runnable()))
-            .filter_map(|name| Some((name, refusal(self.matcher.partitions.get(name), &request.needs)?)))
-            .collect();
+        let refusal = |partition| match bars(partition, wait.job) {
+            true => Some(Refusal::Barred),
+            false => {
+                refusal(partition, &request.needs).filter(|_| !wait.reason.is_runnable() || names.len() > 1)
+            }
+        };
+        let refusals = Vec::from_iter(
+            names.iter().filter_map(|name| Some((name, refusal(self.matcher.partitions.get(name))?))),
+        );
         let too_large = refusals.iter().filter(|(_, refusal)| *refusal != Refusal::Down).count();
         let is_refused = cause == WaitCause::Limit && too_large == names.len().max(1);
         let is_about_nodes = cause >= WaitCause::Impossible && wait.wants_gpus();
         let routes = Vec::from_iter(self.routes(wait).filter(|_| is_about_nodes || is_refused));
-        let nodes = node_reports(self.matcher, wait.job, cause, &routes);
+        let mut nodes = node_reports(self.matcher, wait.job, &routes);
+        // If the job is not known to fit although nothing is short, none of its nodes is.
+        nodes
+            .iter_mut()
+            .filter(|_| cause == WaitCause::UNKNOWN)
+            .for_each(|node| node.cause = node.cause.min(cause));
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
+        let change = may_change.then(|| least_change(request, &wait.detail.options, &nodes)).flatten();
+        let is_in_doubt =
+            cause == WaitCause::UNKNOWN || change.as_ref().is_some_and(|change| !change.is_certain);
         Explanation {
             cause,
-            never_starts: cause == WaitCause::Impossible
+            gaps: if is_in_doubt { self.gaps(wait, &nodes, change.as_ref()) } else { Vec::new() },
+            never_starts: matches!(cause, WaitCause::Impossible | WaitCause::NotAllowed)
                 || is_refused
                 || wait.detail.never_starts
                 || wait.limit.as_ref().is_some_and(ReachedLimit::is_final),
@@ -166,20 +189,41 @@ impl<'a> Explainer<'a> {
             refusals,
             throttled: cause == WaitCause::Limit && wait.detail.throttle.is_some(),
             limit_users: wait.limit.as_ref().map(|limit| self.runnable.users_of(limit)).unwrap_or_default(),
-            change: may_change.then(|| least_change(request, &wait.detail.options, &nodes)).flatten(),
+            change,
             nodes: if is_refused { Vec::new() } else { nodes },
         }
+    }
+
+    fn gaps(&self, wait: &Wait<'_>, nodes: &[NodeReport<'_>], change: Option<&Change<'_>>) -> Vec<Gap> {
+        let of_request = wait.job.request.unmodelled.map(|what| Gap {
+            gap: GapKind::Setting,
+            detail: what.into(),
+            effect: format!("It asks for {what}, and it is not known whether it can have that."),
+            remedy: None,
+        });
+        let with_room = nodes.iter().filter(|node| node.cause == WaitCause::UNKNOWN);
+        let settings = with_room
+            .flat_map(NodeReport::settings_in_doubt)
+            .chain(change.into_iter().flat_map(|change| &change.settings_in_doubt));
+        let is_unread = |gap: &&Gap| {
+            gap.gap == GapKind::Limits && self.snapshot.limits.as_ref().is_none_or(|limits| limits.partial)
+        };
+        (of_request.into_iter().chain(BTreeSet::from_iter(settings).into_iter().map(Unmodelled::gap)))
+            .chain(self.snapshot.gaps.iter().filter(is_unread).cloned())
+            .collect()
     }
 
     /// When the first of the job's own reservations starts, if none is active.
     fn reservation_start(&self, wait: &Wait<'_>) -> Option<Timestamp> {
         let own = &wait.job.request.placement.reservations;
-        let known = self.reservations.iter().filter(|known| own.contains(&known.name));
+        let known = self.snapshot.known_reservations().iter().filter(|known| own.contains(&known.name));
         known.map(|own| own.start.filter(|_| !own.active)).min()?
     }
 
     fn routes(&self, wait: &Wait<'a>) -> impl Iterator<Item = JobRoute<'a>> {
         let job = wait.job;
-        wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name))
+        let routes =
+            wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name));
+        routes.filter(move |route| !bars(route.partition, job))
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::ledger::fit::{Candidate, JobRoute, Matcher, Released, WaitCause, accepts};
 use crate::ledger::inventory::NodeBits;
 use crate::ledger::supply::default_beside_request;
-use crate::model::{Cause, Name, Node, Pending, Plan, Request, Run};
+use crate::model::{Cause, Name, Node, Pending, Plan, Request, Run, Unmodelled};
 
 pub struct NodeReport<'a> {
     pub node: &'a Node,
@@ -35,6 +35,15 @@ impl NodeReport<'_> {
         (is_lacking && self.cause == WaitCause::Fit(Cause::Memory)).then_some((&partition.name, each))
     }
 
+    /// Everything that the node lacks for the job.
+    pub fn shortages(&self) -> impl Iterator<Item = Cause> {
+        self.candidate.shortages(&self.route.needs, self.route.partition)
+    }
+
+    pub(super) fn settings_in_doubt(&self) -> Vec<&Unmodelled> {
+        self.candidate.settings_in_doubt(&self.route.needs, self.route.partition)
+    }
+
     /// What the node would lack even if it were empty.
     pub fn lacks_when_empty(&self) -> Cause {
         self.candidate.emptied().fit(&self.route.needs, self.route.partition)
@@ -43,19 +52,12 @@ impl NodeReport<'_> {
 
 /// A report for each node that the job may use, judged in the partition that is best for the job there. The node that
 /// is nearest to starting the job comes first.
-pub fn node_reports<'a>(
-    matcher: &'a Matcher,
-    job: &Pending,
-    job_cause: WaitCause,
-    routes: &[JobRoute<'a>],
-) -> Vec<NodeReport<'a>> {
+pub fn node_reports<'a>(matcher: &'a Matcher, job: &Pending, routes: &[JobRoute<'a>]) -> Vec<NodeReport<'a>> {
     let mut running = running_by_node(matcher, &job.request);
     let usable = |route| NodeBits::from_iter(matcher.nodes_of(route).iter());
     let routes: Vec<_> = routes.iter().map(|route| (route, usable(route))).collect();
     let report = |(position, node)| {
-        let mut candidate = Some(matcher.candidate(job, position)).filter(|node| node.devices.total() > 0)?;
-        // The job's own plan casts doubt on a node only if nothing else explains the wait.
-        candidate.has_own_plan &= job_cause >= WaitCause::UNKNOWN;
+        let candidate = Some(matcher.candidate(job, position)).filter(|node| node.devices.total() > 0)?;
         let usable = routes.iter().filter(|(_, nodes)| nodes.contains(position));
         let judged = usable.map(|&(&route, _)| (candidate.cause(&route.needs, route.partition), route));
         let (cause, route) = judged.max_by_key(|&(cause, _)| cause)?;

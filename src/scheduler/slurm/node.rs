@@ -8,7 +8,7 @@ use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
 use crate::model::{
-    Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Sockets, Stranded, TypeNames, Unmodelled,
+    Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Sockets, Stranded, Touches, TypeNames, Unmodelled,
 };
 use crate::scheduler::BadRecord;
 
@@ -84,6 +84,15 @@ impl NodeRow<'_> {
         let memory_mib =
             allocates_memory.then(|| self.memory_mib.saturating_sub(self.specialised_memory_mib));
         let threads = self.cpus.checked_div(self.cores).unwrap_or(1);
+        let with_gpus = gpus().filter_map(Gres::sockets).min().filter(|_| self.sockets > 1).unwrap_or(0);
+        let mut unmodelled = self.unmodelled.clone();
+        if with_gpus > 0 {
+            unmodelled.push(Unmodelled::new("GPUs bound to sockets", Touches::Binding { enforced: false }));
+        }
+        if self.cores_per_gpu > 0 {
+            let kept = Touches::CpusKeptPerGpu(self.cores_per_gpu.saturating_mul(threads));
+            unmodelled.push(Unmodelled::new("RestrictedCoresPerGPU", kept));
+        }
         Ok(Some(Node {
             name: self.name.into(),
             condition: state.condition(),
@@ -106,11 +115,10 @@ impl NodeRow<'_> {
             sockets: Sockets {
                 count: self.sockets,
                 cpus: self.cpus.checked_div(self.sockets).unwrap_or(0),
-                with_gpus: gpus().filter_map(Gres::sockets).min().unwrap_or(0),
-                cpus_kept_per_gpu: self.cores_per_gpu.saturating_mul(threads),
+                with_gpus,
             },
             tmp_disk_mib: self.tmp_disk_mib,
-            unmodelled: self.unmodelled.clone(),
+            unmodelled,
             closed: (self.owned || state.has("BLOCKED")).then_some(Stranded::Exclusive),
             flagged_reserved: state.has("RESERVED"),
             flagged_maintenance: state.has("MAINTENANCE"),

@@ -14,6 +14,7 @@ pub struct PartitionRow<'a> {
     pub max_memory_per_cpu_mib: Option<u64>,
     pub max_memory_per_node_mib: Option<u64>,
     pub access: Access,
+    pub needs_reservation: bool,
     pub hidden: bool,
     pub max_job_seconds: Option<u64>,
     pub default_job_seconds: Option<u64>,
@@ -113,16 +114,14 @@ impl PartitionRow<'_> {
             whole_memory_by_default: false,
             max_memory_per_cpu_mib,
             max_memory_per_node_mib,
-            access: self.access.clone(),
+            access: Access { other: self.access.other || self.needs_reservation, ..self.access.clone() },
             hidden: self.hidden,
             max_job_seconds: self.max_job_seconds,
             default_job_seconds: self.default_job_seconds,
             min_job_nodes: self.min_job_nodes.unwrap_or(0),
             max_job_nodes: self.max_job_nodes,
             max_cpus_per_node: self.max_cpus_per_node,
-            max_cpus_per_socket: self.max_cpus_per_socket,
             whole_sockets: selects("SOCKET") || config.selects("CR_SOCKET") && !selects("CORE"),
-            binds_gpus: config.selects("ENFORCE_BINDING_GRES"),
             sharing: self.sharing(),
             unmodelled: self.unmodelled(config),
             tres: self.tres.into(),
@@ -143,9 +142,24 @@ impl PartitionRow<'_> {
     fn unmodelled(&self, config: &SlurmConfig) -> Vec<Unmodelled> {
         let mut found = [self.unmodelled.clone(), settings::of_cluster(config)].concat();
         settings::of_select_parameters(self.selects, &mut found);
-        if self.exclusive == "TOPO" {
-            found.push(Unmodelled::new("Exclusive=TOPO", Touches::AllJobs));
-        }
+        let has_own_sockets =
+            self.selects.to_ascii_uppercase().contains("SOCKET") && !config.selects("CR_SOCKET");
+        let partly_modelled = [
+            ("Exclusive=TOPO", (self.exclusive == "TOPO").then_some(Touches::AllJobs)),
+            ("ReqResv", self.needs_reservation.then_some(Touches::AllJobs)),
+            // Slurm gives a job that names no number of nodes that many.
+            ("MinNodes", (self.min_job_nodes > Some(1)).then_some(Touches::OneNode)),
+            ("MaxCPUsPerSocket", self.max_cpus_per_socket.map(Touches::CpusPerSocket)),
+            // The jobs of other partitions may hold a core of every socket.
+            ("SelectTypeParameters=CR_SOCKET", has_own_sockets.then_some(Touches::SharedNodes)),
+            (
+                "SelectTypeParameters=ENFORCE_BINDING_GRES",
+                config.selects("ENFORCE_BINDING_GRES").then_some(Touches::Binding { enforced: true }),
+            ),
+        ];
+        found.extend(
+            partly_modelled.into_iter().filter_map(|(name, touches)| Some(Unmodelled::new(name, touches?))),
+        );
         found
     }
 

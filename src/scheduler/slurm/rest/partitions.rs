@@ -180,10 +180,7 @@ impl Partition {
         let access = Access {
             accounts: list(self.account_lists()),
             qos: list(self.qos_lists()),
-            other: self.groups().is_some()
-                || ["ROOT_ONLY", "REQ_RESV", "reservation_required"]
-                    .iter()
-                    .any(|flag| self.flags.lists(flag)),
+            other: self.groups().is_some() || self.flags.lists("ROOT_ONLY"),
         };
         let mut unmodelled = Vec::new();
         settings::of_partition("GraceTime", &self.grace_time.0.unwrap_or(0).to_string(), &mut unmodelled);
@@ -215,6 +212,7 @@ impl Partition {
             max_memory_per_cpu_mib: self.maximums.partition_memory_per_cpu.positive(),
             max_memory_per_node_mib: self.maximums.partition_memory_per_node.positive(),
             access,
+            needs_reservation: self.flags.lists("REQ_RESV") || self.flags.lists("reservation_required"),
             default_job_seconds: default_minutes.map(|minutes| minutes * 60),
             min_job_nodes: self.minimums.nodes.positive(),
             max_cpus_per_socket: self.maximums.cpus_per_socket.positive(),
