@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::demand::Demand;
 use super::fit::Matcher;
 use super::inventory::{InventoryLookup, Overrides};
-use super::running::Allocations;
+use super::running::{Allocations, Allowance};
 use super::supply::Supply;
-use crate::model::{Snapshot, Unmodelled};
+use crate::model::{Partition, Snapshot, Unmodelled};
 
 /// Each gap is a series, so their number is bounded.
 const MAX_SETTING_GAPS: usize = 50;
@@ -40,5 +40,14 @@ impl Ledger {
         let matcher = Matcher::new(&snapshot, inventory, lookup, &supply);
         let demand = queue.map(|_| Demand::new(&matcher, snapshot.limits.as_deref()));
         Self { snapshot, supply: Some(supply), matcher: Some(matcher), demand, allocations }
+    }
+
+    /// What the partition's QOS leaves for a new job; `None` if that is not known.
+    pub fn allowance(&self, partition: &Partition) -> Option<Allowance> {
+        let allowance =
+            self.matcher.as_ref()?.limit_usage.allowance(&partition.name).cloned().unwrap_or_default();
+        let sees_all_jobs = self.snapshot.queue.is_some() && !self.snapshot.partial;
+        let is_known = self.snapshot.limits.is_some() && (sees_all_jobs || allowance.headroom().is_none());
+        (partition.qos.is_none() || is_known).then_some(allowance)
     }
 }

@@ -59,22 +59,22 @@ impl Unmodelled {
     }
 
     pub fn gap(&self) -> Gap {
-        let jobs = match self.touches {
-            Touches::AllJobs => "any job",
-            Touches::OneNode => "a job on one node",
-            Touches::SeveralNodes => "a job on several nodes",
-            Touches::SharedNodes => "a job on a partly used node",
-            Touches::Preemption => "a job that has to preempt another",
-            Touches::Binding { enforced: true } => {
-                "a job whose GPUs may be on a socket with too few free CPUs"
-            }
+        let effect = match self.touches {
+            Touches::AllJobs => "no job is known to fit, and no GPU to be free",
+            Touches::OneNode => "no job on one node is known to fit, and no GPU to be free",
+            Touches::SeveralNodes => "no job on several nodes is known to fit",
+            Touches::SharedNodes => "no job is known to fit on a partly used node",
+            Touches::Preemption => "no job is known to start at once by preempting another",
+            Touches::Binding { enforced: true } => "no job is known to fit where a socket may lack its CPUs",
             Touches::Binding { enforced: false } => {
-                "a job that asks for binding or counts by GPU or task, where a socket may be full,"
+                "a job that asks for binding, or counts by GPU or task, is not known to fit where a socket may be full"
             }
-            Touches::CpusKeptPerGpu(_) => "a job that needs more CPUs than are set aside for its GPUs",
-            Touches::CpusPerSocket(_) => "a job that comes near to that limit",
+            Touches::CpusKeptPerGpu(_) => {
+                "a job that needs more CPUs than are set aside for its GPUs is not always known to fit"
+            }
+            Touches::CpusPerSocket(_) => "a job that comes near to that limit is not known to fit",
         };
-        let effect = format!("With {}, it is not known whether {jobs} can start.", self.setting);
+        let effect = format!("With {}, {effect}.", self.setting);
         Gap { gap: GapKind::Setting, detail: self.setting.clone(), effect, remedy: None }
     }
 }

@@ -153,6 +153,9 @@ pub struct Partition {
     /// The partition's resources in all, as the scheduler prints them.
     #[serde(skip)]
     pub tres: Name,
+    /// What each resource adds to a job's billing, as the scheduler prints it.
+    #[serde(skip)]
+    pub billing_weights: Name,
     /// How many nodes the partition has, including those without GPUs.
     #[serde(skip)]
     pub node_count: Option<u64>,

@@ -105,7 +105,7 @@ proptest! {
     fn free_lists_the_nodes_on_which_why_finds_room(
         snapshot in snapshots(),
         (gpus, cpus, memory_mib) in (1..4_u32, prop::option::of(1..5_u32), prop::option::of(0..5000_u64)),
-        seconds in prop::option::of(1..200_u32),
+        seconds in 1..200_u32,
         (gpu_type, partition) in (select(&["a100", "h100"][..]), select(&["gpu", "short"][..])),
     ) {
         let mut snapshot = runnable(snapshot);
@@ -116,7 +116,7 @@ proptest! {
                 cpus: cpus.unwrap_or(1),
                 takes_default_cpus: cpus.is_none(),
                 memory: memory_mib.map(Memory::PerNode),
-                seconds,
+                seconds: Some(seconds),
                 ..NodeNeeds::default()
             },
             placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
@@ -134,13 +134,15 @@ proptest! {
         let with_room = why.nodes.iter().filter(|node| node.cause >= WaitCause::UNKNOWN);
 
         let mut overview: Overview = serde_json::from_str(&serde_json::to_string(&Overview::new(&figures))?)?;
-        let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let time = Some(Duration::from_secs(seconds.into()));
         let job = Some(Job { gpus: gpus.into(), cpus: cpus.map(u64::from), memory_mib, time });
         let filter = Filter { partitions: vec![partition.into()], types: vec![gpu_type.into()], job, ..Filter::default() };
         // It refuses a type or a partition that no node has.
-        let listed = filter.narrow(&mut overview, Timestamp::UNIX_EPOCH).ok().and(overview.nodes.as_ref());
+        let findings = filter.narrow(&mut overview, Timestamp::UNIX_EPOCH).ok();
+        let listed = findings.as_ref().and(overview.nodes.as_ref());
+        let in_doubt = findings.iter().flat_map(|findings| &findings.causes).filter(|&(_, &cause)| cause == WaitCause::UNKNOWN);
         prop_assert_eq!(
-            BTreeSet::from_iter(listed.into_iter().flatten().map(|node| &node.name)),
+            BTreeSet::from_iter(listed.into_iter().flatten().map(|node| &node.name).chain(in_doubt.map(|(name, _)| name))),
             BTreeSet::from_iter(with_room.map(|node| &node.node.name))
         );
     }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::{Availability, NodeView, Overview, PartitionView};
 use crate::ledger::{Candidate, Refusal, Released, WaitCause, refusal, share_pool};
-use crate::model::{Cause, Memory, Name, NodeNeeds, Sharing, State, Touches, Unmodelled};
+use crate::model::{
+    Cause, DeviceSize, GpuRequest, Memory, Name, NodeNeeds, Request, Sharing, State, Touches, Unmodelled,
+};
 
 const FITS: WaitCause = WaitCause::Fit(Cause::Fits);
 
@@ -124,6 +126,11 @@ impl Search {
         let settings = candidate.settings_in_doubt(&needs, partition).into_iter();
         let settings = settings.chain(self.preemption_settings.iter().filter(|_| must_preempt));
         let mut doubts = Vec::from_iter(settings.map(|setting| setting.gap().effect));
+        if let Some(limit) =
+            limit_in_doubt(NodeNeeds { seconds: as_asked.seconds, ..needs }, node, availability, partition)
+        {
+            doubts.push(format!("{limit} of the QOS of {} may not let it start.", partition.settings.name));
+        }
         let may_be_barred = partition.access.other || partition.access.accounts.partial;
         let others = [
             (self.checks_access && may_be_barred, "It is not known whether the partition is open to you."),
@@ -141,6 +148,23 @@ impl Search {
         self.findings.doubts.extend(doubts);
         (if is_sure { cause } else { cause.min(WaitCause::UNKNOWN) }, is_sure)
     }
+}
+
+/// The name of a limit of the partition's QOS that may stop the job.
+fn limit_in_doubt(
+    needs: NodeNeeds,
+    node: &NodeView,
+    availability: &Availability,
+    partition: &PartitionView,
+) -> Option<Name> {
+    let Some(allowance) = &partition.allowance else { return Some("A limit".into()) };
+    let gpu_type = Some(availability.item.gpu_type.clone());
+    let request = Request {
+        gpus: vec![GpuRequest { gpu_type, size: DeviceSize::Any, count: needs.gpus.into() }],
+        needs,
+        ..Request::default()
+    };
+    allowance.doubt(&request, partition, &node.offer.room.sizes()).cloned()
 }
 
 /// The node without the jobs of a lower tier, as preempting those needs no special QOS.

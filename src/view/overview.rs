@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Nodes, rows};
-use crate::ledger::{ByState, Offer};
+use crate::ledger::{Allowance, ByState, Offer};
 use crate::metrics::Figures;
 use crate::model::{Deadline, GpuKind, Name, Partition, Source, State, Subject};
 
@@ -117,6 +117,8 @@ pub struct PartitionView {
     pub forbids_gpus: bool,
     /// How many more GPUs the partition's QOS allows.
     pub headroom: Option<u64>,
+    /// What the partition's QOS leaves for a new job. `None` if it has one, and that is not known.
+    pub allowance: Option<Allowance>,
     pub types: Vec<Row>,
 }
 

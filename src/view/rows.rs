@@ -99,6 +99,7 @@ pub fn sum_up(nodes: &Nodes<'_>, ledger: &Ledger) -> (Vec<Row>, Vec<PartitionVie
             restricted: partition.access.is_restricted(),
             forbids_gpus: settings.forbids_gpus(partition),
             headroom: ledger.demand.as_ref().and_then(|demand| demand.headroom.get(&partition.name).copied()),
+            allowance: ledger.allowance(partition),
             types: sums.into_rows(ledger),
         }
     });

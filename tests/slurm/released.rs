@@ -32,7 +32,7 @@ fn captures_give_what_was_submitted() {
         assert_eq!((metrics.sum("pending_jobs", &[]), metrics.sum("job_devices", &[])), (tasks, held));
         assert_eq!(metrics.sum("source_up", &[]), Some(4));
         assert_eq!(metrics.sum("source_rejected_records_total", &[]), Some(0));
-        assert_eq!(metrics.sum("exporter_gap_info", &[]), None);
+        assert_eq!(metrics.sum("exporter_gap_info", &[("gap", "limits")]), None);
         assert_eq!(replay(&["jobs", "--pending", "--format=json"]).rows()[0]["time_limit_seconds"], seconds);
     }
 }

@@ -165,7 +165,7 @@ fn demand_beyond_a_limit_is_not_runnable() {
             Some(tasks * number(&job["asks"][0]["count_per_task"]))
         });
         assert_eq!(metrics.sum("pending_devices", &[("reason", "limit")]), Some(beyond.sum()));
-        assert_eq!(metrics.sum("exporter_gap_info", &[]), None);
+        assert_eq!(metrics.sum("exporter_gap_info", &[("gap", "limits")]), None);
     });
 }
 

@@ -40,7 +40,7 @@ pub struct Demand {
 
 /// The jobs that ask for the same devices in the same places, and wait for one reason.
 struct JobGroup<'a> {
-    /// One job from each series of consecutive jobs that share their request and plan.
+    /// One job from each series of consecutive jobs that share their request, owner and plan.
     jobs: Vec<&'a Pending>,
     reason: Reason,
     closed: ClosedPartitions,
@@ -156,11 +156,12 @@ fn job_groups(mut jobs: Runnable<'_>) -> Vec<JobGroup<'_>> {
             job_groups.len() - 1
         });
         let job_group = &mut job_groups[position];
-        if !job_group
-            .jobs
-            .last()
-            .is_some_and(|last| Arc::ptr_eq(&last.request, &job.request) && last.plan == job.plan)
-        {
+        let is_alike = |last: &&Pending| {
+            Arc::ptr_eq(&last.request, &job.request)
+                && (last.plan, &last.user, &last.account, &last.qos)
+                    == (job.plan, &job.user, &job.account, &job.qos)
+        };
+        if !job_group.jobs.last().is_some_and(is_alike) {
             job_group.jobs.push(job);
         }
         job_group.tasks = job_group.tasks.saturating_add(tasks);

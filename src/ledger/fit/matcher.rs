@@ -11,6 +11,7 @@ use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::{
     InventoryLookup, NodeBits, NodeSelector, NodeSet, Overrides, Partitions, fits,
 };
+use crate::ledger::running::LimitUsage;
 use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
     Cause, Condition, GpuKind, Inventory, Name, Node, NodeNeeds, Partition, Pending, Plan, Queue, Request,
@@ -26,6 +27,7 @@ pub struct Matcher {
     pub partitions: Partitions,
     /// Each node's offer, in the order of the inventory.
     pub offers: Vec<Offer>,
+    pub limit_usage: LimitUsage,
     /// Empty while the queue is not known.
     pub queue: Arc<Queue>,
     /// By node position, the indices of the node's plans in `Queue::plans`, earliest first.
@@ -112,6 +114,9 @@ impl Matcher {
             .pending
             .iter()
             .filter(|job| job.is_put_off && job.reason.is_runnable() && !queue.scheduler_stopped);
+        let partitions = Partitions::new(inventory, None, &Overrides::default());
+        let limit_usage = (snapshot.limits.as_deref())
+            .map(|limits| LimitUsage::new(limits, &queue, inventory, &partitions, &lookup));
         let offers: Vec<_> = inventory.nodes.iter().enumerate().map(offer).collect();
         Self {
             first_alike: first_alike(inventory, &lookup, supply, &offers),
@@ -120,7 +125,8 @@ impl Matcher {
             seconds_to_deadlines: times.filter_map(seconds_to).collect(),
             offers,
             selector: NodeSelector::new(inventory, lookup, snapshot),
-            partitions: Partitions::new(inventory, None, &Overrides::default()),
+            partitions,
+            limit_usage: limit_usage.unwrap_or_default(),
             sees_all: snapshot.limits.as_ref().is_some_and(|limits| !limits.partial)
                 && snapshot.reservations.is_some()
                 && !snapshot.partial,
@@ -135,18 +141,29 @@ impl Matcher {
         let request = &job.request;
         let partition = self.partitions.get(partition_name.map_or("", Name::as_str));
         let mut needs = request.needs_in(partition_name);
-        // The scheduler refuses a job that no partition of its own admits, unless the partition changes later.
-        let may_be_barred = match partition.access.admits(Some(&job.account), job.qos.as_deref()) {
-            Some(false) => true,
-            admits => (admits.is_none() || partition.access.other) && request.placement.partitions.len() > 1,
-        };
-        needs.complete &= self.sees_all && !partition.down && !may_be_barred;
+        needs.complete =
+            self.knows_all_needs(job, partition) && self.limit_usage.doubt(job, partition, &needs).is_none();
         // A job that asks only for shares needs no device to itself.
         if request.gpus.is_empty() {
             needs.gpus = 0;
         }
         let is_put_off = self.put_off.contains(&Arc::as_ptr(request).addr());
         JobRoute { job, partition_name, partition, needs, is_put_off }
+    }
+
+    /// Whether nothing but the nodes and the limits could keep the job from starting in the partition.
+    pub fn knows_all_needs(&self, job: &Pending, partition: &Partition) -> bool {
+        // The scheduler refuses a job that none of its partitions admits, unless a partition changes later.
+        let may_be_barred = match partition.access.admits(Some(&job.account), job.qos.as_deref()) {
+            Some(false) => true,
+            admits => {
+                (admits.is_none() || partition.access.other) && job.request.placement.partitions.len() > 1
+            }
+        };
+        job.request.needs_in(Some(&partition.name)).complete
+            && self.sees_all
+            && !partition.down
+            && !may_be_barred
     }
 
     /// The nodes that the job may use in that partition.

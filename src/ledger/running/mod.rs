@@ -9,5 +9,5 @@ mod preemptible;
 pub use allocations::Allocations;
 pub use holdings::{gpu_jobs, holdings};
 pub use limit_rules::{Applied, LimitLevel, Rules};
-pub use limit_usage::{LimitUsage, Used, WHOLE_NODE, partition_names};
+pub use limit_usage::{Allowance, LimitUsage, Used, WHOLE_NODE, partition_names};
 pub use preemptible::Preemptible;

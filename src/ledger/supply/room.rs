@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::reservations::ReservedOnNode;
-use crate::ledger::inventory::{InventoryLookup, Partitions};
+use crate::ledger::inventory::{Bounds, InventoryLookup, NodeSizes, Partitions};
 use crate::model::{Name, Node, Partition, Run, Sharing, Sockets, Stranded, Touches, Unmodelled};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,6 +76,17 @@ impl Room {
     pub fn empty(&self) -> Self {
         let (cpus_free, memory_free_mib) = (self.cpus_total, self.memory_total_mib);
         Self { cpus_free, memory_free_mib, closed: None, in_use: false, jobs: Vec::new(), ..self.clone() }
+    }
+
+    pub fn sizes(&self) -> NodeSizes {
+        let total = |size: Option<u64>| size.map_or(Bounds { least: 0, most: u64::MAX }, Bounds::exactly);
+        NodeSizes {
+            gpus: Bounds::exactly(self.devices_total),
+            cpus: total(self.cpus_total),
+            memory_mib: total(self.memory_total_mib),
+            cpu_step: Bounds::exactly(self.cpu_step),
+            memory_by_thread: self.memory_by_thread,
+        }
     }
 
     pub fn has_all_its_memory(&self) -> bool {

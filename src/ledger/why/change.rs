@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::nodes::NodeReport;
-use crate::ledger::fit::{WaitCause, admits};
-use crate::model::{Binding, Cause, Memory, Name, NodeNeeds, Request, SubmitOptions, Unmodelled};
+use crate::ledger::fit::{Matcher, WaitCause, admits};
+use crate::model::{Binding, Cause, Memory, Name, NodeNeeds, Pending, SubmitOptions, Unmodelled};
 
 /// How many nodes to try. It is limited because each one is compared with all the others.
 const NODES_TRIED: usize = 50;
@@ -27,10 +27,12 @@ pub struct Change<'a> {
     /// False where the job may need something that the scheduler does not show.
     pub is_certain: bool,
     pub settings_in_doubt: Vec<Unmodelled>,
+    pub limit_in_doubt: Option<Name>,
 }
 
 pub fn least_change<'a>(
-    request: &Request,
+    matcher: &Matcher,
+    job: &Pending,
     typed: &SubmitOptions,
     nodes: &[NodeReport<'a>],
 ) -> Option<Change<'a>> {
@@ -39,7 +41,7 @@ pub fn least_change<'a>(
     let open: Vec<_> = nodes.iter().filter(is_open).collect();
     let changes = open.iter().take(NODES_TRIED).filter_map(|tried| {
         // Use the memory that the job shows: a user would change that, whichever partition's default it is.
-        let (mut needs, options) = reduce(tried, request.needs.memory, typed)?;
+        let (mut needs, options) = reduce(tried, job.request.needs.memory, typed)?;
         if !is_the_same_job(&tried.route.needs, &needs) {
             return None;
         }
@@ -48,6 +50,8 @@ pub fn least_change<'a>(
             needs.binding = Binding::Enforced;
         }
         let partition = tried.route.partition;
+        let limit_in_doubt = matcher.limit_usage.doubt(job, partition, &needs).cloned();
+        needs.complete = matcher.knows_all_needs(job, partition) && limit_in_doubt.is_none();
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
         let causes = same.map(|node| (node.candidate.cause(&needs, partition), node));
         let mut fitting = Vec::from_iter(causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN));
@@ -59,6 +63,7 @@ pub fn least_change<'a>(
             nodes: fitting.iter().map(|(_, report)| &report.node.name).collect(),
             is_certain: fitting.iter().all(|(cause, _)| *cause == WaitCause::Fit(Cause::Fits)),
             settings_in_doubt: in_doubt.cloned().collect(),
+            limit_in_doubt,
             options,
         };
         (fitting.len() == needs.nodes as usize && !change.options.is_empty()).then_some((change, needs))

@@ -175,7 +175,8 @@ impl<'a> Explainer<'a> {
             .filter(|_| cause == WaitCause::UNKNOWN)
             .for_each(|node| node.cause = node.cause.min(cause));
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
-        let change = may_change.then(|| least_change(request, &wait.detail.options, &nodes)).flatten();
+        let change =
+            may_change.then(|| least_change(self.matcher, wait.job, &wait.detail.options, &nodes)).flatten();
         let is_in_doubt =
             cause == WaitCause::UNKNOWN || change.as_ref().is_some_and(|change| !change.is_certain);
         Explanation {
@@ -201,6 +202,16 @@ impl<'a> Explainer<'a> {
             effect: format!("It asks for {what}, and it is not known whether it can have that."),
             remedy: None,
         });
+        let of_routes = self
+            .routes(wait)
+            .filter_map(|route| self.matcher.limit_usage.doubt(wait.job, route.partition, &route.needs));
+        let limit = change.map_or_else(|| of_routes.min(), |change| change.limit_in_doubt.as_ref());
+        let of_limit = limit.map(|name| Gap {
+            gap: GapKind::Limits,
+            detail: name.clone(),
+            effect: format!("It is not known whether the limit {name} lets it start."),
+            remedy: None,
+        });
         let with_room = nodes.iter().filter(|node| node.cause == WaitCause::UNKNOWN);
         let settings = with_room
             .flat_map(NodeReport::settings_in_doubt)
@@ -208,9 +219,12 @@ impl<'a> Explainer<'a> {
         let is_unread = |gap: &&Gap| {
             gap.gap == GapKind::Limits && self.snapshot.limits.as_ref().is_none_or(|limits| limits.partial)
         };
-        (of_request.into_iter().chain(BTreeSet::from_iter(settings).into_iter().map(Unmodelled::gap)))
-            .chain(self.snapshot.gaps.iter().filter(is_unread).cloned())
-            .collect()
+        (of_request
+            .into_iter()
+            .chain(of_limit)
+            .chain(BTreeSet::from_iter(settings).into_iter().map(Unmodelled::gap)))
+        .chain(self.snapshot.gaps.iter().filter(is_unread).cloned())
+        .collect()
     }
 
     /// When the first of the job's own reservations starts, if none is active.

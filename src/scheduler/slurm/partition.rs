@@ -25,6 +25,7 @@ pub struct PartitionRow<'a> {
     /// The partition's own `SelectTypeParameters`.
     pub selects: &'a str,
     pub tres: &'a str,
+    pub billing_weights: &'a str,
     pub unmodelled: Vec<Unmodelled>,
     /// Such as `NO`, `EXCLUSIVE` or `FORCE:2`.
     pub over_subscribe: &'a str,
@@ -125,6 +126,7 @@ impl PartitionRow<'_> {
             sharing: self.sharing(),
             unmodelled: self.unmodelled(config),
             tres: self.tres.into(),
+            billing_weights: self.billing_weights.into(),
             node_count: self.node_count,
             qos: given(self.qos).map(Into::into),
             tier: self.tier,

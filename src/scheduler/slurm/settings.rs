@@ -37,8 +37,8 @@ pub fn of_node(key: &str, value: &str, found: &mut Vec<Unmodelled>) {
 /// Adds a key of a partition that the parser does not read to `found`, unless it is harmless.
 pub fn of_partition(key: &str, value: &str, found: &mut Vec<Unmodelled>) {
     match key {
-        // The nodes, and the jobs' TRES, show their effect.
-        "Nodes" | "NodeSets" | "TotalCPUs" | "TRESBillingWeights" | "Default" | "Alternate"
+        // The nodes and the jobs show their effect.
+        "Nodes" | "NodeSets" | "TotalCPUs" | "Default" | "Alternate"
         // These order jobs and nodes, or act once a job has started.
         | "PriorityJobFactor" | "LLN" | "CpuBind" | "OverTimeLimit"
         | "ResumeTimeout" | "SuspendTimeout" | "SuspendTime" | "PowerDownOnIdle"

@@ -50,6 +50,7 @@ pub struct Partition {
     total_nodes: Number,
     priority_tier: Number,
     max_time_limit: Number,
+    billing_weights: Text,
     default_time_limit: Number,
     allowed_accounts: Text,
     allowed_groups: Text,
@@ -82,12 +83,16 @@ fn total<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Total, D::Error> 
 #[serde(default)]
 struct Tres {
     configured: Text,
+    billing_weights: Text,
 }
 
-/// Reads `tres.configured`. In v0.0.38, `tres` is the text itself.
+/// Reads `tres`. In v0.0.38, it is the text of `tres.configured`.
 fn configured<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tres, D::Error> {
     let tres = Value::deserialize(deserializer)?;
-    Ok(Tres { configured: tres.get("configured").unwrap_or(&tres).clone().into() })
+    Ok(Tres {
+        configured: tres.get("configured").unwrap_or(&tres).clone().into(),
+        billing_weights: tres["billing_weights"].clone().into(),
+    })
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -218,6 +223,7 @@ impl Partition {
             max_cpus_per_socket: self.maximums.cpus_per_socket.positive(),
             selects: &self.select_type,
             tres: &self.tres.configured,
+            billing_weights: given(&self.tres.billing_weights).unwrap_or(&self.billing_weights),
             unmodelled,
             hidden: self.flags.lists("HIDDEN"),
             max_job_seconds: minutes.map(|minutes| minutes * 60),

@@ -171,6 +171,7 @@ fn partition(line: &str) -> Result<PartitionRow<'_>, BadRecord> {
             "SelectTypeParameters" => row.selects = value,
             "TotalNodes" => row.node_count = count(),
             "TRES" => row.tres = value,
+            "TRESBillingWeights" => row.billing_weights = value,
             "QoS" => row.qos = value,
             "PriorityTier" => row.tier = count().unwrap_or(0),
             "PreemptMode" => row.preempt_mode = Some(value),
