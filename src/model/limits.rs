@@ -95,9 +95,18 @@ pub struct Limit {
     pub measure: Measure,
     pub resource: Resource,
     pub value: u64,
-    /// For a limit on past use, the scheduler's reason for a job that it holds back.
+    /// Set for `Measure::PastMinutes`.
     #[serde(skip)]
+    pub past: Option<Box<PastUse>>,
+}
+
+/// What explains a wait for a limit on past use.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PastUse {
+    /// The scheduler's reason for a job that the limit holds back.
     pub reason: Name,
+    /// Read only for the commands that name each job.
+    pub minutes: Option<u64>,
 }
 
 impl Limit {

@@ -3,10 +3,12 @@
 A node has 16 CPUs, 64,000 MB and 4 GPUs, under CR_Core_Memory and DefMemPerCPU=1000.
 """
 
+import collections
+import json
 import unittest
 
 import slurm_rest
-from slurm_site import EXCLUSIVE_NODE, EXCLUSIVE_USER, Node, Site
+from slurm_site import EXCLUSIVE_NODE, EXCLUSIVE_USER, HELD_BACK, Node, Site
 from support import wait_for
 
 # The first of the labs whose REST API shows that setting.
@@ -267,3 +269,75 @@ class Demand(SiteTest):
         site.schedule()
         self.assertEqual(site.running_gpus("--user=bob"), 0)
         await_hidden_plan(site)
+
+
+class Limits(SiteTest):
+    def runnable_by_qos(self, site, *flags):
+        listed = site.run("hpc-gpu-exporter", "jobs", "--pending", "--format=json", *flags, user="monitor")
+        tasks = collections.Counter()
+        for job in map(json.loads, listed.splitlines()):
+            tasks[job["qos"]] += job["tasks"] * (job["reason"] in ("priority", "resources"))
+        return +tasks
+
+    def test_slurm_starts_as_many_tasks_as_are_runnable(self):
+        # Each QOS has its settings, the options of an array of six one-GPU tasks, and how many of them may start.
+        cases = {
+            "billed": ("MaxTRESPerUser=billing=25", "", 2),
+            "node": ("MaxTRESPerUser=node=1", "--gres=gpu:3", 2),
+            "minutes": ("GrpTRESRunMins=gres/gpu=200", "", 3),
+            "doubled": ("GrpTRESRunMins=gres/gpu=200 UsageFactor=2 Flags=UsageFactorSafe", "", 1),
+            "short": ("MaxWall=30", "-t 60", 0),
+            "large": ("MinTRES=gres/gpu=2", "", 0),
+            "small": ("MaxTRESMins=cpu=100", "-c2 -t 60", 0),
+            "threads": ("GrpTRES=cpu=5", "-p smt", 2),
+            "licensed": ("Priority=0", "-L ansys:2", 2),
+            "scaled": ("LimitFactor=1.5", "-A capped", 3),
+            "part": ("Priority=0", "-p part", 2),
+        }
+        partitions = {
+            "gpu": ("n1 n2 n3 n4", "Default=YES TRESBillingWeights=CPU=1,GRES/gpu=10"),
+            "smt": ("n5", ""),
+            "part": ("n6", "QOS=capped"),
+        }
+        site = self.site(
+            partitions,
+            {f"n{n}": Node(gpus=8) for n in range(1, 5)} | {"n5": Node(cores=8, threads=2)},
+            settings={"Licenses": "ansys:5"},
+            accounts=[
+                *(f"add qos {name} {settings}" for name, (settings, *_) in cases.items()),
+                f"modify user alice set QOS+={','.join(cases)}",
+                "add account capped GrpTRES=gres/gpu=2 QOS=scaled DefaultQOS=scaled",
+                "add user alice Account=capped",
+                "add user monitor Account=physics AdminLevel=Operator",
+            ],
+        )
+        if site.version >= 2311:
+            site.change_accounts("modify qos capped set Flags=Relative GrpTRES=gres/gpu=50")
+            site.set_scheduler(HELD_BACK)
+        else:
+            site.change_accounts("modify qos capped set GrpTRES=gres/gpu=2")
+        site.enqueue(("alice", f"-q {name} --array=1-6 --gres=gpu:1 {job}") for name, (_, job, _) in cases.items())
+        self.assertEqual(len(site.run("squeue", "-h").splitlines()), len(cases))
+        expected = {name: tasks for name, (*_, tasks) in cases.items() if tasks}
+        self.assertEqual(self.runnable_by_qos(site), expected)
+        slurm_rest.issue_token(site)
+        over_rest = self.runnable_by_qos(site, *slurm_rest.flags(), "--slurm.rest-cluster=lab")
+        # Older servers do not show the licences.
+        self.assertEqual(over_rest, expected | ({} if site.version >= 2605 else {"licensed": 6}))
+        site.schedule()
+        self.assertEqual(collections.Counter(qos for _, qos, _ in site.running()), expected)
+        self.assertEqual(self.runnable_by_qos(site), {})
+
+    def test_why_gives_what_is_left_of_a_limit_on_past_use(self):
+        site = self.site(
+            {"gpu": ("n1", "Default=YES")},
+            settings={"AccountingStorageEnforce": "associations,limits,qos,safe"},
+            accounts=["modify account physics set GrpTRESMins=cpu=9000,gres/gpu=50"],
+        )
+        job = site.submit("--gres=gpu:1", "-t", "60")
+        self.assertEqual(site.metrics().by("detail", "hpc_gpu_exporter_gap_info", gap="limits"), {"GrpTRESMins": 1})
+        site.schedule()
+        self.assertIn(
+            "Account physics allows all its jobs together 50 GPU minutes (GrpTRESMins). Jobs have used 0,",
+            " ".join(site.run("hpc-gpu-exporter", "why", job).split()),
+        )

@@ -11,7 +11,7 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
     let ReachedLimit { level, limit, partition, asked, running, ahead, .. } = reached;
     let number = |count: u64| match (limit.measure, &limit.resource) {
         (Measure::Held | Measure::Minimum, Resource::MemoryMib) => show_memory(count),
-        (Measure::Minutes, Resource::Jobs) => show_duration(count.saturating_mul(60)),
+        (Measure::Minutes | Measure::PastMinutes, Resource::Jobs) => show_duration(count.saturating_mul(60)),
         _ => count.to_string(),
     };
     let whom = match (level, limit.scope) {
@@ -37,7 +37,10 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
     let (running, needs) = (number(*running), format!("This job needs {}.", number(asked.least)));
     match limit.measure {
         Measure::PastMinutes if limit.value == 0 => format!("{rule}."),
-        Measure::PastMinutes => format!("{rule}. Jobs that have ended count too, and too little is left."),
+        Measure::PastMinutes => match limit.past.as_ref().and_then(|past| past.minutes) {
+            Some(used) => format!("{rule}. Jobs have used {}, which leaves too little.", number(used)),
+            None => format!("{rule}. Jobs that have ended count too, and too little is left."),
+        },
         _ if reached.is_final() || !limit.adds_running_jobs() => format!("{rule}. {needs}"),
         _ if *ahead == 0 => format!("{rule}. Running jobs use {running}. {needs}"),
         _ => format!(

@@ -100,19 +100,19 @@ impl Tally {
             let ahead = if is_used_up { 0 } else { self.0[counter].amount.least - running.least };
             ReachedLimit { level, limit, partition, asked, running: running.least, ahead, counter }
         };
-        let in_doubt = |is_named: bool| {
-            let matches = |limit: &Limit| match limit.measure {
-                Measure::PastMinutes => is_named && scheduler_reason == Some(&limit.reason),
-                _ => !is_named && scheduler_reason.is_some(),
-            };
-            usage.doubtful(rules, job).find(|applied| matches(&usage.limit(applied.counter).1)).map(describe)
-        };
+        let in_doubt = || scheduler_reason.into_iter().flat_map(|_| usage.doubtful(rules, job)).map(describe);
+        // Of the limits on past use that the reason may mean, take the one with the least left.
+        let named = in_doubt().filter_map(|reached| {
+            let past = reached.limit.past.as_ref().filter(|past| scheduler_reason == Some(&past.reason))?;
+            Some((reached.limit.value.saturating_sub(past.minutes.unwrap_or(0)), reached))
+        });
+        let named = named.min_by_key(|&(left, _)| left).map(|(_, reached)| reached);
         let stops =
             rules.applied.iter().copied().filter(|&applied| self.left_under(usage, rules, applied, job) == 0);
-        let longest = stops.map(describe).chain(in_doubt(true)).min_by_key(|reached| {
+        let longest = stops.map(describe).chain(named).min_by_key(|reached| {
             (!reached.is_final(), reached.limit.measure != Measure::PastMinutes, reached.ahead)
         });
-        longest.or_else(|| in_doubt(false))
+        longest.or_else(|| in_doubt().find(|reached| reached.limit.past.is_none()))
     }
 }
 

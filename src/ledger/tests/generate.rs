@@ -125,7 +125,7 @@ fn limits() -> impl Strategy<Value = Limits> {
         measure: Measure::Held,
         resource,
         value,
-        reason: Name::default(),
+        past: None,
     });
     let qos = (vec(limit, 0..2), any::<bool>()).prop_map(|(limits, preemptible)| Qos {
         limits,

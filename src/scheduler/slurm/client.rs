@@ -147,6 +147,10 @@ impl<T: Transport> Slurm<T> {
                 Err(error) if had_limits => Err(error),
                 Err(error) => Ok(KnownLimits { limits: None, gaps: vec![limits_gap("unreadable", &error)] }),
                 Ok(()) => {
+                    // Without these figures, `why` still names the limit.
+                    if self.context.pending_detail && builder.has_limits_on_past_use() {
+                        _ = self.transport.past_use(&mut builder);
+                    }
                     let limits = builder.finish(inventory, size);
                     let gap = (limits.partial)
                         .then(|| limits_gap("hidden", &hidden("other users' associations", "slurmdbd.conf")));

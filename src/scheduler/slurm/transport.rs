@@ -53,6 +53,11 @@ pub trait Transport: Send + Sync + 'static {
     /// Gives `builder` the QOS and associations. Read every ten minutes.
     fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError>;
 
+    /// Tells `builder` how much of the limits on past use is gone. It asks the controller, so no poll calls it.
+    fn past_use(&self, _builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
+        Ok(())
+    }
+
     fn backlog(&self) -> Result<Backlog, SourceError>;
 
     /// These jobs' `gres_detail`, for a transport whose `jobs` lack it. Jobs that have gone are left out.

@@ -12,8 +12,8 @@ use super::reason;
 use super::syntax::tres::{self, Tres};
 use super::syntax::{given, list};
 use crate::model::{
-    Association, AssociationKey, Gap, GapKind, Inventory, Limit, Limits, Measure, Name, Partition, Pending,
-    Qos, Resource, Scope,
+    Association, AssociationKey, Gap, GapKind, Inventory, Limit, Limits, Measure, Name, Partition, PastUse,
+    Pending, Qos, Resource, Scope,
 };
 use crate::scheduler::{BadRecord, RecordResult};
 
@@ -130,6 +130,21 @@ impl<'a> LimitsBuilder<'a> {
         Ok(())
     }
 
+    pub fn has_limits_on_past_use(&self) -> bool {
+        self.limits.all().any(|limit| limit.past.is_some())
+    }
+
+    /// Notes the minutes that a QOS, or else an association, has used. Those of `Resource::Jobs` are `GrpWall`'s.
+    pub fn add_past_use(&mut self, qos: &str, association: &AssociationKey, used: &[(Resource, u64)]) {
+        let of_qos = self.limits.qos.get_mut(qos).map(|qos| &mut qos.limits);
+        let limits = of_qos.or(self.limits.associations.get_mut(association).map(|own| &mut own.limits));
+        for Limit { resource, past, .. } in limits.into_iter().flatten() {
+            if let Some(past) = past {
+                past.minutes = used.iter().find(|(own, _)| own == resource).map(|&(_, minutes)| minutes);
+            }
+        }
+    }
+
     pub fn finish(self, inventory: &Inventory, size: &ClusterSize) -> Limits {
         let Self { config, mut limits, .. } = self;
         limits.cluster = Vec::from_iter(tres::licenses(config.setting("Licenses").unwrap_or_default()).map(
@@ -139,7 +154,7 @@ impl<'a> LimitsBuilder<'a> {
                 measure: Measure::Held,
                 resource: Resource::Other(name),
                 value,
-                reason: Name::default(),
+                past: None,
             },
         ));
         for (name, qos) in &mut limits.qos {
@@ -197,10 +212,10 @@ fn limits(level: &str, rows: &LimitRows) -> Result<Vec<Limit>, BadRecord> {
             setting: Name::const_new(setting),
             scope,
             measure,
-            reason: match measure {
-                Measure::PastMinutes => reason::of_past_use(level, &resource),
-                _ => Name::default(),
-            },
+            past:
+                (measure == Measure::PastMinutes).then(|| {
+                    Box::new(PastUse { reason: reason::of_past_use(level, &resource), minutes: None })
+                }),
             resource,
             value,
         }));

@@ -2,9 +2,12 @@
 
 use std::io::BufRead;
 
+use super::scontrol;
 use super::values::seconds;
+use crate::model::{AssociationKey, Resource};
 use crate::scheduler::slurm::limits::{AssociationRow, LimitRows, LimitsBuilder, QosRow};
-use crate::scheduler::slurm::syntax::given;
+use crate::scheduler::slurm::syntax::tres::Tres;
+use crate::scheduler::slurm::syntax::{given, list};
 use crate::scheduler::{BadRecord, RecordResult};
 use crate::source::{Lines, SourceError, lossy};
 
@@ -77,6 +80,28 @@ pub fn associations(output: &mut dyn BufRead, builder: &mut LimitsBuilder<'_>) -
         let limits = rows(&ASSOCIATION_FIELDS[4..], &limits);
         builder.add_association(&AssociationRow { account, user, partition, parent, limits })
     })
+}
+
+/// Reads `QOS=high(4) … GrpWall=N(1.50) GrpTRESMins=cpu=N(12),gres/gpu=600(598) …`. The line of an association begins
+/// `ClusterName=lab Account=physics UserName=alice(1001) Partition=`.
+pub fn past_use(output: &mut dyn BufRead, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
+    fn used(text: &str) -> Option<u64> {
+        text.split(['(', '.', ')']).nth(1)?.parse().ok()
+    }
+    let mut lines = Lines::new(output);
+    while let Some(line) = lines.next_line()? {
+        let text = lossy(line.bytes);
+        let get = |key| scontrol::pairs(&text).find(|&(own, _)| own == key).map_or("", |(_, value)| value);
+        let name = |key| get(key).split('(').next().unwrap_or_default();
+        let items = list(get("GrpTRESMins"))
+            .filter_map(|item| Some(format!("{}={}", item.split_once('=')?.0, used(item)?)));
+        let mut minutes =
+            Tres::parse(&Vec::from_iter(items).join(",")).map(|tres| tres.amounts()).unwrap_or_default();
+        minutes.extend(used(get("GrpWall")).map(|wall| (Resource::Jobs, wall)));
+        let association = AssociationKey::new(name("Account"), name("UserName"), name("Partition"));
+        builder.add_past_use(name("QOS"), &association, &minutes);
+    }
+    Ok(())
 }
 
 fn rows(names: &[&'static str], values: &[&str]) -> LimitRows {

@@ -144,6 +144,10 @@ impl Transport for Commands {
         Ok(())
     }
 
+    fn past_use(&self, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
+        queries::PAST_USE.read(&self.backend, &[], |output| limits::past_use(output, builder))
+    }
+
     fn backlog(&self) -> Result<Backlog, SourceError> {
         sacct::backlog(&queries::BACKLOG.text(&self.backend, &[])?)
     }

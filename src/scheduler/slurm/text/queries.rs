@@ -41,6 +41,8 @@ queries! { Anonymizer, SLURM;
     QOS = ("qos", "sacctmgr -n -P show qos", NoRecords, |names, text| names.piped(text, &limits::QOS_FIELDS));
     ASSOCIATIONS = ("associations", "sacctmgr -n -P show associations", NoRecords,
         |names, text| names.piped(text, &limits::ASSOCIATION_FIELDS));
+    /// Only `why` and `jobs --pending` run this query. Captures never have it.
+    PAST_USE = ("past-use", "scontrol --local -o show assoc_mgr flags=assoc,qos", Failure, |_, _| String::new());
     /// The backlog matters only to a live reading, so captures lack it.
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
