@@ -22,7 +22,11 @@ impl Limits {
     /// Whether the limits have no bearing on which jobs start.
     pub fn is_empty(&self) -> bool {
         let has_effect = |qos: &Qos| {
-            qos.unmodelled.is_some() || qos.lifts_time || qos.lifts_max_nodes || qos.lifts_min_nodes
+            qos.unmodelled.is_some()
+                || qos.may_refuse.is_some()
+                || qos.lifts_time
+                || qos.lifts_max_nodes
+                || qos.lifts_min_nodes
         };
         self.all().next().is_none() && !self.qos.values().any(has_effect)
     }
@@ -55,6 +59,8 @@ pub struct Qos {
     pub scales_requests: bool,
     /// A setting that may hold back any job of this QOS, in a way that cannot be judged.
     pub unmodelled: Option<Name>,
+    /// A limit on submitted jobs that may refuse a new one, even of a user who has none.
+    pub may_refuse: Option<Name>,
     /// Jobs of this QOS can be preempted by some other jobs.
     pub preemptible: bool,
     /// How long a job runs before it can be preempted.

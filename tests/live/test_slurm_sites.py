@@ -316,7 +316,9 @@ class Limits(SiteTest):
             site.set_scheduler(HELD_BACK)
         else:
             site.change_accounts("modify qos capped set GrpTRES=gres/gpu=2")
-        site.enqueue(("alice", f"-q {name} --array=1-6 --gres=gpu:1 {job}") for name, (_, job, _) in cases.items())
+        site.enqueue(
+            ("alice", f"-q {name} --array=1-6 --gres=gpu:1 {job}") for name, (_, job, _) in cases.items()
+        )
         self.assertEqual(len(site.run("squeue", "-h").splitlines()), len(cases))
         expected = {name: tasks for name, (*_, tasks) in cases.items() if tasks}
         self.assertEqual(self.runnable_by_qos(site), expected)
@@ -335,7 +337,9 @@ class Limits(SiteTest):
             accounts=["modify account physics set GrpTRESMins=cpu=9000,gres/gpu=50"],
         )
         job = site.submit("--gres=gpu:1", "-t", "60")
-        self.assertEqual(site.metrics().by("detail", "hpc_gpu_exporter_gap_info", gap="limits"), {"GrpTRESMins": 1})
+        self.assertEqual(
+            site.metrics().by("detail", "hpc_gpu_exporter_gap_info", gap="limits"), {"GrpTRESMins": 1}
+        )
         site.schedule()
         self.assertIn(
             "Account physics allows all its jobs together 50 GPU minutes (GrpTRESMins). Jobs have used 0,",

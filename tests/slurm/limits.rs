@@ -5,7 +5,8 @@ use crate::support::{read, run};
 
 const QOS: &str = "Name Flags Preempt PreemptMode GrpTRES GrpJobs MaxTRESPerAccount MaxJobsPerAccount MaxTRESPerUser \
     MaxJobsPerUser MaxTRES MaxTRESPerNode MinTRES GrpWall MaxWall GrpTRESMins GrpTRESRunMins MaxTRESMins \
-    MaxTRESRunMinsPerAccount MaxTRESRunMinsPerUser LimitFactor UsageFactor PreemptExemptTime";
+    MaxTRESRunMinsPerAccount MaxTRESRunMinsPerUser GrpSubmitJobs MaxSubmitJobsPerAccount MaxSubmitJobsPerUser \
+    LimitFactor UsageFactor PreemptExemptTime";
 const ASSOCIATION: &str = "Account User Partition ParentName GrpTRES GrpJobs MaxJobs MaxTRES MaxTRESPerNode GrpWall \
     MaxWall GrpTRESMins GrpTRESRunMins MaxTRESMins";
 
@@ -83,6 +84,7 @@ fn limit_of_a_qos_holds_for_any_tres_and_for_time() {
         ("MaxTRESPerNode=gres/nic=2", 0, 0),
         ("MinTRES=gres/gpu=2", 0, 0),
         ("MinTRES=cpu=2", 20, 20),
+        ("GrpSubmitJobs=1 MaxSubmitJobsPerUser=0", 20, 20),
         ("MaxWall=00:59:00", 0, 0),
         ("MaxWall=01:00:00", 20, 20),
         ("MaxTRESMins=cpu=119", 0, 0),

@@ -112,7 +112,7 @@ impl LimitUsage {
         let Some((name, qos)) = partition.qos.as_ref().and_then(|name| limits.find_qos(name)) else {
             return allowance;
         };
-        allowance.unmodelled.clone_from(&qos.unmodelled);
+        allowance.unmodelled = qos.unmodelled.as_ref().or(qos.may_refuse.as_ref()).cloned();
         for limit in &qos.limits {
             // This index is that of a total. A limit for each user or account gets a new one, which nobody uses.
             let counter = self.counters.index(&LimitLevel::Qos(name.clone()), limit, "");
@@ -263,5 +263,97 @@ impl Allowance {
         let job = JobAmounts::new(request, &needs, partition, node, self.weights.as_ref());
         let doubtful = self.left.iter().find(|limit| !job.surely_passes(limit, limit.value, 1.0));
         doubtful.map(|limit| &limit.setting).or(self.unmodelled.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ledger::inventory::Overrides;
+    use crate::model::{DeviceSize, Devices, GpuKind, GpuRequest, Node, Placement, Qos, Reason};
+
+    /// The doubts about a waiting job of one GPU and one CPU for an hour, and about such a job of a new user.
+    /// The partition's QOS has the limit. The waiting job's user has one GPU and two CPUs, and a core has two.
+    fn doubts(scope: Scope, measure: Measure, resource: Resource, value: u64) -> [bool; 2] {
+        let partition = Partition { name: "gpu".into(), qos: Some("cap".into()), ..Partition::default() };
+        let node = Node {
+            name: "n1".into(),
+            partitions: Some(vec!["gpu".into()]),
+            devices: vec![Devices::new(GpuKind::whole("a100"), 4, 1)],
+            cpu_step: 2,
+            ..Node::default()
+        };
+        let limit = Limit { setting: "Cap".into(), scope, measure, resource, value, past: None };
+        let mut limits = Limits::default();
+        limits.qos.insert("cap".into(), Qos { limits: vec![limit], ..Qos::default() });
+        let sum_of = vec![(Resource::Cpus, 1.0), (Resource::Gpus, 10.0)];
+        limits.billing.insert("gpu".into(), BillingWeights { sum_of, ..BillingWeights::default() });
+        let request = Arc::new(Request {
+            gpus: vec![GpuRequest { gpu_type: None, size: DeviceSize::Any, count: 1 }],
+            needs: NodeNeeds { seconds: Some(3600), ..NodeNeeds::default() },
+            placement: Placement { partitions: vec!["gpu".into()], ..Placement::default() },
+            ..Request::default()
+        });
+        let run = Run {
+            user: "ann".into(),
+            partition: "gpu".into(),
+            hosts: vec!["n1".into()],
+            cpus: Some(2),
+            billing: Some(12),
+            gpus: vec![GpuCount { kind: GpuKind::whole("a100"), count: 1 }],
+            ..Run::default()
+        };
+        let job = Pending {
+            user: "ann".into(),
+            account: Name::default(),
+            qos: None,
+            reason: Reason::Priority,
+            priority: 1,
+            tasks: 1,
+            eligible: None,
+            request: Arc::clone(&request),
+            plan: None,
+            is_put_off: false,
+            detail: None,
+        };
+        let queue = Queue { running: vec![run], pending: vec![job.clone()], ..Queue::default() };
+        let sizes = NodeSizes::of(&node);
+        let inventory =
+            Inventory { nodes: vec![node], partitions: vec![partition.clone()], ..Inventory::default() };
+        let partitions = Partitions::new(&inventory, None, &Overrides::default());
+        let usage =
+            LimitUsage::new(&limits, &queue, &inventory, &partitions, &InventoryLookup::new(&inventory));
+        let sent = serde_json::to_string(usage.allowance("gpu").unwrap()).unwrap();
+        let allowance: Allowance = serde_json::from_str(&sent).unwrap();
+        [usage.doubt(&job, &partition, &request.needs), allowance.doubt(&request, &partition, &sizes)]
+            .map(|doubt| doubt.is_some())
+    }
+
+    #[test]
+    fn job_is_sure_only_if_the_most_that_it_may_take_is_left() {
+        use Measure::{Held, Minimum, Minutes, PastMinutes};
+        for (scope, measure, resource, value, expected) in [
+            (Scope::Total, Held, Resource::Cpus, 4, [false, false]),
+            (Scope::Total, Held, Resource::Cpus, 3, [true, true]),
+            (Scope::Total, Held, Resource::Billing, 24, [false, false]),
+            (Scope::EachUser, Held, Resource::Billing, 23, [true, false]),
+            (Scope::EachUser, Held, Resource::Billing, 11, [true, true]),
+            // The job is sure to pass only on the node that its user already has.
+            (Scope::EachUser, Held, Resource::Nodes, 1, [true, false]),
+            (Scope::EachUser, Held, Resource::Nodes, 2, [false, false]),
+            (Scope::EachJob, Minutes, Resource::Jobs, 60, [false, false]),
+            (Scope::EachJob, Minutes, Resource::Jobs, 59, [true, true]),
+            (Scope::EachJob, Minimum, Resource::Gpus, 2, [true, true]),
+            (Scope::Total, PastMinutes, Resource::Gpus, 1_000_000, [true, true]),
+            (Scope::Total, PastMinutes, Resource::GpusOfType("h100".into()), 1, [false, false]),
+        ] {
+            assert_eq!(
+                doubts(scope, measure, resource.clone(), value),
+                expected,
+                "{scope:?} {resource:?} {value}"
+            );
+        }
     }
 }

@@ -83,8 +83,15 @@ impl<'a> LimitsBuilder<'a> {
         let modes =
             list(row.preempt_mode).chain(list(self.config.setting("PreemptMode").unwrap_or_default()));
         self.preempted.extend(modes.filter(|mode| mode.eq_ignore_ascii_case("WITHIN")).map(|_| name.clone()));
+        let all = if self.is_enforced { limits("QOS", &row.limits)? } else { Vec::new() };
+        // A waiting job is past the limits on submitted jobs. Their use is not known, as CPU jobs are not kept.
+        let (on_submitted, limits): (Vec<_>, _) =
+            all.into_iter().partition(|limit| limit.setting.contains("Submit"));
+        let may_refuse =
+            on_submitted.into_iter().find(|limit| limit.scope == Scope::Total || limit.value == 0);
         let mut qos = Qos {
-            limits: if self.is_enforced { limits("QOS", &row.limits)? } else { Vec::new() },
+            limits,
+            may_refuse: may_refuse.map(|limit| limit.setting),
             limit_factor: row.limit_factor,
             usage_factor: row.usage_factor,
             preemptible: self

@@ -105,6 +105,9 @@ impl Qos {
             ("MaxTRESMins", "/tres/minutes/per/job"),
             ("MaxTRESRunMinsPerAccount", "/tres/minutes/per/account"),
             ("MaxTRESRunMinsPerUser", "/tres/minutes/per/user"),
+            ("GrpSubmitJobs", "/jobs/count"),
+            ("MaxSubmitJobsPerAccount", "/jobs/per/account"),
+            ("MaxSubmitJobsPerUser", "/jobs/per/user"),
         ]);
         limits.extend(self.limits.min.rows(&[("MinTRES", "/tres/per/job")]));
         builder.add_qos(&QosRow {

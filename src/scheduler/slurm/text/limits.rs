@@ -12,7 +12,7 @@ use crate::scheduler::{BadRecord, RecordResult};
 use crate::source::{Lines, SourceError, lossy};
 
 /// Captures hold the fields in this order, so a new field goes at the end.
-pub const QOS_FIELDS: [&str; 23] = [
+pub const QOS_FIELDS: [&str; 26] = [
     "Name",
     "Flags",
     "Preempt",
@@ -33,6 +33,9 @@ pub const QOS_FIELDS: [&str; 23] = [
     "MaxTRESMins",
     "MaxTRESRunMinsPerAccount",
     "MaxTRESRunMinsPerUser",
+    "GrpSubmitJobs",
+    "MaxSubmitJobsPerAccount",
+    "MaxSubmitJobsPerUser",
     "LimitFactor",
     "UsageFactor",
     "PreemptExemptTime",
@@ -125,7 +128,7 @@ fn each<const FIELDS: usize>(
         let text = lossy(line.bytes);
         let mut fields = Vec::from_iter(text.split('|'));
         // The stand-ins of the tests still print 12 fields of a QOS and 9 of an association.
-        if matches!((fields.len(), FIELDS), (12, 23) | (9, 14)) {
+        if matches!((fields.len(), FIELDS), (12, 26) | (9, 14)) {
             fields.resize(FIELDS, "");
         }
         let fields = fields.try_into().map_err(|_| BadRecord::field("the limits", &text));
