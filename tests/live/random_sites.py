@@ -116,6 +116,9 @@ class BusyPlan:
 
     def draw_cluster(self):
         words = self.deal(ways(lists.SELECT_UNITS)) + self.deal([*ways(lists.SELECT_WORDS), "", "", ""])
+        if "CR_ONE_TASK_PER_CORE" in words:
+            # Slurm 26.05 refuses this word beside CR_CPU.
+            words[0] = words[0].replace("CR_CPU", "CR_Core")
         self.settings = {"SelectTypeParameters": ",".join(filter(None, words))}
         for choices in lists.CLUSTER_SETTINGS.values():
             self.settings |= pairs(self.deal(choices)[0])
@@ -301,5 +304,5 @@ class FullPlan:
         }
 
     def describe(self):
-        others = "; ".join(f"{whom} {change}" for whom, change in self.limits.items() if change)
-        return f"{self.unusual} | {others}"
+        limits = (f"{whom} {change}" for whom, change in self.limits.items() if change)
+        return " | ".join(dict.fromkeys([self.unusual, *limits]))

@@ -12,7 +12,7 @@ import sys
 
 from random_sites import USERS, Job
 from slurm_lab import SUITE
-from slurm_site import HELD_BACK, SALLOC, Site
+from slurm_site import HELD_BACK, RUNNING, SALLOC, Site
 from support import Metrics
 
 QUESTIONS_IN_A_ROUND = 12
@@ -155,16 +155,22 @@ class ClaimJudge(Judge):
             if turn:
                 site.set_scheduler(HELD_BACK)
             running = [job_id for job_id, (state, _) in self.jobs().items() if state == "RUNNING"]
+            assert running, "the site has started no job"
             queue = [Job(job.user, job.options.replace("{job}", running[0])) for job in queue]
             self.judge_round(self.submit(queue))
 
     def judge_round(self, jobs):
         self.counts["jobs"] += len(jobs)
         held_back = self.capture("held")
-        self.site.schedule()
+        # A trial is a new job, which the waiting ones would be ahead of. So they are held, and later cancelled.
+        ids = ",".join(job_id for job_id, job in jobs.items() if "--hold" not in job.options)
+        self.site.run("scontrol", "hold", ids)
+        self.site.set_scheduler(RUNNING)
+        self.judge_changes(jobs, held_back)
+        self.site.run("scontrol", "release", ids)
+        self.site.settle()
         settled = self.judge_fits(jobs)
         self.judge_recall(jobs, held_back)
-        # A trial is a new job, which the waiting ones would be ahead of.
         self.site.run("scancel", "--state=PENDING")
         self.judge_changes(jobs, settled)
         # A settled site has little left, so some jobs end before the questions about what is free.
@@ -197,6 +203,9 @@ class ClaimJudge(Judge):
             if last_look or not (fitting or "fits" in causes):
                 break
             self.site.settle()
+        if (fitting or "fits" in causes) and self.is_backfill_stuck():
+            self.verdict.report("stuck", f"backfill never reaches jobs {', '.join(fitting)}", capture, False)
+            return capture
         self.counts.update(f"settled as {row['cause']}" for row in rows.values())
         for job_id, row in fitting.items():
             text = f"job {job_id} waits for {row['scheduler_reason'][:30]}, start {row['expected_start']}"
@@ -206,6 +215,15 @@ class ClaimJudge(Judge):
         if sum(causes.values()) != metrics.sum("hpc_gpu_idle_wanted_devices"):
             self.verdict.report("WRONG-SUM", f"the causes {causes} are not all the wanted GPUs", capture)
         return capture
+
+    def is_backfill_stuck(self):
+        """Slurm 24.11 can spend every cycle on one job. It never settles then, and `fits` is the right alarm."""
+        backfill = self.site.run("sdiag").split("Backfilling stats")[1]
+        microseconds, tested, queued = (
+            int(re.search(rf"{name}: +(\d+)", backfill)[1])
+            for name in ("Mean cycle", "Last depth cycle", "Last queue length")
+        )
+        return tested < queued and microseconds > 500_000
 
     def judge_recall(self, jobs, held_back):
         """The jobs that have started should have fitted while the scheduler was held back."""
@@ -239,14 +257,14 @@ class ClaimJudge(Judge):
         state, reason = site.run("squeue", "-ah", "-j", result.stdout.strip(), "-o", "%T %r").split(
             maxsplit=1
         )
-        self.shell(["scancel --state=PENDING", "end_trials"])
+        self.shell(["end_trials"])
         return f"waits for {reason.strip()[:30]}" if state == "PENDING" else None
 
     def judge_changes(self, jobs, capture):
         """Each certain change lets its job start."""
         trials = []
         for job_id, row in capture.pending().items():
-            if job_id not in jobs or row["cause"] in ("held", "dependency", "begin_time"):
+            if job_id not in jobs or row["cause"] in ("fits", "held", "dependency", "begin_time"):
                 continue
             task = re.sub(r"\[(\d+).*", r"\1", row["job_id"])
             change = json.loads(capture.ask("why", task, "--format=json").stdout or "{}").get("change")
@@ -276,51 +294,55 @@ class ClaimJudge(Judge):
                 nodes = [node["name"] for node in json.loads(answer.stdout)["nodes"]]
                 assert nodes, f"free {asked} says yes and names no node"
                 for node in dict.fromkeys((nodes[0], nodes[-1])):
-                    trials.append(Job("restd", f"{options} --nodes=1 --nodelist={node}"))
+                    trials.append(Job("restd", f"{options} --nodelist={node}"))
         self.counts["nodes named by free"] += len(trials)
         for job, refusal in zip(trials, self.refusals(trials), strict=True):
             if refusal:
                 self.report("FALSE-YES", refusal, job, capture)
 
-    def default_jobs(self, name, node, idle, in_use):
-        """The job that a free GPU promises room for, in each size to try, the largest first."""
-        partition, cluster = self.plan.partitions[name], self.plan.settings
+    def default_job(self, name, in_use):
+        """The one-GPU job that a free GPU promises room for, and whether its memory is the same for any size of job."""
+        partition = self.plan.partitions[name]
         own = partition.settings
-        job = Job("root" if "RootOnly" in own else "restd", f"--partition={name} --nodelist={node} -A staff")
+        job = Job(
+            "root" if "RootOnly" in own else "restd", f"--partition={name} --account=staff --gres=gpu:1"
+        )
         if "gpu=0" not in partition.limits:
             job = job.replace("--qos=over")
         if "DefMemPerGPU" in own:
             # Slurm applies this default only from its second look at a job, and --immediate allows one.
-            return {1: job.replace(f"--gres=gpu:1 --mem-per-gpu={own['DefMemPerGPU']}")}
-        default = next(
-            (source for source in (own, cluster) if {"DefMemPerCPU", "DefMemPerNode"} & source.keys()), {}
-        )
-        whole_node = own.get("OverSubscribe") == "EXCLUSIVE" or own.get("Exclusive") == "NODE"
-        if "DefMemPerCPU" in default or whole_node or "MinTRES" in partition.limits:
-            return {1: job.replace("--gres=gpu:1")}
-        # Where each job gets a fixed memory, one job can take all the GPUs.
+            return job.replace(f"--mem-per-gpu={own['DefMemPerGPU']}"), False
+        for settings in (own, self.plan.settings):
+            if "DefMemPerCPU" in settings or "DefMemPerNode" in settings:
+                return job, "DefMemPerNode" in settings
         # With no default at all, users of a shared node pass --mem.
-        memory = "--mem-per-gpu=1G" if in_use and not default else ""
-        threads = self.plan.nodes[node].threads
-        cpus = -(-int(own.get("DefCpuPerGPU", 1)) // threads) * threads
-        return {n: job.replace(f"--gres=gpu:{n} -c{n * cpus} {memory}") for n in range(idle, 0, -1)}
+        return (job.replace("--mem=1G"), False) if in_use else (job, True)
+
+    def fill(self, jobs, idle):
+        """Repeats each node's job, up to so many times. Gives the GPUs that each node gave, and the jobs just then."""
+        lines = [
+            " && ".join([command(job.replace(f"--nodelist={node}"), f"{SALLOC} -J trial")] * times)
+            for node, (job, times) in jobs.items()
+        ]
+        self.shell(lines)
+        left, running = self.idle_gpus(), self.jobs()
+        self.shell(["end_trials"])
+        return {node: idle[node] - left[node] for node in idle}, running
 
     def given(self, names, idle, in_use, qos=""):
-        """By node, the GPUs that Slurm gives to default jobs in these partitions, which share no node.
-
-        Also gives the jobs as they are while those run.
-        """
-        lines = []
+        """As `fill`, with default jobs in these partitions, which share no node."""
+        jobs, once = {}, {}
         for name in names:
             for node in self.plan.partitions[name].nodes:
-                lines.append(f"left={idle[node]}")
-                for gpus, job in self.default_jobs(name, node, idle[node], node in in_use).items():
-                    salloc = command(job.replace(qos), f"{SALLOC} -J trial")
-                    lines.append(f"while [ $left -ge {gpus} ] && {salloc}; do left=$((left - {gpus})); done")
-        self.shell(lines)
-        left, jobs = self.idle_gpus(), self.jobs()
-        self.shell(["end_trials"])
-        return {node: idle[node] - left[node] for node in idle}, jobs
+                job, is_per_job = self.default_job(name, node in in_use)
+                jobs[node] = job.replace(qos), idle[node]
+                if is_per_job and idle[node]:
+                    once[node] = job.replace(qos), 1
+        # One job can take all the GPUs, so a default for each job has to be left only once.
+        started = self.fill(once, idle)[0] if once else {}
+        for node, (job, _) in once.items():
+            jobs[node] = job.replace("--mem=1"), idle[node] * bool(started[node])
+        return self.fill(jobs, idle)
 
     def judge_free(self, capture):
         """No more GPUs are free than Slurm gives, and no fewer unless the exporter says that it cannot tell.
@@ -332,6 +354,11 @@ class ClaimJudge(Judge):
         busy = self.site.run("sinfo", "-ahN", "-o", "%N %C").splitlines()
         in_use = {row.split()[0] for row in busy if " 0/" not in row}
         unsure = set(metrics.by("node", "hpc_gpu_node_stranded_devices", cause="unknown"))
+        rows = json.loads(capture.ask("free", "--all", "--format=json").stdout)["partitions"]
+        # A partition with MinNodes gives a one-GPU job several nodes, and so several GPUs.
+        unsure |= {name for name, partition in plan.partitions.items() if "MinNodes" in partition.settings}
+        # The cause of a node's stranded GPUs is that of its best partition, so each partition has its own doubts.
+        unsure |= {row["name"] for row in rows if row.get("unmodelled")}
         most, disturbed, reported = collections.Counter(), set(), set()
 
         def free(family, **labels):
@@ -343,7 +370,7 @@ class ClaimJudge(Judge):
                 self.counts["free figures not compared, as a trial preempted"] += 1
                 return
             self.counts.update({"free figures": 1, "GPUs said free": ours, "GPUs given": slurms})
-            is_wrong = ours > slurms or ours < slurms and not unsure & set(nodes)
+            is_wrong = ours > slurms or ours < slurms and not unsure & {*nodes, *names}
             # What is wrong with a partition is not told again for its nodes.
             if is_wrong and not reported & set(names):
                 reported.update(names if what in names else ())

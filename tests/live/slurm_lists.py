@@ -258,9 +258,10 @@ SELECT_WORDS = table(
             "ENFORCE_BINDING_GRES",
             "LL_SHARED_GRES",
             "MULTIPLE_SHARING_GRES_PJ",
-            "ONE_TASK_PER_SHARING_GRES",
         )
     }
+    # Alone, this word makes Slurm refuse every job.
+    | {"ONE_TASK_PER_SHARING_GRES": "ONE_TASK_PER_SHARING_GRES,MULTIPLE_SHARING_GRES_PJ"}
 )
 # Each site takes one way from each of these, and an empty one changes nothing.
 CLUSTER_SETTINGS = table(

@@ -19,6 +19,7 @@ LEAST_RECALL = 0.9
 class RandomSites(unittest.TestCase):
     def judge(self, plan, judge):
         verdict = Verdict()
+        print(file=sys.stderr)  # ends unittest's own line
         for seed in range(FIRST, LAST + 1):
             with self.subTest(seed=seed), contextlib.ExitStack() as stack:
                 judge(plan(seed), verdict, stack.callback).judge()
