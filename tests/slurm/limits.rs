@@ -35,7 +35,8 @@ fn site(qos: &[&str]) -> Site {
     let site = Site::new().with_fixed_clock();
     let rows = qos.iter().map(|settings| row(QOS, &format!("{settings} Name=normal")));
     site.write("qos.txt", rows.collect::<String>());
-    site.write("nodes.txt", node(&[]) + &node(&[("NodeName", "n2")])).write("reservations.txt", "");
+    site.write("nodes.txt", node(&[]) + &node(&[("NodeName", "n2")]))
+        .write("reservations.txt", "No reservations in the system\n");
     set_associations(&site, "", "");
     set_partition(&site, "");
     site.set_jobs(&[ARRAY]);
@@ -318,5 +319,46 @@ fn jobs_of_one_qos_preempt_each_other_only_with_the_mode_within() {
             gpus,
             "{own}"
         );
+    }
+}
+
+#[test]
+fn billing_follows_the_weights_of_each_partition() {
+    let site = site(&["MaxTRESPerUser=billing=40"]);
+    for (flags, tasks) in [("", 3), ("MAX_TRES", 4)] {
+        set_partition(
+            site.configure("PriorityFlags", flags),
+            "TRESBillingWeights=CPU=1.0,Mem=1G,GRES/gpu=10",
+        );
+        assert_eq!((runnable(&site), gaps(&site)), (tasks, vec![]), "{flags}");
+    }
+}
+
+#[test]
+fn only_the_jobs_that_a_limit_in_doubt_touches_lose_the_cause_fits() {
+    for (other, own, cause) in [
+        ("GrpWall=01:00:00", "MaxWall=01:00:00 GrpTRES=billing=2", "fits"),
+        ("", "GrpTRESMins=license/ansys=5", "fits"),
+        ("", "GrpTRESMins=gres/gpu=5000", "unknown"),
+        ("", "Flags=EnforceUsageThreshold", "unknown"),
+    ] {
+        let site = site(&[own, &format!("Name=other {other}")]);
+        let answer = run(site.replay().args(["why", "1_1", "--format=json"])).ok().rows().remove(0);
+        assert_eq!(answer["cause"], cause, "{own}");
+    }
+}
+
+#[test]
+fn free_says_yes_only_to_a_job_that_the_partitions_qos_admits() {
+    for (settings, yes, no) in [
+        ("MaxWall=01:00:00", "--time=1h", "--time=61m"),
+        ("MaxTRESPerNode=cpu=4", "--cpus=4", "--cpus=5"),
+        ("MinTRES=cpu=4", "--cpus=4", "--cpus=3"),
+        ("MaxTRESPerUser=billing=14", "--cpus=4", "--cpus=5"),
+    ] {
+        let site = site(&["", &format!("Name=part {settings}")]);
+        set_partition(site.set_jobs(&[]), "QoS=part TRESBillingWeights=CPU=1,GRES/gpu=10");
+        run(site.replay().args(["free", "--gpus=1", yes])).ok();
+        run(site.replay().args(["free", "--gpus=1", no])).failed();
     }
 }

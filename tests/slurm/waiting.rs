@@ -93,7 +93,10 @@ fn why_does_not_guess_at_a_reason_that_it_does_not_know() {
     let site = Site::new();
     site.set_jobs(&[&[GPU, ("reason", "BurstBufferStageIn\x1b[2J")]]);
     let text = run(site.replay().args(["why", "1"])).ok().stdout;
-    assert!(text.contains("does not show enough") && text.contains("BurstBufferStageIn\\u{1b}"), "{text}");
+    assert!(
+        text.contains("the reason that the scheduler gives") && text.contains("BurstBufferStageIn\\u{1b}"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::limits::{ReachedLimit, Tally};
 use super::requested_gpus::requested_gpus;
-use crate::ledger::fit::{Matcher, admits};
+use crate::ledger::fit::{Matcher, admits, bars};
 use crate::ledger::inventory::{GpuAmount, JobAmounts};
 use crate::ledger::running::{LimitUsage, Rules, partition_names};
 use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Partition, Pending, Reason, Request, Run};
@@ -50,27 +50,16 @@ pub struct Waiting<'a> {
 
 pub struct Runnable<'a> {
     matcher: &'a Matcher,
-    usage: LimitUsage,
+    usage: &'a LimitUsage,
     tally: Tally,
-    knows_limits: bool,
     /// Cached results of `gpus()`, keyed by the address of the request, which many jobs share.
     gpus: HashMap<*const Request, Rc<[(GpuKind, GpuRequest)]>>,
 }
 
 impl<'a> Runnable<'a> {
-    pub fn new(matcher: &'a Matcher, limits: Option<&'a Limits>) -> Self {
-        let Matcher { queue, inventory, partitions, selector, .. } = matcher;
-        let usage =
-            limits.map(|limits| LimitUsage::new(limits, queue, inventory, partitions, &selector.lookup));
-        let usage = usage.unwrap_or_default();
-        let knows_limits = limits.is_some_and(|limits| !limits.partial);
-        Self { matcher, tally: Tally::new(&usage), usage, knows_limits, gpus: HashMap::default() }
-    }
-
-    /// Whether the limits would surely let the job start now in one of its partitions, with these changed needs.
-    #[allow(dead_code, reason = "`why` does not ask yet")]
-    pub fn allows(&self, job: &Pending, partition: &Partition, needs: &NodeNeeds) -> bool {
-        self.knows_limits && self.usage.doubt(job, partition, needs).is_none()
+    pub fn new(matcher: &'a Matcher, _limits: Option<&'a Limits>) -> Self {
+        let usage = &matcher.limit_usage;
+        Self { matcher, usage, tally: Tally::new(usage), gpus: HashMap::default() }
     }
 
     /// The GPUs that one task counts as demand, under the kinds that the metrics show.
@@ -124,7 +113,7 @@ impl<'a> Runnable<'a> {
     /// The limit that stops the job. Among the job's partitions and QOS, prefers a limit that waiting may lift.
     fn reached(&mut self, job: &'a Pending) -> Option<ReachedLimit<'a>> {
         let (gpus, detail) = (self.gpus(&job.request), job.detail.as_ref()?);
-        let (usage, mut reached, mut may_start) = (&self.usage, Vec::new(), false);
+        let (usage, mut reached, mut may_start) = (self.usage, Vec::new(), false);
         for name in partition_names(&job.request) {
             let partition = self.matcher.partitions.get(name);
             let amounts = amounts(usage, &job.request, partition, &gpus);
@@ -164,7 +153,7 @@ impl<'a> Runnable<'a> {
     /// Counts up to `tasks` tasks as started in the partition, and returns how many. `None` if it would start none.
     fn start_in(&mut self, name: &str, job: &'a Pending, tasks: u64) -> Option<u64> {
         let (request, partition) = (&*job.request, self.matcher.partitions.get(name));
-        if partition.access.admits(Some(&job.account), job.qos.as_deref()) == Some(false) {
+        if bars(partition, job) {
             return None;
         }
         // With one partition the scheduler's own reason is right, and it knows of exemptions.
@@ -173,7 +162,7 @@ impl<'a> Runnable<'a> {
         if self.usage.is_empty() {
             return admits(None).then_some(tasks);
         }
-        let (gpus, usage, mut started) = (self.gpus(&job.request), &self.usage, None);
+        let (gpus, usage, mut started) = (self.gpus(&job.request), self.usage, None);
         let amounts = amounts(usage, request, partition, &gpus);
         for rules in usage.rules_of_job(job, partition) {
             let left = if admits(Some(rules)) { self.tally.jobs_left(usage, rules, &amounts) } else { 0 };

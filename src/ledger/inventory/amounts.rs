@@ -112,17 +112,19 @@ impl<'a> JobAmounts<'a> {
         if partition.whole_sockets {
             cpus.most = cpus.most.max(sizes.cpus.most);
         }
+        let whole = partition.whole_memory_by_default.then_some(Memory::WholeNode);
+        let kind_of_memory = needs.memory.or(partition.default_memory()).or(whole);
         let memory = memory_on_a_node(
-            needs
-                .memory
-                .or(partition.default_memory())
-                .or(partition.whole_memory_by_default.then_some(Memory::WholeNode)),
+            kind_of_memory,
             if sizes.memory_by_thread { asked } else { cpus },
             if is_exclusive { sizes.gpus } else { Bounds::exactly(gpus) },
             sizes,
         );
         if let Some(each) = partition.max_memory_per_cpu_mib.filter(|&each| each > 0) {
-            let for_memory = memory.most.div_ceil(each);
+            let for_memory = match kind_of_memory {
+                Some(Memory::PerCpu(size)) => cpus.most.saturating_mul(size.div_ceil(each)),
+                _ => memory.most.div_ceil(each),
+            };
             cpus.most =
                 cpus.most.max(for_memory.checked_next_multiple_of(sizes.cpu_step.most).unwrap_or(for_memory));
         }

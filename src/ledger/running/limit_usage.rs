@@ -251,7 +251,6 @@ impl Allowance {
 
     /// The name of a limit that may keep the job off a node of this size, such as `MaxWall`. `None` if the QOS surely
     /// admits it. A job with no `seconds` gets the partition's default or, without one, what the QOS allows.
-    #[allow(dead_code, reason = "`free --gpus` does not ask yet")]
     pub fn doubt(&self, request: &Request, partition: &Partition, node: &NodeSizes) -> Option<&Name> {
         let seconds = request.needs.seconds.or(partition.default_job_seconds.map(NodeNeeds::count));
         let mut walls = self

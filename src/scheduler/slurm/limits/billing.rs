@@ -6,10 +6,11 @@ use crate::scheduler::slurm::syntax::tres::Tres;
 use crate::scheduler::slurm::syntax::{count, given, list};
 
 /// Reads `CPU=1.0,Mem=0.25G,GRES/gpu=10`. `None` if the weights are not known.
-pub fn weights(partition: &Partition, text: &str, config: &SlurmConfig) -> Option<BillingWeights> {
+pub fn weights(partition: &Partition, config: &SlurmConfig) -> Option<BillingWeights> {
     // Without weights a job is billed for its CPUs. The partition's totals confirm that none were left out.
     let totals = Tres::parse(&partition.tres).ok()?;
-    let text = given(text).or((totals.cpus.is_some() && totals.billing == totals.cpus).then_some("CPU=1"))?;
+    let text = given(&partition.billing_weights)
+        .or((totals.cpus.is_some() && totals.billing == totals.cpus).then_some("CPU=1"))?;
     let has_flag = |flag| list(config.setting("PriorityFlags").unwrap_or_default()).any(|own| own == flag);
     let mut weights = BillingWeights::default();
     for item in list(text) {
@@ -43,7 +44,10 @@ mod tests {
     fn read(tres: &str, text: &str, flags: &str) -> Option<BillingWeights> {
         let config =
             SlurmConfig { settings: [("PriorityFlags", flags.to_owned())].into(), ..SlurmConfig::default() };
-        weights(&Partition { tres: tres.into(), ..Partition::default() }, text, &config)
+        weights(
+            &Partition { tres: tres.into(), billing_weights: text.into(), ..Partition::default() },
+            &config,
+        )
     }
 
     #[test]

@@ -175,9 +175,8 @@ impl<'a> LimitsBuilder<'a> {
             }
         }
         if has_billing(&limits) {
-            let weights = |partition: &Partition| {
-                Some((partition.name.clone(), billing::weights(partition, "", config)?))
-            };
+            let weights =
+                |partition: &Partition| Some((partition.name.clone(), billing::weights(partition, config)?));
             limits.billing = inventory.partitions.iter().filter_map(weights).collect();
         }
         // With `PrivateData=users`, slurmdbd shows only the user's own associations, so that of `root` is missing.

@@ -9,7 +9,7 @@ use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::{given, tres};
 use crate::scheduler::{Aliases, Private, each_line};
 
-const PLAIN_KEYS: [&str; 41] = [
+const PLAIN_KEYS: [&str; 42] = [
     "AllocMem",
     "AllocTRES",
     "CPUAlloc",
@@ -51,6 +51,7 @@ const PLAIN_KEYS: [&str; 41] = [
     "TmpDisk",
     "TRES",
     "TotalNodes",
+    "TRESBillingWeights",
 ];
 
 /// Keys whose values are masked, as it only matters whether they are set.
