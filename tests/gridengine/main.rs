@@ -5,6 +5,7 @@ mod answers;
 mod capture;
 mod following;
 mod live;
+mod policy;
 mod record;
 mod recording;
 mod samples;

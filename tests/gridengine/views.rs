@@ -14,13 +14,15 @@ fn document(recording: &Recording, args: &str) -> Value {
 #[test]
 fn free_offers_only_the_host_that_is_not_full_reserved_or_closed() {
     let busy = Recording::of("busy");
-    let nodes = &document(&busy, "free --gpus=2")["nodes"];
+    let nodes = &document(&busy, "free --gpus=2 --time=1:00:00")["nodes"];
     assert_eq!((&nodes[0]["name"], &nodes[1]), (&json!("gpu03"), &Value::Null));
     assert_eq!(nodes[0]["types"][0]["states"]["free"], 2);
     busy.run("free --gpus=3").failed();
     // An advance reservation of that host starts in three days.
     busy.run("free --gpus=2 --time=2-00:00:00").ok();
     busy.run("free --gpus=2 --time=4-00:00:00").failed();
+    busy.run("free --gpus=2").failed();
+    busy.with("qconf-scheduler", "default_duration 24:00:00\n").run("free --gpus=2").ok();
 }
 
 #[test]

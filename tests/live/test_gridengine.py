@@ -1,4 +1,4 @@
-"""The exporter on a real Son of Grid Engine. The tests share one cluster, and run in order."""
+"""The exporter on a real Son of Grid Engine. The tests of a class share one cluster, and run in order."""
 
 import collections
 import json
@@ -80,7 +80,8 @@ class GridEngine(unittest.TestCase):
                 self.assertEqual(metrics.sum("hpc_gpu_node_devices", node=host), pool["total"], host)
                 self.assertEqual(self.states(metrics, host)["allocated"], pool["used"], host)
         self.assertEqual(self.states(metrics, "gpu02"), {"allocated": 3, "reserved": 1})
-        self.assertEqual(self.states(metrics, "gpu03"), {"allocated": 6, "free": 2})
+        # A job with `-R y` waits for all of gpu03.
+        self.assertEqual(self.states(metrics, "gpu03"), {"allocated": 6, "stranded": 2})
         self.assertEqual(self.states(metrics, "gpu04"), {"allocated": 3, "unavailable": 1})
         self.assertEqual(self.states(metrics, "gpu05"), {"allocated": 1, "unavailable": 3})
         pending = {REASONS.get(why, why): sum(gpus.values()) for why, gpus in self.truth["pending"].items()}
@@ -195,3 +196,145 @@ class GridEngine(unittest.TestCase):
             lambda: sh("qconf -sh || sge_qmaster && qconf -sh", check=False).returncode == 0,
         )
         self.servers["master"].until(sources_are(1))
+
+
+def quota(*rules):
+    """The commands that add a resource quota set, and that remove it."""
+    text = "\n".join(["{", "name lab", "enabled true", *(f"limit {rule}" for rule in rules), "}"])
+    return f"echo '{text}' >/run/quota && qconf -Arqs /run/quota", "qconf -drqs lab"
+
+
+def setting(kind, key, value, name, usual="NONE"):
+    """The commands that change a setting, and that change it back."""
+    if "@" in name:
+        return f"qconf -aattr {kind} {key} {value} {name}", f"qconf -purge {kind} {key} {name}"
+    return f"qconf -rattr {kind} {key} {value} {name}", f"qconf -rattr {kind} {key} {usual} {name}"
+
+
+class Claims(unittest.TestCase):
+    """Grid Engine judges `free`: it is given a one-GPU job for each GPU, and starts as many as it can."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.addClassCleanup(subprocess.run, [SCRIPTS / "down"], check=True)
+        subprocess.run([SCRIPTS / "up"], check=True, stdout=subprocess.DEVNULL)
+        workload.install(EXPORTER)
+        sh("""printf 'group_name @rack\\nhostlist gpu01\\n' >/run/o && qconf -Ahgrp /run/o &&
+              printf 'calendar_name soon\\nyear %s=off\\nweek NONE\\n' $(date -d '+3 days' +%d.%m.%Y) >/run/o &&
+              qconf -Acal /run/o &&
+              { qconf -sc; echo 'scratch sc MEMORY <= YES YES 10G 0'; echo 'whole wh BOOL EXCL YES YES 0 0'; } |
+              sed 's/^h_vmem .*/h_vmem h_vmem MEMORY <= YES YES 4G 0/' >/run/o && qconf -Mc /run/o""")
+
+    def change(self, do, undo):
+        sh(do)
+        self.addCleanup(sh, undo)
+
+    def job(self, options):
+        self.addCleanup(workload.drain)
+        self.addCleanup(sh, "qdel -u '*'", check=False)
+        return Job("judge", options, "600")
+
+    def started(self, options, tasks=8):
+        """The tasks that have started once the scheduler has started a later job, and so has passed them."""
+        job = self.job(f"-t 1-{tasks} {options}")
+        Job("later", "-p -1000 -q cpu.q", "0").started()
+        rows = sh("qstat -u '*' -s r").stdout.decode().splitlines()
+        return sum(row.split()[0] == str(job.id) for row in rows)
+
+    def judge(self, queue, free, starts, gaps=(), options=""):
+        metrics = Metrics(exporter("metrics", "--no-accounting"))
+        self.assertEqual(
+            metrics.sum("hpc_gpu_partition_devices", partition=queue, state="free", gpu_type="a100"), free
+        )
+        self.assertEqual(set(metrics.by("detail", "hpc_gpu_exporter_gap_info")), set(gaps))
+        self.assertEqual(self.started(f"-l gpu=1,gpu_type=a100 -q {queue} {options}"), starts)
+
+    def can_have(self, *flags):
+        command = on("master", "/home/hpc-gpu-exporter", "free", "--gpus=1", *flags)
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    def test_ordinary_site_keeps_its_free_gpus(self):
+        self.change(*quota("hosts {*} to slots=$num_proc*8"))
+        self.judge("short.q", free=8, starts=8)
+
+    def test_queue_disabled_on_one_host(self):
+        self.change("qmod -d short.q@gpu02", "qmod -e short.q@gpu02")
+        self.judge("short.q", free=4, starts=4)
+
+    def test_load_alarm_in_one_queue(self):
+        self.change(*setting("queue", "load_thresholds", "np_load_avg=0", "short.q@gpu02"))
+        self.judge("short.q", free=4, starts=4)
+
+    def test_subordinated_queue(self):
+        self.change(*setting("queue", "subordinate_list", "short.q=1", "gpu.q"))
+        self.job("-q gpu.q@gpu01").started()
+        self.judge("short.q", free=4, starts=4)
+
+    def test_queue_with_few_slots(self):
+        self.change(*setting("queue", "slots", "3", "short.q", usual="16"))
+        self.job("-q short.q@gpu01").started()
+        self.judge("short.q", free=5, starts=5)
+
+    def test_queue_with_few_gpus(self):
+        self.change(*setting("queue", "complex_values", "gpu=1", "short.q"))
+        self.judge("short.q", free=0, starts=2, gaps=["complex_values"])
+
+    def test_quota_on_the_slots_of_each_host(self):
+        self.change(*quota("hosts {@rack} to slots=3"))
+        self.job("-q gpu.q@gpu01").started()
+        self.judge("short.q", free=6, starts=6)
+
+    def test_quota_that_bars_a_queue_from_some_hosts(self):
+        self.change(*quota("queues short.q hosts @rack to gpu=0"))
+        self.judge("short.q", free=4, starts=4, gaps=["resource quotas"])
+
+    def test_quota_that_is_used_up(self):
+        self.change(*quota("to gpu=2"))
+        self.job("-l gpu=2 -q gpu.q@gpu03").started()
+        self.judge("gpu.q", free=0, starts=0, gaps=["resource quotas", "resource quota"])
+
+    def test_quota_on_each_user_leaves_the_gpus_to_others(self):
+        self.change(*quota("users {*} to gpu=3"))
+        self.judge("short.q", free=8, starts=3, gaps=["resource quotas"])
+        Job("other_user", "-l gpu=3 -q short.q", user="bob").started()
+
+    def test_access_list(self):
+        self.change(*setting("queue", "user_lists", "arusers", "short.q"))
+        self.judge("short.q", free=8, starts=8, gaps=["access lists"])
+
+    def test_default_memory(self):
+        self.change(
+            "qconf -aattr exechost complex_values h_vmem=9G gpu01",
+            "qconf -dattr exechost complex_values h_vmem gpu01",
+        )
+        self.judge("short.q", free=6, starts=6)
+
+    def test_other_consumable_with_a_default(self):
+        self.change(
+            "qconf -aattr exechost complex_values scratch=5G gpu01",
+            "qconf -dattr exechost complex_values scratch gpu01",
+        )
+        self.judge("short.q", free=4, starts=4, gaps=["scratch"])
+
+    def test_exclusive_complex_of_any_name(self):
+        self.change(
+            "qconf -aattr exechost complex_values whole=true gpu01",
+            "qconf -dattr exechost complex_values whole gpu01",
+        )
+        self.job("-l whole -q gpu.q@gpu01").started()
+        self.judge("short.q", free=4, starts=4)
+
+    def test_calendar_that_closes_a_queue_soon(self):
+        self.change(*setting("queue", "calendar", "soon", "short.q"))
+        self.judge("short.q", free=0, starts=0, gaps=["calendar"], options="-l h_rt=200:0:0")
+
+    def test_job_that_reserves_a_host(self):
+        self.job("-l gpu=1,h_rt=1:0:0 -q gpu.q@gpu01").started()
+        self.job("-R y -l gpu=4 -q gpu.q@@rack")
+        self.judge("short.q", free=4, starts=4, gaps=["qsub -R y"], options="-p -500")
+
+    def test_time_limit(self):
+        self.change(*setting("queue", "h_rt", "1:0:0", "short.q", usual="INFINITY"))
+        for time, starts in ("1:00:01", 0), ("1:00:00", 1):
+            self.assertEqual(self.can_have("--partition=short.q", f"--time={time}"), bool(starts), time)
+            self.assertEqual(self.started(f"-l gpu=1,h_rt={time} -q short.q", tasks=1), starts, time)

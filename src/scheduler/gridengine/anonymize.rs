@@ -11,10 +11,12 @@ use super::accounting::record::{Record, given};
 use super::answers::qconf;
 use super::answers::qhost::{Dominance, Hosts};
 use super::answers::qstat::split_instance;
+use super::answers::quotas;
 use super::answers::xml::{self, Element};
 
 use super::config::GridEngineConfig;
 use super::pattern::Pattern;
+use super::policy::{self, Effect};
 use super::resource::Role;
 use super::values;
 use crate::model::Name;
@@ -31,6 +33,7 @@ const HARMLESS: &[&str] = &[
     "JB_execution_time",
     "JB_ja_task_concurrency",
     "JB_job_number",
+    "JB_reserve",
     "JB_submission_time",
     "ad_predecessor_jobs",
     "end_time",
@@ -76,6 +79,18 @@ pub fn environments(_: &mut Anonymizer, text: &str) -> String {
     kept.map(|(key, value)| format!("{key} {value}\n")).collect()
 }
 
+pub fn scheduler(_: &mut Anonymizer, text: &str) -> String {
+    let kept = qconf::settings(text)
+        .into_iter()
+        .filter(|(key, _)| ["default_duration", "maxujobs", "max_reservation"].contains(&key.as_str()));
+    kept.map(|(key, value)| format!("{key} {value}\n")).collect()
+}
+
+/// No host group is kept, as the patterns that name one are spelled out.
+pub fn group_names(_: &mut Anonymizer, text: &str) -> String {
+    if text.contains('@') { "none\n".to_owned() } else { String::new() }
+}
+
 /// `qstat -j` without environments, paths and commands.
 pub fn bare_details(answer: &str) -> String {
     let keep = |element: &Element<'_>| {
@@ -118,8 +133,43 @@ impl Anonymizer {
         rewrite(text, |element| self.element(element))
     }
 
-    pub fn totals(&mut self, text: &str) -> String {
-        qconf::settings(text).iter().filter_map(|(key, value)| self.host_setting(key, value)).collect()
+    /// Anonymizes the settings of hosts or queues.
+    pub fn settings(&mut self, text: &str) -> String {
+        qconf::settings(text).iter().filter_map(|(key, value)| self.setting(key, value)).collect()
+    }
+
+    pub fn quotas(&mut self, text: &str) -> String {
+        let mut kept = String::new();
+        for rules in quotas::parse(text) {
+            kept += "name set\n";
+            for rule in rules {
+                let users = match rule.users.as_str() {
+                    "" => "*",
+                    all @ ("*" | "{*}") => all,
+                    _ => "user",
+                };
+                let other = if rule.has_other_filter { " projects project" } else { "" };
+                let mut filter = |text: &str, mask: Mask| match quotas::pattern(text) {
+                    (pattern, true) => format!("{{{}}}", mask(self, &pattern)),
+                    (pattern, false) => mask(self, &pattern).into(),
+                };
+                let (queues, hosts) =
+                    (filter(&rule.queues, Self::queue_pattern), filter(&rule.hosts, Self::host_pattern));
+                let limits: Vec<_> = (rule.limits.iter())
+                    .map(|(name, most)| match most.starts_with('$') {
+                        true => format!("{name}={most}"),
+                        false => format!("{name}={}", self.host_value(name, most)),
+                    })
+                    .collect();
+                _ = writeln!(
+                    kept,
+                    "limit users {users}{other} queues {queues} hosts {hosts} to {}",
+                    limits.join(",")
+                );
+            }
+        }
+        // Sets that are all disabled are still an answer.
+        if kept.is_empty() && text.contains('{') { "name set\n".to_owned() } else { kept }
     }
 
     pub fn log(&mut self, text: &str) -> String {
@@ -132,11 +182,9 @@ impl Anonymizer {
 
     /// Spells out the hosts that a pattern matches, as no pattern would match their aliases.
     fn host_pattern(&mut self, text: &str) -> Name {
-        if text == "*" || text.contains('@') {
-            return "*".into();
-        }
-        let pattern = Pattern::new(text);
-        let matching = self.hosts.hosts.iter().filter(|host| pattern.matches_host(&host.name));
+        let groups = &self.config.policy.groups;
+        let Some(pattern) = groups.pattern(text) else { return "*".into() };
+        let matching = self.hosts.hosts.iter().filter(|host| groups.matches(&pattern, &host.name));
         let aliases: Vec<_> = matching.map(|host| self.aliases.of(Private::Node, &host.name)).collect();
         if aliases.is_empty() { "none".into() } else { aliases.join("|").into() }
     }
@@ -180,7 +228,7 @@ impl Anonymizer {
         if name == "qname" {
             return self.queue_pattern(&split_instance(text).0);
         }
-        if values::amount(text).is_some() {
+        if values::amount(text).is_some() || name == "h_rt" && values::seconds(text).is_some() {
             return text.into();
         }
         let pattern = Pattern::new(text);
@@ -206,11 +254,17 @@ impl Anonymizer {
             (_, "queue") => (vec![("name", self.queue(&name))], Name::default()),
             (_, "resourcevalue") => {
                 let is_sensor = Dominance::parse(&element.attribute("dominance")) == Dominance::HostSensor;
-                let matters = self.config.resource(&name).is_some() || self.config.is_type_resource(&name);
-                (!is_sensor || matters).then(|| (named(&["dominance"]), self.host_value(&name, text)))?
+                (!is_sensor || self.config.uses_sensor(&name))
+                    .then(|| (named(&["dominance"]), self.host_value(&name, text)))?
             }
             ("Queue-List", "resource") => {
-                self.config.resource(&name).map(|_| (named(&["type"]), text.into()))?
+                let is_consumable = self.config.resource(&name).is_some()
+                    || self.config.other_consumables.iter().any(|other| other.name == name);
+                match name.as_str() {
+                    "calendar" if text != "NONE" => (named(&["type"]), "calendar".into()),
+                    "calendar" | "h_rt" => (named(&["type"]), text.into()),
+                    _ => is_consumable.then(|| (named(&["type"]), text.into()))?,
+                }
             }
             (_, "resource") => {
                 let amount = self.request(&name, &element.attribute("type"));
@@ -233,15 +287,21 @@ impl Anonymizer {
         })
     }
 
-    fn host_setting(&mut self, key: &str, value: &str) -> Option<String> {
+    fn setting(&mut self, key: &str, value: &str) -> Option<String> {
         let value = match key {
             "hostname" => self.host(value).into(),
+            "qname" => self.queue(value).into(),
             "complex_values" => {
                 let counts =
                     qconf::complex_values(value).filter(|(name, _)| self.config.resource(name).is_some());
                 counts.map(|(name, amount)| format!("{name}={amount}")).collect::<Vec<_>>().join(",")
             }
-            _ => return None,
+            _ => match policy::effect(key, value) {
+                Effect::None => return None,
+                Effect::Restricts => "some".to_owned(),
+                // A line that is not understood could hold anything.
+                Effect::Unknown => return Some(format!("{} set\n", self.aliases.of(Private::Value, key))),
+            },
         };
         Some(format!("{key} {value}\n"))
     }

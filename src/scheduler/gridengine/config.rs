@@ -7,14 +7,20 @@ use foldhash::{HashMap, HashSet};
 
 use super::answers::qconf::{Complex, Totals};
 use super::answers::qhost::{Dominance, ExecHost, Hosts};
+use super::answers::qstat::JobRequest;
 use super::environment::Environment;
 use super::host_kinds::HostKinds;
+use super::live::Quota;
 use super::observations::Observations;
 use super::options::GridEngineOptions;
+use super::policy::Policy;
 use super::resource::{self, Resource, ResourceRequest, Role, TYPE_NAMES};
 use super::values;
 use crate::model::{GpuKind, MAX_DEVICES, Name, TypeNames};
 use crate::scheduler::BadRecord;
+
+/// The resources through which sites hand out memory.
+pub const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_free", "h_data"];
 
 #[derive(Debug)]
 pub struct GridEngineConfig {
@@ -22,6 +28,11 @@ pub struct GridEngineConfig {
     pub resources: Vec<Resource>,
     /// The resources known not to count GPUs. `None` if the flags name the GPU resources, so that no other counts.
     others: Option<HashSet<Name>>,
+    /// The consumables that count neither GPUs nor slots.
+    pub other_consumables: Vec<Complex>,
+    pub policy: Policy,
+    /// The rules of each resource quota set.
+    pub quotas: Vec<Vec<Quota>>,
     type_resource: Option<Name>,
     type_names: TypeNames,
     /// The kinds of device that the hosts have today.
@@ -43,6 +54,9 @@ impl GridEngineConfig {
         let mut config = Self {
             resources: Vec::new(),
             others: options.resources.is_empty().then(HashSet::default),
+            other_consumables: Vec::new(),
+            policy: Policy::default(),
+            quotas: Vec::new(),
             type_resource: options.type_resource.clone(),
             type_names,
             kinds: HostKinds::default(),
@@ -85,9 +99,11 @@ impl GridEngineConfig {
                 known.scope = known.scope.or(complex.scope);
                 known.default = if counts { complex.default } else { 0.0 };
                 known.name = complex.name;
-            } else if let Some(others) = &mut self.others {
-                others.insert(complex.name);
+                continue;
             }
+            self.others.iter_mut().for_each(|others| _ = others.insert(complex.name.clone()));
+            self.other_consumables
+                .extend(Some(complex).filter(|other| other.scope.is_some() && other.name != "slots"));
         }
     }
 
@@ -182,6 +198,28 @@ impl GridEngineConfig {
 
     pub fn defaults(&self) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(|resource| resource.default > 0.0)
+    }
+
+    /// The consumables that count memory.
+    pub fn memory(&self) -> impl Iterator<Item = &Complex> {
+        self.other_consumables.iter().filter(|other| MEMORY_NAMES.contains(&other.name.as_str()))
+    }
+
+    /// Whether the job has its hosts to itself. Without `qconf`, only the usual names are known.
+    pub fn is_exclusive(&self, request: &JobRequest) -> bool {
+        let makes_exclusive = |name| {
+            ["exclusive", "excl"].contains(&name)
+                || self.other_consumables.iter().any(|other| other.is_exclusive && other.name == name)
+        };
+        request.requests().any(|(_, name, value)| makes_exclusive(name) && values::amount(value) == Some(1.0))
+    }
+
+    /// Whether a load sensor's reading of this name is used. Quotas may count a host's processors.
+    pub fn uses_sensor(&self, name: &str) -> bool {
+        self.resource(name).is_some()
+            || self.is_type_resource(name)
+            || self.memory().any(|memory| memory.name == name)
+            || ["num_proc", "m_core", "m_thread"].contains(&name)
     }
 
     pub fn environment(&self, name: Option<&str>) -> Environment {

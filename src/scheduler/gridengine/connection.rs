@@ -81,7 +81,7 @@ impl Scheduler for Connection {
         let jobs = self.shared_jobs(&config)?;
         // A host's GPU total is worked out from what its jobs use, so the jobs must be readable.
         jobs.counts.check()?;
-        let hosts = self.client.hosts()?;
+        let hosts = self.client.hosts(&config)?;
         let mut nodes = Nodes::new(&config, &hosts, &jobs);
         // After a new disagreement, reread the configuration: a total or a resource has probably just been changed.
         let is_news =
@@ -129,6 +129,9 @@ impl Scheduler for Connection {
             inventory: nodes.map(|nodes| nodes.inventory.clone()),
             queue: nodes.zip(jobs).map(queue),
             reservations: reservations.cloned(),
+            gaps: (nodes.iter().flat_map(|nodes| nodes.gaps.clone()))
+                .chain(jobs.iter().flat_map(|jobs| live::unknown_states(jobs)))
+                .collect(),
             ..Snapshot::default()
         }
     }

@@ -12,6 +12,7 @@ mod live;
 mod observations;
 mod options;
 mod pattern;
+mod policy;
 mod queries;
 mod resource;
 #[cfg(test)]
@@ -55,8 +56,8 @@ impl Driver for GridEngineOptions {
     }
 
     fn anonymize(&self, capture: &Capture, context: &Context) -> Capture {
-        let (config, hosts) =
-            (self.local_config(context), Client::new(self, context).hosts().unwrap_or_default());
+        let config = self.local_config(context);
+        let hosts = Client::new(self, context).hosts(&config).unwrap_or_default();
         query::anonymize(
             capture,
             queries::ALL,

@@ -34,15 +34,14 @@ impl Pattern {
         self.matches_any(&[name])
     }
 
-    /// Matches the host's name with or without its domain.
-    pub fn matches_host(&self, host: &str) -> bool {
-        self.matches_any(&[host, host.split_once('.').map_or(host, |(short, _)| short)])
-    }
-
-    fn matches_any(&self, names: &[&str]) -> bool {
+    /// A name that begins with `@` is a host group's, and only a word that begins with `@` matches it.
+    pub fn matches_any(&self, names: &[&str]) -> bool {
         match self {
             Self::Literal(text) => names.iter().any(|name| name.eq_ignore_ascii_case(text)),
-            Self::Wildcard(regex) => names.iter().any(|name| regex.is_match(name)),
+            Self::Wildcard(regex) => {
+                let is_for_groups = regex.as_str().starts_with("^@");
+                names.iter().any(|name| name.starts_with('@') == is_for_groups && regex.is_match(name))
+            }
             Self::Not(pattern) => !pattern.matches_any(names),
             Self::All(parts) => parts.iter().all(|part| part.matches_any(names)),
             Self::Either(parts) => parts.iter().any(|part| part.matches_any(names)),
@@ -95,18 +94,24 @@ fn term(rest: &mut &str, depth: usize) -> Option<Pattern> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::scheduler::gridengine::policy::HostGroups;
 
     #[test]
     fn operators_and_wildcards_choose_hosts() {
         let hosts = ["gpu01.example.org", "gpu02", "gpu13", "cpu01"];
+        let groups = "group_name @a\nhostlist gpu02 @b\ngroup_name @b\nhostlist @a gpu13\ngroup_name @r01\nhostlist gpu02\n";
+        let groups = HostGroups::parse(groups);
         for (text, chosen) in [
             ("gpu01", "gpu01.example.org"),
             ("GPU0[2-9]|cpu*", "gpu02 cpu01"),
             ("gpu* & !(gpu01|gpu?3)", "gpu02"),
             ("gpu.1", ""),
+            ("@a", "gpu02 gpu13"),
+            ("@?&!@r*", "gpu13"),
+            ("*01", "gpu01.example.org cpu01"),
         ] {
             let pattern = Pattern::new(text);
-            let found: Vec<_> = hosts.into_iter().filter(|host| pattern.matches_host(host)).collect();
+            let found: Vec<_> = hosts.into_iter().filter(|host| groups.matches(&pattern, host)).collect();
             assert_eq!(found.join(" "), chosen, "{text}");
         }
     }

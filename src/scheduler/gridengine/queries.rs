@@ -14,7 +14,12 @@ const GRID_ENGINE: &Environment = &Environment {
 };
 
 /// Only administrative hosts may run `qconf`. Elsewhere, its refusal counts as an empty answer.
-const DENIED: Empty = Says(&["denied", "no parallel environment defined"]);
+const DENIED: Empty = Says(&[
+    "denied",
+    "no parallel environment defined",
+    "no host group list defined",
+    "No resource quota set found",
+]);
 
 queries! { Anonymizer, GRID_ENGINE;
     HOSTS = ("qhost", "qhost -F -q -xml", Failure, Anonymizer::xml);
@@ -27,9 +32,14 @@ queries! { Anonymizer, GRID_ENGINE;
     RESERVATIONS = ("qrstat", "qrstat -u * -xml", Failure, Anonymizer::xml);
     RESERVATION_DETAILS = ("qrstat-details", "qrstat -xml -ar", Failure, Anonymizer::xml), may_fail: true;
     COMPLEXES = ("qconf-complexes", "qconf -sc", DENIED, anonymize::complexes);
-    TOTALS = ("qconf-hosts", "qconf", DENIED, Anonymizer::totals), may_fail: true;
+    TOTALS = ("qconf-hosts", "qconf", DENIED, Anonymizer::settings), may_fail: true;
     ENVIRONMENT_NAMES = ("qconf-pe-names", "qconf -spl", DENIED, anonymize::environment_names);
     ENVIRONMENTS = ("qconf-pes", "qconf", DENIED, anonymize::environments), may_fail: true;
+    QUEUES = ("qconf-queues", "qconf", DENIED, Anonymizer::settings), may_fail: true;
+    SCHEDULER = ("qconf-scheduler", "qconf -ssconf", DENIED, anonymize::scheduler);
+    QUOTAS = ("qconf-quotas", "qconf -srqs", DENIED, Anonymizer::quotas);
+    GROUP_NAMES = ("qconf-group-names", "qconf -shgrpl", DENIED, anonymize::group_names);
+    GROUPS = ("qconf-groups", "qconf", DENIED, anonymize::group_names);
     VERSION = ("version", "qstat -help", Failure, anonymize::version), may_fail: true;
     LOG = (log_files::QUERY, "", NoRecords, Anonymizer::log);
 }

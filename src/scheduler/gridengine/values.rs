@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::model::TaskIds;
+use crate::model::{Name, TaskIds};
 use crate::scheduler::BadRecord;
 
 /// Task ids are 32-bit numbers.
@@ -36,6 +36,17 @@ pub fn flag(text: &str) -> Option<bool> {
     [("true", true), ("false", false)]
         .into_iter()
         .find_map(|(word, set)| text.eq_ignore_ascii_case(word).then_some(set))
+}
+
+/// Reads `3600` or `1:00:00`, where an empty part is 0. `infinity` gives `None`.
+pub fn seconds(time: &str) -> Option<u64> {
+    let add = |sum: f64, part: &str| Some(sum * 60.0 + if part.is_empty() { 0.0 } else { amount(part)? });
+    time.split(':').try_fold(0.0, add).map(|seconds| seconds as u64)
+}
+
+/// The letters of a job's or a queue's state, cut short for a label.
+pub fn state(text: &str) -> Name {
+    text.chars().filter(char::is_ascii_alphabetic).take(8).collect()
 }
 
 pub fn number(name: &str, text: &str) -> Result<u64, BadRecord> {

@@ -22,6 +22,8 @@ pub struct JobDetails {
     pub not_before: Option<Timestamp>,
     /// The array's throttle, from `qsub -tc`.
     pub most_running_tasks: Option<u64>,
+    /// The job asks the scheduler to keep resources for it, with `qsub -R y`.
+    pub reserves: bool,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +53,7 @@ pub fn parse(input: &mut dyn BufRead) -> Result<Details, SourceError> {
             "JB_submission_time" => submit = values::time(name, text).ok().flatten(),
             "JB_execution_time" => job.not_before = values::time(name, text).ok().flatten(),
             "JB_ja_task_concurrency" => job.most_running_tasks = positive(),
+            "JB_reserve" => job.reserves = values::amount(text) == Some(1.0),
             "CE_name" => resource = text.into(),
             "CE_consumable" => {
                 let scope = [("1", Scope::Slot), ("2", Scope::Job), ("3", Scope::Host)]

@@ -6,4 +6,5 @@ pub mod qconf;
 pub mod qhost;
 pub mod qrstat;
 pub mod qstat;
+pub mod quotas;
 pub mod xml;

@@ -11,11 +11,14 @@ use crate::scheduler::gridengine::values;
 /// Configured amounts, by host and resource.
 pub type Totals = HashMap<(Name, Name), f64>;
 
+#[derive(Debug)]
 pub struct Complex {
     pub name: Name,
     pub shortcut: Name,
     /// The value is a plain number: not a size, a time, a flag or text.
     pub is_number: bool,
+    /// A job that asks for it has its hosts to itself.
+    pub is_exclusive: bool,
     /// `None` unless it is consumable.
     pub scope: Option<Scope>,
     pub default: f64,
@@ -24,10 +27,11 @@ pub struct Complex {
 /// Reads `gpu  g  INT  <=  YES  JOB  0  0`. Univa adds more columns.
 pub fn complexes(text: &str) -> Vec<Complex> {
     let complex = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [name, shortcut, kind, _relation, _requestable, consumable, default, ..] => Some(Complex {
+        [name, shortcut, kind, relation, _requestable, consumable, default, ..] => Some(Complex {
             name: name.into(),
             shortcut: shortcut.into(),
             is_number: ["INT", "DOUBLE", "RSMAP"].contains(&kind),
+            is_exclusive: relation == "EXCL",
             scope: Scope::from_word(consumable),
             default: values::amount(default).unwrap_or(0.0),
         }),

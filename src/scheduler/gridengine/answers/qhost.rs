@@ -53,7 +53,11 @@ pub struct HostQueue {
     pub slots_reserved: u64,
 }
 
-/// Queue states in which a host is out of service. In the others (`a`, `A`, `S`) it is only too busy.
+/// Queue states in which a host is only too busy.
+const TOO_BUSY: [(char, &str); 3] =
+    [('a', "load alarm"), ('A', "suspend alarm"), ('S', "suspended for another queue")];
+
+/// Queue states in which a host is out of service.
 const OUT_OF_SERVICE: [(char, &str); 8] = [
     ('u', "unreachable"),
     ('E', "error"),
@@ -68,6 +72,10 @@ const OUT_OF_SERVICE: [(char, &str); 8] = [
 impl HostQueue {
     pub fn outage(&self) -> Option<&'static str> {
         OUT_OF_SERVICE.into_iter().find_map(|(letter, cause)| self.state.contains(letter).then_some(cause))
+    }
+
+    pub fn overload(&self) -> Option<&'static str> {
+        TOO_BUSY.into_iter().find_map(|(letter, cause)| self.state.contains(letter).then_some(cause))
     }
 
     pub fn is_in_service(&self) -> bool {

@@ -35,10 +35,12 @@ impl JobRequest {
         self.requests.iter().map(|(role, name, value)| (*role, name.as_str(), value.as_str()))
     }
 
-    pub fn is_exclusive(&self) -> bool {
-        self.requests().any(|(_, name, value)| {
-            ["exclusive", "excl"].contains(&name) && values::amount(value) == Some(1.0)
-        })
+    pub fn asked(&self, resource: &str) -> Option<&str> {
+        self.requests().find(|(_, name, _)| *name == resource).map(|(.., value)| value)
+    }
+
+    pub fn seconds(&self) -> Option<u64> {
+        values::seconds(self.asked("h_rt")?)
     }
 }
 

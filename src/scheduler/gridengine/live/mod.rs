@@ -6,11 +6,15 @@ mod nodes;
 mod pending;
 mod placement;
 mod pools;
+mod queues;
+mod quotas;
 mod reservations;
 
 pub use details::DetailCache;
 pub use jobs::Jobs;
 pub use nodes::Nodes;
+pub use pending::unknown_states;
+pub use quotas::Quota;
 pub use reservations::reservations;
 
 use crate::model::{Queue, Reservation};

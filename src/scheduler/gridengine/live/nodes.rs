@@ -6,19 +6,19 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::jobs::Jobs;
+use super::pending;
 use super::placement::Offers;
 use super::pools::{self, HostResource, HostUse, SLACK};
-use crate::model::{Condition, Devices, GpuKind, Inventory, MAX_DEVICES, Name, Node};
-use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, HostQueue, Hosts};
-use crate::scheduler::gridengine::config::GridEngineConfig;
+use super::queues::{GpuHost, Queues};
+use super::quotas::QuotaUsage;
+use crate::model::{Devices, Gap, GpuKind, Inventory, MAX_DEVICES, Name, Node};
+use crate::scheduler::gridengine::answers::qhost::{Dominance, ExecHost, Hosts, Value};
+use crate::scheduler::gridengine::config::{GridEngineConfig, MEMORY_NAMES};
 use crate::scheduler::gridengine::host_kinds::HostKinds;
 use crate::scheduler::gridengine::resource::{Resource, Scope};
 use crate::scheduler::gridengine::values;
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
-
-/// The resources through which sites hand out memory.
-const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_free", "h_data"];
 
 pub struct Nodes {
     pub inventory: Arc<Inventory>,
@@ -29,13 +29,15 @@ pub struct Nodes {
     pub counted: String,
     /// A log message that says that two resources may count the same cards.
     pub overlap: Option<String>,
+    pub gaps: Vec<Gap>,
     pub counts: RecordCounts,
 }
 
 impl Nodes {
     pub fn new(config: &GridEngineConfig, hosts: &Hosts, jobs: &Jobs) -> Result<Self, SourceError> {
         let (uses, idle) = (pools::by_host(config, jobs), HostUse::default());
-        let (mut nodes, mut offers, mut counts) = (Vec::new(), Offers::default(), RecordCounts::default());
+        let (mut gpu_hosts, mut offers, mut counts) =
+            (Vec::new(), Offers::default(), RecordCounts::default());
         let (mut kinds, mut disagreements) = (HostKinds::default(), HashSet::default());
         let (mut counted, mut overlap) = (BTreeMap::new(), None);
         for host in &hosts.hosts {
@@ -51,27 +53,27 @@ impl Nodes {
             pools.retain(|_| !is_absurd);
             let mut node = Node {
                 closed: host_use.is_held_exclusively.then_some(crate::model::Stranded::Exclusive),
-                ..bare_node(host)
+                ..bare_node(config, host)
             };
-            let (mut offered, mut on_host) = (Vec::new(), Vec::new());
+            let (mut offered, mut on_host, mut idle) = (Vec::new(), Vec::new(), Vec::new());
             for pool in &pools {
                 let kind = config.kind_on(host, &pool.resource);
                 disagreements.extend(pool.disagrees.then(|| (host.name.clone(), pool.resource.name.clone())));
                 on_host.push((pool.resource.name.clone(), kind.clone()));
                 counted.entry(pool.resource.name.clone()).or_insert_with(|| describe(&pool.resource));
-                if add_devices(&mut node, &kind, pool) {
-                    offered.push((pool.resource.name.clone(), kind));
+                if let Some(count) = add_devices(&mut node, &kind, pool) {
+                    idle.push((pool.resource.name.clone(), count));
+                    offered.push((pool.resource.name.clone(), kind, (pool.total + SLACK) as u64));
                 }
             }
             kinds.insert(&host.name, on_host);
             if let [first, second, ..] =
-                offered.iter().filter(|(_, kind)| kind.mig.is_none()).collect::<Vec<_>>()[..]
+                offered.iter().filter(|(_, kind, _)| kind.mig.is_none()).collect::<Vec<_>>()[..]
             {
                 overlap.get_or_insert_with(|| overlap_notice(&host.name, &first.0, &second.0));
             }
-            apply_queues(&mut node, host);
-            node.features = offers.add(config, host, &offered);
-            nodes.extend((!node.devices.is_empty()).then_some(node));
+            node.features = offers.add(config, host, host_use, &offered);
+            gpu_hosts.extend((!node.devices.is_empty()).then_some(GpuHost { node, host, host_use, idle }));
         }
         if counted.is_empty() && counts.unreadable() == 0 {
             return Err(SourceError::unusable(
@@ -80,9 +82,12 @@ impl Nodes {
             ));
         }
         let counted = format!("counting as GPUs: {}", Vec::from_iter(counted.into_values()).join(", "));
-        let inventory =
-            Inventory { nodes, partitions: Vec::new(), scheduler_version: config.version.clone() };
-        Ok(Self { inventory: Arc::new(inventory), offers, kinds, disagreements, counted, overlap, counts })
+        let mut queues = Queues::new(config, QuotaUsage::new(config, hosts, &uses), &gpu_hosts);
+        let mut nodes: Vec<_> = gpu_hosts.into_iter().map(|host| queues.node(host)).collect();
+        pending::mark_reserved(config, jobs, &offers, &mut nodes);
+        let (partitions, gaps) = queues.finish();
+        let inventory = Arc::new(Inventory { nodes, partitions, scheduler_version: config.version.clone() });
+        Ok(Self { inventory, offers, kinds, disagreements, counted, overlap, gaps, counts })
     }
 }
 
@@ -103,9 +108,14 @@ fn overlap_notice(host: &str, first: &str, second: &str) -> String {
     )
 }
 
-fn bare_node(host: &ExecHost) -> Node {
+fn bare_node(config: &GridEngineConfig, host: &ExecHost) -> Node {
     let left = |name: &str| {
-        let value = host.value(name).filter(|value| value.dominance == Dominance::HostConsumable)?;
+        // A sensor's reading takes the place of a consumable's count while it is the lower.
+        let is_consumable = |value: &&Value| match value.dominance {
+            Dominance::HostSensor => config.memory().any(|memory| memory.name == name),
+            dominance => dominance == Dominance::HostConsumable,
+        };
+        let value = host.value(name).filter(is_consumable)?;
         Some(values::amount(&value.text)? as u64)
     };
     Node {
@@ -117,11 +127,11 @@ fn bare_node(host: &ExecHost) -> Node {
     }
 }
 
-/// Adds a resource's devices to the node, and says whether there are any. A partly held device counts as allocated.
-fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> bool {
+/// Adds a resource's devices to the node and, if there are any, gives the idle ones. A partly held one is allocated.
+fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> Option<u64> {
     let (total, allocated) = ((pool.total + SLACK) as u64, (pool.used - SLACK).ceil() as u64);
     if total == 0 && allocated == 0 {
-        return false;
+        return None;
     }
     let position = node.devices.iter().position(|devices| devices.kind == *kind).unwrap_or_else(|| {
         node.devices.push(Devices::new(kind.clone(), 0, 0));
@@ -131,23 +141,8 @@ fn add_devices(node: &mut Node, kind: &GpuKind, pool: &HostResource) -> bool {
     devices.total += total;
     devices.allocated += allocated.min(total);
     devices.extra_claims += allocated.saturating_sub(total);
-    devices.faulty +=
-        pool.sensed.map_or(0, |left| total.saturating_sub(allocated).saturating_sub(left as u64));
-    true
-}
-
-/// Sets the node's partitions, condition and free slots from its queues. A host takes jobs if any of its queues does.
-fn apply_queues(node: &mut Node, host: &ExecHost) {
-    let queues = || host.queues.iter();
-    node.partitions = Some(queues().map(|queue| queue.name.clone()).collect());
-    node.flagged_reserved = queues().any(|queue| queue.slots_reserved > 0);
-    if !queues().any(HostQueue::is_in_service) {
-        node.condition = Condition::Unavailable;
-        node.scheduler_state = queues().next().map(|queue| queue.state.clone()).unwrap_or_default();
-        node.scheduler_reason = queues().find_map(HostQueue::outage).unwrap_or("in no queue").into();
-    }
-    let room =
-        |queue: &HostQueue| queue.slots.map_or(u64::MAX, |slots| slots.saturating_sub(queue.slots_used));
-    let in_queues = queues().filter(|queue| queue.state.is_empty()).map(room).fold(0, u64::saturating_add);
-    node.cpus_left = node.cpus_left.into_iter().chain((in_queues < u64::MAX).then_some(in_queues)).min();
+    let unallocated = total.saturating_sub(allocated);
+    let idle = pool.sensed.map_or(unallocated, |left| unallocated.min(left as u64));
+    devices.faulty += unallocated - idle;
+    Some(idle)
 }

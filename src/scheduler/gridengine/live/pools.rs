@@ -43,7 +43,7 @@ pub fn by_host<'a>(config: &GridEngineConfig, jobs: &'a Jobs) -> HashMap<&'a Nam
         hosts.entry(&instance.host).or_default().instances.push(instance);
     }
     for run in &jobs.running {
-        for part in run.parts.iter().filter(|part| part.request.is_exclusive()) {
+        for part in run.parts.iter().filter(|part| config.is_exclusive(&part.request)) {
             hosts.entry(&part.host).or_default().is_held_exclusively = true;
         }
         let is_parallel = run.slots() > 1;
@@ -70,7 +70,17 @@ impl HostUse<'_> {
         resources.into_iter().filter_map(|resource| self.pool(config, host, resource).transpose()).collect()
     }
 
-    fn used(&self, resource: &str, queue: Option<&Name>) -> f64 {
+    /// A resource as the listing shows it for one queue of the host.
+    pub fn value(&self, queue: &str, name: &str) -> Option<&Value> {
+        let instance = self.instances.iter().find(|instance| instance.queue == queue)?;
+        instance.values.iter().find(|value| value.name == name)
+    }
+
+    pub fn time_limit(&self, queue: &str) -> Option<u64> {
+        values::seconds(&self.value(queue, "h_rt")?.text)
+    }
+
+    pub fn used(&self, resource: &str, queue: Option<&Name>) -> f64 {
         let charges = self.charges.iter();
         let own = charges
             .filter(|(charged, name, _)| name == resource && queue.is_none_or(|queue| queue == *charged));

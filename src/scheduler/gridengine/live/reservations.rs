@@ -63,7 +63,7 @@ fn reservation(
         active,
         is_always_near: false,
         nodes: by_host.keys().cloned().collect(),
-        extent: if listed.request.is_exclusive() {
+        extent: if config.is_exclusive(&listed.request) {
             Extent::WholeNodes
         } else {
             Extent::Part { gpus, cores: by_host.into_iter().collect() }
