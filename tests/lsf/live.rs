@@ -72,7 +72,11 @@ fn later_polls_make_five_calls_whatever_the_size() {
     server.scrape_until("three polls", |_| {
         ["bhosts-gpu", "bhosts-status", "bjobs", "bqueues", "brsvs"].iter().all(|q| calls(q) >= 3)
     });
-    assert_eq!(["lsid", "lshosts-gpu", "lshosts-mig", "bmgroup", "bparams"].map(calls), [1; 5]);
+    assert_eq!(
+        ["lsid", "lshosts-gpu", "lshosts-mig", "bmgroup", "bparams", "bqueues-long", "blimits", "bresources"]
+            .map(calls),
+        [1; 8]
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod decode;
 mod following;
 mod limits;
 mod live;
+mod policy;
 mod record;
 mod samples;
 mod site;

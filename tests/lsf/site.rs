@@ -35,9 +35,14 @@ impl Site {
         for file in fixture("cluster").read_dir().unwrap().map(Result::unwrap) {
             fs::copy(file.path(), site.folder.path().join(file.file_name())).unwrap();
         }
-        for program in ["bhosts", "bjobs", "bmgroup", "bparams", "bqueues", "brsvs", "lshosts", "lsid"] {
+        for program in ["bhosts", "bjobs", "bmgroup", "bparams", "brsvs", "lshosts", "lsid"] {
             symlink(fixture("stand-in"), site.path(program)).unwrap();
         }
+        for program in ["blimits", "bqueues", "bresources"] {
+            symlink(in_repository("tests/lsf/policy-stand-in"), site.path(program)).unwrap();
+        }
+        site.answer("bqueues-long", "QUEUE: gpu\nUSERS: all\n\nQUEUE: short\nUSERS: all\n");
+        ["blimits", "bresources"].into_iter().for_each(|query| site.answer(query, ""));
         fs::create_dir_all(site.log().parent().unwrap()).unwrap();
         fs::write(site.log(), "").unwrap();
         site.configure("");

@@ -17,12 +17,12 @@ fn document(site: &Site, args: &[&str]) -> Value {
 fn free_lists_the_hosts_where_a_job_fits() {
     let site = Site::new();
     let hosts = |args: &[&str]| -> Value {
-        let found = document(&site, &[&["free"], args].concat());
+        let found = document(&site, &[&["free", "--time=1:00:00"], args].concat());
         found["nodes"].as_array().unwrap().iter().map(|node| node["name"].clone()).collect()
     };
     assert_eq!(hosts(&["--gpus=2", "--type", H100]), json!(["gpu02"]));
     assert_eq!(hosts(&["--gpus=1", "--type=2g.10gb"]), json!(["mig01"]));
-    site.run(&["free", "--gpus=1", "--type=3g.20gb"]).failed();
+    site.run(&["free", "--gpus=1", "--type=3g.20gb", "--time=1:00:00"]).failed();
 }
 
 #[test]

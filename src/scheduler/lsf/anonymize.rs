@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 use super::acct::fields::{Field, Fields};
 use super::acct::old_style;
 use super::acct::record::Record;
-use super::live::{jobs, json, queues, reasons, reservations, table};
+use super::live::{jobs, json, policy, queues, reasons, reservations, table};
 use super::parameters::{self, MANAGE_MIG, PER_TASK, Parameters, SECRECY};
 use super::{compat, request};
+use crate::model::Name;
 use crate::scheduler::{Aliases, Private, RecordCounts, each_line};
 use crate::source::SourceError;
 
@@ -54,6 +55,46 @@ pub fn gpu_table(aliases: &mut Aliases, text: &str) -> String {
 
 pub fn groups(aliases: &mut Aliases, text: &str) -> String {
     words(text, "GROUP_NAME HOSTS", |_, word| member(word, aliases))
+}
+
+pub fn queue_settings(aliases: &mut Aliases, text: &str) -> String {
+    let queue = |(name, settings): (&Name, &policy::QueueSettings)| {
+        let lines = [
+            Some(format!("QUEUE: {}\n", aliases.of(Private::Partition, name))),
+            settings.max_seconds.map(|seconds| format!(" RUNLIMIT\n {} min\n", seconds as f64 / 60.0)),
+            settings.is_restricted.then(|| "USERS: some\n".to_owned()),
+            settings.has_run_window.then(|| "RUN_WINDOW: some\n".to_owned()),
+            settings.selects_hosts.then(|| "RES_REQ: select[some]\n".to_owned()),
+        ];
+        lines.into_iter().flatten().collect::<String>()
+    };
+    policy::queues(text).iter().map(queue).collect()
+}
+
+pub fn limits(aliases: &mut Aliases, text: &str) -> String {
+    let limit = |limit: policy::ListedLimit| {
+        let queue = |word: &str| match queues::split_member(word) {
+            (_, "all", _) => word.to_owned(),
+            (sign, name, _) => format!("{sign}{}", aliases.of(Private::Partition, name)),
+        };
+        let queues = limit.queues.split_ascii_whitespace().map(queue).collect::<Vec<_>>().join(" ");
+        let lines = [
+            ("USERS", limit.is_selective.then(|| "some".to_owned())),
+            (if limit.each_queue { "PER_QUEUE" } else { "QUEUES" }, Some(queues)),
+            (if limit.each_host { "PER_HOST" } else { "HOSTS" }, field("HOSTS", &limit.hosts, aliases)),
+            ("SLOTS", limit.slots.map(|most| most.to_string())),
+            ("JOBS", limit.jobs.map(|most| most.to_string())),
+            ("ngpus_physical", limit.gpus.map(|most| most.to_string())),
+        ];
+        let lines = lines.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?)));
+        format!("Begin Limit\n{}End Limit\n", lines.collect::<String>())
+    };
+    policy::limits(text).into_iter().map(limit).collect()
+}
+
+pub fn guarantees(aliases: &mut Aliases, text: &str) -> String {
+    let hosts = policy::guarantees(text).into_iter().filter_map(|hosts| field("HOSTS", &hosts, aliases));
+    hosts.map(|hosts| format!("GUARANTEED RESOURCE POOL: pool\nHOSTS: {hosts}\n")).collect()
 }
 
 pub fn reservations(aliases: &mut Aliases, text: &str) -> String {
@@ -140,7 +181,7 @@ fn field(key: &str, value: &str, aliases: &mut Aliases) -> Option<String> {
     };
     Some(match key {
         "JOBID" | "JOBINDEX" | "STAT" | "NREQ_SLOT" | "SUBMIT_TIME" | "START_TIME" | "STATUS" | "MAX"
-        | "NJOBS" | "RSV" => value.to_owned(),
+        | "NJOBS" | "RSV" | "JL_U" | "JL_P" | "JL_H" => value.to_owned(),
         "QUEUE" | "QUEUE_NAME" => aliases.of(Private::Partition, value).into(),
         "HOST_NAME" | "EXEC_HOST" => each(":", &node),
         "HOSTS" => each(" ", &member),
@@ -151,7 +192,7 @@ fn field(key: &str, value: &str, aliases: &mut Aliases) -> Option<String> {
         "USER" => aliases.of(Private::User, value).into(),
         "PROJ_NAME" => aliases.of(Private::Account, value).into(),
         "COMBINED_RESREQ" => requirement(value),
-        "PEND_REASON" if !value.is_empty() => reasons::example(reasons::classify(value)).to_owned(),
+        "PEND_REASON" if !value.is_empty() => reasons::example(value),
         "ERROR" => "removed".to_owned(),
         _ => return None,
     })

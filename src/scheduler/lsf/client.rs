@@ -8,18 +8,19 @@ use jiff::ZonedDateTime;
 
 use super::acct::{self, AcctParser};
 use super::config::LsfConfig;
-use super::live::assemble::{self, GpuHost, Hosts};
+use super::live::assemble::{self, GpuHost, Hosts, Queues};
 use super::live::hosts::{Card, Cards, Status};
 use super::live::jobs::JobReader;
+use super::live::limits::SharedLimit;
 use super::live::mig::Layout;
-use super::live::queues::QueueHosts;
+use super::live::queues::{self, QueueHosts};
 use super::live::reservations::{self, ListedReservation};
 use super::live::table::CardsBuilder;
-use super::live::{json, table};
+use super::live::{json, policy, table};
 use super::parameters::{MANAGE_MIG, PER_TASK, SECRECY};
 use super::queries::{GPUS, IDENTITY, JOBS, QUEUES, RESERVATIONS, STATUS};
 use super::{LsfOptions, Mig};
-use crate::model::{Condition, Name, Partition, Privacy, Queue, Snapshot};
+use crate::model::{Condition, Gap, Name, Privacy, Queue, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 use crate::source::{SourceError, lock};
@@ -70,43 +71,63 @@ impl Lsf {
         Ok(statuses)
     }
 
-    /// Sets each host's queues, and gives the queues as partitions. After an error, no host has any set.
+    /// Sets each host's queues, and gives the queues with their limits. After an error, no host has any set.
     fn add_queues(
         &self,
         hosts: &mut BTreeMap<Name, GpuHost>,
         every_host: &BTreeSet<Name>,
-    ) -> Result<Vec<Partition>, SourceError> {
+    ) -> Result<Queues, SourceError> {
         let (mut queues, mut counts) = (Vec::new(), RecordCounts::default());
-        QUEUES.read(&self.context.backend, &["queue_name status hosts", "-json"], |output| {
-            json::read_records("bqueues", output, &mut counts, |record| {
-                QueueHosts::parse(record).map(|queue| queues.push(queue))
-            })
-        })?;
+        QUEUES.read(
+            &self.context.backend,
+            &["queue_name status hosts max jl_u jl_p jl_h", "-json"],
+            |output| {
+                json::read_records("bqueues", output, &mut counts, |record| {
+                    QueueHosts::parse(record).map(|queue| queues.push(queue))
+                })
+            },
+        )?;
         let unclear = |cause: String| SourceError::unusable(cause, "please report this with a `capture`");
         if let Some(problem) = counts.examples.pop() {
             return Err(unclear(problem));
         }
-        let has_groups = queues.iter().any(|queue| queue.names_more_than(every_host));
+        let (policy, every_host) = (self.config.policy(), every_host.iter().map(Name::as_str).collect());
+        let mut lists = (queues.iter().map(|queue| &queue.hosts))
+            .chain(policy.limits.iter().map(|limit| &limit.hosts))
+            .chain(&policy.guarantees);
+        let has_groups = lists.any(|list| queues::names_more_than(list, &every_host));
         let groups = if has_groups { self.config.groups()? } else { Arc::default() };
         let names: Vec<Name> = hosts.keys().cloned().collect();
         let all: BTreeSet<&str> = names.iter().map(Name::as_str).collect();
-        let members: Option<Vec<_>> = queues.iter().map(|queue| queue.members(&all, &groups)).collect();
+        let members: Option<Vec<_>> =
+            queues.iter().map(|queue| queues::members(&queue.hosts, &all, &groups)).collect();
         let members =
             members.ok_or_else(|| unclear("a queue names a host group that bmgroup lacks".into()))?;
-        for (queue, members) in queues.iter().zip(members) {
+        for (queue, members) in queues.iter().zip(&members) {
             // A host that no queue seems to use keeps `queues: None`, as the list may have been misread.
-            for member in members {
+            for &member in members {
                 if let Some(host) = hosts.get_mut(member) {
                     host.queues.get_or_insert_default().push(queue.queue_name.clone());
                 }
             }
         }
-        let partition = |queue: QueueHosts| Partition {
-            down: queue.is_down(),
-            name: queue.queue_name,
-            ..Partition::default()
-        };
-        Ok(queues.into_iter().map(partition).collect())
+        // A guarantee from all hosts keeps no particular one.
+        for list in policy.guarantees.iter().filter(|list| *list != "all") {
+            for member in queues::members(list, &all, &groups).unwrap_or_default() {
+                hosts.get_mut(member).into_iter().for_each(|host| host.is_guaranteed = true);
+            }
+        }
+        let with_gpus = queues.iter().zip(&members).filter(|(_, members)| !members.is_empty());
+        let gaps = policy.gaps(with_gpus.map(|(queue, _)| queue));
+        let all_queues = queues.iter().map(|queue| queue.queue_name.as_str()).collect();
+        let shared =
+            |setting, limit: &_| SharedLimit::new(setting, limit, (&all_queues, &every_host), &groups);
+        let limits = (queues.iter().filter_map(|queue| shared("QJOB_LIMIT", &queue.limit())))
+            .chain(policy.limits.iter().filter_map(|limit| shared("lsb.resources", limit)))
+            .collect();
+        let partitions =
+            queues.iter().map(|queue| queue.partition(policy.queues.get(&queue.queue_name))).collect();
+        Ok(Queues { partitions, limits, gaps })
     }
 
     fn cuts_on_demand(&self, layout: &Layout) -> bool {
@@ -144,8 +165,8 @@ impl Lsf {
 
 impl Scheduler for Lsf {
     type Nodes = Hosts;
-    /// In a mutex so that `assemble` can write the GPU models into the queue without copying it.
-    type Jobs = Mutex<Arc<Queue>>;
+    /// The queue is in a mutex so that `assemble` can write the GPU models into it without copying it.
+    type Jobs = (Mutex<Arc<Queue>>, Vec<Gap>);
     type Reservations = Vec<ListedReservation>;
 
     fn nodes(&self, counts: &mut RecordCounts) -> Result<Hosts, SourceError> {
@@ -170,7 +191,9 @@ impl Scheduler for Lsf {
                 }
                 (reported, known) => reported.or(known),
             };
-            hosts.extend(cards.map(|cards| (name, GpuHost { status, cards, queues: None })));
+            hosts.extend(
+                cards.map(|cards| (name, GpuHost { status, cards, queues: None, is_guaranteed: false })),
+            );
         }
         for host in cards.keys() {
             counts.report(format_args!("host {host:?}"), "bhosts gives no status for it");
@@ -184,12 +207,15 @@ impl Scheduler for Lsf {
         }
         *seen = hosts.iter().map(|(name, host)| (name.clone(), host.cards.clone())).collect();
 
-        let partitions = self.add_queues(&mut hosts, &every_host).unwrap_or_else(|cause| {
-            self.config.warn("every queue is taken to use every host", &cause);
-            Vec::new()
+        let queues = self.add_queues(&mut hosts, &every_host).unwrap_or_else(|cause| {
+            let subject = "The queues cannot be read, and every queue is taken to use every host";
+            Queues {
+                gaps: vec![policy::unapplied("bqueues", subject, Some(cause.to_string()))],
+                ..Queues::default()
+            }
         });
         let version = self.config.identity().ok().and_then(|identity| identity.version.clone());
-        Ok(Hosts { hosts, cuts_on_demand: self.cuts_on_demand(&layout), layout, partitions, version })
+        Ok(Hosts { hosts, cuts_on_demand: self.cuts_on_demand(&layout), layout, queues, version })
     }
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
@@ -204,7 +230,7 @@ impl Scheduler for Lsf {
             let cause = "bjobs does not show what waiting jobs ask for";
             return Err(SourceError::unusable(cause, "keep combined_resreq in --lsf.bjobs-fields"));
         }
-        let (has_empty_requests, jobs) = (reader.has_empty_requests, reader.finish());
+        let (has_empty_requests, (jobs, gaps)) = (reader.has_empty_requests, reader.finish());
         if parameters.secrecy_level().is_some() {
             if has_empty_requests {
                 let cause = format!("bjobs hides what some waiting jobs ask for, and {SECRECY} is set");
@@ -212,7 +238,7 @@ impl Scheduler for Lsf {
             }
             self.require_all_visible(&jobs)?;
         }
-        Ok(Mutex::new(Arc::new(jobs)))
+        Ok((Mutex::new(Arc::new(jobs)), gaps))
     }
 
     fn reservations(&self, counts: &mut RecordCounts) -> Result<Vec<ListedReservation>, SourceError> {
@@ -226,11 +252,13 @@ impl Scheduler for Lsf {
         jobs: Option<&Self::Jobs>,
         listed_reservations: Option<&Vec<ListedReservation>>,
     ) -> Snapshot {
-        let jobs = jobs.map(lock).map(|mut jobs| {
+        let gaps = hosts.map(|hosts| &hosts.queues.gaps).into_iter().chain(jobs.map(|(_, gaps)| gaps));
+        let gaps = gaps.flatten().cloned().collect();
+        let jobs = jobs.map(|(jobs, _)| lock(jobs)).map(|mut jobs| {
             hosts.inspect(|hosts| hosts.add_models(Arc::make_mut(&mut jobs)));
             Arc::clone(&jobs)
         });
-        assemble::snapshot(hosts, jobs.as_ref(), listed_reservations.map(Vec::as_slice))
+        Snapshot { gaps, ..assemble::snapshot(hosts, jobs.as_ref(), listed_reservations.map(Vec::as_slice)) }
     }
 
     fn privacy(&self) -> Privacy {

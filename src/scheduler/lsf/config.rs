@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::live::mig::{self, Layout, Listed};
+use super::live::policy::{self, Policy};
 use super::live::queues::{self, Groups};
 use super::live::table::{self, CardsBuilder};
 use super::parameters::{self, Identity, MANAGE_MIG, Parameters, SECRECY};
-use super::queries::{CARDS, CONFIGURATION, GROUPS, IDENTITY, INSTANCES, PARAMETERS};
+use super::queries::{
+    CARDS, CONFIGURATION, GROUPS, GUARANTEES, IDENTITY, INSTANCES, LIMITS, PARAMETERS, QUEUE_SETTINGS, Query,
+};
 use crate::model::Privacy;
 use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Backend, Cache, Exit, SourceError, decode_text, lock, read_text};
@@ -20,6 +23,7 @@ pub struct LsfConfig {
     parameters: Cache<Parameters>,
     groups: Cache<Groups>,
     layout: Cache<Layout>,
+    policy: Cache<Policy>,
     warned: Mutex<HashSet<&'static str>>,
 }
 
@@ -32,6 +36,7 @@ impl LsfConfig {
             parameters: Cache::new(poll),
             groups: Cache::new(poll),
             layout: Cache::new(poll),
+            policy: Cache::new(poll),
             warned: Mutex::default(),
         }
     }
@@ -101,6 +106,27 @@ impl LsfConfig {
 
     pub fn groups(&self) -> Result<Arc<Groups>, SourceError> {
         self.groups.get(|| Ok(queues::groups(&GROUPS.text(&self.backend, &[])?)))
+    }
+
+    /// A command that fails leaves a gap until the next reading, so that a site without it is not asked at each poll.
+    pub fn policy(&self) -> Arc<Policy> {
+        let read = || {
+            let mut unread = Vec::new();
+            let mut text = |query: &Query| {
+                query.text(&self.backend, &[]).unwrap_or_else(|cause| {
+                    let subject = format!("`{}` gives no answer", query.command);
+                    unread.push(policy::unapplied(query.program(), &subject, Some(cause.to_string())));
+                    String::new()
+                })
+            };
+            Ok(Policy {
+                queues: policy::queues(&text(&QUEUE_SETTINGS)),
+                limits: policy::limits(&text(&LIMITS)),
+                guarantees: policy::guarantees(&text(&GUARANTEES)),
+                unread,
+            })
+        };
+        self.policy.get(read).unwrap_or_default()
     }
 
     /// The MIG layout. The nodes can do without it, so its problems are reported but do not fail the source.

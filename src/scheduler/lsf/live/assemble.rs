@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::hosts::{Card, Status};
+use super::limits::SharedLimit;
 use super::mig::{self, Cutting, Layout};
 use super::reservations::ListedReservation;
 use crate::model::{
-    Detail, Device, Devices, GpuKind, Inventory, MigProfile, Name, Node, Partition, Pending, Queue, Request,
-    Run, Snapshot,
+    Detail, Device, Devices, Gap, GpuKind, Inventory, MigProfile, Name, Node, Partition, Pending, Queue,
+    Request, Run, Snapshot, Touches, Unmodelled,
 };
 use crate::scheduler::lsf::allocation::hold_devices;
 
@@ -16,14 +17,23 @@ pub struct Hosts {
     pub hosts: BTreeMap<Name, GpuHost>,
     pub layout: Arc<Layout>,
     pub cuts_on_demand: bool,
-    pub partitions: Vec<Partition>,
+    pub queues: Queues,
     pub version: Option<Name>,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    pub partitions: Vec<Partition>,
+    pub limits: Vec<SharedLimit>,
+    pub gaps: Vec<Gap>,
 }
 
 pub struct GpuHost {
     pub status: Status,
     pub cards: Arc<BTreeMap<u32, Card>>,
     pub queues: Option<Vec<Name>>,
+    /// The host is in a pool from which hosts or slots are kept for service classes.
+    pub is_guaranteed: bool,
 }
 
 /// What jobs hold, by host and GPU index: a MIG instance, or `None` for the whole card.
@@ -44,7 +54,7 @@ pub fn snapshot(
         };
     };
     let claims = jobs.map(|jobs| claims(jobs));
-    let nodes: Vec<Node> = hosts.hosts.values().map(|host| hosts.node(host, claims.as_ref())).collect();
+    let mut nodes: Vec<Node> = hosts.hosts.values().map(|host| hosts.node(host, claims.as_ref())).collect();
     let size = |name: &str| {
         let node = &nodes[nodes.binary_search_by(|node| node.name.as_str().cmp(name)).ok()?];
         let slots = hosts.hosts.get(name)?.status.slots().unwrap_or(u64::MAX);
@@ -54,12 +64,15 @@ pub fn snapshot(
         listed_reservations.map(|all| all.iter().map(|listed| listed.reservation(size)).collect());
 
     // LSF takes jobs only for queues that exist, so these names are safe as labels.
-    let mut partitions = hosts.partitions.clone();
+    let mut partitions = hosts.queues.partitions.clone();
     let wanted = jobs.iter().flat_map(|jobs| &jobs.pending).flat_map(|job| &job.request.placement.partitions);
     for name in wanted.collect::<BTreeSet<_>>() {
-        if !hosts.partitions.iter().any(|partition| partition.name == name) {
+        if !hosts.queues.partitions.iter().any(|partition| partition.name == name) {
             partitions.push(Partition { name: name.clone(), ..Partition::default() });
         }
+    }
+    for limit in &hosts.queues.limits {
+        limit.apply(jobs.map(|jobs| jobs.running.as_slice()), &mut nodes, &mut partitions);
     }
     Snapshot {
         inventory: Some(Arc::new(Inventory { nodes, partitions, scheduler_version: hosts.version.clone() })),
@@ -95,6 +108,8 @@ impl Hosts {
     fn node(&self, host: &GpuHost, claims: Option<&Claims<'_>>) -> Node {
         let mut node =
             Node { partitions: host.queues.clone(), devices: Vec::with_capacity(1), ..host.status.node() };
+        node.unmodelled
+            .extend(host.is_guaranteed.then(|| Unmodelled::new("GuaranteedResourcePool", Touches::AllJobs)));
         let mut devices = Vec::new();
         for (index, card) in host.cards.iter() {
             // A host that has stopped reporting may still have jobs, so without the jobs its cards are left out.

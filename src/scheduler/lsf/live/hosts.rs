@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
+use super::json;
 use super::table::{ByCard, Row};
-use super::{json, reasons};
-use crate::model::{Condition, Name, Node};
+use crate::model::{Condition, Name, Node, Stranded};
 use crate::scheduler::BadRecord;
 
 pub type Cards = ByCard<Card>;
@@ -68,17 +68,22 @@ impl Status {
 
     /// The host as a node. An unknown status counts as unavailable, so that nothing is wrongly called free.
     pub fn node(&self) -> Node {
-        let (condition, closed) = match self.status.as_str() {
-            "ok" => (Condition::Up, false),
-            "closed_Full" => (Condition::Up, !self.is_full_of_plans()),
-            "closed_Excl" | "closed_Cu_excl" | "closed_Busy" | "closed_Wind" => (Condition::Up, true),
-            "closed_Power" => (Condition::PoweredDown, false),
-            _ => (Condition::Unavailable, false),
+        let closed = |cause, words| (Condition::Up, Some(cause), words);
+        let (condition, closed, reason) = match self.status.as_str() {
+            "ok" => (Condition::Up, None, ""),
+            "closed_Full" if self.is_full_of_plans() => (Condition::Up, None, ""),
+            "closed_Full" => closed(Stranded::Cpus, "all its job slots are taken"),
+            "closed_Excl" | "closed_Cu_excl" => closed(Stranded::Exclusive, "held by an exclusive job"),
+            "closed_Busy" => closed(Stranded::Other, "load beyond a threshold"),
+            "closed_Wind" => closed(Stranded::Other, "outside its dispatch window"),
+            "closed_Power" => (Condition::PoweredDown, None, ""),
+            _ => (Condition::Unavailable, None, ""),
         };
         Node {
             name: self.host_name.clone(),
             condition,
-            closed: closed.then(|| reasons::closure(&self.status)),
+            closed,
+            scheduler_reason: reason.into(),
             scheduler_state: self.status.clone(),
             // Preempted jobs are among NJOBS, but leave their slots to others.
             cpus_left: self.slots_left().map(|left| left.max(u64::from(self.status == "ok"))),

@@ -1,7 +1,7 @@
 //! `bjobs`: what running jobs hold, and what waiting jobs ask for.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::ZonedDateTime;
@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::clock::past_time;
 use super::{json, reasons};
 use crate::model::{
-    Device, DeviceSize, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Placement, Queue, Reason,
-    Request, Run, RunningDetail, TaskIds,
+    Device, DeviceSize, Gap, GapKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Placement, Queue,
+    Reason, Request, Run, RunningDetail, TaskIds,
 };
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequirement, Spread};
@@ -49,6 +49,8 @@ pub struct JobReader {
     /// A waiting job came without its requirement, so the demand is not known.
     pub lacks_requirements: bool,
     pub has_empty_requests: bool,
+    /// The fields in which a waiting job had a value that is not known.
+    unknown: BTreeSet<&'static str>,
     keeps_detail: bool,
     keeps_holdings: bool,
     pub size: QueueSize,
@@ -65,14 +67,26 @@ impl JobReader {
             requests,
             lacks_requirements: false,
             has_empty_requests: false,
+            unknown: BTreeSet::new(),
             keeps_detail: context.pending_detail,
             keeps_holdings: context.wants_holdings,
             size: QueueSize::default(),
         }
     }
 
-    pub fn finish(self) -> Queue {
-        self.queue
+    /// The text of a reason is in no gap, as it can quote what a user wrote.
+    pub fn finish(self) -> (Queue, Vec<Gap>) {
+        let gap = |field: &str| {
+            Gap {
+            gap: GapKind::Reason,
+            detail: field.into(),
+            effect: format!("Some waiting jobs have a {field} that is not known, so they do not count as runnable."),
+            remedy: Some(
+                "`jobs --pending` shows their reasons. Please report those that lsb.reasons has not reworded.".to_owned(),
+            ),
+        }
+        };
+        (self.queue, self.unknown.into_iter().map(gap).collect())
     }
 
     /// Reads `{"JOBID":"7","STAT":"RUN","EXEC_HOST":"2*gpu01","GPU_ALLOC":"gpu01:0,0",...}`.
@@ -83,8 +97,11 @@ impl JobReader {
             _ if self.size.is_too_large() => Ok(()),
             _ if record.error.is_some() => Err(BadRecord::field("a job", &record.error.unwrap_or_default())),
             _ if id.is_empty() => Err(BadRecord::new("it has no JOBID")),
-            "DONE" | "EXIT" | "ZOMBI" => Ok(()),
+            // A job in `FWD_PEND` waits in another cluster.
+            "DONE" | "EXIT" | "ZOMBI" | "FWD_PEND" => Ok(()),
             "PEND" | "PSUSP" | "WAIT" => self.add_waiting(record),
+            "RUN" | "SSUSP" | "USUSP" | "UNKWN" | "PROV" => self.add_running(record),
+            _ if is_unset(&record.exec_host) && is_unset(&record.gpu_alloc) => self.add_waiting(record),
             _ => self.add_running(record),
         };
         added.map_err(|cause| cause.of(format_args!("job {id:?}")))
@@ -166,11 +183,16 @@ impl JobReader {
             ("PSUSP", _) => Reason::Held,
             // A member of a chunk waits for the member before it.
             ("WAIT", _) => Reason::Dependency,
-            (_, Some(known)) => *known,
-            (_, None) => {
-                let reason = reasons::classify(&record.pend_reason);
+            ("PEND", Some(known)) => *known,
+            ("PEND", None) => {
+                let (reason, is_known) = reasons::classify(&record.pend_reason);
+                self.unknown.extend((!is_known).then_some("pend_reason"));
                 self.size.add(1);
                 *self.reasons.entry(record.pend_reason.into_owned()).or_insert(reason)
+            }
+            _ => {
+                self.unknown.insert("stat");
+                Reason::Other
             }
         };
         let eligible = past_time(&record.submit_time, &self.now);

@@ -1,9 +1,9 @@
-//! Sorts LSF's reasons into classes: the free text of a waiting job, and the status of a closed host.
+//! Sorts the free text of a waiting job's reason into classes. A site can reword that text in `lsb.reasons`.
 
-use crate::model::{Reason, Stranded};
+use crate::model::Reason;
 
 /// Phrases in lower case. The first that occurs in a reason decides its class.
-const PHRASES: [(&str, Reason); 44] = [
+const PHRASES: &[(&str, Reason)] = &[
     ("while pending", Reason::Held),
     ("dependency", Reason::Dependency),
     ("start time", Reason::BeginTime),
@@ -19,22 +19,29 @@ const PHRASES: [(&str, Reason); 44] = [
     // A full host gives this reason, so it is not classed as a limit.
     ("job slot limit reached", Reason::Resources),
     ("limit", Reason::Limit),
+    ("exceeds quota", Reason::Limit),
     ("ngpus", Reason::Resources),
-    ("not enough", Reason::Resources),
+    ("not enough job slot", Reason::Resources),
+    ("not enough slots", Reason::Resources),
+    ("not enough hosts", Reason::Resources),
+    ("not enough processor", Reason::Resources),
+    ("not enough resource", Reason::Resources),
     ("reserving resource", Reason::Resources),
     ("resource reservation", Reason::Resources),
-    ("exclusive", Reason::Resources),
+    ("exclusive job", Reason::Resources),
+    ("exclusive execution", Reason::Resources),
     ("load threshold", Reason::Resources),
     ("beyond threshold", Reason::Resources),
     ("affinity", Reason::Resources),
-    ("gpu", Reason::Resources),
+    ("enough gpu", Reason::Resources),
+    ("gpu requirement", Reason::Resources),
     ("waiting for scheduling", Reason::Priority),
     ("waiting for rescheduling", Reason::Priority),
     ("waiting for re-scheduling", Reason::Priority),
-    ("priority", Reason::Priority),
+    ("priority job", Reason::Priority),
     ("preempt", Reason::Priority),
     ("guarantee", Reason::Priority),
-    ("reserved", Reason::Priority),
+    ("reserved for", Reason::Priority),
     ("just started a job", Reason::Priority),
     ("postponed", Reason::BeginTime),
     ("inactivated", Reason::Unavailable),
@@ -49,13 +56,31 @@ const PHRASES: [(&str, Reason); 44] = [
     ("resource requirement", Reason::Resources),
     ("spanning", Reason::Resources),
     ("requeue", Reason::Priority),
+    // These rule out some hosts, or say that a start has failed.
+    ("no suitable host", Reason::Other),
+    ("not the same type", Reason::Other),
+    ("not used by the queue", Reason::Other),
+    ("not eligible", Reason::Other),
+    ("bad host name", Reason::Other),
+    ("no such user", Reason::Other),
+    ("no permission", Reason::Other),
+    ("submitted by root", Reason::Other),
+    ("termination deadline", Reason::Other),
+    ("unable to", Reason::Other),
+    ("failed in", Reason::Other),
+    ("failed to", Reason::Other),
+    ("pre-exec", Reason::Other),
+    ("checkpoint directory", Reason::Other),
+    ("rejected by eeventd", Reason::Other),
+    ("zombie job", Reason::Other),
+    ("not ready for scheduling", Reason::Other),
 ];
 
 /// Reads `Closed by LSF administrator: 2 hosts;Not enough job slot(s): 40 hosts;`.
 ///
 /// A job has a reason for each group of hosts. A reason about the job itself outranks those. Otherwise the job is
-/// runnable if some hosts lack only room.
-pub fn classify(text: &str) -> Reason {
+/// runnable if some hosts lack only room, and every reason is known. Also says whether every reason is known.
+pub fn classify(text: &str) -> (Reason, bool) {
     /// Classes, strongest first. `true` marks a reason that rules out only some hosts, and so ranks lower.
     const RANKING: [(Reason, bool); 10] = [
         (Reason::Held, false),
@@ -71,7 +96,7 @@ pub fn classify(text: &str) -> Reason {
     ];
     // The scheduler has not come to the job yet.
     if text.trim().is_empty() {
-        return Reason::Priority;
+        return (Reason::Priority, true);
     }
     let text = text.to_ascii_lowercase();
     let class = |part: &str| {
@@ -81,22 +106,17 @@ pub fn classify(text: &str) -> Reason {
         // Hosts that fail the job's `select[]` give "resource requirement".
         Some((class, is_of_a_host || phrase == "resource requirement"))
     };
-    let classes: Vec<_> = text.split(';').filter_map(class).collect();
-    RANKING.into_iter().find(|class| classes.contains(class)).map_or(Reason::Other, |(class, _)| class)
+    let classes: Vec<_> = text.split(';').filter(|part| !part.trim().is_empty()).map(class).collect();
+    let is_known = !classes.contains(&None);
+    let strongest = RANKING.into_iter().find(|&class| classes.contains(&Some(class))).map(|(class, _)| class);
+    (strongest.filter(|class| is_known || !class.is_runnable()).unwrap_or(Reason::Other), is_known)
 }
 
-/// Why a host that works takes no further job.
-pub fn closure(status: &str) -> Stranded {
-    match status {
-        "closed_Full" => Stranded::Cpus,
-        "closed_Excl" | "closed_Cu_excl" => Stranded::Exclusive,
-        _ => Stranded::Other,
-    }
-}
-
-/// A reason text of this class with no names in it, for anonymized captures.
-pub fn example(class: Reason) -> &'static str {
-    PHRASES.iter().find(|(_, of)| *of == class).map_or("other", |(phrase, _)| phrase)
+/// A text with no names in it that is classified as `text` is, for anonymized captures.
+pub fn example(text: &str) -> String {
+    let (class, is_known) = classify(text);
+    let phrase = PHRASES.iter().find(|(_, of)| *of == class).map_or("", |(phrase, _)| phrase);
+    format!("{phrase};{}", if is_known { "" } else { "reworded;" })
 }
 
 #[cfg(test)]
@@ -140,13 +160,25 @@ mod tests {
                 Reason::Limit,
             ),
             ("Unable to access job file;", Reason::Other),
+            (
+                "Not the same type as the submission host: 2 hosts; Running an exclusive job: 1 host;",
+                Reason::Resources,
+            ),
         ] {
-            assert_eq!(classify(text), class, "{text}");
+            assert_eq!(classify(text), (class, true), "{text}");
+            assert_eq!(classify(&example(text)), (class, true), "{text}");
         }
     }
 
     #[test]
-    fn example_of_a_class_is_in_that_class() {
-        assert_eq!(Reason::ALL.map(|class| classify(example(class))), Reason::ALL);
+    fn reason_that_is_not_known_never_leaves_a_job_runnable() {
+        for (text, class) in [
+            ("Your group's GPU budget is used up;", Reason::Other),
+            ("Not enough credit;", Reason::Other),
+            ("Not enough job slot(s): 6 hosts; Kontingent erschöpft: 2 hosts;", Reason::Other),
+            ("Job dependency condition not satisfied; See the wiki;", Reason::Dependency),
+        ] {
+            assert_eq!([classify(text), classify(&example(text))], [(class, false); 2], "{text}");
+        }
     }
 }
