@@ -164,10 +164,13 @@ class ClaimJudge(Judge):
         held_back = self.capture("held")
         # A trial is a new job, which the waiting ones would be ahead of. So they are held, and later cancelled.
         ids = ",".join(job_id for job_id, job in jobs.items() if "--hold" not in job.options)
-        self.site.run("scontrol", "hold", ids)
+        # scontrol exits with 1 if any of the jobs is over a limit, and yet holds or releases them all.
+        self.site.attempt("scontrol", "hold", ids)
+        assert self.held() == set(jobs), f"not held: {set(jobs) - self.held()}"
         self.site.set_scheduler(RUNNING)
         self.judge_changes(jobs, held_back)
-        self.site.run("scontrol", "release", ids)
+        self.site.attempt("scontrol", "release", ids)
+        assert not self.held() & set(ids.split(",")), f"still held: {self.held()}"
         self.site.settle()
         settled = self.judge_fits(jobs)
         self.judge_recall(jobs, held_back)
@@ -187,6 +190,10 @@ class ClaimJudge(Judge):
         """The state and the nodes of each job and task in the queue."""
         rows = map(str.split, self.site.run("squeue", "-ah", "-o", "%i %T %N").splitlines())
         return {job_id: (state, "".join(nodes)) for job_id, state, *nodes in rows}
+
+    def held(self):
+        rows = map(str.split, self.site.run("squeue", "-ah", "-t", "PD", "-o", "%F %Q").splitlines())
+        return {job_id for job_id, priority in rows if priority == "0"}
 
     def report(self, kind, text, job, capture, fails=True):
         settings = self.plan.describe(job.partitions, job.options)
