@@ -103,6 +103,7 @@ impl Flags {
                 cpus_per_gpu: self.cpus_per_gpu,
                 memory_per_gpu_mib: self.memory_per_gpu_mib,
                 numbering: self.numbering,
+                harmless_settings: self.harmless_settings.clone(),
             },
             collectors: Collectors {
                 nodes: !self.no_nodes,

@@ -52,6 +52,10 @@ pub struct Flags {
     #[arg(value_parser = units::mebibytes)]
     pub memory_per_gpu_mib: Option<u64>,
 
+    /// A setting that `check` names as a gap, and that you know to keep no job from starting (repeatable)
+    #[arg(long = "harmless-setting", help_heading = "Counting", value_name = "NAME", value_delimiter = ',')]
+    pub harmless_settings: Vec<String>,
+
     /// How often to poll
     #[arg(long = "interval", help_heading = "Metrics", value_name = "DURATION", default_value = "30s")]
     #[arg(value_parser = units::duration)]

@@ -1,17 +1,13 @@
 //! The ledger of one snapshot.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::demand::Demand;
 use super::fit::Matcher;
-use super::inventory::{InventoryLookup, Overrides};
+use super::inventory::{InventoryLookup, Overrides, add_setting_gaps};
 use super::running::{Allocations, Allowance};
 use super::supply::Supply;
-use crate::model::{Partition, Snapshot, Unmodelled};
-
-/// Each gap is a series, so their number is bounded.
-const MAX_SETTING_GAPS: usize = 50;
+use crate::model::{Partition, Snapshot};
 
 /// Every figure that follows from one snapshot. A part is `None` when a source that it needs is not known.
 #[derive(Debug, Default)]
@@ -25,14 +21,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(mut snapshot: Snapshot, overrides: &Overrides) -> Self {
+        add_setting_gaps(&mut snapshot, &overrides.harmless_settings);
         let Some(inventory) = &snapshot.inventory else {
             return Self { snapshot, ..Self::default() };
         };
-        let of_nodes = inventory.nodes.iter().flat_map(|node| &node.unmodelled);
-        let of_partitions = inventory.partitions.iter().flat_map(|partition| &partition.unmodelled);
-        let settings =
-            BTreeMap::from_iter(of_nodes.chain(of_partitions).map(|found| (&found.setting, found)));
-        snapshot.gaps.extend(settings.into_values().take(MAX_SETTING_GAPS).map(Unmodelled::gap));
         let queue = snapshot.queue.as_deref();
         let lookup = InventoryLookup::new(inventory);
         let supply = Arc::new(Supply::new(&snapshot, inventory, &lookup, overrides));

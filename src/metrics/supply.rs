@@ -61,7 +61,7 @@ pub const FAMILIES: &[Family] = &[
     gauge(
         "hpc_gpu_node_stranded_devices",
         &["node", "gpu_type", "mig_profile", "cause"],
-        "Stranded devices of a node that has some, as cpus, memory, exclusive or other.",
+        "Stranded devices of a node that has some, as cpus, memory, exclusive, other or unknown.",
         |figures, emit| {
             for (node, states) in nodes(figures)? {
                 for (devices, counts) in node.devices.iter().zip(&states.devices) {

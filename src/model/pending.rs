@@ -133,6 +133,9 @@ pub struct NodeNeeds {
     pub cpus: u32,
     /// The job gets more than `cpus` if the partition's default for its GPUs is higher.
     pub takes_default_cpus: bool,
+    /// The largest defaults for CPUs and MiB for each GPU among the job's partitions, if those differ. The scheduler may
+    /// carry one partition's over to the others.
+    pub carried_defaults: Option<(u32, u32)>,
     /// The CPUs fall into this many groups that may not share a core, as with one task for each core.
     pub core_groups: u32,
     pub one_thread_per_core: bool,
@@ -165,6 +168,7 @@ impl Default for NodeNeeds {
             gpus: 1,
             cpus: 1,
             takes_default_cpus: false,
+            carried_defaults: None,
             core_groups: 1,
             one_thread_per_core: false,
             binding: Binding::None,

@@ -4,6 +4,7 @@ mod accounting;
 mod answers;
 mod bills;
 mod capture;
+mod claims;
 mod dumps;
 mod holdings;
 mod jobs;

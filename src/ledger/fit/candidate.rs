@@ -126,6 +126,7 @@ impl Candidate {
                     .flatten()
                     .all(|time| self.ends_by(time, needs, partition) == Some(true))
                 && !self.may_lack_memory(needs, partition)
+                && !self.lacks_carried_defaults(needs, partition)
                 && self.settings_in_doubt(needs, partition).is_empty();
             if is_sure { Cause::Fits } else { Cause::Unknown }
         })
@@ -179,6 +180,17 @@ impl Candidate {
         let fits = |room: &Room| JobsThatFit::new(&per_cpu, partition, room).count().0 > 0;
         // If the amount per CPU would not even fit the empty node, it must be meant per node.
         !fits(&self.offer.room) && fits(&self.offer.room.empty())
+    }
+
+    fn lacks_carried_defaults(&self, needs: &NodeNeeds, partition: &Partition) -> bool {
+        needs.carried_defaults.is_some_and(|(cpus, memory_mib)| {
+            let largest = Partition {
+                cpus_per_gpu: Some(cpus.into()),
+                memory_per_gpu_mib: Some(memory_mib.into()),
+                ..partition.clone()
+            };
+            JobsThatFit::new(needs, &largest, &self.offer.room).count().0 == 0
+        })
     }
 
     /// The node without any running job.

@@ -12,6 +12,8 @@ pub struct Overrides {
     pub cpus_per_gpu: Option<u64>,
     pub memory_per_gpu_mib: Option<u64>,
     pub numbering: Option<Numbering>,
+    /// `Unmodelled` settings to ignore.
+    pub harmless_settings: Vec<String>,
 }
 
 #[derive(Debug)]

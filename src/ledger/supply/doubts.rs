@@ -48,7 +48,7 @@ pub fn doubts<'a>(
             Touches::CpusKeptPerGpu(each) => {
                 let others =
                     room.cpus_free.unwrap_or(0).saturating_sub(each.saturating_mul(room.devices_total));
-                times(others, cpus.saturating_sub(each.saturating_mul(gpus)))
+                times(others, jobs.cpus_needed.saturating_sub(each.saturating_mul(gpus)))
             }
         };
         Doubt { setting, sure_jobs }

@@ -20,8 +20,11 @@ pub struct JobsThatFit {
     pub closed: Option<Stranded>,
     pub by_cpus: u64,
     pub by_memory: u64,
-    /// The CPUs that each job takes.
+    /// The CPUs and memory that each job takes.
     pub cpus: u64,
+    pub memory_mib: u64,
+    /// `cpus` before they are rounded up to whole sockets or nodes.
+    pub cpus_needed: u64,
     pub is_exclusive: bool,
 }
 
@@ -83,6 +86,8 @@ impl JobsThatFit {
                 partition.max_memory_per_node_mib.is_some_and(|most| most < memory),
             ),
             cpus,
+            memory_mib: memory,
+            cpus_needed: least,
             is_exclusive,
         }
     }
@@ -145,7 +150,7 @@ pub fn gpus_by_default(partition: &Partition, room: &Room, idle: u64) -> (u64, S
         // One exclusive job takes all the node's GPUs.
         ((1.., cause), _) if jobs.is_exclusive => (u64::MAX, cause),
         // One job can take all the GPUs, so the memory per node is needed only once.
-        ((1.., _), Some(Memory::PerNode(_))) if partition.max_memory_per_cpu_mib.is_none() => {
+        ((1.., _), Some(Memory::PerNode(_))) => {
             one_gpu.memory = Some(Memory::PerNode(0));
             jobs = JobsThatFit::new(&one_gpu, partition, room);
             jobs.count()

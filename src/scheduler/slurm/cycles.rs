@@ -24,8 +24,8 @@ impl Cycles {
     /// Whether Slurm has put a waiting job off. Notes when it last tried the job.
     pub fn puts_off(&mut self, row: &JobRow<'_>, reason: Reason) -> bool {
         let is_put_off = row.start.is_some_and(|start| start.duration_since(self.now) > CLOCK_SLACK)
-            // Without the time of that try, the reason may be long out of date.
-            || reason == Reason::Resources && row.last_tried.is_some();
+            // Any other reason comes from a try. Without its time, it may be long out of date.
+            || !matches!(row.reason, "Priority" | "None" | "SchedDefer") && row.last_tried.is_some();
         if reason.is_runnable() && (is_put_off || row.last_tried > row.submit) {
             self.last_try = self.last_try.max(row.last_tried);
         }

@@ -55,6 +55,12 @@ impl<'a> Site<'a> {
         let is_open = matches!(shown.memory, Some(Memory::PerNodeOrDefault { .. }))
             && partitions.clone().all(|partition| partition.memory_per_gpu_mib.is_none());
         let shows_default = partitions.clone().any(|partition| self.is_default(shown.memory, partition));
+        let defaults = partitions.clone().map(|partition| {
+            [partition.cpus_per_gpu, partition.memory_per_gpu_mib]
+                .map(|default| NodeNeeds::count(default.unwrap_or(0)))
+        });
+        let largest = defaults.clone().fold([0, 0], |most, own| [most[0].max(own[0]), most[1].max(own[1])]);
+        let carried_defaults = defaults.clone().any(|own| own != largest).then_some((largest[0], largest[1]));
         let needs_in = |partition: &Partition| {
             let memory = match shown.memory {
                 _ if is_open => shown.memory,
@@ -62,16 +68,7 @@ impl<'a> Site<'a> {
                 Some(Memory::PerNodeOrDefault { size, .. }) => Some(Memory::PerNode(size.into())),
                 _ => shown.memory,
             };
-            // Slurm carries the defaults and the QOS of one of a job's partitions over to the others.
-            let is_alike = |other: &Partition| {
-                (other.cpus_per_gpu, other.memory_per_gpu_mib, &other.qos)
-                    == (partition.cpus_per_gpu, partition.memory_per_gpu_mib, &partition.qos)
-            };
-            NodeNeeds {
-                memory,
-                complete: shown.complete && !is_open && partitions.clone().all(is_alike),
-                ..shown
-            }
+            NodeNeeds { memory, carried_defaults, complete: shown.complete && !is_open, ..shown }
         };
         let each = partitions.clone().map(needs_in);
         if each.clone().all(|needs| needs == shown) { Vec::new() } else { each.collect() }

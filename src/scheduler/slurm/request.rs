@@ -76,7 +76,10 @@ type Counts<'a> = Vec<(Resource, &'a str, u64)>;
 impl RequestRow<'_> {
     /// `None` for a job that would get no GPU and no share, unless `even_without` is set.
     pub fn to_request(&self, even_without: bool) -> Result<Option<Request>, BadRecord> {
-        let tres = Tres::parse(self.tres)?;
+        // 26.05 can give a job whose partitions refuse it `INFINITE` nodes, and multiplies its TRES by that.
+        let tres = Some(Tres::parse(self.tres)?)
+            .filter(|tres| tres.nodes != Some(u32::MAX.into()))
+            .unwrap_or_default();
         let nodes = self.least_nodes(&tres);
         let asked = self.asked(nodes);
         let mut gpus: Vec<_> = asked

@@ -200,7 +200,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
             per_node,
             per_socket,
             per_task,
-            nodes: number("the number of nodes", nodes)?,
+            nodes: if nodes == "-1" { 0 } else { number("the number of nodes", nodes)? },
             max_nodes: count(max_nodes, UNSET),
             tasks: count(tasks, UNSET),
             sockets_per_node: count(sockets, UNSET_16),
