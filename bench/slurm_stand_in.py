@@ -62,7 +62,7 @@ def answer() -> bytes:
             return (
                 read("database-config")
                 if sys.argv[-1] == "config"
-                else b"root||||||||\n" * ("associations" in sys.argv)
+                else b"root|||||||||||||\n" * ("associations" in sys.argv)
             )
         case _:
             return read(sys.argv[-1])

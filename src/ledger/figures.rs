@@ -30,7 +30,7 @@ impl Ledger {
         let supply = Arc::new(Supply::new(&snapshot, inventory, &lookup, overrides));
         let allocations = queue.map(|queue| Allocations::new(&queue.running, &lookup, overrides));
         let matcher = Matcher::new(&snapshot, inventory, lookup, &supply);
-        let demand = queue.map(|_| Demand::new(&matcher, snapshot.limits.as_deref()));
+        let demand = queue.map(|_| Demand::new(&matcher));
         Self { snapshot, supply: Some(supply), matcher: Some(matcher), demand, allocations }
     }
 

@@ -12,7 +12,7 @@ use super::requested_gpus::requested_gpus;
 use crate::ledger::fit::{Matcher, admits, bars};
 use crate::ledger::inventory::{GpuAmount, JobAmounts};
 use crate::ledger::running::{LimitUsage, Rules, partition_names};
-use crate::model::{GpuKind, GpuRequest, Limits, Name, NodeNeeds, Partition, Pending, Reason, Request, Run};
+use crate::model::{GpuKind, GpuRequest, Name, NodeNeeds, Partition, Pending, Reason, Request, Run};
 
 /// The partitions in which a job could not start even with room, as one bit for each place in the job's list.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -57,7 +57,7 @@ pub struct Runnable<'a> {
 }
 
 impl<'a> Runnable<'a> {
-    pub fn new(matcher: &'a Matcher, _limits: Option<&'a Limits>) -> Self {
+    pub fn new(matcher: &'a Matcher) -> Self {
         let usage = &matcher.limit_usage;
         Self { matcher, usage, tally: Tally::new(usage), gpus: HashMap::default() }
     }

@@ -15,7 +15,7 @@ use crate::ledger::by_state::ByState;
 use crate::ledger::fit::Matcher;
 use crate::ledger::supply::Supply;
 use crate::model::{
-    Cause, GpuKind, GpuRequest, Inventory, JobSize, Limits, Name, Pending, Reason, Request, ShareKind,
+    Cause, GpuKind, GpuRequest, Inventory, JobSize, Name, Pending, Reason, Request, ShareKind,
 };
 
 #[derive(Debug, Default)]
@@ -51,9 +51,9 @@ struct JobGroup<'a> {
 }
 
 impl Demand {
-    pub fn new(matcher: &Matcher, limits: Option<&Limits>) -> Self {
+    pub fn new(matcher: &Matcher) -> Self {
         let Matcher { inventory, supply, selector, .. } = matcher;
-        let runnable = Runnable::new(matcher, limits);
+        let runnable = Runnable::new(matcher);
         let known_partitions: HashSet<&Name> = (inventory.partitions.iter().map(|partition| &partition.name))
             .chain(supply.by_partition.keys().map(|(name, _)| name))
             .collect();

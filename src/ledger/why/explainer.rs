@@ -75,7 +75,7 @@ impl<'a> Explainer<'a> {
     pub fn new(ledger: &'a Ledger) -> Option<Self> {
         let (snapshot, matcher) = (&ledger.snapshot, ledger.matcher.as_ref()?);
         let mut waiting = Vec::with_capacity(snapshot.queue.as_ref()?.pending.len());
-        let mut runnable = Runnable::new(matcher, snapshot.limits.as_deref());
+        let mut runnable = Runnable::new(matcher);
         runnable.each(|part| waiting.push(part));
         // The parts of an array share one list of task ids. The parts that would start first get the first ids.
         let mut tasks_seen = HashMap::<_, u64>::default();

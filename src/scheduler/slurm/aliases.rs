@@ -1,13 +1,17 @@
 //! Aliases for names as Slurm writes them.
 
-use super::syntax::{count, given, hostlist};
+use super::syntax::{count, given, hostlist, tres};
+use crate::model::Name;
 use crate::scheduler::{Aliases, Private};
 
 const GRES_SEPARATORS: &[char] = &[',', ':', '=', '/'];
 const SLURMS_GRES_WORDS: [&str; 7] = ["gres", "gpu", "shard", "mps", "cpu", "no_consume", "(null)"];
 
+/// Limits match users, partitions and QOS in any letter case, so each spelling gets the same alias.
 pub fn alias(kind: Private, name: &str, aliases: &mut Aliases) -> String {
-    given(name).map_or(name.to_owned(), |name| aliases.of(kind, name).into())
+    let ignores_case = matches!(kind, Private::User | Private::Partition | Private::Qos);
+    let key = if ignores_case { name.to_ascii_lowercase() } else { name.to_owned() };
+    given(name).map_or(name.to_owned(), |_| aliases.of(kind, &key).into())
 }
 
 /// Replaces each name in a comma-separated list.
@@ -34,7 +38,7 @@ pub fn access_names(kind: Private, names: &str, aliases: &mut Aliases) -> String
     each_word(names, &[','], |name| match kind {
         _ if name.eq_ignore_ascii_case("ALL") => name.to_owned(),
         Private::Account => account(name, aliases),
-        _ => alias(kind, &name.to_ascii_lowercase(), aliases),
+        _ => alias(kind, name, aliases),
     })
 }
 
@@ -76,4 +80,29 @@ fn each_word(text: &str, separators: &[char], mut rewrite: impl FnMut(&str) -> S
         rewrite(word) + &piece[word.len()..]
     };
     given(text).map_or(text.to_owned(), |text| text.split_inclusive(separators).map(piece).collect())
+}
+
+/// Replaces the names in `matlab:2,ansys`.
+pub fn licenses(text: &str, aliases: &mut Aliases) -> String {
+    let each = tres::licenses(text).map(|(name, count)| format!("{}:{count}", license(&name, aliases)));
+    match each.collect::<Vec<_>>().join(",") {
+        none if none.is_empty() && given(text).is_some() => "some|other".to_owned(),
+        some => some,
+    }
+}
+
+/// Replaces the names of licences in a list of TRES, such as `cpu=2,license/matlab=1`.
+pub fn with_aliased_licenses(text: &str, aliases: &mut Aliases) -> String {
+    let item = |item: &str| {
+        let (name, amount) = item.split_at(item.find('=').unwrap_or(item.len()));
+        match name.to_ascii_lowercase().starts_with("license/") {
+            true => format!("license/{}{amount}", license(name, aliases)),
+            false => item.to_owned(),
+        }
+    };
+    text.split(',').map(item).collect::<Vec<_>>().join(",")
+}
+
+fn license(tres_name: &str, aliases: &mut Aliases) -> Name {
+    aliases.of(Private::Value, &tres_name.to_ascii_lowercase())
 }

@@ -17,7 +17,8 @@ use super::task::Task;
 
 use super::values::Text;
 use crate::scheduler::slurm::aliases::{
-    access_names, account, alias, each_alias, features, hosts, note_gres, requested_gres, without_mcs_labels,
+    access_names, account, alias, each_alias, features, hosts, licenses, note_gres, requested_gres,
+    without_mcs_labels,
 };
 use crate::scheduler::slurm::reason;
 use crate::scheduler::slurm::syntax::given;
@@ -123,7 +124,7 @@ impl Names {
         rewrite("slurm_conf", text, |config: &mut Config| {
             self.user(&mut config.slurm_user.0);
             config.mcs_parameters.0 = without_mcs_labels(&config.mcs_parameters).to_owned();
-            mask(&mut config.licenses, "some");
+            config.licenses.0 = licenses(&config.licenses, &mut self.0);
         })
     }
 
@@ -180,7 +181,8 @@ impl Names {
             for gres in job.requested_gres() {
                 gres.0 = requested_gres(gres, &mut self.0);
             }
-            for text in [&mut job.licenses, &mut job.network, &mut job.burst_buffer] {
+            job.licenses.0 = licenses(&job.licenses, &mut self.0);
+            for text in [&mut job.network, &mut job.burst_buffer] {
                 mask(text, "some");
             }
             for list in

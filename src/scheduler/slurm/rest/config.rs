@@ -66,11 +66,13 @@ pub struct Hidden {
 impl Config {
     pub fn config(&self) -> SlurmConfig {
         let default = |name| self.job_defaults.iter().find(|default| default.r#type.lists(name))?.value.0;
+        let unset = Text::default();
         let texts = [
             ("AccountingStorageEnforce", &self.accounting_storage_enforce),
             ("AccountingStorageTRES", &self.accounting_storage_tres),
             ("Licenses", &self.licenses),
             ("MCSParameters", &self.mcs_parameters),
+            ("PreemptMode", self.preempt_mode.as_ref().unwrap_or(&unset)),
             ("PreemptParameters", &self.preempt_parameters),
             ("PriorityFlags", &self.priority_flags),
             ("SchedulerParameters", &self.scheduler_parameters),

@@ -1,12 +1,12 @@
 //! Rewrites recorded answers with aliases for names. Only what the parsers read is kept.
 
 use super::{config, records, scontrol};
-use crate::model::Name;
 use crate::scheduler::slurm::aliases::{
-    access_names, account, alias, each_alias, features, hosts, note_gres, requested_gres, without_mcs_labels,
+    access_names, account, alias, each_alias, features, hosts, licenses, note_gres, requested_gres,
+    with_aliased_licenses, without_mcs_labels,
 };
 use crate::scheduler::slurm::reason;
-use crate::scheduler::slurm::syntax::{given, tres};
+use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::{Aliases, Private, each_line};
 
 const PLAIN_KEYS: [&str; 42] = [
@@ -182,29 +182,4 @@ fn setting(line: &str, aliases: &mut Aliases) -> Option<String> {
         "Licenses" => format!("{key} = {}", licenses(value, aliases)),
         _ => format!("{key} = {}", with_aliased_licenses(value, aliases)),
     })
-}
-
-/// Replaces the names in `matlab:2,ansys`.
-pub fn licenses(text: &str, aliases: &mut Aliases) -> String {
-    let each = tres::licenses(text).map(|(name, count)| format!("{}:{count}", license(&name, aliases)));
-    match each.collect::<Vec<_>>().join(",") {
-        none if none.is_empty() && given(text).is_some() => "some|other".to_owned(),
-        some => some,
-    }
-}
-
-/// Replaces the names of licences in a list of TRES, such as `cpu=2,license/matlab=1`.
-fn with_aliased_licenses(text: &str, aliases: &mut Aliases) -> String {
-    let item = |item: &str| {
-        let (name, amount) = item.split_at(item.find('=').unwrap_or(item.len()));
-        match name.to_ascii_lowercase().starts_with("license/") {
-            true => format!("license/{}{amount}", license(name, aliases)),
-            false => item.to_owned(),
-        }
-    };
-    text.split(',').map(item).collect::<Vec<_>>().join(",")
-}
-
-fn license(tres_name: &str, aliases: &mut Aliases) -> Name {
-    aliases.of(Private::Value, &tres_name.to_ascii_lowercase())
 }

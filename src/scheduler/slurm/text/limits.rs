@@ -126,12 +126,8 @@ fn each<const FIELDS: usize>(
             return Err(SourceError::CutOff { what: "sacctmgr".to_owned() });
         }
         let text = lossy(line.bytes);
-        let mut fields = Vec::from_iter(text.split('|'));
-        // The stand-ins of the tests still print 12 fields of a QOS and 9 of an association.
-        if matches!((fields.len(), FIELDS), (12, 26) | (9, 14)) {
-            fields.resize(FIELDS, "");
-        }
-        let fields = fields.try_into().map_err(|_| BadRecord::field("the limits", &text));
+        let fields =
+            Vec::from_iter(text.split('|')).try_into().map_err(|_| BadRecord::field("the limits", &text));
         fields.and_then(&mut take).map_err(|cause| {
             SourceError::unusable(
                 format!("line {} from sacctmgr: {cause}", line.number),
