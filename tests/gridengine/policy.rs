@@ -115,6 +115,7 @@ fn load_alarm_leaves_a_host_its_cpus() {
     let found = site.run("free --format=json").ok().rows().remove(0);
     let node = found["nodes"].as_array().unwrap().iter().find(|node| node["name"] == "gpu03").unwrap();
     assert_eq!((&node["cpus_free"], site.metrics().node("gpu03").as_str()), (&json!(16), "stranded=8"));
+    assert_eq!(site.with_job("<hard_request name='gpu_type'>h100</hard_request>").cause(), "unavailable");
     assert_eq!(idle().with_queue("gpu.q", "gpu03", "state_string", "X").gaps(), ["setting queue state X"]);
 }
 

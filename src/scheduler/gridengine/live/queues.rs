@@ -99,10 +99,10 @@ impl<'a> Queues<'a> {
         let settings =
             [&node.name, "global"].into_iter().filter_map(|name| self.config.policy.hosts.get(name));
         node.unmodelled = settings.flat_map(|settings| &settings.unknown_keys).map(touching_all).collect();
-        let Some(best) = open.iter().max_by_key(|open| open.rank()) else { return closed(node, queues) };
-
         node.down_in
             .extend(queues.iter().filter(|queue| !queue.state.is_empty()).map(|queue| queue.name.clone()));
+        let Some(best) = open.iter().max_by_key(|open| open.rank()) else { return closed(node, queues) };
+
         node.unmodelled.extend(best.doubt.iter().filter(|_| best.slots_left > 0).map(touching_all));
         let cpus = node.cpus_left.unwrap_or(u64::MAX).min(best.slots_left);
         node.cpus_left = Some(cpus).filter(|&cpus| cpus < u64::MAX);
@@ -219,7 +219,6 @@ fn closed(mut node: Node, queues: &[HostQueue]) -> Node {
         node.scheduler_reason = queues.iter().find_map(HostQueue::outage).unwrap_or("in no queue").into();
         return node;
     };
-    node.down_in.extend(queues.iter().filter(|queue| !queue.is_in_service()).map(|queue| queue.name.clone()));
     match busy.overload() {
         Some(cause) => {
             (node.closed, node.scheduler_reason) = (node.closed.or(Some(Stranded::Other)), cause.into())
