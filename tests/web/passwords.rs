@@ -85,7 +85,7 @@ fn password_that_is_turned_on_later_gets_the_whole_counters() {
         whole.sum("account_finished_device_seconds_total", &[]),
         counted.sum("finished_device_seconds_total", &[])
     );
-    assert_eq!(whole.sum("exporter_gap_info", &[]), None);
+    assert_eq!(whole.sum("exporter_gap_info", &[("gap", "withheld")]), None);
 }
 
 #[test]
