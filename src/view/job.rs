@@ -164,7 +164,7 @@ fn limit_in_doubt(
         needs,
         ..Request::default()
     };
-    allowance.doubt(&request, partition, &node.offer.room.sizes()).cloned()
+    allowance.doubt(&request, partition, node.offer.room.size()).cloned()
 }
 
 /// The node without the jobs of a lower tier, as preempting those needs no special QOS.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::by_state::ByState;
+use crate::ledger::inventory::Taken;
 use crate::ledger::supply::{JobsThatFit, Room, doubts};
 use crate::model::{
     Cause, Deadline, Memory, Name, NodeNeeds, Partition, Reason, State, Stranded, Unmodelled,
@@ -168,8 +169,8 @@ impl Candidate {
         partition: &'a Partition,
     ) -> Vec<&'a Unmodelled> {
         let room = &self.offer.room;
-        let jobs = JobsThatFit::new(needs, partition, room);
-        let all = doubts(needs, &jobs, partition, room, self.devices.idle());
+        let all =
+            doubts(needs, Taken::new(needs, partition, &room.size()), partition, room, self.devices.idle());
         all.filter(|doubt| doubt.sure_jobs == 0).map(|doubt| doubt.setting).collect()
     }
 

@@ -1,8 +1,8 @@
 //! What one job counts towards limits.
 
+use super::taken::{NodeSize, Taken};
 use crate::model::{
-    BillingWeights, Limit, Measure, Memory, Name, Node, NodeNeeds, Partition, Request, Resource, Scope,
-    ShareKind, Sharing,
+    BillingWeights, Limit, Measure, Memory, Name, NodeNeeds, Partition, Request, Resource, Scope, ShareKind,
 };
 
 /// An amount that is known only within bounds, as when it depends on the nodes that a job gets.
@@ -29,38 +29,34 @@ impl Bounds {
 /// The sizes of the nodes that a job may get.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct NodeSizes {
-    pub gpus: Bounds,
-    pub cpus: Bounds,
-    pub memory_mib: Bounds,
-    pub cpu_step: Bounds,
-    pub memory_by_thread: bool,
+    smallest: NodeSize,
+    largest: NodeSize,
 }
 
 impl NodeSizes {
-    pub fn of(node: &Node) -> Self {
-        let total = |size: Option<u64>| size.map_or(Bounds { least: 0, most: u64::MAX }, Bounds::exactly);
-        Self {
-            gpus: Bounds::exactly(
-                node.devices.iter().map(|devices| devices.total).fold(0, u64::saturating_add),
-            ),
-            cpus: total(node.cpus),
-            memory_mib: total(node.memory_mib),
-            cpu_step: Bounds::exactly(node.cpu_step),
-            memory_by_thread: node.memory_by_thread,
-        }
+    pub fn of(node: NodeSize) -> Self {
+        let or = |unknown| NodeSize {
+            cpus: node.cpus.or(Some(unknown)),
+            memory_mib: node.memory_mib.or(Some(unknown)),
+            ..node
+        };
+        Self { smallest: or(0), largest: or(u64::MAX) }
     }
 
     /// Widens the sizes to include `other`.
     pub fn include(&mut self, other: Self) {
-        let pairs = [
-            (&mut self.gpus, other.gpus),
-            (&mut self.cpus, other.cpus),
-            (&mut self.memory_mib, other.memory_mib),
-            (&mut self.cpu_step, other.cpu_step),
-        ];
-        for (own, other) in pairs {
-            *own = Bounds { least: own.least.min(other.least), most: own.most.max(other.most) };
-        }
+        type Pick = fn(u64, u64) -> u64;
+        let combine = |own: NodeSize, other: NodeSize, pick: Pick, pick_sockets: Pick| NodeSize {
+            gpus: pick(own.gpus, other.gpus),
+            cpus: own.cpus.zip(other.cpus).map(|(own, other)| pick(own, other)),
+            memory_mib: own.memory_mib.zip(other.memory_mib).map(|(own, other)| pick(own, other)),
+            cpu_step: pick(own.cpu_step, other.cpu_step),
+            sockets: pick_sockets(own.sockets, other.sockets),
+            ..own
+        };
+        // With fewer sockets, each is larger.
+        self.smallest = combine(self.smallest, other.smallest, u64::min, u64::max);
+        self.largest = combine(self.largest, other.largest, u64::max, u64::min);
     }
 }
 
@@ -99,42 +95,27 @@ impl<'a> JobAmounts<'a> {
         weights: Option<&'a BillingWeights>,
     ) -> Self {
         let (nodes, gpus) = (u64::from(needs.nodes), u64::from(needs.gpus));
-        let is_exclusive = needs.sharing.max(partition.sharing) == Sharing::Exclusive;
-        let by_default = partition.cpus_per_gpu.filter(|_| needs.takes_default_cpus).unwrap_or(0);
-        let asked = Bounds::exactly(u64::from(needs.cpus).max(by_default.saturating_mul(gpus)));
-        let asked = if is_exclusive { asked.with(sizes.cpus, u64::max) } else { asked };
-        let mut cpus =
-            asked.with(sizes.cpu_step, |cpus, step| cpus.checked_next_multiple_of(step).unwrap_or(cpus));
-        // With these settings a job may get more CPUs still.
-        if needs.one_thread_per_core || needs.core_groups > 1 {
-            cpus.most = asked.most.saturating_mul(sizes.cpu_step.most.max(1));
-        }
-        if partition.whole_sockets {
-            cpus.most = cpus.most.max(sizes.cpus.most);
-        }
         let whole = partition.whole_memory_by_default.then_some(Memory::WholeNode);
-        let kind_of_memory = needs.memory.or(partition.default_memory()).or(whole);
-        let memory = memory_on_a_node(
-            kind_of_memory,
-            if sizes.memory_by_thread { asked } else { cpus },
-            if is_exclusive { sizes.gpus } else { Bounds::exactly(gpus) },
-            sizes,
-        );
-        if let Some(each) = partition.max_memory_per_cpu_mib.filter(|&each| each > 0) {
-            let for_memory = match kind_of_memory {
-                Some(Memory::PerCpu(size)) => cpus.most.saturating_mul(size.div_ceil(each)),
-                _ => memory.most.div_ceil(each),
-            };
-            cpus.most =
-                cpus.most.max(for_memory.checked_next_multiple_of(sizes.cpu_step.most).unwrap_or(for_memory));
-        }
+        let needs = &NodeNeeds { memory: needs.memory.or(partition.default_memory()).or(whole), ..*needs };
+        let [least, most] = [&sizes.smallest, &sizes.largest].map(|node| Taken::new(needs, partition, node));
+        let (is_exclusive, largest) = (least.is_exclusive(), &sizes.largest);
+        let mut cpus = Bounds { least: least.cpus.min(most.cpus), most: least.cpus.max(most.cpus) };
+        let other_reading = match needs.memory {
+            Some(Memory::PerNodeOrCpu(size)) => size.saturating_mul(cpus.most),
+            Some(Memory::PerNodeOrDefault { size, .. }) => size.into(),
+            _ => 0,
+        };
+        let memory = Bounds {
+            least: least.memory_mib.unwrap_or(0),
+            most: most.memory_mib.or(largest.memory_mib).unwrap_or(0).max(other_reading),
+        };
         let shares_of_a_node =
-            [(sizes.gpus, gpus), (sizes.cpus, cpus.least), (sizes.memory_mib, memory.least)];
+            [(Some(largest.gpus), gpus), (largest.cpus, cpus.least), (largest.memory_mib, memory.least)];
         let jobs_on_a_node =
-            shares_of_a_node.iter().filter_map(|(size, each)| size.most.checked_div(*each)).min();
-        // The needs of an uneven job are rounded up.
+            shares_of_a_node.iter().filter_map(|&(size, each)| size?.checked_div(each)).min();
+        // The needs of an uneven job are those of its largest node. Another may have a task less.
         if needs.may_be_uneven && !is_exclusive {
-            cpus.least = asked.least.saturating_sub(1).max(1);
+            cpus.least = (least.cpus_used / 2).max(1);
         }
 
         let is_changed = request.gpus.len() == 1 && needs.gpus != request.needs.gpus;
@@ -154,7 +135,7 @@ impl<'a> JobAmounts<'a> {
                 None => Bounds { least: 0, most: partition.max_job_seconds.unwrap_or(u64::MAX) / 60 },
             },
             gpus: gpu_amounts.collect(),
-            gpus_of_whole_nodes: if is_exclusive { sizes.gpus.most.saturating_mul(nodes) } else { 0 },
+            gpus_of_whole_nodes: if is_exclusive { largest.gpus.saturating_mul(nodes) } else { 0 },
             shares: request.shares.clone(),
             other: &request.other_tres,
             weights,
@@ -230,18 +211,6 @@ impl<'a> JobAmounts<'a> {
         let asked = self.under(limit, true, time_factor);
         if limit.measure == Measure::Minimum { asked.least >= limit.value } else { asked.most <= left }
     }
-}
-
-fn memory_on_a_node(memory: Option<Memory>, cpus: Bounds, gpus: Bounds, sizes: &NodeSizes) -> Bounds {
-    let Some(memory) = memory else { return Bounds { least: 0, most: sizes.memory_mib.most } };
-    let least = memory.on_a_node(cpus.least, gpus.least).unwrap_or(sizes.memory_mib.least);
-    let most = memory.on_a_node(cpus.most, gpus.most).unwrap_or(sizes.memory_mib.most);
-    let other_reading = match memory {
-        Memory::PerNodeOrCpu(size) => size.saturating_mul(cpus.most),
-        Memory::PerNodeOrDefault { size, .. } => size.into(),
-        _ => 0,
-    };
-    Bounds { least, most: most.max(other_reading) }
 }
 
 fn amount_named(amounts: &[(Name, u64)], name: &str) -> u64 {

@@ -1,9 +1,10 @@
 //! The partitions of an inventory by name, with the site's `Overrides` applied.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::amounts::{Bounds, GpuAmount, JobAmounts};
-use crate::model::{Inventory, Limits, Measure, Name, Node, Numbering, Partition};
+use super::taken::Taken;
+use crate::model::{BillingWeights, Inventory, Limit, Limits, Measure, Name, Node, Numbering, Partition};
 
 /// Settings that the site gives the exporter, in place of what the scheduler reports.
 #[derive(Debug, Clone, Default)]
@@ -20,7 +21,8 @@ pub struct Overrides {
 pub struct Partitions {
     listed: HashMap<Name, Partition>,
     unlisted: Partition,
-    without_gpus: HashSet<Name>,
+    /// The limits of each partition's QOS, with the partition's billing weights.
+    limits: HashMap<Name, (Vec<Limit>, Option<BillingWeights>)>,
 }
 
 impl Partitions {
@@ -30,13 +32,18 @@ impl Partitions {
             memory_per_gpu_mib: overrides.memory_per_gpu_mib.or(partition.memory_per_gpu_mib),
             ..partition.clone()
         };
-        let forbids_gpus =
-            |partition: &&Partition| limits.is_some_and(|limits| stops_the_least_job(limits, partition));
+        let of_qos = |partition: &Partition| {
+            let (_, qos) = limits?.find_qos(partition.qos.as_ref()?)?;
+            Some((
+                partition.name.clone(),
+                (qos.limits.clone(), limits?.billing.get(&partition.name).cloned()),
+            ))
+        };
         let listed = || inventory.partitions.iter();
         Self {
             listed: listed().map(|partition| (partition.name.clone(), overridden(partition))).collect(),
             unlisted: overridden(&Partition::default()),
-            without_gpus: listed().filter(forbids_gpus).map(|partition| partition.name.clone()).collect(),
+            limits: listed().filter_map(of_qos).collect(),
         }
     }
 
@@ -51,7 +58,28 @@ impl Partitions {
 
     /// Whether the partition's QOS lets no job have a GPU.
     pub fn forbids_gpus(&self, partition: &Partition) -> bool {
-        self.without_gpus.contains(&partition.name)
+        self.stopping(partition, 1, 0).any(|limit| limit.measure != Measure::Minimum)
+    }
+
+    /// Whether the partition's QOS admits a one-GPU job of this size while nothing else runs.
+    pub fn allows(&self, partition: &Partition, job: &Taken) -> bool {
+        self.stopping(partition, job.cpus, job.memory_mib.unwrap_or(0)).next().is_none()
+    }
+
+    /// The limits of the partition's QOS that stop a job with one GPU, for one minute.
+    fn stopping(&self, partition: &Partition, cpus: u64, memory_mib: u64) -> impl Iterator<Item = &Limit> {
+        self.limits.get(&partition.name).into_iter().flat_map(move |(limits, weights)| {
+            let job = JobAmounts {
+                nodes: 1,
+                cpus: Bounds::exactly(cpus),
+                memory_mib: Bounds::exactly(memory_mib),
+                minutes: Bounds::exactly(1),
+                gpus: vec![GpuAmount { gpu_type: "", count: 1, named: false }],
+                weights: weights.as_ref(),
+                ..JobAmounts::default()
+            };
+            limits.iter().filter(move |limit| !job.surely_passes(limit, limit.value, 1.0))
+        })
     }
 
     /// The partitions through which a job can reach the node.
@@ -59,19 +87,4 @@ impl Partitions {
         let named = node.partitions.iter().flatten().map(|name| self.get(name));
         named.chain(node.partitions.is_none().then_some(&self.unlisted)).filter(|partition| !partition.down)
     }
-}
-
-/// Whether the partition's QOS stops even a job with one GPU and one CPU, for one minute.
-fn stops_the_least_job(limits: &Limits, partition: &Partition) -> bool {
-    let Some((_, qos)) = partition.qos.as_ref().and_then(|name| limits.find_qos(name)) else { return false };
-    let job = JobAmounts {
-        nodes: 1,
-        cpus: Bounds::exactly(1),
-        minutes: Bounds::exactly(1),
-        gpus: vec![GpuAmount { gpu_type: "", count: 1, named: false }],
-        weights: limits.billing.get(&partition.name),
-        ..JobAmounts::default()
-    };
-    let mut maxima = qos.limits.iter().filter(|limit| limit.measure != Measure::Minimum);
-    maxima.any(|limit| job.under(limit, true, 1.0).least > limit.value)
 }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::limit_rules::{Applied, Counters, JobOwner, LimitLevel, Rules};
-use crate::ledger::inventory::{Bounds, GpuAmount, InventoryLookup, JobAmounts, NodeSizes, Partitions};
+use crate::ledger::inventory::{
+    Bounds, GpuAmount, InventoryLookup, JobAmounts, NodeSize, NodeSizes, Partitions,
+};
 use crate::model::{
     BillingWeights, GpuCount, Inventory, Limit, Limits, Measure, Name, NodeNeeds, Partition, Pending, Queue,
     Request, Resource, Run, Scope,
@@ -48,7 +50,7 @@ impl LimitUsage {
             return usage;
         }
         for node in &inventory.nodes {
-            let size = NodeSizes::of(node);
+            let size = NodeSizes::of(NodeSize::of(node));
             for name in node.partitions.iter().flatten() {
                 usage.sizes.entry(name.clone()).or_insert(size).include(size);
             }
@@ -251,7 +253,7 @@ impl Allowance {
 
     /// The name of a limit that may keep the job off a node of this size, such as `MaxWall`. `None` if the QOS surely
     /// admits it. A job with no `seconds` gets the partition's default or, without one, what the QOS allows.
-    pub fn doubt(&self, request: &Request, partition: &Partition, node: &NodeSizes) -> Option<&Name> {
+    pub fn doubt(&self, request: &Request, partition: &Partition, node: NodeSize) -> Option<&Name> {
         let seconds = request.needs.seconds.or(partition.default_job_seconds.map(NodeNeeds::count));
         let mut walls = self
             .left
@@ -259,7 +261,7 @@ impl Allowance {
             .filter(|limit| (limit.measure, &limit.resource) == (Measure::Minutes, &Resource::Jobs));
         let allowed = walls.next().map(|wall| NodeNeeds::count(wall.value.saturating_mul(60)));
         let needs = NodeNeeds { seconds: seconds.or(allowed), ..request.needs };
-        let job = JobAmounts::new(request, &needs, partition, node, self.weights.as_ref());
+        let job = JobAmounts::new(request, &needs, partition, &NodeSizes::of(node), self.weights.as_ref());
         let doubtful = self.left.iter().find(|limit| !job.surely_passes(limit, limit.value, 1.0));
         doubtful.map(|limit| &limit.setting).or(self.unmodelled.as_ref())
     }
@@ -318,7 +320,7 @@ mod tests {
             detail: None,
         };
         let queue = Queue { running: vec![run], pending: vec![job.clone()], ..Queue::default() };
-        let sizes = NodeSizes::of(&node);
+        let size = NodeSize::of(&node);
         let inventory =
             Inventory { nodes: vec![node], partitions: vec![partition.clone()], ..Inventory::default() };
         let partitions = Partitions::new(&inventory, None, &Overrides::default());
@@ -326,7 +328,7 @@ mod tests {
             LimitUsage::new(&limits, &queue, &inventory, &partitions, &InventoryLookup::new(&inventory));
         let sent = serde_json::to_string(usage.allowance("gpu").unwrap()).unwrap();
         let allowance: Allowance = serde_json::from_str(&sent).unwrap();
-        [usage.doubt(&job, &partition, &request.needs), allowance.doubt(&request, &partition, &sizes)]
+        [usage.doubt(&job, &partition, &request.needs), allowance.doubt(&request, &partition, size)]
             .map(|doubt| doubt.is_some())
     }
 

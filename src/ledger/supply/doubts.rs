@@ -2,9 +2,9 @@
 //!
 //! The scheduler does not show which cores and sockets are in use, so the worst case is taken.
 
-use super::jobs_that_fit::JobsThatFit;
 use super::room::Room;
 use crate::ledger::arithmetic::{round_up, take};
+use crate::ledger::inventory::Taken;
 use crate::model::{Binding, NodeNeeds, Partition, Touches, Unmodelled};
 
 pub struct Doubt<'a> {
@@ -16,12 +16,12 @@ pub struct Doubt<'a> {
 /// `idle` is the number of GPUs that the jobs could have.
 pub fn doubts<'a>(
     needs: &NodeNeeds,
-    jobs: &JobsThatFit,
+    job: Taken,
     partition: &'a Partition,
     room: &'a Room,
     idle: u64,
 ) -> impl Iterator<Item = Doubt<'a>> {
-    let (cpus, gpus) = (jobs.cpus, u64::from(needs.gpus));
+    let (cpus, gpus) = (job.cpus, u64::from(needs.gpus));
     let none_if = |is_touched: bool| if is_touched { 0 } else { u64::MAX };
     let times = |left: u64, each: u64| left.checked_div(each).unwrap_or(u64::MAX);
     room.unmodelled.iter().chain(&partition.unmodelled).map(move |setting| {
@@ -32,9 +32,9 @@ pub fn doubts<'a>(
             Touches::SharedNodes => none_if(room.in_use),
             Touches::Preemption => u64::MAX,
             // An exclusive job has every socket.
-            Touches::CpusPerSocket(most) if jobs.is_exclusive => none_if(most < room.sockets.cpus),
+            Touches::CpusPerSocket(most) if job.is_exclusive() => none_if(most < room.sockets.cpus),
             Touches::CpusPerSocket(most) => times(cpus_under_socket_limit(most, partition, room), cpus),
-            _ if jobs.is_exclusive => u64::MAX,
+            _ if job.is_exclusive() => u64::MAX,
             Touches::Binding { enforced } => {
                 let is_bound = enforced
                     || needs.binding == Binding::Enforced
@@ -48,7 +48,7 @@ pub fn doubts<'a>(
             Touches::CpusKeptPerGpu(each) => {
                 let others =
                     room.cpus_free.unwrap_or(0).saturating_sub(each.saturating_mul(room.devices_total));
-                times(others, jobs.cpus_needed.saturating_sub(each.saturating_mul(gpus)))
+                times(others, job.cpus_of_cores.saturating_sub(each.saturating_mul(gpus)))
             }
         };
         Doubt { setting, sure_jobs }

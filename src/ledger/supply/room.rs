@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::reservations::ReservedOnNode;
-use crate::ledger::inventory::{Bounds, InventoryLookup, NodeSizes, Partitions};
+use crate::ledger::inventory::{InventoryLookup, NodeSize, Partitions};
 use crate::model::{Name, Node, Partition, Run, Sharing, Sockets, Stranded, Touches, Unmodelled};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl Room {
         Self {
             cpus_free: node.cpus_left.map(|cpus| cpus.saturating_sub(reserved.idle_cpus)),
             memory_free_mib: node.memory_left_mib,
-            devices_total: node.devices.iter().map(|devices| devices.total).fold(0, u64::saturating_add),
+            devices_total: NodeSize::of(node).gpus,
             cpus_total: node.cpus,
             memory_total_mib: node.memory_mib,
             cpu_step: node.cpu_step.max(1),
@@ -78,13 +78,13 @@ impl Room {
         Self { cpus_free, memory_free_mib, closed: None, in_use: false, jobs: Vec::new(), ..self.clone() }
     }
 
-    pub fn sizes(&self) -> NodeSizes {
-        let total = |size: Option<u64>| size.map_or(Bounds { least: 0, most: u64::MAX }, Bounds::exactly);
-        NodeSizes {
-            gpus: Bounds::exactly(self.devices_total),
-            cpus: total(self.cpus_total),
-            memory_mib: total(self.memory_total_mib),
-            cpu_step: Bounds::exactly(self.cpu_step),
+    pub fn size(&self) -> NodeSize {
+        NodeSize {
+            gpus: self.devices_total,
+            cpus: self.cpus_total,
+            memory_mib: self.memory_total_mib,
+            cpu_step: self.cpu_step,
+            sockets: self.sockets.count,
             memory_by_thread: self.memory_by_thread,
         }
     }
