@@ -127,7 +127,47 @@ fn binding_touches_only_jobs_that_count_by_gpu_or_task_where_a_socket_may_be_ful
     assert_eq!([cause(&site, &by_task), cause(&site, &[GPU])], ["unknown", "fits"]);
     assert_eq!(site.metrics().node("n1"), "free=4");
     site.configure("SelectTypeParameters", "CR_CORE_MEMORY,ENFORCE_BINDING_GRES");
-    assert_eq!(site.metrics().node("n1"), "stranded=2 free=2");
+    assert_eq!(site.metrics().node("n1"), "stranded=3 free=1");
+}
+
+/// As Slurm 24.11 gave them in the lab.
+#[test]
+fn job_takes_a_whole_socket_where_binding_is_enforced_and_no_default_counts_its_cpus() {
+    for (changes, keys, expected) in [
+        (&[BOUND][..], "", "stranded=2 free=2"),
+        (&[], "", "stranded=3 free=1"),
+        (&[BOUND], "JobDefaults=DefCpuPerGPU=2", "free=4"),
+    ] {
+        let site = site(changes, "", keys);
+        site.configure("SelectTypeParameters", "CR_CORE_MEMORY,ENFORCE_BINDING_GRES");
+        assert_eq!(site.metrics().node("n1"), expected);
+    }
+}
+
+#[test]
+fn exclusive_topology_closes_nodes_only_where_there_are_blocks() {
+    let running = [("state", "RUNNING"), ("hosts", "n1"), ("exclusive", "TOPO"), GPU];
+    for (plugin, partition, held) in
+        [("flat", "free=4", "allocated=1 free=3"), ("block", "stranded=4", "allocated=1 stranded=3")]
+    {
+        let sites = [
+            site(&[], "", "ExclusiveTopo=YES"),
+            site(&[("CPUAlloc", "1"), ("GresUsed", "gpu:a100:1")], "", ""),
+        ];
+        sites[1].set_jobs(&[&running]);
+        let states = sites
+            .map(|site| site.configure("TopologyPlugin", &format!("topology/{plugin}")).metrics().node("n1"));
+        assert_eq!(states, [partition, held]);
+    }
+}
+
+#[test]
+fn gpu_is_not_free_where_the_partitions_qos_refuses_the_default_job() {
+    for (limit, expected) in [("cpu=4", "free=4"), ("cpu=2", "stranded=4")] {
+        let site = site(&[], "", "QoS=small JobDefaults=DefCpuPerGPU=4");
+        site.write("qos.txt", format!("small|||cluster||||||||{limit}\n"));
+        assert_eq!(site.metrics().node("n1"), expected);
+    }
 }
 
 #[test]

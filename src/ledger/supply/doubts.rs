@@ -39,10 +39,15 @@ pub fn doubts<'a>(
                 let is_bound = enforced
                     || needs.binding == Binding::Enforced
                     || needs.binding == Binding::Counted && room.in_use;
-                if is_bound && room.sockets.with_gpus > 0 {
-                    times(gpus_with_cpus_beside(cpus.div_ceil(gpus.max(1)), idle, room), gpus)
-                } else {
-                    u64::MAX
+                // Where all jobs are bound, one that does not say how many CPUs a GPU needs takes its whole socket.
+                let most_jobs = if enforced && partition.cpus_per_gpu.is_none() { 1 } else { u64::MAX };
+                match room.sockets.with_gpus {
+                    _ if !is_bound => u64::MAX,
+                    0 => most_jobs,
+                    _ => {
+                        let by_socket = gpus_with_cpus_beside(cpus.div_ceil(gpus.max(1)), idle, room);
+                        times(by_socket.map(|sure| sure.min(most_jobs.saturating_mul(gpus))).sum(), gpus)
+                    }
                 }
             }
             Touches::CpusKeptPerGpu(each) => {
@@ -67,12 +72,12 @@ fn free_by_socket(room: &Room) -> impl Iterator<Item = u64> {
 /// More than any node has. It keeps a false count cheap.
 const MAX_SOCKETS: u64 = 256;
 
-/// How many idle GPUs surely have `cpus` free CPUs each on their socket. GPUs are taken to be spread evenly over the
-/// sockets that have any, and the idle ones to be on the busiest.
-fn gpus_with_cpus_beside(cpus: u64, mut idle: u64, room: &Room) -> u64 {
+/// For each socket, how many of its idle GPUs surely have `cpus` free CPUs each.
+/// GPUs are taken to be spread evenly over the sockets that have any, and the idle ones to be on the busiest.
+fn gpus_with_cpus_beside(cpus: u64, mut idle: u64, room: &Room) -> impl Iterator<Item = u64> {
     let on_a_socket = room.devices_total.div_ceil(room.sockets.with_gpus);
     let cpus = round_up(cpus.max(1), room.cpu_step);
-    free_by_socket(room).map(|free| take(&mut idle, on_a_socket).min(free / cpus)).sum()
+    free_by_socket(room).map(move |free| take(&mut idle, on_a_socket).min(free / cpus))
 }
 
 /// The CPUs that the partition's jobs can surely have, if they may use `most` on each socket.

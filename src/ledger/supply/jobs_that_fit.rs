@@ -36,7 +36,13 @@ impl JobsThatFit {
         };
         // Even where CPUs are oversubscribed, one job cannot have more than the node's total.
         let has_too_many_cpus = room.cpus_total.is_some_and(|total| total < each.cpus_used);
-        let has_too_much_memory = partition.max_memory_per_node_mib.is_some_and(|most| most < memory);
+        // Slurm does not hold memory for each GPU against the partition's maximum.
+        let is_by_gpu = matches!(
+            needs.memory.or(partition.default_memory()),
+            Some(Memory::PerGpu(_) | Memory::PerNodeOrDefault { .. })
+        );
+        let has_too_much_memory =
+            !is_by_gpu && partition.max_memory_per_node_mib.is_some_and(|most| Some(most) < each.memory_mib);
         Self {
             closed: room.closed_to(each.sharing),
             by_cpus: times(room.cpus_for(partition), each.cpus, has_too_many_cpus),

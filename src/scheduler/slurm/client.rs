@@ -18,7 +18,7 @@ use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, Transport};
 use super::watermark::LONGEST_SPAN;
-use super::{access, default_memory, gaps, lost_gpus};
+use super::{access, default_memory, gaps, node_corrections};
 use crate::model::{
     Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,
     Snapshot,
@@ -330,7 +330,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
             }
             if let Some(nodes) = nodes {
                 default_memory::settle(queue, &nodes.inventory);
-                inventory = Some(lost_gpus::restore(&nodes.inventory, &queue.running, layouts));
+                inventory = Some(node_corrections::correct(&nodes.inventory, &queue.running, layouts));
             }
             Arc::clone(queue)
         });

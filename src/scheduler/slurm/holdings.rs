@@ -15,6 +15,8 @@ use crate::model::{Holding, Name, Run};
 pub struct Layout {
     /// The GPUs asked for on each node, as in `--gres=gpu:2`, or 0.
     pub asked_per_node: u64,
+    /// The job has `--exclusive=topo`.
+    pub excludes_topology: bool,
     pub details: Option<Details>,
 }
 

@@ -146,8 +146,10 @@ impl PartitionRow<'_> {
         settings::of_select_parameters(self.selects, &mut found);
         let has_own_sockets =
             self.selects.to_ascii_uppercase().contains("SOCKET") && !config.selects("CR_SOCKET");
+        let has_topology = found.iter().any(|found| found.touches == Touches::SeveralNodes);
         let partly_modelled = [
-            ("Exclusive=TOPO", (self.exclusive == "TOPO").then_some(Touches::AllJobs)),
+            // Without a topology, it has no effect.
+            ("Exclusive=TOPO", (self.exclusive == "TOPO" && has_topology).then_some(Touches::AllJobs)),
             ("ReqResv", self.needs_reservation.then_some(Touches::AllJobs)),
             // Slurm gives a job that names no number of nodes that many.
             ("MinNodes", (self.min_job_nodes > Some(1)).then_some(Touches::OneNode)),
@@ -168,7 +170,7 @@ impl PartitionRow<'_> {
     fn sharing(&self) -> Sharing {
         let forced = self.over_subscribe.strip_prefix("FORCE:").and_then(|times| times.parse().ok());
         match (self.over_subscribe, self.exclusive, forced) {
-            ("EXCLUSIVE", ..) | (_, "NODE" | "TOPO", _) => Sharing::Exclusive,
+            ("EXCLUSIVE", ..) | (_, "NODE", _) => Sharing::Exclusive,
             (_, "USER", _) => Sharing::ExclusiveUser,
             (.., Some(times @ 2..)) => Sharing::Oversubscribed(times),
             _ => Sharing::Shared,

@@ -119,7 +119,7 @@ impl RequestRow<'_> {
             () if (1..needs.nodes as usize).contains(&required.len()) => {
                 Some("only some of its nodes by name")
             }
-            () => self.unmodelled(needs.nodes),
+            () => self.unmodelled(&tres, needs.nodes),
         };
         Ok(Some(Request {
             needs: NodeNeeds { complete: self.details.is_some() && unmodelled.is_none(), ..needs },
@@ -247,7 +247,7 @@ impl RequestRow<'_> {
     }
 
     /// The first of the job's options that may keep it from starting, and that the ledger cannot work out.
-    fn unmodelled(&self, nodes: u32) -> Option<&'static str> {
+    fn unmodelled(&self, tres: &Tres<'_>, nodes: u32) -> Option<&'static str> {
         let details = self.details.as_ref()?;
         let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
             syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
@@ -264,6 +264,7 @@ impl RequestRow<'_> {
             (details.excludes_topology, "--exclusive=topo"),
             (names_sockets, "a layout on sockets"),
             (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
+            (details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus, "--mincpus"),
             (details.specialises_cores, "specialised cores"),
             (details.needs_close_nodes && nodes > 1, "--switches or --contiguous"),
             (given(details.network).is_some(), "--network"),
