@@ -48,6 +48,8 @@ pub struct Node {
     pub unmodelled: Vec<Unmodelled>,
     /// Why a healthy node takes no further job, as when one user holds it exclusively.
     pub closed: Option<Stranded>,
+    /// The user whose jobs may still come to a `closed` node.
+    pub owner: Option<Name>,
     /// Flags from the node's own state, which are used only while reservations are unknown.
     pub flagged_reserved: bool,
     pub flagged_maintenance: bool,

@@ -149,7 +149,6 @@ class ClaimJudge(Judge):
         )
         if any("Relative" in partition.limits for partition in plan.partitions.values()):
             site.set_scheduler(HELD_BACK)
-        self.takes_account = "--account" in site.run("hpc-gpu-exporter", "free", "--help")
         self.allocate(plan.running)
         for turn, queue in enumerate(plan.queues):
             if turn:
@@ -286,22 +285,25 @@ class ClaimJudge(Judge):
                 self.report("FAILED-CHANGE", f"job {job_id} with {options} {refusal}", jobs[job_id], capture)
 
     def judge_answers(self, capture):
-        """A job starts on the nodes that `free --gpus` names. Two of them are tried."""
+        """A job starts where `free --gpus` says yes, and on the nodes that it lists with no remark. Two of them are tried."""
         trials = []
         for _ in range(QUESTIONS_IN_A_ROUND):
             flags = self.plan.question()
-            if not self.takes_account:
-                del flags["--account"], flags["--qos"]
             asked = [f"{flag}={value}" for flag, value in flags.items()]
             answer = capture.ask("free", "--format=json", *asked)
             self.counts["questions"] += 1
             if answer.returncode == 0:
                 names = {"--gpus": "--gres=gpu:", "--cpus": "--cpus-per-task=", "--memory": "--mem="}
                 options = " ".join(names.get(flag, f"{flag}=") + value for flag, value in flags.items())
-                nodes = [node["name"] for node in json.loads(answer.stdout)["nodes"]]
-                assert nodes, f"free {asked} says yes and names no node"
-                for node in dict.fromkeys((nodes[0], nodes[-1])):
-                    trials.append(Job("restd", f"{options} --nodelist={node}"))
+                overview = json.loads(answer.stdout)
+                assert overview["nodes"], f"free {asked} says yes and names no node"
+                needs_empty = "--memory" not in flags and overview["partitions"][0]["whole_memory_by_default"]
+                places = [
+                    f"--nodelist={node['name']}"
+                    for node in overview["nodes"]
+                    if ("--time" in flags or not node["free_until"]) and not (needs_empty and node["in_use"])
+                ]
+                trials += [Job("restd", f"{options} {place}") for place in {*places[:1], *places[-1:]} or {""}]
         self.counts["nodes named by free"] += len(trials)
         for job, refusal in zip(trials, self.refusals(trials), strict=True):
             if refusal:
@@ -312,7 +314,7 @@ class ClaimJudge(Judge):
         partition = self.plan.partitions[name]
         own = partition.settings
         job = Job(
-            "root" if "RootOnly" in own else "restd", f"--partition={name} --account=staff --gres=gpu:1"
+            "root" if "RootOnly" in own else "restd", f"--partition={name} --account=staff --gres=gpu:1 --time=30"
         )
         if "gpu=0" not in partition.limits:
             job = job.replace("--qos=over")

@@ -363,3 +363,13 @@ fn job_with_infinite_nodes_spoils_no_other() {
         (&json!("fits"), Some(2))
     );
 }
+
+#[test]
+fn node_that_a_user_holds_is_not_closed_to_that_user() {
+    let site = site(&[("Owner", "alice(1001)"), ("CPUAlloc", "15")], "", "");
+    let large = [GPU, ("cpus-per-task", "2")];
+    assert_eq!(
+        [cause(&site, &[GPU, ("user", "bob")]), cause(&site, &[GPU]), cause(&site, &large)],
+        ["exclusive", "unknown", "cpus"]
+    );
+}

@@ -23,7 +23,8 @@ struct View<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Question {
     needs: NodeNeeds,
-    own_plan: Option<usize>,
+    /// The job's plan and the first node that its user holds, if those change how some node is judged.
+    own: Option<(Option<usize>, Option<usize>)>,
 }
 
 /// Key for jobs of one `View` that differ only in the amount of memory. More memory never gives a better cause.
@@ -60,7 +61,7 @@ impl<'a> Answers<'a> {
         // Nodes that differ only in what this view does not see are alike too.
         let mut alike = HashMap::<_, Vec<NodeSet>>::default();
         for (first, positions) in by_first {
-            let mut candidate = matcher.candidate_without_plan(request, first);
+            let mut candidate = matcher.candidate_for_any(request, first);
             // With no idle device, only the node's size bears on the cause.
             if !matcher.has_idle.contains(first) {
                 candidate.offer.room = candidate.offer.room.empty();
@@ -87,8 +88,8 @@ impl<'a> Answers<'a> {
                 }
                 Rc::new(all)
             });
-            match question.own_plan {
-                Some(_) => Rc::new(NodeCauses::clone(shared).with_own_plan(self.matcher, route)),
+            match question.own {
+                Some(_) => Rc::new(NodeCauses::clone(shared).with_own_nodes(self.matcher, route)),
                 None => Rc::clone(shared),
             }
         })
@@ -187,14 +188,14 @@ impl Matcher {
             let next = self.seconds_to_deadlines.range(seconds..).next();
             next.copied().unwrap_or(NodeNeeds::UNLIMITED)
         });
-        // A job's own plan seldom changes how its nodes are judged. If it does not, treat the job as unplanned.
-        let plan_matters = self.planned_nodes(route.job).any(|position| {
+        // A job's own nodes are seldom judged otherwise for it. If they are not, treat the job like any other.
+        let differ = self.own_nodes(route.job).any(|position| {
             route.judge(&self.candidate(route.job, position))
-                != route.judge(&self.candidate_without_plan(&route.job.request, position))
+                != route.judge(&self.candidate_for_any(&route.job.request, position))
         });
         Question {
             needs: NodeNeeds { seconds, ..route.needs },
-            own_plan: route.job.plan.filter(|_| plan_matters),
+            own: differ.then(|| (route.job.plan, self.owned_nodes(route.job).first().copied())),
         }
     }
 }

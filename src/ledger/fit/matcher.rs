@@ -15,7 +15,7 @@ use crate::ledger::running::LimitUsage;
 use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
     Cause, Condition, GpuKind, Inventory, Name, Node, NodeNeeds, Partition, Pending, Plan, Queue, Request,
-    Snapshot, State,
+    Sharing, Snapshot, State, Stranded,
 };
 
 #[derive(Debug)]
@@ -32,6 +32,8 @@ pub struct Matcher {
     pub queue: Arc<Queue>,
     /// By node position, the indices of the node's plans in `Queue::plans`, earliest first.
     plans: HashMap<usize, Vec<usize>>,
+    /// The positions of the nodes that each user holds exclusively.
+    owned: HashMap<Name, Vec<usize>>,
     /// The nodes with devices that are idle, or reserved and so idle to the jobs of their reservation.
     pub(super) has_idle: NodeBits,
     /// For each node, the position of the first node that every job finds the same.
@@ -82,6 +84,11 @@ impl Matcher {
             }
         }
         plans.values_mut().for_each(|on_node| on_node.sort_by_key(|&index| queue.plans[index].start));
+
+        let mut owned = HashMap::<_, Vec<_>>::default();
+        for (position, node) in inventory.nodes.iter().enumerate() {
+            node.owner.iter().for_each(|user| owned.entry(user.clone()).or_default().push(position));
+        }
 
         let deadlines = deadlines(snapshot.known_reservations(), snapshot.time);
         let offer = |(position, node): (usize, &Node)| {
@@ -134,6 +141,7 @@ impl Matcher {
             supply: Arc::clone(supply),
             queue,
             plans,
+            owned,
         }
     }
 
@@ -181,24 +189,37 @@ impl Matcher {
         Some(&self.queue.plans[*index])
     }
 
-    /// The nodes on which the scheduler has planned the job.
-    pub fn planned_nodes(&self, job: &Pending) -> impl Iterator<Item = usize> {
+    /// The nodes that the job's user holds exclusively.
+    pub(super) fn owned_nodes(&self, job: &Pending) -> &[usize] {
+        self.owned.get(&job.user).map_or(&[], Vec::as_slice)
+    }
+
+    /// The nodes that this job finds otherwise than others with its request: those planned for it, and its user's.
+    pub(super) fn own_nodes(&self, job: &Pending) -> impl Iterator<Item = usize> {
         let names = job.plan.into_iter().flat_map(|index| &self.queue.plans[index].nodes);
-        names.filter_map(|name| self.selector.lookup.position(name))
+        names
+            .filter_map(|name| self.selector.lookup.position(name))
+            .chain(self.owned_nodes(job).iter().copied())
     }
 
     /// A node as the job finds it. Devices that are planned for this job first count as free.
     pub fn candidate(&self, job: &Pending, position: usize) -> Candidate {
-        let mut candidate = self.candidate_without_plan(&job.request, position);
+        let mut candidate = self.candidate_for_any(&job.request, position);
         if candidate.offer.planned_from.is_some() && self.other_plan(job, position).is_none() {
             candidate.offer.planned_from = None;
             candidate.devices.set_free(State::Planned);
         }
+        // Whether a user's further job may join the others depends on options of theirs that are not all shown.
+        if self.inventory.nodes[position].owner.as_ref() == Some(&job.user)
+            && job.request.needs.sharing != Sharing::Exclusive
+        {
+            candidate.offer.room.closed = Some(Stranded::Unknown);
+        }
         candidate
     }
 
-    /// A node as any job with this request finds it, unless the job is planned there.
-    pub(super) fn candidate_without_plan(&self, request: &Request, position: usize) -> Candidate {
+    /// A node as any job with this request finds it, unless it is one of the job's `own_nodes`.
+    pub(super) fn candidate_for_any(&self, request: &Request, position: usize) -> Candidate {
         let (offer, mut devices) = (&self.offers[position], self.devices(request, position));
         if request.placement.reservations.is_empty() {
             return offer.candidate(devices, self.queue.time);
@@ -237,7 +258,7 @@ pub fn accepts(request: &Request, kind: &GpuKind) -> bool {
     request.gpus.is_empty() || request.gpus.iter().any(|ask| fits(ask, kind))
 }
 
-/// The key has everything that `Matcher::candidate_without_plan` reads.
+/// The key has everything that `Matcher::candidate_for_any` reads.
 fn first_alike(
     inventory: &Inventory,
     lookup: &InventoryLookup,

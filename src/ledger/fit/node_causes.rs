@@ -17,9 +17,9 @@ impl NodeCauses {
         nodes.add_to(self.0.entry(causes).or_insert_with(|| matcher.no_node()));
     }
 
-    /// Judges anew the nodes on which the job itself is planned.
-    pub fn with_own_plan(mut self, matcher: &Matcher, route: &JobRoute<'_>) -> Self {
-        for position in matcher.planned_nodes(route.job) {
+    /// Judges anew the job's `Matcher::own_nodes`.
+    pub fn with_own_nodes(mut self, matcher: &Matcher, route: &JobRoute<'_>) -> Self {
+        for position in matcher.own_nodes(route.job) {
             if let Some(nodes) = self.0.values_mut().find(|nodes| nodes.contains(position)) {
                 nodes.remove(position);
                 self.add(

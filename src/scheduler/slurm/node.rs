@@ -39,8 +39,9 @@ pub struct NodeRow<'a> {
     pub memory_mib: u64,
     pub specialised_memory_mib: u64,
     pub allocated_memory_mib: u64,
-    /// One user, or one MCS label, holds the node exclusively.
-    pub owned: bool,
+    /// The user that holds the node exclusively, as in `alice(1001)`.
+    pub owner: &'a str,
+    pub has_mcs_label: bool,
 }
 
 impl NodeRow<'_> {
@@ -119,7 +120,9 @@ impl NodeRow<'_> {
             },
             tmp_disk_mib: self.tmp_disk_mib,
             unmodelled,
-            closed: (self.owned || state.has("BLOCKED")).then_some(Stranded::Exclusive),
+            owner: given(self.owner).and_then(|owner| owner.split('(').next()).map(Into::into),
+            closed: (given(self.owner).is_some() || self.has_mcs_label || state.has("BLOCKED"))
+                .then_some(Stranded::Exclusive),
             flagged_reserved: state.has("RESERVED"),
             flagged_maintenance: state.has("MAINTENANCE"),
         }))

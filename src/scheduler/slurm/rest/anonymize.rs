@@ -152,7 +152,7 @@ impl Names {
             node.features.0 = features(&node.features, &mut self.0);
             note_gres(&node.gres, &mut self.0);
             mask(&mut node.reason, "");
-            mask(&mut node.owner, "some");
+            self.list(Private::User, &mut node.owner);
             mask(&mut node.topology, "some");
             mask(&mut node.mcs_label, "some");
         })

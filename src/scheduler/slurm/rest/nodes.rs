@@ -120,7 +120,8 @@ impl Node {
             memory_mib: self.real_memory,
             specialised_memory_mib: self.specialized_memory,
             allocated_memory_mib: self.alloc_memory,
-            owned: given(&self.owner).or(given(&self.mcs_label)).is_some(),
+            owner: &self.owner,
+            has_mcs_label: given(&self.mcs_label).is_some(),
         })
     }
 }

@@ -55,7 +55,7 @@ const PLAIN_KEYS: [&str; 42] = [
 ];
 
 /// Keys whose values are masked, as it only matters whether they are set.
-const MASKED_KEYS: [&str; 4] = ["Owner", "MCS_label", "AllowGroups", "AllocNodes"];
+const MASKED_KEYS: [&str; 3] = ["MCS_label", "AllowGroups", "AllocNodes"];
 
 pub struct Anonymizer {
     pub aliases: Aliases,
@@ -149,6 +149,7 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
             "QoS" => alias(Private::Qos, value, aliases),
             "AllowAccounts" | "DenyAccounts" => access_names(Private::Account, value, aliases),
             "AllowQos" | "DenyQos" => access_names(Private::Qos, value, aliases),
+            "Owner" => alias(Private::User, value.split('(').next()?, aliases),
             "AvailableFeatures" => features(value, aliases),
             "Gres" => {
                 note_gres(value, aliases);

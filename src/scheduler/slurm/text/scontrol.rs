@@ -89,7 +89,8 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
             "RealMemory" => row.memory_mib = number(key, value)?,
             "MemSpecLimit" => row.specialised_memory_mib = number(key, value)?,
             "AllocMem" => row.allocated_memory_mib = number(key, value)?,
-            "Owner" | "MCS_label" => row.owned |= given(value).is_some(),
+            "Owner" => row.owner = value,
+            "MCS_label" => row.has_mcs_label = given(value).is_some(),
             "TmpDisk" => row.tmp_disk_mib = value.parse().unwrap_or(0),
             // Such as `4(0-15)`.
             "RestrictedCoresPerGPU" => {
