@@ -121,6 +121,9 @@ impl Screen<'_> {
             .chain(memory_note(shown))
             .chain(no_room::doubts(self.findings))
             .chain(needs_less)
+            .chain(
+                self.gaps.iter().filter(|_| !self.findings.causes.is_empty()).map(|gap| gap.effect.clone()),
+            )
             .collect();
         self.with_notes(table::render(&columns, rows, self.width), notes)
     }

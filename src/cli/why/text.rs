@@ -176,6 +176,10 @@ impl Screen {
                 format!("{} {}", report.node.scheduler_state, report.node.scheduler_reason)
             }
             (_, Some(state)) => state.word().replace('_', " "),
+            _ if room.closed.is_some() && !report.node.scheduler_reason.is_empty() => {
+                format!("{} {}", report.node.scheduler_state, report.node.scheduler_reason)
+            }
+            (WaitCause::Unavailable, _) => "its partition or queue takes no job there".to_owned(),
             (WaitCause::Fit(Cause::Time), _) => node
                 .offer
                 .free_until

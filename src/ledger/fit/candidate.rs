@@ -105,9 +105,13 @@ impl Candidate {
     /// What keeps a job of the partition off this node. The job's other nodes are not looked at.
     pub fn cause(&self, needs: &NodeNeeds, partition: &Partition) -> WaitCause {
         let least = if needs.may_be_uneven { NodeNeeds { gpus: 1, cpus: 1, ..*needs } } else { *needs };
+        let room = &self.offer.room;
         if self.devices.total() == 0 || self.emptied().fit(&least, partition) < Cause::Time {
             WaitCause::Impossible
-        } else if self.offer.blocked.is_some() || self.offer.room.is_down_in(partition) {
+        } else if self.offer.blocked.is_some()
+            || room.is_down_in(partition)
+            || room.closed == Some(Stranded::Other)
+        {
             WaitCause::Unavailable
         } else if self.devices.idle() == 0 {
             WaitCause::Gpus
@@ -142,7 +146,7 @@ impl Candidate {
         let is_too_long = |deadline: Deadline| self.ends_by(deadline.time, needs, partition) == Some(false);
         let closed = |cause| jobs.closed == Some(cause);
         let lacks = [
-            (Cause::Exclusive, closed(Stranded::Exclusive) || closed(Stranded::Other)),
+            (Cause::Exclusive, closed(Stranded::Exclusive)),
             (Cause::Fragmented, idle < needs.gpus.into()),
             (Cause::Cpus, jobs.by_cpus == 0 || closed(Stranded::Cpus)),
             (Cause::Memory, jobs.by_memory == 0 || closed(Stranded::Memory)),
@@ -151,7 +155,7 @@ impl Candidate {
                 Cause::Backfill,
                 before_plan == Some(Some(false)) || needs_planned && before_plan != Some(Some(true)),
             ),
-            (Cause::Unknown, closed(Stranded::Unknown)),
+            (Cause::Unknown, closed(Stranded::Other) || closed(Stranded::Unknown)),
         ];
         lacks.into_iter().filter_map(|(cause, is_lacking)| is_lacking.then_some(cause))
     }

@@ -105,7 +105,7 @@ impl Dump {
     fn add(&mut self, row: Option<Row>, runs: &mut Vec<Run>) {
         let Some(Row { mut run, is_from_another_zone }) = row else { return };
         // A file has no nodes to tell the types from, and most clusters have no MIG.
-        for gpus in run.gpus.iter_mut().filter(|gpus| gpus.kind.has_unknown_size()) {
+        for gpus in run.gpus.iter_mut().filter(|gpus| gpus.kind == GpuKind::unrecorded()) {
             gpus.kind = GpuKind::whole(GpuKind::UNKNOWN);
             self.met.unknown_types = true;
         }
