@@ -17,7 +17,7 @@ PANEL = stat(
     "Withheld",
     "The scheduler may hide these from its users, so the exporter serves them only with a password or a client"
     " certificate. Give Prometheus one, or start the exporter with --web.ignore-private-data.",
-    f"group by (detail) ({withheld()})",
+    "group by (detail) (" + withheld('detail!="open"') + ")",
     label="detail",
     noValue="-",
     mappings=[{"type": "value", "options": {"1": {"text": "withheld", "color": "orange"}}}],

@@ -21,6 +21,6 @@ pub use demand::ReachedLimit;
 pub use figures::Ledger;
 pub use fit::{Candidate, Matcher, Offer, Refusal, Released, WaitCause, refusal, share_pool};
 pub use inventory::{InventoryLookup, Overrides};
-pub use running::{Allowance, LimitLevel, gpu_jobs, holdings};
+pub use running::{Allowance, Endings, Held, LimitLevel, endings, gpu_jobs, holdings};
 pub use supply::{NodeStates, Room, Supply, maintenance};
 pub use why::{Explainer, Explanation, NodeReport, Wait};

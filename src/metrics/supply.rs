@@ -9,7 +9,6 @@ use crate::model::{Condition, GpuKind, Name, Node, Reservation, State};
 
 /// The `mig_profile` of slices that belong to no instance.
 const UNASSIGNED: &str = "unassigned";
-const MAX_REASON_CHARS: usize = 200;
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -311,9 +310,5 @@ fn reason(node: &Node) -> String {
     if node.scheduler_reason.is_empty() && node.condition != Condition::Unavailable {
         return "in maintenance, or in no partition that is up".to_owned();
     }
-    node.scheduler_reason
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .take(MAX_REASON_CHARS)
-        .collect()
+    node.short_reason()
 }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, GpuKind, Memory, Name, ShareKind, Stranded, Unmodelled};
 
+const MAX_REASON_CHARS: usize = 200;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inventory {
     /// Nodes without GPUs may be left out. A name appears once.
@@ -53,6 +55,16 @@ pub struct Node {
     /// Flags from the node's own state, which are used only while reservations are unknown.
     pub flagged_reserved: bool,
     pub flagged_maintenance: bool,
+}
+
+impl Node {
+    /// `scheduler_reason` as one short line, with a mark if it is cut.
+    pub fn short_reason(&self) -> String {
+        let mut characters = self.scheduler_reason.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let mut reason: String = characters.by_ref().take(MAX_REASON_CHARS).collect();
+        reason.extend(characters.next().map(|_| '…'));
+        reason
+    }
 }
 
 /// How a node's CPUs and GPUs lie on its sockets. Everything is 0 where the scheduler does not tell.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Availability, NodeView, Overview, PartitionView};
-use crate::ledger::{Candidate, Refusal, Released, WaitCause, refusal, share_pool};
+use super::{Availability, Ending, NodeView, Overview, PartitionView};
+use crate::ledger::{Candidate, Refusal, WaitCause, refusal, share_pool};
 use crate::model::{
     Cause, DeviceSize, GpuRequest, Memory, Name, NodeNeeds, Request, Sharing, State, Touches, Unmodelled,
 };
@@ -31,6 +31,8 @@ pub struct Findings {
     pub refusals: BTreeMap<Name, Refusal>,
     /// Sentences on why a node that has room is not sure to start the job.
     pub doubts: BTreeSet<String>,
+    /// The node on which the time limits of the running jobs leave room first, and when.
+    pub first_room: Option<(Timestamp, Name)>,
 }
 
 impl Findings {
@@ -66,7 +68,7 @@ impl Search {
         }
     }
 
-    /// Whether to list the node for this partition: the job fits, or would if it asked for less than the defaults.
+    /// Whether to list the node for this partition: the job fits, or would if it asked for less than the default time.
     pub fn try_node(
         &mut self,
         node: &NodeView,
@@ -90,17 +92,14 @@ impl Search {
             gpus: if is_device { NodeNeeds::count(job.gpus) } else { 0 },
             cpus: job.cpus.map_or((partition.cpus_per_gpu != Some(0)).into(), NodeNeeds::count),
             takes_default_cpus: job.cpus.is_none(),
-            memory: job.memory_mib.map(Memory::PerNode),
+            memory: (job.memory_mib.map(Memory::PerNode))
+                .or(partition.gives_whole_memory().then_some(Memory::WholeNode)),
             seconds: job.time.map(|time| NodeNeeds::count(time.as_secs())),
             complete: true,
             ..NodeNeeds::default()
         };
         let default_seconds = partition.default_job_seconds.map_or(NodeNeeds::UNLIMITED, NodeNeeds::count);
-        let with_defaults = NodeNeeds {
-            memory: as_asked.memory.or(partition.gives_whole_memory().then_some(Memory::WholeNode)),
-            seconds: as_asked.seconds.or(Some(default_seconds)),
-            ..as_asked
-        };
+        let with_default_time = NodeNeeds { seconds: as_asked.seconds.or(Some(default_seconds)), ..as_asked };
         if let Some(refusal) = refusal(partition, &as_asked) {
             self.findings.refusals.insert(partition.settings.name.clone(), refusal);
             return (if refusal == Refusal::Down { WaitCause::Unavailable } else { WaitCause::Limit }, false);
@@ -115,14 +114,21 @@ impl Search {
         let devices = if is_device { states } else { share_pool(states, job.gpus) };
         let as_it_is = node.offer.candidate(devices, Some(self.now));
         let must_preempt = as_it_is.cause(&as_asked, partition) < WaitCause::Fit(Cause::Time);
-        let candidate =
-            if must_preempt { after_preemption(&as_it_is, node, availability, partition) } else { as_it_is };
-        let [cause, asking_less] = [with_defaults, as_asked].map(|needs| candidate.cause(&needs, partition));
+        let candidate = if must_preempt {
+            after_preemption(&as_it_is, node, availability, partition)
+        } else {
+            as_it_is.clone()
+        };
+        let [cause, asking_less] =
+            [with_default_time, as_asked].map(|needs| candidate.cause(&needs, partition));
         if cause.max(asking_less) < WaitCause::UNKNOWN {
+            let room = room_from(as_it_is, &with_default_time, node, availability, partition);
+            let room = room.map(|time| (time, node.name.clone()));
+            self.findings.first_room = self.findings.first_room.take().into_iter().chain(room).min();
             return (asking_less, false);
         }
 
-        let needs = if cause < WaitCause::UNKNOWN { as_asked } else { with_defaults };
+        let needs = if cause < WaitCause::UNKNOWN { as_asked } else { with_default_time };
         let settings = candidate.settings_in_doubt(&needs, partition).into_iter();
         let settings = settings.chain(self.preemption_settings.iter().filter(|_| must_preempt));
         let mut doubts = Vec::from_iter(settings.map(|setting| setting.gap().effect));
@@ -148,6 +154,24 @@ impl Search {
         self.findings.doubts.extend(doubts);
         (if is_sure { cause } else { cause.min(WaitCause::UNKNOWN) }, is_sure)
     }
+}
+
+/// When the time limits of the node's jobs leave room for the job, if they do before a reservation or plan.
+fn room_from(
+    mut candidate: Candidate,
+    needs: &NodeNeeds,
+    node: &NodeView,
+    availability: &Availability,
+    partition: &PartitionView,
+) -> Option<Timestamp> {
+    let leaves_room = |ending: &&Ending| {
+        candidate = Candidate {
+            now: Some(ending.time),
+            ..candidate.without([ending.held.released(&availability.item)])
+        };
+        candidate.cause(needs, partition) >= WaitCause::UNKNOWN
+    };
+    node.endings.iter().find(leaves_room).map(|ending| ending.time)
 }
 
 /// The name of a limit of the partition's QOS that may stop the job.
@@ -177,10 +201,6 @@ fn after_preemption(
     let may_preempt = |tier: Option<u64>| {
         availability.states[State::Reserved] == 0 && tier.is_some_and(|tier| tier < partition.tier)
     };
-    candidate.without(node.preemptible.iter().filter(|held| may_preempt(held.tier)).map(|held| Released {
-        partition: None,
-        devices: held.count(&availability.item),
-        cpus: held.cpus,
-        memory_mib: held.memory_mib,
-    }))
+    let jobs = node.preemptible.iter().filter(|jobs| may_preempt(jobs.tier));
+    candidate.without(jobs.map(|jobs| jobs.held.released(&availability.item)))
 }

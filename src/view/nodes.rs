@@ -6,12 +6,10 @@ use std::cmp::Reverse;
 use serde::{Serialize, Serializer};
 
 use super::wording::Terms;
-use super::{Availability, Count, Item, NodeView, PreemptibleView, Unit};
-use crate::ledger::{Matcher, NodeStates, Offer, Supply};
+use super::{Availability, Count, Ending, HeldView, Item, NodeView, PreemptibleView, Unit};
+use crate::ledger::{Endings, Held, Matcher, NodeStates, Offer, Supply, endings};
 use crate::metrics::Figures;
 use crate::model::{Condition, Name, Node, Privacy, ShareKind, State};
-
-const MAX_REASON_CHARS: usize = 200;
 
 pub struct Nodes<'a> {
     pub(super) nodes: &'a [Node],
@@ -20,12 +18,13 @@ pub struct Nodes<'a> {
     pub(super) terms: Terms,
     pub(super) withheld: &'a Privacy,
     only_visible: bool,
+    endings: Endings,
 }
 
 impl<'a> Nodes<'a> {
     /// `None` while the nodes are not known.
     pub(super) fn new(figures: &'a Figures) -> Option<Self> {
-        let Matcher { inventory, supply, offers, .. } = figures.ledger.matcher.as_ref()?;
+        let Matcher { inventory, supply, offers, queue, selector, .. } = figures.ledger.matcher.as_ref()?;
         Some(Self {
             nodes: &inventory.nodes,
             supply,
@@ -33,6 +32,7 @@ impl<'a> Nodes<'a> {
             terms: Terms::of(figures.scheduler),
             withheld: &figures.withheld,
             only_visible: false,
+            endings: endings(&queue.running, &inventory.nodes, &selector.lookup),
         })
     }
 
@@ -90,6 +90,7 @@ impl<'a> Nodes<'a> {
                 offer: self.offers[position].clone(),
                 types: availabilities(node, &states),
                 preemptible: self.preemptible(position),
+                endings: self.endings(position),
             };
             (position, view.withhold(self.withheld))
         })
@@ -103,9 +104,7 @@ impl<'a> Nodes<'a> {
 
     fn why_unavailable(&self, position: usize) -> String {
         let node = &self.nodes[position];
-        let mut characters = node.scheduler_reason.chars();
-        let mut reason: String = characters.by_ref().take(MAX_REASON_CHARS).collect();
-        reason.extend(characters.next().map(|_| '…'));
+        let reason = node.short_reason();
         match node.condition {
             Condition::Unavailable if reason.is_empty() => node.scheduler_state.to_string(),
             Condition::Unavailable => format!("{}: {reason}", node.scheduler_state),
@@ -116,17 +115,18 @@ impl<'a> Nodes<'a> {
 
     fn preemptible(&self, position: usize) -> Vec<PreemptibleView> {
         let all = self.supply.preemptible.iter().filter_map(|preemptible| preemptible.by_node.get(&position));
-        let views = all.flatten().map(|held| {
-            let counts = self.nodes[position].devices.iter().zip(&held.devices);
-            let types = counts.map(|(devices, &count)| Count { item: Item::device(&devices.kind), count });
-            PreemptibleView {
-                tier: held.tier,
-                cpus: held.cpus,
-                memory_mib: held.memory_mib,
-                types: types.collect(),
-            }
-        });
-        views.collect()
+        all.flatten().map(|(&tier, held)| PreemptibleView { tier, held: self.held(position, held) }).collect()
+    }
+
+    fn endings(&self, position: usize) -> Vec<Ending> {
+        let all = self.endings.get(&position).into_iter().flatten();
+        all.map(|(&time, held)| Ending { time, held: self.held(position, held) }).collect()
+    }
+
+    fn held(&self, position: usize, held: &Held) -> HeldView {
+        let counts = self.nodes[position].devices.iter().zip(&held.devices);
+        let types = counts.map(|(devices, &count)| Count { item: Item::device(&devices.kind), count });
+        HeldView { cpus: held.cpus, memory_mib: held.memory_mib, types: types.collect() }
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Nodes, rows};
-use crate::ledger::{Allowance, ByState, Offer};
+use crate::ledger::{Allowance, ByState, Offer, Released};
 use crate::metrics::Figures;
 use crate::model::{Deadline, GpuKind, Name, Partition, Source, State, Subject};
 
@@ -172,13 +172,15 @@ pub struct NodeView {
     pub offer: Offer,
     pub types: Vec<Availability>,
     pub preemptible: Vec<PreemptibleView>,
+    /// Earliest first.
+    pub endings: Vec<Ending>,
 }
 
 impl NodeView {
     /// How many of `item` a job of this partition `tier` may preempt or, without a tier, how many any job may.
     pub fn preemptible(&self, item: &Item, tier: Option<u64>) -> u64 {
         let open = self.preemptible.iter().filter(|held| tier.is_none_or(|tier| held.tier < Some(tier)));
-        open.map(|held| held.count(item)).fold(0, u64::saturating_add)
+        open.map(|jobs| jobs.held.count(item)).fold(0, u64::saturating_add)
     }
 }
 
@@ -187,12 +189,30 @@ impl NodeView {
 pub struct PreemptibleView {
     /// The jobs' tier: any job of a higher tier may preempt them. `None` where only jobs with some QOS may.
     pub tier: Option<u64>,
+    #[serde(flatten)]
+    pub held: HeldView,
+}
+
+/// What a node's jobs give back when their time limit is over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub held: HeldView,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeldView {
     pub cpus: u64,
     pub memory_mib: u64,
     pub types: Vec<Count>,
 }
 
-impl PreemptibleView {
+impl HeldView {
+    pub fn released(&self, item: &Item) -> Released<'static> {
+        Released { partition: None, devices: self.count(item), cpus: self.cpus, memory_mib: self.memory_mib }
+    }
+
     pub fn count(&self, item: &Item) -> u64 {
         self.types.iter().find(|count| count.item == *item).map_or(0, |count| count.count)
     }

@@ -236,7 +236,7 @@ fn node_that_is_tied_to_no_partition_is_reached_through_any_that_is_up() {
 fn page_has_a_cell_for_each_device_and_keeps_text_as_text() {
     let page = page(cluster());
     let cells = |letter: char| page.matches(&format!("<i class={letter}>{letter}</i>")).count();
-    assert_eq!([cells('F'), cells('A'), cells('S'), cells('X')], [18, 9, 1, 4]);
+    assert_eq!([cells('F'), cells('A'), cells('S'), cells('X')], [19, 13, 4, 12]);
     assert!(page.contains("xid 79") && !page.contains("[2J<b>"));
 }
 
@@ -282,7 +282,10 @@ fn stranded_shards_and_slices_are_not_blamed_on_cpus() {
 fn weekday_is_enough_only_within_a_week() {
     let clock = Clock(noon().to_zoned_datetime(TimeZone::UTC));
     let told = [-30, -2, 0, 2, 30].map(|days| clock.briefly(noon() + SignedDuration::from_hours(24 * days)));
-    assert_eq!(told, ["2026-01-31 12:00", "Sat 12:00", "12:00", "Wed 12:00", "2026-04-01 12:00"]);
+    assert_eq!(
+        told,
+        ["2026-01-31 12:00", "Sat 28 Feb 12:00", "12:00", "Wed 4 Mar 12:00", "2026-04-01 12:00"]
+    );
 }
 
 #[test]

@@ -55,6 +55,7 @@ impl NodeView {
             unavailable: _,
             types: _,
             preemptible: _,
+            endings,
         } = &mut self;
         let Room {
             jobs: by_partition,
@@ -75,6 +76,7 @@ impl NodeView {
         blocked.take_if(|state| *state == State::Reserved && privacy.hides(Subject::Reservations));
         planned_from.take_if(|_| privacy.hides(Subject::Jobs));
         maybe_planned_from.take_if(|_| privacy.hides(Subject::Jobs));
+        endings.retain(|_| !privacy.hides(Subject::Jobs));
         partitions.take_if(|_| privacy.hides(Subject::Partitions));
         down_in.retain(|_| !privacy.hides(Subject::Partitions));
         by_partition.retain(|_| !privacy.hides(Subject::Partitions));

@@ -297,11 +297,10 @@ class ClaimJudge(Judge):
                 options = " ".join(names.get(flag, f"{flag}=") + value for flag, value in flags.items())
                 overview = json.loads(answer.stdout)
                 assert overview["nodes"], f"free {asked} says yes and names no node"
-                needs_empty = "--memory" not in flags and overview["partitions"][0]["whole_memory_by_default"]
                 places = [
                     f"--nodelist={node['name']}"
                     for node in overview["nodes"]
-                    if ("--time" in flags or not node["free_until"]) and not (needs_empty and node["in_use"])
+                    if "--time" in flags or not node["free_until"]
                 ]
                 trials += [Job("restd", f"{options} {place}") for place in {*places[:1], *places[-1:]} or {""}]
         self.counts["nodes named by free"] += len(trials)

@@ -301,7 +301,7 @@ fn other_gres_is_named_and_counts_when_chosen() {
     site.configure("AccountingStorageTRES", "cpu,gres/dcu,gres/npu");
     site.set_jobs(&[&[("per-node", "gres/dcu:8"), ("tres", "cpu=1,node=1,gres/dcu=8")]]);
     site.set_runs(&[&[("hosts", "n1"), ("tres", "gres/dcu=2,gres/npu=1,gres/gpu=50,node=1")]]);
-    site.metrics().saying("there are dcu, tmp; name the one that counts as a GPU with --slurm.gres");
+    site.metrics().saying("there are dcu, tmp. Name the one that counts as a GPU with --slurm.gres");
     let metrics = run(site.replay().args(["metrics", "--slurm.gres=dcu", "--slurm.gres=npu"])).ok();
     assert_eq!(metrics.node("n1"), "allocated=3 free=5");
     assert_eq!((metrics.sum("pending_devices", &[]), metrics.sum(SECONDS, &[])), (Some(8), Some(300)));

@@ -373,3 +373,30 @@ fn node_that_a_user_holds_is_not_closed_to_that_user() {
         ["exclusive", "unknown", "cpus"]
     );
 }
+
+#[test]
+fn job_behind_a_limit_fits_if_the_jobs_ahead_have_no_room() {
+    let site = site(&[("CPUAlloc", "1"), ("GresUsed", "gpu:a100:1")], "", "");
+    site.write("qos.txt", "normal|||cluster|gres/gpu=4|||||||\n");
+    for (ahead, expected) in [("gres/gpu:4", ["fragmented", "fits"]), ("gres/gpu:3", ["fits", "limit"])] {
+        site.set_jobs(&[
+            &[("per-node", ahead), ("priority", "9")],
+            &[("id", "2"), ("per-node", "gres/gpu:2")],
+        ]);
+        let listed = run(site.replay().args(["jobs", "--pending", "--format=json"])).ok();
+        assert_eq!(listed.column("cause"), json!(expected));
+    }
+}
+
+#[test]
+fn job_that_slurm_refuses_in_a_partition_for_root_is_not_allowed_and_gets_no_change() {
+    let answer = why(&site(&[], "", "RootOnly=YES"), &[GPU, ("reason", "PartitionConfig")]);
+    assert_eq!((&answer["cause"], &answer["change"]), (&json!("not_allowed"), &Value::Null));
+}
+
+#[test]
+fn layout_on_sockets_is_in_doubt_only_on_a_partly_used_node() {
+    let job = [GPU, ("tasks-per-socket", "1")];
+    assert_eq!(cause(&site(&[], "", ""), &job), "fits");
+    assert!(said(&site(&[HALF_USED], "", ""), &job).contains("It asks for a layout on sockets"));
+}

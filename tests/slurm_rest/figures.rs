@@ -22,7 +22,9 @@ fn figures_and_runs_equal_those_of_the_commands() {
         };
         let [found_figures, expected_figures] = [&found, &expected].map(|metrics| {
             let mut lines = figures(metrics);
-            lines.retain(|line| !left_out.iter().any(|family| line.contains(family)));
+            lines.retain(|line| {
+                !left_out.iter().any(|family| line.contains(family)) && !line.contains(r#"gap="api""#)
+            });
             lines
         });
         assert_eq!(found_figures, expected_figures, "{release}");

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use super::causes::{count_nodes, refusal_sentence, some_of};
-use super::tables::{PLACES_SHOWN, Screen};
+use super::tables::{PLACES_SHOWN, Screen, memory_note};
 use crate::cli::table;
 use crate::ledger::WaitCause;
+use crate::model::Cause;
 use crate::view::Findings;
 
 pub fn explain(screen: &Screen<'_>, gpus: u64) -> String {
@@ -29,7 +30,16 @@ pub fn explain(screen: &Screen<'_>, gpus: u64) -> String {
     };
     let mut notes = vec![format!("{first} {most}")];
     notes.extend(count_nodes(&causes).map(|nodes| format!("It may use {nodes}.")));
+    notes.extend(findings.first_room.as_ref().map(|(time, node)| {
+        format!(
+            "By its jobs' time limits, {node} has room from {}. Waiting jobs may come first.",
+            screen.clock.briefly(*time)
+        )
+    }));
     notes.extend(doubts(findings).chain(refusals(findings)));
+
+    let lacks_memory = causes.contains(&WaitCause::Fit(Cause::Memory));
+    notes.extend(memory_note(screen.partitions().iter().filter(|_| lacks_memory)));
 
     let capped = screen.partitions().iter().filter(|partition| !partition.forbids_gpus);
     notes.extend(capped.filter_map(|partition| {

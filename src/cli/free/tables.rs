@@ -112,9 +112,8 @@ impl Screen<'_> {
         let listed: BTreeSet<_> = nodes.iter().flat_map(|node| node.partitions.iter().flatten()).collect();
         let shown = (self.partitions().iter())
             .filter(|partition| partition.name.as_ref().is_some_and(|name| listed.contains(name)));
-        let needs_less = (!self.findings.causes.is_empty() && !self.findings.surely_fits()).then(|| {
-            "A job with the default time and memory does not fit. Give --time and --memory.".to_owned()
-        });
+        let needs_less = (!self.findings.causes.is_empty() && !self.findings.surely_fits())
+            .then(|| "A job with the partition's default time limit does not fit. Give --time.".to_owned());
         let marked = restricted.iter().any(|name| listed.contains(name));
         let notes = reasons(nodes)
             .chain(restricted_note(marked))
@@ -288,7 +287,7 @@ fn restricted_note(any_is_restricted: bool) -> Option<String> {
     any_is_restricted.then(|| format!("{RESTRICTED} Open only to some accounts, groups or QOS."))
 }
 
-fn memory_note<'a>(partitions: impl Iterator<Item = &'a PartitionView>) -> Option<String> {
+pub fn memory_note<'a>(partitions: impl Iterator<Item = &'a PartitionView>) -> Option<String> {
     let names: BTreeSet<_> = partitions
         .filter(|partition| partition.gives_whole_memory())
         .filter_map(|partition| partition.name.as_deref())

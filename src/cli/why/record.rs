@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::JobId;
 use crate::ledger::{Explainer, Explanation, NodeReport, Wait, WaitCause};
-use crate::model::{Cause, GpuCount, Name, NodeNeeds, Reason, Run, ShareCount, Sharing, TaskIds};
+use crate::model::{Cause, Gap, GpuCount, Name, NodeNeeds, Reason, Run, ShareCount, Sharing, TaskIds};
 
 const NODES_SHOWN: usize = 5;
 
@@ -103,6 +103,7 @@ pub struct PendingAnswer<'a> {
     change: Option<ChangeRecord<'a>>,
     /// When the job's last run was preempted, if that is how it ended.
     preempted: Option<Timestamp>,
+    gaps: Vec<Gap>,
     #[serde(skip)]
     pub wait: &'a Wait<'a>,
     #[serde(skip)]
@@ -166,6 +167,7 @@ impl<'a> Answer<'a> {
             node_causes,
             change,
             preempted,
+            gaps: explanation.gaps.clone(),
             wait,
             explanation,
         }))

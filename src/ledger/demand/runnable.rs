@@ -75,8 +75,13 @@ impl<'a> Runnable<'a> {
     }
 
     /// Calls `take` with the waiting jobs. If there are limits, the jobs come in the order in which they would start.
-    pub fn each(&mut self, mut take: impl FnMut(Waiting<'a>)) {
-        let mut jobs = Vec::from_iter(&self.matcher.queue.pending);
+    pub fn each(&mut self, take: impl FnMut(Waiting<'a>)) {
+        self.each_where(|_| true, take);
+    }
+
+    /// `each`, as if only the wanted jobs were waiting.
+    pub fn each_where(&mut self, is_wanted: impl Fn(&Pending) -> bool, mut take: impl FnMut(Waiting<'a>)) {
+        let mut jobs = Vec::from_iter(self.matcher.queue.pending.iter().filter(|job| is_wanted(job)));
         if !self.usage.is_empty() {
             jobs.sort_by_cached_key(|job| {
                 let tiers = job

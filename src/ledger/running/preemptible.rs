@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::held::Held;
 use crate::ledger::arithmetic::add;
 use crate::ledger::inventory::{InventoryLookup, Partitions};
 use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
@@ -9,19 +10,9 @@ use crate::model::{GpuKind, Limits, Node, PreemptedBy, Run};
 #[derive(Debug, Default)]
 pub struct Preemptible {
     pub devices: BTreeMap<GpuKind, u64>,
-    /// The preemptible jobs of each node that has any, keyed by its position in the inventory.
-    pub by_node: foldhash::HashMap<usize, Vec<PreemptibleJobs>>,
-}
-
-/// What the preemptible jobs of one tier hold of one node.
-#[derive(Debug, Clone, PartialEq)]
-pub struct PreemptibleJobs {
-    /// The jobs' tier: any job of a higher tier may preempt them. `None` where only some jobs may, or none yet.
-    pub tier: Option<u64>,
-    pub cpus: u64,
-    pub memory_mib: u64,
-    /// The devices held, in the order of `Node::devices`.
-    pub devices: Vec<u64>,
+    /// By node position, what the preemptible jobs of each tier hold. Any job of a higher tier may preempt them. The
+    /// tier is `None` where only some jobs may, or none yet.
+    pub by_node: foldhash::HashMap<usize, BTreeMap<Option<u64>, Held>>,
 }
 
 impl Preemptible {
@@ -77,24 +68,12 @@ impl Preemptible {
             );
         }
         for (position, share) in lookup.nodes_of(run) {
-            let (on_node, devices) = (self.by_node.entry(position).or_default(), &nodes[position].devices);
-            let index = on_node.iter().position(|held| held.tier == tier).unwrap_or_else(|| {
-                on_node.push(PreemptibleJobs {
-                    tier,
-                    cpus: 0,
-                    memory_mib: 0,
-                    devices: vec![0; devices.len()],
-                });
-                on_node.len() - 1
-            });
-            let held = &mut on_node[index];
-            held.cpus = held.cpus.saturating_add(share(run.cpus.unwrap_or(0)));
-            held.memory_mib = held.memory_mib.saturating_add(share(run.memory_mib.unwrap_or(0)));
-            for (count, devices) in held.devices.iter_mut().zip(devices) {
-                let more =
-                    gpus.iter().find(|gpus| gpus.kind == devices.kind).map_or(0, |gpus| share(gpus.count));
-                *count = count.saturating_add(more).min(devices.allocated.min(devices.total));
-            }
+            self.by_node.entry(position).or_default().entry(tier).or_default().add(
+                run,
+                &gpus,
+                &nodes[position],
+                share,
+            );
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Gives each waiting job its cause: the one that the `Matcher` finds, unless the scheduler's reason outranks it.
 
 use std::collections::BTreeSet;
+use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::change::{Change, least_change};
@@ -28,6 +29,8 @@ pub struct Wait<'a> {
     /// The limit of a QOS or an association that holds the job back.
     pub limit: Option<ReachedLimit<'a>>,
     closed: ClosedPartitions,
+    /// Only waiting jobs use up the job's limit, and they have no room now, so it would start before them.
+    overtakes: bool,
 }
 
 impl Wait<'_> {
@@ -85,11 +88,22 @@ impl<'a> Explainer<'a> {
                 let seen = tasks_seen.entry(Arc::as_ptr(detail)).or_default();
                 ids.slice(std::mem::replace(seen, *seen + tasks), tasks)
             });
-            Some(Wait { job, detail, tasks, reason, gpus: runnable.gpus(&job.request), limit, closed })
+            Some(Wait {
+                job,
+                detail,
+                tasks,
+                reason,
+                gpus: runnable.gpus(&job.request),
+                limit,
+                closed,
+                overtakes: false,
+            })
         });
         let mut uncut = matcher.inventory.nodes.iter().flat_map(|node| &node.uncut);
+        let mut waits = Vec::from_iter(waits);
+        mark_overtaking(&mut waits, matcher);
         Some(Self {
-            waits: waits.collect(),
+            waits,
             cuts_instances_on_demand: uncut.any(|uncut| uncut.cut_on_demand),
             snapshot,
             matcher,
@@ -122,7 +136,7 @@ impl<'a> Explainer<'a> {
             wait.detail.not_allowed && names.len() <= 1 || !names.is_empty() && names.iter().all(is_barred);
         match wait.reason {
             _ if is_not_allowed => Some(WaitCause::NotAllowed),
-            Reason::Limit => Some(WaitCause::Limit),
+            Reason::Limit if !wait.overtakes => Some(WaitCause::Limit),
             Reason::Held => Some(WaitCause::Held),
             Reason::Dependency => Some(WaitCause::Dependency),
             Reason::BeginTime => Some(WaitCause::BeginTime),
@@ -142,7 +156,15 @@ impl<'a> Explainer<'a> {
             (true, false) => by_nodes,
         };
         match (wait.reason, cause) {
-            (Reason::Other, _) if wait.detail.never_starts => WaitCause::Impossible,
+            (Reason::Other, _) if wait.detail.never_starts => {
+                // Slurm gives the same reason for a partition that is only for root or some groups.
+                let is_restricted = self.routes(wait).any(|route| route.partition.access.other);
+                if is_restricted && cause > WaitCause::Impossible {
+                    WaitCause::NotAllowed
+                } else {
+                    WaitCause::Impossible
+                }
+            }
             (_, WaitCause::Impossible) if wait.detail.expected_start.is_some() => WaitCause::UNKNOWN,
             (_, WaitCause::Impossible | WaitCause::Fit(Cause::Time)) => cause,
             (Reason::Unavailable, _) => WaitCause::Unavailable,
@@ -175,8 +197,12 @@ impl<'a> Explainer<'a> {
             .filter(|_| cause == WaitCause::UNKNOWN)
             .for_each(|node| node.cause = node.cause.min(cause));
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
-        let change =
-            may_change.then(|| least_change(self.matcher, wait.job, &wait.detail.options, &nodes)).flatten();
+        // If the scheduler has a reason of its own that the nodes do not show, no change is known to help.
+        let has_other_reason = wait.reason == Reason::Other
+            && nodes.first().is_some_and(|node| node.cause > WaitCause::Impossible);
+        let change = (may_change && !has_other_reason)
+            .then(|| least_change(self.matcher, wait.job, &wait.detail.options, &nodes))
+            .flatten();
         let is_in_doubt =
             cause == WaitCause::UNKNOWN || change.as_ref().is_some_and(|change| !change.is_certain);
         Explanation {
@@ -239,5 +265,38 @@ impl<'a> Explainer<'a> {
         let routes =
             wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name));
         routes.filter(move |route| !bars(route.partition, job))
+    }
+}
+
+/// Limits are handed out in queue order, as if every job had room. This hands them out again among those that have.
+fn mark_overtaking<'a>(waits: &mut [Wait<'a>], matcher: &'a Matcher) {
+    let is_behind = |wait: &Wait<'_>| {
+        let is_whole = wait.tasks.as_ref().is_none_or(|tasks| tasks.count() == wait.job.tasks);
+        is_whole && wait.job.reason.is_runnable() && wait.limit.as_ref().is_some_and(|limit| limit.ahead > 0)
+    };
+    if !waits.iter().any(is_behind) {
+        return;
+    }
+    let runnable = matcher.queue.pending.iter().filter(|job| job.reason.is_runnable());
+    let routes = Vec::from_iter(runnable.flat_map(|job| {
+        ClosedPartitions::default()
+            .routes(&job.request.placement.partitions)
+            .map(|name| matcher.route(job, name))
+    }));
+    // A job that asks for no GPU may have room on nodes that are not listed.
+    let has_room = |(route, cause): &(&JobRoute<'_>, WaitCause)| {
+        *cause >= WaitCause::UNKNOWN || route.job.request.gpus.is_empty()
+    };
+    let with_room = routes.iter().zip(matcher.job_causes(&routes)).filter(has_room);
+    let with_room: HashSet<*const Pending> = with_room.map(|(route, _)| ptr::from_ref(route.job)).collect();
+    let mut started = HashMap::<*const Pending, ClosedPartitions>::default();
+    Runnable::new(matcher).each_where(
+        |job| with_room.contains(&ptr::from_ref(job)),
+        |part| started.extend(part.reason.is_runnable().then_some((ptr::from_ref(part.job), part.closed))),
+    );
+    for wait in waits.iter_mut().filter(|wait| is_behind(wait) && !wait.job.is_put_off) {
+        if let Some(&closed) = started.get(&ptr::from_ref(wait.job)) {
+            (wait.overtakes, wait.closed, wait.limit) = (true, closed, None);
+        }
     }
 }

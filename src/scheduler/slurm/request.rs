@@ -119,12 +119,17 @@ impl RequestRow<'_> {
             () if (1..needs.nodes as usize).contains(&required.len()) => {
                 Some("only some of its nodes by name")
             }
-            () => self.unmodelled(&tres, needs.nodes),
+            () => self.unmodelled(needs.nodes),
         };
+        let layout = self.layout(&tres);
         Ok(Some(Request {
-            needs: NodeNeeds { complete: self.details.is_some() && unmodelled.is_none(), ..needs },
+            needs: NodeNeeds {
+                complete: self.details.is_some() && unmodelled.is_none(),
+                has_layout: layout.is_some(),
+                ..needs
+            },
             other_tres: other_tres(&tres, self.details.as_ref().map_or("", |details| details.licenses)),
-            unmodelled,
+            unmodelled: unmodelled.or(layout),
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             needs_by_partition: Vec::new(),
@@ -247,14 +252,11 @@ impl RequestRow<'_> {
     }
 
     /// The first of the job's options that may keep it from starting, and that the ledger cannot work out.
-    fn unmodelled(&self, tres: &Tres<'_>, nodes: u32) -> Option<&'static str> {
+    fn unmodelled(&self, nodes: u32) -> Option<&'static str> {
         let details = self.details.as_ref()?;
         let has_other_gres = [self.per_job, self.per_node, self.per_task].into_iter().any(|text| {
             syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
         });
-        let names_sockets = details.names_sockets
-            || given(self.per_socket).is_some()
-            || self.sockets_per_node.is_some_and(|sockets| sockets > 1);
         let options = [
             (given(details.licenses).is_some(), "licences"),
             (details.is_heterogeneous, "the other parts of a heterogeneous job"),
@@ -262,14 +264,25 @@ impl RequestRow<'_> {
             (self.features.contains(['[', '*']), "features on some of its nodes"),
             (given(self.reservation).is_some(), "a reservation"),
             (details.excludes_topology, "--exclusive=topo"),
-            (names_sockets, "a layout on sockets"),
-            (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
-            (details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus, "--mincpus"),
             (details.specialises_cores, "specialised cores"),
             (details.needs_close_nodes && nodes > 1, "--switches or --contiguous"),
             (given(details.network).is_some(), "--network"),
             (given(details.burst_buffer).is_some(), "a burst buffer"),
             (details.reboots, "--reboot"),
+        ];
+        options.into_iter().find_map(|(is_set, words)| is_set.then_some(words))
+    }
+
+    /// The first of the job's options that places it within a node, in a way that the ledger cannot work out.
+    fn layout(&self, tres: &Tres<'_>) -> Option<&'static str> {
+        let details = self.details.as_ref()?;
+        let names_sockets = details.names_sockets
+            || given(self.per_socket).is_some()
+            || self.sockets_per_node.is_some_and(|sockets| sockets > 1);
+        let options = [
+            (names_sockets, "a layout on sockets"),
+            (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
+            (details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus, "--mincpus"),
         ];
         options.into_iter().find_map(|(is_set, words)| is_set.then_some(words))
     }

@@ -92,7 +92,9 @@ impl Card<'_> {
 
     /// The scheduler's state of the node, only if that is why the node is unavailable.
     pub fn scheduler_state(&self) -> Option<&Name> {
-        (self.node().condition == Condition::Unavailable).then_some(&self.node().scheduler_state)
+        let node = self.node();
+        let is_closed = node.closed.is_some() && !node.scheduler_reason.is_empty();
+        (node.condition == Condition::Unavailable || is_closed).then_some(&node.scheduler_state)
     }
 
     /// The card's `FilterEntry` list as JSON, for the page's filter.
@@ -150,7 +152,7 @@ impl Card<'_> {
         notes.into_iter().flatten().collect()
     }
 
-    fn why_stranded(&self, availability: &Availability) -> Option<&'static str> {
+    fn why_stranded(&self, availability: &Availability) -> Option<&str> {
         let (node, item) = (self.node(), &availability.item);
         let stranded = Some(availability.states[State::Stranded]).filter(|&count| count > 0)?;
         let is_blocked = || {
@@ -167,6 +169,9 @@ impl Card<'_> {
             (_, Stranded::Memory) => "too little memory is left",
             (_, Stranded::Exclusive) if node.closed.is_some() => "the node is held exclusively",
             (_, Stranded::Exclusive) => "a new job may not share the node with what is there",
+            (_, Stranded::Other) if node.closed.is_some() && !node.scheduler_reason.is_empty() => {
+                &node.scheduler_reason
+            }
             (_, Stranded::Other) => "the scheduler lets no GPU job in",
             (_, Stranded::Unknown) => "it is not sure that a job can have them",
         })

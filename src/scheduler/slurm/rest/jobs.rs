@@ -161,7 +161,8 @@ impl Job {
                 tmp_disk_mib: self.minimum_tmp_disk_per_node.positive().unwrap_or(0),
                 is_heterogeneous: self.het_job_id.positive().is_some(),
                 excludes_topology: self.shared.lists("topo"),
-                names_sockets: self.tasks_per_socket.small().or(self.cores_per_socket.small()).is_some(),
+                names_sockets: self.tasks_per_socket.small().is_some()
+                    || self.cores_per_socket.small() > Some(1),
                 specialises_cores: self.core_spec.small().is_some(),
                 needs_close_nodes: self.required_switches.positive().is_some()
                     || self.contiguous == Some(true),

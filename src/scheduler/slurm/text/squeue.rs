@@ -168,7 +168,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         tmp_disk_mib: mebibytes(tmp_disk).unwrap_or(0),
         is_heterogeneous: given(het_job).is_some(),
         excludes_topology: sharing == "TOPO",
-        names_sockets: count(tasks_per_socket, UNSET_16).or(count(cores, UNSET_16)).is_some(),
+        names_sockets: count(tasks_per_socket, UNSET_16).is_some() || count(cores, UNSET_16) > Some(1),
         specialises_cores: given(core_spec).is_some(),
         needs_close_nodes: count(switches, UNSET).or(count(contiguous, UNSET_16)).is_some(),
         network,
