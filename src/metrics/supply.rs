@@ -310,5 +310,5 @@ fn reason(node: &Node) -> String {
     if node.scheduler_reason.is_empty() && node.condition != Condition::Unavailable {
         return "in maintenance, or in no partition that is up".to_owned();
     }
-    node.short_reason()
+    node.short_reason().replace(char::is_control, " ")
 }

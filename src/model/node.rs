@@ -58,9 +58,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// `scheduler_reason` as one short line, with a mark if it is cut.
+    /// The beginning of `scheduler_reason`, with a mark if there is more.
     pub fn short_reason(&self) -> String {
-        let mut characters = self.scheduler_reason.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let mut characters = self.scheduler_reason.chars();
         let mut reason: String = characters.by_ref().take(MAX_REASON_CHARS).collect();
         reason.extend(characters.next().map(|_| '…'));
         reason

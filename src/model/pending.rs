@@ -140,9 +140,8 @@ pub struct NodeNeeds {
     pub core_groups: u32,
     pub one_thread_per_core: bool,
     pub binding: Binding,
-    /// The job asks for a layout within its nodes that is not modelled. The scheduler has accepted the job, so an
-    /// empty node is taken to have it.
-    pub has_layout: bool,
+    /// The job is known to fit only on an empty node, as when it asks for a layout on sockets that is not modelled.
+    pub unsure_if_shared: bool,
     /// `None` for the partition's default.
     pub memory: Option<Memory>,
     /// An exclusive job takes every GPU of its nodes, even if it asks for none.
@@ -175,7 +174,7 @@ impl Default for NodeNeeds {
             core_groups: 1,
             one_thread_per_core: false,
             binding: Binding::None,
-            has_layout: false,
+            unsure_if_shared: false,
             memory: Some(Memory::PerNode(0)),
             sharing: Sharing::Shared,
             seconds: None,

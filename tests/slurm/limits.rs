@@ -293,7 +293,8 @@ fn partition_whose_qos_admits_no_job_with_gpus_has_none_free() {
         ("MaxJobsPerUser=0", 0),
         ("GrpTRES=node=0", 0),
         ("GrpTRESMins=gres/gpu=0", 0),
-        ("MinTRES=gres/gpu=2", 8),
+        ("MinTRES=gres/gpu=2", 0),
+        ("MinTRES=gres/gpu=1", 8),
     ] {
         let site = site(&["", &format!("Name=part {settings}")]);
         set_partition(&site, "QoS=part");

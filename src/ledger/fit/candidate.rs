@@ -126,7 +126,7 @@ impl Candidate {
             let Offer { free_until, planned_from, maybe_planned_from, .. } = &self.offer;
             let deadlines = [free_until.map(|deadline| deadline.time), *planned_from, *maybe_planned_from];
             let is_sure = needs.complete
-                && !(needs.has_layout && self.offer.room.in_use)
+                && !(needs.unsure_if_shared && self.offer.room.in_use)
                 && deadlines
                     .into_iter()
                     .flatten()

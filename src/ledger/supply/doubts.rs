@@ -33,6 +33,13 @@ pub fn doubts<'a>(
             Touches::Preemption => u64::MAX,
             // An exclusive job has every socket.
             Touches::CpusPerSocket(most) if job.is_exclusive() => none_if(most < room.sockets.cpus),
+            // Bound GPUs need a socket that is under the limit. Only the first job on a node is sure to span sockets.
+            Touches::CpusPerSocket(most) if room.sockets.with_gpus > 0 => {
+                let allowed = most.saturating_sub(room.cpus_of(partition));
+                let by_socket = gpus_with_cpus_beside(cpus.div_ceil(gpus.max(1)), allowed, idle, room);
+                let first = !room.in_use && cpus <= cpus_under_socket_limit(most, partition, room);
+                times(by_socket.sum(), gpus).max(first.into())
+            }
             Touches::CpusPerSocket(most) => times(cpus_under_socket_limit(most, partition, room), cpus),
             _ if job.is_exclusive() => u64::MAX,
             Touches::Binding { enforced } => {
@@ -45,7 +52,8 @@ pub fn doubts<'a>(
                     _ if !is_bound => u64::MAX,
                     0 => most_jobs,
                     _ => {
-                        let by_socket = gpus_with_cpus_beside(cpus.div_ceil(gpus.max(1)), idle, room);
+                        let by_socket =
+                            gpus_with_cpus_beside(cpus.div_ceil(gpus.max(1)), u64::MAX, idle, room);
                         times(by_socket.map(|sure| sure.min(most_jobs.saturating_mul(gpus))).sum(), gpus)
                     }
                 }
@@ -72,12 +80,12 @@ fn free_by_socket(room: &Room) -> impl Iterator<Item = u64> {
 /// More than any node has. It keeps a false count cheap.
 const MAX_SOCKETS: u64 = 256;
 
-/// For each socket, how many of its idle GPUs surely have `cpus` free CPUs each.
+/// For each socket, how many of its idle GPUs surely have `cpus` free CPUs each, out of the `allowed` ones.
 /// GPUs are taken to be spread evenly over the sockets that have any, and the idle ones to be on the busiest.
-fn gpus_with_cpus_beside(cpus: u64, mut idle: u64, room: &Room) -> impl Iterator<Item = u64> {
+fn gpus_with_cpus_beside(cpus: u64, allowed: u64, mut idle: u64, room: &Room) -> impl Iterator<Item = u64> {
     let on_a_socket = room.devices_total.div_ceil(room.sockets.with_gpus);
     let cpus = round_up(cpus.max(1), room.cpu_step);
-    free_by_socket(room).map(move |free| take(&mut idle, on_a_socket).min(free / cpus))
+    free_by_socket(room).map(move |free| take(&mut idle, on_a_socket).min(free.min(allowed) / cpus))
 }
 
 /// The CPUs that the partition's jobs can surely have, if they may use `most` on each socket.

@@ -43,9 +43,18 @@ impl JobsThatFit {
         );
         let has_too_much_memory =
             !is_by_gpu && partition.max_memory_per_node_mib.is_some_and(|most| Some(most) < each.memory_mib);
+        // A job is held against the partition's maximum before its CPUs are rounded up to a socket.
+        let rounding = if each.is_exclusive() { 0 } else { each.cpus - each.cpus_of_cores };
+        let allowed = partition
+            .max_cpus_per_node
+            .map(|most| most.saturating_add(rounding).saturating_sub(room.cpus_of(partition)));
         Self {
             closed: room.closed_to(each.sharing),
-            by_cpus: times(room.cpus_for(partition), each.cpus, has_too_many_cpus),
+            by_cpus: times(
+                room.cpus_for(partition).into_iter().chain(allowed).min(),
+                each.cpus,
+                has_too_many_cpus,
+            ),
             by_memory: times(room.memory_free_mib, memory, has_too_much_memory),
             each,
         }
@@ -75,7 +84,9 @@ pub fn gpus_by_default(
         ..NodeNeeds::default()
     };
     let mut jobs = JobsThatFit::new(&one_gpu, partition, room);
-    let is_allowed = partitions.allows(partition, &jobs.each);
+    if !partitions.allows(partition, &jobs.each) {
+        return (0, Stranded::Other);
+    }
     let (gpus, cause) = match (jobs.count(), partition.default_memory()) {
         // One exclusive job takes all the node's GPUs.
         ((1.., cause), _) if jobs.each.is_exclusive() => (u64::MAX, cause),
@@ -87,11 +98,7 @@ pub fn gpus_by_default(
         }
         (count, _) => count,
     };
-    match doubts(&one_gpu, jobs.each, partition, room, idle)
-        .map(|doubt| doubt.sure_jobs)
-        .chain((!is_allowed).then_some(0))
-        .min()
-    {
+    match doubts(&one_gpu, jobs.each, partition, room, idle).map(|doubt| doubt.sure_jobs).min() {
         Some(sure) if sure < gpus.min(idle) => (sure, Stranded::Unknown),
         _ => (gpus, cause),
     }

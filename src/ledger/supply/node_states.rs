@@ -36,16 +36,14 @@ impl NodeStates {
             is_unavailable(node, partitions, on_node) || only.is_some_and(|only| room.is_down_in(only));
         let idle = node.devices.iter().map(|devices| devices.total.saturating_sub(devices.allocated));
         let idle = idle.fold(0, u64::saturating_add);
-        let given = |partition| {
-            (!partitions.forbids_gpus(partition)).then(|| gpus_by_default(partitions, partition, room, idle))
-        };
+        let given = |partition| gpus_by_default(partitions, partition, room, idle);
         let best = match only {
-            Some(only) => given(only),
+            Some(only) => Some(given(only)),
             // On a tie, prefer a lack of CPUs or memory as the cause, since it says more than `Exclusive`.
             None => partitions
                 .open_on(node)
                 .filter(|partition| !room.is_down_in(partition))
-                .filter_map(given)
+                .map(given)
                 .max_by_key(|&(gpus, cause)| (gpus, Reverse(cause))),
         };
         let (room, stranded) = best.unwrap_or((0, Stranded::Other));

@@ -105,20 +105,20 @@ impl Room {
         self.closed.or(clashes.then_some(Stranded::Exclusive))
     }
 
-    /// The CPUs that further jobs of the partition can have together.
+    /// The free CPUs for further jobs of the partition, each as often as jobs may share it.
     pub fn cpus_for(&self, partition: &Partition) -> Option<u64> {
         let own = self.jobs.iter().find(|jobs| jobs.partition == partition.name);
         let used = own.map_or(0, |jobs| jobs.cpus);
-        let free = match (partition.sharing, self.cpus_free, self.cpus_total) {
-            (Sharing::Oversubscribed(times), Some(free), Some(total)) if own.is_some() || !self.in_use => {
+        match (partition.sharing, self.cpus_free, self.cpus_total) {
+            // Slurm does not oversubscribe whole sockets.
+            (Sharing::Oversubscribed(times), Some(free), Some(total))
+                if (own.is_some() || !self.in_use) && !partition.whole_sockets =>
+            {
                 let open = free.saturating_add(used).min(total);
                 Some(open.saturating_mul(times.into()).saturating_sub(used))
             }
             (_, free, _) => free,
-        };
-        free.into_iter()
-            .chain(partition.max_cpus_per_node.map(|most| most.saturating_sub(self.cpus_of(partition))))
-            .min()
+        }
     }
 
     /// The CPUs that the partition's jobs hold. While the jobs are not known, those in use may all be theirs.

@@ -52,7 +52,7 @@ pub fn least_change<'a>(
         let partition = tried.route.partition;
         let limit_in_doubt = matcher.limit_usage.doubt(job, partition, &needs).cloned();
         needs.complete =
-            matcher.knows_all_needs(job, partition) && limit_in_doubt.is_none() && !needs.has_layout;
+            matcher.knows_all_needs(job, partition) && limit_in_doubt.is_none() && !needs.unsure_if_shared;
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
         let causes = same.map(|node| (node.candidate.cause(&needs, partition), node));
         let mut fitting = Vec::from_iter(causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Inventory, Memory, Name, NodeNeeds, Partition, Queue, Request};
+use crate::model::{Inventory, Memory, Name, NodeNeeds, Partition, Queue, Request, Sharing};
 
 /// Fills in `Request::needs_by_partition`. The queue is copied only if it is shared and something changes.
 pub fn settle(queue: &mut Arc<Queue>, inventory: &Inventory) {
@@ -54,7 +54,7 @@ impl<'a> Site<'a> {
         // Over REST, partitions do not show their `DefMemPerGPU`.
         let is_open = matches!(shown.memory, Some(Memory::PerNodeOrDefault { .. }))
             && partitions.clone().all(|partition| partition.memory_per_gpu_mib.is_none());
-        let shows_default = partitions.clone().any(|partition| self.is_default(shown.memory, partition));
+        let shows_default = partitions.clone().any(|partition| self.is_default(&shown, partition));
         let defaults = partitions.clone().map(|partition| {
             [partition.cpus_per_gpu, partition.memory_per_gpu_mib]
                 .map(|default| NodeNeeds::count(default.unwrap_or(0)))
@@ -68,20 +68,33 @@ impl<'a> Site<'a> {
                 Some(Memory::PerNodeOrDefault { size, .. }) => Some(Memory::PerNode(size.into())),
                 _ => shown.memory,
             };
-            NodeNeeds { memory, carried_defaults, complete: shown.complete && !is_open, ..shown }
+            // A job shows the exclusive use of one of its partitions as its own wish.
+            let may_share = shown.sharing > Sharing::Shared
+                && partition.sharing < shown.sharing
+                && partitions.clone().any(|other| other.sharing == shown.sharing);
+            NodeNeeds {
+                memory,
+                carried_defaults,
+                sharing: if may_share { Sharing::Shared } else { shown.sharing },
+                unsure_if_shared: shown.unsure_if_shared || may_share,
+                complete: shown.complete && !is_open,
+                ..shown
+            }
         };
         let each = partitions.clone().map(needs_in);
         if each.clone().all(|needs| needs == shown) { Vec::new() } else { each.collect() }
     }
 
-    /// Whether a job that asks for no memory would have `shown` as its memory in this partition.
-    fn is_default(&self, shown: Option<Memory>, partition: &Partition) -> bool {
-        match (shown, default(partition)) {
+    /// Whether a job that asks for no memory would show the memory of `needs` in this partition.
+    fn is_default(&self, needs: &NodeNeeds, partition: &Partition) -> bool {
+        match (needs.memory, default(partition)) {
             (Some(Memory::PerNodeOrCpu(shown)), Some(Memory::PerNode(size) | Memory::PerCpu(size))) => {
                 shown == size
             }
-            (Some(Memory::PerNodeOrDefault { size, cpus, .. }), _) => {
-                size == 0 || self.is_other_default(partition, size.into(), cpus.into())
+            (Some(Memory::PerNodeOrDefault { size, cpus, per_gpu }), _) => {
+                size == 0
+                    || Some(size) == per_gpu.checked_mul(needs.gpus)
+                    || self.is_other_default(partition, size.into(), cpus.into())
             }
             (shown, default) => shown == default,
         }

@@ -29,7 +29,7 @@ pub struct PartitionRow<'a> {
     pub unmodelled: Vec<Unmodelled>,
     /// Such as `NO`, `EXCLUSIVE` or `FORCE:2`.
     pub over_subscribe: &'a str,
-    /// `NODE` or `USER`, among others.
+    /// `NODE`, `USER` or `TOPO`, which includes `NODE`. `ONLY_TOPO` stands for the older `ExclusiveTopo`, which does not.
     pub exclusive: &'a str,
     pub node_count: Option<u64>,
     pub qos: &'a str,
@@ -103,7 +103,6 @@ impl PartitionRow<'_> {
                 (None, None) => (of_cluster("MaxMemPerCPU"), of_cluster("MaxMemPerNode")),
                 own => own,
             };
-        let selects = |word| self.selects.to_ascii_uppercase().contains(word);
         let memory = if own.memory_per_cpu_mib.or(own.memory_per_node_mib).is_some() { own } else { cluster };
         let partition = Partition {
             name: self.name.into(),
@@ -122,7 +121,7 @@ impl PartitionRow<'_> {
             min_job_nodes: self.min_job_nodes.unwrap_or(0),
             max_job_nodes: self.max_job_nodes,
             max_cpus_per_node: self.max_cpus_per_node,
-            whole_sockets: selects("SOCKET") || config.selects("CR_SOCKET") && !selects("CORE"),
+            whole_sockets: self.has_whole_sockets(config),
             sharing: self.sharing(),
             unmodelled: self.unmodelled(config),
             tres: self.tres.into(),
@@ -144,12 +143,14 @@ impl PartitionRow<'_> {
     fn unmodelled(&self, config: &SlurmConfig) -> Vec<Unmodelled> {
         let mut found = [self.unmodelled.clone(), settings::of_cluster(config)].concat();
         settings::of_select_parameters(self.selects, &mut found);
-        let has_own_sockets =
-            self.selects.to_ascii_uppercase().contains("SOCKET") && !config.selects("CR_SOCKET");
+        let has_own_sockets = self.has_whole_sockets(config) && !config.selects("CR_SOCKET");
         let has_topology = found.iter().any(|found| found.touches == Touches::SeveralNodes);
         let partly_modelled = [
             // Without a topology, it has no effect.
-            ("Exclusive=TOPO", (self.exclusive == "TOPO" && has_topology).then_some(Touches::AllJobs)),
+            (
+                "Exclusive=TOPO",
+                (matches!(self.exclusive, "TOPO" | "ONLY_TOPO") && has_topology).then_some(Touches::AllJobs),
+            ),
             ("ReqResv", self.needs_reservation.then_some(Touches::AllJobs)),
             // Slurm gives a job that names no number of nodes that many.
             ("MinNodes", (self.min_job_nodes > Some(1)).then_some(Touches::OneNode)),
@@ -167,10 +168,16 @@ impl PartitionRow<'_> {
         found
     }
 
+    /// A partition's own `SelectTypeParameters` count only where the cluster allocates cores or sockets.
+    fn has_whole_sockets(&self, config: &SlurmConfig) -> bool {
+        let selects = |word| self.selects.to_ascii_uppercase().contains(word);
+        selects("SOCKET") && !config.selects("CR_CPU") || config.selects("CR_SOCKET") && !selects("CORE")
+    }
+
     fn sharing(&self) -> Sharing {
         let forced = self.over_subscribe.strip_prefix("FORCE:").and_then(|times| times.parse().ok());
         match (self.over_subscribe, self.exclusive, forced) {
-            ("EXCLUSIVE", ..) | (_, "NODE", _) => Sharing::Exclusive,
+            ("EXCLUSIVE", ..) | (_, "NODE" | "TOPO", _) => Sharing::Exclusive,
             (_, "USER", _) => Sharing::ExclusiveUser,
             (.., Some(times @ 2..)) => Sharing::Oversubscribed(times),
             _ => Sharing::Shared,

@@ -125,7 +125,7 @@ impl RequestRow<'_> {
         Ok(Some(Request {
             needs: NodeNeeds {
                 complete: self.details.is_some() && unmodelled.is_none(),
-                has_layout: layout.is_some(),
+                unsure_if_shared: layout.is_some(),
                 ..needs
             },
             other_tres: other_tres(&tres, self.details.as_ref().map_or("", |details| details.licenses)),
@@ -258,7 +258,8 @@ impl RequestRow<'_> {
             syntax::list(text).filter(|item| !item.starts_with("cpu=")).count() > gres::parse(text).count()
         });
         let options = [
-            (given(details.licenses).is_some(), "licences"),
+            // The limits count the licences of slurm.conf, but not those of a server, or one of several.
+            (details.licenses.contains(['@', '|', '(']), "licences"),
             (details.is_heterogeneous, "the other parts of a heterogeneous job"),
             (has_other_gres, "a GRES other than GPUs"),
             (self.features.contains(['[', '*']), "features on some of its nodes"),

@@ -168,7 +168,7 @@ fn partition(line: &str) -> Result<PartitionRow<'_>, BadRecord> {
             "OverSubscribe" => row.over_subscribe = value,
             "Exclusive" => row.exclusive = value,
             "ExclusiveUser" if value == "YES" => row.exclusive = "USER",
-            "ExclusiveTopo" if value == "YES" => row.exclusive = "TOPO",
+            "ExclusiveTopo" if value == "YES" => row.exclusive = "ONLY_TOPO",
             "SelectTypeParameters" => row.selects = value,
             "TotalNodes" => row.node_count = count(),
             "TRES" => row.tres = value,
