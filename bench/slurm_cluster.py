@@ -29,6 +29,8 @@ CARDS = ["a100", "a100_80gb", "h100", "h200", "b200", "l40s", "l4", "a40", "v100
 TYPES = CARDS + [f"nvidia_a100_{profile}" for profile in ("1g.5gb", "2g.10gb", "3g.20gb", "4g.20gb")]
 FEATURES = ["intel", "amd", "ib", "nvlink", "bigmem", "ssd", "avx512", "scratch"]
 WIDE_PARTITIONS = ["all", "preempt"]
+# The last fields of squeue, from Threads on, for a job that sets none of them.
+PLAIN_OPTIONS = "*|N/A|N/A|*|N/A|0|0|0|(null)|(null)|0|"
 REASONS = ["Priority"] * 6 + ["Resources", "Dependency", "QOSMaxGRESPerUser", "JobHeldUser"]
 
 
@@ -125,7 +127,7 @@ class Cluster:
             f"cpu={nodes * cpus},mem={nodes * memory}G,node={nodes},billing={nodes},gres/gpu={nodes * gpus}|"
             f"N/A|gres/{gpu}:{gpus}|N/A|N/A|{features}||{excluded}|"
             f"{chance.randrange(1, 24)}:00:00|0:00|{cpus}|{memory}G|N/A|N/A|(null)|N/A|"
-            f"{chance.randrange(10_000)}|(null)|#|(null)|"
+            f"{chance.randrange(10_000)}|(null)|#|(null)|{TIME}|{cpus}|{PLAIN_OPTIONS}"
         )
 
     def allocation(self) -> tuple[Rack, str, str]:
@@ -138,6 +140,7 @@ class Cluster:
         return (
             f"N/A|RUNNING|None|{self.owner()}|normal|{TIME}|{TIME}|{TIME}|{node}|all|(null)|1|1|1|*|NO|NO|"
             f"{tres}|N/A|N/A|N/A|N/A|(null)|||12:00:00|0:00|4|32G|N/A|N/A|(null)|N/A|1|(null)|#|(null)|"
+            f"{TIME}|4|{PLAIN_OPTIONS}"
         )
 
     def jobs(self) -> Iterator[str]:

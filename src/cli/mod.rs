@@ -3,6 +3,7 @@
 mod assets;
 mod backfill;
 mod capture;
+mod causes;
 mod check;
 mod config;
 mod dates;

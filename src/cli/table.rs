@@ -12,7 +12,7 @@ const DEFAULT_WIDTH: u16 = 80;
 const LEAST_PROSE_WIDTH: usize = 16;
 
 /// A no-break space, which holds the words of a phrase together until the lines are broken.
-const NO_BREAK: &str = "\u{a0}";
+pub const NO_BREAK: &str = "\u{a0}";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {

@@ -400,3 +400,13 @@ fn layout_on_sockets_is_in_doubt_only_on_a_partly_used_node() {
     assert_eq!(cause(&site(&[], "", ""), &job), "fits");
     assert!(said(&site(&[HALF_USED], "", ""), &job).contains("It asks for a layout on sockets"));
 }
+
+#[test]
+fn oversubscribe_yes_is_a_gap_only_on_22_05_and_only_on_shared_nodes() {
+    for (version, partitions, expected) in
+        [("22.05.8", "gpu,cpu", "stranded=4"), ("22.05.8", "gpu", "free=4"), ("24.11.5", "gpu,cpu", "free=4")]
+    {
+        let site = site(&[HALF_USED, ("Partitions", partitions)], "", "OverSubscribe=YES:4");
+        assert_eq!(site.configure("SLURM_VERSION", version).metrics().node("n1"), expected);
+    }
+}

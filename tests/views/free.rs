@@ -157,7 +157,7 @@ fn hidden_partition_and_its_node_are_offered_only_to_those_who_ask() {
             assert!(!free(flags).contains("secret") && !free(flags).contains("hidden1"), "{flags}");
             assert!(free(&format!("{flags} --all")).contains("secret"), "{flags}");
         }
-        assert!(free("--partition=secret --gpus=4").contains("hidden1"));
+        assert!(free("--partition=secret --gpus=4 --time=1m").contains("hidden1"));
         assert!(free("").contains(&format!("Free: {visible} of")));
         assert!(free("--all").contains(&format!("Free: {} of", visible + 4)));
         assert!(!command(&["free", &source, "--partition=secrets"]).failed().stderr.contains(" secret,"));

@@ -1,6 +1,5 @@
 //! `free`: which GPUs can be had now, and where.
 
-pub mod causes;
 mod no_room;
 mod remote;
 mod tables;

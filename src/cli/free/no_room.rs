@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::causes::{count_nodes, refusal_sentence, some_of};
 use super::tables::{PLACES_SHOWN, Screen, memory_note};
+use crate::cli::causes::{count_nodes, refusal_sentence, some_of};
 use crate::cli::table;
 use crate::ledger::WaitCause;
 use crate::model::Cause;

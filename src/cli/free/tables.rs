@@ -158,7 +158,10 @@ impl Screen<'_> {
         };
         let until = node.offer.free_until.filter(|_| availability.free() > 0);
         let until = until.map(|deadline| format!("free until {}", self.clock.deadline(&deadline)));
-        let plan = node.offer.planned_from.filter(|_| availability.states[State::Planned] > 0);
+        let plan = node
+            .offer
+            .planned_from
+            .filter(|_| availability.states[State::Planned] > 0 || availability.free() > 0);
         let plan = plan.map(|time| format!("planned from {}", self.clock.briefly(time)));
         let preemptible = Some(node.preemptible(&availability.item, None)).filter(|&count| count > 0);
         let states = the_rest(availability).chain(preemptible.map(|count| format!("{count} preemptible")));

@@ -1,7 +1,7 @@
 //! What `why` says of the limit that holds a job back.
 
 use super::record::Record;
-use super::text::counted;
+use crate::cli::causes::counted;
 use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{LimitLevel, ReachedLimit};
 use crate::model::{Limit, Measure, Resource, Scope};

@@ -2,8 +2,7 @@
 
 use super::limit::limit_and_use;
 use super::record::{Answer, PendingAnswer, Record, full_id, shown_nodes};
-pub(super) use crate::cli::free::causes::counted;
-use crate::cli::free::causes::{count_nodes, refusal_sentence, some_of};
+use crate::cli::causes::{count_nodes, counted, refusal_sentence, some_of};
 use crate::cli::table::{self, Column};
 use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{NodeReport, Wait, WaitCause};
@@ -48,8 +47,7 @@ impl Screen {
         );
         first.extend(wait.limit.as_ref().map(|limit| limit_and_use(limit, record)));
         if !explanation.limit_users.is_empty() {
-            let jobs = explanation.limit_users.iter().map(|run| self.running_job(run));
-            first.push(format!("In the way: {}.", some_of(jobs)));
+            first.push(format!("In the way: {}.", self.running_jobs(explanation.limit_users.iter())));
         }
         if let Some(most) = wait.detail.throttle.filter(|_| explanation.throttled) {
             first.push(format!("The array allows itself {} at a time.", counted(most, "task")));
@@ -199,7 +197,7 @@ impl Screen {
                 Some(plan) => format!("job {}, planned from {}", plan.job, self.clock.briefly(plan.start)),
                 None => "a planned job".to_owned(),
             },
-            _ => some_of(report.blocking.iter().rev().map(|run| self.running_job(run))),
+            _ => self.running_jobs(report.blocking.iter().rev()),
         };
         let left = |text: Option<String>| {
             text.filter(|_| node.offer.blocked.is_none()).unwrap_or_else(|| "-".to_owned())
@@ -214,11 +212,14 @@ impl Screen {
         ]
     }
 
-    fn running_job(&self, run: &Run) -> String {
-        let kind = if run.uses_gpus() { "job" } else { "CPU job" };
-        let until =
-            run.live.ends_by.map(|end| format!(" until {}", self.clock.briefly(end))).unwrap_or_default();
-        format!("{kind} {} of {}{until}", run.full_id(), run.user)
+    fn running_jobs<'r>(&self, runs: impl ExactSizeIterator<Item = &'r &'r Run>) -> String {
+        let jobs = runs.map(|run| {
+            let kind = if run.uses_gpus() { "job" } else { "CPU job" };
+            let until = run.live.ends_by.map(|end| format!(" until {}", self.clock.briefly(end)));
+            format!("{kind} {} of {}{}", run.full_id(), run.user, until.unwrap_or_default())
+        });
+        // A job with its end is too long for a column, so it may be wrapped there.
+        some_of(jobs).replace(&format!("{}until", table::NO_BREAK), " until")
     }
 }
 

@@ -19,7 +19,7 @@ pub fn include_subaccounts(partitions: &mut [Partition], limits: Option<&Limits>
         // Unless Slurm checks accounts, it applies these lists only in some releases.
         if !config.checks_accounts {
             *list = AccessList { partial: true, ..AccessList::default() };
-        } else if config.version.as_ref().is_none_or(|version| version.as_str() >= "23") {
+        } else if !config.is_before_23_02() {
             list.partial = limits.is_none();
             limits.into_iter().for_each(|limits| add_descendants(&mut list.names, limits));
         }

@@ -234,6 +234,7 @@ impl<T: Transport> Scheduler for Slurm<T> {
         }
         self.transport.partitions(counts, &mut |row| {
             inventory.partitions.push(row.to_partition(&config));
+            row.add_gap_to_nodes(&mut inventory.nodes, &config);
             Ok(())
         })?;
         let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);

@@ -46,6 +46,10 @@ impl SlurmConfig {
         words.any(|word| word.get(..beginning.len()).is_some_and(|word| word.eq_ignore_ascii_case(beginning)))
     }
 
+    pub fn is_before_23_02(&self) -> bool {
+        self.version.as_ref().is_some_and(|version| version.as_str() < "23")
+    }
+
     /// A number in `SchedulerParameters`. `key` ends in `=`.
     pub fn scheduler_parameter(&self, key: &str) -> Option<i64> {
         list(self.setting("SchedulerParameters")?).find_map(|item| item.strip_prefix(key)?.parse().ok())

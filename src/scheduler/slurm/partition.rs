@@ -3,7 +3,7 @@
 use super::config::SlurmConfig;
 use super::settings;
 use super::syntax::{given, list};
-use crate::model::{Access, Name, Partition, PreemptedBy, Sharing, Touches, Unmodelled};
+use crate::model::{Access, Name, Node, Partition, PreemptedBy, Sharing, Touches, Unmodelled};
 
 #[derive(Debug, Default)]
 pub struct PartitionRow<'a> {
@@ -138,6 +138,17 @@ impl PartitionRow<'_> {
         };
         let has_none = own.is_whole && cluster.is_whole && partition.default_memory().is_none();
         Partition { whole_memory_by_default: config.allocates_memory && has_none, ..partition }
+    }
+
+    /// On 22.05, a job of a partition with `OverSubscribe=YES` can keep the other partitions off its node.
+    pub fn add_gap_to_nodes(&self, nodes: &mut [Node], config: &SlurmConfig) {
+        if !self.over_subscribe.starts_with("YES") || !config.is_before_23_02() {
+            return;
+        }
+        let is_shared = |names: &[Name]| names.len() > 1 && names.iter().any(|name| name == self.name);
+        for node in nodes.iter_mut().filter(|node| node.partitions.as_deref().is_some_and(is_shared)) {
+            node.unmodelled.push(Unmodelled::new("OverSubscribe=YES", Touches::SharedNodes));
+        }
     }
 
     fn unmodelled(&self, config: &SlurmConfig) -> Vec<Unmodelled> {

@@ -259,7 +259,7 @@ impl RequestRow<'_> {
         });
         let options = [
             // The limits count the licences of slurm.conf, but not those of a server, or one of several.
-            (details.licenses.contains(['@', '|', '(']), "licences"),
+            (given(details.licenses).is_some_and(|names| names.contains(['@', '|', '('])), "licences"),
             (details.is_heterogeneous, "the other parts of a heterogeneous job"),
             (has_other_gres, "a GRES other than GPUs"),
             (self.features.contains(['[', '*']), "features on some of its nodes"),

@@ -1,7 +1,7 @@
 //! The words that `why` and `free` share for what keeps a job from starting.
 
-use crate::cli::table;
-use crate::cli::units::show_duration;
+use super::table;
+use super::units::show_duration;
 use crate::ledger::{Refusal, WaitCause};
 use crate::model::Cause;
 
