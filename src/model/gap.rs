@@ -49,6 +49,8 @@ pub enum Touches {
     },
     /// Jobs that need more than the CPUs that are set aside for each of their GPUs.
     CpusKeptPerGpu(u64),
+    /// A node's further jobs, as one with several CPUs may be given all its free sockets.
+    SpreadOverSockets,
     /// Jobs that come near to the CPUs that their partition may use on each socket.
     CpusPerSocket(u64),
 }
@@ -72,6 +74,7 @@ impl Unmodelled {
             Touches::CpusKeptPerGpu(_) => {
                 "a job that needs more CPUs than are set aside for its GPUs is not always known to fit"
             }
+            Touches::SpreadOverSockets => "a job with several CPUs may take all the free sockets of its node",
             Touches::CpusPerSocket(_) => "a job that comes near to that limit is not known to fit",
         };
         let effect = format!("With {}, {effect}.", self.setting);

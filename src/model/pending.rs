@@ -102,6 +102,8 @@ pub struct Request {
     pub other_tres: Vec<(Name, u64)>,
     /// What the job asks for that the ledger cannot work out, in words for its user.
     pub unmodelled: Option<&'static str>,
+    /// The job shares no block of the topology with other jobs.
+    pub needs_empty_block: bool,
 }
 
 impl Request {

@@ -122,14 +122,16 @@ class LimitJudge(Judge):
         self.submit(self.plan.queue)
         site.schedule(",bf_max_job_user=3,default_queue_depth=5")
         capture, before = self.capture("full"), site.running_gpus(users)
-        runnable = capture.metrics().sum("hpc_gpu_runnable_devices")
+        metrics = capture.metrics()
+        runnable = metrics.sum("hpc_gpu_runnable_devices")
+        is_upper_bound = metrics.sum("hpc_gpu_exporter_gap_info", gap="limits", detail="node")
         # The room comes all at once, or small jobs would overtake and use up the limits.
         site.set_scheduler(HELD_BACK)
         site.cancel("--user=root")
         site.schedule()
         started = site.running_gpus(users) - before
         self.counts.update({"runnable GPUs": int(runnable), "GPUs started with room": started})
-        if abs(runnable - started) > 0.05 * started:
+        if runnable < 0.95 * started or runnable > 1.05 * started and not is_upper_bound:
             text = f"we say {runnable:.0f}, Slurm starts {started} | {self.plan.describe()}"
             self.verdict.report("WRONG-RUNNABLE", text, capture)
 

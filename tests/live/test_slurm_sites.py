@@ -342,6 +342,6 @@ class Limits(SiteTest):
         )
         site.schedule()
         self.assertIn(
-            "Account physics allows all its jobs together 50 GPU minutes (GrpTRESMins). Jobs have used 0,",
+            "Account physics allows all its jobs together 50 GPU minutes. Jobs have used 0,",
             " ".join(site.run("hpc-gpu-exporter", "why", job).split()),
         )

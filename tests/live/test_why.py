@@ -67,7 +67,7 @@ class Why(unittest.TestCase):
             cls.addClassCleanup, nodes | {"small1": Node(gpus=2)}, partitions, settings, [limit]
         )
         site.allocate([("alice", f"-J {name} -p {name} {options}") for name, options in RUNNING.items()])
-        site.allocate([("alice", "-p fits -L solver:1")])
+        site.allocate([("alice", "-J licence -p fits -L solver:1")])
         cls.running = dict(line.split() for line in site.run("squeue", "-h", "-o", "%j %i").splitlines())
         maintenance = ("StartTime=now+2hours", "Duration=60", "Users=root", "Flags=MAINT", "Nodes=time1")
         site.run("scontrol", "create", "reservation", *maintenance)

@@ -177,6 +177,7 @@ fn limits_for_each_socket_and_gpu_leave_free_only_what_is_sure() {
     assert_eq!(states("", "MaxCPUsPerSocket=2"), "free=4");
     assert_eq!(states("RestrictedCoresPerGPU=4(0-15)", "JobDefaults=DefCpuPerGPU=4"), "free=4");
     assert_eq!(states("", "SelectTypeParameters=CR_SOCKET"), "stranded=2 free=2");
+    assert_eq!(states("", "SelectTypeParameters=CR_SOCKET JobDefaults=DefCpuPerGPU=2"), "stranded=3 free=1");
 }
 
 #[test]

@@ -259,25 +259,31 @@ fn limit_that_cannot_be_judged_is_a_gap_and_holds_no_job_back() {
 #[test]
 fn why_gives_the_name_and_figures_of_a_limit_on_time() {
     for (qos, account, reason, said) in [
-        ("MaxWall=00:30:00", "", "Priority", "QOS normal allows each job 30m (MaxWall). This job needs 1h."),
+        (
+            "MaxWall=00:30:00",
+            "",
+            "Priority",
+            "QOS normal allows each job 30m. This job needs 1h. The limit is MaxWall.",
+        ),
         (
             "MinTRES=gres/gpu=2",
             "",
             "QOSMinGRES",
-            "QOS normal requires at least 2 GPUs of each job (MinTRES).",
+            "QOS normal requires at least 2 GPUs of each job. This job needs 1. The limit is MinTRES.",
         ),
         (
             "",
             "GrpTRESRunMins=gres/gpu=80",
             "AssocGrpGRESRunMinutes",
-            "Account physics allows all its jobs together 80 GPU minutes (GrpTRESRunMins). Running jobs use 30. \
-             This job needs 60.",
+            "Account physics allows all its jobs together 80 GPU minutes. Running jobs use 30. \
+             This job needs 60. The limit is GrpTRESRunMins.",
         ),
         (
             "GrpTRESMins=cpu=900",
             "GrpTRESMins=mem=7G,billing=500",
             "AssocGrpBillingMinutes",
-            "Account physics allows all its jobs together 500 billing unit minutes (GrpTRESMins).",
+            "Account physics allows all its jobs together 500 billing unit minutes. Jobs that have ended count too, \
+             and too little is left. The limit is GrpTRESMins.",
         ),
     ] {
         let site = site(&[qos]);

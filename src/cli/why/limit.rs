@@ -6,7 +6,7 @@ use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{LimitLevel, ReachedLimit};
 use crate::model::{Limit, Measure, Resource, Scope};
 
-/// `QOS normal allows each user 2 GPUs (MaxTRESPerUser). Running jobs use 2.`
+/// `QOS normal allows each user 2 GPUs. Running jobs use 2. This job needs 1. The limit is MaxTRESPerUser.`
 pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String {
     let ReachedLimit { level, limit, partition, asked, running, ahead, .. } = reached;
     let number = |count: u64| match (limit.measure, &limit.resource) {
@@ -24,8 +24,8 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
     };
     let (value, setting) = (value(limit), &limit.setting);
     let rule = match limit.measure {
-        Measure::Minimum => format!("requires at least {value} of {whom} ({setting})"),
-        _ => format!("allows {whom} {value} ({setting})"),
+        Measure::Minimum => format!("requires at least {value} of {whom}"),
+        _ => format!("allows {whom} {value}"),
     };
     let place = if record.partitions.len() > 1 { format!(" in {partition}") } else { String::new() };
     let rule = match level {
@@ -35,7 +35,7 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
         LimitLevel::User => format!("Account {}{place} {rule}", record.account.unwrap_or_default()),
     };
     let (running, needs) = (number(*running), format!("This job needs {}.", number(asked.least)));
-    match limit.measure {
+    let figures = match limit.measure {
         Measure::PastMinutes if limit.value == 0 => format!("{rule}."),
         Measure::PastMinutes => match limit.past.as_ref().and_then(|past| past.minutes) {
             Some(used) => format!("{rule}. Jobs have used {}, which leaves too little.", number(used)),
@@ -47,7 +47,8 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
             "{rule}. Running jobs use {running}, and jobs ahead in the queue need {}. {needs}",
             number(*ahead)
         ),
-    }
+    };
+    format!("{figures} The limit is {setting}.")
 }
 
 /// `2 GPUs`, `600 GPU minutes` or `2h`.

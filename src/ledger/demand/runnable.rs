@@ -139,6 +139,18 @@ impl<'a> Runnable<'a> {
             .filter(|limit| !(limit.is_final() && may_start))
     }
 
+    /// Whether the limits have room for one task beside those counted so far. Gives the partitions in which they have none.
+    pub fn has_room_for(&mut self, job: &'a Pending) -> Option<ClosedPartitions> {
+        let (mut closed, mut is_open) = (ClosedPartitions::default(), false);
+        for (place, name) in partition_names(&job.request).enumerate() {
+            match self.start_in(name, job, 0) {
+                Some(_) => is_open = true,
+                None => closed.insert(place),
+            }
+        }
+        is_open.then_some(closed)
+    }
+
     /// Returns how many tasks would start, and sets `rest` to the reason why the others would not.
     fn start(&mut self, job: &'a Pending, closed: &mut ClosedPartitions, rest: &mut Reason) -> u64 {
         let names = &job.request.placement.partitions;

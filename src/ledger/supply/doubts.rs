@@ -42,6 +42,13 @@ pub fn doubts<'a>(
             }
             Touches::CpusPerSocket(most) => times(cpus_under_socket_limit(most, partition, room), cpus),
             _ if job.is_exclusive() => u64::MAX,
+            Touches::SpreadOverSockets => {
+                if job.cpus_used > 1 {
+                    1
+                } else {
+                    u64::MAX
+                }
+            }
             Touches::Binding { enforced } => {
                 let is_bound = enforced
                     || needs.binding == Binding::Enforced

@@ -1,21 +1,21 @@
 //! Gives each waiting job its cause: the one that the `Matcher` finds, unless the scheduler's reason outranks it.
 
-use std::collections::BTreeSet;
-use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::change::{Change, least_change};
+use super::gaps::gaps;
 use super::nodes::{NodeReport, node_reports};
+use super::overtaking::mark_overtaking;
 use crate::ledger::demand::{ClosedPartitions, ReachedLimit, Runnable, Waiting};
 use crate::ledger::figures::Ledger;
 use crate::ledger::fit::{JobRoute, Matcher, Refusal, WaitCause, bars, refusal};
 use crate::model::{
-    Cause, DeviceSize, Gap, GapKind, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Reason,
-    Run, Snapshot, TaskIds, Unmodelled,
+    Cause, DeviceSize, Gap, GpuKind, GpuRequest, Name, NodeNeeds, Pending, PendingDetail, Reason, Run,
+    Snapshot, TaskIds,
 };
 
 /// A job, or those tasks of an array that wait for one reason.
@@ -28,9 +28,9 @@ pub struct Wait<'a> {
     pub gpus: Rc<[(GpuKind, GpuRequest)]>,
     /// The limit of a QOS or an association that holds the job back.
     pub limit: Option<ReachedLimit<'a>>,
-    closed: ClosedPartitions,
-    /// Only waiting jobs use up the job's limit, and they have no room now, so it would start before them.
-    overtakes: bool,
+    pub(super) closed: ClosedPartitions,
+    /// Only waiting jobs use up the job's limit, and they are not sure to start, so it may start before them.
+    pub(super) overtakes: bool,
 }
 
 impl Wait<'_> {
@@ -192,10 +192,9 @@ impl<'a> Explainer<'a> {
         let routes = Vec::from_iter(self.routes(wait).filter(|_| is_about_nodes || is_refused));
         let mut nodes = node_reports(self.matcher, wait.job, &routes);
         // If the job is not known to fit although nothing is short, none of its nodes is.
-        nodes
-            .iter_mut()
-            .filter(|_| cause == WaitCause::UNKNOWN)
-            .for_each(|node| node.cause = node.cause.min(cause));
+        if cause == WaitCause::UNKNOWN {
+            nodes.iter_mut().for_each(|node| node.cause = node.cause.min(cause));
+        }
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
         // If the scheduler has a reason of its own that the nodes do not show, no change is known to help.
         let has_other_reason = wait.reason == Reason::Other
@@ -207,7 +206,11 @@ impl<'a> Explainer<'a> {
             cause == WaitCause::UNKNOWN || change.as_ref().is_some_and(|change| !change.is_certain);
         Explanation {
             cause,
-            gaps: if is_in_doubt { self.gaps(wait, &nodes, change.as_ref()) } else { Vec::new() },
+            gaps: if is_in_doubt {
+                gaps(wait.job, &nodes, change.as_ref(), self.matcher, self.snapshot)
+            } else {
+                Vec::new()
+            },
             never_starts: matches!(cause, WaitCause::Impossible | WaitCause::NotAllowed)
                 || is_refused
                 || wait.detail.never_starts
@@ -219,38 +222,6 @@ impl<'a> Explainer<'a> {
             change,
             nodes: if is_refused { Vec::new() } else { nodes },
         }
-    }
-
-    fn gaps(&self, wait: &Wait<'_>, nodes: &[NodeReport<'_>], change: Option<&Change<'_>>) -> Vec<Gap> {
-        let of_request = wait.job.request.unmodelled.map(|what| Gap {
-            gap: GapKind::Setting,
-            detail: what.into(),
-            effect: format!("It asks for {what}, and it is not known whether it can have that."),
-            remedy: None,
-        });
-        let of_routes = self
-            .routes(wait)
-            .filter_map(|route| self.matcher.limit_usage.doubt(wait.job, route.partition, &route.needs));
-        let limit = change.map_or_else(|| of_routes.min(), |change| change.limit_in_doubt.as_ref());
-        let of_limit = limit.map(|name| Gap {
-            gap: GapKind::Limits,
-            detail: name.clone(),
-            effect: format!("It is not known whether the limit {name} lets it start."),
-            remedy: None,
-        });
-        let with_room = nodes.iter().filter(|node| node.cause == WaitCause::UNKNOWN);
-        let settings = with_room
-            .flat_map(NodeReport::settings_in_doubt)
-            .chain(change.into_iter().flat_map(|change| &change.settings_in_doubt));
-        let is_unread = |gap: &&Gap| {
-            gap.gap == GapKind::Limits && self.snapshot.limits.as_ref().is_none_or(|limits| limits.partial)
-        };
-        (of_request
-            .into_iter()
-            .chain(of_limit)
-            .chain(BTreeSet::from_iter(settings).into_iter().map(Unmodelled::gap)))
-        .chain(self.snapshot.gaps.iter().filter(is_unread).cloned())
-        .collect()
     }
 
     /// When the first of the job's own reservations starts, if none is active.
@@ -265,38 +236,5 @@ impl<'a> Explainer<'a> {
         let routes =
             wait.closed.routes(&job.request.placement.partitions).map(|name| self.matcher.route(job, name));
         routes.filter(move |route| !bars(route.partition, job))
-    }
-}
-
-/// Limits are handed out in queue order, as if every job had room. This hands them out again among those that have.
-fn mark_overtaking<'a>(waits: &mut [Wait<'a>], matcher: &'a Matcher) {
-    let is_behind = |wait: &Wait<'_>| {
-        let is_whole = wait.tasks.as_ref().is_none_or(|tasks| tasks.count() == wait.job.tasks);
-        is_whole && wait.job.reason.is_runnable() && wait.limit.as_ref().is_some_and(|limit| limit.ahead > 0)
-    };
-    if !waits.iter().any(is_behind) {
-        return;
-    }
-    let runnable = matcher.queue.pending.iter().filter(|job| job.reason.is_runnable());
-    let routes = Vec::from_iter(runnable.flat_map(|job| {
-        ClosedPartitions::default()
-            .routes(&job.request.placement.partitions)
-            .map(|name| matcher.route(job, name))
-    }));
-    // A job that asks for no GPU may have room on nodes that are not listed.
-    let has_room = |(route, cause): &(&JobRoute<'_>, WaitCause)| {
-        *cause >= WaitCause::UNKNOWN || route.job.request.gpus.is_empty()
-    };
-    let with_room = routes.iter().zip(matcher.job_causes(&routes)).filter(has_room);
-    let with_room: HashSet<*const Pending> = with_room.map(|(route, _)| ptr::from_ref(route.job)).collect();
-    let mut started = HashMap::<*const Pending, ClosedPartitions>::default();
-    Runnable::new(matcher).each_where(
-        |job| with_room.contains(&ptr::from_ref(job)),
-        |part| started.extend(part.reason.is_runnable().then_some((ptr::from_ref(part.job), part.closed))),
-    );
-    for wait in waits.iter_mut().filter(|wait| is_behind(wait) && !wait.job.is_put_off) {
-        if let Some(&closed) = started.get(&ptr::from_ref(wait.job)) {
-            (wait.overtakes, wait.closed, wait.limit) = (true, closed, None);
-        }
     }
 }

@@ -2,7 +2,9 @@
 
 mod change;
 mod explainer;
+mod gaps;
 mod nodes;
+mod overtaking;
 
 pub use explainer::{Explainer, Explanation, Wait};
 pub use nodes::NodeReport;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::settings::may_have_blocks;
 use crate::model::{Inventory, Memory, Name, NodeNeeds, Partition, Queue, Request, Sharing};
 
 /// Fills in `Request::needs_by_partition`. The queue is copied only if it is shared and something changes.
@@ -77,7 +78,9 @@ impl<'a> Site<'a> {
                 carried_defaults,
                 sharing: if may_share { Sharing::Shared } else { shown.sharing },
                 unsure_if_shared: shown.unsure_if_shared || may_share,
-                complete: shown.complete && !is_open,
+                complete: shown.complete
+                    && !is_open
+                    && !(request.needs_empty_block && may_have_blocks(&partition.unmodelled)),
                 ..shown
             }
         };

@@ -86,6 +86,8 @@ impl NodeRow<'_> {
             allocates_memory.then(|| self.memory_mib.saturating_sub(self.specialised_memory_mib));
         let threads = self.cpus.checked_div(self.cores).unwrap_or(1);
         let with_gpus = gpus().filter_map(Gres::sockets).min().filter(|_| self.sockets > 1).unwrap_or(0);
+        // Under a tree, Slurm sets the flag and yet starts jobs on the node.
+        let is_blocked = state.has("BLOCKED") && config.setting("TopologyPlugin") != Some("topology/tree");
         let mut unmodelled = self.unmodelled.clone();
         if with_gpus > 0 {
             unmodelled.push(Unmodelled::new("GPUs bound to sockets", Touches::Binding { enforced: false }));
@@ -121,7 +123,7 @@ impl NodeRow<'_> {
             tmp_disk_mib: self.tmp_disk_mib,
             unmodelled,
             owner: given(self.owner).and_then(|owner| owner.split('(').next()).map(Into::into),
-            closed: (given(self.owner).is_some() || self.has_mcs_label || state.has("BLOCKED"))
+            closed: (given(self.owner).is_some() || self.has_mcs_label || is_blocked)
                 .then_some(Stranded::Exclusive),
             flagged_reserved: state.has("RESERVED"),
             flagged_maintenance: state.has("MAINTENANCE"),

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::holdings::Layout;
-use crate::model::{Devices, Inventory, Node, Run, Stranded, Touches};
+use super::settings::may_have_blocks;
+use crate::model::{Devices, Inventory, Node, Run, Stranded};
 
 /// The corrected inventory. It is copied only if something changes.
 pub fn correct(inventory: &Arc<Inventory>, running: &[Run], layouts: &[Layout]) -> Arc<Inventory> {
     let mut corrected = Arc::clone(inventory);
-    let mut settings = inventory.partitions.iter().flat_map(|partition| &partition.unmodelled);
-    let has_topology = settings.any(|setting| setting.touches == Touches::SeveralNodes);
+    let has_blocks = inventory.partitions.iter().any(|partition| may_have_blocks(&partition.unmodelled));
     let jobs = || running.iter().zip(layouts);
 
     // A job with `--exclusive=topo` closes its block. Only the block's other nodes are marked `BLOCKED`.
-    let closing = jobs().filter(|(_, layout)| has_topology && layout.excludes_topology);
+    let closing = jobs().filter(|(_, layout)| has_blocks && layout.excludes_topology);
     let closed = foldhash::HashSet::from_iter(closing.flat_map(|(run, _)| &run.hosts));
     for position in positions(inventory, |node| closed.contains(&node.name)).into_values() {
         Arc::make_mut(&mut corrected).nodes[position].closed.get_or_insert(Stranded::Exclusive);

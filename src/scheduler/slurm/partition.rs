@@ -155,19 +155,22 @@ impl PartitionRow<'_> {
         let mut found = [self.unmodelled.clone(), settings::of_cluster(config)].concat();
         settings::of_select_parameters(self.selects, &mut found);
         let has_own_sockets = self.has_whole_sockets(config) && !config.selects("CR_SOCKET");
-        let has_topology = found.iter().any(|found| found.touches == Touches::SeveralNodes);
+        let has_blocks = settings::may_have_blocks(&found);
         let partly_modelled = [
-            // Without a topology, it has no effect.
             (
                 "Exclusive=TOPO",
-                (matches!(self.exclusive, "TOPO" | "ONLY_TOPO") && has_topology).then_some(Touches::AllJobs),
+                (matches!(self.exclusive, "TOPO" | "ONLY_TOPO") && has_blocks).then_some(Touches::AllJobs),
             ),
             ("ReqResv", self.needs_reservation.then_some(Touches::AllJobs)),
             // Slurm gives a job that names no number of nodes that many.
             ("MinNodes", (self.min_job_nodes > Some(1)).then_some(Touches::OneNode)),
             ("MaxCPUsPerSocket", self.max_cpus_per_socket.map(Touches::CpusPerSocket)),
             // The jobs of other partitions may hold a core of every socket.
-            ("SelectTypeParameters=CR_SOCKET", has_own_sockets.then_some(Touches::SharedNodes)),
+            ("CR_SOCKET in a partition", has_own_sockets.then_some(Touches::SharedNodes)),
+            (
+                "SelectTypeParameters=CR_SOCKET",
+                self.has_whole_sockets(config).then_some(Touches::SpreadOverSockets),
+            ),
             (
                 "SelectTypeParameters=ENFORCE_BINDING_GRES",
                 config.selects("ENFORCE_BINDING_GRES").then_some(Touches::Binding { enforced: true }),

@@ -130,6 +130,7 @@ impl RequestRow<'_> {
             },
             other_tres: other_tres(&tres, self.details.as_ref().map_or("", |details| details.licenses)),
             unmodelled: unmodelled.or(layout),
+            needs_empty_block: self.details.as_ref().is_some_and(|details| details.excludes_topology),
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             needs_by_partition: Vec::new(),
@@ -157,16 +158,18 @@ impl RequestRow<'_> {
                 == 1
                 && syntax::list(text).count() == 1
         };
+        let has_one_task_a_node = self.tasks.is_none_or(|tasks| tasks <= needs.nodes.into());
+        // The tasks may follow from the GPUs, as `--ntasks-per-gpu` is not shown.
         let gpus = match &request.gpus[..] {
             [GpuRequest { gpu_type, .. }] => {
                 let gpu_type = gpu_type.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
                 let by_node =
                     is_only(self.per_node).then(|| format!("--gres={}:{gpu_type}", gres::gpu_name()));
-                by_node.or((is_only(self.per_job) && needs.nodes == 1).then(|| format!("--gpus={gpu_type}")))
+                by_node.or((is_only(self.per_job) && needs.nodes == 1 && has_one_task_a_node)
+                    .then(|| format!("--gpus={gpu_type}")))
             }
             _ => None,
         };
-        let has_one_task_a_node = self.tasks.is_none_or(|tasks| tasks <= needs.nodes.into());
         let has_cpus_per_gpu =
             self.details.as_ref().is_some_and(|details| details.cpus_per_gres.starts_with("gres"));
         let memory = match needs.memory {
@@ -225,7 +228,9 @@ impl RequestRow<'_> {
         // A task is not split over nodes, so `-N2 -n3 -c4` needs 8 CPUs on one of them.
         let tasks = self.tasks.unwrap_or(1).div_ceil(nodes);
         let by_tasks = tasks.saturating_mul(details.cpus_per_task.unwrap_or(0));
-        let is_counted = by_gpus > 0 || for_a_gpu(self.per_task).is_some();
+        // A partition's default, shown without `gres`, does not bind a job that has one task.
+        let is_counted = by_gpus > 0 && (tasks > 1 || details.cpus_per_gres.starts_with("gres"))
+            || for_a_gpu(self.per_task).is_some();
         NodeNeeds {
             cpus: shown.cpus.max(NodeNeeds::count(details.cpus_per_node.max(by_gpus).max(by_tasks))),
             core_groups: details.tasks_per_core.map_or(1, |each| NodeNeeds::count(tasks.div_ceil(each))),
@@ -264,7 +269,6 @@ impl RequestRow<'_> {
             (has_other_gres, "a GRES other than GPUs"),
             (self.features.contains(['[', '*']), "features on some of its nodes"),
             (given(self.reservation).is_some(), "a reservation"),
-            (details.excludes_topology, "--exclusive=topo"),
             (details.specialises_cores, "specialised cores"),
             (details.needs_close_nodes && nodes > 1, "--switches or --contiguous"),
             (given(details.network).is_some(), "--network"),
@@ -277,13 +281,17 @@ impl RequestRow<'_> {
     /// The first of the job's options that places it within a node, in a way that the ledger cannot work out.
     fn layout(&self, tres: &Tres<'_>) -> Option<&'static str> {
         let details = self.details.as_ref()?;
+        let of_tasks = details.cpus_per_task.map(|each| each.saturating_mul(self.tasks.unwrap_or(1)));
         let names_sockets = details.names_sockets
             || given(self.per_socket).is_some()
             || self.sockets_per_node.is_some_and(|sockets| sockets > 1);
         let options = [
             (names_sockets, "a layout on sockets"),
             (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
-            (details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus, "--mincpus"),
+            (
+                details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus.max(of_tasks),
+                "--mincpus",
+            ),
         ];
         options.into_iter().find_map(|(is_set, words)| is_set.then_some(words))
     }

@@ -102,3 +102,8 @@ fn add(key: &str, value: &str, touches: Touches, found: &mut Vec<Unmodelled>) {
 fn with_value(key: &str, value: &str) -> Name {
     format!("{key}={}", String::from_iter(value.chars().take(LONGEST_NAME))).into()
 }
+
+/// Whether these settings have a topology that may be one of blocks. `--exclusive=topo` has no effect under any other.
+pub fn may_have_blocks(settings: &[Unmodelled]) -> bool {
+    settings.iter().any(|found| found.touches == Touches::SeveralNodes && !found.setting.ends_with("/tree"))
+}

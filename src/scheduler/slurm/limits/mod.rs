@@ -299,7 +299,11 @@ pub fn gaps(limits: &Limits, inventory: &Inventory) -> Vec<Gap> {
     let weights = lacks_weights.then(|| {
         gap("TRESBillingWeights", "A limit is on billing, and a partition's weights are not known.")
     });
-    past.chain(flags).chain(weights).collect()
+    let nodes = limits.all().any(Limit::counts_shared_nodes).then(|| Gap {
+        effect: "A limit counts nodes, and Slurm chooses which jobs share one. So runnable demand is an upper bound.".to_owned(),
+        ..gap("node", "")
+    });
+    past.chain(flags).chain(weights).chain(nodes).collect()
 }
 
 /// Whether a job's partitions, or its QOS, differ in the limits that apply.
