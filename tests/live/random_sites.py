@@ -133,6 +133,13 @@ class BusyPlan:
             if "Restricted" in setting:
                 # Slurm takes these cores from those that each GPU is bound to.
                 shape |= {"kind": "bound", "sockets": 2, "cores": 24}
+            if (
+                "Spec" in setting
+                and "CR_Socket" in self.settings["SelectTypeParameters"]
+                and "Mem" not in setting
+            ):
+                # Slurm does not start if every socket of a node has a specialised core.
+                shape |= {"sockets": 4}
             for number in range(NODES_IN_A_GROUP):
                 own = "" if number % 2 and setting.startswith(("State", "TmpDisk", "Weight")) else setting
                 features = dice.choice(ways(lists.NODE_FEATURES))

@@ -304,7 +304,9 @@ class ClaimJudge(Judge):
                     for node in overview["nodes"]
                     if "--time" in flags or not node["free_until"]
                 ]
-                trials += [Job("restd", f"{options} {place}") for place in {*places[:1], *places[-1:]} or {""}]
+                trials += [
+                    Job("restd", f"{options} {place}") for place in {*places[:1], *places[-1:]} or {""}
+                ]
         self.counts["nodes named by free"] += len(trials)
         for job, refusal in zip(trials, self.refusals(trials), strict=True):
             if refusal:
@@ -315,7 +317,8 @@ class ClaimJudge(Judge):
         partition = self.plan.partitions[name]
         own = partition.settings
         job = Job(
-            "root" if "RootOnly" in own else "restd", f"--partition={name} --account=staff --gres=gpu:1 --time=30"
+            "root" if "RootOnly" in own else "restd",
+            f"--partition={name} --account=staff --gres=gpu:1 --time=30",
         )
         if "gpu=0" not in partition.limits:
             job = job.replace("--qos=over")
@@ -325,8 +328,8 @@ class ClaimJudge(Judge):
         for settings in (own, self.plan.settings):
             if "DefMemPerCPU" in settings or "DefMemPerNode" in settings:
                 return job, "DefMemPerNode" in settings
-        # With no default at all, users of a shared node pass --mem.
-        return (job.replace("--mem=1G"), False) if in_use else (job, True)
+        # With no default at all, users pass --mem on a shared node, and where all its memory would need too many CPUs.
+        return (job.replace("--mem=1G"), False) if in_use or "MaxMemPerCPU" in own else (job, True)
 
     def fill(self, jobs, idle):
         """Repeats each node's job, up to so many times. Gives the GPUs that each node gave, and the jobs just then."""

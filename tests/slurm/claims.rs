@@ -411,3 +411,29 @@ fn oversubscribe_yes_is_a_gap_only_on_22_05_and_only_on_shared_nodes() {
         assert_eq!(site.configure("SLURM_VERSION", version).metrics().node("n1"), expected);
     }
 }
+
+#[test]
+fn running_job_that_oversubscribes_leaves_its_node_in_doubt() {
+    for (sharing, expected) in [("OK", "free=4"), ("YES", "stranded=4")] {
+        let site = site(&[("CPUAlloc", "1")], "", "");
+        site.set_jobs(&[&[
+            ("state", "RUNNING"),
+            ("hosts", "n1"),
+            ("oversubscribe", sharing),
+            ("exclusive", ""),
+        ]]);
+        assert_eq!(site.metrics().node("n1"), expected);
+    }
+}
+
+#[test]
+fn fewer_cpus_are_not_certain_where_slurm_may_have_raised_them_for_memory() {
+    let job = [GPU, ("cpus-per-task", "4"), ("memory", "3500M"), ("tres", "cpu=4,mem=14000M,node=1")];
+    for (keys, is_certain) in [("", true), ("MaxMemPerCPU=4000", false)] {
+        let change = &why(&site(&[("CPUAlloc", "14")], "", keys), &job)["change"];
+        assert_eq!(
+            (&change["options"], &change["certain"]),
+            (&json!(["--cpus-per-task=2"]), &json!(is_certain))
+        );
+    }
+}

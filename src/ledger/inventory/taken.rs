@@ -93,13 +93,7 @@ fn within_memory_per_cpu(
         }
         Some(other) => {
             let size = other.on_a_node(cpus, gpus).or(node.memory_mib).unwrap_or(0);
-            (
-                cpus.max(
-                    size.div_ceil(most)
-                        .min(node.cpus.filter(|_| other == Memory::WholeNode).unwrap_or(u64::MAX)),
-                ),
-                memory,
-            )
+            (cpus.max(size.div_ceil(most)), memory)
         }
         None => (cpus, None),
     }

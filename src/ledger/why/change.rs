@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::nodes::NodeReport;
 use crate::ledger::fit::{Matcher, WaitCause, admits};
-use crate::model::{Binding, Cause, Memory, Name, NodeNeeds, Pending, SubmitOptions, Unmodelled};
+use crate::model::{Binding, Cause, Memory, Name, NodeNeeds, Partition, Pending, SubmitOptions, Unmodelled};
 
 /// How many nodes to try. It is limited because each one is compared with all the others.
 const NODES_TRIED: usize = 50;
@@ -51,8 +51,10 @@ pub fn least_change<'a>(
         }
         let partition = tried.route.partition;
         let limit_in_doubt = matcher.limit_usage.doubt(job, partition, &needs).cloned();
-        needs.complete =
-            matcher.knows_all_needs(job, partition) && limit_in_doubt.is_none() && !needs.unsure_if_shared;
+        needs.complete = matcher.knows_all_needs(job, partition)
+            && limit_in_doubt.is_none()
+            && !needs.unsure_if_shared
+            && !may_raise_cpus_again(&tried.route.needs, &needs, partition);
         let same = open.iter().filter(|node| node.route.partition.name == partition.name);
         let causes = same.map(|node| (node.candidate.cause(&needs, partition), node));
         let mut fitting = Vec::from_iter(causes.filter(|(cause, _)| *cause >= WaitCause::UNKNOWN));
@@ -73,6 +75,15 @@ pub fn least_change<'a>(
     changes
         .min_by_key(|(change, needs)| (!change.is_certain, change.options.len(), kept(needs)))
         .map(|(change, _)| change)
+}
+
+/// A job whose memory for each CPU was over the limit shows more CPUs with less memory each than its user typed. Then
+/// fewer CPUs alone would be multiplied again.
+fn may_raise_cpus_again(before: &NodeNeeds, after: &NodeNeeds, partition: &Partition) -> bool {
+    let Some(Memory::PerCpu(each) | Memory::PerNodeOrCpu(each)) = before.memory else { return false };
+    after.cpus < before.cpus
+        && after.memory == before.memory
+        && partition.max_memory_per_cpu_mib.is_some_and(|most| (most / 2..=most).contains(&each))
 }
 
 fn is_the_same_job(before: &NodeNeeds, after: &NodeNeeds) -> bool {

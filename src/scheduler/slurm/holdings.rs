@@ -17,6 +17,7 @@ pub struct Layout {
     pub asked_per_node: u64,
     /// The job has `--exclusive=topo`.
     pub excludes_topology: bool,
+    pub oversubscribes: bool,
     pub details: Option<Details>,
 }
 

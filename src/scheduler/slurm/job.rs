@@ -213,6 +213,7 @@ impl<'a> QueueBuilder<'a> {
         self.layouts.push(Layout {
             asked_per_node: holdings::gpus_in(row.request.per_node),
             excludes_topology: row.request.details.as_ref().is_some_and(|details| details.excludes_topology),
+            oversubscribes: row.request.details.as_ref().is_some_and(|details| details.oversubscribes),
             details: holdings::details(&hosts, row.gres_detail),
         });
         let raw_id = if task.is_some() { row.raw_id } else { row.id };

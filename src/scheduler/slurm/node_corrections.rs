@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::holdings::Layout;
 use super::settings::may_have_blocks;
-use crate::model::{Devices, Inventory, Node, Run, Stranded};
+use crate::model::{Devices, Inventory, Node, Run, Sharing, Stranded, Touches, Unmodelled};
 
 /// The corrected inventory. It is copied only if something changes.
 pub fn correct(inventory: &Arc<Inventory>, running: &[Run], layouts: &[Layout]) -> Arc<Inventory> {
@@ -19,6 +19,18 @@ pub fn correct(inventory: &Arc<Inventory>, running: &[Run], layouts: &[Layout]) 
     let closed = foldhash::HashSet::from_iter(closing.flat_map(|(run, _)| &run.hosts));
     for position in positions(inventory, |node| closed.contains(&node.name)).into_values() {
         Arc::make_mut(&mut corrected).nodes[position].closed.get_or_insert(Stranded::Exclusive);
+    }
+
+    // A job with `--oversubscribe` can keep ordinary jobs off its node. The ledger knows where a partition forces that.
+    let is_forced = |run: &Run| {
+        let mut partitions = inventory.partitions.iter().filter(|partition| partition.name == run.partition);
+        partitions.any(|partition| matches!(partition.sharing, Sharing::Oversubscribed(_)))
+    };
+    let sharing = jobs().filter(|(run, layout)| layout.oversubscribes && !is_forced(run));
+    let in_doubt = foldhash::HashSet::from_iter(sharing.flat_map(|(run, _)| &run.hosts));
+    for position in positions(inventory, |node| in_doubt.contains(&node.name)).into_values() {
+        let setting = Unmodelled::new("--oversubscribe on a running job", Touches::SharedNodes);
+        Arc::make_mut(&mut corrected).nodes[position].unmodelled.push(setting);
     }
 
     // 26.05 can lose count of a node's GPUs, and still starts no other job on them. Where some GPU is counted, a

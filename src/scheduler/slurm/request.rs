@@ -18,7 +18,7 @@ pub struct RequestRow<'a> {
     pub per_node: &'a str,
     pub per_socket: &'a str,
     pub per_task: &'a str,
-    /// The number of nodes. For a job that waits, this is Slurm's estimate.
+    /// The number of nodes. For a job that waits, this is Slurm's estimate, or 0 if that is `INFINITE`.
     pub nodes: u64,
     pub max_nodes: Option<u64>,
     pub tasks: Option<u64>,
@@ -59,6 +59,8 @@ pub struct RequestDetails<'a> {
     pub enforces_binding: Option<bool>,
     pub tmp_disk_mib: u64,
     pub is_heterogeneous: bool,
+    /// `--oversubscribe`, or a partition that forces it.
+    pub oversubscribes: bool,
     /// `--exclusive=topo`.
     pub excludes_topology: bool,
     /// `--ntasks-per-socket` or `--cores-per-socket`.
@@ -76,7 +78,7 @@ type Counts<'a> = Vec<(Resource, &'a str, u64)>;
 impl RequestRow<'_> {
     /// `None` for a job that would get no GPU and no share, unless `even_without` is set.
     pub fn to_request(&self, even_without: bool) -> Result<Option<Request>, BadRecord> {
-        // 26.05 can give a job whose partitions refuse it `INFINITE` nodes, and multiplies its TRES by that.
+        // Slurm can give a job that one of its partitions refuses `INFINITE` nodes, and multiplies its TRES by that.
         let tres = Some(Tres::parse(self.tres)?)
             .filter(|tres| tres.nodes != Some(u32::MAX.into()))
             .unwrap_or_default();
@@ -265,6 +267,7 @@ impl RequestRow<'_> {
         let options = [
             // The limits count the licences of slurm.conf, but not those of a server, or one of several.
             (given(details.licenses).is_some_and(|names| names.contains(['@', '|', '('])), "licences"),
+            (self.nodes == 0, "a partition that refuses it"),
             (details.is_heterogeneous, "the other parts of a heterogeneous job"),
             (has_other_gres, "a GRES other than GPUs"),
             (self.features.contains(['[', '*']), "features on some of its nodes"),
@@ -287,6 +290,7 @@ impl RequestRow<'_> {
             || self.sockets_per_node.is_some_and(|sockets| sockets > 1);
         let options = [
             (names_sockets, "a layout on sockets"),
+            (details.oversubscribes, "--oversubscribe"),
             (details.threads_per_core.is_some_and(|threads| threads > 1), "--threads-per-core"),
             (
                 details.cpus_per_task.is_some() && Some(details.cpus_per_node) > tres.cpus.max(of_tasks),

@@ -159,6 +159,7 @@ impl Job {
                 tasks_per_core: self.tasks_per_core.small(),
                 enforces_binding: given(&self.flags).map(|flags| flags.contains("GRES_BINDING_ENFORCED")),
                 tmp_disk_mib: self.minimum_tmp_disk_per_node.positive().unwrap_or(0),
+                oversubscribes: self.shared.lists("oversubscribe"),
                 is_heterogeneous: self.het_job_id.positive().is_some(),
                 excludes_topology: self.shared.lists("topo"),
                 names_sockets: self.tasks_per_socket.small().is_some()

@@ -166,6 +166,7 @@ fn row<'a>(fields: [&'a str; FIELDS.len()], request_key: &'a str) -> Result<JobR
         tasks_per_core: count(tasks_per_core, UNSET_16),
         enforces_binding: None,
         tmp_disk_mib: mebibytes(tmp_disk).unwrap_or(0),
+        oversubscribes: over_subscribe == "YES",
         is_heterogeneous: given(het_job).is_some(),
         excludes_topology: sharing == "TOPO",
         names_sockets: count(tasks_per_socket, UNSET_16).is_some() || count(cores, UNSET_16) > Some(1),
