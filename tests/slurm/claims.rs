@@ -437,3 +437,9 @@ fn fewer_cpus_are_not_certain_where_slurm_may_have_raised_them_for_memory() {
         );
     }
 }
+
+#[test]
+fn range_of_nodes_with_a_task_for_each_counts_its_least() {
+    let job = [GPU, ("nodes", "4"), ("max-nodes", "4"), ("ntasks", "4"), ("tres", "cpu=4,node=2,gres/gpu=2")];
+    assert_eq!(site(&[], "", "").set_jobs(&[&job]).metrics().sum("pending_devices", &[]), Some(2));
+}

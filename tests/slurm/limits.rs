@@ -211,7 +211,7 @@ fn job_is_not_runnable_without_its_licences_even_where_limits_are_off() {
         );
     }
     let said = "The cluster has 7 ansys licences. Running jobs use 3, and jobs ahead in the queue need 4. \
-        This job needs 2. In the way: job 2 of alice";
+        This job needs 2. The limit is Licenses. In the way: job 2 of alice";
     assert!(why(&site, "1_3").contains(said), "{}", why(&site, "1_3"));
 }
 

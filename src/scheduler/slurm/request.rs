@@ -307,6 +307,8 @@ impl RequestRow<'_> {
         let follows_from_tasks =
             self.max_nodes.is_none_or(|most| most <= self.nodes || Some(most) == self.tasks)
                 && self.tasks.is_some_and(|tasks| tasks >= self.nodes);
+        // Tasks of one CPU need no node each, so `-N2-4 -n4` shows the upper end of its range.
+        let follows_from_tasks = follows_from_tasks && tres.cpus != Some(self.nodes);
         let named = tres.nodes.unwrap_or(self.nodes);
         if follows_from_tasks { self.nodes.max(named) } else { named }.max(1)
     }
