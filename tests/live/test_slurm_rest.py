@@ -20,7 +20,8 @@ def figures(metrics):
     return {
         (name, tuple(sorted(labels.items()))): value
         for name, labels, value in metrics.samples
-        if name.startswith("hpc_gpu_") and name not in TIMINGS
+        # Only REST has gaps of the API.
+        if name.startswith("hpc_gpu_") and name not in TIMINGS and labels.get("gap") != "api"
     }
 
 
