@@ -37,8 +37,10 @@ impl<N> Overview<N> {
 impl<'a> Overview<Nodes<'a>> {
     /// The overview of the whole cluster. Hidden partitions and their nodes are included, and marked.
     pub fn new(figures: &'a Figures) -> Self {
-        let mut overview = Self::of(figures, Nodes::new(figures));
-        overview.visible_types = match Nodes::new(figures).filter(Nodes::has_hidden_partitions) {
+        let nodes = Nodes::new(figures);
+        let has_hidden = nodes.as_ref().is_some_and(Nodes::has_hidden_partitions);
+        let mut overview = Self::of(figures, nodes);
+        overview.visible_types = match has_hidden.then(|| Nodes::new(figures)).flatten() {
             Some(nodes) => Some(rows::sum_up(&nodes.only_visible(), &figures.ledger).0),
             None => overview.types.clone(),
         };

@@ -128,14 +128,7 @@ impl Screen {
                 None => "waits for its begin time",
             },
             WaitCause::NotAllowed => "can never start: its account, group or QOS may not use the partition",
-            WaitCause::Impossible
-                if wait.reason == Reason::Other
-                    && answer
-                        .explanation
-                        .nodes
-                        .first()
-                        .is_some_and(|node| node.cause > WaitCause::Impossible) =>
-            {
+            WaitCause::Impossible if answer.explanation.has_other_reason => {
                 "can never start, for the reason that the scheduler gives below"
             }
             WaitCause::Impossible => "can never start: the nodes that it may use are too small or too few",

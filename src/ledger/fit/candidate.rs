@@ -106,7 +106,8 @@ impl Candidate {
     pub fn cause(&self, needs: &NodeNeeds, partition: &Partition) -> WaitCause {
         let least = if needs.may_be_uneven { NodeNeeds { gpus: 1, cpus: 1, ..*needs } } else { *needs };
         let room = &self.offer.room;
-        if self.devices.total() == 0 || self.emptied().fit(&least, partition) < Cause::Time {
+        let is_too_small = || self.emptied().shortages(&least, partition).any(|lack| lack < Cause::Time);
+        if self.devices.total() == 0 || is_too_small() {
             WaitCause::Impossible
         } else if self.offer.blocked.is_some()
             || room.is_down_in(partition)

@@ -60,6 +60,8 @@ pub struct Explanation<'a> {
     /// The nodes that the job may use, nearest to starting it first. Empty where nodes are not the cause.
     pub nodes: Vec<NodeReport<'a>>,
     pub change: Option<Change<'a>>,
+    /// The scheduler has a reason of its own that the nodes do not show, so no change is known to help.
+    pub has_other_reason: bool,
     /// What may keep the job, or the changed job, from starting, and cannot be judged.
     pub gaps: Vec<Gap>,
 }
@@ -196,7 +198,6 @@ impl<'a> Explainer<'a> {
             nodes.iter_mut().for_each(|node| node.cause = node.cause.min(cause));
         }
         let may_change = (is_about_nodes && cause < WaitCause::UNKNOWN || is_refused) && wait.limit.is_none();
-        // If the scheduler has a reason of its own that the nodes do not show, no change is known to help.
         let has_other_reason = wait.reason == Reason::Other
             && nodes.first().is_some_and(|node| node.cause > WaitCause::Impossible);
         let change = (may_change && !has_other_reason)
@@ -220,6 +221,7 @@ impl<'a> Explainer<'a> {
             throttled: cause == WaitCause::Limit && wait.detail.throttle.is_some(),
             limit_users: wait.limit.as_ref().map(|limit| self.runnable.users_of(limit)).unwrap_or_default(),
             change,
+            has_other_reason,
             nodes: if is_refused { Vec::new() } else { nodes },
         }
     }

@@ -115,13 +115,14 @@ impl RequestRow<'_> {
             count,
         };
         let needs = self.needs(&tres, nodes, gpus.iter().map(|&(_, count)| count).sum());
-        let unmodelled = match () {
-            () if gpus.len() > 1 => Some("GPUs of several types"),
-            () if !shares.is_empty() => Some("shards or MPS"),
-            () if (1..needs.nodes as usize).contains(&required.len()) => {
-                Some("only some of its nodes by name")
-            }
-            () => self.unmodelled(needs.nodes),
+        let unmodelled = if gpus.len() > 1 {
+            Some("GPUs of several types")
+        } else if !shares.is_empty() {
+            Some("shards or MPS")
+        } else if (1..needs.nodes as usize).contains(&required.len()) {
+            Some("only some of its nodes by name")
+        } else {
+            self.unmodelled(needs.nodes)
         };
         let layout = self.layout(&tres);
         Ok(Some(Request {
