@@ -44,6 +44,10 @@ use client::Slurm;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct SlurmOptions {
+    /// The cluster to read, as with Slurm's -M [default: $SLURM_CLUSTERS, else this host's]
+    #[arg(long = "slurm.cluster", help_heading = "Scheduler", value_name = "NAME")]
+    cluster: Option<String>,
+
     /// The GRES that counts as a GPU, such as dcu or npu (repeatable) [default: gpu]
     #[arg(long = "slurm.gres", help_heading = "Counting", value_name = "NAME", value_delimiter = ',')]
     #[arg(value_parser = |name: &str| Ok::<_, String>(name.trim_start_matches("gres/").to_owned()))]
@@ -51,6 +55,14 @@ pub struct SlurmOptions {
 
     #[command(flatten)]
     rest: rest::RestOptions,
+}
+
+impl SlurmOptions {
+    /// What `--slurm.cluster` or else `SLURM_CLUSTERS` names, in lower case as Slurm has it. It may be a list, or `all`.
+    fn clusters(&self) -> Option<String> {
+        let named = self.cluster.clone().or_else(|| std::env::var("SLURM_CLUSTERS").ok())?;
+        Some(named.trim().to_ascii_lowercase()).filter(|named| !named.is_empty())
+    }
 }
 
 impl Driver for SlurmOptions {
@@ -64,6 +76,14 @@ impl Driver for SlurmOptions {
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         syntax::gres::set_gpu_names(&self.gres);
+        if let Some(named) = self.clusters().filter(|named| named.contains(',') || named == "all") {
+            return Err(SourceError::unusable(
+                format!(
+                    "only one cluster can be read at a time, and --slurm.cluster or SLURM_CLUSTERS is {named:?}"
+                ),
+                "name one with --slurm.cluster",
+            ));
+        }
         Ok(match rest::Rest::connect(&self.rest, context)? {
             Some(rest) => Cluster::new(Slurm::new(rest, context)),
             None => Cluster::new(Slurm::new(text::Commands::new(context), context)),
