@@ -5,9 +5,11 @@ mod filter;
 mod period;
 mod read;
 mod running;
+mod types;
 
 pub use capacity::{CapacityBasis, capacity};
 pub use filter::OwnerFilter;
 pub use period::{Bounds, PeriodRuns};
 pub use read::{Files, Origin, Reporter, read};
 pub use running::running;
+pub use types::RunTypes;

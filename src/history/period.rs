@@ -6,6 +6,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 
 use super::read::{self, Files, Missing, Origin, Reporter};
+use super::types::RunTypes;
 use crate::ledger::Ledger;
 use crate::ledger::period::{ALWAYS, Activity, Period, QueueRuns};
 use crate::model::{Gap, Inventory, Run, Source};
@@ -104,7 +105,10 @@ impl<'a> PeriodRuns<'a> {
             None => Origin::Files(&self.files),
         };
         let mut queue = QueueRuns::new(&self.today, self.needs_queue);
-        let missing = read::read(origin, self.inventory(), reporter, &mut |run| {
+        let scheduler = self.inventory().zip(self.settings.as_ref());
+        let types =
+            scheduler.map(|(inventory, settings)| RunTypes::new(inventory, settings.cluster.history()));
+        let missing = read::read(origin, types, reporter, &mut |run| {
             queue.merge(run).inspect(|run| take(run));
             Ok(())
         })?;

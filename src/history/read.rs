@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use jiff::tz::TimeZone;
 
-use crate::ledger::InventoryLookup;
+use super::types::RunTypes;
 use crate::ledger::usage::DistinctRuns;
-use crate::model::{Gap, Inventory, Run, Source};
+use crate::model::{Gap, Run, Source};
 use crate::poller::{Settings, bad_records_gap};
 use crate::scheduler::{AccountingFormat, Horizon, RunSink, Selection, log_files};
 
@@ -67,10 +67,10 @@ impl Missing {
     }
 }
 
-/// Gives each run to `take`, with its types settled from `inventory`.
+/// Gives each run to `take`, with its types settled.
 pub fn read(
     origin: Origin<'_>,
-    inventory: Option<&Inventory>,
+    types: Option<RunTypes<'_>>,
     mut reporter: impl Reporter,
     take: &mut dyn FnMut(Run) -> anyhow::Result<()>,
 ) -> anyhow::Result<Missing> {
@@ -85,7 +85,7 @@ pub fn read(
         take,
         distinct: may_repeat.then(DistinctRuns::default),
         horizon: None,
-        lookup: inventory.map(InventoryLookup::new),
+        types,
         reporter: &mut reporter,
         bad_records: 0,
         first_problem: None,
@@ -118,7 +118,7 @@ struct Sink<'a> {
     take: &'a mut dyn FnMut(Run) -> anyhow::Result<()>,
     distinct: Option<DistinctRuns>,
     horizon: Option<Horizon>,
-    lookup: Option<InventoryLookup>,
+    types: Option<RunTypes<'a>>,
     reporter: &'a mut dyn Reporter,
     bad_records: u64,
     first_problem: Option<String>,
@@ -129,8 +129,8 @@ impl RunSink for Sink<'_> {
     fn run(&mut self, run: Run) -> ControlFlow<()> {
         let new = if let Some(distinct) = &mut self.distinct { distinct.add(run) } else { Some(run) };
         let Some(mut run) = new else { return ControlFlow::Continue(()) };
-        if let Some(types) = &self.lookup {
-            run.gpus = types.settle(&run);
+        if let Some(types) = &mut self.types {
+            types.settle(&mut run);
         }
         self.failure = (self.take)(run).err();
         if self.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -14,6 +14,8 @@ pub struct CapacityHistory {
     pub stoppages: Vec<(Timestamp, Option<Timestamp>)>,
     /// Events that ended before this may have been purged.
     pub purged_before: Option<Timestamp>,
+    /// The same for maintenance reservations.
+    pub reservations_purged_before: Option<Timestamp>,
     /// What could not be read, with the remedy.
     pub gaps: Vec<String>,
 }

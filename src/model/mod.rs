@@ -1,6 +1,7 @@
 //! Plain data about a cluster, in no scheduler's words.
 
 mod access;
+mod doubt;
 mod event;
 mod gap;
 mod gpu;
@@ -17,6 +18,7 @@ mod tasks;
 mod words;
 
 pub use access::*;
+pub use doubt::*;
 pub use event::*;
 pub use gap::*;
 pub use gpu::*;

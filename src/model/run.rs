@@ -1,13 +1,19 @@
 //! One stay of a job on its nodes. A requeued job has several.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
+use super::{Doubt, GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
 
 /// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
+    /// Known only where a file names it.
+    pub cluster: Option<Name>,
+    /// The files hold other clusters too, whose jobs may have the same ids.
+    pub has_other_clusters: bool,
     /// For a task of an array, the array's id.
     pub job_id: Name,
     pub task: Option<u64>,
@@ -47,11 +53,17 @@ pub struct Run {
     pub shares: Vec<ShareCount>,
     pub detail: Detail,
     pub live: RunningDetail,
+    pub doubts: Vec<Arc<Doubt>>,
 }
 
 impl Run {
     pub fn uses_gpus(&self) -> bool {
         !self.gpus.is_empty() || !self.shares.is_empty()
+    }
+
+    /// Whole GPUs and MIG instances together.
+    pub fn devices(&self) -> u64 {
+        self.gpus.iter().map(|held| held.count).fold(0, u64::saturating_add)
     }
 
     /// How many jobs or array tasks this record stands for.

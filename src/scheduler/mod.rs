@@ -11,12 +11,14 @@ pub mod lsf;
 mod records;
 mod shared;
 pub mod slurm;
+mod times;
 
 pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, RecordResult};
 use shared::shared;
+pub use times::{check_times, distrust_times};
 
 use crate::source::capture::Capture;
 

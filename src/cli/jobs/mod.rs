@@ -12,7 +12,7 @@ use super::flags::Flags;
 use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, why};
-use crate::history::{self, Origin, OwnerFilter};
+use crate::history::{self, Origin, OwnerFilter, RunTypes};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -99,7 +99,9 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
             since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)
         })
     };
-    let missing = history::read(origin, inventory.as_deref(), ReadingBar::beside_rows()?, &mut |run| {
+    let scheduler = inventory.as_deref().zip(settings.as_ref());
+    let types = scheduler.map(|(inventory, settings)| RunTypes::new(inventory, settings.cluster.history()));
+    let missing = history::read(origin, types, ReadingBar::beside_rows()?, &mut |run| {
         if in_period(&run) && wants(&run) { list.write(&run) } else { Ok(()) }
     })?;
     list.finish()?;

@@ -20,7 +20,9 @@ use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, demo, rows, table};
 use crate::history::{self, Bounds, OwnerFilter};
-use crate::ledger::period::{ALWAYS, Activity, Bill, Costs, Grouping, Key, StateRecorder, Unit, WaitTable};
+use crate::ledger::period::{
+    ALWAYS, Activity, Bill, Costs, DoubtTotals, Grouping, Key, StateRecorder, Unit, WaitTable,
+};
 use crate::model::Run;
 use by_type::ForType;
 pub use sheet::local_time;
@@ -155,11 +157,13 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let grouping = Grouping { keys: args.keys(), zone: zone.clone() };
 
     let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
+    let mut doubts = DoubtTotals::new(bounds.or(&ALWAYS), grouping.clone());
     let mut read = |add: &mut dyn FnMut(&Run)| {
         let mut activity = Activity::default();
         let unread = records.read(ReadingBar::new()?, &mut |run| {
             activity.add(run);
             if owners.admits(run) {
+                doubts.add(run);
                 add(run);
             }
         })?;
@@ -200,6 +204,9 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
     sheet.gaps = gaps::of_site(&records, is_by_state, events_were_purged);
     sheet.gaps.extend(unread.missing.gaps().chain(context.saw_own_jobs_only().then(gaps::own_jobs_only)));
+    let doubts = Vec::from_iter(doubts.within(&sheet.period));
+    sheet.notes.extend(doubts.iter().map(|total| total.gap().to_string()));
+    sheet.gaps.extend(doubts.iter().map(|total| total.gap()));
     if let Some(horizon) = &mut unread.missing.horizon {
         sheet.set_horizon(horizon.time);
         // The states show that time as unknown, so they lack nothing.
@@ -220,5 +227,9 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     if args.format == Format::Csv {
         sheet.notes.iter().for_each(|note| say(note));
     }
+    ensure!(
+        doubts.iter().all(|total| total.doubt.affects == crate::model::Affects::Nothing),
+        "some figures are guesses or lower bounds; the notes say which"
+    );
     owners.check().and(unread.into_result())
 }

@@ -8,11 +8,11 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::figures::{self, Extra, Figure};
-use crate::cli::output::{Format, json_line, shown};
+use crate::cli::output::{Format, json_line, shown, terminal_text};
 use crate::cli::rows::{Row, RowWriter, TableLayout};
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
-use crate::model::{Gap, GpuKind};
+use crate::model::{Gap, GpuKind, Name};
 use crate::view::Item;
 
 /// A table is in minutes if its largest figure is below this many hours.
@@ -51,6 +51,8 @@ pub struct Line {
 
 pub struct Sheet {
     pub title: &'static str,
+    /// Empty where the files do not name one.
+    pub clusters: Vec<Name>,
     pub period: Period,
     pub zone: TimeZone,
     pub headings: Vec<&'static str>,
@@ -110,6 +112,7 @@ impl Sheet {
     pub fn new(title: &'static str, period: &Period, zone: &TimeZone) -> Self {
         Self {
             title,
+            clusters: Vec::new(),
             period: period.clone(),
             zone: zone.clone(),
             headings: Vec::new(),
@@ -138,6 +141,14 @@ impl Sheet {
         }
     }
 
+    pub fn cluster_note(&self) -> String {
+        match &self.clusters[..] {
+            [] => "Cluster: not named in the records".to_owned(),
+            [only] => format!("Cluster: {only}"),
+            several => format!("Clusters: {}", several.join(", ")),
+        }
+    }
+
     pub fn write(&self, mut out: impl Write, format: Format, width: u16) -> anyhow::Result<()> {
         match format {
             Format::Table => self.write_tables(&mut out, width)?,
@@ -163,7 +174,8 @@ impl Sheet {
     fn write_tables(&self, out: &mut impl Write, width: u16) -> anyhow::Result<()> {
         let [since, until] = [self.period.start, self.period.end].map(|time| local_time(time, &self.zone));
         let (scale, measures) = (self.scale(), 0..self.measures.len());
-        writeln!(out, "{} in {}, {since} to {until}\n", self.title, scale.unit)?;
+        writeln!(out, "{} in {}, {since} to {until}", self.title, scale.unit)?;
+        writeln!(out, "{}\n", terminal_text(&self.cluster_note()))?;
         let times = measures.clone().map(FigureColumn::Time);
         if self.has_percentages && self.rows.iter().any(|line| line.seconds[0].is_some()) {
             self.write_table(out, times, Scale { longest_bar: None, ..scale }, width)?;
@@ -228,6 +240,7 @@ impl Sheet {
 impl Serialize for Sheet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("cluster", &(!self.clusters.is_empty()).then(|| self.clusters.join(",")))?;
         map.serialize_entry("since", &timestamp(self.period.start))?;
         map.serialize_entry("until", &timestamp(self.period.end))?;
         map.serialize_entry("known_since", &self.known_since.map(timestamp))?;

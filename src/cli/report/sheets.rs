@@ -58,7 +58,7 @@ fn keyed<'a>(
     // Job 99 goes before job 100, and task 2 before task 10.
     let numbers = |key: &Key, name: &Name| -> Vec<u64> {
         let is_numbered = matches!(key, Key::Job | Key::Size);
-        name.split(['_', '-', '+']).filter(|_| is_numbered).map_while(|part| part.parse().ok()).collect()
+        name.split(['_', '-', '+', '@']).filter(|_| is_numbered).map_while(|part| part.parse().ok()).collect()
     };
     rows.sort_by_cached_key(|&(names, _)| {
         Vec::from_iter(keys.iter().zip(names).map(|(key, name)| (numbers(key, name), name)))

@@ -101,10 +101,13 @@ impl Grouping {
             Key::Qos => run.qos.clone().unwrap_or_default(),
             Key::GpuType => kind.map(|kind| kind.gpu_type.clone()).unwrap_or_default(),
             Key::MigProfile => kind.map_or("", GpuKind::mig_profile).into(),
-            Key::Job => run.full_id(),
+            Key::Job => match run.cluster.as_ref().filter(|_| run.has_other_clusters) {
+                Some(cluster) => format_compact!("{}@{cluster}", run.full_id()),
+                None => run.full_id(),
+            },
             Key::Outcome => run.outcome.map_or("", |outcome| outcome.word()).into(),
             Key::Reservation => run.reservation.clone().unwrap_or_default(),
-            Key::Size => match run.gpus.iter().map(|gpus| gpus.count).fold(0, u64::saturating_add) {
+            Key::Size => match run.devices() {
                 0 => Name::default(),
                 devices => JobSize::of(devices / run.tasks()).word().into(),
             },

@@ -1,6 +1,7 @@
 //! GPU time within a past period: the three reports (`states`, `bill`, `waits`), and the `timeline` of `backfill`.
 
 mod bill;
+mod doubts;
 mod grouping;
 mod interval;
 mod kind_matching;
@@ -13,6 +14,7 @@ mod timeline;
 mod waits;
 
 pub use bill::{Bill, Charges, Costs, Price};
+pub use doubts::DoubtTotals;
 pub use grouping::{Grouping, Key, Unit};
 pub use interval::{ALWAYS, Activity, Period};
 pub use queue::QueueRuns;

@@ -219,8 +219,7 @@ fn capacity_follows_nodes_that_came_and_went() {
         ],
         events: vec![NodeEvent { gpus: gpus("?", 2), ..event("old", Outage::Unavailable, 4, 5) }],
         stoppages: vec![(at(9), None)],
-        purged_before: None,
-        gaps: Vec::new(),
+        ..CapacityHistory::default()
     };
     let found = |runs: &[Run]| utilization(Capacity::recorded(&two_nodes(), &history), runs, hours(0, 10));
     let new_cluster = found(&[run("old", "unknown", 1, [2, 2, 3])]);
