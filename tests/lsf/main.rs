@@ -3,6 +3,7 @@
 mod accounting;
 mod answers;
 mod capture;
+mod compressed;
 mod decode;
 mod following;
 mod limits;

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test crate uses only a part")]
 
 mod captures;
+pub mod compress;
 mod cuts;
 mod exposition;
 mod printed;

@@ -1,4 +1,4 @@
-//! Reads whole accounting files, plain or gzipped, into a sink.
+//! Reads whole accounting files, plain or compressed, into a sink.
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::scheduler::{LogParser, RunSink};
-use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, decode_stream, gzip, within};
+use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, compression, decode_stream, within};
 
 /// A file with no known record in its first this many lines is not an accounting file.
 const MAX_UNRECOGNISED_LINES: usize = 100;
@@ -43,7 +43,7 @@ pub fn read_bytes(name: &str, bytes: &[u8], recognise: Recognise<'_>, sink: &mut
 }
 
 fn describe(path: &Path, error: io::Error) -> String {
-    match gzip::explain(error) {
+    match error.downcast::<SourceError>() {
         Ok(error) => format!("{}: {error}", path.display()),
         Err(error) => SourceError::file(path, error).to_string(),
     }
@@ -80,9 +80,12 @@ fn read_stream(
     recognise: Recognise<'_>,
     sink: &mut dyn RunSink,
 ) -> io::Result<ControlFlow<()>> {
-    let (is_gzipped, raw) =
-        gzip::detect(BufReader::with_capacity(1 << 20, Counting(stream, &progress.done)))?;
-    let plain: Box<dyn Read + '_> = if is_gzipped { Box::new(gzip::decompress(raw)) } else { Box::new(raw) };
+    let (format, raw) =
+        compression::detect(BufReader::with_capacity(1 << 20, Counting(stream, &progress.done)))?;
+    let plain: Box<dyn Read + '_> = match format {
+        Some(format) => Box::new(compression::decompress(format, raw)?),
+        None => Box::new(raw),
+    };
     let text = BufReader::with_capacity(1 << 16, decode_stream(plain));
     let mut reader = RecordReader::new(text, progress.total.max(MAX_SKIPPED_BYTES));
     let mut record = LogRecord::default();
@@ -129,7 +132,7 @@ fn read_stream(
     if !unrecognised.is_empty() {
         return Err(io::Error::other(SourceError::unusable(
             "no accounting record was recognised",
-            "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or gzipped",
+            "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or compressed with gzip, xz, zstd or bzip2",
         )));
     }
     if let Some(Err(cause)) = parser.as_mut().map(|parser| parser.finish()) {

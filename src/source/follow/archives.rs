@@ -10,8 +10,11 @@ use jiff::Timestamp;
 use super::file::{LogFile, modified};
 use crate::source::SourceError;
 
-/// Endings of archives that cannot be decompressed here.
-const FOREIGN_ENDINGS: [&str; 5] = [".bz2", ".xz", ".zst", ".lz4", ".Z"];
+const READABLE_ENDINGS: [&str; 8] = ["", ".gz", ".gzip", ".xz", ".zst", ".zstd", ".bz2", ".bzip2"];
+
+/// How the endings of archives that cannot be read here begin.
+const FOREIGN_ENDINGS: [&str; 10] =
+    [".lz", ".Z", ".zip", ".7z", ".br", ".rar", ".tar", ".tgz", ".txz", ".tbz"];
 
 const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
 
@@ -19,7 +22,7 @@ const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
 pub struct Archive {
     pub path: PathBuf,
     pub modified: Timestamp,
-    /// The archive is compressed in a format other than gzip, and cannot be read.
+    /// The archive is in a format that cannot be read.
     pub(super) foreign: bool,
     /// Lets a comparison of two listings detect a rotation.
     inode: u64,
@@ -39,31 +42,23 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         let entry = entry.map_err(|cause| SourceError::file(folder, cause))?;
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        if !name.strip_prefix(&*log_name).is_some_and(marks_an_archive) {
-            continue;
-        }
+        let Some(ending) = name.strip_prefix(&*log_name).and_then(ending_of_archive) else { continue };
         let path = entry.path();
         let file = match path.metadata() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             other => other.map_err(|cause| SourceError::file(&path, cause))?,
         };
         if file.is_file() {
-            let foreign = FOREIGN_ENDINGS.iter().any(|ending| name.ends_with(ending));
-            found.push(Archive { path, modified: modified(&file), foreign, inode: file.ino() });
+            let foreign = !READABLE_ENDINGS.contains(&ending);
+            let plain = (!ending.is_empty()).then(|| folder.join(&name[..name.len() - ending.len()]));
+            found.push((Archive { path, modified: modified(&file), foreign, inode: file.ino() }, plain));
         }
     }
-    found.sort_by(|a, b| a.path.cmp(&b.path));
+    found.sort_by(|(a, _), (b, _)| a.path.cmp(&b.path));
     // While an archive is being compressed, only the uncompressed copy is complete.
-    let paths: HashSet<_> = found.iter().map(|archive| archive.path.clone()).collect();
-    found.retain(|archive| !(is_packed(&archive.path) && paths.contains(&archive.path.with_extension(""))));
-    Ok(found)
-}
-
-fn is_packed(path: &Path) -> bool {
-    FOREIGN_ENDINGS
-        .iter()
-        .chain(&[".gz"])
-        .any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+    let paths: HashSet<_> = found.iter().map(|(archive, _)| archive.path.clone()).collect();
+    found.retain(|(_, plain)| plain.as_ref().is_none_or(|plain| !paths.contains(plain)));
+    Ok(found.into_iter().map(|(archive, _)| archive).collect())
 }
 
 /// Sorts archives by the times in their records. Names do not tell: sites number and date them in every way.
@@ -88,14 +83,12 @@ pub fn first_times(path: &Path, end_time: EndTime) -> Vec<Timestamp> {
     times
 }
 
-fn marks_an_archive(suffix: &str) -> bool {
-    let mark = FOREIGN_ENDINGS
-        .iter()
-        .chain(&[".gz"])
-        .find_map(|ending| suffix.strip_suffix(ending))
-        .unwrap_or(suffix);
-    mark.strip_prefix(['.', '-', '_']).is_some_and(|mark| {
-        mark.starts_with(|c: char| c.is_ascii_digit())
-            && mark.chars().all(|c| c.is_ascii_digit() || "-_.".contains(c))
-    })
+/// The `.gz` of `.2.gz`. Gives nothing unless `suffix`, which follows the log's name, is that of an archive.
+fn ending_of_archive(suffix: &str) -> Option<&str> {
+    let numbered = suffix.strip_prefix(['.', '-', '_'])?.strip_prefix(|c: char| c.is_ascii_digit())?;
+    let is_known = |ending: &str| {
+        READABLE_ENDINGS.contains(&ending) || FOREIGN_ENDINGS.iter().any(|known| ending.starts_with(known))
+    };
+    let number_length = numbered.bytes().take_while(|byte| b"0123456789-_.".contains(byte)).count();
+    (0..=number_length).map(|start| &numbered[start..]).find(|ending| is_known(ending))
 }

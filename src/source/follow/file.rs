@@ -1,4 +1,4 @@
-//! One file of a log, plain or gzipped, read record by record.
+//! One file of a log, plain or compressed, read record by record.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{LogRecord, RecordReader, SourceError, gzip};
+use crate::source::compression::{self, Format};
+use crate::source::{LogRecord, RecordReader, SourceError};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -25,7 +26,7 @@ impl Digest {
 pub struct LogFile {
     pub path: PathBuf,
     pub modified: Timestamp,
-    pub gzipped: bool,
+    format: Option<Format>,
     /// The digest of the first record, which stays the same however the file is moved, copied or compressed.
     pub identity: Digest,
     /// The record last read.
@@ -59,22 +60,26 @@ impl LogFile {
 
     fn unread(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        let (gzipped, _) = gzip::detect(&file)?;
+        let (format, _) = compression::detect(&file)?;
         Ok(Self {
             path: path.to_owned(),
             modified: modified(&file.metadata()?),
-            gzipped,
+            format,
             identity: Digest(String::new()),
             record: LogRecord::default(),
-            reader: RecordReader::resume(text_from(&file, gzipped, 0)?, 0, Some(0)),
+            reader: RecordReader::resume(text_from(&file, format, 0)?, 0, Some(0)),
             file,
             next: LogRecord::default(),
             ahead: false,
         })
     }
 
+    pub fn is_compressed(&self) -> bool {
+        self.format.is_some()
+    }
+
     pub fn jump(&mut self, offset: u64, lines_before: Option<u64>) -> Result<(), SourceError> {
-        let text = text_from(&self.file, self.gzipped, offset).map_err(|cause| self.failure(cause))?;
+        let text = text_from(&self.file, self.format, offset).map_err(|cause| self.failure(cause))?;
         (self.reader, self.ahead) = (RecordReader::resume(text, offset, lines_before), false);
         Ok(())
     }
@@ -82,7 +87,7 @@ impl LogFile {
     /// Skips to a line about `bytes` before the end, where that is quick and leaves a record to read.
     pub fn approach_end(&mut self, bytes: u64) -> Result<(), SourceError> {
         let length = self.file.metadata().map_err(|cause| self.failure(cause))?.len();
-        if self.gzipped || length <= bytes {
+        if self.is_compressed() || length <= bytes {
             return Ok(());
         }
         self.jump(length - bytes, None)?;
@@ -144,7 +149,7 @@ impl LogFile {
     }
 
     fn failure(&self, cause: io::Error) -> SourceError {
-        match if self.gzipped { gzip::explain(cause) } else { Err(cause) } {
+        match cause.downcast() {
             Ok(SourceError::Unusable { cause, remedy }) => {
                 SourceError::unusable(format!("{}: {cause}", self.path.display()), remedy)
             }
@@ -154,13 +159,11 @@ impl LogFile {
     }
 }
 
-fn text_from(file: &File, gzipped: bool, offset: u64) -> io::Result<Box<dyn BufRead + Send>> {
+fn text_from(file: &File, format: Option<Format>, offset: u64) -> io::Result<Box<dyn BufRead + Send>> {
     let mut file = file.try_clone()?;
-    file.seek(SeekFrom::Start(if gzipped { 0 } else { offset }))?;
-    if !gzipped {
-        return Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file)));
-    }
-    let mut text = gzip::decompress(file);
+    file.seek(SeekFrom::Start(if format.is_some() { 0 } else { offset }))?;
+    let Some(format) = format else { return Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, file))) };
+    let mut text = compression::decompress(format, file)?;
     io::copy(&mut text.by_ref().take(offset), &mut io::sink())?;
     Ok(Box::new(text))
 }

@@ -25,12 +25,12 @@ const TAIL_BYTES: u64 = 1 << 20;
 const CUT_BACK: &str = "the file has lost the record last read, so it is read again for the runs that \
     ended later; rotate the log instead of editing it";
 const REPLACED: &str = "the file last read was emptied or removed, so records that were added just before \
-    are not counted; keep archives beside the log, plain or gzipped";
+    are not counted; keep archives beside the log, plain or compressed";
 
 pub struct Follower {
     log: PathBuf,
     end_time: EndTime,
-    /// A gzipped file kept open where the last step stopped, as finding that place again means decompressing again.
+    /// A compressed file kept open where the last step stopped, as finding that place again means decompressing again.
     parked: Option<(LogPosition, LogFile)>,
 }
 
@@ -86,7 +86,7 @@ impl Follower {
             }
         };
         step.read(&mut file, take)?;
-        if step.more && file.gzipped {
+        if step.more && file.is_compressed() {
             self.parked = Some((step.position.clone(), file));
         }
         step.more |= has_newer && !step.position.waited;
@@ -110,7 +110,7 @@ impl Follower {
             }
             return Ok(Some(file));
         };
-        if mark.finished && file.gzipped {
+        if mark.finished && file.is_compressed() {
             return Ok(next);
         }
         file.jump(mark.offset, mark.line.map(|line| line.saturating_sub(1)))?;
@@ -125,7 +125,7 @@ impl Follower {
         if has_more {
             return Ok(Some(file));
         }
-        if file.is_cut_off() && (next.is_some() || file.gzipped) {
+        if file.is_cut_off() && (next.is_some() || file.is_compressed()) {
             step.report(file.path.display(), "the last line was unfinished when the log was rotated");
         }
         Ok(next)

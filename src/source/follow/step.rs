@@ -32,7 +32,7 @@ pub(super) struct Mark {
     /// Where the last record begins.
     pub offset: u64,
     pub line: Option<u64>,
-    /// The file is gzipped and has been read to its end, so it need not be decompressed again.
+    /// The file is compressed and has been read to its end, so it need not be decompressed again.
     pub finished: bool,
 }
 
@@ -49,7 +49,7 @@ impl LogPosition {
             last_record: Digest::of(&file.record.bytes),
             offset: file.record.offset,
             line: file.record.line,
-            finished: at_end && file.gzipped,
+            finished: at_end && file.is_compressed(),
         });
     }
 }
