@@ -1,5 +1,6 @@
-"""`backfill` on a year of a million runs against promtool, and how `report` by state grows."""
+"""`backfill` on a year of a million runs against promtool, how `report` by state grows, and what a bill by job takes."""
 
+import itertools
 import json
 import random
 import shutil
@@ -28,12 +29,12 @@ def row(chance: random.Random, job: int, owner: str, nodes: list[str], gpus: str
     return f"{job}|{owner}|normal|{chance.choice(OUTCOMES)}|{times}|{held}\n", seconds
 
 
-def write_year(path: Path) -> int:
+def write_year(path: Path, runs: int = RUNS) -> int:
     """Each account keeps to one type. Returns the GPU-seconds."""
     chance, gpu_seconds = random.Random(1), 0
     with open(path, "w", encoding="ascii") as file:
         file.write(HEADER)
-        for job in range(1, RUNS + 1):
+        for job in range(1, runs + 1):
             account, gpus = chance.randrange(ACCOUNTS), chance.choice([1, 1, 2, 4])
             gpu_type = TYPES[account % len(TYPES)]
             owner = f"user{account}_{chance.randrange(5)}|project{account}|{gpu_type}"
@@ -93,3 +94,23 @@ def report(binary: Path, folder: Path) -> Iterator[Figure]:
     yield Figure(
         "CPU of report, 200,000 jobs / 50,000", many / few, "x", f"{many:.2f} s; {few:.2f} s", at_most=5
     )
+
+
+def bill(binary: Path, folder: Path) -> Iterator[Figure]:
+    """The memory of a job is the difference between two sizes, which leaves out that of the program."""
+    sizes = (RUNS // 5, RUNS)
+    command = [str(binary), "report", "--price=" + ",".join(f"{name}=3600" for name in TYPES)]
+    for size in sizes:
+        gpu_seconds = write_year(folder / str(size), size)
+        output = subprocess.check_output([*command, "--by=account", "--format=json", folder / str(size)])
+        require("the cost", json.loads(output)["totals"][0]["cost"], gpu_seconds)
+    for keys, form in itertools.product(("job", "account,job,user,type"), ("table", "csv", "json")):
+        # A row begins with a job, an account or a date, and JSON is one line.
+        few, many = (
+            cost("[0-9p{]", *command, f"--by={keys}", f"--format={form}", folder / str(size))
+            for size in sizes
+        )
+        require("rows", many.records, 1 if form == "json" else RUNS)
+        each = (many.peak_mb - few.peak_mb) * 1e6 / (sizes[1] - sizes[0])
+        detail = f"{many.peak_mb:.0f} MB and {many.cpu_seconds:.1f} s for {RUNS:,} jobs"
+        yield Figure(f"memory a job, {form} by {keys}", each, "B", detail, at_most=300)

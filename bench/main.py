@@ -25,6 +25,7 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "accounting": accounting.figures,
     "backfill": history.backfill,
     "report": history.report,
+    "bill": history.bill,
 }
 
 

@@ -32,13 +32,28 @@ pub fn terminal_text(text: &str) -> Cow<'_, str> {
     if text.contains(char::is_control) { text.chars().map(escaped).collect() } else { text.into() }
 }
 
-/// One line of JSON with every control character escaped. JSON requires only some, but a terminal acts on the rest.
+/// Escapes every control character. JSON requires only some, but a terminal acts on the rest.
+struct TerminalJson;
+
+impl serde_json::ser::Formatter for TerminalJson {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((at, letter)) = text.char_indices().find(|(_, letter)| letter.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(letter))?;
+            text = &text[at + letter.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}
+
+pub fn write_json_line(out: &mut impl Write, value: &impl serde::Serialize) -> serde_json::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalJson))?;
+    out.write_all(b"\n").map_err(serde_json::Error::io)
+}
+
 pub fn json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
-    let escaped = |letter: char| {
-        if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
-    };
-    Ok(if json.contains(char::is_control) { json.chars().map(escaped).collect() } else { json } + "\n")
+    let mut line = Vec::new();
+    write_json_line(&mut line, value)?;
+    Ok(String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Prints a note on standard error. A failed write is ignored, as there is nowhere left to report it.

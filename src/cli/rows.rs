@@ -1,10 +1,10 @@
-//! Writes rows as a table, CSV or JSON lines, for every command that has `--format csv`.
+//! Writes rows as a table, CSV or JSON lines.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use serde::Serialize;
 
-use super::output::{Format, json_line, terminal_text};
+use super::output::{Format, terminal_text, write_json_line};
 use super::table::{self, Column, FixedColumn};
 
 /// One row of output. JSON uses its `Serialize` form. The cells are plain text, which the writer escapes.
@@ -34,31 +34,23 @@ pub fn stdout() -> Stdout {
 }
 
 impl<W: Write> RowWriter<W> {
-    pub fn new(out: W, format: Format, layout: TableLayout, csv_header: &[&str]) -> anyhow::Result<Self> {
-        match format {
-            Format::Table => Self::table(out, layout),
-            Format::Csv => Self::csv(out, csv_header),
-            Format::Json => Ok(Self::Json(out)),
-        }
-    }
-
-    pub fn table(mut out: W, layout: TableLayout) -> anyhow::Result<Self> {
-        Ok(match layout {
-            TableLayout::Fitted { columns, width } => {
+    pub fn new(mut out: W, format: Format, layout: TableLayout, csv_header: &[&str]) -> anyhow::Result<Self> {
+        Ok(match (format, layout) {
+            (Format::Table, TableLayout::Fitted { columns, width }) => {
                 Self::FittedTable { out, columns, width, rows: Vec::new() }
             }
-            TableLayout::Fixed(columns) => {
+            (Format::Table, TableLayout::Fixed(columns)) => {
                 let headings = columns.iter().map(|fixed| fixed.column.heading());
                 table::write_fixed(&mut out, &columns, headings)?;
                 Self::FixedTable { out, columns }
             }
+            (Format::Csv, _) => {
+                let mut csv = csv::Writer::from_writer(out);
+                csv.write_record(csv_header)?;
+                Self::Csv(Box::new(csv))
+            }
+            (Format::Json, _) => Self::Json(out),
         })
-    }
-
-    pub fn csv(out: W, header: &[impl AsRef<[u8]>]) -> anyhow::Result<Self> {
-        let mut csv = csv::Writer::from_writer(out);
-        csv.write_record(header)?;
-        Ok(Self::Csv(Box::new(csv)))
     }
 
     pub fn write(&mut self, row: &impl Row) -> anyhow::Result<()> {
@@ -67,8 +59,8 @@ impl<W: Write> RowWriter<W> {
             Self::FixedTable { out, columns } => {
                 table::write_fixed(out, columns, row.table_cells().iter().map(String::as_str))?
             }
-            Self::Csv(csv) => csv.write_record(row.csv_cells().into_iter().map(spreadsheet_text))?,
-            Self::Json(out) => out.write_all(json_line(row)?.as_bytes())?,
+            Self::Csv(csv) => write_csv(csv, row.csv_cells())?,
+            Self::Json(out) => write_json_line(out, row)?,
         }
         Ok(())
     }
@@ -89,6 +81,10 @@ impl<W: Write> RowWriter<W> {
         }
         Ok(())
     }
+}
+
+pub fn write_csv(csv: &mut csv::Writer<impl Write>, cells: Vec<String>) -> csv::Result<()> {
+    csv.write_record(cells.into_iter().map(spreadsheet_text))
 }
 
 /// Text that a spreadsheet shows as text, and does not run as a formula.

@@ -66,34 +66,44 @@ pub fn write_fixed<'a>(
     out.write_all(line.as_bytes())
 }
 
-/// A table in which each column is as wide as its widest cell. Prose gets what is left of `width`.
 pub fn render(columns: &[Column], rows: impl IntoIterator<Item = Vec<String>>, width: u16) -> String {
+    lines(columns, Vec::from_iter(rows).iter().cloned(), width).collect()
+}
+
+/// The text of each row of a table in which each column is as wide as its widest cell. Prose gets what is left of
+/// `width`. The rows are gone through twice, so that none has to be kept.
+pub fn lines(
+    columns: &[Column],
+    rows: impl Iterator<Item = Vec<String>> + Clone,
+    width: u16,
+) -> impl Iterator<Item = String> {
     let escape = |row: Vec<String>| row.iter().map(|cell| terminal_text(cell).into_owned()).collect();
-    let rows: Vec<Vec<String>> = heading_rows(columns).chain(rows.into_iter().map(escape)).collect();
-    let widest = |index| rows.iter().filter_map(|row| row.get(index)).map(|cell: &String| cell.width()).max();
+    let rows = heading_rows(columns).chain(rows.map(escape));
     let has_prose = matches!(columns.last(), Some(Column::Prose(_)));
-    let widths: Vec<_> =
-        (0..columns.len() - usize::from(has_prose)).map(|index| widest(index).unwrap_or(0).max(1)).collect();
+    let mut widths = vec![1; columns.len() - usize::from(has_prose)];
+    for row in rows.clone() {
+        widths.iter_mut().zip(row).for_each(|(widest, cell)| *widest = cell.width().max(*widest));
+    }
 
     let used = |gap: usize| widths.iter().map(|width| width + gap).sum::<usize>();
     let wanted_for_prose = if has_prose { 2 * LEAST_PROSE_WIDTH } else { 0 };
     let gap = if used(2) + wanted_for_prose <= width.into() { 2 } else { 1 };
-    let prose_width = usize::from(width).saturating_sub(used(gap)).max(LEAST_PROSE_WIDTH);
+    let indent = used(gap);
+    let prose_width = usize::from(width).saturating_sub(indent).max(LEAST_PROSE_WIDTH);
 
-    let (mut text, mut line) = (String::new(), String::new());
-    for row in &rows {
-        for ((&column, width), cell) in columns.iter().zip(&widths).zip(row) {
+    rows.map(move |row| {
+        let (mut text, mut line) = (String::new(), String::new());
+        for ((&column, width), cell) in columns.iter().zip(&widths).zip(&row) {
             push_cell(&mut line, column, cell, width - cell.width(), gap);
         }
         for prose in wrap(row.get(widths.len()).map_or("", String::as_str), prose_width) {
             line += &prose;
             text += line.trim_end();
             text.push('\n');
-            line = " ".repeat(used(gap));
+            line = " ".repeat(indent);
         }
-        line.clear();
-    }
-    text.replace(NO_BREAK, " ")
+        text.replace(NO_BREAK, " ")
+    })
 }
 
 /// Sentences, each wrapped on lines of its own.
@@ -103,7 +113,7 @@ pub fn paragraphs(sentences: &[String], width: u16) -> String {
 }
 
 /// The one or two heading rows. If any heading has two lines, one-line headings go in the lower row.
-fn heading_rows(columns: &[Column]) -> impl Iterator<Item = Vec<String>> {
+fn heading_rows(columns: &[Column]) -> impl Iterator<Item = Vec<String>> + Clone {
     let split = |heading: &'static str| heading.split_once('\n').unwrap_or(("", heading));
     let (upper, lower): (Vec<String>, Vec<String>) = (columns.iter().map(|column| split(column.heading())))
         .map(|(upper, lower)| (upper.to_owned(), lower.to_owned()))

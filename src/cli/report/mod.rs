@@ -188,18 +188,13 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         let mut table = WaitTable::new(bounds.or(&ALWAYS), grouping);
         let (period, unread) = read(&mut |run| table.add(run))?;
         table.finish(&period);
-        (sheets::waits(&table, &period), unread)
+        (sheets::waits(table, &period), unread)
     } else {
         let costs = (!prices.is_empty()).then(|| Costs::new(prices, &grouping));
         let mut bill = Bill::new(bounds.or(&ALWAYS), grouping, costs);
         let (period, unread) = read(&mut |run| bill.add(run))?;
-        let cents = bill
-            .costs
-            .take()
-            .map(Costs::cents)
-            .transpose()
-            .map_err(|kinds| by_type::lacking_prices(&kinds))?;
-        (sheets::bill(&bill, cents.as_ref(), &period), unread)
+        bill.finish().map_err(|kinds| by_type::lacking_prices(&kinds))?;
+        (sheets::bill(bill, &period), unread)
     };
     sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
     sheet.gaps = gaps::of_site(&records, is_by_state, events_were_purged);

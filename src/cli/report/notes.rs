@@ -107,7 +107,7 @@ pub fn on_states(utilization: &Utilization, basis: &CapacityBasis, zone: &TimeZo
     notes
 }
 
-pub fn on_bill(bill: &Bill, has_costs: bool) -> Vec<String> {
+pub fn on_bill(bill: &Bill) -> Vec<String> {
     let total = bill.total();
     let mut notes = Vec::new();
     if bill.rows.is_empty() {
@@ -126,7 +126,7 @@ pub fn on_bill(bill: &Bill, has_costs: bool) -> Vec<String> {
             notes.push(format!("It lacks the runs that have no weight: {}.", bill.runs_without_billing));
         }
     }
-    if has_costs {
+    if bill.costs.is_some() {
         notes.push(
             "Each account's cost for a month is rounded to the cent, and its rows add up to that.".to_owned(),
         );

@@ -8,8 +8,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::figures::{self, Extra, Figure};
-use crate::cli::output::{Format, json_line, shown, terminal_text};
-use crate::cli::rows::{Row, RowWriter, TableLayout};
+use crate::cli::output::{Format, shown, terminal_text, write_json_line};
+use crate::cli::rows;
 use crate::cli::table::{self, Column};
 use crate::ledger::period::Period;
 use crate::model::{Gap, GpuKind, Name};
@@ -36,7 +36,7 @@ pub enum FigureColumn {
     Extra(usize),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Line {
     /// The first cells of the line in a table.
     pub labels: Vec<String>,
@@ -47,6 +47,26 @@ pub struct Line {
     pub extras: Vec<Option<Figure>>,
     /// The value that the line's bar shows. A full bar is the largest value of the sheet, and at least 1.
     pub bar: Option<f64>,
+}
+
+/// Lines that are made each time that they are needed, as a bill by job has millions.
+pub struct Lines {
+    count: usize,
+    line: Box<dyn Fn(usize) -> Line>,
+}
+
+impl Lines {
+    pub fn new<T: 'static>(items: Vec<T>, line: impl Fn(&T) -> Line + 'static) -> Self {
+        Self { count: items.len(), line: Box::new(move |index| line(&items[index])) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Line> + Clone {
+        (0..self.count).map(&self.line)
+    }
 }
 
 pub struct Sheet {
@@ -67,7 +87,7 @@ pub struct Sheet {
     pub capacity_basis: Option<&'static str>,
     /// The time before which records are missing, if that is within the period.
     pub known_since: Option<i64>,
-    pub rows: Vec<Line>,
+    pub rows: Lines,
     pub totals: Vec<Line>,
     pub notes: Vec<String>,
     pub gaps: Vec<Gap>,
@@ -95,6 +115,20 @@ impl Line {
     fn percent(&self, measure: usize) -> Option<f64> {
         let whole = self.seconds[0].filter(|&whole| whole > 0)?;
         Some((self.seconds[measure]? as f64 / whole as f64 * 1e6).round() / 1e4)
+    }
+
+    fn table_cells(&self, columns: &[FigureColumn], scale: Scale) -> Vec<String> {
+        let Scale { seconds_each, decimals, longest_bar, .. } = scale;
+        let figures = columns.iter().map(|column| match *column {
+            FigureColumn::Time(index) => self.seconds[index]
+                .map_or("?".into(), |seconds| format!("{:.decimals$}", seconds as f64 / seconds_each)),
+            FigureColumn::Percent(index) => {
+                self.percent(index).map_or("?".into(), |share| format!("{share:.1}%"))
+            }
+            FigureColumn::Extra(index) => self.extras[index].map_or("-".into(), Figure::cell),
+        });
+        let bar = longest_bar.map(|longest| figures::bar(self.bar.unwrap_or(0.0) / longest));
+        self.labels.iter().cloned().chain(figures).chain(bar).collect()
     }
 }
 
@@ -124,7 +158,7 @@ impl Sheet {
             has_percentages: false,
             capacity_basis: None,
             known_since: None,
-            rows: Vec::new(),
+            rows: Lines::new(Vec::new(), Line::clone),
             totals: Vec::new(),
             notes: Vec::new(),
             gaps: Vec::new(),
@@ -152,15 +186,18 @@ impl Sheet {
     pub fn write(&self, mut out: impl Write, format: Format, width: u16) -> anyhow::Result<()> {
         match format {
             Format::Table => self.write_tables(&mut out, width)?,
-            Format::Json => out.write_all(json_line(self)?.as_bytes())?,
+            Format::Json => write_json_line(&mut out, self)?,
             Format::Csv => self.write_csv(&mut out)?,
         }
         Ok(out.flush()?)
     }
 
+    fn lines(&self) -> impl Iterator<Item = Line> + Clone {
+        self.rows.iter().chain(self.totals.iter().cloned())
+    }
+
     fn scale(&self) -> Scale {
-        let largest =
-            self.totals.iter().chain(&self.rows).flat_map(|line| line.seconds.iter().flatten()).max();
+        let largest = self.lines().flat_map(|line| line.seconds).flatten().max();
         let (unit, seconds_each, decimals) = match largest.map_or(0, |seconds| seconds / 3600) {
             ..FEWEST_HOURS => ("minutes", 60.0, 2),
             FEWEST_HOURS..MOST_HOURS_WITH_DECIMALS => ("hours", 3600.0, 2),
@@ -206,17 +243,12 @@ impl Sheet {
         let mut figures: Vec<_> = measures.chain((0..self.extras.len()).map(FigureColumn::Extra)).collect();
         figures.retain(|column| place_and_heading(column).0.is_some());
         figures.sort_by_key(|column| place_and_heading(column).0);
-        let columns = (self.headings.iter().map(|heading| Column::Text(heading)))
+        let columns: Vec<_> = (self.headings.iter().map(|heading| Column::Text(heading)))
             .chain(figures.iter().map(|column| Column::Number(place_and_heading(column).1)))
             .chain(scale.longest_bar.and(self.bar_heading).map(Column::Text))
             .collect();
-        let lines = self.rows.iter().chain(&self.totals);
-        RowWriter::table(out, TableLayout::Fitted { columns, width })?.write_all(lines.map(|line| SheetRow {
-            sheet: self,
-            line,
-            figures: &figures,
-            scale,
-        }))
+        let rows = self.lines().map(|line| line.table_cells(&figures, scale));
+        Ok(table::lines(&columns, rows, width).try_for_each(|line| out.write_all(line.as_bytes()))?)
     }
 
     /// The CSV has no totals, which a spreadsheet would add to the rest.
@@ -227,13 +259,20 @@ impl Sheet {
             FigureColumn::Percent(index) => format!("{}_percent", self.measures[index].field),
             FigureColumn::Extra(index) => self.extras[index].path.join("_"),
         });
-        RowWriter::csv(out, &Vec::from_iter(names.chain(figures)))?.write_all(self.data_rows(&self.rows))
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(names.chain(figures))?;
+        self.rows.iter().try_for_each(|line| rows::write_csv(&mut csv, self.csv_cells(&line)))?;
+        Ok(csv.flush()?)
     }
 
-    /// The lines as CSV and JSON have them.
-    fn data_rows<'a>(&'a self, lines: &'a [Line]) -> Vec<SheetRow<'a>> {
-        let scale = self.scale();
-        lines.iter().map(|line| SheetRow { sheet: self, line, figures: &self.csv_figures, scale }).collect()
+    fn csv_cells(&self, line: &Line) -> Vec<String> {
+        let period = [self.period.start, self.period.end].map(|second| timestamp(second).to_string());
+        let figures = self.csv_figures.iter().map(|column| match *column {
+            FigureColumn::Time(index) => shown(line.hours(index)),
+            FigureColumn::Percent(index) => shown(line.percent(index)),
+            FigureColumn::Extra(index) => shown(line.extras[index].map(Figure::csv)),
+        });
+        period.into_iter().chain(line.names.iter().cloned()).chain(figures).collect()
     }
 }
 
@@ -247,52 +286,31 @@ impl Serialize for Sheet {
         if self.has_percentages {
             map.serialize_entry("capacity_basis", &self.capacity_basis)?;
         }
-        for (name, lines) in [("rows", &self.rows), ("totals", &self.totals)] {
-            map.serialize_entry(name, &self.data_rows(lines))?;
-        }
+        let row = |line| JsonRow { sheet: self, line };
+        map.serialize_entry("rows", &Array(self.rows.iter().map(row)))?;
+        map.serialize_entry("totals", &Array(self.totals.iter().cloned().map(row)))?;
         map.serialize_entry("notes", &self.notes)?;
         map.serialize_entry("gaps", &self.gaps)?;
         map.end()
     }
 }
 
-struct SheetRow<'a> {
-    sheet: &'a Sheet,
-    line: &'a Line,
-    figures: &'a [FigureColumn],
-    scale: Scale,
-}
+struct Array<I>(I);
 
-impl Row for SheetRow<'_> {
-    fn table_cells(&self) -> Vec<String> {
-        let (line, Scale { seconds_each, decimals, longest_bar, .. }) = (self.line, self.scale);
-        let figures = self.figures.iter().map(|column| match *column {
-            FigureColumn::Time(index) => line.seconds[index]
-                .map_or("?".into(), |seconds| format!("{:.decimals$}", seconds as f64 / seconds_each)),
-            FigureColumn::Percent(index) => {
-                line.percent(index).map_or("?".into(), |share| format!("{share:.1}%"))
-            }
-            FigureColumn::Extra(index) => line.extras[index].map_or("-".into(), Figure::cell),
-        });
-        let bar = longest_bar.map(|longest| figures::bar(line.bar.unwrap_or(0.0) / longest));
-        line.labels.iter().cloned().chain(figures).chain(bar).collect()
-    }
-
-    fn csv_cells(&self) -> Vec<String> {
-        let Self { sheet, line, .. } = self;
-        let period = [sheet.period.start, sheet.period.end].map(|second| timestamp(second).to_string());
-        let figures = self.figures.iter().map(|column| match *column {
-            FigureColumn::Time(index) => shown(line.hours(index)),
-            FigureColumn::Percent(index) => shown(line.percent(index)),
-            FigureColumn::Extra(index) => shown(line.extras[index].map(Figure::csv)),
-        });
-        period.into_iter().chain(line.names.iter().cloned()).chain(figures).collect()
-    }
-}
-
-impl Serialize for SheetRow<'_> {
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Array<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (Self { sheet, line, .. }, count) = (self, self.sheet.measures.len());
+        serializer.collect_seq(self.0.clone())
+    }
+}
+
+struct JsonRow<'a> {
+    sheet: &'a Sheet,
+    line: Line,
+}
+
+impl Serialize for JsonRow<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self { sheet, line }, count) = (self, self.sheet.measures.len());
         let mut map = serializer.serialize_map(None)?;
         for (field, name) in sheet.fields.iter().zip(&line.names) {
             map.serialize_entry(field, &Some(name).filter(|name| !name.is_empty()))?;

@@ -1,14 +1,14 @@
 //! The columns and rows of the three reports.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 
 use super::figures::{Extra, Figure};
 use super::notes;
 use super::sheet::FigureColumn::{Percent, Time};
-use super::sheet::{FigureColumn, Line, Measure, Sheet, kind_name};
+use super::sheet::{FigureColumn, Line, Lines, Measure, Sheet, kind_name};
 use crate::history::CapacityBasis;
 use crate::ledger::period::{
-    Bill, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
+    Bill, BillRow, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
 };
 use crate::model::{GpuKind, MigProfile, Name, Run};
 
@@ -45,28 +45,33 @@ fn labels(keys: &[Key], names: &[Name]) -> Vec<String> {
     names.iter().enumerate().filter_map(label).collect()
 }
 
+/// Job 99 goes before job 100, and task 2 before task 10.
+fn row_order(keys: &[Key], a: &[Name], b: &[Name]) -> Ordering {
+    fn numbers(name: &Name) -> impl Iterator<Item = u64> {
+        name.split(['_', '-', '+', '@']).map_while(|part| part.parse().ok())
+    }
+    match keys.iter().zip(a.iter().zip(b)).find(|(_, (a, b))| a != b) {
+        Some((Key::Job | Key::Size, (a, b))) => numbers(a).cmp(numbers(b)).then_with(|| a.cmp(b)),
+        _ => a.cmp(b),
+    }
+}
+
 /// A sheet with a row for each value of the keys, a total, and no columns of figures yet.
-fn keyed<'a>(
+fn keyed<T: 'static>(
     title: &'static str,
     grouping: &Grouping,
     period: &Period,
-    rows: impl Iterator<Item = (&'a Vec<Name>, Line)>,
+    mut rows: Vec<T>,
+    names: fn(&T) -> &[Name],
+    figures: impl Fn(&T) -> Line + 'static,
     total: Line,
 ) -> Sheet {
-    let keys = &grouping.keys;
-    let mut rows = Vec::from_iter(rows);
-    // Job 99 goes before job 100, and task 2 before task 10.
-    let numbers = |key: &Key, name: &Name| -> Vec<u64> {
-        let is_numbered = matches!(key, Key::Job | Key::Size);
-        name.split(['_', '-', '+', '@']).filter(|_| is_numbered).map_while(|part| part.parse().ok()).collect()
-    };
-    rows.sort_by_cached_key(|&(names, _)| {
-        Vec::from_iter(keys.iter().zip(names).map(|(key, name)| (numbers(key, name), name)))
-    });
-    let named = |(names, line): (&Vec<Name>, Line)| Line {
-        labels: labels(keys, names),
-        names: names.iter().map(Name::to_string).collect(),
-        ..line
+    let (keys, own_keys) = (&grouping.keys, grouping.keys.clone());
+    rows.sort_unstable_by(|a, b| row_order(keys, names(a), names(b)));
+    let line = move |row: &T| Line {
+        labels: labels(&own_keys, names(row)),
+        names: names(row).iter().map(Name::to_string).collect(),
+        ..figures(row)
     };
     let headings: Vec<_> = keys.iter().filter_map(|key| column(key).1).collect();
     let total = Line {
@@ -78,7 +83,7 @@ fn keyed<'a>(
     Sheet {
         headings,
         fields: keys.iter().map(|key| column(key).0).collect(),
-        rows: rows.into_iter().map(named).collect(),
+        rows: Lines::new(rows, line),
         totals: vec![total],
         ..Sheet::new(title, period, &grouping.zone)
     }
@@ -161,7 +166,7 @@ pub fn states(
         known_since: whole.events_since,
         has_percentages: true,
         capacity_basis: basis.word(),
-        rows,
+        rows: Lines::new(rows, Line::clone),
         totals: totals
             .iter()
             .filter_map(|&(label, unit, times)| Some(line(label.into(), ["", "", unit], &times?, &always)))
@@ -171,9 +176,10 @@ pub fn states(
     }
 }
 
-/// `cents` is there if prices were given.
-pub fn bill(bill: &Bill, cents: Option<&BTreeMap<Vec<Name>, u64>>, period: &Period) -> Sheet {
-    let line = |charges: &Charges, cost: Option<u64>| {
+pub fn bill(bill: Bill, period: &Period) -> Sheet {
+    let has_costs = bill.costs.is_some();
+    let line = move |charges: &Charges, cents: u64| {
+        let cost = has_costs.then_some(cents);
         let Charges { gpu, mig_slice, mig_instance, unknown_size, shard, mps, billing } = *charges;
         Line {
             seconds: vec![
@@ -190,10 +196,9 @@ pub fn bill(bill: &Bill, cents: Option<&BTreeMap<Vec<Name>, u64>>, period: &Peri
             ..Line::default()
         }
     };
-    let rows = bill.rows.iter().map(|(names, charges)| {
-        (names, line(charges, cents.map(|cents| cents.get(names).copied().unwrap_or(0))))
-    });
-    let total = line(&bill.total(), cents.map(|cents| cents.values().copied().fold(0, u64::saturating_add)));
+    let total =
+        line(&bill.total(), bill.rows.iter().map(|row| row.cost.cents()).fold(0, u64::saturating_add));
+    let row = move |row: &BillRow| line(&row.charges, row.cost.cents());
     let measures = [
         ("gpu", "GPU", 0),
         ("mig_slice", "MIG\nSLICE", 1),
@@ -209,23 +214,27 @@ pub fn bill(bill: &Bill, cents: Option<&BTreeMap<Vec<Name>, u64>>, period: &Peri
         place: (field == "gpu" || *total > Some(0)).then_some(place),
     };
     Sheet {
-        csv_figures: (0..measures.len()).map(Time).chain(cents.map(|_| FigureColumn::Extra(0))).collect(),
+        csv_figures: (0..measures.len())
+            .map(Time)
+            .chain(has_costs.then_some(FigureColumn::Extra(0)))
+            .collect(),
         measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
-        extras: cents
-            .map(|_| Extra { path: &["cost"], heading: "COST", place: Some(7) })
+        extras: has_costs
+            .then_some(Extra { path: &["cost"], heading: "COST", place: Some(7) })
             .into_iter()
             .collect(),
-        bar_heading: bill.grouping.is_over_time().then_some(if cents.is_some() { "COST" } else { "GPU" }),
-        notes: notes::on_bill(bill, cents.is_some()),
-        ..keyed("Use", &bill.grouping, period, rows, total)
+        bar_heading: bill.grouping.is_over_time().then_some(if has_costs { "COST" } else { "GPU" }),
+        notes: notes::on_bill(&bill),
+        ..keyed("Use", &bill.grouping, period, bill.rows, |row| &row.names, row, total)
     }
 }
 
-pub fn waits(table: &WaitTable, period: &Period) -> Sheet {
-    let line = |row: &WaitRow| {
+pub fn waits(table: WaitTable, period: &Period) -> Sheet {
+    let own_period = period.clone();
+    let line = move |row: &WaitRow| {
         let waits = [row.waits.percentile(50), row.waits.percentile(90), row.waits.max];
         let counts = [row.waits.count, row.still_waiting].map(|count| Some(Figure::Count(count)));
-        let means = row.mean_waiting(period).map(|mean| Some(Figure::Mean(mean)));
+        let means = row.mean_waiting(&own_period).map(|mean| Some(Figure::Mean(mean)));
         Line {
             seconds: row.held.map(Some).into(),
             extras: [&counts[..], &waits.map(|wait| wait.map(Figure::Seconds)), &means].concat(),
@@ -251,7 +260,8 @@ pub fn waits(table: &WaitTable, period: &Period) -> Sheet {
         extra(&["mean_waiting", "mig_instance"], "MIG\nWANTED", 3, waited[1] > 0),
         extra(&["mean_waiting", "unknown_size"], "UNKNOWN\nWANTED", 3, waited[2] > 0),
     ];
-    let rows = table.rows.iter().map(|(names, row)| (names, line(row)));
+    let (notes, total) = (notes::on_waits(&table), line(&table.total));
+    let rows = Vec::from_iter(table.rows);
     Sheet {
         csv_figures: (0..measures.len())
             .map(Time)
@@ -260,7 +270,15 @@ pub fn waits(table: &WaitTable, period: &Period) -> Sheet {
         measures: measures.into(),
         extras,
         bar_heading: table.grouping.is_over_time().then_some("P90"),
-        notes: notes::on_waits(table),
-        ..keyed("Waits, and GPU time", &table.grouping, period, rows, line(&table.total))
+        notes,
+        ..keyed(
+            "Waits, and GPU time",
+            &table.grouping,
+            period,
+            rows,
+            |row| &row.0,
+            move |row| line(&row.1),
+            total,
+        )
     }
 }

@@ -36,7 +36,8 @@ fn states_from_events() -> Sheet {
 fn bill() -> Sheet {
     let mut bill = Bill::new(hours(0, 720), by(&[Key::Account, Key::GpuType, Key::MigProfile]), None);
     runs().iter().for_each(|run| bill.add(run));
-    sheets::bill(&bill, None, &hours(0, 720))
+    bill.finish().unwrap();
+    sheets::bill(bill, &hours(0, 720))
 }
 
 fn tables(sheet: &Sheet) -> String {

@@ -13,7 +13,7 @@ pub mod tests;
 mod timeline;
 mod waits;
 
-pub use bill::{Bill, Charges, Costs, Price};
+pub use bill::{Bill, BillRow, Charges, Costs, Price};
 pub use doubts::DoubtTotals;
 pub use grouping::{Grouping, Key, Unit};
 pub use interval::{ALWAYS, Activity, Period};

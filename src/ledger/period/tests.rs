@@ -275,7 +275,8 @@ fn bill_keeps_each_unit_apart_and_a_weight_whole() {
         ("a100", Charges { gpu: 3600, billing: Some(0), ..none }),
         ("unknown", Charges { unknown_size: 5 * 3600, ..none }),
     ];
-    assert_eq!(Vec::from_iter(bill.rows), expected.map(|(name, charges)| (vec![name.into()], charges)));
+    bill.finish().unwrap();
+    assert_eq!(Vec::from_iter(bill.rows.iter().map(|row| (row.names[0].as_str(), row.charges))), expected);
 }
 
 #[test]

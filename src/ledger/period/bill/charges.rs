@@ -1,12 +1,14 @@
 //! What each account, user, job, type or month used within a period.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
-use super::costs::Costs;
+use super::costs::{Cost, Costs};
 use crate::ledger::period::grouping::Grouping;
 use crate::ledger::period::interval::{Period, held, length, overlap};
 use crate::model::{GpuKind, Name, Run, ShareKind};
+
+const FIRST_MERGE_AT: usize = 1 << 8;
 
 /// Each field is a count times seconds, in a unit of its own, so fields are never added to one another.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -37,35 +39,81 @@ impl AddAssign for Charges {
     }
 }
 
+/// A bill by job has millions of these, so they are kept in one list and never copied.
+pub struct BillRow {
+    /// The value of each key, which is empty where a run has none.
+    pub names: Box<[Name]>,
+    pub charges: Charges,
+    pub cost: Cost,
+}
+
 pub struct Bill {
     period: Period,
     pub grouping: Grouping,
-    /// The charges by the value of each key. A value is empty where a run has none.
-    pub rows: BTreeMap<Vec<Name>, Charges>,
+    /// Until `finish`, several rows may have the same names.
+    pub rows: Vec<BillRow>,
+    merged_length: usize,
     pub runs_without_billing: u64,
     pub costs: Option<Costs>,
 }
 
+impl BillRow {
+    /// Adds `other` if it belongs to the same row and invoice, and says whether it did.
+    fn absorb(&mut self, other: &Self) -> bool {
+        let is_same = self.names == other.names && self.cost.absorb(&other.cost);
+        if is_same {
+            self.charges += other.charges;
+        }
+        is_same
+    }
+}
+
 impl Bill {
     pub fn new(period: Period, grouping: Grouping, costs: Option<Costs>) -> Self {
-        Self { period, grouping, rows: BTreeMap::new(), runs_without_billing: 0, costs }
+        Self { period, grouping, rows: Vec::new(), merged_length: 0, runs_without_billing: 0, costs }
     }
 
     pub fn add(&mut self, run: &Run) {
         let Some(held) = held(run).filter(|_| run.uses_gpus()) else { return };
-        let parts = Vec::from_iter(self.grouping.parts(overlap(&held, &self.period)));
+        let mut parts = Vec::from_iter(self.grouping.parts(overlap(&held, &self.period)));
+        if let Some(costs) = &self.costs {
+            parts = parts.into_iter().flat_map(|part| costs.months.parts(part)).collect();
+        }
         self.runs_without_billing += u64::from(run.billing.is_none() && !parts.is_empty());
         parts.iter().for_each(|part| self.add_part(run, part));
+        if self.rows.len() >= FIRST_MERGE_AT.max(2 * self.merged_length) {
+            self.merge();
+        }
+    }
+
+    /// Leaves one row for each invoice and value of the keys, in that order.
+    fn merge(&mut self) {
+        self.rows.sort_unstable_by(|a, b| (a.cost.invoice, &a.names).cmp(&(b.cost.invoice, &b.names)));
+        self.rows.dedup_by(|later, kept| kept.absorb(later));
+        self.merged_length = self.rows.len();
+    }
+
+    /// Leaves one row for each value of the keys. The error has the kinds that were used and have no price.
+    pub fn finish(&mut self) -> Result<(), BTreeSet<GpuKind>> {
+        self.merge();
+        if let Some(costs) = &self.costs {
+            costs.round(&mut self.rows)?;
+            self.merge();
+        }
+        Ok(())
     }
 
     fn add_part(&mut self, run: &Run, part: &Period) {
         let seconds = length(part);
         let mut charge = |kind: Option<&GpuKind>, charges: Charges, priced: Option<(&GpuKind, u64)>| {
-            let row = self.grouping.names(run, kind, part.start);
-            if let Some((costs, (priced_as, count))) = self.costs.as_mut().zip(priced) {
-                costs.add(run, &row, priced_as, count, part);
+            let row = BillRow {
+                names: self.grouping.names(run, kind, part.start).into(),
+                charges,
+                cost: self.costs.as_mut().map(|costs| costs.of(run, priced, part)).unwrap_or_default(),
+            };
+            if !self.rows.last_mut().is_some_and(|last| last.absorb(&row)) {
+                self.rows.push(row);
             }
-            *self.rows.entry(row).or_default() += charges;
         };
         let none = Charges { billing: run.billing.map(|_| 0), ..Charges::default() };
         for gpus in &run.gpus {
@@ -96,7 +144,7 @@ impl Bill {
 
     pub fn total(&self) -> Charges {
         let mut total = Charges::default();
-        self.rows.values().for_each(|&charges| total += charges);
+        self.rows.iter().for_each(|row| total += row.charges);
         total
     }
 }

@@ -3,5 +3,5 @@
 mod charges;
 mod costs;
 
-pub use charges::{Bill, Charges};
+pub use charges::{Bill, BillRow, Charges};
 pub use costs::{Costs, Price};
