@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::counter_store::CounterStore;
 use super::settings::Settings;
-use crate::model::Inventory;
+use crate::model::{Affects, Inventory, Run};
 use crate::scheduler::{Batch, Cursor, RecordCounts};
 use crate::source::SourceError;
 
@@ -29,7 +29,7 @@ impl Accounting {
     }
 
     /// Counts a batch unless its bad records block it, and returns whether there is more to catch up with. Leaves in
-    /// `counts` only the rejects that are new.
+    /// `counts` only the rejects that are new. A run whose GPU time is a guess is counted, and is a reject too.
     pub fn enter(
         &mut self,
         store: &mut CounterStore,
@@ -57,12 +57,20 @@ impl Accounting {
             self.ahead = (!is_stretch).then_some((batch.cursor, bad));
             return if store.working.is_blocked { Err(refusal(counts)) } else { Ok(more) };
         }
+        let guesses: Vec<_> = batch.runs.iter().filter_map(guess).collect();
         store.enter(batch, inventory, settings)?;
+        guesses.into_iter().for_each(|(place, cause)| counts.report(place, cause));
         store.working.is_blocked = false;
         self.has_read_a_record |= counts.accepted() > 0;
         self.reported = rejected.into_iter().collect();
         Ok(more)
     }
+}
+
+/// The run's name and its doubt, if its GPU time is a guess or a lower bound.
+fn guess(run: &Run) -> Option<(String, String)> {
+    let doubt = run.doubts.iter().find(|doubt| doubt.affects == Affects::GpuTime)?;
+    Some((format!("job {}", run.full_id()), doubt.gap.to_string()))
 }
 
 fn refusal(counts: &RecordCounts) -> SourceError {

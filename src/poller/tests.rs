@@ -7,13 +7,14 @@ use super::rounds::Poller;
 use super::tasks::{TaskResult, perform};
 use super::{LatestPoll, Reader, Settings};
 use crate::metrics::Collectors;
-use crate::model::{Inventory, Name, Privacy, Snapshot, Source};
+use crate::model::{Affects, Doubt, Inventory, Name, Privacy, Run, Snapshot, Source};
 use crate::scheduler::{
     BadRecord, Batch, Cluster, History, Position, RecordCounts, RunSink, Scheduler, Selection,
 };
 use crate::source::SourceError;
 
 /// Its accounting has a batch for each word, with a good record for `+`, a bad one for `x` and a panic for `!`.
+/// The run of `g` has a doubt about its GPU time, `t` about its type, and `n` about nothing.
 struct Batches(&'static str);
 
 impl History for Batches {
@@ -33,15 +34,19 @@ impl History for Batches {
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
         let at = if let Position::After(cursor) = position { cursor.as_u64().unwrap() as usize } else { 0 };
+        let mut runs = Vec::new();
         for (number, mark) in self.0.split(' ').nth(at).unwrap_or_default().chars().enumerate() {
             assert_ne!(mark, '!');
+            let affects = "gtn".find(mark).map(|at| [Affects::GpuTime, Affects::Types, Affects::Nothing][at]);
+            let doubts = Vec::from_iter(affects.map(|affects| Doubt::of_records(affects, "test", "", "")));
+            runs.push(Run { doubts, ..Run::default() });
             counts.count(
                 "a run",
                 || format!("{at}:{number}"),
-                if mark == '+' { Ok(()) } else { Err(BadRecord::new("bad")) },
+                if mark != 'x' { Ok(()) } else { Err(BadRecord::new("bad")) },
             );
         }
-        Ok(Batch { runs: Vec::new(), cursor: (at + 1).into(), more: false, period: None })
+        Ok(Batch { runs, cursor: (at + 1).into(), more: false, period: None })
     }
 }
 
@@ -183,6 +188,18 @@ fn bad_records_add_up_over_batches_until_a_good_one_follows() {
         values(&blocked, "hpc_gpu_source_rejected_records_total{source=\"accounting\"}").last(),
         Some(&(120, 20))
     );
+}
+
+#[test]
+fn run_whose_gpu_time_is_a_guess_is_a_rejected_record_and_a_gap() {
+    let published = publications("tn gggggggggggggggggggg +", |_, _| 0, 70);
+    assert_eq!(values(&published, ACCOUNTING_UP), [(0, 1), (30, 1), (60, 1)]);
+    assert_eq!(
+        values(&published, "hpc_gpu_source_rejected_records_total{source=\"accounting\"}"),
+        [(0, 0), (30, 20), (60, 20)]
+    );
+    let has_gap = published.iter().map(|(_, text)| text.contains("gap=\"records\""));
+    assert_eq!(Vec::from_iter(has_gap), [false, true, true]);
 }
 
 #[test]

@@ -57,14 +57,17 @@ fn run_on_a_retired_host_does_not_take_todays_type() {
 
 #[test]
 fn fixed_rule_divides_the_slots() {
-    let printed = jobs(&[PARALLEL], "--gridengine.pe mpi-24=24");
+    let printed = jobs(
+        &[Record { category: "-l gpu=1", ..PARALLEL }],
+        "--gridengine.pe mpi-24=24 --gridengine.resource gpu:job",
+    );
     assert_eq!((printed.stderr.as_str(), printed.column("granted_pe")), ("", json!(["mpi-24"])));
     assert_eq!(nodes(printed), "exact 4");
 }
 
 #[test]
 fn unknown_count_is_never_guessed_and_the_flag_is_named_once() {
-    let printed = jobs(&[PARALLEL, Record { job: 2, ..PARALLEL }], "");
+    let printed = jobs(&[Record { job: 3, ..SERIAL }, PARALLEL, Record { job: 2, ..PARALLEL }], "");
     assert_eq!(printed.stderr.lines().count(), 1);
     assert_eq!(
         nodes(printed.saying("--gridengine.pe mpi-24=").saying("--gridengine.slots-per-node")),
@@ -105,6 +108,23 @@ fn scope_multiplies_the_request() {
     for (scope, seconds) in [("slot", 19_200), ("host", 800), ("job", 200)] {
         let flags = format!("--gridengine.pe mpi-24=24 --gridengine.resource gpu:{scope}");
         assert_eq!(gpu_seconds(Record { category: "-l gpu=2", ..PARALLEL }, &flags), seconds, "{scope}");
+    }
+}
+
+#[test]
+fn allocation_rule_of_a_job_is_for_its_scope() {
+    for (rules, slots, expected) in [
+        ("-scope global -par 3", 9, "exact 3"),
+        ("-scope master -par 1 -scope slave -par 4", 9, "exact 3"),
+        ("-scope slave -par 4 -scope master -par 1", 9, "exact 3"),
+        ("-scope master -par 1", 49, "exact 3"),
+        ("-scope slave -par 2", 30, "exact 4"),
+        ("-scope master -par 4 -scope slave -par 2", 4, "exact 1"),
+        ("-scope master -par 1 -scope slave -par $fill_up", 9, "at_least 2"),
+        ("-scope master -par $fill_up -scope slave -par 4", 9, "unknown null"),
+    ] {
+        let record = Record { category: rules, slots, ..PARALLEL };
+        assert_eq!(nodes(jobs(&[record], "--gridengine.pe mpi-24=24")), expected, "{rules}");
     }
 }
 

@@ -3,6 +3,7 @@
 mod accounting;
 mod answers;
 mod capture;
+mod doubts;
 mod following;
 mod live;
 mod policy;

@@ -48,6 +48,18 @@ pub fn jobs_of_text(text: &[u8], flags: &str) -> Printed {
     run_on(command, text)
 }
 
+/// The bill by type as CSV, so with its notes on standard error.
+pub fn bill(text: &str, flags: &str) -> Printed {
+    let mut command = exporter();
+    command
+        .args(
+            "report --by=type --since=2023-11 --until=2023-12 --format=csv --bin-dir=/nonexistent -"
+                .split(' '),
+        )
+        .args(flags.split_whitespace());
+    run_on(command, text.as_bytes())
+}
+
 pub fn jobs(records: &[Record<'_>], flags: &str) -> Printed {
     jobs_of_text(records.iter().map(Record::line).collect::<String>().as_bytes(), flags)
 }

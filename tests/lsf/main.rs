@@ -5,6 +5,7 @@ mod answers;
 mod capture;
 mod compressed;
 mod decode;
+mod doubts;
 mod following;
 mod limits;
 mod live;

@@ -313,18 +313,20 @@ impl Anonymizer {
                 .to_owned();
         };
         let mut category = String::new();
+        let scope = |role| match role {
+            Role::All => "global",
+            Role::Master => "master",
+            Role::Slave => "slave",
+        };
         for (role, name, value) in category::requests(&record.category) {
             let is_model = self.config.is_type_resource(name) && Pattern::is_literal(value);
             if is_model || values::amount(value).is_some() {
-                let role = match role {
-                    Role::All => "global",
-                    Role::Master => "master",
-                    Role::Slave => "slave",
-                };
-                _ = write!(category, "-scope {role} -l {name}={value} ");
+                _ = write!(category, "-scope {} -l {name}={value} ", scope(role));
             }
         }
-        category.extend(category::option(&record.category, "-par").map(|rule| format!("-par {rule}")));
+        for (role, rule) in category::arguments(&record.category, "-par") {
+            _ = write!(category, "-scope {} -par {rule} ", scope(role));
+        }
         let mut alias =
             |kind, name: &str| String::from(self.aliases.of(kind, given(name).unwrap_or_default()));
         let deleted_by = |who: &str| if who.starts_with("execd@") { "execd@host" } else { "user@host" };

@@ -58,6 +58,7 @@ impl Client {
     pub fn read_config(&self) -> Result<GridEngineConfig, SourceError> {
         let mut config = self.config_from_flags();
         let hosts = self.hosts(&config)?;
+        config.rule_out_models(&hosts);
         let complexes = self.qconf(&queries::COMPLEXES, &[])?;
         if complexes.is_empty() {
             config

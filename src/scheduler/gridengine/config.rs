@@ -22,6 +22,9 @@ use crate::scheduler::BadRecord;
 /// The resources through which sites hand out memory.
 pub const MEMORY_NAMES: [&str; 5] = ["h_vmem", "mem_free", "m_mem_free", "virtual_free", "h_data"];
 
+/// A larger amount, as in `a100=80`, is more likely a size or a version than a count of GPUs.
+const MOST_ON_A_HOST: f64 = 16.0;
+
 #[derive(Debug)]
 pub struct GridEngineConfig {
     /// The resources known to count GPUs.
@@ -85,6 +88,21 @@ impl GridEngineConfig {
     fn new_resource(&self, name: &str, confirmed: bool) -> Resource {
         let mig = self.type_names.kind(name).mig;
         Resource { name: name.into(), scope: None, default: 0.0, mig, confirmed }
+    }
+
+    /// Rules out a resource such as `a100` on a host that also counts its cards in one such as `gpu`. Call it first.
+    pub fn rule_out_models(&mut self, hosts: &Hosts) {
+        for host in &hosts.hosts {
+            let consumables = host.values.iter().filter(|value| value.dominance == Dominance::HostConsumable);
+            let whole = consumables
+                .filter_map(|value| self.resource(&value.name))
+                .filter(|found| found.mig.is_none());
+            let (models, counts): (Vec<_>, Vec<_>) =
+                whole.map(|found| found.name).partition(|name| resource::names_only_a_model(name));
+            if let Some(others) = self.others.as_mut().filter(|_| !counts.is_empty()) {
+                others.extend(models);
+            }
+        }
     }
 
     /// Adds the resources of `qconf -sc`. Flags outrank these, which may have changed since the jobs ran.
@@ -166,7 +184,7 @@ impl GridEngineConfig {
         requests: impl Iterator<Item = (Role, &'a str, &'a str)>,
     ) -> Result<Vec<ResourceRequest>, BadRecord> {
         let mut wanted = Vec::<ResourceRequest>::new();
-        let mut maybe_flag = None;
+        let (mut maybe_flag, mut maybe_model) = (None, None);
         for (role, name, text) in requests {
             let Some(resource) = self.resource(name) else { continue };
             let amount = match values::amount(text).filter(|amount| *amount >= 0.0) {
@@ -180,19 +198,27 @@ impl GridEngineConfig {
             amounts[role as usize] = amount;
             match wanted.iter_mut().find(|earlier| earlier.resource.name == name) {
                 Some(earlier) => earlier.amounts[role as usize] = amount,
-                // In `-l gpu,cuda=1` or `-l require_gpu=1,cuda=1` the first request is a flag.
-                // A lone `-l gpu` counts as one GPU.
+                // In `-l gpu,cuda=1`, `-l a100,cuda=1` or `-l require_gpu=1,cuda=1` the first request is a flag.
+                // A lone `-l gpu` counts as one GPU, and a lone `-l a100` may be one.
                 None if !resource.confirmed
                     && (values::flag(text).is_some() || amount <= 1.0 && resource::has_flag_name(name)) =>
                 {
-                    let is_count =
-                        amount > 0.0 && (resource.own_type().is_empty() || values::flag(text).is_none());
-                    maybe_flag = maybe_flag.or(is_count.then_some(ResourceRequest { resource, amounts }));
+                    let is_count = resource.own_type().is_empty() || values::flag(text).is_none();
+                    if amount > 0.0 && is_count {
+                        maybe_flag.get_or_insert(ResourceRequest { resource, amounts, is_guess: false });
+                    } else if amount > 0.0 && resource::names_a_model(name) {
+                        maybe_model.get_or_insert(ResourceRequest { resource, amounts, is_guess: true });
+                    }
                 }
-                None => wanted.push(ResourceRequest { resource, amounts }),
+                None => {
+                    let is_guess =
+                        !resource.confirmed && amount > MOST_ON_A_HOST && resource::names_only_a_model(name);
+                    wanted.push(ResourceRequest { resource, amounts, is_guess });
+                }
             }
         }
-        wanted.extend(maybe_flag.filter(|_| wanted.is_empty()));
+        wanted.extend(maybe_flag.or(maybe_model).filter(|_| wanted.is_empty()));
+        resource::keep_one_reading(&mut wanted);
         Ok(wanted)
     }
 
@@ -249,10 +275,10 @@ pub fn too_many() -> BadRecord {
     BadRecord::new(format!("it asks for more than the limit of {MAX_DEVICES} GPUs"))
 }
 
-/// What to set so that a request for several slots can be counted.
-pub fn scope_remedy(resource: &str) -> String {
+/// The flag to set so that a request for several slots can be counted.
+pub fn scope_flag(resource: &str) -> String {
     format!(
-        "set --gridengine.resource {resource}:slot, {resource}:job or {resource}:host, \
+        "--gridengine.resource {resource}:slot, {resource}:job or {resource}:host, \
          where `qconf -sc` says YES, JOB or HOST"
     )
 }

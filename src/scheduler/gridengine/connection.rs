@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashSet;
 
-use super::accounting::{self, Doubts, Parser};
+use super::accounting::{self, Parser};
 use super::client::Client;
-use super::config::{GridEngineConfig, scope_remedy};
+use super::config::GridEngineConfig;
 use super::live::{self, DetailCache, Jobs, Nodes};
 use super::options::GridEngineOptions;
-use crate::model::{GpuKind, Name, Privacy, Reservation, Run, Snapshot};
+use crate::model::{Name, Privacy, Reservation, Run, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
 use crate::scheduler::{Context, LogParser, RecordCounts, Scheduler};
 
@@ -148,7 +148,7 @@ impl AccountingLog for Connection {
     }
 
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
-        Ok(Box::new(Parser::new(self.config()?, Doubts::Reject)))
+        Ok(Box::new(Parser::new(self.config()?, self.context.backend.now())))
     }
 
     /// Open Cluster Scheduler writes `accounting` or `accounting.jsonl`, as `old_accounting` says. Both may exist.
@@ -167,16 +167,14 @@ impl AccountingLog for Connection {
 
     fn prepare(&self, runs: &mut [Run]) -> Result<(), SourceError> {
         // A wrong total could never be taken back, so counting stops until the missing setting is given.
-        let is_unsettled = |run: &&Run| run.gpus.iter().any(|held| held.kind == GpuKind::unrecorded());
-        match runs.iter().find(is_unsettled) {
-            None => Ok(()),
-            Some(run) => Err(SourceError::unusable(
-                format!("the GPUs of job {} depend on settings that qconf does not give here", run.full_id()),
-                format!(
-                    "{}; for a HOST consumable also set --gridengine.pe NAME=RULE; no run is lost meanwhile",
-                    scope_remedy("NAME")
-                ),
-            )),
-        }
+        let mut doubts = runs.iter().flat_map(|run| run.doubts.iter().map(move |doubt| (run, doubt)));
+        let Some((run, doubt)) = doubts.find(|(_, doubt)| accounting::needs_a_setting(doubt)) else {
+            return Ok(());
+        };
+        let remedy = doubt.gap.remedy.as_deref().unwrap_or_default().replacen("Set", "set", 1);
+        Err(SourceError::unusable(
+            format!("the GPUs of job {} depend on settings that qconf does not give here", run.full_id()),
+            format!("{}; no run is lost meanwhile", remedy.trim_end_matches('.')),
+        ))
     }
 }

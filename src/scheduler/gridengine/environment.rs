@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU64;
 
+use super::resource::Role;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Rule {
     OneHost,
@@ -36,6 +38,24 @@ impl Rule {
 pub struct Environment {
     pub rule: Option<Rule>,
     pub slaves_on_master: Option<SlavesOnMaster>,
+    /// The slots of the master host, if the job fixed them. `rule` is then for the other hosts.
+    pub master_slots: Option<u64>,
+}
+
+impl Environment {
+    /// Applies a job's `-par` options. A scope that has none keeps the environment's rule.
+    pub fn overridden<'a>(self, options: impl Iterator<Item = (Role, &'a str)>) -> Self {
+        let mut rules = [None; 3];
+        options.for_each(|(role, text)| rules[role as usize] = Rule::parse(text));
+        let [all, master, slave] = rules;
+        match master.or(self.rule) {
+            _ if master.or(slave).is_none() => Self { rule: all.or(self.rule), ..self },
+            Some(Rule::SlotsOnEachHost(slots)) => {
+                Self { rule: slave.or(self.rule), master_slots: Some(slots.get()), ..self }
+            }
+            of_master => Self { rule: of_master.and(Some(Rule::Varying)), ..self },
+        }
+    }
 }
 
 /// Which slots of the master host are charged for a `-scope slave` request.

@@ -24,6 +24,10 @@ impl HostKinds {
         self.by_host.get(host)?.iter().find(|(name, _)| name == resource).map(|(_, kind)| kind.clone())
     }
 
+    pub fn has(&self, resource: &str) -> bool {
+        self.distinct.iter().flat_map(|kinds| kinds.iter()).any(|(name, _)| name == resource)
+    }
+
     /// The resource's kind of device, if it is the same on all hosts that have the resource.
     pub fn sole(&self, resource: &str) -> Option<GpuKind> {
         let all = self.distinct.iter().flat_map(|kinds| kinds.iter());

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
-use accounting::{Doubts, Parser};
+use accounting::Parser;
 use anonymize::Anonymizer;
 use client::Client;
 use config::GridEngineConfig;
@@ -51,7 +51,8 @@ impl Driver for GridEngineOptions {
         // The configuration is read once, however many files there are.
         let config = LazyCell::new(|| Arc::new(self.local_config(context)));
         Box::new(move |line| {
-            accounting::is_record(line).then(|| Box::new(Parser::new(config.clone(), Doubts::Advise)) as _)
+            accounting::is_record(line)
+                .then(|| Box::new(Parser::new(config.clone(), context.backend.now())) as _)
         })
     }
 

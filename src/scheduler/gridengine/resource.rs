@@ -1,8 +1,11 @@
 //! Consumables that count GPUs: how they are recognised, and what a request for one comes to.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use super::environment::SlavesOnMaster;
+use regex::Regex;
+
+use super::environment::{Environment, SlavesOnMaster};
 use crate::model::{GpuCount, GpuKind, MigProfile, Name, Run, ShareCount, ShareKind};
 
 /// Names of GPU resources that say nothing of the model.
@@ -120,17 +123,42 @@ impl Resource {
     }
 }
 
+/// True of `nvidia_v100`, `a100` and `gpu_pascal`. `maxwell` and `ampere` are left out, as a licence and a CPU have
+/// those names too.
+pub fn names_a_model(name: &str) -> bool {
+    static MODEL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?ix-u) (^|[_.-]) (gpu)? (
+                (nvidia|tesla|geforce|quadro|[gr]tx)[a-z0-9]* | titan(x|xp|v|rtx)? | kepler | pascal | volta | [1-5]0[89]0ti
+                | k[248]0[mx]? | m[46]0 | m20[579]0 | p40 | [pv]100s? | t4 | l4 | l40s? | a(10|16|30|40|[456]000)
+                | [ah][18]00 | g?[hb][23]00 | mi(50|[123][0-9][05][ax]?)
+            ) (gpu)? ($|[_.-])",
+        )
+        .expect("the pattern is a constant")
+    });
+    MODEL.is_match(name)
+}
+
+/// True of `nvidia_v100`, but not of `gpu_v100`. Many sites use such a name only to choose hosts.
+pub fn names_only_a_model(name: &str) -> bool {
+    !has_gpu_word(name) && names_a_model(name)
+}
+
 fn has_word(name: &str, words: &[&str]) -> bool {
     name.split(['_', '-', '.']).any(|part| words.iter().any(|word| word.eq_ignore_ascii_case(part)))
 }
 
-/// True of `gpu`, `coproc_v100` and `a100_1g.5gb`, but not of `gpu_mem` or Univa's `cuda.0.temperature`.
+/// True of `gpu`, `nvidia_v100` and `a100_1g.5gb`, but not of `gpu_mem` or Univa's `cuda.0.temperature`.
 pub fn has_usual_name(name: &str) -> bool {
+    (has_gpu_word(name) || names_a_model(name)) && !has_word(name, OTHER_WORDS) && !name.starts_with("cuda.")
+}
+
+fn has_gpu_word(name: &str) -> bool {
     let is_profile = || {
         name.as_bytes().windows(2).any(|pair| matches!(pair, [b'1'..=b'7', b'g' | b'G']))
             && MigProfile::within(name).is_some_and(|profile| !profile.is_only_a_size())
     };
-    (has_word(name, &GPU_WORDS) || is_profile()) && !has_word(name, OTHER_WORDS) && !name.starts_with("cuda.")
+    has_word(name, &GPU_WORDS) || is_profile()
 }
 
 pub fn has_flag_name(name: &str) -> bool {
@@ -151,11 +179,13 @@ pub struct ResourceRequest {
     pub resource: Resource,
     /// The amount for each `Role`, in that enum's order.
     pub amounts: [f64; 3],
+    /// The job's requests have another reading, as it is not known which of their resources count GPUs.
+    pub is_guess: bool,
 }
 
 impl ResourceRequest {
     pub fn by_default(resource: &Resource) -> Self {
-        Self { resource: resource.clone(), amounts: [resource.default, 0.0, 0.0] }
+        Self { resource: resource.clone(), amounts: [resource.default, 0.0, 0.0], is_guess: false }
     }
 
     pub fn is_for_slaves(&self) -> bool {
@@ -184,11 +214,30 @@ impl ResourceRequest {
         }
     }
 
-    pub fn total(&self, slots: u64, hosts: u64, slaves: Option<SlavesOnMaster>) -> f64 {
-        let hosts = hosts.max(1) as f64;
-        let each = slots as f64 / hosts;
-        self.on_host(each, true, slaves) + (hosts - 1.0) * self.on_host(each, false, slaves)
+    pub fn total(&self, slots: u64, hosts: u64, environment: Environment) -> f64 {
+        let (slots, others, slaves) = (slots as f64, (hosts.max(1) - 1) as f64, environment.slaves_on_master);
+        let fixed =
+            environment.master_slots.map(|fixed| fixed as f64).filter(|fixed| hosts > 1 && *fixed < slots);
+        let on_master = fixed.unwrap_or(slots / (others + 1.0));
+        let on_each_other = (slots - on_master) / others.max(1.0);
+        self.on_host(on_master, true, slaves) + others * self.on_host(on_each_other, false, slaves)
     }
+}
+
+/// Where a job asks for several resources and only their names say that they count GPUs, keeps one of them:
+/// `gpu=1,gpu_pascal=1` is more often one card than two.
+pub fn keep_one_reading(wanted: &mut Vec<ResourceRequest>) {
+    let counts = || wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]);
+    if counts().count() < 2 || counts().all(|wanted| wanted.resource.confirmed) {
+        return;
+    }
+    let rank = |ResourceRequest { resource, amounts, .. }: &&ResourceRequest| {
+        let amount = amounts.iter().sum::<f64>().ceil() as u64;
+        (resource.confirmed, amount, resource.mig.is_some(), resource.own_type().is_empty())
+    };
+    let likeliest = counts().max_by_key(rank).map(|wanted| wanted.resource.name.clone());
+    wanted.retain(|wanted| wanted.resource.confirmed || Some(&wanted.resource.name) == likeliest.as_ref());
+    wanted.iter_mut().for_each(|wanted| wanted.is_guess = true);
 }
 
 /// Whole devices, and the hundredths of one that are left over. Three times 0.33 is one device.

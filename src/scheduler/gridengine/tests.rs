@@ -2,8 +2,7 @@ use std::num::NonZeroU64;
 
 use jiff::Timestamp;
 
-use super::environment::SlavesOnMaster;
-
+use super::environment::{Environment, SlavesOnMaster};
 use super::observations::{Observations, Spread};
 use super::resource::{Resource, ResourceRequest, Scope, has_usual_name};
 use super::{answers::qconf, environment::Rule};
@@ -19,12 +18,36 @@ fn counts_are_told_from_other_facts_about_gpus() {
 }
 
 #[test]
+fn models_are_told_from_other_short_names() {
+    for name in [
+        "nvidia_v100",
+        "v100",
+        "A100",
+        "a100_80gb",
+        "tesla",
+        "teslaK80",
+        "rtx2080ti",
+        "gpuh100",
+        "mi250x",
+        "l40s",
+    ] {
+        assert!(has_usual_name(name), "{name}");
+    }
+    for name in
+        ["nvidia_driver", "v100_mem", "maxwell", "titanium", "avx512", "mem512", "data100", "m_core", "s_rt"]
+    {
+        assert!(!has_usual_name(name), "{name}");
+    }
+}
+
+#[test]
 fn master_and_slave_requests_are_charged_to_their_own_tasks() {
     let resource =
         Resource { name: "gpu".into(), scope: Some(Scope::Slot), default: 0.0, mig: None, confirmed: true };
-    let wanted = ResourceRequest { resource, amounts: [0.0, 10.0, 1.0] };
-    let totals = [SlavesOnMaster::All, SlavesOnMaster::AllButOne, SlavesOnMaster::None]
-        .map(|slaves| wanted.total(6, 2, Some(slaves)));
+    let wanted = ResourceRequest { resource, amounts: [0.0, 10.0, 1.0], is_guess: false };
+    let totals = [SlavesOnMaster::All, SlavesOnMaster::AllButOne, SlavesOnMaster::None].map(|slaves| {
+        wanted.total(6, 2, Environment { slaves_on_master: Some(slaves), ..Environment::default() })
+    });
     assert_eq!(totals, [16.0, 15.0, 13.0]);
 }
 

@@ -1,7 +1,9 @@
 //! What a job holds, in the terms that `bjobs` and `lsb.acct` share.
 
-use super::request::GpuRequirement;
-use crate::model::{Detail, Device, GpuCount, GpuKind, Holding, Name, NodeCount, Run};
+use std::sync::Arc;
+
+use super::request::{GpuRequirement, Unknown};
+use crate::model::{Affects, Detail, Device, Doubt, GpuCount, GpuKind, Holding, Name, NodeCount, Run};
 
 /// Gathers a host list, whose entries are `hostA` for one slot or `16*hostA` for several.
 #[derive(Debug, Default)]
@@ -56,10 +58,42 @@ pub fn hold_devices(run: &mut Run, devices: Vec<Device>) {
 /// Gives the run the GPUs that it asked for. The model stays unknown, as a request names it only loosely, as typed.
 pub fn hold_requested(run: &mut Run, request: Option<GpuRequirement>) {
     run.detail = Detail::Devices(request.is_none().then(Vec::new));
-    run.gpus = Vec::from_iter(request.map(|request| GpuCount {
+    run.doubts.extend(request.as_ref().filter(|_| run.start.is_some()).map(|request| doubt(request.unknown)));
+    run.gpus = Vec::from_iter(request.filter(|request| request.count > 0).map(|request| GpuCount {
         kind: GpuKind { gpu_type: GpuKind::UNKNOWN.into(), mig: request.mig },
         count: request.count,
     }));
+}
+
+/// What to say of a request that stands in for a record of GPUs.
+fn doubt(unknown: Option<Unknown>) -> Arc<Doubt> {
+    let (detail, cause, remedy) = match unknown {
+        None => {
+            let effect = "LSF did not record the GPUs of some jobs, so they count by their requests.";
+            let remedy = "LSF records the GPUs of jobs that are submitted with `bsub -gpu`.";
+            return Doubt::of_records(Affects::Nothing, "request", effect, remedy);
+        }
+        Some(Unknown::Method) => (
+            "per_task",
+            "may be for each host or for each task",
+            "Set --lsf.gpus-per-host or --lsf.gpus-per-task, as ReservationUsage in lsb.resources or else \
+            RESOURCE_RESERVE_PER_TASK in lsb.params says.",
+        ),
+        Some(Unknown::SharedUnits) => (
+            "ngpus_shared",
+            "are in units of ngpus_shared, which each site defines",
+            "Set --lsf.shared-per-gpu to the units that `lsload -I ngpus_shared` shows for one idle GPU.",
+        ),
+        Some(Unknown::Placement) => (
+            "alternatives",
+            "have alternatives or parts that leave their GPUs open",
+            "`jobs` lists them with no gpu_seconds; look them up with `bhist -l`.",
+        ),
+    };
+    let effect = format!(
+        "LSF did not record the GPUs of some jobs, and their requests {cause}. They count for the least that they can have had."
+    );
+    Doubt::of_records(Affects::GpuTime, detail, &effect, remedy)
 }
 
 /// The run's GPUs on each host. MIG instances get no indices, as LSF gives only their card's. A run with no recorded

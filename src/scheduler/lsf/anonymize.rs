@@ -9,7 +9,7 @@ use super::acct::fields::{Field, Fields};
 use super::acct::old_style;
 use super::acct::record::Record;
 use super::live::{jobs, json, policy, queues, reasons, reservations, table};
-use super::parameters::{self, MANAGE_MIG, PER_TASK, Parameters, SECRECY};
+use super::parameters::{self, MANAGE_MIG, PER_SLOT, PER_TASK, Parameters, SECRECY};
 use super::{compat, request};
 use crate::model::Name;
 use crate::scheduler::{Aliases, Private, RecordCounts, each_line};
@@ -22,7 +22,7 @@ pub fn identity(_: &mut Aliases, text: &str) -> String {
 }
 
 pub fn parameters(_: &mut Aliases, text: &str) -> String {
-    Parameters::parse(text).excerpt(&[MANAGE_MIG, PER_TASK, SECRECY])
+    Parameters::parse(text).excerpt(&[MANAGE_MIG, PER_SLOT, PER_TASK, SECRECY])
 }
 
 pub fn log(aliases: &mut Aliases, text: &str) -> String {
@@ -205,8 +205,8 @@ fn requirement(text: &str) -> String {
     });
     let part = |found: Captures<'_>| match found.name("name").map(|name| name.as_str()) {
         Some("rusage") => {
-            let is_kept =
-                |pair: &&str| ["ngpus_physical=", "gmodel=", "mig="].iter().any(|key| pair.starts_with(key));
+            let keys = [request::GPU_RESOURCES.concat(), vec!["gmodel", "mig"]].concat();
+            let is_kept = |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| keys.contains(&key));
             let kept =
                 |usage: &str| usage.split([':', ',', ' ']).filter(is_kept).collect::<Vec<_>>().join(":");
             format!("rusage[{}]", found["inside"].split("||").map(kept).collect::<Vec<_>>().join("||"))
@@ -214,11 +214,14 @@ fn requirement(text: &str) -> String {
         Some("span") | None => found[0].to_owned(),
         Some(_) => "select[]".to_owned(),
     };
-    PARTS.captures_iter(text).map(part).collect()
+    PARTS.captures_iter(&request::without_blanks(text)).map(part).collect()
 }
 
 /// Anonymizes a line of `lsb.acct`. Keeps numbers and the strings that the parser reads, and empties other strings.
 fn log_line(line: &[u8], aliases: &mut Aliases) -> String {
+    if let Some((time, (job, index))) = super::acct::end_time(line).zip(super::acct::resized_job(line)) {
+        return format!(r#""JOB_RESIZE" "10.1" {} {job} {index}"#, time.as_second());
+    }
     let mut fields = Fields::new(line);
     if fields.field("").is_ok_and(|kind| kind.0 != b"JOB_FINISH") && super::acct::is_record(line) {
         return String::new();

@@ -17,8 +17,9 @@ use super::live::queues::{self, QueueHosts};
 use super::live::reservations::{self, ListedReservation};
 use super::live::table::CardsBuilder;
 use super::live::{json, policy, table};
-use super::parameters::{MANAGE_MIG, PER_TASK, SECRECY};
+use super::parameters::{MANAGE_MIG, SECRECY};
 use super::queries::{GPUS, IDENTITY, JOBS, QUEUES, RESERVATIONS, STATUS};
+use super::units::Units;
 use super::{LsfOptions, Mig};
 use crate::model::{Condition, Gap, Name, Privacy, Queue, Snapshot};
 use crate::scheduler::log_files::{AccountingLog, LogReader};
@@ -31,7 +32,7 @@ const SECRECY_REMEDY: &str =
 pub struct Lsf {
     options: LsfOptions,
     context: Context,
-    config: LsfConfig,
+    config: Arc<LsfConfig>,
     log: LogReader,
     /// Each host's last known cards. A host that is down may have no rows in `bhosts -gpu`, but its GPUs still count.
     seen: Mutex<Cards>,
@@ -42,7 +43,7 @@ impl Lsf {
         Self {
             options,
             context: context.clone(),
-            config: LsfConfig::new(context),
+            config: Arc::new(LsfConfig::new(context)),
             log: LogReader::new(&context.backend, acct::end_time),
             seen: Mutex::default(),
         }
@@ -220,8 +221,7 @@ impl Scheduler for Lsf {
 
     fn jobs(&self, counts: &mut RecordCounts) -> Result<Self::Jobs, SourceError> {
         let parameters = self.config.parameters();
-        let per_task = self.options.gpus_per_task || parameters.is_on(PER_TASK);
-        let mut reader = JobReader::new(self.now(), per_task, &self.context);
+        let mut reader = JobReader::new(self.now(), Units::new(&self.options, &self.config), &self.context);
         let answer = JOBS.read(&self.context.backend, &[&self.options.bjobs_fields, "-json"], |output| {
             json::read_records("bjobs", output, counts, |record| reader.add(record))
         });
@@ -286,7 +286,7 @@ impl AccountingLog for Lsf {
     }
 
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError> {
-        Ok(Box::new(AcctParser::new(self.options.gpus_per_task)))
+        Ok(Box::new(AcctParser::new(Units::new(&self.options, &self.config), self.context.backend.now())))
     }
 
     fn cluster_name(&self) -> Result<Name, SourceError> {

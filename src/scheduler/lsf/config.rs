@@ -8,7 +8,7 @@ use super::live::mig::{self, Layout, Listed};
 use super::live::policy::{self, Policy};
 use super::live::queues::{self, Groups};
 use super::live::table::{self, CardsBuilder};
-use super::parameters::{self, Identity, MANAGE_MIG, Parameters, SECRECY};
+use super::parameters::{self, Identity, MANAGE_MIG, PER_SLOT, PER_TASK, Parameters, SECRECY};
 use super::queries::{
     CARDS, CONFIGURATION, GROUPS, GUARANTEES, IDENTITY, INSTANCES, LIMITS, PARAMETERS, QUEUE_SETTINGS, Query,
 };
@@ -90,6 +90,12 @@ impl LsfConfig {
         parameters
             .inspect_err(|cause| self.warn("lsb.params is taken to have the defaults", cause))
             .unwrap_or_default()
+    }
+
+    /// `None` unless this host has a `bparams` that answers.
+    pub fn reserves_per_task(&self) -> Option<bool> {
+        let parameters = PARAMETERS.can_be_asked(&self.backend).then(|| self.parameters())?;
+        (!parameters.is_empty()).then(|| parameters.is_on(PER_TASK) || parameters.is_on(PER_SLOT))
     }
 
     pub fn privacy(&self) -> Privacy {

@@ -11,6 +11,10 @@ mod live;
 mod parameters;
 mod queries;
 mod request;
+mod units;
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -33,6 +37,14 @@ pub struct LsfOptions {
     /// A GPU request without /task or /host is for each task, as with PER_TASK in lsb.resources
     #[arg(long = "lsf.gpus-per-task")]
     gpus_per_task: bool,
+
+    /// A GPU request without /task or /host is for each host, as it is by LSF's defaults
+    #[arg(long = "lsf.gpus-per-host", conflicts_with = "gpus_per_task")]
+    gpus_per_host: bool,
+
+    /// How many units of ngpus_shared the site's elim reports for one GPU
+    #[arg(long = "lsf.shared-per-gpu", value_name = "N")]
+    shared_per_gpu: Option<NonZeroU64>,
 
     /// What `bjobs -o` is asked for; leave out a field that your fix pack does not know
     #[arg(long = "lsf.bjobs-fields", value_name = "FIELDS", default_value = BJOBS_FIELDS)]
@@ -65,10 +77,10 @@ impl Driver for LsfOptions {
         Ok(Cluster::new(client::Lsf::new(self.clone(), context)))
     }
 
-    fn accounting_format<'a>(&'a self, _context: &'a Context) -> AccountingFormat<'a> {
-        Box::new(|line| {
-            acct::is_record(line).then(|| Box::new(acct::AcctParser::new(self.gpus_per_task)) as _)
-        })
+    fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
+        let config = Arc::new(config::LsfConfig::new(context));
+        let parser = move || acct::AcctParser::new(units::Units::new(self, &config), context.backend.now());
+        Box::new(move |line| acct::is_record(line).then(|| Box::new(parser()) as _))
     }
 
     fn anonymize(&self, capture: &Capture, _context: &Context) -> Capture {

@@ -9,6 +9,8 @@ use crate::model::Name;
 
 pub const MANAGE_MIG: &str = "LSF_MANAGE_MIG";
 pub const PER_TASK: &str = "RESOURCE_RESERVE_PER_TASK";
+/// The name of `PER_TASK` before LSF 9.1.3.
+pub const PER_SLOT: &str = "RESOURCE_RESERVE_PER_SLOT";
 pub const SECRECY: &str = "SECURE_JOB_INFO_LEVEL";
 
 /// The limit on a value's length. Settings that refer to one another could otherwise grow without bound.

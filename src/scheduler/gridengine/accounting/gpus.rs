@@ -1,25 +1,16 @@
 //! The GPUs of a finished run: its request, multiplied as the resource's scope says.
 
-use super::category;
+use std::sync::Arc;
+
 use super::record::Record;
-use crate::model::{GpuKind, MAX_DEVICES, Name, NodeCount, Run};
+use super::{category, doubts};
+use crate::model::{Doubt, GpuKind, MAX_DEVICES, Name, NodeCount, Run};
 use crate::scheduler::BadRecord;
 use crate::scheduler::gridengine::config::{GridEngineConfig, too_many};
 use crate::scheduler::gridengine::environment::{Environment, SlavesOnMaster};
 use crate::scheduler::gridengine::observations::Spread;
 use crate::scheduler::gridengine::pattern::Pattern;
-use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, RunGpus, Scope};
-
-/// The missing fact that makes a run's GPU count only a lower bound.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    /// The scope of this resource.
-    Scope(Name),
-    /// The settings of this parallel environment.
-    Environment(Name),
-    /// The number of nodes, which no setting would tell.
-    Nodes,
-}
+use crate::scheduler::gridengine::resource::{self, Resource, ResourceRequest, RunGpus, Scope};
 
 pub struct Evidence<'a> {
     pub config: &'a GridEngineConfig,
@@ -30,12 +21,8 @@ pub struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    /// Fills in the GPUs of a run whose nodes are set. GPUs whose doubt `hides` accepts get the unrecorded kind.
-    pub fn add_gpus(
-        &self,
-        run: &mut Run,
-        hides: impl Fn(&Doubt) -> bool,
-    ) -> Result<Option<Doubt>, BadRecord> {
+    /// Fills in the GPUs of a run whose nodes are set, and the doubts about them.
+    pub fn add_gpus(&self, run: &mut Run) -> Result<(), BadRecord> {
         let (config, record) = (self.config, self.record);
         let mut all_wanted = config.wanted(category::requests(&record.category))?;
         for resource in
@@ -45,56 +32,77 @@ impl Evidence<'_> {
                 all_wanted.push(ResourceRequest::by_default(resource));
             }
         }
-        let (mut held, mut first_doubt) = (RunGpus::default(), None);
+        let (mut held, mut found) = (RunGpus::default(), Vec::new());
         let slaves = self.environment.slaves_on_master;
         let nodes = match run.node_count {
             NodeCount::Exact(nodes) | NodeCount::AtLeast(nodes) => nodes,
             NodeCount::Unknown => 1,
         };
         for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
-            let doubt = self.doubt(wanted, run);
-            let total = wanted.total(record.slots.max(1), nodes, slaves);
-            match &self.spread {
-                _ if doubt.as_ref().is_some_and(&hides) => held.add(GpuKind::unrecorded(), total),
-                Some(spread) => spread.iter().for_each(|(host, slots)| {
+            let resource = &wanted.resource;
+            let asked = self.asked_kind(resource);
+            let kind = |hosts| asked.clone().unwrap_or_else(|| self.kind_today(resource, hosts));
+            if let Some(spread) = &self.spread {
+                for (host, slots) in spread.iter() {
                     let amount = wanted.on_host(*slots as f64, *host == record.hostname, slaves);
-                    held.add(self.kind(&wanted.resource, Some(std::slice::from_ref(host))), amount);
-                }),
-                None => held.add(self.kind(&wanted.resource, charged_hosts(wanted, run)), total),
+                    held.add(kind(Some(std::slice::from_ref(host))), amount);
+                }
+            } else {
+                let kind = kind(charged_hosts(wanted, run));
+                let is_of_hosts =
+                    !kind.has_unknown_type() && kind != config.kind_of_model(resource, resource.own_type());
+                found.extend((asked.is_none() && is_of_hosts).then(Doubt::typed_by_todays_nodes));
+                held.add(kind, wanted.total(record.slots.max(1), nodes, self.environment));
             }
-            first_doubt = first_doubt.or(doubt);
+            if wanted.is_guess {
+                found.push(doubts::several_readings());
+            } else if !resource.confirmed && resource::names_only_a_model(&resource.name) {
+                found.push(doubts::counted_by_name(&resource.name));
+            }
+            found.extend(self.doubt_of_total(wanted, run));
         }
         if held.sum() > MAX_DEVICES as f64 {
             return Err(too_many());
         }
         held.write_to(run);
-        Ok(first_doubt)
+        // A run that never started held nothing, whatever it asked for.
+        for doubt in found {
+            if run.start.is_some() && !run.doubts.contains(&doubt) {
+                run.doubts.push(doubt);
+            }
+        }
+        Ok(())
     }
 
-    fn doubt(&self, wanted: &ResourceRequest, run: &Run) -> Option<Doubt> {
-        let slaves = self.environment.slaves_on_master;
-        let environment = || Doubt::Environment(self.record.granted_pe.as_ref().into());
+    /// The missing fact that leaves open what the request is multiplied by.
+    fn doubt_of_total(&self, wanted: &ResourceRequest, run: &Run) -> Option<Arc<Doubt>> {
+        let Environment { rule, slaves_on_master: slaves, .. } = self.environment;
         let needs_nodes = wanted.resource.scope == Some(Scope::Host)
             || (wanted.is_for_slaves() && slaves == Some(SlavesOnMaster::None));
         match wanted.resource.scope {
-            _ if self.record.slots <= 1 || run.start.is_none() => None,
-            None => Some(Doubt::Scope(wanted.resource.name.clone())),
+            _ if self.record.slots <= 1 => None,
+            None => Some(doubts::scope(&wanted.resource.name)),
             _ if needs_nodes && !matches!(run.node_count, NodeCount::Exact(_)) => {
-                Some(if self.environment.rule.is_none() { environment() } else { Doubt::Nodes })
+                Some(if rule.is_none() { doubts::rule(&self.record.granted_pe) } else { doubts::nodes() })
             }
-            _ => (wanted.is_for_slaves() && slaves.is_none()).then_some(Doubt::Nodes),
+            _ => (wanted.is_for_slaves() && slaves.is_none()).then(doubts::slaves),
         }
     }
 
-    /// The kind of the run's GPUs. The model that the job asked for outranks what its hosts have today.
-    fn kind(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
+    /// The model that the job asked for, which outranks what its hosts have today.
+    fn asked_kind(&self, resource: &Resource) -> Option<GpuKind> {
         let config = self.config;
         let asked = category::requests(&self.record.category).find(|(_, name, value)| {
             self.record.start_time > 0 && config.is_type_resource(name) && Pattern::is_literal(value)
         });
-        if let Some((.., model)) = asked {
-            return config.kind_of_model(resource, model);
-        }
+        // Hosts that have the resource may call its model otherwise.
+        let name = Some(resource.own_type())
+            .filter(|name| !name.is_empty() && !config.kinds.has(name) && resource::names_a_model(name));
+        Some(config.kind_of_model(resource, asked.map(|(.., model)| model).or(name)?))
+    }
+
+    fn kind_today(&self, resource: &Resource, hosts: Option<&[Name]>) -> GpuKind {
+        let config = self.config;
         let mut kinds = hosts.unwrap_or_default().iter().map(|host| config.kinds.get(host, &resource.name));
         let common = kinds.next().flatten().filter(|first| kinds.all(|kind| kind.as_ref() == Some(first)));
         // If the run's host has been retired, today's hosts say nothing about its GPUs.

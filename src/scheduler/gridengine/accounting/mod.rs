@@ -1,6 +1,7 @@
 //! The accounting file, which gets a record when a run or a parallel task ends.
 
 pub mod category;
+mod doubts;
 mod gpus;
 mod node_count;
 mod outcome;
@@ -12,27 +13,22 @@ use std::sync::Arc;
 use compact_str::ToCompactString;
 use jiff::Timestamp;
 
-use super::config::{GridEngineConfig, scope_remedy};
-use super::environment::Rule;
+use super::config::GridEngineConfig;
+use super::environment::Environment;
 use super::observations::{RunId, Spread};
 use super::values;
 use crate::model::{Detail, Name, NodeCount, Run};
-use crate::scheduler::{BadRecord, LogParser};
-use gpus::{Doubt, Evidence};
+use crate::scheduler::{BadRecord, LogParser, check_times, distrust_times};
+pub use doubts::needs_a_setting;
+use gpus::Evidence;
 use node_count::{TaskHosts, node_count};
 use record::{Record, given};
 
-/// Advice names no more than this many resources or environments.
+/// Advice names no more than this many environments.
 const MAX_NAMED: usize = 10;
 
-/// What becomes of a run whose GPUs cannot be counted for sure.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Doubts {
-    /// Leave the run's GPU time unknown, and tell the user once. Old files are mostly read for other figures.
-    Advise,
-    /// The record is reported as partly understood.
-    Reject,
-}
+/// `ru_wallclock` is the end minus the start, but may be rounded or cut.
+const TOLERANCE_SECONDS: u64 = 60;
 
 pub fn is_record(line: &[u8]) -> bool {
     Record::parse(&String::from_utf8_lossy(line)).is_ok()
@@ -44,9 +40,10 @@ pub fn end_time(line: &[u8]) -> Option<Timestamp> {
 
 pub struct Parser {
     config: Arc<GridEngineConfig>,
-    policy: Doubts,
+    now: Timestamp,
     tasks: TaskHosts,
-    doubts: BTreeSet<Doubt>,
+    has_started_runs: bool,
+    has_gpu_runs: bool,
     /// Parallel environments that left a node count inexact: `without_rule` has those with no known allocation rule,
     /// and `varying` the others.
     without_rule: BTreeSet<Name>,
@@ -54,9 +51,9 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn new(config: Arc<GridEngineConfig>, policy: Doubts) -> Self {
-        let (doubts, without_rule, varying) = Default::default();
-        Self { config, policy, tasks: TaskHosts::default(), doubts, without_rule, varying }
+    pub fn new(config: Arc<GridEngineConfig>, now: Timestamp) -> Self {
+        let (tasks, has_started_runs, has_gpu_runs, without_rule, varying) = Default::default();
+        Self { config, now, tasks, has_started_runs, has_gpu_runs, without_rule, varying }
     }
 
     fn add_nodes(
@@ -64,7 +61,7 @@ impl Parser {
         run: &mut Run,
         id: RunId,
         record: &Record<'_>,
-        rule: Option<Rule>,
+        settings: Environment,
     ) -> Option<Spread> {
         let environment = given(&record.granted_pe);
         let task_hosts =
@@ -91,8 +88,8 @@ impl Parser {
         }
         run.hosts.extend(task_hosts.into_iter().filter(|host| *host != master));
         run.node_count =
-            node_count(record.slots, run.hosts.len().max(1) as u64, rule, self.config.slots_per_node);
-        let open = if rule.is_none() { &mut self.without_rule } else { &mut self.varying };
+            node_count(record.slots, run.hosts.len().max(1) as u64, settings, self.config.slots_per_node);
+        let open = if settings.rule.is_none() { &mut self.without_rule } else { &mut self.varying };
         if !matches!(run.node_count, NodeCount::Exact(_))
             && open.len() < MAX_NAMED
             && !open.contains(environment)
@@ -146,19 +143,23 @@ impl LogParser for Parser {
         let mut run = bare_run(&record, id.1)?;
         let mut environment = self.config.environment(given(&record.granted_pe));
         if record.slots > 1 {
-            environment.rule =
-                category::option(&record.category, "-par").and_then(Rule::parse).or(environment.rule);
+            environment = environment.overridden(category::arguments(&record.category, "-par"));
         }
-        let spread = self.add_nodes(&mut run, id, &record, environment.rule);
-        let evidence = Evidence { config: &self.config, record: &record, environment, spread };
-        let doubt =
-            evidence.add_gpus(&mut run, |doubt| self.policy == Doubts::Advise || *doubt != Doubt::Nodes)?;
+        let spread = self.add_nodes(&mut run, id, &record, environment);
+        Evidence { config: &self.config, record: &record, environment, spread }.add_gpus(&mut run)?;
+        let recorded = Some(record.usage.rusage.ru_wallclock.round() as u64).filter(|seconds| *seconds > 0);
+        // Unlike other schedulers' lengths, this one includes suspension, so it cannot be the shorter one either.
+        let differs = recorded.is_some_and(|recorded| recorded.abs_diff(run.seconds) > TOLERANCE_SECONDS);
+        if differs && (run.start.is_some() || record.failed == 0) {
+            let age = values::seconds_between(run.submit.unwrap_or_default(), self.now);
+            run.start = run.start.filter(|_| run.start >= run.submit || run.end < run.submit);
+            distrust_times(&mut run, recorded.filter(|seconds| *seconds <= age), self.now);
+        } else {
+            check_times(&mut run, recorded, self.now);
+        }
+        self.has_started_runs |= run.start.is_some();
+        self.has_gpu_runs |= run.uses_gpus();
         runs.push(run);
-        match doubt {
-            Some(doubt) if self.policy == Doubts::Reject => return Err(BadRecord::new(explain(&doubt))),
-            Some(doubt) if self.doubts.len() < MAX_NAMED => _ = self.doubts.insert(doubt),
-            _ => {}
-        }
         Ok(())
     }
 
@@ -179,21 +180,11 @@ impl LogParser for Parser {
         }
         let nodes =
             (!open.is_empty()).then(|| format!("some node counts are not exact: {}", open.join("; ")));
-        nodes.into_iter().chain(self.doubts.iter().map(explain)).collect()
-    }
-}
-
-fn explain(doubt: &Doubt) -> String {
-    match doubt {
-        Doubt::Scope(resource) => format!(
-            "the GPU time of parallel jobs is unknown, as records do not say how {resource} is charged; {}",
-            scope_remedy(resource)
-        ),
-        Doubt::Environment(name) => {
-            format!("the GPU time of jobs in {name} depends on their nodes; set --gridengine.pe {name}=RULE")
-        }
-        Doubt::Nodes => "the GPUs of a parallel job depend on how it was spread, which was not recorded, \
-            so only the least that it can have had is given"
-            .to_owned(),
+        let is_known = self.config.resources.iter().any(|resource| self.config.kinds.has(&resource.name));
+        let gpus = (self.has_started_runs && !self.has_gpu_runs && !is_known).then(|| {
+            "no job of a file has a GPU; name the consumables that count them with --gridengine.resource"
+                .to_owned()
+        });
+        nodes.into_iter().chain(gpus).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use foldhash::HashMap;
 
 use crate::model::{Name, NodeCount};
-use crate::scheduler::gridengine::environment::Rule;
+use crate::scheduler::gridengine::environment::{Environment, Rule};
 use crate::scheduler::gridengine::observations::RunId;
 
 /// Far more hosts than parallel jobs use at once. Only tasks whose job never got a record pile up.
@@ -15,9 +15,25 @@ const MAX_TASK_HOSTS: usize = 100_000;
 pub fn node_count(
     slots: u64,
     hosts_seen: u64,
-    rule: Option<Rule>,
+    environment: Environment,
     whole_hosts: Option<NonZeroU64>,
 ) -> NodeCount {
+    match environment.master_slots {
+        None => by_rule(slots, hosts_seen, environment.rule, whole_hosts),
+        Some(on_master) if on_master >= slots => {
+            by_rule(slots, hosts_seen, (on_master == slots).then_some(Rule::OneHost), None)
+        }
+        Some(on_master) => {
+            match by_rule(slots - on_master, hosts_seen.max(2) - 1, environment.rule, whole_hosts) {
+                NodeCount::Exact(others) => NodeCount::Exact(others + 1),
+                NodeCount::AtLeast(others) => NodeCount::AtLeast(others + 1),
+                NodeCount::Unknown => NodeCount::AtLeast(2),
+            }
+        }
+    }
+}
+
+fn by_rule(slots: u64, hosts_seen: u64, rule: Option<Rule>, whole_hosts: Option<NonZeroU64>) -> NodeCount {
     // The rule is today's. If the record contradicts it, the job ran under another rule.
     let evenly =
         |each: NonZeroU64| (slots % each == 0).then(|| slots / each).filter(|&nodes| nodes >= hosts_seen);

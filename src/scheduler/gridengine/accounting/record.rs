@@ -53,9 +53,18 @@ pub struct Record<'a> {
 
 #[derive(Debug, Default, Clone, Copy, Deserialize, Serialize)]
 pub struct Usage {
+    #[serde(default)]
+    pub rusage: Length,
     /// Version 9.0 calls it `usage`.
     #[serde(default, alias = "usage")]
     pub eusage: Memory,
+}
+
+#[derive(Debug, Default, Clone, Copy, Deserialize, Serialize)]
+pub struct Length {
+    /// The seconds from start to end, suspension included. 0 if not recorded, as for some failed jobs.
+    #[serde(default)]
+    pub ru_wallclock: f64,
 }
 
 #[derive(Debug, Default, Clone, Copy, Deserialize, Serialize)]
@@ -94,6 +103,7 @@ impl<'a> Record<'a> {
         // Counted from 1, as in accounting(5).
         let field = |position: usize| leading[position - 1];
         let signed = |name, text: &str| text.parse().map_err(|_| BadRecord::field(name, text));
+        let figure = |text: &str| text.parse().ok().filter(|figure: &f64| figure.is_finite()).unwrap_or(0.0);
         let job_number = number("job_number", field(6))?;
         if has_second_record(line) {
             return Err(BadRecord::new(
@@ -130,7 +140,10 @@ impl<'a> Record<'a> {
             pe_taskid: pe_taskid.into(),
             arid: if arid.is_empty() { 0 } else { number("arid", arid)? },
             deleted_by: deleted_by.into(),
-            usage: Usage { eusage: Memory { maxvmem: maxvmem.parse().unwrap_or(0.0) } },
+            usage: Usage {
+                rusage: Length { ru_wallclock: figure(field(14)) },
+                eusage: Memory { maxvmem: figure(maxvmem) },
+            },
         })
     }
 }

@@ -11,7 +11,8 @@ use crate::model::{Detail, Holding, MAX_DEVICES, Name, NodeCount, Run, RunningDe
 use crate::scheduler::gridengine::answers::job::Job;
 use crate::scheduler::gridengine::answers::qstat::{Instance, JobRequest, Row};
 use crate::scheduler::gridengine::client::Client;
-use crate::scheduler::gridengine::config::{GridEngineConfig, scope_remedy, too_many};
+use crate::scheduler::gridengine::config::{GridEngineConfig, scope_flag, too_many};
+use crate::scheduler::gridengine::environment::Environment;
 use crate::scheduler::gridengine::host_kinds::HostKinds;
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::{Resource, ResourceRequest, RunGpus, whole_and_hundredths};
@@ -68,7 +69,7 @@ pub fn gpus_wanted(config: &GridEngineConfig, request: &JobRequest) -> Vec<Resou
 
 pub fn unknown_scope(owner: String, resource: &str) -> SourceError {
     let cause = format!("{owner} has several slots, and qconf does not say here how {resource} is charged");
-    SourceError::unusable(cause, scope_remedy(resource))
+    SourceError::unusable(cause, format!("set {}", scope_flag(resource)))
 }
 
 pub struct Jobs {
@@ -187,7 +188,9 @@ impl Jobs {
 /// Whether to keep a row: true for every running job, and for a waiting one that wants GPUs or may get them by default.
 fn is_of_interest(config: &GridEngineConfig, row: &Row, is_running: bool) -> Result<bool, BadRecord> {
     let wanted = config.wanted(row.request.requests())?;
-    if wanted.iter().map(|wanted| wanted.total(row.slots, 1, None)).sum::<f64>() > MAX_DEVICES as f64 {
+    if wanted.iter().map(|wanted| wanted.total(row.slots, 1, Environment::default())).sum::<f64>()
+        > MAX_DEVICES as f64
+    {
         return Err(too_many());
     }
     Ok(is_running || !wanted.is_empty() || config.defaults().next().is_some())

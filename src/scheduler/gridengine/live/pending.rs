@@ -174,8 +174,7 @@ impl<'a> Requests<'a> {
         let mut request = Request::default();
         let mut fits = Vec::new();
         for wanted in all_wanted.iter().filter(|wanted| wanted.amounts != [0.0; 3]) {
-            let (count, hundredths) =
-                whole_and_hundredths(wanted.total(slots, hosts, environment.slaves_on_master));
+            let (count, hundredths) = whole_and_hundredths(wanted.total(slots, hosts, environment));
             let fit = self.fit(&limits, &wanted.resource).clone();
             let names_a_type = row.request.requests().any(|(_, name, _)| config.is_type_resource(name));
             request.gpus.extend((count > 0).then(|| ask(&fit, &wanted.resource, count, names_a_type)));

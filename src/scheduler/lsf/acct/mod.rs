@@ -4,7 +4,10 @@ pub mod fields;
 pub mod old_style;
 pub mod record;
 
+use std::sync::Arc;
+
 use compact_str::ToCompactString;
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use fields::{Field, Fields};
@@ -13,19 +16,20 @@ use record::Record;
 use super::allocation::{Slots, hold_devices, hold_requested};
 use super::compat;
 use super::request::{self, GpuRequirement, Spread};
-use crate::model::{Detail, Device, Outcome, Run};
-use crate::scheduler::{BadRecord, LogParser};
+use super::units::Units;
+use crate::model::{Affects, Device, Doubt, Outcome, Run};
+use crate::scheduler::{BadRecord, LogParser, check_times, distrust_times};
 
 const DONE: i64 = 64;
 
-/// A job cannot have run longer than LSF has existed.
-const MAX_SECONDS: i64 = 50 * 366 * 86_400;
+/// Times of one moment may differ by this many seconds, as several daemons take them.
+const TOLERANCE_SECONDS: i64 = 60;
 
-#[derive(Default)]
 pub struct AcctParser {
-    per_task: bool,
-    estimated: u64,
-    forwarded: u64,
+    units: Units,
+    now: Timestamp,
+    /// The id and index of each job that has had a `JOB_RESIZE` record, and no `JOB_FINISH` yet.
+    resized: HashSet<(i64, i64)>,
     is_stream: bool,
 }
 
@@ -63,32 +67,14 @@ impl LogParser for AcctParser {
     }
 
     fn advice(&self) -> Vec<String> {
-        let Self { estimated, forwarded, is_stream, .. } = *self;
-        let advice = [
-            (
-                estimated > 0,
-                format!(
-                    "LSF did not record the GPUs of {estimated} job(s), so their requests stand in and the model is unknown"
-                ),
-            ),
-            (
-                forwarded > 0,
-                format!(
-                    "{forwarded} GPU job(s) ran on other clusters and are listed without GPUs; their GPU time is in the lsb.acct of those clusters"
-                ),
-            ),
-            (
-                is_stream,
-                "this looks like lsb.stream, whose records have another layout; give lsb.acct".to_owned(),
-            ),
-        ];
-        advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+        let advice = "this looks like lsb.stream, whose records have another layout; give lsb.acct";
+        Vec::from_iter(self.is_stream.then(|| advice.to_owned()))
     }
 }
 
 impl AcctParser {
-    pub fn new(per_task: bool) -> Self {
-        Self { per_task, ..Self::default() }
+    pub fn new(units: Units, now: Timestamp) -> Self {
+        Self { units, now, resized: HashSet::default(), is_stream: false }
     }
 
     fn parse_record(&mut self, line: &[u8], runs: &mut Vec<Run>) -> Result<(), BadRecord> {
@@ -96,6 +82,7 @@ impl AcctParser {
         let is_quoted = fields.at_quote();
         let kind = fields.field("its type")?.0;
         if kind != b"JOB_FINISH" {
+            self.resized.extend(resized_job(line));
             self.is_stream |= kind == b"JOB_FINISH2";
             let is_a_type = kind.iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
             let has_version = fields.field("the version")?.0.first().is_some_and(u8::is_ascii_digit);
@@ -105,13 +92,36 @@ impl AcctParser {
         let record = Record::read(fields)?;
         let mut run = run(&record)?;
         let problem = self.add_gpus(&record, &mut run).err();
+        let is_resized = self.resized.remove(&(record.job_id, record.index))
+            || record.last_resize_time > record.start_time.saturating_add(TOLERANCE_SECONDS);
         if !record.destination_cluster.0.is_empty() && run.uses_gpus() {
-            self.forwarded += 1;
             hold_requested(&mut run, None);
+            run.doubts = Vec::from_iter(run.start.map(|_| forwarded()));
+        } else if is_resized && run.start.is_some() && run.uses_gpus() {
+            run.doubts.push(resized());
         }
-        self.estimated += u64::from(run.detail == Detail::Devices(None) && run.start.is_some());
+        self.check_times(&record, &mut run);
         runs.push(run);
         problem.map_or(Ok(()), Err)
+    }
+
+    /// `runTime` leaves out suspension, so it may be shorter than the end minus the start.
+    fn check_times(&self, record: &Record<'_>, run: &mut Run) {
+        let recorded = record.run_time.and_then(|seconds| u64::try_from(seconds).ok());
+        let (submit, start, end) = (record.submit_time, record.start_time, record.event_time);
+        let has_run = start > 0 || !run.hosts.is_empty() && record.run_time > Some(TOLERANCE_SECONDS);
+        let age = end.max(self.now.as_second()) - submit + TOLERANCE_SECONDS;
+        // LSF writes 0 for a time that it does not have.
+        let is_missing = recorded == Some(0) && end - start > TOLERANCE_SECONDS;
+        if start > 0 && (is_missing || record.run_time > Some(age)) {
+            distrust_times(run, None, self.now);
+        } else if has_run && start < submit.min(end) - 86_400 {
+            // With no start, the run is placed by its end.
+            run.start = None;
+            distrust_times(run, recorded.filter(|_| record.run_time <= Some(age)), self.now);
+        } else {
+            check_times(run, recorded, self.now);
+        }
     }
 
     fn add_gpus(&self, record: &Record<'_>, run: &mut Run) -> Result<(), BadRecord> {
@@ -148,7 +158,7 @@ impl AcctParser {
         let spread = Spread {
             slots: run.cpus.unwrap_or(record.processors.max(1).unsigned_abs()),
             hosts: (!run.hosts.is_empty()).then_some(run.hosts.len() as u64),
-            per_task: self.per_task,
+            units: &self.units,
         };
         // The effective requirement overrules what was typed, but a job that never started has none.
         let request = if record.effective_res_req.0.is_empty() {
@@ -162,6 +172,26 @@ impl AcctParser {
         };
         Ok(request.map(|request| GpuRequirement { mig: request.mig.or_else(mig), ..request }))
     }
+}
+
+/// The id and index in `"JOB_RESIZE" "10.1" 1750000000 5 0 …`.
+pub fn resized_job(line: &[u8]) -> Option<(i64, i64)> {
+    let mut numbers = Fields::new(line.strip_prefix(b"\"JOB_RESIZE\" ")?).all().skip(2).map(Field::number);
+    numbers.next()?.zip(numbers.next()?)
+}
+
+fn forwarded() -> Arc<Doubt> {
+    let effect = "Some GPU jobs ran on other clusters, and have no GPUs here.";
+    Doubt::of_records(Affects::Nothing, "forwarded", effect, "Bill them from the lsb.acct of those clusters.")
+}
+
+fn resized() -> Arc<Doubt> {
+    Doubt::of_records(
+        Affects::GpuTime,
+        "resized",
+        "Some jobs grew or shrank while they ran. The GPUs in their last record count for their whole time.",
+        "`jobs` lists them with no gpu_seconds; look them up with `bhist -l`.",
+    )
 }
 
 fn recorded_devices(record: &Record<'_>) -> Result<Vec<Device>, BadRecord> {
@@ -183,9 +213,6 @@ fn run(record: &Record<'_>) -> Result<Run, BadRecord> {
         (_, Some(seconds @ 0..)) => seconds,
         _ => (record.event_time - record.start_time).max(0),
     };
-    if seconds > MAX_SECONDS {
-        return Err(BadRecord::field("runTime", &seconds.to_string()));
-    }
     let held_back_until = record.submit_time.saturating_add(record.ineligible_time.max(0));
     let eligible = held_back_until.max(record.begin_time).max(record.requeue_time);
     let mut run = Run {

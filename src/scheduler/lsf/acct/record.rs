@@ -34,6 +34,8 @@ pub struct Record<'a> {
     pub index: i64,
     pub reservation: Field<'a>,
     pub exit_info: i64,
+    /// In a job that was never resized, 0 or about its start.
+    pub last_resize_time: i64,
     pub gpu_option: Field<'a>,
     pub effective_res_req: Field<'a>,
     pub destination_cluster: Field<'a>,
@@ -95,7 +97,9 @@ impl<'a> Record<'a> {
     }
 
     fn read_lsf_9(&mut self, fields: &mut Fields<'a>) -> Result<(), BadRecord> {
-        fields.skip(14, "submitExt")?;
+        fields.skip(11, "lastResizeTime")?;
+        self.last_resize_time = fields.field("lastResizeTime")?.number().unwrap_or(0);
+        fields.skip(2, "submitExt")?;
         for _ in 0..fields.count("submitExt")? {
             let (key, value) = (fields.field("submitExt")?, fields.field("submitExt")?);
             if key.0 == GPU_OPTION_KEY {

@@ -15,6 +15,7 @@ use crate::model::{
 };
 use crate::scheduler::lsf::allocation::{Slots, hold_devices, hold_requested, holdings};
 use crate::scheduler::lsf::request::{self, GpuRequirement, Spread};
+use crate::scheduler::lsf::units::Units;
 use crate::scheduler::{BadRecord, Context, QueueSize};
 
 #[derive(Debug, Default, Deserialize)]
@@ -41,7 +42,7 @@ struct Record<'a> {
 
 pub struct JobReader {
     now: ZonedDateTime,
-    per_task: bool,
+    units: Units,
     queue: Queue,
     /// Parsed reasons and requests, by their text. A long queue has few distinct texts, so each is parsed once.
     reasons: HashMap<String, Reason>,
@@ -57,11 +58,11 @@ pub struct JobReader {
 }
 
 impl JobReader {
-    pub fn new(now: ZonedDateTime, per_task: bool, context: &Context) -> Self {
+    pub fn new(now: ZonedDateTime, units: Units, context: &Context) -> Self {
         let (reasons, requests) = Default::default();
         Self {
             now,
-            per_task,
+            units,
             queue: Queue::default(),
             reasons,
             requests,
@@ -138,7 +139,7 @@ impl JobReader {
             Ok(_) if suspended => hold_requested(&mut run, None),
             _ => {
                 let hosts = Some(run.hosts.len() as u64);
-                let spread = Spread { slots: run.cpus.unwrap_or(1), hosts, per_task: self.per_task };
+                let spread = Spread { slots: run.cpus.unwrap_or(1), hosts, units: &self.units };
                 request = request::in_requirement(&record.combined_resreq.unwrap_or_default(), spread);
                 hold_requested(&mut run, request.clone().unwrap_or_default());
             }
@@ -157,7 +158,7 @@ impl JobReader {
             self.has_empty_requests = true;
             return Err(BadRecord::new("its request is empty, so its GPUs are not known"));
         }
-        let Some(requirement) = record.combined_resreq.filter(|text| text.contains("ngpus_physical")) else {
+        let Some(requirement) = record.combined_resreq.filter(|text| request::may_want_gpus(text)) else {
             return Ok(());
         };
         // A job that takes a range of slots starts with the least.
@@ -166,8 +167,9 @@ impl JobReader {
         let request = match self.requests.get(&key) {
             Some(known) => known.clone(),
             None => {
-                let spread = Spread { slots, hosts: None, per_task: self.per_task };
-                let request = request::in_requirement(&key.0, spread)?.map(|gpus| to_model(gpus, &key));
+                let spread = Spread { slots, hosts: None, units: &self.units };
+                let request = request::in_requirement(&key.0, spread)?.filter(|gpus| gpus.count > 0);
+                let request = request.map(|gpus| to_model(gpus, &key));
                 self.size.add(1);
                 self.requests.entry(key).or_insert(request).clone()
             }
