@@ -1,7 +1,8 @@
 //! The counters and the accounting cursor, saved together in one write.
 //!
 //! `state.json` has them all. Where that is large, most polls write only `changes.json`: the cursor, and the series
-//! that differ from `state.json`. Either way, what is on disk is the whole state of one moment.
+//! that differ from `state.json`. A series is dropped only by writing `state.json`. Either way, what is on disk is the
+//! whole state of one moment.
 
 #[cfg(test)]
 mod tests;
@@ -139,10 +140,12 @@ impl Store {
         let mut base = lock(&self.base);
         if let Some(Base { checksum, usage }) = &*base {
             let mut changes = Changes { checksum: *checksum, totals: totals.clone() };
-            changes.totals.usage.keep_changes(usage);
+            let has_all_series = changes.totals.usage.keep_changes(usage);
             let bytes = json(&changes).map_err(at(&self.folder))?;
             // A poll with new runs gets half the limit, to leave room for what later polls without runs add.
-            if bytes.len() <= if has_new_runs { MAX_QUIET_BYTES / 2 } else { MAX_QUIET_BYTES } {
+            if has_all_series
+                && bytes.len() <= if has_new_runs { MAX_QUIET_BYTES / 2 } else { MAX_QUIET_BYTES }
+            {
                 return self.replace(CHANGES, &bytes);
             }
         }

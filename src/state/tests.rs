@@ -58,3 +58,29 @@ fn large_state_reopens_whole_after_every_save_and_quiet_saves_are_small() {
     }
     assert!((2..=4).contains(&whole_writes), "{whole_writes}");
 }
+
+#[test]
+fn forgotten_series_stays_forgotten_after_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = |user: u64| (format!("user{user}").into(), "gpu".into(), crate::model::GpuKind::whole("a100"));
+    let forget_at = |totals: &mut Totals, second| {
+        totals.usage.forget(Timestamp::from_second(second).unwrap(), std::time::Duration::from_secs(100));
+    };
+    let (store, mut totals) = Store::open(folder.path(), "slurm", "a").unwrap();
+    *totals.usage.user_seconds.total_mut(key(0)) += 7;
+    forget_at(&mut totals, 0);
+    (1..=2000).for_each(|user| *totals.usage.user_seconds.total_mut(key(user)) += 1);
+    forget_at(&mut totals, 50);
+    store.save(&totals, true).unwrap();
+
+    // A new series takes its place, so that their number stays the same.
+    *totals.usage.user_seconds.total_mut(key(2001)) += 1;
+    forget_at(&mut totals, 101);
+    for _ in 0..2 {
+        store.save(&totals, false).unwrap();
+        let mut saved = Store::read(folder.path(), "slurm", "a").unwrap();
+        assert_eq!(saved, totals);
+        assert_eq!(*saved.usage.user_seconds.total_mut(key(0)), 0);
+    }
+    assert!(store.folder.join(CHANGES).exists());
+}

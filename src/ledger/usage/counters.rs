@@ -46,15 +46,18 @@ impl<K: Ord + Clone, V: Default + Clone + PartialEq> Counters<K, V> {
         &mut series.total
     }
 
-    /// Drops the series that are unchanged since `earlier`.
-    pub fn keep_changes(&mut self, earlier: &Self) {
+    /// Drops the series that are unchanged since `earlier`. Gives false if a series of `earlier` is gone, which the
+    /// changes cannot express.
+    pub fn keep_changes(&mut self, earlier: &Self) -> bool {
+        let mut common = 0;
         self.0.retain(|key, new| {
-            earlier.0.get(key).is_none_or(|old| {
+            earlier.0.get(key).inspect(|_| common += 1).is_none_or(|old| {
                 old.total != new.total
                     || old.released != new.released
                     || old.updated.is_some() != new.updated.is_some()
             })
         });
+        common == earlier.0.len()
     }
 
     pub fn apply(&mut self, changes: &Self) {

@@ -39,18 +39,18 @@ pub struct Usage {
     pub waits: Counters<(Name, GpuKind), Waits>,
 }
 
-/// Calls a method of each family with the same family of another `Usage`.
+/// Calls a method of each family with the same family of another `Usage`, and gives the results.
 macro_rules! for_each_family {
-    ($usage:ident.$method:ident($other:ident $(, $argument:expr)?)) => {
-        $usage.device_milliseconds.$method(&$other.device_milliseconds $(, $argument)?);
-        $usage.idle_wanted_milliseconds.$method(&$other.idle_wanted_milliseconds $(, $argument)?);
-        $usage.idle_wanted_cause_milliseconds.$method(&$other.idle_wanted_cause_milliseconds $(, $argument)?);
-        $usage.account_seconds.$method(&$other.account_seconds $(, $argument)?);
-        $usage.user_seconds.$method(&$other.user_seconds $(, $argument)?);
-        $usage.outcome_seconds.$method(&$other.outcome_seconds $(, $argument)?);
-        $usage.finished_jobs.$method(&$other.finished_jobs $(, $argument)?);
-        $usage.waits.$method(&$other.waits $(, $argument)?);
-    };
+    ($usage:ident.$method:ident($other:ident $(, $argument:expr)?)) => {[
+        $usage.device_milliseconds.$method(&$other.device_milliseconds $(, $argument)?),
+        $usage.idle_wanted_milliseconds.$method(&$other.idle_wanted_milliseconds $(, $argument)?),
+        $usage.idle_wanted_cause_milliseconds.$method(&$other.idle_wanted_cause_milliseconds $(, $argument)?),
+        $usage.account_seconds.$method(&$other.account_seconds $(, $argument)?),
+        $usage.user_seconds.$method(&$other.user_seconds $(, $argument)?),
+        $usage.outcome_seconds.$method(&$other.outcome_seconds $(, $argument)?),
+        $usage.finished_jobs.$method(&$other.finished_jobs $(, $argument)?),
+        $usage.waits.$method(&$other.waits $(, $argument)?),
+    ]};
 }
 
 fn grow(total: &mut u64, amount: u64) {
@@ -130,8 +130,9 @@ impl Usage {
         for_each_family!(self.mark_shown(published, now));
     }
 
-    pub fn keep_changes(&mut self, earlier: &Self) {
-        for_each_family!(self.keep_changes(earlier));
+    /// Gives false if `apply` could not restore these totals, as a series has been forgotten.
+    pub fn keep_changes(&mut self, earlier: &Self) -> bool {
+        !for_each_family!(self.keep_changes(earlier)).contains(&false)
     }
 
     pub fn apply(&mut self, changes: &Self) {
