@@ -15,7 +15,7 @@ use crate::source::command::Runner;
 use crate::source::follow::{Follower, LogPosition};
 use crate::state::Store;
 
-/// Of any scheduler, plain or gzipped.
+/// Of any scheduler, plain or compressed.
 pub fn accounting_file(data: &[u8]) {
     // No scheduler's command is found there.
     let context =

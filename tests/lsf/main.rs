@@ -7,6 +7,7 @@ mod compressed;
 mod decode;
 mod doubts;
 mod following;
+mod horizon;
 mod limits;
 mod live;
 mod policy;

@@ -12,7 +12,9 @@ use crate::model::{Name, Run};
 use crate::scheduler::{
     BadRecord, Batch, Cursor, History, Horizon, LogParser, Position, RecordCounts, RunSink, Selection,
 };
-use crate::source::follow::{EndTime, Follower, LogPosition, archives, first_times, oldest_first};
+use crate::source::follow::{
+    Archive, Dated, EndTime, Follower, LogPosition, archives, missing_between, oldest_first,
+};
 use crate::source::{Backend, SourceError, lock, within};
 
 /// The name of the answer in which a capture keeps the end of the log.
@@ -110,18 +112,18 @@ impl<L: AccountingLog> History for L {
 
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         self.parser()?;
-        let (paths, since, LogReader { backend, end_time, .. }) =
-            (self.paths()?, selection.since, self.reader());
-        let (timeout, end_time) = (backend.timeout(), *end_time);
-        let (files, first) = within(timeout, name(&paths), move || files_since(paths, since, end_time))??;
-        if let Some(time) = first {
-            sink.horizon(Horizon {
-                time,
-                cause: "the oldest archive of the accounting log begins then".to_owned(),
-                is_certain: false,
-            });
+        let (paths, LogReader { backend, end_time, .. }) = (self.paths()?, self.reader());
+        let (timeout, end_time, since) = (backend.timeout(), *end_time, selection.since);
+        // A run that ended at any later time may overlap the period.
+        let until = selection.until.filter(|_| !selection.overlapping);
+        let Files { readable, foreign, horizon } =
+            within(timeout, name(&paths), move || files_of_period(paths, since, until, end_time))??;
+        horizon.into_iter().for_each(|horizon| sink.horizon(horizon));
+        for path in foreign {
+            let remedy = "decompress it, and compress archives with gzip, xz, zstd or bzip2";
+            sink.reject(format!("{}: this format cannot be read; {remedy}", path.display()));
         }
-        read_files(&files, timeout, &|_| self.parser().ok(), sink);
+        read_files(&readable, timeout, &|_| self.parser().ok(), sink);
         Ok(())
     }
 
@@ -157,30 +159,68 @@ fn written(mut paths: Vec<PathBuf>) -> PathBuf {
     paths.pop().unwrap_or_default()
 }
 
-/// The files to read, oldest first.
-/// If the oldest archive is among them, also the time at which it begins, as earlier runs may be lost.
-fn files_since(
+/// The files that may have runs of a period.
+#[derive(Default)]
+struct Files {
+    /// Oldest first.
+    readable: Vec<PathBuf>,
+    foreign: Vec<PathBuf>,
+    horizon: Option<Horizon>,
+}
+
+/// The files for the runs that ended from `since` to `until`.
+fn files_of_period(
     mut logs: Vec<PathBuf>,
     since: Option<Timestamp>,
+    until: Option<Timestamp>,
     end_time: EndTime,
-) -> Result<(Vec<PathBuf>, Option<Timestamp>), SourceError> {
+) -> Result<Files, SourceError> {
     let current = written(logs.clone());
     logs.retain(|log| *log != current && last_written(log).is_some());
-    let (mut files, mut is_rotated, mut has_older) = (Vec::new(), false, false);
+    let is_recent = |file: &Archive| file.is_log || Some(file.modified) >= since.map(with_skew);
+    let (mut files, mut beginnings) = (Files::default(), Vec::new());
     for log in logs.into_iter().chain([current]) {
-        let (recent, older): (Vec<_>, Vec<_>) =
-            archives(&log)?.into_iter().partition(|archive| Some(archive.modified) >= since.map(with_skew));
-        files.extend(oldest_first(&recent, end_time).iter().map(|archive| archive.path.clone()));
-        (is_rotated, has_older) = (is_rotated || !recent.is_empty(), has_older || !older.is_empty());
-        match log.metadata() {
-            Ok(_) => files.push(log),
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && recent.len() + older.len() > 0 => {}
+        let all = archives(&log)?;
+        let log = match log.metadata() {
+            Ok(file) => Some(Archive::of_log(log, &file)),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && !all.is_empty() => None,
             Err(cause) => return Err(SourceError::file(log, cause)),
-        }
+        };
+        let (recent, older): (Vec<_>, Vec<_>) = all.iter().cloned().partition(is_recent);
+        files.foreign.extend(recent.iter().filter(|file| file.is_foreign).map(|file| file.path.clone()));
+        // The last of the older archives shows that the log reaches back to the period.
+        let last_older = older.iter().max_by_key(|file| file.modified);
+        let mut dated = oldest_first(&Vec::from_iter(recent.iter().chain(last_older).cloned()), end_time);
+        dated.extend(log.iter().filter_map(|log| Dated::of(log, end_time)));
+        let archives = dated.iter().map(|dated| &dated.file).filter(|file| !file.is_log && is_recent(file));
+        files.readable.extend(archives.chain(&log).map(|file| file.path.clone()));
+
+        files.horizon = after_missing_archive(&dated, &all, until, end_time).or(files.horizon);
+        beginnings.extend(last_older.map(|file| file.modified));
+        beginnings.extend(dated.iter().flat_map(|dated| dated.first_times.first()));
     }
-    let first =
-        files.iter().filter(|_| is_rotated && !has_older).flat_map(|path| first_times(path, end_time)).min();
-    Ok((files, first))
+    let of_oldest = beginnings.into_iter().min().map(|time| Horizon {
+        time,
+        cause: "the accounting log and its archives reach no further back".to_owned(),
+        is_certain: false,
+    });
+    files.horizon = files.horizon.or(of_oldest);
+    Ok(files)
+}
+
+/// The end of the last stretch of time, of those that begin before `until`, whose archive is missing.
+fn after_missing_archive(
+    files: &[Dated],
+    all: &[Archive],
+    until: Option<Timestamp>,
+    end_time: EndTime,
+) -> Option<Horizon> {
+    files.iter().zip(files.iter().skip(1)).rev().find_map(|(older, newer)| {
+        let missing = missing_between(&older.file, &newer.file, all)?;
+        let (from, time) = (older.ends_before(newer, end_time)?, *newer.first_times.first()?);
+        let cause = format!("the archive {} is missing", missing.display());
+        until.is_none_or(|until| from < until).then_some(Horizon { time, cause, is_certain: true })
+    })
 }
 
 fn with_skew(time: Timestamp) -> Timestamp {

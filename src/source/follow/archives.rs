@@ -1,13 +1,14 @@
 //! Finds the archives of a log, and puts them in order.
 
 use std::collections::HashSet;
+use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::file::{LogFile, modified};
+use super::file::{Digest, LogFile, modified};
 use crate::source::SourceError;
 
 const READABLE_ENDINGS: [&str; 8] = ["", ".gz", ".gzip", ".xz", ".zst", ".zstd", ".bz2", ".bzip2"];
@@ -16,16 +17,78 @@ const READABLE_ENDINGS: [&str; 8] = ["", ".gz", ".gzip", ".xz", ".zst", ".zstd",
 const FOREIGN_ENDINGS: [&str; 10] =
     [".lz", ".Z", ".zip", ".7z", ".br", ".rar", ".tar", ".tgz", ".txz", ".tbz"];
 
-const MAX_RECORDS_WITHOUT_A_TIME: usize = 100;
+/// How many of a file's first records are read to find its place among the others.
+const FIRST_RECORDS: usize = 100;
 
+/// A file of a log, as its folder shows it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Archive {
     pub path: PathBuf,
     pub modified: Timestamp,
     /// The archive is in a format that cannot be read.
-    pub(super) foreign: bool,
-    /// Lets a comparison of two listings detect a rotation.
+    pub is_foreign: bool,
+    /// This is the log itself, which comes after all its archives.
+    pub is_log: bool,
+    /// The 2 of `LOG.2.gz`.
+    number: Option<u16>,
+    /// These let a comparison of two listings detect a rotation.
     inode: u64,
+    length: u64,
+}
+
+impl Archive {
+    pub fn of_log(path: PathBuf, file: &Metadata) -> Self {
+        let (modified, inode, length) = (modified(file), file.ino(), file.len());
+        Self { path, modified, is_foreign: false, is_log: true, number: None, inode, length }
+    }
+}
+
+/// A file, and what its first records say about it.
+pub struct Dated {
+    pub file: Archive,
+    /// Unknown if the file cannot be read. Its error is reported later, when its records are due.
+    pub(super) identity: Option<Digest>,
+    /// The end times of the first few records, sorted.
+    pub first_times: Vec<Timestamp>,
+    /// Those of the first records that have an end time.
+    first_records: HashSet<Digest>,
+}
+
+impl Dated {
+    /// Gives nothing for a file that has no record, or a foreign format.
+    pub fn of(file: &Archive, end_time: EndTime) -> Option<Self> {
+        let (identity, first_times, first_records) = Default::default();
+        let mut dated = Self { file: file.clone(), identity, first_times, first_records };
+        if let Ok(mut file) = (!file.is_foreign).then(|| LogFile::open(&file.path))?.transpose()? {
+            dated.identity = Some(file.identity.clone());
+            let records = std::iter::from_fn(|| {
+                file.advance()
+                    .ok()?
+                    .then(|| Some((end_time(&file.record.bytes)?, Digest::of(&file.record.bytes))))
+            });
+            (dated.first_times, dated.first_records) = records.take(FIRST_RECORDS).flatten().unzip();
+            dated.first_times.truncate(9);
+            dated.first_times.sort_unstable();
+        }
+        Some(dated)
+    }
+
+    /// The median of the first times, as a single record may have a wrong time.
+    pub(super) fn time(&self) -> Option<Timestamp> {
+        self.first_times.get(self.first_times.len().saturating_sub(1) / 2).copied()
+    }
+
+    /// The last end time in this file, unless it overlaps `newer`: then no record can be missing between them.
+    pub fn ends_before(&self, newer: &Self, end_time: EndTime) -> Option<Timestamp> {
+        let (mut file, mut last) = (LogFile::open(&self.file.path).ok()??, None);
+        while file.advance().ok()? {
+            if newer.identity == Some(Digest::of(&file.record.bytes)) {
+                return None;
+            }
+            last = end_time(&file.record.bytes).or(last);
+        }
+        last
+    }
 }
 
 /// Reads the run's end time from a line of the log.
@@ -42,16 +105,25 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
         let entry = entry.map_err(|cause| SourceError::file(folder, cause))?;
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        let Some(ending) = name.strip_prefix(&*log_name).and_then(ending_of_archive) else { continue };
+        let Some((number, ending)) = name.strip_prefix(&*log_name).and_then(split_suffix) else { continue };
         let path = entry.path();
         let file = match path.metadata() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             other => other.map_err(|cause| SourceError::file(&path, cause))?,
         };
         if file.is_file() {
-            let foreign = !READABLE_ENDINGS.contains(&ending);
+            let archive = Archive {
+                is_log: false,
+                is_foreign: !READABLE_ENDINGS.contains(&ending),
+                // A longer number, or one with a leading zero, is a date.
+                number: number
+                    .parse()
+                    .ok()
+                    .filter(|parsed: &u16| *parsed < 1000 && parsed.to_string() == number),
+                ..Archive::of_log(path, &file)
+            };
             let plain = (!ending.is_empty()).then(|| folder.join(&name[..name.len() - ending.len()]));
-            found.push((Archive { path, modified: modified(&file), foreign, inode: file.ino() }, plain));
+            found.push((archive, plain));
         }
     }
     found.sort_by(|(a, _), (b, _)| a.path.cmp(&b.path));
@@ -62,33 +134,39 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
 }
 
 /// Sorts archives by the times in their records. Names do not tell: sites number and date them in every way.
-pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<&Archive> {
+pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<Dated> {
     // Where all else is equal, a higher number is older.
-    let mut sorted = Vec::from_iter(archives.iter().rev());
-    sorted.sort_by_cached_key(|archive| {
-        // The median, as a single record may have a wrong time.
-        let times = first_times(&archive.path, end_time);
-        (*times.get(times.len().saturating_sub(1) / 2).unwrap_or(&archive.modified), archive.modified)
-    });
-    sorted
+    let mut sorted = Vec::from_iter(archives.iter().rev().filter_map(|archive| Dated::of(archive, end_time)));
+    sorted.sort_by_key(|dated| (dated.time().unwrap_or(dated.file.modified), dated.file.modified));
+    // Times are too rough for files that begin a few records apart. The earlier has the first record of the later.
+    let mut placed = Vec::<Dated>::new();
+    for dated in sorted {
+        let is_later =
+            |other: &Dated| other.identity.as_ref().is_some_and(|first| dated.first_records.contains(first));
+        placed.insert(placed.iter().position(is_later).unwrap_or(placed.len()), dated);
+    }
+    placed
 }
 
-/// The end times of a file's first few records, sorted.
-/// A file that cannot be read gives none. Its error is reported later, when its records are due.
-pub fn first_times(path: &Path, end_time: EndTime) -> Vec<Timestamp> {
-    let Ok(Some(mut file)) = LogFile::open(path) else { return Vec::new() };
-    let times = std::iter::from_fn(|| file.advance().ok()?.then(|| end_time(&file.record.bytes)));
-    let mut times = Vec::from_iter(times.take(MAX_RECORDS_WITHOUT_A_TIME).flatten().take(9));
-    times.sort_unstable();
-    times
+/// An archive that should lie between two files that follow each other in time, as their numbers show.
+pub fn missing_between(older: &Archive, newer: &Archive, all: &[Archive]) -> Option<PathBuf> {
+    let (from, numbers) = (older.number?, || all.iter().filter_map(|archive| archive.number));
+    // The log follows the lowest number, unless the site counts upwards. A lone high number may be either.
+    let counts_down = numbers().min() == Some(from) && (from == 2 || numbers().count() > 1);
+    let to = if newer.is_log && counts_down { 0 } else { newer.number? };
+    let missing = (from.min(to) + 1..from.max(to)).find(|number| numbers().all(|found| found != *number))?;
+    let name = older.path.file_name()?.to_string_lossy();
+    let (stem, _) = name.trim_end_matches("bz2").rsplit_once(&from.to_string())?;
+    Some(older.path.with_file_name(format!("{stem}{missing}")))
 }
 
-/// The `.gz` of `.2.gz`. Gives nothing unless `suffix`, which follows the log's name, is that of an archive.
-fn ending_of_archive(suffix: &str) -> Option<&str> {
-    let numbered = suffix.strip_prefix(['.', '-', '_'])?.strip_prefix(|c: char| c.is_ascii_digit())?;
+/// The `2` and `.gz` of `.2.gz`. Gives nothing unless `suffix`, which follows the log's name, is that of an archive.
+fn split_suffix(suffix: &str) -> Option<(&str, &str)> {
+    let rest =
+        suffix.strip_prefix(['.', '-', '_']).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))?;
     let is_known = |ending: &str| {
         READABLE_ENDINGS.contains(&ending) || FOREIGN_ENDINGS.iter().any(|known| ending.starts_with(known))
     };
-    let number_length = numbered.bytes().take_while(|byte| b"0123456789-_.".contains(byte)).count();
-    (0..=number_length).map(|start| &numbered[start..]).find(|ending| is_known(ending))
+    let longest = rest.bytes().take_while(|byte| b"0123456789-_.".contains(byte)).count();
+    (1..=longest).map(|length| rest.split_at(length)).find(|(_, ending)| is_known(ending))
 }

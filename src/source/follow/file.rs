@@ -13,13 +13,13 @@ use crate::source::{LogRecord, RecordReader, SourceError};
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// The first 64 bits of a record's SHA-256, in hexadecimal.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(String);
 
 impl Digest {
     pub fn of(record: &[u8]) -> Self {
         let sum = ring::digest::digest(&ring::digest::SHA256, record);
-        Self(sum.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
+        Self(format!("{:016x}", sum.as_ref()[..8].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte))))
     }
 }
 
@@ -114,16 +114,22 @@ impl LogFile {
         Ok(self.ahead.then_some(&self.next))
     }
 
-    /// Moves to just after the record with this digest. If there is none, rewinds and returns false.
-    pub fn find(&mut self, wanted: &Digest) -> Result<bool, SourceError> {
-        self.jump(0, Some(0))?;
-        while self.advance()? {
-            if Digest::of(&self.record.bytes) == *wanted {
-                return Ok(true);
+    /// Reads the record that begins at `offset`, and gives false if there is none.
+    pub fn read_at(&mut self, offset: u64, line: Option<u64>) -> Result<bool, SourceError> {
+        self.jump(offset, line.map(|line| line.saturating_sub(1)))?;
+        self.advance()
+    }
+
+    /// Skips records for as long as `other` has them in the same order, and gives whether there were any.
+    pub fn skip_records_of(&mut self, other: &mut Self) -> Result<bool, SourceError> {
+        let mut has_skipped = false;
+        other.jump(0, Some(0))?;
+        while self.has_more()? && other.advance()? {
+            if other.record.bytes == self.next.bytes {
+                has_skipped = self.advance()?;
             }
         }
-        self.jump(0, Some(0))?;
-        Ok(false)
+        Ok(has_skipped)
     }
 
     /// Reads a record into `next`. A line without a newline is still being written, so it is no record yet.

@@ -1,10 +1,11 @@
 //! Follows a log that grows and rotates.
 //!
-//! A file is known by its first record, and a place in it by the record last read. Inodes and device
+//! A file is known by its first record, and a place in it by the records last read. Inodes and device
 //! numbers play no part: they change when a file is compressed, copied or mounted again, and get reused.
 
 mod archives;
 mod file;
+mod search;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -13,36 +14,27 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use archives::Archive;
-pub use archives::{EndTime, archives, first_times, oldest_first};
-use file::{Digest, LogFile};
+pub use archives::{Archive, Dated, EndTime, archives, missing_between, oldest_first};
+use file::LogFile;
+use search::Search;
 pub use step::{LogPosition, Step, Take};
 
 use super::SourceError;
 
 const TAIL_BYTES: u64 = 1 << 20;
 
-const CUT_BACK: &str = "the file has lost the record last read, so it is read again for the runs that \
-    ended later; rotate the log instead of editing it";
-const REPLACED: &str = "the file last read was emptied or removed, so records that were added just before \
-    are not counted; keep archives beside the log, plain or compressed";
-
 pub struct Follower {
     log: PathBuf,
     end_time: EndTime,
     /// A compressed file kept open where the last step stopped, as finding that place again means decompressing again.
     parked: Option<(LogPosition, LogFile)>,
-}
-
-/// The file that a position is in, and the one written after it.
-struct Found {
-    marked: Option<LogFile>,
-    next: Option<LogFile>,
+    /// The last listing of the archives, and their order. Finding that means opening every one.
+    sorted: (Vec<Archive>, Vec<Dated>),
 }
 
 impl Follower {
     pub fn new(log: PathBuf, end_time: EndTime) -> Self {
-        Self { log, end_time, parked: None }
+        Self { log, end_time, parked: None, sorted: Default::default() }
     }
 
     pub fn log(&self) -> &Path {
@@ -50,17 +42,18 @@ impl Follower {
     }
 
     /// The position after the last whole record.
-    pub fn end(&self) -> Result<LogPosition, SourceError> {
+    pub fn end(&mut self) -> Result<LogPosition, SourceError> {
         let Some(mut file) = self.newest_file()? else { return Ok(LogPosition::default()) };
         file.approach_end(TAIL_BYTES)?;
-        while file.advance()? {}
-        let mut position = LogPosition::default();
-        position.move_to(&file, true);
-        Ok(position)
+        let mut step = Step::from(LogPosition::default());
+        while file.has_more()? {
+            step.read(&mut file, self.end_time, &mut |_, _| ())?;
+        }
+        Ok(step.position)
     }
 
     /// The last records, up to about a megabyte.
-    pub fn tail(&self) -> Result<Vec<u8>, SourceError> {
+    pub fn tail(&mut self) -> Result<Vec<u8>, SourceError> {
         let Some(mut file) = self.newest_file()? else { return Ok(Vec::new()) };
         file.approach_end(TAIL_BYTES)?;
         let (mut lines, mut bytes) = (VecDeque::<Vec<u8>>::new(), 0);
@@ -76,115 +69,66 @@ impl Follower {
 
     /// Gives `take` a bounded number of the records after `from`, all from one file.
     pub fn read(&mut self, from: &LogPosition, take: Take<'_>) -> Result<Step, SourceError> {
-        let mut step = Step::from(from.clone());
-        let (mut file, has_newer) = match self.parked.take().filter(|(position, _)| position == from) {
-            Some((_, file)) => (file, true),
-            None => {
-                let Some(file) = self.resume(&mut step)? else { return Ok(step) };
-                let is_archive = file.path != self.log;
-                (file, is_archive)
-            }
+        let (mut step, file) = match self.parked.take().filter(|(position, _)| position == from) {
+            Some((position, file)) => (Step::from(position), Some(file)),
+            None => self.resume(from)?,
         };
-        step.read(&mut file, take)?;
+        let Some(mut file) = file else { return Ok(step) };
+        step.read(&mut file, self.end_time, take)?;
+        let is_archive = file.path != self.log;
         if step.more && file.is_compressed() {
             self.parked = Some((step.position.clone(), file));
         }
-        step.more |= has_newer && !step.position.waited;
+        step.more |= is_archive && !step.position.waited;
         Ok(step)
     }
 
     /// Opens the file that has the next record, positioned just before that record.
-    fn resume(&self, step: &mut Step) -> Result<Option<LogFile>, SourceError> {
-        let Found { marked, next } = self.steadily(|archives| self.find(&step.position, archives))?;
-        let Some(mark) = step.position.mark.clone() else { return Ok(next) };
-        let Some(mut file) = marked else {
-            // An empty log may be a hiccup of the file system, so the mark is kept until there is a record.
-            let Some(mut file) = next else { return Ok(None) };
-            if file.find(&mark.last_record)? {
-                step.position.move_to(&file, false);
-            } else {
-                // An old archive looks new once it has been copied or touched.
-                step.may_repeat = file.path != self.log;
-                step.is_lost = true;
-                step.report(self.log.display(), REPLACED);
-            }
-            return Ok(Some(file));
-        };
-        if mark.finished && file.is_compressed() {
-            return Ok(next);
-        }
-        file.jump(mark.offset, mark.line.map(|line| line.saturating_sub(1)))?;
-        let is_in_place = file.advance()? && Digest::of(&file.record.bytes) == mark.last_record;
-        if !is_in_place && !file.find(&mark.last_record)? {
-            step.may_repeat = true;
-            step.report(file.path.display(), CUT_BACK);
-            return Ok(Some(file));
-        }
-        let has_more = file.has_more()?;
-        step.position.move_to(&file, !has_more);
-        if has_more {
-            return Ok(Some(file));
-        }
-        if file.is_cut_off() && (next.is_some() || file.is_compressed()) {
-            step.report(file.path.display(), "the last line was unfinished when the log was rotated");
-        }
-        Ok(next)
-    }
-
-    /// Finds the file that `position` is in. If there is none, `next` is the oldest file written since the position.
-    fn find(&self, position: &LogPosition, archives: &[Archive]) -> Result<Found, SourceError> {
-        let (mut newer, mut oldest_unread) = (None, None);
-        let mut seen = Vec::new();
-        for file in self.newest_first(archives) {
-            let file = file?;
-            if position.mark.as_ref().is_some_and(|mark| mark.first_record == file.identity) {
-                return Ok(Found { marked: Some(file), next: newer.or(oldest_unread) });
-            }
-            // A log that has been copied and not yet emptied appears twice, so skip the second copy.
-            if !seen.contains(&file.identity) {
-                seen.push(file.identity.clone());
-                if file.path == self.log || Some(file.modified) > position.modified {
-                    (newer, oldest_unread) = (None, Some(file));
-                } else {
-                    newer = Some(file);
-                }
-            }
-        }
-        Ok(Found { marked: None, next: oldest_unread })
-    }
-
-    fn newest_file(&self) -> Result<Option<LogFile>, SourceError> {
-        self.steadily(|archives| self.newest_first(archives).next().transpose())
-    }
-
-    /// The log and then its archives, newest first. Files without a record are skipped.
-    fn newest_first(&self, archives: &[Archive]) -> impl Iterator<Item = Result<LogFile, SourceError>> {
-        let log = match LogFile::open(&self.log) {
-            // After a rotation, there may be no log until the next job ends.
-            Err(SourceError::File { cause, .. })
-                if cause.kind() == io::ErrorKind::NotFound && !archives.is_empty() =>
-            {
-                Ok(None)
-            }
-            other => other,
-        };
+    fn resume(&mut self, from: &LogPosition) -> Result<(Step, Option<LogFile>), SourceError> {
         // Most polls need only the log, and open no archive.
-        let sorted = std::iter::once_with(|| oldest_first(archives, self.end_time)).flatten();
-        let readable = sorted.rev().filter(|archive| !archive.foreign);
-        let files = std::iter::once(log).chain(readable.map(|archive| LogFile::open(&archive.path)));
-        files.filter_map(Result::transpose)
+        if let Some(mark) = from.mark.as_ref().filter(|mark| !mark.finished)
+            && let Ok(Some(mut log)) = LogFile::open(&self.log)
+            && mark.is_in_place(&mut log)?
+        {
+            return Ok((Step::from(from.clone()), Some(log)));
+        }
+        let end_time = self.end_time;
+        self.steadily(|archives, files| {
+            let mut search = Search { archives, files, end_time, step: Step::from(from.clone()) };
+            search.next_file().map(|file| (search.step, file))
+        })
     }
 
-    /// Runs `look` on the archives, and again if the log was rotated meanwhile, as it could have missed a file.
-    fn steadily<T>(&self, look: impl Fn(&[Archive]) -> Result<T, SourceError>) -> Result<T, SourceError> {
+    fn newest_file(&mut self) -> Result<Option<LogFile>, SourceError> {
+        if let Ok(Some(log)) = LogFile::open(&self.log) {
+            return Ok(Some(log));
+        }
+        self.steadily(|_, files| files.last().map_or(Ok(None), |newest| LogFile::open(&newest.file.path)))
+    }
+
+    /// Gives `look` the archives, and the files that have records, oldest first and with the log.
+    /// Does so again if the log was rotated meanwhile, as `look` could have missed a file.
+    fn steadily<T>(
+        &mut self,
+        look: impl Fn(&[Archive], Vec<&Dated>) -> Result<T, SourceError>,
+    ) -> Result<T, SourceError> {
         let mut before = archives(&self.log)?;
         for _ in 0..5 {
-            let seen = look(&before);
+            if self.sorted.0 != before || self.sorted.1.iter().any(|dated| dated.identity.is_none()) {
+                self.sorted = (before.clone(), oldest_first(&before, self.end_time));
+            }
+            let log = match self.log.metadata() {
+                Ok(file) => Dated::of(&Archive::of_log(self.log.clone(), &file), self.end_time),
+                // After a rotation, there may be no log until the next job ends.
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !before.is_empty() => None,
+                Err(cause) => return Err(SourceError::file(&self.log, cause)),
+            };
+            let seen = look(&before, self.sorted.1.iter().chain(&log).collect());
             let after = archives(&self.log)?;
             if before == after {
                 return seen;
             }
-            before = after;
+            (before, self.sorted) = (after, Default::default());
         }
         let cause = format!("the archives of {} keep changing", self.log.display());
         Err(SourceError::unusable(cause, "wait for the rotation to end"))

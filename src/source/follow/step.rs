@@ -1,15 +1,20 @@
 //! How far a log has been read, and one bounded advance from there.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::archives::EndTime;
 use super::file::{Digest, LogFile};
 use crate::source::SourceError;
 
 pub(super) const STEP_RECORDS: usize = 20_000;
 const STEP_BYTES: usize = 32 << 20;
+
+/// How many records a position keeps. The very last ones may be in no file once the log is replaced by a copy.
+pub(super) const RECENT_RECORDS: usize = 32;
 
 /// Receives each line, or why it cannot be used, with a function that gives its file and number.
 pub type Take<'a> = &'a mut dyn FnMut(Result<&[u8], String>, &mut dyn FnMut() -> String);
@@ -23,6 +28,9 @@ pub struct LogPosition {
     pub(super) modified: Option<Timestamp>,
     /// The next record had zero bytes in it, and reading has already paused once for the real bytes to arrive.
     pub(super) waited: bool,
+    /// The last records that were read and have an end time, oldest first.
+    #[serde(default)]
+    pub(super) recent: Vec<(Digest, Timestamp)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,6 +42,15 @@ pub(super) struct Mark {
     pub line: Option<u64>,
     /// The file is compressed and has been read to its end, so it need not be decompressed again.
     pub finished: bool,
+}
+
+impl Mark {
+    /// Whether `file` has the marked record at the marked offset. If so, it now stands just after that record.
+    pub fn is_in_place(&self, file: &mut LogFile) -> Result<bool, SourceError> {
+        Ok(file.identity == self.first_record
+            && file.read_at(self.offset, self.line)?
+            && Digest::of(&file.record.bytes) == self.last_record)
+    }
 }
 
 impl LogPosition {
@@ -77,8 +94,13 @@ impl Step {
         self.problems.push((place.to_string(), cause.to_string()));
     }
 
-    pub(super) fn read(&mut self, file: &mut LogFile, take: Take<'_>) -> Result<(), SourceError> {
-        let (mut records, mut bytes) = (0, 0);
+    pub(super) fn read(
+        &mut self,
+        file: &mut LogFile,
+        end_time: EndTime,
+        take: Take<'_>,
+    ) -> Result<(), SourceError> {
+        let (mut records, mut bytes, mut last_lines) = (0, 0, VecDeque::new());
         let has_waited = std::mem::take(&mut self.position.waited);
         while let Some(next) = file.peek()? {
             self.more = records >= STEP_RECORDS || bytes >= STEP_BYTES;
@@ -98,11 +120,16 @@ impl Step {
                 format!("{}:{}", file.path.display(), number.as_ref().unwrap_or(&0))
             });
             number?;
+            if last_lines.len() == RECENT_RECORDS {
+                last_lines.pop_front();
+            }
+            last_lines.extend(line.ok());
         }
+        let recent = &mut self.position.recent;
+        recent.extend(last_lines.iter().filter_map(|line| Some((Digest::of(line), end_time(line)?))));
+        recent.drain(..recent.len().saturating_sub(RECENT_RECORDS));
         if records > 0 {
-            // An unfinished last line is reported by the next step, which has to come back for it.
-            let at_end = !self.more && !self.position.waited && !file.is_cut_off();
-            self.position.move_to(file, at_end);
+            self.position.move_to(file, !self.more && !self.position.waited);
         }
         Ok(())
     }

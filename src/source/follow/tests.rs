@@ -1,11 +1,12 @@
 use std::fs::{self, File};
 use std::io::Write;
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
 
-use super::step::STEP_RECORDS;
+use super::step::{RECENT_RECORDS, STEP_RECORDS};
 use super::*;
 
 /// A log, and a reader of it that is restarted before every poll.
@@ -37,7 +38,11 @@ impl RotatedLog {
     }
 
     fn follower(&self) -> Follower {
-        Follower::new(self.path("log"), |_| None)
+        // A record that ends in a number ended at that time. Others ended at one time, and junk has no end.
+        Follower::new(self.path("log"), |line| {
+            let second = str::from_utf8(line).ok()?.rsplit(' ').next()?.parse().unwrap_or(0);
+            jiff::Timestamp::from_second(second).ok().filter(|_| line != b"junk")
+        })
     }
 
     fn append(&mut self, name: &str, text: &str) {
@@ -52,13 +57,25 @@ impl RotatedLog {
         self.append("log", text);
     }
 
-    fn rotate(&self) {
+    fn shift_archives(&self) {
         for number in (0..30).rev() {
             for ending in ["", ".gz"] {
                 let older = self.path(&format!("log.{}{ending}", number + 1));
                 fs::rename(self.path(&format!("log.{number}{ending}")), older).ok();
             }
         }
+    }
+
+    /// Copies the log to a new `log.1`, and gives its text.
+    fn copy(&mut self) -> String {
+        let text = fs::read_to_string(self.path("log")).unwrap();
+        self.shift_archives();
+        self.append("log.1", &text);
+        text
+    }
+
+    fn rotate(&self) {
+        self.shift_archives();
         fs::rename(self.path("log"), self.path("log.1")).unwrap();
         File::create(self.path("log")).unwrap();
     }
@@ -176,11 +193,121 @@ fn log_trimmed_at_its_beginning_is_not_read_again() {
 }
 
 #[test]
-fn log_cut_back_warns_of_repeats() {
-    let mut rotated = RotatedLog::with("a\nb\nc\n");
-    rotated.replace("a\nd\n");
-    assert_eq!(rotated.poll(), ["a", "d"]);
+fn log_cut_back_goes_on_after_what_is_left_or_warns_of_repeats() {
+    let mut rotated = RotatedLog::with(&text(1..100));
+    rotated.replace(&(text(1..90) + "100\n"));
+    assert_eq!((rotated.poll(), rotated.may_repeat), (numbers(100..101), false));
+    rotated.replace("1\n101\n");
+    assert_eq!(rotated.poll(), ["1", "101"]);
     assert!(rotated.may_repeat);
+}
+
+fn numbers(range: Range<usize>) -> Vec<String> {
+    range.map(|number| number.to_string()).collect()
+}
+
+fn text(range: Range<usize>) -> String {
+    range.map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn log_that_is_copied_and_trimmed_is_read_once() {
+    let mut rotated = RotatedLog::with(&text(1..10));
+    for first in [10, 20, 30] {
+        rotated.append("log", &text(first..first + 10));
+        rotated.copy();
+        rotated.replace(&text(first + 5..first + 10));
+    }
+    assert_eq!(rotated.poll(), numbers(10..40));
+    rotated.append("log", "40\n");
+    assert_eq!((rotated.poll(), rotated.rejected.len()), (numbers(40..41), 0));
+}
+
+#[test]
+fn records_that_were_read_between_the_copy_and_the_trimming_may_be_in_no_file() {
+    for (added, kept) in [(3, 0), (3, 3), (RECENT_RECORDS * 2, RECENT_RECORDS * 2)] {
+        let mut rotated = RotatedLog::with(&text(1..100));
+        rotated.copy();
+        rotated.append("log", &text(100..100 + added));
+        rotated.poll();
+        rotated.replace(&text(90..100 + kept));
+        assert_eq!(rotated.poll(), NOTHING);
+        rotated.append("log", "500\n");
+        assert_eq!((rotated.poll(), rotated.may_repeat), (numbers(500..501), false));
+    }
+}
+
+#[test]
+fn trimmed_log_that_is_still_being_written_is_not_read_again() {
+    let mut rotated = RotatedLog::with(&text(1..200));
+    rotated.copy();
+    rotated.replace("");
+    for part in [100..110, 110..190, 190..200] {
+        rotated.append("log", &text(part));
+        assert_eq!(rotated.poll(), NOTHING);
+    }
+    rotated.append("log", "200\n");
+    assert_eq!(rotated.poll(), ["200"]);
+}
+
+#[test]
+fn log_that_is_replaced_by_older_records_warns_of_repeats() {
+    let mut rotated = RotatedLog::with(&text(1..200));
+    rotated.replace(&text(100..110));
+    rotated.poll();
+    assert!(rotated.may_repeat);
+}
+
+#[test]
+fn archives_that_are_copies_or_parts_of_one_another_are_read_once() {
+    let mut rotated = RotatedLog::with("1\n");
+    for (name, range) in
+        [("log.5", 1..200), ("log.4", 1..50), ("log.3", 60..70), ("log.2", 1..200), ("log.1", 150..210)]
+    {
+        rotated.append(name, &text(range));
+    }
+    rotated.replace("210\n");
+    assert_eq!(rotated.poll(), numbers(2..211));
+}
+
+#[test]
+fn log_that_is_appended_to_its_archive_is_read_once() {
+    let mut rotated = RotatedLog::with("");
+    for first in [1, 11, 21] {
+        rotated.append("log", &text(first..first + 5));
+        assert_eq!(rotated.poll(), numbers(first..first + 5));
+        rotated.append("log.2026", &text(first..first + 10));
+        rotated.replace("");
+        assert_eq!(rotated.poll(), numbers(first + 5..first + 10));
+    }
+}
+
+#[test]
+fn line_that_is_written_again_hides_none_before_it() {
+    for again in ["2", "junk"] {
+        let mut rotated = RotatedLog::with(&format!("1\n{again}\n"));
+        rotated.rotate();
+        rotated.append("log", &format!("3\n{again}\n"));
+        assert_eq!(rotated.poll(), ["3", again]);
+    }
+}
+
+#[test]
+fn archive_that_is_missing_or_in_a_foreign_format_is_named_once() {
+    for (name, problem) in
+        [("other", "log.1: this archive is missing"), ("log.1.lz4", "log.1.lz4: this format")]
+    {
+        let mut rotated = RotatedLog::with("1\n");
+        rotated.rotate();
+        rotated.append("log", "2\n");
+        rotated.rotate();
+        fs::rename(rotated.path("log.1"), rotated.path(name)).unwrap();
+        for record in ["3", "4"] {
+            rotated.append("log", &format!("{record}\n"));
+            assert_eq!(rotated.poll(), [record]);
+        }
+        assert!(matches!(&rotated.rejected[..], [one] if one.starts_with(problem)), "{:?}", rotated.rejected);
+    }
 }
 
 #[test]
@@ -255,10 +382,10 @@ fn damaged_archive_is_an_error_that_names_it() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(64))]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
-    fn every_record_comes_once_whatever_the_rotations(actions in prop::collection::vec(0..7u8, 0..28)) {
+    fn every_record_comes_once_whatever_the_rotations(actions in prop::collection::vec(0..10u8, 0..28)) {
         let mut rotated = RotatedLog::with("");
         let (mut written, mut read) = (Vec::new(), Vec::new());
         for (number, action) in actions.into_iter().enumerate() {
@@ -267,6 +394,11 @@ proptest! {
                 1 => rotated.gzip("log.1"),
                 2 => rotated.gzip("log.2"),
                 3 => read.extend(rotated.poll()),
+                4 => drop(rotated.copy()),
+                5 => {
+                    let text = rotated.copy();
+                    rotated.replace(&text.split_inclusive('\n').skip(number % 3).collect::<String>());
+                }
                 _ => {
                     written.push(format!("record {number}"));
                     rotated.append("log", &format!("record {number}\n"));
