@@ -13,6 +13,7 @@ mod process;
 mod records;
 #[path = "../slurm_rest/restd.rs"]
 mod restd;
+mod rotations;
 #[path = "../lsf/site.rs"]
 mod site;
 #[path = "../slurm/site.rs"]
