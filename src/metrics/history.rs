@@ -79,6 +79,7 @@ impl HistorySeries {
             }
         };
         for ((kind, state), &(seconds, devices)) in &point.states {
+            let Some(devices) = devices else { continue };
             let (labels, values) =
                 (["gpu_type", "mig_profile", "state"], [&kind.gpu_type, kind.mig_profile(), state]);
             plain("hpc_gpu_history_device_seconds_total", &labels, &values, seconds, Kind::Counter);

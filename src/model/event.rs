@@ -27,6 +27,7 @@ pub struct Membership {
     pub joined: Vec<Name>,
     pub left: Vec<Name>,
     /// The GPUs of the whole cluster; empty if the scheduler did not count them. An unrecorded type is `unknown`.
+    /// Every type that accounting names is listed, also with a count of 0.
     pub gpus: Vec<GpuCount>,
 }
 
@@ -37,8 +38,8 @@ pub struct NodeEvent {
     pub outage: Outage,
     pub start: Timestamp,
     pub end: Option<Timestamp>,
-    /// The GPUs of each node, if recorded. Used for nodes that have since left the cluster.
-    pub gpus: Vec<GpuCount>,
+    /// The GPUs that each node had then. `None` for an event that does not record them.
+    pub gpus: Option<Vec<GpuCount>>,
 }
 
 /// Why nodes could take no job. Where events overlap, the variant that is listed first wins.

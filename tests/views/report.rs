@@ -112,11 +112,15 @@ fn states_of_the_lab_add_up_and_agree_with_the_bill() {
     let parts = ["allocated", "unavailable", "powered_down", "idle_wanted", "idle"]
         .map(|state| gpus[state].as_u64().unwrap());
     assert!(!parts.contains(&0) && gpus["capacity"] == parts.iter().sum::<u64>(), "{gpus}");
-    let bill = &json(&["report", LAB, "--by=partition"])["totals"][0]["seconds"];
+    // Two runs are on a node with two MIG profiles that Slurm does not record.
+    let bill = command(&["report", LAB, "--by=partition", "--format=json"]).failed();
+    let billed = &bill.rows()[0]["totals"][0]["seconds"];
+    let unsized_row = each(&states["rows"]).find(|row| row["unit"] == "unknown_size").unwrap();
     assert_eq!(
-        [&bill["gpu"], &bill["mig_slice"]],
-        [&gpus["allocated"], &states["totals"][1]["seconds"]["allocated"]]
+        [&billed["gpu"], &billed["unknown_size"]],
+        [&gpus["allocated"], &unsized_row["seconds"]["allocated"]]
     );
+    assert_eq!(states["totals"][1]["seconds"]["allocated"], Value::Null);
 }
 
 #[test]

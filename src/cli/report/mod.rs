@@ -182,7 +182,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         let sweep =
             recorder.finish(&period, if context.saw_own_jobs_only() { Some(period.end) } else { horizon });
         let times = sweep.by_time(&period, &grouping);
-        events_were_purged = times.0.events_since.is_some();
+        events_were_purged = times.0.outages_since().is_some();
         (sheets::states(&times, &basis, &period, &grouping), unread)
     } else if args.waits {
         let mut table = WaitTable::new(bounds.or(&ALWAYS), grouping);

@@ -63,13 +63,17 @@ pub fn on_states(utilization: &Utilization, basis: &CapacityBasis, zone: &TimeZo
             }
         });
     }
-    if let Some(since) = utilization.events_since.map(|since| local_time(since, zone)) {
+    let purges = [("events", utilization.events_since), ("reservations", utilization.reservations_since)];
+    for (records, since) in
+        purges.iter().filter_map(|&(records, since)| Some((records, local_time(since?, zone))))
+    {
         notes.push(format!(
-            "The events before {since} were purged, so a GPU that no job held then is Unknown: idle or down."
+            "The {records} before {since} were purged, so a GPU that no job held then is Unknown: idle or down."
         ));
     }
     let kinds = || utilization.rows.keys();
-    let lacking = utilization.rows.iter().filter(|(_, times)| times.capacity.is_none());
+    let lacking =
+        utilization.rows.iter().filter(|(kind, times)| times.capacity.is_none() && !kind.has_unknown_type());
     let lacking: Vec<_> = lacking.map(|(kind, _)| kind_name(kind)).collect();
     if !lacking.is_empty() && !matches!(basis, CapacityBasis::Unknown) {
         notes.push(format!("No capacity is known for {}; give it with --capacity.", lacking.join(", ")));
@@ -82,14 +86,14 @@ pub fn on_states(utilization: &Utilization, basis: &CapacityBasis, zone: &TimeZo
     }
     if kinds().any(|kind| kind.has_unknown_type()) {
         notes.push(
-            "The type of the unknown devices was not recorded. Their time is taken out of the types that they may \
-            have been."
+            "The type of the unknown devices was not recorded. The states of a type that they may \
+            have been are unknown while jobs held them."
                 .to_owned(),
         );
     }
     if kinds().any(|kind| kind.has_unknown_size()) {
         notes.push(
-            "Those of unknown size may be whole GPUs or MIG instances, so they are in neither total."
+            "Those of unknown size may be whole GPUs or MIG instances, so a total that they may be in is unknown."
                 .to_owned(),
         );
     }

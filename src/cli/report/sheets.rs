@@ -96,7 +96,7 @@ pub fn states(
     period: &Period,
     grouping: &Grouping,
 ) -> Sheet {
-    // The last measure is there only where records are missing.
+    // The last measure is there only where some time is in no known state.
     let has_unknown = whole.rows.values().any(|times| times.unknown > Some(0));
     let count = 6 + usize::from(has_unknown);
     let line = |label: String, names: [&str; 3], times: &Times, when: &[Name]| Line {
@@ -134,8 +134,7 @@ pub fn states(
             });
         }
     }
-    let totals =
-        [("All GPUs", "gpu", whole.whole_gpus()), ("All MIG slices", "mig_slice", whole.mig_slices())];
+    let totals = [("All GPUs", "gpu", whole.whole_gpus), ("All MIG slices", "mig_slice", whole.mig_slices)];
     let always = vec![Name::default(); grouping.keys.len()];
     let measures = [
         ("capacity", "CAPACITY"),
@@ -163,7 +162,7 @@ pub fn states(
             .collect(),
         csv_figures,
         bar_heading: grouping.is_over_time().then_some("ALLOCATED"),
-        known_since: whole.events_since,
+        known_since: whole.outages_since(),
         has_percentages: true,
         capacity_basis: basis.word(),
         rows: Lines::new(rows, Line::clone),
@@ -176,6 +175,15 @@ pub fn states(
     }
 }
 
+/// Beside devices of unknown size, the time of a size is a lower bound. A bound of 0 says nothing, so it is unknown.
+fn sized(seconds: u64, of_unknown_size: u64) -> Option<u64> {
+    Some(seconds).filter(|_| seconds > 0 || of_unknown_size == 0)
+}
+
+fn by_size([gpu, mig, unknown]: [u64; 3]) -> [Option<u64>; 3] {
+    [sized(gpu, unknown), sized(mig, unknown), Some(unknown)]
+}
+
 pub fn bill(bill: Bill, period: &Period) -> Sheet {
     let has_costs = bill.costs.is_some();
     let line = move |charges: &Charges, cents: u64| {
@@ -183,13 +191,13 @@ pub fn bill(bill: Bill, period: &Period) -> Sheet {
         let Charges { gpu, mig_slice, mig_instance, unknown_size, shard, mps, billing } = *charges;
         Line {
             seconds: vec![
-                Some(gpu),
-                Some(mig_slice),
+                sized(gpu, unknown_size),
+                sized(mig_slice, unknown_size),
                 Some(unknown_size),
                 Some(shard),
                 Some(mps),
                 billing,
-                Some(mig_instance),
+                sized(mig_instance, unknown_size),
             ],
             extras: cost.map(|cost| Some(Figure::Cents(cost))).into_iter().collect(),
             bar: Some(cost.unwrap_or(gpu) as f64),
@@ -234,9 +242,10 @@ pub fn waits(table: WaitTable, period: &Period) -> Sheet {
     let line = move |row: &WaitRow| {
         let waits = [row.waits.percentile(50), row.waits.percentile(90), row.waits.max];
         let counts = [row.waits.count, row.still_waiting].map(|count| Some(Figure::Count(count)));
-        let means = row.mean_waiting(&own_period).map(|mean| Some(Figure::Mean(mean)));
+        let seconds = row.seconds_within(&own_period) as f64;
+        let means = by_size(row.waited).map(|waited| Some(Figure::Mean(waited? as f64 / seconds)));
         Line {
-            seconds: row.held.map(Some).into(),
+            seconds: by_size(row.held).into(),
             extras: [&counts[..], &waits.map(|wait| wait.map(Figure::Seconds)), &means].concat(),
             bar: waits[1].map(|p90| p90 as f64),
             ..Line::default()

@@ -74,6 +74,16 @@ impl InventoryLookup {
     /// The run's devices under the inventory's names, each kind once.
     /// An unknown type is inferred from the run's nodes if they leave no doubt.
     pub fn settle(&self, run: &Run) -> Vec<GpuCount> {
+        self.settle_among(run, true, |_| true)
+    }
+
+    /// As `settle`, for a run whose nodes may have changed since. An unknown type is one of those that `may_be`.
+    pub fn settle_among(
+        &self,
+        run: &Run,
+        has_same_nodes: bool,
+        may_be: impl Fn(&GpuKind) -> bool,
+    ) -> Vec<GpuCount> {
         // Nearly every run is of one known type.
         if let [GpuCount { kind, count: count @ 1.. }] = &run.gpus[..]
             && !kind.has_unknown_type()
@@ -88,9 +98,10 @@ impl InventoryLookup {
         }
         for gpus in unknown {
             // A recorded type has its full count, so the devices of unknown type are of other types.
-            let mut candidates = self.devices_of_hosts(run).unwrap_or_default();
+            let mut candidates = self.devices_of_hosts(run).filter(|_| has_same_nodes).unwrap_or_default();
             candidates.retain(|kind, _| {
                 !held.contains_key(*kind)
+                    && may_be(kind)
                     && (gpus.kind.has_unknown_size() || kind.slices() == gpus.kind.slices())
             });
             let took_them_all = candidates.values().copied().fold(0, u64::saturating_add) == gpus.count;
@@ -101,7 +112,7 @@ impl InventoryLookup {
                 }
                 _ => {
                     let possible = if candidates.is_empty() {
-                        Vec::from_iter(&self.kinds)
+                        Vec::from_iter(self.kinds.iter().filter(|kind| may_be(kind)))
                     } else {
                         candidates.into_keys().collect()
                     };

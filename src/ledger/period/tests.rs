@@ -67,11 +67,15 @@ fn waiting(gpu_type: &str, count: u64, eligible: i64) -> Run {
 }
 
 pub fn event(node: &str, outage: Outage, start: i64, end: i64) -> NodeEvent {
-    NodeEvent { nodes: vec![node.into()], outage, start: at(start), end: Some(at(end)), gpus: Vec::new() }
+    NodeEvent { nodes: vec![node.into()], outage, start: at(start), end: Some(at(end)), gpus: None }
 }
 
 pub fn with_events(inventory: &Inventory, events: Vec<NodeEvent>) -> Capacity {
-    Capacity::recorded(inventory, &CapacityHistory { events, ..CapacityHistory::default() })
+    recorded(inventory, &CapacityHistory { events, ..CapacityHistory::default() })
+}
+
+fn recorded(inventory: &Inventory, history: &CapacityHistory) -> Capacity {
+    Capacity::recorded(inventory, history, NodeChanges::new(inventory, history))
 }
 
 fn two_nodes() -> Inventory {
@@ -192,20 +196,55 @@ fn job_that_runs_in_a_maintenance_is_allocated_and_takes_nothing_from_idle() {
     assert_eq!(row(&found, "a100"), [16, 1, 7, 0, 0, 8]);
 }
 
+fn on(hosts: [&str; 2], run: Run) -> Run {
+    Run { node_count: NodeCount::Exact(2), hosts: hosts.map(Name::from).into(), ..run }
+}
+
 #[test]
-fn totals_keep_gpus_mig_slices_and_unknown_sizes_apart() {
+fn unknown_size_leaves_unknown_only_the_rows_and_totals_that_it_may_be_in() {
     let nodes =
         inventory(&[("a1", "gpu", "a100", 4), ("m1", "gpu", "3g.20gb", 2), ("m2", "gpu", "1g.5gb", 7)]);
-    let unknown = Run {
-        node_count: NodeCount::Exact(2),
-        hosts: vec!["m1".into(), "m2".into()],
-        ..run("", "?", 3, [0, 0, 1])
+    let found = |hosts| {
+        let runs = [run("a1", "a100", 1, [0, 0, 1]), on(hosts, run("", "?", 3, [0, 0, 1]))];
+        utilization(with_events(&nodes, Vec::new()), &runs, hours(0, 1))
     };
-    let runs = [run("a1", "a100", 1, [0, 0, 1]), run("m1", "3g.20gb", 2, [0, 0, 1]), unknown];
-    let found = utilization(with_events(&nodes, Vec::new()), &runs, hours(0, 1));
-    assert_eq!(in_hours(found.whole_gpus().unwrap()), [4, 1, 0, 0, 0, 3]);
-    assert_eq!(in_hours(found.mig_slices().unwrap()), [10, 6, 0, 0, 0, 4]);
-    assert_eq!(row(&found, "?"), [3, 3, 0, 0, 0, 0]);
+    let of_mig = found(["m1", "m2"]);
+    assert_eq!(in_hours(of_mig.whole_gpus.unwrap()), [4, 1, 0, 0, 0, 3]);
+    assert_eq!(in_hours(of_mig.mig_slices.unwrap()), [13, -1, 0, 0, -1, -1]);
+    assert_eq!(row(&of_mig, "?"), [-1, 3, -1, -1, -1, -1]);
+
+    let of_both = found(["a1", "m1"]);
+    assert_eq!([row(&of_both, "a100"), in_hours(of_both.whole_gpus.unwrap())], [[4, -1, 0, 0, -1, -1]; 2]);
+    assert_eq!(row(&of_both, "1g.5gb"), [7, 0, 0, 0, 0, 7]);
+    assert_eq!(of_both.rows[&kind("a100")].unknown, Some(4 * 3600));
+}
+
+#[test]
+fn guess_between_types_leaves_their_states_unknown_and_their_total_known() {
+    let nodes = inventory(&[("a1", "gpu", "a100", 4), ("v1", "gpu", "v100", 4), ("t1", "gpu", "t4", 2)]);
+    let runs = [run("a1", "a100", 1, [0, 0, 2]), on(["a1", "v1"], run("", "unknown", 3, [0, 0, 1]))];
+    let found = |events, period| utilization(with_events(&nodes, events), &runs, period);
+    let during = found(Vec::new(), hours(0, 2));
+    assert_eq!([row(&during, "a100"), row(&during, "v100")], [[8, -1, 0, 0, -1, -1]; 2]);
+    assert_eq!(row(&during, "t4"), [4, 0, 0, 0, 0, 4]);
+    assert_eq!(in_hours(during.whole_gpus.unwrap()), [20, 5, 0, 0, 0, 15]);
+    assert_eq!(row(&found(Vec::new(), hours(1, 2)), "a100"), [4, 1, 0, 0, 0, 3]);
+    let draining = found(vec![event("v1", Outage::Unavailable, 0, 1)], hours(0, 1));
+    assert_eq!(row(&draining, "v100"), [4, -1, -1, -1, -1, -1]);
+}
+
+#[test]
+fn time_of_purged_reservations_is_not_idle() {
+    let history = CapacityHistory { reservations_purged_before: Some(at(4)), ..CapacityHistory::default() };
+    let found =
+        |period| utilization(recorded(&two_nodes(), &history), &[run("a1", "a100", 1, [0, 0, 6])], period);
+    assert_eq!(row(&found(hours(0, 4)), "a100"), [32, 4, -1, -1, -1, -1]);
+    let across = found(hours(0, 6));
+    assert_eq!(
+        (row(&across, "a100"), across.rows[&kind("a100")].unknown),
+        ([48, 6, 0, 0, 0, 14], Some(28 * 3600))
+    );
+    assert_eq!(found(hours(4, 6)).outages_since(), None);
 }
 
 #[test]
@@ -217,11 +256,11 @@ fn capacity_follows_nodes_that_came_and_went() {
             Membership { start: at(1), joined: names(&["a1", "old"]), left: Vec::new(), gpus: counted(4, 2) },
             Membership { start: at(5), joined: names(&["a2"]), left: names(&["old"]), gpus: counted(7, 0) },
         ],
-        events: vec![NodeEvent { gpus: gpus("?", 2), ..event("old", Outage::Unavailable, 4, 5) }],
+        events: vec![NodeEvent { gpus: Some(gpus("?", 2)), ..event("old", Outage::Unavailable, 4, 5) }],
         stoppages: vec![(at(9), None)],
         ..CapacityHistory::default()
     };
-    let found = |runs: &[Run]| utilization(Capacity::recorded(&two_nodes(), &history), runs, hours(0, 10));
+    let found = |runs: &[Run]| utilization(recorded(&two_nodes(), &history), runs, hours(0, 10));
     let new_cluster = found(&[run("old", "unknown", 1, [2, 2, 3])]);
     assert_eq!(row(&new_cluster, "a100"), [4 * 4 + 7 * 5, 0, 7, 0, 0, 44]);
     assert_eq!(row(&new_cluster, "unknown"), [8, 1, 2, 0, 0, 5]);
@@ -237,7 +276,7 @@ fn unknown_capacity_and_down_time_are_not_zero() {
     let today = utilization(Capacity::constant(Some(&two_nodes()), &[]), &runs, hours(0, 2));
     assert_eq!(row(&today, "a100"), [16, 2, -1, -1, 2, 12]);
     assert_eq!(row(&today, "k80"), [-1, 2, -1, -1, -1, -1]);
-    assert_eq!(in_hours(today.whole_gpus().unwrap()), [-1, 4, -1, -1, -1, -1]);
+    assert_eq!(in_hours(today.whole_gpus.unwrap()), [-1, 4, -1, -1, -1, -1]);
 }
 
 #[test]

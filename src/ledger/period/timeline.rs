@@ -32,8 +32,8 @@ pub struct Point {
     pub time: i64,
     /// The counters of the runs that ended before `time`.
     pub usage: Arc<Usage>,
-    /// By kind and state: the seconds so far, and the devices now.
-    pub states: BTreeMap<(GpuKind, &'static str), (u64, u64)>,
+    /// By kind and state: the known seconds so far, and the devices now, or `None` if they are unknown.
+    pub states: BTreeMap<(GpuKind, &'static str), (u64, Option<u64>)>,
     /// A series is 0 at the step after its last run, and then goes.
     pub allocated: BTreeMap<Series, (AllocationKey, u64)>,
     /// False in the last five minutes, where a gauge would linger and be added to the first live one.
@@ -223,13 +223,20 @@ impl Timeline {
             point
                 .states
                 .values_mut()
-                .for_each(|(seconds, now)| *seconds = seconds.saturating_add(std::mem::take(now)));
+                .for_each(|(seconds, now)| *seconds = seconds.saturating_add(now.replace(0).unwrap_or(0)));
             for (end, is_now) in [(time, false), ((time + 1).min(period.end), true)] {
                 for (kind, times) in sweep.until(end).rows {
                     for (state, amount) in times.states() {
-                        let (seconds, now) = point.states.entry((kind.clone(), state)).or_default();
-                        let sum = if is_now { now } else { seconds };
-                        *sum = sum.saturating_add(amount);
+                        let key = (kind.clone(), state);
+                        if amount.is_none() && !point.states.contains_key(&key) {
+                            continue;
+                        }
+                        let (seconds, now) = point.states.entry(key).or_insert((0, Some(0)));
+                        if is_now {
+                            *now = amount;
+                        } else {
+                            *seconds = seconds.saturating_add(amount.unwrap_or(0));
+                        }
                     }
                 }
             }

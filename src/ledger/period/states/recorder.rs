@@ -67,15 +67,19 @@ impl StateRecorder {
     }
 
     fn hold(&mut self, run: &Run, gpus: &GpuCount, during: &Period) {
-        let Capacity { classes, named_kinds, .. } = &self.capacity;
-        let (row, possible) = (self.places.entry(gpus.kind.clone()))
+        let Capacity { classes, changes, .. } = &self.capacity;
+        let (row, mut possible) = (self.places.entry(gpus.kind.clone()))
             .or_insert_with(|| {
-                let mut holding = classes.holding(&gpus.kind);
-                holding.sort_by_key(|&class| named_kinds.contains(&classes.all[class].kind));
+                let holding = classes.holding(&gpus.kind);
                 (classes.row_for(&gpus.kind, &holding), holding)
             })
             .clone();
-        match self.even_split(run, gpus.count, &possible) {
+        let start = run.start.map_or(during.start, |start| start.as_second());
+        let may_be = |&class: &usize| changes.may_be_nameless(&classes.all[class].kind, start - 1);
+        if gpus.kind.has_unknown_type() && possible.iter().any(may_be) {
+            possible.retain(may_be);
+        }
+        match self.even_split(run, gpus.count, &possible, during.start) {
             Some(parts) => {
                 let each = gpus.count / parts.len() as u64;
                 let mut by_class = BTreeMap::<usize, u64>::new();
@@ -87,7 +91,7 @@ impl StateRecorder {
                     .into_iter()
                     .for_each(|(class, count)| self.claim(row.clone(), vec![class], count, during));
             }
-            None => self.claim(row, self.narrowed(run, possible), gpus.count, during),
+            None => self.claim(row, self.narrowed(run, possible, during.start), gpus.count, during),
         }
     }
 
@@ -98,14 +102,18 @@ impl StateRecorder {
     }
 
     /// The class on each of the run's nodes, if all can have given the same number. Accounting has only the total.
-    fn even_split(&self, run: &Run, count: u64, possible: &[usize]) -> Option<Vec<usize>> {
+    fn even_split(&self, run: &Run, count: u64, possible: &[usize], time: i64) -> Option<Vec<usize>> {
         let hosts = run.hosts.len() as u64;
         if run.node_count != NodeCount::Exact(hosts) || count.checked_rem(hosts) != Some(0) {
             return None;
         }
         let only_class = |host| {
-            let mut own =
-                self.capacity.members.get(host)?.devices.iter().filter(|(class, _)| possible.contains(class));
+            let mut own = self
+                .capacity
+                .member(host, time)?
+                .devices
+                .iter()
+                .filter(|(class, _)| possible.contains(class));
             own.next()
                 .filter(|&&(_, total)| total >= count / hosts && own.next().is_none())
                 .map(|&(class, _)| class)
@@ -114,11 +122,16 @@ impl StateRecorder {
     }
 
     /// The classes of `possible` that are on the run's nodes, or else in its partition.
-    fn narrowed(&self, run: &Run, possible: Vec<usize>) -> Vec<usize> {
-        let Capacity { classes, members, .. } = &self.capacity;
+    fn narrowed(&self, run: &Run, possible: Vec<usize>, time: i64) -> Vec<usize> {
+        let (capacity, classes) = (&self.capacity, &self.capacity.classes);
         let on_host = |class: usize, host| {
-            members.get(host).is_some_and(|member| member.devices.iter().any(|&(own, _)| own == class))
-                || classes.all[class].partitions.is_none() && self.capacity.is_gone(host)
+            let has = |class: &usize| {
+                capacity
+                    .member(host, time)
+                    .is_some_and(|member| member.devices.iter().any(|(own, _)| own == class))
+            };
+            let was_other = || time < capacity.todays_since(host) || !possible.iter().any(has);
+            has(&class) || classes.all[class].partitions.is_none() && was_other()
         };
         let narrowed = if run.node_count == NodeCount::Exact(run.hosts.len() as u64) {
             possible
@@ -134,23 +147,23 @@ impl StateRecorder {
 
     /// A device that a job holds is allocated, also in a maintenance or on a node that is still waking.
     fn outrank_outages(&mut self, host: &Name, class: usize, count: u64, held: &Period) {
-        let Capacity { classes, members, steps, .. } = &mut self.capacity;
-        let outages = members.get(host).map_or(&[][..], |member| &member.outages);
+        let outages = self.capacity.member(host, held.start).map_or(&[][..], |member| &member.outages);
         let first = outages.partition_point(|(during, _)| during.end <= held.start);
-        for (during, outage) in outages[first..].iter().take_while(|(during, _)| during.start < held.end) {
+        let met = outages[first..].iter().take_while(|(during, _)| during.start < held.end);
+        for (during, outage) in Vec::from_iter(met.cloned()) {
             let series = match outage {
                 Outage::Absent => continue,
-                Outage::Unavailable => classes.all[class].unavailable,
-                Outage::PoweredDown => classes.all[class].powered_down,
+                Outage::Unavailable => self.capacity.classes.all[class].unavailable,
+                Outage::PoweredDown => self.capacity.classes.all[class].powered_down,
             };
-            steps.lower(series, &overlap(during, held), count);
+            self.capacity.steps.lower(series, &overlap(&during, held), count);
         }
     }
 
     /// Some runs are missing before `runs_since`, so a device that none held may not have been idle.
     pub fn finish(self, period: &Period, runs_since: Option<i64>) -> Sweep {
         // Before its record of the nodes begins the cluster did not exist, unless that record was purged.
-        let Capacity { recorded_since, purged_before, .. } = self.capacity;
+        let Capacity { recorded_since, purged_before, reservations_purged_before, .. } = self.capacity;
         let recorded_since = recorded_since.filter(|&since| since > period.start);
         let was_purged = recorded_since.is_some_and(|since| {
             self.first_start.is_some_and(|first| first < since) || purged_before >= Some(since)
@@ -158,9 +171,16 @@ impl StateRecorder {
         let start = recorded_since.filter(|_| !was_purged).unwrap_or(period.start);
         let events_since =
             purged_before.max(recorded_since.filter(|_| was_purged)).filter(|&since| since > start);
+        let reservations_since = reservations_purged_before.filter(|&since| since > start);
         let has_shares = self.has_shares;
-        let facts =
-            Utilization { recorded_since, was_purged, events_since, has_shares, ..Utilization::default() };
+        let facts = Utilization {
+            recorded_since,
+            was_purged,
+            events_since,
+            reservations_since,
+            has_shares,
+            ..Utilization::default()
+        };
         Sweep::new(self.capacity, (self.claims, self.wants), start, facts, runs_since)
     }
 }

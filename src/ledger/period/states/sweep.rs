@@ -28,6 +28,22 @@ struct Counts {
     idle_wanted: u64,
     idle: u64,
     unknown: u64,
+    /// The part of `allocated` that was taken from the classes of other rows, as its type was not recorded.
+    borrowed: u64,
+    /// What such rows have taken from this one. It is capacity here, and in none of the states.
+    lent: u64,
+    /// Whether devices of unknown type may have been these, and whether devices of unknown size may.
+    by_type: Guessed,
+    by_size: Guessed,
+}
+
+/// The states that rest on a guess of which devices were held. Each variant includes those before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Guessed {
+    #[default]
+    Nothing,
+    AllocatedAndIdle,
+    Outages,
 }
 
 impl Counts {
@@ -40,6 +56,25 @@ impl Counts {
         grow(&mut self.idle_wanted, more.idle_wanted);
         grow(&mut self.idle, more.idle);
         grow(&mut self.unknown, more.unknown);
+        grow(&mut self.borrowed, more.borrowed);
+        grow(&mut self.lent, more.lent);
+        self.by_type = self.by_type.max(more.by_type);
+        self.by_size = self.by_size.max(more.by_size);
+    }
+
+    /// Notes that `count` devices of another row may be among this class's spare ones.
+    fn note_guess(&mut self, count: u64, has_size: bool, is_stopped: bool) {
+        let guessed = match (self.idle, self.unavailable + self.powered_down) {
+            (0, 0) => Guessed::Nothing,
+            (idle, out) if is_stopped || idle < count && out > 0 => Guessed::Outages,
+            _ => Guessed::AllocatedAndIdle,
+        };
+        let noted = if has_size { &mut self.by_type } else { &mut self.by_size };
+        *noted = guessed.max(*noted);
+    }
+
+    fn capacity(&self) -> u64 {
+        self.total().saturating_add(self.lent).saturating_sub(self.borrowed)
     }
 
     fn total(&self) -> u64 {
@@ -115,7 +150,7 @@ impl Sweep {
         let unrecorded = steps.new_series();
         steps.raise(
             unrecorded,
-            &(ALWAYS.start..facts.events_since.max(runs_since).unwrap_or(ALWAYS.start)),
+            &(ALWAYS.start..facts.outages_since().max(runs_since).unwrap_or(ALWAYS.start)),
             1,
         );
         let kinds: BTreeSet<_> =
@@ -177,19 +212,29 @@ impl Sweep {
                 let powered_down = take(&mut idle, walk.level(class.powered_down));
                 *spare = Counts { unavailable, powered_down, idle, ..Counts::default() };
             }
+            let is_stopped = walk.level(self.stopped) > 0;
+            let mut place = |row: usize, count: u64, classes: &[usize]| {
+                let is_foreign = |class: usize| row_of_class[class] != row;
+                if classes.iter().any(|&class| is_foreign(class)) {
+                    let has_size = !rows[row].kind.has_unknown_size();
+                    classes.iter().for_each(|&class| now[class].note_guess(count, has_size, is_stopped));
+                }
+                let (left, borrowed) = place(count, classes, &mut now, is_foreign);
+                (left, Counts { borrowed, ..Counts::default() })
+            };
             for (claim, allocated) in claims.raised() {
-                sums[claim.row].add(&Counts { allocated, ..Counts::default() }, seconds);
-                let left = place(allocated, &claim.classes, &mut now);
+                let (left, placed) = place(claim.row, allocated, &claim.classes);
+                sums[claim.row].add(&Counts { allocated, ..placed }, seconds);
                 unplaced.extend((left > 0).then_some((claim.row, left)));
             }
             // Neighbours of one row look in the same classes, so they can do so together.
             for same_row in unplaced.chunk_by(|a, b| a.0 == b.0) {
                 let (row, left) = (same_row[0].0, same_row.iter().map(|&(_, left)| left).sum());
-                let excess = place(left, &rows[row].other_classes, &mut now);
-                sums[row].add(&Counts { excess, ..Counts::default() }, seconds);
+                let (excess, placed) = place(row, left, &rows[row].other_classes);
+                sums[row].add(&Counts { excess, ..placed }, seconds);
             }
             unplaced.clear();
-            if walk.level(self.stopped) > 0 {
+            if is_stopped {
                 now.iter_mut().for_each(|spare| spare.unavailable += mem::take(&mut spare.idle));
             }
             if walk.level(self.unrecorded) > 0 {
@@ -209,43 +254,84 @@ impl Sweep {
 
     fn utilization(&self, sums: &[Counts], end: i64) -> Utilization {
         let mut utilization = self.facts.clone();
-        let (lacks_runs, lacks_events) = (self.runs_since >= Some(end), self.facts.events_since >= Some(end));
-        for (row, sum) in self.rows.iter().zip(sums).filter(|(_, sum)| sum.total() > 0) {
-            let known = row.has_capacity;
-            let mut times = Times {
-                capacity: known.then_some(sum.total()),
-                allocated: Some(sum.allocated).filter(|&allocated| allocated > 0 || !lacks_runs),
-                unavailable: (known && self.knows_outages).then_some(sum.unavailable),
-                powered_down: (known && self.knows_outages).then_some(sum.powered_down),
-                idle_wanted: known.then_some(sum.idle_wanted),
-                idle: known.then_some(sum.idle),
-                unknown: known.then_some(sum.unknown),
+        let rows = || self.rows.iter().zip(sums).filter(|(_, sum)| sum.total() > 0 || sum.lent > 0);
+        for (row, sum) in rows() {
+            let times = if sum.borrowed > 0 && sum.capacity() == sum.excess {
+                Times { allocated: Some(sum.allocated), ..Times::default() }
+            } else {
+                // What the row has borrowed is no part of its own capacity.
+                let least = if sum.borrowed > 0 { Guessed::AllocatedAndIdle } else { Guessed::Nothing };
+                self.times(sum, row.has_capacity, least.max(sum.by_type).max(sum.by_size), end)
             };
-            if lacks_events {
-                times.give_up(|times| &mut times.unavailable);
-                times.give_up(|times| &mut times.powered_down);
-            }
-            if lacks_events || lacks_runs {
-                times.give_up(|times| &mut times.idle_wanted);
-                times.give_up(|times| &mut times.idle);
-            }
             utilization.rows.insert(row.kind.clone(), times);
-            if known && sum.excess > 0 {
+            if row.has_capacity && sum.excess > 0 {
                 utilization.excess.insert(row.kind.clone(), sum.excess);
             }
         }
+        // A guess between types of one size leaves their total as it is.
+        let total = |weight: fn(&GpuKind) -> Option<u64>, may_count: fn(&GpuKind) -> bool| {
+            let (mut total, mut has_capacity) = (None::<Counts>, true);
+            for (row, sum, weight) in rows().filter_map(|(row, sum)| Some((row, sum, weight(&row.kind)?))) {
+                total.get_or_insert_default().add(sum, weight);
+                has_capacity &= row.has_capacity;
+            }
+            let is_unsized = |(row, sum): (&Row, &Counts)| {
+                row.kind.has_unknown_size() && may_count(&row.kind) && sum.capacity() > 0
+            };
+            let total = total?;
+            let times = self.times(&total, has_capacity, total.by_size, end);
+            Some(if rows().any(is_unsized) { Times::default() } else { times })
+        };
+        // A device of a named type and unknown size is a MIG instance.
+        utilization.whole_gpus = total(|kind| kind.mig.is_none().then_some(1), GpuKind::has_unknown_type);
+        utilization.mig_slices =
+            total(|kind| kind.slices().filter(|&slices| slices > 0).map(u64::from), |_| true);
         utilization
+    }
+
+    fn times(&self, sum: &Counts, has_capacity: bool, guessed: Guessed, end: i64) -> Times {
+        let (lacks_runs, lacks_outages) =
+            (self.runs_since >= Some(end), self.facts.outages_since() >= Some(end));
+        let is_guessed = guessed >= Guessed::AllocatedAndIdle;
+        let knows_allocated = !is_guessed && (sum.allocated > 0 || !lacks_runs);
+        let knows_outages =
+            has_capacity && self.knows_outages && !lacks_outages && guessed < Guessed::Outages;
+        let knows_idle = has_capacity && !is_guessed && !lacks_outages && !lacks_runs;
+        let times = Times {
+            capacity: has_capacity.then_some(sum.capacity()),
+            allocated: knows_allocated.then_some(sum.allocated),
+            unavailable: knows_outages.then_some(sum.unavailable),
+            powered_down: knows_outages.then_some(sum.powered_down),
+            idle_wanted: knows_idle.then_some(sum.idle_wanted),
+            idle: knows_idle.then_some(sum.idle),
+            unknown: None,
+        };
+        let known = times.states().into_iter().filter_map(|(_, seconds)| seconds);
+        Times { unknown: times.capacity.map(|capacity| known.fold(capacity, u64::saturating_sub)), ..times }
     }
 }
 
-/// Takes idle devices before those that seem out of service, and returns how many could not be found.
-fn place(mut count: u64, classes: &[usize], spare: &mut [Counts]) -> u64 {
+/// Takes idle devices before those that seem out of service. Returns how many could not be found, and how many were
+/// taken from foreign classes.
+fn place(
+    mut count: u64,
+    classes: &[usize],
+    spare: &mut [Counts],
+    is_foreign: impl Fn(usize) -> bool,
+) -> (u64, u64) {
     let states: [fn(&mut Counts) -> &mut u64; 3] =
         [|spare| &mut spare.idle, |spare| &mut spare.powered_down, |spare| &mut spare.unavailable];
+    let mut borrowed = 0;
     for state in states {
-        if count > 0 {
-            classes.iter().for_each(|&class| count -= take(state(&mut spare[class]), count));
+        for &class in classes {
+            if count == 0 {
+                return (0, borrowed);
+            }
+            let taken = take(state(&mut spare[class]), count);
+            let lent = if is_foreign(class) { taken } else { 0 };
+            spare[class].lent += lent;
+            (count, borrowed) = (count - taken, borrowed + lent);
         }
     }
-    count
+    (count, borrowed)
 }

@@ -25,9 +25,9 @@ pub struct WaitRow {
 }
 
 impl WaitRow {
-    pub fn mean_waiting(&self, period: &Period) -> [f64; 3] {
-        let seconds = length(&overlap(period, self.span.as_ref().unwrap_or(&ALWAYS))).max(1);
-        self.waited.map(|waited| waited as f64 / seconds as f64)
+    /// The length of the row's time, which is at least 1.
+    pub fn seconds_within(&self, period: &Period) -> u64 {
+        length(&overlap(period, self.span.as_ref().unwrap_or(&ALWAYS))).max(1)
     }
 }
 

@@ -54,7 +54,12 @@ fn times(start: &str, end: &str) -> Result<(Timestamp, Option<Timestamp>), BadRe
 fn gpus(tres: &str, names: &TypeNames) -> Result<Vec<GpuCount>, BadRecord> {
     let tres = Tres::parse(tres)?;
     // Without `gres/gpu`, the typed counts may be only some of the GPUs, so none is given.
-    if tres.gpus.is_some() { gpus_in(&tres, names) } else { Ok(Vec::new()) }
+    if tres.gpus.unwrap_or(0) == 0 {
+        return Ok(Vec::new());
+    }
+    let absent = tres.typed_gpus.iter().filter(|&&(_, count)| count == 0);
+    let absent = absent.map(|&(name, count)| GpuCount { kind: names.kind(name), count });
+    Ok(gpus_in(&tres, names)?.into_iter().chain(absent).collect())
 }
 
 /// Reads `down1|1798229941|Unknown|1|cpu=16,gres/gpu=4|`, and `|1798229930|Unknown|0|gres/gpu=163|gpu[1-40]`
@@ -70,7 +75,7 @@ fn read_events(text: &str, names: &TypeNames, history: &mut CapacityHistory, cou
                 ("", 0) => registrations.push((start, gpus(tres, names)?, cluster_nodes)),
                 ("", _) => history.stoppages.push((start, end)),
                 _ => {
-                    let gpus = gpus(tres, names)?;
+                    let gpus = Some(gpus(tres, names)?).filter(|_| !tres.is_empty());
                     history.events.push(NodeEvent {
                         nodes: vec![node.into()],
                         outage: outage(state),
@@ -126,13 +131,7 @@ fn read_maintenance(text: &str, history: &mut CapacityHistory, counts: &mut Reco
             let [start, end, flags, nodes] = fields(line)?;
             if list(flags).any(|flag| flag == "MAINT") {
                 let ((start, end), nodes) = (times(start, end)?, hostlist::expand(nodes)?);
-                history.events.push(NodeEvent {
-                    nodes,
-                    outage: Outage::Unavailable,
-                    start,
-                    end,
-                    gpus: Vec::new(),
-                });
+                history.events.push(NodeEvent { nodes, outage: Outage::Unavailable, start, end, gpus: None });
             }
             Ok::<_, BadRecord>(())
         };
@@ -153,7 +152,7 @@ mod tests {
 
     #[test]
     fn registrations_become_changes_of_the_nodes_in_the_order_of_time() {
-        let events = "|20|Unknown|0|cpu=8,gres/gpu=9|n[2-3]\n|10|20|0|cpu=8,gres/gpu:a100=4,gres/gpu=6|n[1-2]\n|15|16|1|cpu=8|";
+        let events = "|20|Unknown|0|cpu=8,gres/gpu=9|n[2-3]\n|10|20|0|cpu=8,gres/gpu:a100=4,gres/gpu:h200=0,gres/gpu=6|n[1-2]\n|15|16|1|cpu=8|";
         let (history, _) = read(events, "");
         let changes = history
             .memberships
@@ -162,7 +161,7 @@ mod tests {
         assert_eq!(Vec::from_iter(changes), [("n1,n2".into(), "".into()), ("n3".into(), "n1".into())]);
         let counted =
             history.memberships[0].gpus.iter().map(|gpus| (gpus.kind.gpu_type.as_str(), gpus.count));
-        assert_eq!(Vec::from_iter(counted), [("a100", 4), ("unknown", 2)]);
+        assert_eq!(Vec::from_iter(counted), [("a100", 4), ("unknown", 2), ("h200", 0)]);
         assert_eq!(history.stoppages, [(Timestamp::constant(15, 0), Some(Timestamp::constant(16, 0)))]);
     }
 
