@@ -89,9 +89,20 @@ fn cursor_of_the_first_release_is_still_read() {
 }
 
 #[test]
+fn cursor_of_the_first_release_is_found_in_a_log_that_was_copied_and_trimmed() {
+    let cursor: Cursor =
+        serde_json::from_str(include_str!("../../../tests/fixtures/lsf/log_cursor.json")).unwrap();
+    let (folder, log) = new_log(Backend::Live(runner()));
+    fs::write(folder.path().join("log.1"), "a 10\nb 20\n").unwrap();
+    fs::write(&log.1, "b 20\nc 16\n").unwrap();
+    assert_eq!(jobs(&batch(&log, Position::After(&cursor)).unwrap()), ["c"]);
+}
+
+#[test]
 fn log_that_was_cut_back_counts_only_later_runs() {
     let (_folder, log) = new_log(Backend::Live(runner()));
-    fs::write(&log.1, "a 10\nb 20\nc 30\n").unwrap();
+    let many: String = (0..40).map(|job| format!("{job} 15\n")).collect();
+    fs::write(&log.1, format!("a 10\nb 20\n{many}c 30\n")).unwrap();
     let first = batch(&log, Position::Since(at(20))).unwrap();
     assert_eq!(jobs(&first), ["b", "c"]);
     fs::write(&log.1, "a 10\nb 20\nd 31\n").unwrap();

@@ -107,7 +107,7 @@ impl Follower {
     }
 
     /// Gives `look` the archives, and the files that have records, oldest first and with the log.
-    /// Does so again if the log was rotated meanwhile, as `look` could have missed a file.
+    /// Does so again if the log was rotated or trimmed meanwhile, as `look` could have missed records.
     fn steadily<T>(
         &mut self,
         look: impl Fn(&[Archive], Vec<&Dated>) -> Result<T, SourceError>,
@@ -117,20 +117,25 @@ impl Follower {
             if self.sorted.0 != before || self.sorted.1.iter().any(|dated| dated.identity.is_none()) {
                 self.sorted = (before.clone(), oldest_first(&before, self.end_time));
             }
-            let log = match self.log.metadata() {
-                Ok(file) => Dated::of(&Archive::of_log(self.log.clone(), &file), self.end_time),
-                // After a rotation, there may be no log until the next job ends.
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !before.is_empty() => None,
-                Err(cause) => return Err(SourceError::file(&self.log, cause)),
-            };
+            let log = self.dated_log(&before)?;
             let seen = look(&before, self.sorted.1.iter().chain(&log).collect());
             let after = archives(&self.log)?;
-            if before == after {
+            let identity = |log: Option<Dated>| log.map(|log| log.identity);
+            if before == after && identity(log) == identity(self.dated_log(&after)?) {
                 return seen;
             }
             (before, self.sorted) = (after, Default::default());
         }
         let cause = format!("the archives of {} keep changing", self.log.display());
         Err(SourceError::unusable(cause, "wait for the rotation to end"))
+    }
+
+    fn dated_log(&self, archives: &[Archive]) -> Result<Option<Dated>, SourceError> {
+        match self.log.metadata() {
+            Ok(file) => Ok(Dated::of(&Archive::of_log(self.log.clone(), &file), self.end_time)),
+            // After a rotation, there may be no log until the next job ends.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !archives.is_empty() => Ok(None),
+            Err(cause) => Err(SourceError::file(&self.log, cause)),
+        }
     }
 }

@@ -259,6 +259,17 @@ fn log_that_is_replaced_by_older_records_warns_of_repeats() {
 }
 
 #[test]
+fn overlapping_archives_are_ordered_by_their_records_where_the_times_mislead() {
+    let mut rotated = RotatedLog::with("a 5\nb 4\n");
+    rotated.append("log", "c 6\n");
+    rotated.copy();
+    rotated.replace("b 4\nc 6\nd 3\n");
+    rotated.rotate();
+    rotated.append("log", "e 9\n");
+    assert_eq!(rotated.poll(), ["c 6", "d 3", "e 9"]);
+}
+
+#[test]
 fn archives_that_are_copies_or_parts_of_one_another_are_read_once() {
     let mut rotated = RotatedLog::with("1\n");
     for (name, range) in
