@@ -198,6 +198,40 @@ class GridEngine(unittest.TestCase):
         self.servers["master"].until(sources_are(1))
 
 
+class Bills(unittest.TestCase):
+    def test_resources_named_after_a_model_with_and_without_the_cluster(self):
+        self.addCleanup(subprocess.run, [SCRIPTS / "down"], check=True)
+        subprocess.run([SCRIPTS / "up"], check=True, stdout=subprocess.DEVNULL)
+        workload.install(EXPORTER)
+        sh("""{ qconf -sc; echo 'nvidia_v100 v100 INT <= YES JOB 0 0'; echo 'gpu_pascal gp BOOL == YES NO 0 0'; } >/run/c &&
+              qconf -Mc /run/c && qconf -aattr exechost complex_values nvidia_v100=4 cpu01 &&
+              qconf -aattr exechost complex_values gpu_pascal=true gpu01""")
+        suspended = Job("suspended", "-l v100=2", "8 all").started()
+        sh(f"qmod -sj {suspended.id} && sleep 5 && qmod -usj {suspended.id}")
+        bare, flagged = Job("bare", "-l v100", "2 all"), Job("flagged", "-l gpu=1,gpu_pascal=1", "2 all")
+        workload.drain()
+        wait_for("the records", lambda: exporter("jobs", "--format=json").count("\n") == 3)
+
+        def gpus(*args, host="master"):
+            """Each job's GPUs, or `None` if they are in doubt."""
+            runs = map(json.loads, exporter("jobs", "--format=json", *args, host=host).splitlines())
+            return {
+                int(run["job_id"]): run["gpu_seconds"] and run["gpu_seconds"] / run["seconds"] for run in runs
+            }
+
+        submitted, alone = (
+            {suspended.id: 2, bare.id: 1, flagged.id: 1},
+            ["--bin-dir=/nonexistent", ACCOUNTING],
+        )
+        self.assertEqual(gpus(), submitted)
+        self.assertEqual(gpus(host="login"), submitted)
+        self.assertEqual(gpus(*alone, "--gridengine.resource=gpu,nvidia_v100"), submitted)
+        self.assertEqual(gpus(*alone), {suspended.id: 2, bare.id: None, flagged.id: None})
+        # The check of a record's times relies on ru_wallclock including suspension.
+        fields = sh(f"grep :suspended: {ACCOUNTING}").stdout.decode().split(":")
+        self.assertEqual(int(fields[13]), int(fields[10]) - int(fields[9]))
+
+
 def quota(*rules):
     """The commands that add a resource quota set, and that remove it."""
     text = "\n".join(["{", "name lab", "enabled true", *(f"limit {rule}" for rule in rules), "}"])
