@@ -249,6 +249,48 @@ fn what_would_load_wrongly_or_fill_the_disk_is_refused() {
 }
 
 #[test]
+fn failed_backfill_can_be_run_again_and_replaces_only_its_own_files() {
+    let (start, state) = (midnight(2025, 3, 1), tempfile::tempdir().unwrap());
+    let (output, good) = (state.path().join(OUTPUT), one_run("a", start, start + 600));
+    let again = |limit: &str, input: &str| {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("{limit} \"$@\" || exit 1"), "-", env!("CARGO_BIN_EXE_hpc-gpu-exporter")]);
+        shell
+            .env("HPC_GPU_STATE_DIR", state.path().join("state"))
+            .args(["backfill", "-", "--output"])
+            .arg(&output);
+        run_on(shell, input.as_bytes())
+    };
+    let files = || output.read_dir().unwrap().count();
+
+    // The limit on a file's size kills the process, or with the signal ignored acts as a full disk.
+    let long = one_run("a", start - 86400, start);
+    again("ulimit -c 0; ulimit -f 1;", &long);
+    assert_eq!(files(), 1);
+    again("trap '' XFSZ; ulimit -f 1;", &long).failed().saying("free some space");
+    assert_eq!(files(), 0);
+    again("", &(one_run("a", start - 50 * 86400, start) + "2|a|COMPLETED||soon|later|gres/gpu=1|\n"))
+        .failed();
+    assert!(files() > 2);
+
+    let foreign = output.join("2020-01-01T00.om");
+    fs::write(&foreign, "mine").unwrap();
+    again("", &good).failed().saying("is not empty");
+    assert!(files() > 3 && read(&foreign) == "mine");
+    fs::remove_file(foreign).unwrap();
+
+    let lock = fs::File::open(&output).unwrap();
+    lock.lock().unwrap();
+    again("", &good).failed().saying("another backfill");
+    lock.unlock().unwrap();
+
+    again("", &good).ok();
+    let history = History::in_folder(&output);
+    assert_eq!((files(), history.matching("account_allocated_devices", "").len()), (1, 1));
+    again("", &good).failed().saying("is not empty");
+}
+
+#[test]
 fn accounts_are_named_in_the_order_in_which_their_runs_ended_and_the_rest_are_other() {
     let start = midnight(2025, 3, 1);
     let run = |id, account, seconds| {

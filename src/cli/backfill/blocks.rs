@@ -6,18 +6,19 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::HashSet;
 use jiff::Timestamp;
 
+use super::folder::Folder;
 use crate::metrics::{HISTORY_HEADER, HistorySample};
 
 /// promtool rounds a duration down to 2h × 3ⁿ, and aligns the blocks to multiples of it since 1970.
 pub const BLOCK_HOURS: i64 = 486;
 
 pub struct Blocks<'a> {
-    folder: &'a Path,
+    folder: &'a Folder,
     /// The files of the present step and of the one before, by the start of their blocks.
     open: BTreeMap<i64, BufWriter<File>>,
     /// The last two steps: the time of each, and the text that ends its lines.
@@ -33,7 +34,7 @@ fn block(time: i64) -> i64 {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(folder: &'a Path) -> Self {
+    pub fn new(folder: &'a Folder) -> Self {
         let (open, counters) = Default::default();
         Self { folder, open, previous: None, present: None, counters, files: Vec::new(), bytes: 0 }
     }
@@ -57,7 +58,7 @@ impl<'a> Blocks<'a> {
                 Entry::Occupied(open) => open.into_mut(),
                 Entry::Vacant(place) => {
                     let start = Timestamp::from_second(*place.key()).map_err(io::Error::other)?;
-                    let path = self.folder.join(start.strftime("%Y-%m-%dT%H.om").to_string());
+                    let path = self.folder.file(start);
                     let file = place.insert(BufWriter::with_capacity(1 << 18, File::create_new(&path)?));
                     self.files.push(path);
                     file.write_all(HISTORY_HEADER.as_bytes())?;

@@ -2,12 +2,12 @@
 
 mod blocks;
 mod end;
+mod folder;
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use jiff::{Timestamp, ToSpan, ZonedDateTime};
 
@@ -24,6 +24,7 @@ use crate::ledger::usage::AccountLimits;
 use crate::metrics::{HISTORY_LABELS, HistorySeries};
 use crate::model::GpuCount;
 use blocks::{BLOCK_HOURS, Blocks};
+use folder::Folder;
 
 /// One record with a wrong date must not fill the disk.
 const MAX_YEARS: u64 = 10;
@@ -39,7 +40,7 @@ pub struct BackfillArgs {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// A new or empty folder
+    /// A new or empty folder, or that of a backfill that failed
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
 
@@ -77,8 +78,7 @@ fn label(text: &str) -> Result<(String, String), String> {
 
 impl BackfillArgs {
     fn check(&self) -> anyhow::Result<()> {
-        let in_use = self.output.read_dir().is_ok_and(|mut files| files.next().is_some());
-        ensure!(!in_use, "{} is not empty; name a new folder", self.output.display());
+        folder::leftovers(&self.output)?;
         let count = |wanted: &str| self.labels.iter().filter(|(name, _)| name == wanted).count();
         for (name, _) in &self.labels {
             ensure!(count(name) == 1, "--label has {name} twice; give it once");
@@ -151,11 +151,23 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
         "the history would be over {MAX_YEARS} years long; give a later --since"
     );
 
-    let folder = std::path::absolute(&args.output)?;
+    let path = std::path::absolute(&args.output)?;
+    let cannot_write = |error: anyhow::Error| match error.is::<io::Error>() {
+        true => error.context(format!(
+            "cannot write {}; free some space there, or name another folder",
+            path.display()
+        )),
+        false => error,
+    };
+    let folder = Folder::open(&path).map_err(cannot_write)?;
     let series = HistorySeries::new(&args.labels, basis);
-    let (files, bytes) = write(timeline, &series, &period, shift, &folder).with_context(|| {
-        format!("cannot write {}; free some space there, or name another folder", folder.display())
-    })?;
+    let written = write(timeline, &series, &period, shift, &folder);
+    // Do not leave a disk full.
+    let (mut files, bytes) = written.inspect_err(|_| _ = folder.clear()).map_err(cannot_write)?;
+    let result = unread.into_result();
+    if result.is_ok() {
+        files.iter_mut().try_for_each(folder::complete)?;
+    }
     let [start, end] = [period.start, period.end].map(|second| local_time(second + shift, now.time_zone()));
     say(&format!("wrote {start} to {end} in {} file(s), {}", files.len(), HumanBytes(bytes)));
     if flags.demo {
@@ -164,8 +176,8 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     if moves {
         say("the demo's history has been moved to the present; give --until to keep its recorded times");
     }
-    print_commands(&folder, &files, period.start + shift)?;
-    unread.into_result()
+    print_commands(&path, &files, period.start + shift)?;
+    result
 }
 
 /// Today's nodes are not the capacity of last year, so without a record or the user's word it is unknown.
@@ -196,9 +208,8 @@ fn write(
     series: &HistorySeries,
     period: &Period,
     shift: i64,
-    folder: &Path,
+    folder: &Folder,
 ) -> anyhow::Result<(Vec<PathBuf>, u64)> {
-    fs::create_dir_all(folder)?;
     let style = ProgressStyle::with_template("writing {wide_bar} {percent}%, {msg} so far, {eta} left")?;
     let bar = ProgressBar::new(period.end.abs_diff(period.start)).with_style(style).with_message("0 B");
     let mut blocks = Blocks::new(folder);
