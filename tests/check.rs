@@ -207,3 +207,28 @@ fn what_is_withheld_or_open_follows_the_web_flags_and_their_variables() {
     assert!(gaps(&by_variable.ok().rows()[0], "withheld").is_empty());
     replay(&folder, &["check", "--web.config.file=missing.yml"]).failed().saying("missing.yml");
 }
+
+#[test]
+fn misspelt_time_zone_is_an_error_and_every_form_of_a_real_one_works() {
+    let in_zone = |zone: &str, args: &[&str]| {
+        run(exporter().env("TZ", zone).env("TZDIR", "/nowhere").args(args).arg("--demo"))
+    };
+    for command in ["check", "serve", "metrics", "free", "jobs", "report"] {
+        in_zone("Europe/Berln", &[command]).failed().saying(r#"TZ is "Europe/Berln", which is no time zone"#);
+    }
+    let start_of_day = |zone| {
+        let day = ["report", "--format=json", "--since=2026-12-01", "--until=2026-12-02"];
+        in_zone(zone, &day).ok().rows()[0]["since"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .to_string()
+    };
+    for zone in ["Europe/Berlin", ":Europe/Berlin", "CET-1CEST", "CET-1CEST,M3.5.0,M10.5.0/3", "<+01>-1"] {
+        assert_eq!(start_of_day(zone), "2026-11-30T23:00:00Z", "{zone}");
+    }
+    assert_eq!(start_of_day(""), "2026-12-01T00:00:00Z");
+    in_zone(":/etc/localtime", &["free"]).ok();
+    run(exporter().env_remove("TZ").args(["free", "--demo"])).ok();
+}

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Context as _, bail, ensure};
 use jiff::ToSpan;
 use jiff::ZonedDateTime;
-use jiff::tz::TimeZone;
 
 use super::dates::When;
 use super::demo;
@@ -139,5 +138,5 @@ impl Flags {
 
 /// The present that typed dates are relative to, in the user's zone. In a replay, the time of the recording.
 pub fn now(context: &Context) -> ZonedDateTime {
-    context.backend.now().to_zoned_datetime(TimeZone::system())
+    context.backend.now().to_zoned_datetime(Backend::local_zone())
 }

@@ -30,6 +30,7 @@ use std::process::ExitCode;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::source::Backend;
 use flags::Flags;
 use log::Audience;
 
@@ -111,6 +112,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command, flags: &Flags) -> anyhow::Result<ExitCode> {
     if !matches!(command, Command::Serve) {
         signals::exit_on_stop()?;
+    }
+    if !matches!(command, Command::DecodeLsf(_) | Command::Generate(_)) {
+        Backend::check_local_zone()?;
     }
     match command {
         Command::Serve => serve::run(flags)?,

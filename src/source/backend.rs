@@ -148,7 +148,27 @@ impl Backend {
 
     /// The zone in which the scheduler's commands print local times.
     pub fn time_zone(&self) -> TimeZone {
-        self.replayed().map_or_else(TimeZone::system, |capture| capture.time_zone.clone())
+        self.replayed().map_or_else(Self::local_zone, |capture| capture.time_zone.clone())
+    }
+
+    /// This host's zone. It acts as UTC where there is none, or where `check_local_zone` fails.
+    pub fn local_zone() -> TimeZone {
+        // The C library, and so the scheduler's commands, give a rule without dates such as `CET-1CEST` these dates.
+        let with_dates = || TimeZone::posix(&format!("{},M3.2.0,M11.1.0", std::env::var("TZ").ok()?)).ok();
+        TimeZone::try_system().ok().or_else(with_dates).unwrap_or_else(TimeZone::unknown)
+    }
+
+    /// Fails if `TZ` names no zone, as every date would silently be in UTC.
+    pub fn check_local_zone() -> Result<(), SourceError> {
+        let named = std::env::var_os("TZ").unwrap_or_default();
+        let is_default = ["", "/etc/localtime"].contains(&named.to_string_lossy().trim_start_matches(':'));
+        if is_default || !Self::local_zone().is_unknown() {
+            return Ok(());
+        }
+        Err(SourceError::unusable(
+            format!("TZ is {named:?}, which is no time zone"),
+            "set it to a name such as Europe/Berlin, or unset it",
+        ))
     }
 
     /// A field separator that users cannot guess, for commands that let the caller choose one.

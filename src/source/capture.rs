@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, SourceError, decode_text};
+use super::{Backend, Exit, SourceError, decode_text};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "capture.json";
@@ -37,7 +37,7 @@ struct Recorded {
 impl Capture {
     pub(super) fn starting_now(separator: String) -> Self {
         let clock = Timestamp::now();
-        let zone = TimeZone::system();
+        let zone = Backend::local_zone();
         // A zone without a name, such as a copied /etc/localtime, is saved as its present offset.
         let time_zone =
             if zone.iana_name().is_some() { zone } else { TimeZone::fixed(zone.to_offset(clock)) };
