@@ -89,8 +89,19 @@ impl<A> Query<A> {
         args: &[&str],
         parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
     ) -> Result<T, SourceError> {
+        self.read_with(backend, None, args, parse)
+    }
+
+    /// Like `read`, with an `option` that goes before all other arguments.
+    pub fn read_with<T: Default>(
+        &self,
+        backend: &Backend,
+        option: Option<&str>,
+        args: &[&str],
+        parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
+    ) -> Result<T, SourceError> {
         let (program, mut beginning) = (self.program(), Vec::new());
-        let args = self.command.split(' ').skip(1).chain(args.iter().copied()).collect();
+        let args = option.into_iter().chain(self.command.split(' ').skip(1)).chain(args.iter().copied()).collect();
         let invocation = Invocation { program, args, environment: self.environment };
         let (parsed, mut exit) = backend.run(self.name, &invocation, self.redact, |output| {
             output.take(BEGINNING_BYTES).read_to_end(&mut beginning)?;

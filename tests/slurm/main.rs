@@ -5,6 +5,7 @@ mod answers;
 mod bills;
 mod capture;
 mod claims;
+mod clusters;
 mod dumps;
 mod holdings;
 mod jobs;

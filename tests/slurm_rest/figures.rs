@@ -198,3 +198,17 @@ fn oldest_api_needs_the_name_of_one_among_several_clusters() {
         sources_up(metrics) == "jobs nodes reservations" && server.log().contains("--slurm.rest-cluster")
     });
 }
+
+#[test]
+fn cluster_that_the_server_does_not_serve_is_refused() {
+    for release in ["22.05", "24.11", "26.05"] {
+        let restd = Restd::start(release);
+        restd.set("clusters", "200 OK", r#"{"clusters": [{"name": "lab"}]}"#);
+        assert_eq!(sources_up(&run(restd.metrics_command().env("SLURM_CLUSTERS", "lab")).ok()), ALL_UP);
+        for command in ["report", "free"] {
+            run(restd.exporter().env("SLURM_CLUSTERS", "small").arg(command))
+                .failed()
+                .saying("use one of small");
+        }
+    }
+}

@@ -32,6 +32,8 @@ const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
 pub struct Slurm<T> {
     pub(super) transport: T,
     pub(super) context: Context,
+    /// The cluster that the user has named, in lower case.
+    named_cluster: Option<Name>,
     config: Cache<SlurmConfig>,
     pub(super) accounts: Cache<HashSet<Name>>,
     pub(super) database_config: Cache<DatabaseConfig>,
@@ -83,10 +85,11 @@ fn limits_gap(detail: &str, cause: &SourceError) -> Gap {
 }
 
 impl<T: Transport> Slurm<T> {
-    pub fn new(transport: T, context: &Context) -> Self {
+    pub fn new(transport: T, context: &Context, named_cluster: Option<&str>) -> Self {
         Self {
             transport,
             context: context.clone(),
+            named_cluster: named_cluster.map(Into::into),
             config: Cache::new(&context.poll),
             accounts: Cache::new(&context.poll),
             database_config: Cache::new(&context.poll),
@@ -106,14 +109,28 @@ impl<T: Transport> Slurm<T> {
     }
 
     pub(super) fn config(&self) -> Result<Arc<SlurmConfig>, SourceError> {
-        self.config.get(|| self.transport.config())
+        self.config.get(|| self.read_config())
+    }
+
+    /// Every source begins with the configuration, so none answers about another cluster than the named one.
+    fn read_config(&self) -> Result<SlurmConfig, SourceError> {
+        let config = self.transport.config()?;
+        let Some(named) = &self.named_cluster else { return Ok(config) };
+        let found = self.transport.cluster_name(&config)?;
+        if found.eq_ignore_ascii_case(named) {
+            return Ok(config);
+        }
+        Err(SourceError::unusable(
+            format!("--slurm.cluster or SLURM_CLUSTERS names the cluster {named:?}, but the answers are of {found:?}"),
+            format!("a slurmrestd or a recording has only one cluster, so use one of {named}, or give --slurm.cluster {found}"),
+        ))
     }
 
     /// The configuration, reread at once if all records have just vanished, since `PrivateData` may be hiding them.
     fn config_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<SlurmConfig>, SourceError> {
         let has_vanished = had_some.load(Ordering::Relaxed) && !has_some;
         let config =
-            if has_vanished { self.config.refresh(|| self.transport.config())? } else { self.config()? };
+            if has_vanished { self.config.refresh(|| self.read_config())? } else { self.config()? };
         had_some.store(has_some, Ordering::Relaxed);
         Ok(config)
     }

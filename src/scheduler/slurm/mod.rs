@@ -76,17 +76,18 @@ impl Driver for SlurmOptions {
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         syntax::gres::set_gpu_names(&self.gres);
-        if let Some(named) = self.clusters().filter(|named| named.contains(',') || named == "all") {
+        // A recording is of no cluster of this host, so only the flag applies to it.
+        let named = self.clusters().filter(|_| self.cluster.is_some() || context.backend.replayed().is_none());
+        let named = named.as_deref();
+        if let Some(named) = named.filter(|named| named.contains(',') || *named == "all") {
             return Err(SourceError::unusable(
-                format!(
-                    "only one cluster can be read at a time, and --slurm.cluster or SLURM_CLUSTERS is {named:?}"
-                ),
+                format!("only one cluster can be read at a time, and --slurm.cluster or SLURM_CLUSTERS is {named:?}"),
                 "name one with --slurm.cluster",
             ));
         }
         Ok(match rest::Rest::connect(&self.rest, context)? {
-            Some(rest) => Cluster::new(Slurm::new(rest, context)),
-            None => Cluster::new(Slurm::new(text::Commands::new(context), context)),
+            Some(rest) => Cluster::new(Slurm::new(rest, context, named)),
+            None => Cluster::new(Slurm::new(text::Commands::new(context, named), context, named)),
         })
     }
 

@@ -150,7 +150,7 @@ struct Scene {
 
 fn connect(world: &Shared) -> Slurm<Shared> {
     let backend = Backend::Live(Runner { bin_dir: None, timeout: Duration::ZERO });
-    Slurm::new(Arc::clone(world), &Context::new(backend))
+    Slurm::new(Arc::clone(world), &Context::new(backend), None)
 }
 
 impl Scene {

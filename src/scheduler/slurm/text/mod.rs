@@ -14,6 +14,7 @@ mod scontrol;
 pub mod squeue;
 mod values;
 
+use std::io::BufRead;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -33,19 +34,37 @@ use values::time_argument;
 pub struct Commands {
     backend: Arc<Backend>,
     type_names: TypeNames,
+    /// Such as `--clusters=small`. `None` for this host's cluster.
+    cluster_option: Option<String>,
     /// The last result of `sees_everything`, used while slurmdbd is down so that the nodes can still be read.
     saw_everything: AtomicBool,
     filters_json: Cache<bool>,
 }
 
 impl Commands {
-    pub fn new(context: &Context) -> Self {
+    pub fn new(context: &Context, cluster: Option<&str>) -> Self {
         Self {
             backend: Arc::clone(&context.backend),
             type_names: context.type_names.clone(),
+            cluster_option: cluster.map(|name| format!("--clusters={name}")),
             saw_everything: AtomicBool::new(false),
             filters_json: Cache::new(&context.poll),
         }
+    }
+
+    /// Puts a query to the chosen cluster. Not for `sacctmgr`, which is given `Clusters=` where that matters.
+    fn read<T: Default>(
+        &self,
+        query: queries::Query,
+        args: &[&str],
+        parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
+    ) -> Result<T, SourceError> {
+        query.read_with(&self.backend, self.cluster_option.as_deref(), args, parse)
+    }
+
+    fn text(&self, query: queries::Query, args: &[&str]) -> Result<String, SourceError> {
+        let program = query.program();
+        self.read(query, args, |output| read_text(output, program))
     }
 
     fn sacct(
@@ -57,7 +76,7 @@ impl Commands {
         let separator = self.backend.separator();
         let layout = [format!("--delimiter={separator}"), format!("--format={}", sacct::FIELDS.join(","))];
         let args: Vec<_> = layout.iter().chain(selection).map(String::as_str).collect();
-        queries::RUNS.read(&self.backend, &args, |output| sacct::runs(output, &separator, counts, take))
+        self.read(queries::RUNS, &args, |output| sacct::runs(output, &separator, counts, take))
     }
 
     /// Whether this user is exempt from `PrivateData`.
@@ -75,7 +94,7 @@ impl Commands {
 
 impl Transport for Commands {
     fn config(&self) -> Result<SlurmConfig, SourceError> {
-        config::config(&queries::CONFIG.text(&self.backend, &[])?, |slurm_user| {
+        config::config(&self.text(queries::CONFIG, &[])?, |slurm_user| {
             if let Ok(sees) = self.sees_everything(slurm_user) {
                 self.saw_everything.store(sees, Ordering::Relaxed);
             }
@@ -84,21 +103,21 @@ impl Transport for Commands {
     }
 
     fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError> {
-        queries::PARTITIONS.read(&self.backend, &[], |output| scontrol::partitions(output, counts, take))
+        self.read(queries::PARTITIONS, &[], |output| scontrol::partitions(output, counts, take))
     }
 
     fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError> {
-        queries::NODES.read(&self.backend, &[], |output| scontrol::nodes(output, counts, take))
+        self.read(queries::NODES, &[], |output| scontrol::nodes(output, counts, take))
     }
 
     fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
         let separator = self.backend.separator();
         let format = squeue::format(&separator);
-        queries::JOBS.read(&self.backend, &[&format], |output| squeue::jobs(output, &separator, counts, take))
+        self.read(queries::JOBS, &[&format], |output| squeue::jobs(output, &separator, counts, take))
     }
 
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
-        queries::RESERVATIONS.read(&self.backend, &[], |output| scontrol::reservations(output, counts, take))
+        self.read(queries::RESERVATIONS, &[], |output| scontrol::reservations(output, counts, take))
     }
 
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
@@ -145,11 +164,11 @@ impl Transport for Commands {
     }
 
     fn past_use(&self, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
-        queries::PAST_USE.read(&self.backend, &[], |output| limits::past_use(output, builder))
+        self.read(queries::PAST_USE, &[], |output| limits::past_use(output, builder))
     }
 
     fn backlog(&self) -> Result<Backlog, SourceError> {
-        sacct::backlog(&queries::BACKLOG.text(&self.backend, &[])?)
+        sacct::backlog(&self.text(queries::BACKLOG, &[])?)
     }
 
     fn job_details(&self, job_ids: &[Name]) -> Result<Vec<JobDetail>, SourceError> {
@@ -164,12 +183,11 @@ impl Transport for Commands {
             ));
         }
         let jobs = format!("--jobs={}", job_ids.join(","));
-        queries::JOB_DETAILS
-            .read(&self.backend, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
+        self.read(queries::JOB_DETAILS, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
     }
 
     fn job_gres(&self, job_id: &str) -> Option<String> {
-        scontrol::job_gres(&queries::JOB.text(&self.backend, &[job_id]).ok()?).map(str::to_owned)
+        scontrol::job_gres(&self.text(queries::JOB, &[job_id]).ok()?).map(str::to_owned)
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {

@@ -8,7 +8,7 @@ use crate::source::query::queries;
 use crate::source::{Environment, SourceError};
 
 const SLURM: &Environment = &Environment {
-    // These variables filter the output silently, even with --all.
+    // These variables filter the output silently, even with --all. `sacct` ignores SLURM_CLUSTERS, so an option replaces it.
     unset: &["SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML"],
     // Without `SLURM_BITSTR_LEN=0`, a long list of array tasks ends in dots.
     set: &[("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")],
@@ -19,7 +19,7 @@ const NONE: Empty =
     Says(&["No nodes in the system", "No partitions in the system", "No reservations in the system"]);
 
 queries! { Anonymizer, SLURM;
-    CONFIG = ("config", "scontrol --local show config", Failure, anonymize::config);
+    CONFIG = ("config", "scontrol --local show config", Failure, anonymize::config), explain: unknown_cluster;
     NODES = ("nodes", "scontrol --local -a -d -o show nodes", NONE, Anonymizer::records), explain: denied;
     PARTITIONS = ("partitions", "scontrol --local -a -o show partitions", NONE, Anonymizer::records), explain: denied;
     RESERVATIONS = ("reservations", "scontrol --local -a -o show reservations", NONE, Anonymizer::records);
@@ -27,7 +27,8 @@ queries! { Anonymizer, SLURM;
         explain: squeue::unknown_field;
     /// This query and `JOB_DETAILS` serve --collector.jobs. The commands may be older than the controller.
     SQUEUE_VERSION = ("squeue-version", "squeue --version", Failure, job_details::anonymize_version);
-    JOB_DETAILS = ("job-details", "squeue --local -a --json", Says(&["Invalid job id"]), job_details::anonymize),
+    /// Without -h, --clusters prints a line before the JSON.
+    JOB_DETAILS = ("job-details", "squeue --local -a -h --json", Says(&["Invalid job id"]), job_details::anonymize),
         redact: Some(job_details::redact);
     /// Only `jobs --running` runs this query. Captures never have it.
     JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
@@ -54,4 +55,13 @@ queries! { Anonymizer, SLURM;
 
 fn denied(said: &str) -> Option<SourceError> {
     said.contains("Access/permission denied").then(|| hidden("the nodes or partitions", "slurm.conf"))
+}
+
+/// Reads `scontrol: error: No cluster 'smal' known by database.`
+fn unknown_cluster(said: &str) -> Option<SourceError> {
+    let (name, _) = said.split_once("No cluster '")?.1.split_once("' known by database")?;
+    Some(SourceError::unusable(
+        format!("Slurm has no cluster {name:?}"),
+        "give --slurm.cluster or SLURM_CLUSTERS a name that `sacctmgr show cluster` lists",
+    ))
 }
