@@ -101,7 +101,8 @@ impl<A> Query<A> {
         parse: impl FnOnce(&mut dyn BufRead) -> Result<T, SourceError>,
     ) -> Result<T, SourceError> {
         let (program, mut beginning) = (self.program(), Vec::new());
-        let args = option.into_iter().chain(self.command.split(' ').skip(1)).chain(args.iter().copied()).collect();
+        let args =
+            option.into_iter().chain(self.command.split(' ').skip(1)).chain(args.iter().copied()).collect();
         let invocation = Invocation { program, args, environment: self.environment };
         let (parsed, mut exit) = backend.run(self.name, &invocation, self.redact, |output| {
             output.take(BEGINNING_BYTES).read_to_end(&mut beginning)?;

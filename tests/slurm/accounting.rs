@@ -279,6 +279,30 @@ fn run_that_is_cancelled_while_suspended_counts_once_across_a_kill() {
     }
 }
 
+/// The records are as Slurm writes them when a job's next run has the submission time of the last.
+#[test]
+fn record_that_slurm_overwrites_counts_to_its_last_end_and_no_second_twice() {
+    let now = Timestamp::now().as_second();
+    let [resize, requeue, end] = [now - 70, now - 50, now - 10].map(|second| second.to_string());
+    for (state, first_end, jobs) in
+        [("RESIZING", &resize, 1), ("REQUEUED", &resize, 2), ("REQUEUED", &requeue, 2)]
+    {
+        let site = Site::new();
+        let record = [("submit", resize.as_str()), ("start", &resize)];
+        site.set_runs(&[&[&record[..], &[("state", state), ("end", first_end)]].concat()]);
+        let server = serve(&site);
+        server.scrape_until("the first record", |metrics| {
+            metrics.is_up("accounting") && site.asked("runs").len() > 2
+        });
+        drop(server);
+        site.set_runs(&[&[&record[..], &[("end", &end)]].concat()]);
+        let server = serve(&site);
+        counted(&server, 2 * 60);
+        server.poll_again();
+        assert_eq!(counted(&server, 2 * 60).sum("finished_jobs_total", &[]), Some(jobs), "{state}");
+    }
+}
+
 #[test]
 fn series_that_no_longer_rises_is_forgotten() {
     let site = Site::new();

@@ -6,6 +6,7 @@ mod bills;
 mod capture;
 mod claims;
 mod clusters;
+mod database;
 mod dumps;
 mod holdings;
 mod jobs;

@@ -11,6 +11,7 @@ use super::config::SlurmConfig;
 use super::detail_cache::DetailCache;
 use super::holdings::{self, NodeUse};
 use super::job::{Jobs, QueueBuilder};
+use super::known_jobs::TIME_TO_RECORD;
 use super::limits::{self, ClusterSize, LimitsBuilder};
 use super::privacy::{self, PrivateData, hidden};
 use super::request_cache::RequestCache;
@@ -18,16 +19,13 @@ use super::suspended::SuspendedRun;
 use super::syntax::gres;
 use super::transport::{DatabaseConfig, Transport};
 use super::watermark::LONGEST_SPAN;
-use super::{access, default_memory, gaps, node_corrections};
+use super::{access, default_memory, gaps, node_corrections, purge};
 use crate::model::{
     Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,
     Snapshot,
 };
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError, lock};
-
-/// slurmdbd has a job within seconds of its start, unless the controller has a backlog for it.
-const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Slurm<T> {
     pub(super) transport: T,
@@ -51,6 +49,8 @@ pub struct Slurm<T> {
     pub(super) suspended: Mutex<Option<Vec<SuspendedRun>>>,
     /// A job that has been running for long enough to be in the database.
     pub(super) recorded_job: Mutex<Option<Name>>,
+    /// From `purge::longest_job`, as of the last reading of the nodes.
+    pub(super) longest_job: Mutex<SignedDuration>,
     details: Mutex<DetailCache>,
     /// The nodes that do not say which of their GPUs are in use, as of the last reading.
     without_indices: Mutex<Arc<HashSet<Name>>>,
@@ -101,6 +101,7 @@ impl<T: Transport> Slurm<T> {
             max_query: Mutex::new(SignedDuration::MAX),
             suspended: Mutex::default(),
             recorded_job: Mutex::default(),
+            longest_job: Mutex::new(purge::longest_job(&Inventory::default())),
             details: Mutex::default(),
             without_indices: Mutex::default(),
             had_jobs: AtomicBool::new(false),
@@ -121,16 +122,19 @@ impl<T: Transport> Slurm<T> {
             return Ok(config);
         }
         Err(SourceError::unusable(
-            format!("--slurm.cluster or SLURM_CLUSTERS names the cluster {named:?}, but the answers are of {found:?}"),
-            format!("a slurmrestd or a recording has only one cluster, so use one of {named}, or give --slurm.cluster {found}"),
+            format!(
+                "--slurm.cluster or SLURM_CLUSTERS names the cluster {named:?}, but the answers are of {found:?}"
+            ),
+            format!(
+                "a slurmrestd or a recording has only one cluster, so use one of {named}, or give --slurm.cluster {found}"
+            ),
         ))
     }
 
     /// The configuration, reread at once if all records have just vanished, since `PrivateData` may be hiding them.
     fn config_after(&self, had_some: &AtomicBool, has_some: bool) -> Result<Arc<SlurmConfig>, SourceError> {
         let has_vanished = had_some.load(Ordering::Relaxed) && !has_some;
-        let config =
-            if has_vanished { self.config.refresh(|| self.read_config())? } else { self.config()? };
+        let config = if has_vanished { self.config.refresh(|| self.read_config())? } else { self.config()? };
         had_some.store(has_some, Ordering::Relaxed);
         Ok(config)
     }
@@ -254,6 +258,9 @@ impl<T: Transport> Scheduler for Slurm<T> {
             row.add_gap_to_nodes(&mut inventory.nodes, &config);
             Ok(())
         })?;
+        if config.is_before_23_02() {
+            *lock(&self.longest_job) = purge::longest_job(&inventory);
+        }
         let silent = in_use.iter().filter(|(_, node)| !node.lists_indices);
         *lock(&self.without_indices) = Arc::new(silent.map(|(name, _)| name.clone()).collect());
         let limits = self.limits(&config, &inventory, &size);

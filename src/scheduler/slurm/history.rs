@@ -2,26 +2,29 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use compact_str::ToCompactString;
 use jiff::{SignedDuration, Timestamp};
 
 use super::client::{Slurm, label_account};
+use super::config::SlurmConfig;
+use super::known_jobs::KnownJobs;
 use super::privacy::hidden;
-use super::purge;
+use super::purge::Purges;
+use super::run::{RunRow, doubt_of_shared_record};
+use super::suspended::MAX_LOOKED_UP;
 use super::syntax::gres::{self, Resource};
 use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
 use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
-use crate::model::{CapacityHistory, Gap, GapKind, GpuCount, Name, Run};
-use crate::scheduler::{Batch, History, Horizon, Position, RecordCounts, RunSink, Selection};
+use crate::model::{CapacityHistory, Gap, GpuCount, Name, NodeCount, Run};
+use crate::scheduler::{BadRecord, Batch, History, Position, RecordCounts, RunSink, Selection, check_times};
 use crate::source::{SourceError, lock};
 
-const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
+pub const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
 const TOO_WIDE: &str = "Too wide of a date range";
-const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 impl<T: Transport> Slurm<T> {
     /// Fails if a setting would make the accounting look empty, as an empty answer alone shows no problem.
-    fn check_accounting(&self, afresh: bool) -> Result<Arc<DatabaseConfig>, SourceError> {
+    pub(super) fn check_accounting(&self, afresh: bool) -> Result<Arc<DatabaseConfig>, SourceError> {
         let config = self.config()?;
         if !config.has_database {
             return Err(SourceError::unusable(
@@ -47,46 +50,70 @@ impl<T: Transport> Slurm<T> {
         Ok(database)
     }
 
-    /// Fails if slurmdbd hides a job that it must have. This is the test where its `PrivateData` is not shown.
-    fn require_recorded_job(&self) -> Result<(), SourceError> {
-        let Some(job) = lock(&self.recorded_job).clone() else { return Ok(()) };
+    /// Whether slurmdbd shows a job. This is the test where its `PrivateData` is not shown.
+    pub(super) fn shows_job(&self, job: Name) -> Result<bool, SourceError> {
         let mut counts = RecordCounts::default();
         self.transport.runs_of(&[job], &mut counts, &mut |_| Ok(()))?;
-        let is_hidden = counts.accepted() == 0 && self.transport.backlog()?.records == 0;
-        if is_hidden { Err(hidden("other users' jobs", "slurmdbd.conf")) } else { Ok(()) }
+        Ok(counts.accepted() > 0)
     }
 
-    fn purged_before(&self, purge_after: Option<&str>) -> Option<Timestamp> {
+    /// Whether slurmdbd hides a job that the controller has had the time to send to it.
+    pub(super) fn hides_job(&self, job: Name) -> Result<bool, SourceError> {
+        Ok(!self.shows_job(job)? && self.transport.backlog()?.records == 0)
+    }
+
+    pub(super) fn purges<'a>(&self, database: &'a DatabaseConfig) -> Purges<'a> {
         let backend = &self.context.backend;
-        purge::horizon(purge_after?, &backend.now().to_zoned_datetime(backend.time_zone()))
+        Purges { database, now: backend.now().to_zoned_datetime(backend.time_zone()) }
     }
 
-    fn purge_horizon(&self, database: &DatabaseConfig) -> Option<Horizon> {
-        let after = database.purge_jobs_after.as_deref()?;
-        let cause = format!("slurmdbd.conf has PurgeJobAfter={after}");
-        Some(Horizon { time: self.purged_before(Some(after))?, cause, is_certain: true })
+    /// Every record of these jobs.
+    pub(super) fn records_of(
+        &self,
+        jobs: &[Name],
+        counts: &mut RecordCounts,
+        take: TakeRun,
+    ) -> Result<(), SourceError> {
+        jobs.chunks(MAX_LOOKED_UP).try_for_each(|jobs| {
+            self.transport.runs_of(jobs, counts, &mut |row| take(&row.without_false_end()))
+        })
     }
 
-    fn tell_horizon(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        let database = self.check_accounting(false)?;
-        if self.config()?.records_no_jobs {
-            sink.horizon(Horizon {
-                time: self.context.backend.now(),
-                cause: NO_JOBS.to_owned(),
-                is_certain: true,
-            });
-        } else if let Some(horizon) = self.purge_horizon(&database) {
-            sink.horizon(horizon);
+    /// The run of a record, with a doubt if the record contradicts itself.
+    pub(super) fn checked_run(
+        &self,
+        row: &RunRow<'_>,
+        now: Timestamp,
+        config: &SlurmConfig,
+    ) -> Result<Run, BadRecord> {
+        let mut run = row.to_run(&self.context.type_names, now, !config.is_cons_tres)?;
+        check_times(&mut run, None, now);
+        // Before 24.11, Slurm ends the record of a resized job once more after each requeue, with the resources of the last run.
+        let lists_too_few =
+            matches!(run.node_count, NodeCount::Exact(count) if count > run.hosts.len() as u64);
+        if lists_too_few
+            && run.start == run.submit
+            && config.version.as_ref().is_some_and(|version| version.as_str() < "24.11")
+        {
+            run.doubts.extend(doubt_of_shared_record(&run));
         }
-        Ok(())
+        Ok(run)
     }
 
     /// Reads a window's runs, in pieces if `MaxQueryTimeRange` refuses the whole. A run may be in several pieces.
-    fn runs_in(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
+    pub(super) fn runs_in(
+        &self,
+        window: Window,
+        counts: &mut RecordCounts,
+        take: TakeRun,
+    ) -> Result<(), SourceError> {
         let mut from = window.from;
         loop {
             let to = from.checked_add(*lock(&self.max_query)).map_or(window.to, |to| to.min(window.to));
-            match self.transport.runs(Window { from, to, ..window }, counts, take) {
+            match self
+                .transport
+                .runs(Window { from, to, ..window }, counts, &mut |row| take(&row.without_false_end()))
+            {
                 Err(error)
                     if error.to_string().contains(TOO_WIDE) && to.duration_since(from).as_mins() > 0 =>
                 {
@@ -123,18 +150,25 @@ impl<T: Transport> Slurm<T> {
         };
 
         let (mut runs, now, from) = (Vec::new(), self.context.backend.now(), reading.window.from);
-        let may_be_linear = !self.config()?.is_cons_tres;
+        let config = self.config()?;
         let listed = lock(&self.suspended).take();
         let no_longer_suspended =
             listed.map_or_else(Vec::new, |listed| reading.suspended().update(&listed, now));
         self.runs_in(reading.window, counts, &mut |row| {
-            let Some(end) = row.end.filter(|&end| reading.is_new(row.index, end)) else { return Ok(()) };
+            let Some(end) = row.end.filter(|&end| reading.covers(end)) else { return Ok(()) };
+            let Some(rest) = row.rest(reading.counted_until(row.index)) else { return Ok(()) };
             // 22.05 records a short job's end first, and its partition and the rest some seconds later.
             if row.partition.is_empty() && reading.will_read_again(end) {
                 return Ok(());
             }
-            let run = row.to_run(&self.context.type_names, end, may_be_linear)?;
+            let run = self.checked_run(&rest, end, &config)?;
             if run.uses_gpus() && reading.remember(row.index, end) {
+                if !run.doubts.is_empty() {
+                    tracing::warn!(
+                        "the record of job {} contradicts itself, so its GPU time may be wrong",
+                        run.full_id()
+                    );
+                }
                 reading.suspended().note_counted(&run, now);
                 runs.push(run);
             }
@@ -146,13 +180,15 @@ impl<T: Transport> Slurm<T> {
         let (more, is_empty) = (reading.has_more(), counts.accepted() == 0);
         let stays = is_empty && (reading.progress() < SHORTEST_SPAN || counts.unreadable() > 0 && !more);
         if is_empty && !stays && self.check_accounting(true)?.may_hide_runs {
-            self.require_recorded_job()?;
+            let job = lock(&self.recorded_job).clone();
+            if job.map_or(Ok(false), |job| self.hides_job(job))? {
+                return Err(hidden("other users' jobs", "slurmdbd.conf"));
+            }
         }
         if !no_longer_suspended.is_empty() {
             let mut records = Vec::new();
-            self.transport.runs_of(&no_longer_suspended, counts, &mut |row| {
-                row.to_run(&self.context.type_names, now, may_be_linear)
-                    .map(|run| records.push((run, row.state == "SUSPENDED")))
+            self.records_of(&no_longer_suspended, counts, &mut |row| {
+                self.checked_run(row, now, &config).map(|run| records.push((run, row.state == "SUSPENDED")))
             })?;
             runs.extend(reading.suspended().settle(&no_longer_suspended, &records, from, now));
         }
@@ -199,50 +235,8 @@ impl<T: Transport> History for Slurm<T> {
         Ok(())
     }
 
-    /// Asks for a day at a time, which keeps both `sacct` and slurmdbd small.
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.tell_horizon(sink)?;
-        let now = self.context.backend.now();
-        let until = selection.until.map_or(now, |until| until.min(now));
-        let since =
-            selection.since.unwrap_or(until.checked_sub(DAY).unwrap_or(until)).max(Timestamp::UNIX_EPOCH);
-
-        // slurmrestd does not tell whether slurmdbd purges, so any time before the first run found may be purged.
-        let mut may_be_purged = self.check_accounting(false)?.purge_jobs_after.is_none();
-        let (mut from, may_be_linear) = (since, !self.config()?.is_cons_tres);
-        // A run can repeat only in consecutive answers, so only the previous answer is remembered.
-        let (mut earlier, mut earlier_problems) = (HashSet::default(), HashSet::default());
-        while from <= until {
-            let to = from.checked_add(DAY).map_or(until, |to| to.min(until));
-            let (mut runs, mut indices, mut counts) =
-                (Vec::new(), HashSet::default(), RecordCounts::keeping_all());
-            let window = Window { from, to, overlapping: selection.overlapping };
-            self.runs_in(window, &mut counts, &mut |row| {
-                if indices.insert(row.index) && !earlier.contains(&row.index) {
-                    runs.push(row.to_run(&self.context.type_names, now, may_be_linear)?);
-                }
-                Ok(())
-            })?;
-            let problems = counts.examples.iter().filter(|problem| !earlier_problems.contains(*problem));
-            problems.for_each(|problem| sink.reject(problem.clone()));
-            if may_be_purged && (!indices.is_empty() || to == until) {
-                may_be_purged = false;
-                let cause =
-                    "slurmrestd has no earlier job, and does not tell whether slurmdbd purges".to_owned();
-                sink.horizon(Horizon {
-                    time: if indices.is_empty() { until } else { from },
-                    cause,
-                    is_certain: false,
-                });
-            }
-            // Pass the runs on only after the command has ended, or a slow reader would make it time out.
-            if runs.into_iter().try_for_each(|run| sink.run(run)).is_break() || to == until {
-                break;
-            }
-            sink.progress(super::run::seconds_between(since, to), super::run::seconds_between(since, until));
-            (from, earlier, earlier_problems) = (to, indices, counts.examples.into_iter().collect());
-        }
-        Ok(())
+        self.runs_of_period(selection, sink)
     }
 
     fn has_unfinished_runs(&self) -> bool {
@@ -250,7 +244,13 @@ impl<T: Transport> History for Slurm<T> {
     }
 
     fn recent_runs(&self, sink: &mut dyn RunSink) -> Result<(), SourceError> {
-        self.runs(&Selection { overlapping: true, ..Selection::default() }, sink)
+        // The runs stay unchecked, as a capture keeps only one answer of each query.
+        self.read_runs(
+            &Selection { overlapping: true, ..Selection::default() },
+            &mut KnownJobs::default(),
+            sink,
+        )
+        .map(drop)
     }
 
     fn devices_held(&self, run: &Run) -> Option<Vec<GpuCount>> {
@@ -266,41 +266,28 @@ impl<T: Transport> History for Slurm<T> {
     fn runs_of(&self, job_id: &Name) -> Result<Vec<Run>, SourceError> {
         let (config, now, mut runs) = (self.config()?, self.context.backend.now(), Vec::new());
         if config.has_database {
-            self.transport.runs_of(
-                std::slice::from_ref(job_id),
-                &mut RecordCounts::default(),
-                &mut |row| {
-                    let mut run = row.to_run(&self.context.type_names, now, !config.is_cons_tres)?;
-                    // The upper half of `run_index` is the job's own id.
-                    run.live.raw_id = (row.index >> 32).to_string().into();
-                    runs.push(run);
-                    Ok(())
-                },
-            )?;
+            self.records_of(std::slice::from_ref(job_id), &mut RecordCounts::default(), &mut |row| {
+                let mut run = self.checked_run(row, now, &config)?;
+                run.live.raw_id = row.job_id().to_compact_string();
+                runs.push(run);
+                Ok(())
+            })?;
         }
         Ok(runs)
     }
 
     fn gaps(&self) -> Vec<Gap> {
-        let database = self.database_config.last_good().unwrap_or_default();
-        let of_events = database.purge_events_after.as_deref().and_then(|after| {
-            let time = self.purged_before(Some(after))?;
-            Some(Gap {
-                gap: GapKind::Purge,
-                detail: "events".into(),
-                effect: format!(
-                    "`report` cannot tell idle from down before {time:.0}, as slurmdbd.conf has PurgeEventAfter={after}."
-                ),
-                remedy: None,
-            })
-        });
-        self.purge_horizon(&database).map(|horizon| horizon.gap()).into_iter().chain(of_events).collect()
+        self.purges(&self.database_config.last_good().unwrap_or_default()).gaps(*lock(&self.longest_job))
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         let database = self.database_config().unwrap_or_default();
-        let purged_before = self.purged_before(database.purge_events_after.as_deref());
-        Ok(self.transport.capacity(since, until)?.map(|history| CapacityHistory { purged_before, ..history }))
+        let purges = self.purges(&database);
+        Ok(self.transport.capacity(since, until)?.map(|history| CapacityHistory {
+            purged_before: purges.events(),
+            reservations_purged_before: purges.reservations(),
+            ..history
+        }))
     }
 
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {

@@ -14,11 +14,13 @@ mod gaps;
 mod history;
 mod holdings;
 mod job;
+mod known_jobs;
 mod limits;
 mod node;
 mod node_corrections;
 mod node_state;
 mod partition;
+mod period;
 mod privacy;
 mod purge;
 mod reason;
@@ -77,11 +79,14 @@ impl Driver for SlurmOptions {
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         syntax::gres::set_gpu_names(&self.gres);
         // A recording is of no cluster of this host, so only the flag applies to it.
-        let named = self.clusters().filter(|_| self.cluster.is_some() || context.backend.replayed().is_none());
+        let named =
+            self.clusters().filter(|_| self.cluster.is_some() || context.backend.replayed().is_none());
         let named = named.as_deref();
         if let Some(named) = named.filter(|named| named.contains(',') || *named == "all") {
             return Err(SourceError::unusable(
-                format!("only one cluster can be read at a time, and --slurm.cluster or SLURM_CLUSTERS is {named:?}"),
+                format!(
+                    "only one cluster can be read at a time, and --slurm.cluster or SLURM_CLUSTERS is {named:?}"
+                ),
                 "name one with --slurm.cluster",
             ));
         }

@@ -1,12 +1,14 @@
 //! One record of Slurm's accounting.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::syntax::ranges::Tasks;
 use super::syntax::tres::Tres;
 use super::syntax::{given, hostlist, list};
 use super::{reason, request};
-use crate::model::{GpuCount, NodeCount, Outcome, Reason, RecordedRequest, Run, TypeNames};
+use crate::model::{Affects, Doubt, GpuCount, NodeCount, Outcome, Reason, RecordedRequest, Run, TypeNames};
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
@@ -32,8 +34,8 @@ pub struct RunRow<'a> {
     pub requested_tres: &'a str,
 }
 
-/// Identifies a run by job id and submission time. The pair is as unique as `DBIndex`, which most REST versions lack,
-/// so a site that changes its transport can keep its state file.
+/// Identifies a record by job id and submission time. The pair is as unique as `DBIndex`, which most REST versions lack,
+/// so a site that changes its transport can keep its state file. A later run with the same pair overwrites the record.
 pub fn run_index(job_id: u64, submit: Option<Timestamp>) -> u64 {
     job_id << 32 | submit.map_or(0, |submit| submit.as_second().unsigned_abs() & 0xffff_ffff)
 }
@@ -68,7 +70,39 @@ fn recorded_reason(text: &str) -> Reason {
     if text == "ReqNodeNotAvail" { Reason::Other } else { reason::classify(text) }
 }
 
+/// The doubts of a run whose record Slurm has also used for another run of the job.
+pub fn doubt_of_shared_record(run: &Run) -> Vec<Arc<Doubt>> {
+    Vec::from_iter(run.uses_gpus().then(|| {
+        Doubt::of_records(
+            Affects::GpuTime,
+            "resized",
+            "Slurm has one record for several runs of some jobs that were resized, so their GPU time is a guess.",
+            "`jobs` lists them with no gpu_seconds; slurmctld's log has their runs.",
+        )
+    }))
+}
+
 impl RunRow<'_> {
+    /// The job's own id, also for a task of an array.
+    pub fn job_id(&self) -> u64 {
+        self.index >> 32
+    }
+
+    /// What is left to count of a record that was counted up to `counted`. Something is left only if Slurm has written
+    /// a later run into it, as it can after a resize: the record then starts or was counted at its submission.
+    pub fn rest(&self, counted: Option<Timestamp>) -> Option<Self> {
+        let is_reused = self.end > counted && (counted == self.submit || self.start <= self.submit);
+        // `to_run` begins a run at a submission that is after its start.
+        (counted.is_none() || is_reused).then(|| Self { submit: self.submit.max(counted), ..*self })
+    }
+
+    /// Takes back an end that Slurm will overwrite. The run after a resize has that moment as its submission, so after a
+    /// resize in the second of a record's submission, it goes on in that record, whose end stays until it is over.
+    pub fn without_false_end(&self) -> Self {
+        let goes_on = self.state == "RESIZING" && self.end == self.submit;
+        Self { end: self.end.filter(|_| !goes_on), ..*self }
+    }
+
     /// What the run waited for. A request for any type stays untyped, whatever the job got. An exclusive job gets more
     /// GPUs than it asks for, and waited for all of them.
     fn wanted(&self, tres: &Tres<'_>, gpus: &[GpuCount], names: &TypeNames) -> Option<Box<RecordedRequest>> {

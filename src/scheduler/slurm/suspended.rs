@@ -13,8 +13,8 @@ use crate::model::{Name, Outcome, Run};
 
 /// How long a counted run is remembered, so that an older listing of the queue cannot have it counted again.
 const REMEMBER_COUNTED_FOR: SignedDuration = SignedDuration::from_hours(1);
-/// The most jobs looked up in one poll, to keep the command line or URL short. The rest wait for the next poll.
-const MAX_LOOKED_UP: usize = 200;
+/// The most jobs looked up at once, to keep the command line or URL short. In a poll, the rest wait for the next.
+pub const MAX_LOOKED_UP: usize = 200;
 
 /// This is saved in the state file, so every later version has to read it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

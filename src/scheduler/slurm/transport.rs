@@ -34,6 +34,12 @@ pub trait Transport: Send + Sync + 'static {
     fn partitions(&self, counts: &mut RecordCounts, take: TakePartition) -> Result<(), SourceError>;
     fn nodes(&self, counts: &mut RecordCounts, take: TakeNode) -> Result<(), SourceError>;
     fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError>;
+
+    /// Like `jobs`, with those that are over and that the controller still knows.
+    fn all_jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
+        self.jobs(counts, take)
+    }
+
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError>;
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
@@ -41,6 +47,11 @@ pub trait Transport: Send + Sync + 'static {
     fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
     fn database_config(&self) -> Result<DatabaseConfig, SourceError>;
+
+    /// The exporter's user. Asked only where `DatabaseConfig::may_hide_runs`.
+    fn own_user(&self) -> Result<Name, SourceError> {
+        Ok(Name::default())
+    }
 
     /// Each account with its parent.
     fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
@@ -95,6 +106,9 @@ pub struct DatabaseConfig {
     /// Such as `12 months` or `NONE`. `None` where the transport does not tell.
     pub purge_jobs_after: Option<Name>,
     pub purge_events_after: Option<Name>,
+    pub purge_reservations_after: Option<Name>,
+    /// Records are purged by their submission or start, not by their end.
+    pub purges_by_start: bool,
 }
 
 /// The records that the controller has not yet got into the database.

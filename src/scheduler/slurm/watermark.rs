@@ -98,8 +98,12 @@ impl Watermark {
 }
 
 impl Reading {
-    pub fn is_new(&self, index: u64, end: Timestamp) -> bool {
-        end >= self.window.from && end <= self.window.to && !self.mark.counted.contains_key(&index)
+    pub fn covers(&self, end: Timestamp) -> bool {
+        end >= self.window.from && end <= self.window.to
+    }
+
+    pub fn counted_until(&self, index: u64) -> Option<Timestamp> {
+        self.mark.counted.get(&index).copied()
     }
 
     /// Marks the run as counted, and says whether it has yet to be added to the totals.

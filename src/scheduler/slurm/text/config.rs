@@ -8,7 +8,7 @@ use crate::scheduler::slurm::transport::DatabaseConfig;
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 25] = [
+pub const KEYS: [&str; 27] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
@@ -28,10 +28,12 @@ pub const KEYS: [&str; 25] = [
     "PrivateData",
     "PurgeEventAfter",
     "PurgeJobAfter",
+    "PurgeResvAfter",
     "SchedulerParameters",
     "SelectType",
     "SelectTypeParameters",
     "SLURM_VERSION",
+    "SLURMDBD_VERSION",
     "SlurmUser",
     "TopologyPlugin",
 ];
@@ -44,8 +46,8 @@ pub fn setting(line: &str) -> Option<(&str, &str)> {
 
 struct ConfigText<'a>(&'a str);
 
-impl ConfigText<'_> {
-    fn get(&self, wanted: &str) -> Option<&str> {
+impl<'a> ConfigText<'a> {
+    fn get(&self, wanted: &str) -> Option<&'a str> {
         self.0.lines().filter_map(setting).find(|&(key, _)| key == wanted).map(|(_, value)| value)
     }
 
@@ -131,5 +133,9 @@ pub fn database(
         hides_accounts: hides && private[1],
         purge_jobs_after: Some(settings.get("PurgeJobAfter").unwrap_or_default().into()),
         purge_events_after: settings.get("PurgeEventAfter").map(Into::into),
+        purge_reservations_after: settings.get("PurgeResvAfter").map(Into::into),
+        // slurmdbd is never older than its clients.
+        purges_by_start: (settings.get("SLURMDBD_VERSION").or(ConfigText(text).get("SLURM_VERSION")))
+            .is_some_and(|version| version < "23"),
     })
 }

@@ -67,6 +67,18 @@ impl Commands {
         self.read(query, args, |output| read_text(output, program))
     }
 
+    fn squeue(
+        &self,
+        selection: &[&str],
+        counts: &mut RecordCounts,
+        take: TakeJob,
+    ) -> Result<(), SourceError> {
+        let separator = self.backend.separator();
+        let format = squeue::format(&separator);
+        let args = [&[format.as_str()], selection].concat();
+        self.read(queries::JOBS, &args, |output| squeue::jobs(output, &separator, counts, take))
+    }
+
     fn sacct(
         &self,
         selection: &[String],
@@ -111,9 +123,11 @@ impl Transport for Commands {
     }
 
     fn jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
-        let separator = self.backend.separator();
-        let format = squeue::format(&separator);
-        self.read(queries::JOBS, &[&format], |output| squeue::jobs(output, &separator, counts, take))
+        self.squeue(&[], counts, take)
+    }
+
+    fn all_jobs(&self, counts: &mut RecordCounts, take: TakeJob) -> Result<(), SourceError> {
+        self.squeue(&["--states=all"], counts, take)
     }
 
     fn reservations(&self, counts: &mut RecordCounts, take: TakeReservation) -> Result<(), SourceError> {
@@ -145,6 +159,11 @@ impl Transport for Commands {
         config::database(&queries::DATABASE_CONFIG.text(&self.backend, &[])?, |user| {
             self.sees_everything(user)
         })
+    }
+
+    fn own_user(&self) -> Result<Name, SourceError> {
+        let identity = queries::IDENTITY.text(&self.backend, &[])?;
+        Ok(config::own_user(&identity).unwrap_or_default().1.into())
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
