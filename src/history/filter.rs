@@ -13,6 +13,7 @@ pub struct OwnerFilter {
     known_accounts: Vec<Name>,
     /// Whether any run had an account, and a user. `None` before the first.
     has_columns: Option<(bool, bool)>,
+    has_other_users: bool,
 }
 
 struct WantedName {
@@ -54,6 +55,7 @@ impl OwnerFilter {
             users: users.iter().map(alone).collect(),
             known_accounts: parents.into_iter().map(|(account, _)| account).collect(),
             has_columns: None,
+            has_other_users: false,
         })
     }
 
@@ -61,7 +63,9 @@ impl OwnerFilter {
         let (has_account, has_user) = self.has_columns.get_or_insert_default();
         *has_account |= !run.account.is_empty();
         *has_user |= !run.user.is_empty();
-        admits(&mut self.accounts, &run.account) & admits(&mut self.users, &run.user)
+        let is_of_user = admits(&mut self.users, &run.user);
+        self.has_other_users |= !is_of_user;
+        admits(&mut self.accounts, &run.account) && is_of_user
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -79,6 +83,11 @@ impl OwnerFilter {
         });
         let users = self.users.iter().filter(|asked| !asked.is_found);
         accounts.chain(users.map(|asked| format!("No run has the user {:?}.", asked.names[0]))).collect()
+    }
+
+    /// Whether one user was asked for, and every run was theirs.
+    pub fn is_for_the_only_user(&self) -> bool {
+        matches!(self.users[..], [WantedName { is_found: true, .. }]) && !self.has_other_users
     }
 
     /// Fails where a result of nothing cannot be right.

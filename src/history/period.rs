@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::read::{self, Files, Missing, Origin, Reporter};
 use super::types::RunTypes;
 use crate::ledger::Ledger;
 use crate::ledger::period::{ALWAYS, Activity, Period, QueueRuns};
-use crate::model::{Gap, Inventory, Run, Source};
+use crate::model::{Gap, GapKind, Inventory, Name, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::Selection;
 
@@ -57,6 +58,22 @@ pub struct Unread {
 }
 
 impl Unread {
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        self.missing.gaps().chain(self.lacks_queue.then(|| Gap {
+            gap: GapKind::Records,
+            detail: "queue".into(),
+            effect: "Some running or waiting jobs, or their start times, could not be read, so their time is missing."
+                .to_owned(),
+            remedy: Some("`check` names the cause.".to_owned()),
+        }))
+    }
+
+    /// The gaps as sentences, with the horizon in local time.
+    pub fn notes(&self, zone: &TimeZone) -> impl Iterator<Item = String> {
+        let others = self.gaps().filter(|gap| gap.gap != GapKind::Purge).map(|gap| gap.to_string());
+        self.missing.note(zone).into_iter().chain(others)
+    }
+
     pub fn into_result(self) -> anyhow::Result<()> {
         ensure!(
             !self.lacks_queue,
@@ -90,6 +107,11 @@ impl<'a> PeriodRuns<'a> {
         self.today.snapshot.inventory.as_deref()
     }
 
+    /// The name of the cluster whose scheduler is asked, if it can be had.
+    pub fn cluster_name(&self) -> Option<Name> {
+        self.settings.as_ref()?.cluster.history().cluster_name().ok()
+    }
+
     /// Replaces the accounts that users made up, as is done before the exporter counts a run.
     pub fn check_accounts(&self, runs: &mut [Run]) -> anyhow::Result<()> {
         match &self.settings {
@@ -108,7 +130,15 @@ impl<'a> PeriodRuns<'a> {
         let scheduler = self.inventory().zip(self.settings.as_ref());
         let types =
             scheduler.map(|(inventory, settings)| RunTypes::new(inventory, settings.cluster.history()));
+        let own = self.cluster_name();
         let missing = read::read(origin, types, reporter, &mut |run| {
+            if let Some((cluster, own)) = run.cluster.as_ref().zip(own.as_ref()) {
+                ensure!(
+                    cluster.eq_ignore_ascii_case(own),
+                    "the files have runs of the cluster {cluster:?}, and the scheduler is that of {own:?}; choose one \
+                    with --slurm.cluster, or leave out --scheduler"
+                );
+            }
             queue.merge(run).inspect(|run| take(run));
             Ok(())
         })?;

@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use jiff::tz::TimeZone;
 
 use super::types::RunTypes;
-use crate::ledger::usage::DistinctRuns;
-use crate::model::{Gap, Run, Source};
+use crate::model::{Affects, Doubt, Gap, GapKind, GpuKind, Run, Source};
 use crate::poller::{Settings, bad_records_gap};
 use crate::scheduler::{AccountingFormat, Horizon, RunSink, Selection, log_files};
 
@@ -49,9 +49,10 @@ impl Missing {
     }
 
     pub fn note(&self, zone: &TimeZone) -> Option<String> {
-        let Horizon { time, cause, .. } = self.horizon.as_ref()?;
+        let horizon @ Horizon { time, cause, .. } = self.horizon.as_ref()?;
+        let remedy = horizon.gap().remedy.unwrap_or_default();
         let time = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
-        Some(format!("The runs that ended before {time} are not known, as {cause}."))
+        Some(format!("The runs that ended before {time} are not known, as {cause}. {remedy}"))
     }
 
     /// Fails if runs are missing. Call it after the output is written, so that a script gets the other runs too.
@@ -74,16 +75,10 @@ pub fn read(
     mut reporter: impl Reporter,
     take: &mut dyn FnMut(Run) -> anyhow::Result<()>,
 ) -> anyhow::Result<Missing> {
-    // A database has each run once.
-    let (since, may_repeat) = match &origin {
-        Origin::Files(_) => (None, true),
-        Origin::Scheduler(settings, selection) => {
-            (selection.since, !settings.cluster.history().has_unfinished_runs())
-        }
-    };
+    let since = if let Origin::Scheduler(_, selection) = &origin { selection.since } else { None };
     let mut sink = Sink {
         take,
-        distinct: may_repeat.then(DistinctRuns::default),
+        is_from_files: matches!(origin, Origin::Files(_)),
         horizon: None,
         types,
         reporter: &mut reporter,
@@ -98,15 +93,6 @@ pub fn read(
         }
         Origin::Scheduler(settings, selection) => settings.cluster.history().runs(&selection, &mut sink)?,
     }
-    if let Some(mut distinct) = sink.distinct.take().filter(|_| sink.failure.is_none()) {
-        _ = distinct.unfinished().into_iter().try_for_each(|run| sink.run(run));
-        if distinct.dropped > 0 {
-            sink.advise(format!(
-                "dropped {} record(s) of runs that the files list more than once",
-                distinct.dropped
-            ));
-        }
-    }
     let horizon = sink.horizon.filter(|horizon| since.is_some_and(|since| since < horizon.time));
     sink.failure.map_or(
         Ok(Missing { bad_records: sink.bad_records, first_problem: sink.first_problem, horizon }),
@@ -116,7 +102,7 @@ pub fn read(
 
 struct Sink<'a> {
     take: &'a mut dyn FnMut(Run) -> anyhow::Result<()>,
-    distinct: Option<DistinctRuns>,
+    is_from_files: bool,
     horizon: Option<Horizon>,
     types: Option<RunTypes<'a>>,
     reporter: &'a mut dyn Reporter,
@@ -125,12 +111,38 @@ struct Sink<'a> {
     failure: Option<anyhow::Error>,
 }
 
+impl Sink<'_> {
+    /// Gives a doubt to a run whose devices may be whole GPUs or MIG instances.
+    fn doubt_sizes(&self, run: &mut Run) {
+        static TAKEN_AS_WHOLE: LazyLock<Arc<Doubt>> = LazyLock::new(|| {
+            let effect = "GPUs whose type Slurm did not record are counted as whole GPUs.";
+            let remedy = "If the cluster has MIG, give --scheduler slurm, so that its nodes tell the types.";
+            Doubt::new(Affects::Nothing, GapKind::UntrackedType, "files", effect, remedy)
+        });
+        static UNKNOWN: LazyLock<Arc<Doubt>> = LazyLock::new(|| {
+            let effect = "Some devices may be whole GPUs or MIG instances, so they count as neither.";
+            let remedy = "On Slurm, add every type to AccountingStorageTRES. If a type's name lacks its MIG profile, give --mig-type.";
+            Doubt::new(Affects::Size, GapKind::UntrackedType, "size", effect, remedy)
+        });
+        // Files alone have no nodes to tell the sizes from, and most clusters have no MIG.
+        let unrecorded = run.gpus.iter_mut().find(|gpus| gpus.kind == GpuKind::unrecorded());
+        if let Some(gpus) = unrecorded.filter(|_| self.is_from_files && self.types.is_none()) {
+            gpus.kind = GpuKind::whole(GpuKind::UNKNOWN);
+            run.doubts.extend(run.start.map(|_| Arc::clone(&TAKEN_AS_WHOLE)));
+        }
+        if run.has_unknown_sizes() && run.seconds > 0 {
+            run.doubts.push(Arc::clone(&UNKNOWN));
+        }
+    }
+}
+
 impl RunSink for Sink<'_> {
-    fn run(&mut self, run: Run) -> ControlFlow<()> {
-        let new = if let Some(distinct) = &mut self.distinct { distinct.add(run) } else { Some(run) };
-        let Some(mut run) = new else { return ControlFlow::Continue(()) };
+    fn run(&mut self, mut run: Run) -> ControlFlow<()> {
         if let Some(types) = &mut self.types {
             types.settle(&mut run);
+        }
+        if run.has_unknown_sizes() && !run.has_doubtful_time() {
+            self.doubt_sizes(&mut run);
         }
         self.failure = (self.take)(run).err();
         if self.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -22,10 +22,14 @@ pub enum Affects {
     GpuTimeAfter(Timestamp),
     /// The same for a wait.
     WaitAfter(Timestamp),
+    /// The run's record begins at this time, and the run had probably started before.
+    StartBefore(Timestamp),
     /// The GPU time is right, but not how it is split at the border of a period.
     Split,
     /// The GPU time is right, but not the type that it counts under.
     Types,
+    /// The devices may be whole GPUs or MIG instances.
+    Size,
     Waits,
     /// An assumption that is only noted.
     Nothing,

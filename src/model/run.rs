@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Doubt, GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
+use super::{Affects, Doubt, GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
 
 /// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -86,6 +86,11 @@ impl Run {
     /// Whether some devices may be whole GPUs or MIG instances, so that neither total below is complete.
     pub fn has_unknown_sizes(&self) -> bool {
         self.gpus.iter().any(|held| held.kind.has_unknown_size())
+    }
+
+    /// Whether its GPU time is a guess or a lower bound.
+    pub fn has_doubtful_time(&self) -> bool {
+        self.doubts.iter().any(|doubt| doubt.affects == Affects::GpuTime)
     }
 
     /// Whole GPUs only: a slice is never billed as a card.

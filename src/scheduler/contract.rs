@@ -249,6 +249,19 @@ pub trait LogParser {
         Ok(())
     }
 
+    /// Whether a record may show only a part of its run. Then the first reading gives no runs, and once all files have
+    /// had theirs, each is read again after `restart`.
+    fn reads_twice(&self) -> bool {
+        false
+    }
+
+    fn restart(&mut self) {}
+
+    /// How many records the second reading has merged into others.
+    fn repeats(&self) -> u64 {
+        0
+    }
+
     /// What to tell the user after the last line.
     fn advice(&self) -> Vec<String> {
         Vec::new()

@@ -10,10 +10,23 @@ const CLOCK_AHEAD: SignedDuration = SignedDuration::from_hours(26);
 /// A recorded length may have been measured on another host, or be rounded.
 const TOLERANCE_SECONDS: u64 = 60;
 
+const REMEDY: &str = "Correct their records; `jobs` lists the runs.";
+
 /// Repairs a run whose times cannot all be right. Call it once the run has its GPUs.
 /// `recorded_seconds` is the scheduler's own length of the run, which may leave out suspension.
 pub fn check_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timestamp) {
-    let Some(start) = run.start else { return };
+    let Some(start) = run.start else {
+        // A job that waits for its begin time must not stretch a report into the future.
+        run.eligible = run.eligible.filter(|&time| time <= latest(now));
+        if run.end > Some(latest(now)) {
+            run.end = run.eligible.or(run.submit).filter(|&time| time <= latest(now));
+            let effect =
+                "Some jobs that never started have an end in the future, so their waits are left out.";
+            run.doubts
+                .extend(run.uses_gpus().then(|| Doubt::of_records(Affects::Waits, "times", effect, REMEDY)));
+        }
+        return;
+    };
     let end = run.end.unwrap_or(latest(now));
     let is_possible = u64::try_from(end.as_second() - start.as_second()).is_ok_and(|span| {
         end <= latest(now) && recorded_seconds.unwrap_or(0).saturating_sub(TOLERANCE_SECONDS) <= span
@@ -42,7 +55,7 @@ pub fn distrust_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timesta
             "times",
             "The start, end and length of some runs contradict each other or lie in the future. They count for their \
             recorded length, or not at all if they have none.",
-            "`jobs` lists them with no gpu_seconds; correct their records.",
+            REMEDY,
         ));
     }
 }

@@ -120,8 +120,12 @@ fn bill(file: &str, flags: &str) -> Printed {
 #[test]
 fn running_job_counts_for_its_elapsed_time_or_is_refused() {
     let file = "JobID|Account|State|Start|End|Elapsed|AllocTRES\n1|a|RUNNING|2026-03-01T10:00:00|Unknown|02:00:00|gres/gpu=4\n";
-    assert!(bill(file, "").ok().saying("still running").stdout.contains(",a,8,"));
-    assert!(bill(&file.replace("gres/gpu", "gres/dcu"), "--slurm.gres=dcu").ok().stdout.contains(",a,8,"));
+    assert!(
+        bill(file, "").failed().saying("still running at 2026-03-01 12:00:00 UTC").stdout.contains(",a,8,")
+    );
+    assert!(
+        bill(&file.replace("gres/gpu", "gres/dcu"), "--slurm.gres=dcu").failed().stdout.contains(",a,8,")
+    );
     bill(&file.replace("Elapsed", "Timelimit"), "").failed().saying("add Elapsed");
 }
 

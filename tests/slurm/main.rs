@@ -15,6 +15,7 @@ mod public;
 mod reasons;
 mod records;
 mod released;
+mod saved_runs;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;

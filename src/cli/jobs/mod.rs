@@ -13,6 +13,7 @@ use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, why};
 use crate::history::{self, Origin, OwnerFilter, RunTypes};
+use crate::ledger::period::{ALWAYS, DoubtTotals, Grouping};
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Context, Selection};
@@ -101,10 +102,16 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     };
     let scheduler = inventory.as_deref().zip(settings.as_ref());
     let types = scheduler.map(|(inventory, settings)| RunTypes::new(inventory, settings.cluster.history()));
+    let mut doubts = DoubtTotals::new(ALWAYS, Grouping { keys: Vec::new(), zone: now.time_zone().clone() });
     let missing = history::read(origin, types, ReadingBar::beside_rows()?, &mut |run| {
-        if in_period(&run) && wants(&run) { list.write(&run) } else { Ok(()) }
+        if !(in_period(&run) && wants(&run)) {
+            return Ok(());
+        }
+        doubts.add(&run);
+        list.write(&run)
     })?;
     list.finish()?;
+    doubts.within(&ALWAYS).for_each(|total| say(&total.gap().to_string()));
     missing.note(now.time_zone()).inspect(|note| say(note));
     finish(&owners, &context).and(missing.into_result())
 }

@@ -34,6 +34,8 @@ pub struct Record<'a> {
     pub slots: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub granted_pe: Option<Option<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<&'a str>,
 }
 
 impl<'a> From<&'a Run> for Record<'a> {
@@ -50,7 +52,7 @@ impl<'a> From<&'a Run> for Record<'a> {
                 (None, Some(*slots), Some(parallel_environment.as_deref()))
             }
         };
-        let sizes_known = run.seconds == 0 || !run.has_unknown_sizes();
+        let is_known = (run.seconds == 0 || !run.has_unknown_sizes()) && !run.has_doubtful_time();
         Self {
             job_id: &run.job_id,
             task: run.task,
@@ -70,11 +72,12 @@ impl<'a> From<&'a Run> for Record<'a> {
             billing: run.billing,
             shares: &run.shares,
             gpus: &run.gpus,
-            gpu_seconds: sizes_known.then(|| run.gpu_seconds()),
-            mig_slice_seconds: sizes_known.then(|| run.mig_slice_seconds()),
+            gpu_seconds: is_known.then(|| run.gpu_seconds()),
+            mig_slice_seconds: is_known.then(|| run.mig_slice_seconds()),
             devices,
             slots,
             granted_pe,
+            cluster: run.cluster.as_deref(),
         }
     }
 }

@@ -1,20 +1,65 @@
-//! The gaps that touch a report.
+//! The gaps that touch a report, and which of them make it fail.
 
 use crate::cli::runs::OWN_JOBS_ONLY;
 use crate::history::PeriodRuns;
-use crate::model::{Gap, GapKind, Subject};
+use crate::ledger::period::{DoubtTotal, Period, Price};
+use crate::model::{Affects, Gap, GapKind, ShareKind, Subject};
+
+/// What a report shows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Figures {
+    States,
+    Waits,
+    /// `needs_types` if it has prices or goes by type.
+    Bill {
+        needs_types: bool,
+    },
+}
+
+/// A gap that is also a note. It is `failing` if it makes a figure a guess or a lower bound.
+pub struct NotedGap {
+    pub gap: Gap,
+    pub is_failing: bool,
+}
+
+/// `None` if the doubt is about nothing that the report shows.
+pub fn of_doubt(total: &DoubtTotal, figures: Figures, period: &Period) -> Option<NotedGap> {
+    let is_failing = match (total.doubt.affects, figures) {
+        (Affects::Waits | Affects::WaitAfter(_) | Affects::StartBefore(_), Figures::Bill { .. }) => {
+            return None;
+        }
+        (Affects::StartBefore(time), Figures::States) if time.as_second() <= period.start => return None,
+        (Affects::Types, Figures::Bill { needs_types }) => needs_types,
+        (Affects::Size, Figures::Bill { .. }) => true,
+        // The states and the waits show such devices as unknown.
+        (Affects::Types | Affects::Size | Affects::Nothing, _) => false,
+        _ => true,
+    };
+    Some(NotedGap { gap: total.gap(), is_failing })
+}
 
 /// Those of the site's gaps that touch the past. The gaps of the runs that were read are in `Missing`.
 pub fn of_site(runs: &PeriodRuns<'_>, is_by_state: bool, events_were_purged: bool) -> Vec<Gap> {
-    let is_of_events = |gap: &Gap| gap.detail == "events";
+    let is_of_events = |gap: &Gap| ["events", "reservations"].contains(&gap.detail.as_str());
     let of_accounting = runs.settings.iter().flat_map(|settings| settings.cluster.history().gaps());
     let of_events = of_accounting.filter(|gap| events_were_purged && is_of_events(gap));
     let of_today = runs.gaps.iter().filter(|gap| match gap.gap {
         GapKind::UntrackedType | GapKind::Records => true,
-        GapKind::Api => is_by_state && is_of_events(gap),
+        GapKind::Api => is_by_state && gap.detail == "events",
         GapKind::Setting | GapKind::Reason | GapKind::Limits | GapKind::Purge | GapKind::Withheld => false,
     });
     of_today.cloned().chain(of_events).collect()
+}
+
+/// Whether the gap is that Slurm does not record a kind of share that has a price.
+pub fn hides_priced_shares(gap: &Gap, prices: &[Price]) -> bool {
+    let is_priced = |kind: ShareKind| {
+        gap.detail.strip_prefix("gres/") == Some(kind.word())
+            && prices
+                .iter()
+                .any(|price| price.millionths > 0 && price.kind.gpu_type.eq_ignore_ascii_case(kind.word()))
+    };
+    gap.gap == GapKind::UntrackedType && [ShareKind::Shard, ShareKind::Mps].into_iter().any(is_priced)
 }
 
 pub fn own_jobs_only() -> Gap {
@@ -22,6 +67,6 @@ pub fn own_jobs_only() -> Gap {
         gap: GapKind::Withheld,
         detail: Subject::Jobs.word().into(),
         effect: OWN_JOBS_ONLY.to_owned(),
-        remedy: Some("Run `report` as an operator.".to_owned()),
+        remedy: Some("Run `report` as an operator, or give your own name to --user.".to_owned()),
     }
 }

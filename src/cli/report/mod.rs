@@ -9,9 +9,10 @@ mod sheets;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use jiff::{SignedDuration, ZonedDateTime};
 
 use super::dates::{self, When};
@@ -25,6 +26,7 @@ use crate::ledger::period::{
 };
 use crate::model::Run;
 use by_type::ForType;
+use gaps::{Figures, NotedGap};
 pub use sheet::local_time;
 
 pub const FILES_ONLY: &str = "Only the jobs in the files count, so any that had not ended may be missing.";
@@ -122,9 +124,15 @@ impl ReportArgs {
         keys.copied().collect()
     }
 
-    fn is_by_state(&self) -> bool {
+    fn figures(&self) -> Figures {
         let is_about_jobs = self.waits || self.price.len() + self.account.len() + self.user.len() > 0;
-        !is_about_jobs && self.keys().iter().all(|key| matches!(key, Key::Time(_)))
+        match (is_about_jobs || self.keys().iter().any(|key| !matches!(key, Key::Time(_))), self.waits) {
+            (false, _) => Figures::States,
+            (true, true) => Figures::Waits,
+            (true, false) => {
+                Figures::Bill { needs_types: !self.price.is_empty() || self.by.contains(&By::Type) }
+            }
+        }
     }
 }
 
@@ -146,7 +154,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = flags.context()?.accepting_own_jobs();
     let now = config::now(&context);
     let (bounds, was_cut_to_now) = bounds(args, &now, context.backend.replayed().is_none())?;
-    let is_by_state = args.is_by_state();
+    let is_by_state = args.figures() == Figures::States;
     ensure!(
         is_by_state || args.capacity.is_empty(),
         "--capacity is only for the report by state; leave it out"
@@ -158,10 +166,12 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
 
     let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
     let mut doubts = DoubtTotals::new(bounds.or(&ALWAYS), grouping.clone());
+    let mut clusters = BTreeSet::from_iter(records.cluster_name());
     let mut read = |add: &mut dyn FnMut(&Run)| {
         let mut activity = Activity::default();
         let unread = records.read(ReadingBar::new()?, &mut |run| {
             activity.add(run);
+            clusters.extend(run.cluster.clone());
             if owners.admits(run) {
                 doubts.add(run);
                 add(run);
@@ -170,6 +180,8 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         anyhow::Ok((bounds.settled(&activity)?, unread))
     };
     let mut events_were_purged = false;
+    let lacks_shares = records.gaps.iter().filter(|gap| gaps::hides_priced_shares(gap, &prices));
+    let mut noted = Vec::from_iter(lacks_shares.map(|gap| NotedGap { gap: gap.clone(), is_failing: true }));
     let (mut sheet, mut unread) = if is_by_state {
         let (capacity, basis) = history::capacity(
             &records,
@@ -196,19 +208,32 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
         bill.finish().map_err(|kinds| by_type::lacking_prices(&kinds))?;
         (sheets::bill(bill, &period), unread)
     };
-    sheet.notes.extend(owners.notes().into_iter().chain(unread.missing.note(zone)));
+    sheet.clusters = Vec::from_iter(clusters);
+    sheet.notes.extend(owners.notes().into_iter().chain(unread.notes(zone)));
     sheet.gaps = gaps::of_site(&records, is_by_state, events_were_purged);
-    sheet.gaps.extend(unread.missing.gaps().chain(context.saw_own_jobs_only().then(gaps::own_jobs_only)));
-    let doubts = Vec::from_iter(doubts.within(&sheet.period));
-    sheet.notes.extend(doubts.iter().map(|total| total.gap().to_string()));
-    sheet.gaps.extend(doubts.iter().map(|total| total.gap()));
+    sheet.gaps.extend(unread.gaps());
+    noted.extend(
+        doubts
+            .within(&sheet.period)
+            .filter_map(|total| gaps::of_doubt(&total, args.figures(), &sheet.period)),
+    );
+    if context.saw_own_jobs_only() {
+        // The states show the others' time as unknown.
+        let is_failing = !is_by_state && !owners.is_for_the_only_user();
+        noted.push(NotedGap { gap: gaps::own_jobs_only(), is_failing });
+    }
+    for NotedGap { gap, .. } in &noted {
+        sheet.notes.push(gap.to_string());
+        if !sheet.gaps.contains(gap) {
+            sheet.gaps.push(gap.clone());
+        }
+    }
     if let Some(horizon) = &mut unread.missing.horizon {
         sheet.set_horizon(horizon.time);
         // The states show that time as unknown, so they lack nothing.
         horizon.is_certain &= !is_by_state;
     }
     let caveats = [
-        (context.saw_own_jobs_only(), runs::OWN_JOBS_ONLY),
         (was_cut_to_now, "The period is not over, so it ends at the present."),
         (!args.files.is_empty(), FILES_ONLY),
         (flags.demo, demo::NOTE),
@@ -220,11 +245,11 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     sheet.notes.extend(caveats.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note.to_owned()));
     sheet.write(rows::stdout(), args.format, table::width())?;
     if args.format == Format::Csv {
-        sheet.notes.iter().for_each(|note| say(note));
+        [sheet.cluster_note()].iter().chain(&sheet.notes).for_each(|note| say(note));
     }
-    ensure!(
-        doubts.iter().all(|total| total.doubt.affects == crate::model::Affects::Nothing),
-        "some figures are guesses or lower bounds; the notes say which"
-    );
-    owners.check().and(unread.into_result())
+    owners.check().and(unread.into_result())?;
+    match noted.iter().find(|noted| noted.is_failing) {
+        Some(NotedGap { gap, .. }) => bail!("the figures are not exact. {gap}"),
+        None => Ok(()),
+    }
 }

@@ -68,6 +68,7 @@ impl DoubtTotals {
         let period = &self.period;
         let meets = |part: &Period| period.contains(&part.start) || !overlap(part, period).is_empty();
         match (affects, held(run)) {
+            (Affects::StartBefore(time), _) => period.contains(&time.as_second()),
             (Affects::Waits, held) => {
                 waited(run).is_some_and(|wait| meets(&wait))
                     || held.is_some_and(|held| period.contains(&held.start))
@@ -81,7 +82,9 @@ impl DoubtTotals {
                 let row = overlap(period, &self.grouping.span(held.start));
                 meets(&widest) && overlap(&widest, &row) != widest
             }
-            (Affects::GpuTime | Affects::Types | Affects::Nothing, Some(held)) => meets(&held),
+            (Affects::GpuTime | Affects::Types | Affects::Size | Affects::Nothing, Some(held)) => {
+                meets(&held)
+            }
         }
     }
 }
@@ -89,14 +92,15 @@ impl DoubtTotals {
 impl DoubtTotal {
     /// The doubt's gap, with its hours.
     pub fn gap(&self) -> Gap {
-        let hours = |seconds: u64| seconds as f64 / 3600.0;
+        let hours =
+            |seconds: u64| format!("{:.*}", if seconds < 36 { 4 } else { 2 }, seconds as f64 / 3600.0);
         let runs = if self.runs == 1 { "1 run".to_owned() } else { format!("{} runs", self.runs) };
         let amount = match (self.device_seconds, self.seconds) {
             (0, 0) => String::new(),
-            (0, seconds) => format!(" of {:.2} hours, with no GPU counted", hours(seconds)),
-            (seconds, _) => format!(", counted as {:.2} GPU-hours", hours(seconds)),
+            (0, seconds) => format!(" of {} hours, with no GPU counted", hours(seconds)),
+            (seconds, _) => format!(", with {} GPU-hours as counted", hours(seconds)),
         };
         let gap = self.doubt.gap.clone();
-        Gap { effect: format!("{} That is {runs}{amount}.", gap.effect), ..gap }
+        Gap { effect: format!("{} This touches {runs}{amount}.", gap.effect), ..gap }
     }
 }

@@ -15,7 +15,7 @@ mod timeline;
 mod waits;
 
 pub use bill::{Bill, BillRow, Charges, Costs, Price};
-pub use doubts::DoubtTotals;
+pub use doubts::{DoubtTotal, DoubtTotals};
 pub use grouping::{Grouping, Key, Unit};
 pub use interval::{ALWAYS, Activity, Period};
 pub use node_changes::NodeChanges;

@@ -1,5 +1,6 @@
 //! Accounting logs: read whole, or followed as they grow.
 
+mod distinct;
 mod followed;
 #[cfg(test)]
 mod tests;

@@ -1,11 +1,14 @@
 //! Reads whole accounting files, plain or compressed, into a sink.
 
 use std::cell::Cell;
-use std::io::{self, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::distinct::DistinctRuns;
+use crate::model::Run;
 use crate::scheduler::{LogParser, RunSink};
 use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, compression, decode_stream, within};
 
@@ -19,26 +22,53 @@ const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
 
 /// Reads each file in turn; `-` is standard input. A file that cannot be read is rejected, and the rest go on.
+/// A run that several records show is given once.
 pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>, sink: &mut dyn RunSink) {
     let files = paths.to_vec();
-    let add_up = move || files.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
-    let progress = BytesRead { done: Cell::new(0), total: within(timeout, "the files", add_up).unwrap_or(0) };
-    for path in paths {
-        let read = open(path, timeout)
-            .and_then(|file| read_stream(&path.display().to_string(), file, &progress, recognise, sink));
-        match read {
+    let size = |path: &PathBuf| {
+        path.metadata().ok().filter(|file| file.is_file() && path != "-").map(|file| file.len())
+    };
+    let sizes =
+        within(timeout, "the files", move || Vec::from_iter(files.iter().map(size))).unwrap_or_default();
+    let done = Cell::new(0);
+    let mut reading = Reading::new(sink, &done, sizes.iter().flatten().sum());
+    let mut read_twice = Vec::new();
+    for (index, path) in paths.iter().enumerate() {
+        let mut file =
+            FileState { is_pipe: sizes.get(index).is_none_or(Option::is_none), ..FileState::default() };
+        match open(path, timeout).and_then(|stream| reading.first(path, stream, recognise, &mut file)) {
             Ok(ControlFlow::Continue(())) => {}
             Ok(ControlFlow::Break(())) => return,
-            Err(error) => sink.reject(describe(path, error)),
+            Err(error) => reading.sink.reject(describe(path, error)),
         }
+        read_twice.extend(
+            file.parser.filter(|parser| parser.reads_twice()).map(|parser| (path, parser, file.copy)),
+        );
+    }
+    done.set(0);
+    for (path, mut parser, copy) in read_twice {
+        parser.restart();
+        let stream = copy.map_or_else(|| open(path, timeout), rewound);
+        // The first reading has reported what is wrong with the file. `finish` tells if this one has read less.
+        if let Ok(ControlFlow::Break(())) = stream.and_then(|stream| reading.second(stream, &mut *parser)) {
+            return;
+        }
+        reading.finish(path, &mut *parser);
+    }
+    if reading.repeats > 0 {
+        let repeats = reading.repeats;
+        reading
+            .sink
+            .advise(format!("dropped {repeats} record(s) of runs that the files list more than once"));
     }
 }
 
-/// Reads records that are in memory, such as those of a capture.
+/// Reads the records of a log that are in memory, such as those of a capture.
 pub fn read_bytes(name: &str, bytes: &[u8], recognise: Recognise<'_>, sink: &mut dyn RunSink) {
-    let progress = BytesRead { done: Cell::new(0), total: bytes.len() as u64 };
-    if let Err(error) = read_stream(name, bytes, &progress, recognise, sink) {
-        sink.reject(describe(Path::new(name), error));
+    let (path, done) = (Path::new(name), Cell::new(0));
+    let mut reading = Reading::new(sink, &done, bytes.len() as u64);
+    if let Err(error) = reading.first(path, bytes, recognise, &mut FileState::default()) {
+        sink.reject(describe(path, error));
     }
 }
 
@@ -58,9 +88,10 @@ fn open(path: &Path, timeout: Duration) -> io::Result<Box<dyn Read>> {
     })
 }
 
-struct BytesRead {
-    done: Cell<u64>,
-    total: u64,
+fn rewound(copy: BufWriter<File>) -> io::Result<Box<dyn Read>> {
+    let mut file = copy.into_inner()?;
+    file.rewind()?;
+    Ok(Box::new(file))
 }
 
 struct Counting<'a, R>(R, &'a Cell<u64>);
@@ -73,72 +104,141 @@ impl<R: Read> Read for Counting<'_, R> {
     }
 }
 
-fn read_stream(
-    name: &str,
-    stream: impl Read,
-    progress: &BytesRead,
-    recognise: Recognise<'_>,
-    sink: &mut dyn RunSink,
-) -> io::Result<ControlFlow<()>> {
-    let (format, raw) =
-        compression::detect(BufReader::with_capacity(1 << 20, Counting(stream, &progress.done)))?;
-    let plain: Box<dyn Read + '_> = match format {
-        Some(format) => Box::new(compression::decompress(format, raw)?),
-        None => Box::new(raw),
-    };
-    let text = BufReader::with_capacity(1 << 16, decode_stream(plain));
-    let mut reader = RecordReader::new(text, progress.total.max(MAX_SKIPPED_BYTES));
-    let mut record = LogRecord::default();
-    let mut parser = None;
-    let mut unrecognised = Vec::new();
-    let mut runs = Vec::new();
-    while reader.read(&mut record)? {
-        let number = record.line.unwrap_or_default();
-        if number % 4096 == 0 {
-            sink.progress(progress.done.get(), progress.total);
+/// What the first reading of a file leaves for the second, even if it fails.
+#[derive(Default)]
+struct FileState {
+    is_pipe: bool,
+    parser: Option<Box<dyn LogParser>>,
+    /// The records of a pipe, in a temporary file that has no name.
+    copy: Option<BufWriter<File>>,
+}
+
+impl FileState {
+    fn keep(&mut self, record: &[u8]) -> io::Result<()> {
+        let copy = match &mut self.copy {
+            Some(copy) => copy,
+            None => self.copy.insert(BufWriter::new(tempfile::tempfile()?)),
+        };
+        copy.write_all(record).and_then(|()| copy.write_all(b"\n"))
+    }
+}
+
+struct Reading<'a> {
+    sink: &'a mut dyn RunSink,
+    bytes_done: &'a Cell<u64>,
+    bytes_total: u64,
+    distinct: DistinctRuns,
+    repeats: u64,
+}
+
+impl<'a> Reading<'a> {
+    fn new(sink: &'a mut dyn RunSink, bytes_done: &'a Cell<u64>, bytes_total: u64) -> Self {
+        Self { sink, bytes_done, bytes_total, distinct: DistinctRuns::default(), repeats: 0 }
+    }
+
+    fn records<R: Read + 'a>(&self, stream: R) -> io::Result<RecordReader<impl BufRead + use<'a, R>>> {
+        let (format, raw) =
+            compression::detect(BufReader::with_capacity(1 << 20, Counting(stream, self.bytes_done)))?;
+        let plain: Box<dyn Read + 'a> = match format {
+            Some(format) => Box::new(compression::decompress(format, raw)?),
+            None => Box::new(raw),
+        };
+        let text = BufReader::with_capacity(1 << 16, decode_stream(plain));
+        Ok(RecordReader::new(text, self.bytes_total.max(MAX_SKIPPED_BYTES)))
+    }
+
+    fn show_progress(&mut self, record: &LogRecord) {
+        if record.line.unwrap_or_default().is_multiple_of(4096) {
+            self.sink.progress(self.bytes_done.get(), self.bytes_total);
         }
-        let bytes = match record.content() {
-            Ok(bytes) => bytes,
-            Err(cause) => {
-                sink.reject(format!("{name}:{number}: {cause}"));
+    }
+
+    fn first(
+        &mut self,
+        path: &Path,
+        stream: impl Read + 'a,
+        recognise: Recognise<'_>,
+        file: &mut FileState,
+    ) -> io::Result<ControlFlow<()>> {
+        let (name, mut reader) = (path.display(), self.records(stream)?);
+        let (mut record, mut unrecognised, mut runs) = (LogRecord::default(), Vec::new(), Vec::<Run>::new());
+        while reader.read(&mut record)? {
+            self.show_progress(&record);
+            let number = record.line.unwrap_or_default();
+            let bytes = match record.content() {
+                Ok(bytes) => bytes,
+                Err(cause) => {
+                    self.sink.reject(format!("{name}:{number}: {cause}"));
+                    continue;
+                }
+            };
+            if file.parser.is_none() {
+                file.parser = recognise(bytes);
+            }
+            let Some(parser) = &mut file.parser else {
+                unrecognised.push(number);
+                if unrecognised.len() > MAX_UNRECOGNISED_LINES {
+                    break;
+                }
                 continue;
+            };
+            for number in unrecognised.drain(..) {
+                self.sink.reject(format!("{name}:{number}: not an accounting record"));
             }
-        };
-        if parser.is_none() {
-            parser = recognise(bytes);
-        }
-        let Some(parser) = &mut parser else {
-            unrecognised.push(number);
-            if unrecognised.len() > MAX_UNRECOGNISED_LINES {
-                break;
+            let hint =
+                if reader.is_cut_off() { " (the last line has no end, so it may be cut off)" } else { "" };
+            match parser.parse(bytes, &mut runs) {
+                Err(cause) => self.sink.reject(format!("{name}:{number}: {cause}{hint}")),
+                Ok(()) if reader.is_cut_off() && (!runs.is_empty() || parser.reads_twice()) => {
+                    self.sink.advise(format!("{name}:{number}: read as it is{hint}"))
+                }
+                Ok(()) => {}
             }
-            continue;
-        };
-        for number in unrecognised.drain(..) {
-            sink.reject(format!("{name}:{number}: not an accounting record"));
-        }
-        let hint = if reader.is_cut_off() { " (the last line has no end, so it may be cut off)" } else { "" };
-        match parser.parse(bytes, &mut runs) {
-            Err(cause) => sink.reject(format!("{name}:{number}: {cause}{hint}")),
-            Ok(()) if reader.is_cut_off() && !runs.is_empty() => {
-                sink.advise(format!("{name}:{number}: read as it is{hint}"))
+            if parser.reads_twice() && file.is_pipe {
+                file.keep(bytes).map_err(|cause| {
+                    let cause =
+                        format!("it has to be read twice, and no temporary copy can be made ({cause})");
+                    io::Error::other(SourceError::unusable(cause, "save it as a file, or set TMPDIR"))
+                })?;
             }
-            Ok(()) => {}
+            for run in runs.drain(..) {
+                if !self.distinct.is_new(&run) {
+                    self.repeats += 1;
+                } else if self.sink.run(run).is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
         }
-        if runs.drain(..).try_for_each(|run| sink.run(run)).is_break() {
-            return Ok(ControlFlow::Break(()));
+        if !unrecognised.is_empty() {
+            return Err(io::Error::other(SourceError::unusable(
+                "no accounting record was recognised",
+                "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or compressed with gzip, xz, zstd or bzip2",
+            )));
         }
+        match &mut file.parser {
+            Some(parser) => self.finish(path, &mut **parser),
+            None => self.sink.advise(format!("{name} has no records")),
+        }
+        Ok(ControlFlow::Continue(()))
     }
-    if !unrecognised.is_empty() {
-        return Err(io::Error::other(SourceError::unusable(
-            "no accounting record was recognised",
-            "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or compressed with gzip, xz, zstd or bzip2",
-        )));
+
+    fn second(&mut self, stream: impl Read + 'a, parser: &mut dyn LogParser) -> io::Result<ControlFlow<()>> {
+        let (mut reader, mut record, mut runs) = (self.records(stream)?, LogRecord::default(), Vec::new());
+        while reader.read(&mut record)? {
+            self.show_progress(&record);
+            _ = record.content().map(|bytes| parser.parse(bytes, &mut runs));
+            if runs.drain(..).try_for_each(|run| self.sink.run(run)).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
     }
-    if let Some(Err(cause)) = parser.as_mut().map(|parser| parser.finish()) {
-        sink.reject(format!("{name}: {cause}"));
+
+    fn finish(&mut self, path: &Path, parser: &mut dyn LogParser) {
+        if let Err(cause) = parser.finish() {
+            self.sink.reject(format!("{}: {cause}", path.display()));
+        }
+        self.repeats += parser.repeats();
+        parser.advice().into_iter().for_each(|advice| self.sink.advise(advice));
     }
-    let advice = parser.map_or_else(|| vec![format!("{name} has no records")], |parser| parser.advice());
-    advice.into_iter().for_each(|advice| sink.advise(advice));
-    Ok(ControlFlow::Continue(()))
 }

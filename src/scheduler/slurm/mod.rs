@@ -98,7 +98,8 @@ impl Driver for SlurmOptions {
 
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a> {
         syntax::gres::set_gpu_names(&self.gres);
-        Box::new(|line| Some(Box::new(text::Dump::recognise(line, context)?)))
+        let all = text::AllDumps::new(self.clusters());
+        Box::new(move |line| Some(Box::new(text::Dump::recognise(line, context, &all)?)))
     }
 
     fn upgrade(&self, capture: &mut Capture) {

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use jiff::Timestamp;
 
 pub use anonymize::Anonymizer;
-pub use dump::Dump;
+pub use dump::{AllDumps, Dump};
 
 use super::config::SlurmConfig;
 use super::limits::LimitsBuilder;

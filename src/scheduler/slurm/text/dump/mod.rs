@@ -4,22 +4,49 @@
 //! one way.
 
 mod header;
+mod merge;
 mod row;
+mod times;
 
 use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
 
 use super::values;
-use crate::model::{GpuKind, Run};
+use crate::model::Run;
 use crate::scheduler::{BadRecord, Context, LogParser, RecordResult};
 use crate::source::{MAX_LINE_BYTES, lossy};
 use header::{FREE_TEXT, Header};
+use merge::{Survey, Verdicts};
 use row::{Row, RowReader};
 
 /// How many ways of dividing one row are tried.
 const MAX_READINGS: usize = 1000;
 
+/// What the files of one command share.
+#[derive(Default)]
+pub struct AllDumps {
+    /// Only the rows of these clusters count, unless it is empty.
+    clusters: Vec<String>,
+    survey: RefCell<Survey>,
+    verdicts: OnceCell<Verdicts>,
+}
+
+impl AllDumps {
+    /// `clusters` is a list, or `all`.
+    pub fn new(clusters: Option<String>) -> Rc<Self> {
+        let names = clusters.iter().filter(|list| *list != "all").flat_map(|list| list.split(','));
+        Rc::new(Self { clusters: names.map(String::from).collect(), ..Self::default() })
+    }
+}
+
 pub struct Dump {
     reader: RowReader,
+    all: Rc<AllDumps>,
+    /// The numbers of this file's rows among those of all files. The second reading counts them off.
+    rows: Range<u32>,
+    is_second_reading: bool,
     /// `None` after a header that cannot be used.
     header: Option<Header>,
     /// Nothing has been read yet.
@@ -33,16 +60,22 @@ pub struct Dump {
 struct Met {
     started_runs: bool,
     gpus: bool,
-    unknown_types: bool,
+    steps: bool,
+    jobs: bool,
+    other_clusters: bool,
+    repeats: u64,
     running: bool,
     another_zone: bool,
 }
 
 impl Dump {
-    pub fn recognise(line: &[u8], context: &Context) -> Option<Self> {
+    pub fn recognise(line: &[u8], context: &Context, all: &Rc<AllDumps>) -> Option<Self> {
         let (line, host) = (lossy(line), &context.backend);
         (Header::parse(&line).is_some() || header::other_form(&line).is_some()).then(|| Self {
             reader: RowReader { names: context.type_names.clone(), zone: host.time_zone(), now: host.now() },
+            all: Rc::clone(all),
+            rows: all.survey.borrow().rows..all.survey.borrow().rows,
+            is_second_reading: false,
             header: None,
             is_new: true,
             unfinished: String::new(),
@@ -50,7 +83,7 @@ impl Dump {
         })
     }
 
-    fn read(&self, header: &Header, fields: &[Cow<'_, str>]) -> Result<Option<Row>, BadRecord> {
+    fn read<'a>(&self, header: &Header, fields: &[Cow<'a, str>]) -> Result<Option<Row>, BadRecord> {
         let misfit = |why| {
             BadRecord::new(format!(
                 "it has {} fields, and the header {}{why}",
@@ -75,10 +108,18 @@ impl Dump {
         for column in 0..header.columns.len() {
             // Of adjacent free-text columns, only the last takes surplus fields.
             // None is read, so the split is irrelevant.
-            let stretches = header.is_free_text(column) && !header.is_free_text(column + 1);
-            let longer = |(taken, left): (Vec<_>, usize)| {
-                let taken = [taken, vec![fields[column + surplus - left].clone()]].concat();
-                (0..=if stretches { left } else { 0 }).map(move |more| (taken.clone(), left - more))
+            let is_list = header.has_delimiter_inside(column);
+            let stretches = is_list || header.is_free_text(column) && !header.is_free_text(column + 1);
+            let longer = |(taken, left): (Vec<Cow<'a, str>>, usize)| {
+                let first = column + surplus - left;
+                (0..=if stretches { left } else { 0 }).map(move |more| {
+                    let field = if is_list {
+                        fields[first..=first + more].join(",").into()
+                    } else {
+                        fields[first].clone()
+                    };
+                    ([taken.clone(), vec![field]].concat(), left - more)
+                })
             };
             readings = readings.into_iter().flat_map(longer).take(MAX_READINGS).collect();
             if readings.len() == MAX_READINGS {
@@ -92,8 +133,13 @@ impl Dump {
         let whole = readings.iter().filter(|(fields, left)| *left == 0 && has_elapsed(fields));
         let mut rows: Vec<_> =
             whole.filter_map(|(fields, _)| self.reader.read(header, fields).ok()).collect();
+        // Only a job that has not started can have several partitions.
+        let has_partitions = |row: &Option<Row>| row.as_ref().is_some_and(|row| row.has_partitions);
+        rows.retain(|row| !has_partitions(row) || row.as_ref().is_some_and(|row| row.run.start.is_none()));
         rows.dedup();
-        match (rows.pop(), rows.is_empty() && self.reader.read(header, &last).is_err()) {
+        let is_only =
+            rows.len() == 1 && (has_partitions(&rows[0]) || self.reader.read(header, &last).is_err());
+        match (rows.pop(), is_only) {
             (Some(row), true) => Ok(row),
             (Some(_), false) => Err(misfit(
                 ", so it can be read in several ways; leave free text such as JobName out of the file",
@@ -102,18 +148,40 @@ impl Dump {
         }
     }
 
+    /// Takes a row, or `None` for a step.
     fn add(&mut self, row: Option<Row>, runs: &mut Vec<Run>) {
-        let Some(Row { mut run, is_from_another_zone }) = row else { return };
-        // A file has no nodes to tell the types from, and most clusters have no MIG.
-        for gpus in run.gpus.iter_mut().filter(|gpus| gpus.kind == GpuKind::unrecorded()) {
-            gpus.kind = GpuKind::whole(GpuKind::UNKNOWN);
-            self.met.unknown_types = true;
+        self.met.steps |= row.is_none();
+        let Some(row) = row else { return };
+        let (run, wanted) = (&row.run, &self.all.clusters);
+        if run.cluster.as_ref().is_some_and(|own| !wanted.is_empty() && wanted.iter().all(|name| name != own))
+        {
+            self.met.other_clusters = true;
+        } else if self.is_second_reading {
+            let verdicts = self.all.verdicts.get_or_init(|| self.all.survey.take().settle(&self.reader.zone));
+            let run = verdicts.apply(self.rows.start, row, self.reader.now);
+            self.rows.start = self.rows.start.saturating_add(1);
+            self.met.repeats += u64::from(run.is_none());
+            self.met.running |=
+                run.iter().any(|run| run.uses_gpus() && run.start.is_some() && run.end.is_none());
+            runs.extend(run);
+        } else {
+            self.met.jobs = true;
+            self.met.started_runs |= run.start.is_some();
+            self.met.gpus |= run.uses_gpus();
+            self.met.another_zone |= row.is_from_another_zone;
+            self.all.survey.borrow_mut().add(&row);
+            self.rows.end = self.rows.end.saturating_add(1);
         }
-        self.met.started_runs |= run.start.is_some();
-        self.met.gpus |= run.uses_gpus();
-        self.met.running |= run.uses_gpus() && run.start.is_some() && run.end.is_none();
-        self.met.another_zone |= is_from_another_zone;
-        runs.push(run);
+    }
+
+    /// Fails if a row has begun and not ended.
+    fn end_row(&mut self) -> RecordResult {
+        let stump = std::mem::take(&mut self.unfinished);
+        if stump.is_empty() {
+            Ok(())
+        } else {
+            Err(BadRecord::field("the row before, which is cut off,", &stump))
+        }
     }
 }
 
@@ -125,14 +193,15 @@ impl LogParser for Dump {
         {
             self.header = None;
             self.header = Some(read?);
-            return self.finish();
+            self.all.survey.borrow_mut().begin_section();
+            return self.end_row();
         }
         let Some(header) = &self.header else { return Ok(()) };
         let fields = header.split(&line);
         let alone = self.read(header, &fields);
         if alone.is_ok() || fields.iter().all(|field| field.is_empty()) && self.unfinished.is_empty() {
-            self.add(alone.unwrap_or_default(), runs);
-            return self.finish();
+            alone.into_iter().for_each(|row| self.add(row, runs));
+            return self.end_row();
         }
         let joined = format!("{}{line}", self.unfinished);
         let (fields, last_column) =
@@ -158,24 +227,45 @@ impl LogParser for Dump {
     }
 
     fn finish(&mut self) -> RecordResult {
-        let stump = std::mem::take(&mut self.unfinished);
-        if stump.is_empty() {
-            Ok(())
+        let Met { steps, jobs, other_clusters, .. } = self.met;
+        let cause = if self.is_second_reading {
+            (self.rows.start != self.rows.end)
+                .then_some("it changed while it was read; wait until it is saved")
+        } else if other_clusters && !jobs {
+            Some(
+                "it has no row of the cluster that --slurm.cluster or SLURM_CLUSTERS names; give another, or `all`",
+            )
         } else {
-            Err(BadRecord::field("the row before, which is cut off,", &stump))
-        }
+            self.end_row()?;
+            (steps && !jobs)
+                .then_some("it has only steps; if an id such as 7 has become 7.0, save the ids as text")
+        };
+        cause.map_or(Ok(()), |cause| Err(BadRecord::new(cause)))
+    }
+
+    fn reads_twice(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self) {
+        (self.is_second_reading, self.is_new, self.header) = (true, true, None);
+        self.unfinished.clear();
+    }
+
+    fn repeats(&self) -> u64 {
+        self.met.repeats
     }
 
     fn advice(&self) -> Vec<String> {
-        let Met { started_runs, gpus, unknown_types, running, another_zone } = self.met;
+        let Met { started_runs, gpus, other_clusters, running, another_zone, .. } = self.met;
         let advice = [
             (
-                unknown_types,
-                "GPUs whose type Slurm did not record are counted as whole GPUs; without a file, the nodes tell their types",
+                other_clusters,
+                "the rows of other clusters than --slurm.cluster or SLURM_CLUSTERS names are left out",
             ),
             (
                 running,
-                "some jobs were still running when the file was saved; they count for their Elapsed time, unless another file has their end",
+                "some jobs were still running when the file was saved; they count for their Elapsed time",
             ),
             (
                 another_zone,
