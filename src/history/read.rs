@@ -37,15 +37,15 @@ pub trait Reporter {
 #[must_use]
 pub struct Missing {
     bad_records: u64,
-    first_problem: Option<String>,
+    /// The gap of the first of them.
+    records: Option<Gap>,
     /// The time before which runs are lost, if that is after the start of the period.
     pub horizon: Option<Horizon>,
 }
 
 impl Missing {
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
-        let records = self.first_problem.iter().map(|problem| bad_records_gap(Source::Accounting, problem));
-        self.horizon.iter().map(Horizon::gap).chain(records)
+        self.horizon.iter().map(Horizon::gap).chain(self.records.clone())
     }
 
     pub fn note(&self, zone: &TimeZone) -> Option<String> {
@@ -94,10 +94,15 @@ pub fn read(
         Origin::Scheduler(settings, selection) => settings.cluster.history().runs(&selection, &mut sink)?,
     }
     let horizon = sink.horizon.filter(|horizon| since.is_some_and(|since| since < horizon.time));
-    sink.failure.map_or(
-        Ok(Missing { bad_records: sink.bad_records, first_problem: sink.first_problem, horizon }),
-        Err,
-    )
+    let records = sink.first_problem.map(|problem| {
+        let gap = bad_records_gap(Source::Accounting, &problem);
+        if sink.is_from_files {
+            Gap { remedy: Some(format!("Correct the file. The first is {problem}")), ..gap }
+        } else {
+            gap
+        }
+    });
+    sink.failure.map_or(Ok(Missing { bad_records: sink.bad_records, records, horizon }), Err)
 }
 
 struct Sink<'a> {

@@ -88,6 +88,15 @@ fn start_that_truncation_has_cut_is_no_wait() {
 }
 
 #[test]
+fn jobs_that_start_together_keep_their_waits() {
+    let rows = [
+        "7 COMPLETED 03-02T08 03-02T10 03-02T11 01:00:00",
+        "8 COMPLETED 03-02T09 03-02T10 03-02T11 01:00:00",
+    ];
+    assert_eq!(total(&on_files(WAITS, &[file(&rows)]).ok())["wait_seconds"]["max"], 2 * HOUR);
+}
+
+#[test]
 fn bill_that_reaches_past_a_run_that_goes_on_is_a_lower_bound() {
     let other = "8 COMPLETED 03-30T00 03-30T00 04-01T00 2-00:00:00";
     for row in
@@ -158,6 +167,10 @@ fn task_counts_once_under_either_id() {
         json!(Vec::from_iter(rows.iter().map(|row| [&row["job"], &row["seconds"]["gpu"]]))),
         json!([["10_1", 96 * HOUR], ["10_2", 96 * HOUR]])
     );
+
+    let components = file(&[&format!("20+0 {one}"), &format!("20+1 {one}"), &format!("21 {one}")]);
+    let by_raw_id = raw(&[&format!("20 {one}"), &format!("22 {one}"), &format!("21 {one}")]);
+    assert_eq!(gpu_hours(on_files(BILL, &[components, by_raw_id]).ok()), 3 * 96);
 
     let on_another_node = raw(&[&format!("13 {one}")]).replace("|n1|", "|n2|");
     doubting(on_files(BILL, &[named, on_another_node]), "may be counted twice");

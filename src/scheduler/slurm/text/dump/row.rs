@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::header::Header;
 use super::merge::Flags;
 use super::times::{WrittenTimes, held};
-use crate::model::{Affects, Doubt, Run, TypeNames};
+use crate::model::{Affects, Doubt, Name, Run, TypeNames};
 use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::syntax::ranges::Tasks;
@@ -42,6 +42,8 @@ pub struct Row {
     pub tasks: Option<Tasks>,
     /// `sacct` has cut the list of tasks short, so `tasks` has only the first.
     pub has_cut_list: bool,
+    /// The job and offset of `22+1`, whose run goes by its raw id if the file has that.
+    pub component: Option<(Name, u64)>,
     pub has_partitions: bool,
     pub flags: Flags,
 }
@@ -165,6 +167,9 @@ impl RowReader {
                 .map(|list| Tasks::parse(list).ok_or_else(|| BadRecord::field("the tasks", id)))
                 .transpose()?,
             has_cut_list: whole_tasks.is_some(),
+            component: text("JobID")
+                .split_once('+')
+                .and_then(|(job, offset)| Some((job.into(), offset.parse().ok()?))),
             has_partitions: row.partition.contains(','),
             flags: Flags::empty(),
         };

@@ -85,12 +85,20 @@ impl WrittenTimes {
                 );
             }
             Some(..60) if lacks_seconds => row.run.seconds = held.unwrap_or(0),
-            // Without the column Suspended, the time that has not elapsed is taken for suspension.
             Some(60..) if self.suspended.is_some() && Some(row.run.seconds) > held => {
                 row.window_end = None;
                 return distrust_times(&mut row.run, held, now);
             }
             _ if lacks_seconds => row.doubt_seconds(Affects::GpuTime),
+            Some(60..) if Some(row.run.seconds) > held && end <= now => {
+                let effect = "Some runs lasted longer than their Elapsed. The rest is taken for suspension, and counts.";
+                row.doubt(
+                    Affects::Nothing,
+                    "suspended",
+                    effect,
+                    "To have that checked, add Suspended to sacct's --format.",
+                );
+            }
             _ => {}
         }
         // The End of a run that is not over is checked too.

@@ -1,5 +1,6 @@
 //! Matches the tasks of arrays between files with `JobID`, where a task is `10_1`, and with `JobIDRaw`, where it is `13`.
 //!
+//! The components of a heterogeneous job are matched in the same way.
 //! Nothing but the other columns links the two. Tasks that agree in all of those are interchangeable in every total.
 
 use std::collections::VecDeque;

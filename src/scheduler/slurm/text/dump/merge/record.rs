@@ -67,6 +67,8 @@ bitflags::bitflags! {
         const LIKELY_ARRAY = 1 << 11;
         /// A task and its raw id have been found to be this run.
         const MATCHED = 1 << 12;
+        /// `task` is that of a heterogeneous job, as in `22+1`.
+        const COMPONENT = 1 << 13;
     }
 }
 
@@ -89,7 +91,10 @@ impl Record {
         let start = second(run.start.filter(|_| !row.starts_after_window));
         let outcome = run.outcome.filter(|_| !row.starts_after_window);
         let reach = || if start > 0 { start.saturating_add(run.seconds as u32) } else { 0 };
+        let (job, task) =
+            row.component.as_ref().map_or((&run.job_id, run.task), |(job, offset)| (job, Some(*offset)));
         let mut flags = row.flags;
+        flags.set(Flags::COMPONENT, row.component.is_some());
         flags.set(Flags::HAS_SUBMIT, run.submit.is_some());
         flags.set(Flags::HAS_DOUBTS, !run.doubts.is_empty());
         flags.set(Flags::WAITED, run.wait_seconds() >= Some(60));
@@ -98,10 +103,8 @@ impl Record {
         Self {
             row: number,
             section,
-            // The component `22+1` of a heterogeneous job has the raw id 23.
-            job: run.job_id.split('+').filter_map(|part| part.parse::<u64>().ok()).fold(0, u64::wrapping_add)
-                as u32,
-            task: run.task.map_or(NO_TASK, |task| task as u32),
+            job: job.parse::<u64>().unwrap_or(0) as u32,
+            task: task.map_or(NO_TASK, |task| task as u32),
             submit: second(run.submit.or(run.eligible)),
             start,
             end: run.end.or(row.window_end).map_or_else(reach, |end| second(Some(end))),
@@ -247,7 +250,7 @@ impl Record {
             run.submit = earlier.submit;
         }
         (run.cluster, run.user) = (run.cluster.max(earlier.cluster), run.user.max(earlier.user));
-        run.flags |= earlier.flags & (Flags::HAS_SUBMIT | Flags::MAY_BE_REPEATED);
+        run.flags |= earlier.flags & (Flags::HAS_SUBMIT | Flags::MAY_BE_REPEATED | Flags::COMPONENT);
         if (run.id(), run.start) != before {
             run.flags |= Flags::CHANGED;
         }

@@ -44,13 +44,17 @@ impl Section {
         let local = |second: u32| zone.to_datetime(Timestamp::from_second(second.into()).unwrap_or_default());
         let is_midnight = |second: u32| local(second).time() == Time::midnight();
 
-        // Without -T, it is rare for a file to begin with a month, or with several starts after unrelated waits.
-        let start_is_cut =
-            self.first_start.is_some_and(|first| is_midnight(first) && local(first).day() == 1)
-                || are_several(&|record| is_first(record) && record.is(Flags::WAITED));
-        let end_is_cut = self.is_truncated
-            || (is_midnight(self.last) || is_midnight(self.last.saturating_add(1)))
-                && are_several(&|record| is_last(record) && record.start > 0);
+        let begins_month = |second: u32| is_midnight(second) && local(second).day() == 1;
+
+        // Without -T, it is rare for unrelated runs to share the first start or the last end, and rarer at a border.
+        let first = self.first_start.unwrap_or(0);
+        let share_start = are_several(&|record| is_first(record) && record.is(Flags::WAITED));
+        let share_end = are_several(&|record| is_last(record) && record.start > 0);
+        let has_inner_run = records.iter().any(|record| record.start > first && record.end < self.last);
+        let is_truncated = self.is_truncated || share_start && share_end && has_inner_run;
+        let start_is_cut = begins_month(first) || share_start && (is_truncated || is_midnight(first));
+        let end_is_cut = is_truncated
+            || share_end && (begins_month(self.last) || begins_month(self.last.saturating_add(1)));
         let cut = |is_possible, is_likely| match (is_possible, is_likely) {
             (false, _) => Cut::No,
             (true, false) => Cut::Possible,

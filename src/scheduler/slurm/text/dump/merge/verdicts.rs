@@ -151,7 +151,7 @@ impl Verdicts {
 
 /// Gives a row's run the id and the times that other rows have shown.
 fn change(run: &mut Run, record: &Record) {
-    if let Some(task) = record.task() {
+    if let Some(task) = record.task().filter(|_| !record.is(Flags::COMPONENT)) {
         (run.job_id, run.task) = (record.job.to_compact_string(), Some(task.into()));
     }
     if record.start > 0 {
