@@ -100,7 +100,7 @@ fn record_without_the_string_uses_the_older_text_or_else_the_request() {
     let older = r#"GPU_ALLOC="hostB{0[0:2][1:3][2:2]}"GPU_MODELS="TeslaT4-15360{0[2,3]}""#.to_owned();
     let log = Record { gpu_usage: Some(("1", older)), ..job(1) }.line()
         + &Record { gpu_usage: None, ..job(2) }.line();
-    let printed = jobs(log).ok().saying("count by their requests");
+    let printed = jobs(log).ok().saying("did not record the GPUs");
     let gpus = |gpu_type, count| json!([{ "gpu_type": gpu_type, "mig_profile": null, "count": count }]);
     assert_eq!(printed.column("gpus"), json!([gpus("TeslaT4", 2), gpus("unknown", 1)]));
 }
