@@ -31,18 +31,19 @@ pub fn check_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timestamp)
     let is_possible = u64::try_from(end.as_second() - start.as_second()).is_ok_and(|span| {
         end <= latest(now) && recorded_seconds.unwrap_or(0).saturating_sub(TOLERANCE_SECONDS) <= span
     });
-    if !is_possible {
+    if !is_possible || start < earliest(run, now) {
         distrust_times(run, recorded_seconds, now);
     }
 }
 
-/// Keeps the recorded length, and the start or else the end if that leaves the run in the past.
+/// Keeps the recorded length, and the start or else the end if that puts the run between its submission and now.
 pub fn distrust_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timestamp) {
     let placed = |seconds: u64| {
         let length = SignedDuration::from_secs(seconds.try_into().ok()?);
         let from_start = || Some((run.start?, run.start?.checked_add(length).ok()?));
         let from_end = || Some((run.end?.checked_sub(length).ok()?, run.end?));
-        let is_past = |(start, end): &(Timestamp, Timestamp)| start.as_second() >= 0 && *end <= latest(now);
+        let is_past =
+            |(start, end): &(Timestamp, Timestamp)| *start >= earliest(run, now) && *end <= latest(now);
         Some((seconds, from_start().filter(is_past).or_else(|| from_end().filter(is_past))?))
     };
     let (seconds, times) = recorded_seconds.and_then(placed).or_else(|| placed(0)).unzip();
@@ -60,6 +61,12 @@ pub fn distrust_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timesta
     }
 }
 
+/// A submission after the end is itself wrong, so it sets no limit.
+fn earliest(run: &Run, now: Timestamp) -> Timestamp {
+    let submit = run.submit.filter(|&submit| submit <= run.end.unwrap_or(now));
+    submit.and_then(|submit| submit.checked_sub(CLOCK_AHEAD).ok()).unwrap_or_default()
+}
+
 fn latest(now: Timestamp) -> Timestamp {
     now.checked_add(CLOCK_AHEAD).unwrap_or(now)
 }
@@ -73,6 +80,7 @@ fn run_with_impossible_times_keeps_its_recorded_length_and_gets_a_doubt() {
         ((100, 400, Some(301)), (Some(100), 300, false)),
         ((100, 400, Some(900)), (Some(100), 900, true)),
         ((400, 100, Some(50)), (Some(400), 50, true)),
+        ((1_900_000, 1_900_400, Some(1_995_000)), (Some(1_900_000), 0, true)),
         ((400, 100, None), (Some(400), 0, true)),
         ((100, future, Some(50)), (Some(100), 50, true)),
         ((100, future, Some(8_999_900)), (Some(100), 0, true)),
@@ -81,7 +89,7 @@ fn run_with_impossible_times_keeps_its_recorded_length_and_gets_a_doubt() {
     ] {
         let gpus = vec![crate::model::GpuCount { kind: crate::model::GpuKind::whole("a100"), count: 1 }];
         let seconds = u64::try_from(end - start).unwrap_or(0);
-        let mut run = Run { start: at(start), end: at(end), seconds, gpus, ..Run::default() };
+        let mut run = Run { submit: at(90), start: at(start), end: at(end), seconds, gpus, ..Run::default() };
         check_times(&mut run, recorded, now);
         let found = (run.start.map(Timestamp::as_second), run.seconds, !run.doubts.is_empty());
         assert_eq!(found, expected, "{start} to {end}, {recorded:?}");

@@ -29,7 +29,7 @@ const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
   hpc-gpu-exporter jobs --since 2026-03-01 --until 2026-04-01 --format csv
   hpc-gpu-exporter jobs --all --format json lsb.acct lsb.acct.1.gz")]
 pub struct JobsArgs {
-    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    /// Accounting files to read in place of the scheduler, plain or compressed; - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -81,7 +81,8 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         let listed = why::list::write(&context, settings, args.format, |owner| owners.admits(owner));
         return finish(&owners, &context).and(listed);
     }
-    let mut wants = |run: &Run| owners.admits(run) && (args.all || run.uses_gpus());
+    let mut wants =
+        |run: &Run| owners.admits(run) && (args.all || run.uses_gpus() || run.has_doubtful_time());
     if let Some(settings) = settings.as_ref().filter(|_| args.running) {
         let listed = list_running(&mut wants, settings, list);
         return finish(&owners, &context).and(listed);

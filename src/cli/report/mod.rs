@@ -42,7 +42,7 @@ const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(7 * 24);
   hpc-gpu-exporter report --capacity a100=64,h100=32 lsb.acct lsb.acct.1.gz")]
 #[command(group = clap::ArgGroup::new("of_jobs").args(["by", "waits"]).multiple(true))]
 pub struct ReportArgs {
-    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    /// Accounting files to read in place of the scheduler, plain or compressed; - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 

@@ -117,13 +117,6 @@ pub fn on_bill(bill: &Bill) -> Vec<String> {
     if bill.rows.is_empty() {
         notes.push("No job that was asked for held a GPU in this period.".to_owned());
     }
-    if total.unknown_size > 0 {
-        notes.push(
-            "Devices of unknown size may be whole GPUs or MIG instances, so they count as neither. On Slurm, add \
-            every type to AccountingStorageTRES."
-                .to_owned(),
-        );
-    }
     if total.billing.is_some() {
         notes.push("Billing is Slurm's billing weight times the time, of jobs with GPUs only.".to_owned());
         if bill.runs_without_billing > 0 {

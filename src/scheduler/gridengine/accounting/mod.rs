@@ -151,9 +151,7 @@ impl LogParser for Parser {
         // Unlike other schedulers' lengths, this one includes suspension, so it cannot be the shorter one either.
         let differs = recorded.is_some_and(|recorded| recorded.abs_diff(run.seconds) > TOLERANCE_SECONDS);
         if differs && (run.start.is_some() || record.failed == 0) {
-            let age = values::seconds_between(run.submit.unwrap_or_default(), self.now);
-            run.start = run.start.filter(|_| run.start >= run.submit || run.end < run.submit);
-            distrust_times(&mut run, recorded.filter(|seconds| *seconds <= age), self.now);
+            distrust_times(&mut run, recorded, self.now);
         } else {
             check_times(&mut run, recorded, self.now);
         }

@@ -108,17 +108,14 @@ impl AcctParser {
     /// `runTime` leaves out suspension, so it may be shorter than the end minus the start.
     fn check_times(&self, record: &Record<'_>, run: &mut Run) {
         let recorded = record.run_time.and_then(|seconds| u64::try_from(seconds).ok());
-        let (submit, start, end) = (record.submit_time, record.start_time, record.event_time);
-        let has_run = start > 0 || !run.hosts.is_empty() && record.run_time > Some(TOLERANCE_SECONDS);
-        let age = end.max(self.now.as_second()) - submit + TOLERANCE_SECONDS;
+        let has_no_start =
+            run.start.is_none() && !run.hosts.is_empty() && record.run_time > Some(TOLERANCE_SECONDS);
         // LSF writes 0 for a time that it does not have.
-        let is_missing = recorded == Some(0) && end - start > TOLERANCE_SECONDS;
-        if start > 0 && (is_missing || record.run_time > Some(age)) {
-            distrust_times(run, None, self.now);
-        } else if has_run && start < submit.min(end) - 86_400 {
-            // With no start, the run is placed by its end.
-            run.start = None;
-            distrust_times(run, recorded.filter(|_| record.run_time <= Some(age)), self.now);
+        let has_no_length = run.start.is_some()
+            && recorded == Some(0)
+            && record.event_time - record.start_time > TOLERANCE_SECONDS;
+        if has_no_start || has_no_length {
+            distrust_times(run, recorded, self.now);
         } else {
             check_times(run, recorded, self.now);
         }
