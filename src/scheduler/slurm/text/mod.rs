@@ -202,7 +202,9 @@ impl Transport for Commands {
             ));
         }
         let jobs = format!("--jobs={}", job_ids.join(","));
-        self.read(queries::JOB_DETAILS, &[&jobs], |output| job_details::parse(&read_text(output, "squeue")?))
+        // Without -h, squeue prints a named cluster before the JSON.
+        let args = Vec::from_iter(self.cluster_option.iter().map(|_| "-h").chain([jobs.as_str()]));
+        self.read(queries::JOB_DETAILS, &args, |output| job_details::parse(&read_text(output, "squeue")?))
     }
 
     fn job_gres(&self, job_id: &str) -> Option<String> {

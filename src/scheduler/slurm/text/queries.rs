@@ -27,8 +27,7 @@ queries! { Anonymizer, SLURM;
         explain: squeue::unknown_field;
     /// This query and `JOB_DETAILS` serve --collector.jobs. The commands may be older than the controller.
     SQUEUE_VERSION = ("squeue-version", "squeue --version", Failure, job_details::anonymize_version);
-    /// Without -h, --clusters prints a line before the JSON.
-    JOB_DETAILS = ("job-details", "squeue --local -a -h --json", Says(&["Invalid job id"]), job_details::anonymize),
+    JOB_DETAILS = ("job-details", "squeue --local -a --json", Says(&["Invalid job id"]), job_details::anonymize),
         redact: Some(job_details::redact);
     /// Only `jobs --running` runs this query. Captures never have it.
     JOB = ("job", "scontrol --local -a -d show job", Failure, |_, _| String::new());
