@@ -139,7 +139,13 @@ class Records(unittest.TestCase):
         for transport in ([], slurm_rest.flags()):
             for since, seconds in [(start, 3 * (resized - start) + 4), (resized + 3, 1)]:
                 found = bill(site, f"--since=@{since}", f"--until=@{resized + 4}", *transport)
-                self.assertEqual(found[:2], (0, {"physics": seconds}), transport)
+                # Until the job ends, 22.05 now and then shows the resources from before the last resize.
+                if site.version < 2411 and "node=1" not in site.run(
+                    "sacct", "-nPXD", "-j", job, "-oAllocTRES"
+                ):
+                    self.assertEqual((found[0], ("records", "resized") in found[2]), (1, True))
+                else:
+                    self.assertEqual(found[:2], (0, {"physics": seconds}), transport)
         site.run("scancel", job)
         [end] = wait_for("the end", lambda: [end for state, _, end in self.records(job) if "CANCEL" in state])
         await_counters(3 * (resized - start) + int(end) - resized)
