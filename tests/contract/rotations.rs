@@ -137,8 +137,9 @@ impl Log {
     /// The last job has to be new, so that the log has been read to its end once all jobs are counted.
     fn check_counters(&self, server: &Server, seed: u64) {
         let jobs = Some(self.jobs.len() as u64);
-        let metrics =
-            server.scrape_until("the jobs", |metrics| metrics.sum("finished_jobs_total", &[]) >= jobs);
+        let metrics = server.scrape_until(&format!("the jobs of seed {seed}"), |metrics| {
+            metrics.sum("finished_jobs_total", &[]) >= jobs
+        });
         let counted =
             ["finished_jobs_total", "finished_device_seconds_total"].map(|name| metrics.sum(name, &[]));
         assert_eq!(counted, [jobs, Some(self.jobs.iter().sum())], "seed {seed}");

@@ -197,7 +197,7 @@ fn files_of_period(
 
         files.horizon = after_missing_archive(&dated, &all, until, end_time).or(files.horizon);
         beginnings.extend(last_older.map(|file| file.modified));
-        beginnings.extend(dated.iter().flat_map(|dated| dated.first_times.first()));
+        beginnings.extend(dated.iter().find_map(|dated| dated.first_times.first()));
     }
     let of_oldest = beginnings.into_iter().min().map(|time| Horizon {
         time,

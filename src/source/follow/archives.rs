@@ -48,7 +48,7 @@ pub struct Dated {
     pub file: Archive,
     /// Unknown if the file cannot be read. Its error is reported later, when its records are due.
     pub(super) identity: Option<Digest>,
-    /// The end times of the first few records, sorted.
+    /// The end times of the first few records.
     pub first_times: Vec<Timestamp>,
     /// Those of the first records that have an end time.
     first_records: HashSet<Digest>,
@@ -68,14 +68,15 @@ impl Dated {
             });
             (dated.first_times, dated.first_records) = records.take(FIRST_RECORDS).flatten().unzip();
             dated.first_times.truncate(9);
-            dated.first_times.sort_unstable();
         }
         Some(dated)
     }
 
     /// The median of the first times, as a single record may have a wrong time.
     pub(super) fn time(&self) -> Option<Timestamp> {
-        self.first_times.get(self.first_times.len().saturating_sub(1) / 2).copied()
+        let mut times = self.first_times.clone();
+        times.sort_unstable();
+        times.get(times.len().saturating_sub(1) / 2).copied()
     }
 
     /// The last end time in this file, unless it overlaps `newer`: then no record can be missing between them.

@@ -77,7 +77,14 @@ impl<'a> Search<'a> {
                 return Ok(Some((index, file)));
             }
         }
-        Ok(None)
+        // A log that was trimmed more than once has lost records that were copied before it was last read.
+        let older = newest_first().filter(|(_, dated)| !is_new(&dated.file));
+        let Some((index, dated)) = older.max_by_key(|(_, dated)| dated.file.modified) else {
+            return Ok(None);
+        };
+        let Ok(Some(mut file)) = LogFile::open(&dated.file.path) else { return Ok(None) };
+        let has_recent = self.skip_past_recent(&mut file, mark).unwrap_or(false);
+        Ok((has_recent && Digest::of(&file.record.bytes) == mark.last_record).then_some((index, file)))
     }
 
     /// The first file after `read`, which is at `index` and at its end, that has a record which is new.
@@ -88,9 +95,18 @@ impl<'a> Search<'a> {
         mark: &Mark,
     ) -> Result<Option<LogFile>, SourceError> {
         let (is_cut_off, mut previous) = (read.is_cut_off(), self.files[index]);
-        for dated in self.files.clone().into_iter().skip(index + 1) {
+        for (place, dated) in self.files.clone().into_iter().enumerate() {
+            // Copies of one file are in any order, so a longer one may come first.
+            let is_earlier_copy = place < index && dated.identity.as_ref() == Some(&read.identity);
+            if place <= index && !is_earlier_copy {
+                continue;
+            }
             let Some(mut file) = LogFile::open(&dated.file.path)? else { continue };
-            let overlaps = self.skip_past_recent(&mut file, mark)? || file.skip_records_of(&mut read)?;
+            let has_recent = self.skip_past_recent(&mut file, mark)?;
+            if is_earlier_copy && !has_recent {
+                continue;
+            }
+            let overlaps = has_recent || file.skip_records_of(&mut read)?;
             if !file.has_more()? {
                 self.advance_mark(&mut file, mark)?;
                 previous = dated;

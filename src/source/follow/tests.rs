@@ -421,3 +421,35 @@ proptest! {
         prop_assert_eq!(rotated.rejected, NOTHING);
     }
 }
+
+#[test]
+fn every_record_comes_once_though_times_are_out_of_order_and_files_overlap() {
+    for seed in 0..std::env::var("SEEDS").map_or(130, |seeds| seeds.parse().unwrap()) {
+        let (mut chance, mut rotated) = (fastrand::Rng::with_seed(seed), RotatedLog::with(""));
+        let (mut written, mut read, mut archived_lines) = (Vec::new(), Vec::new(), 0);
+        for round in 0..28 {
+            match chance.u8(..10) {
+                0 => {
+                    rotated.rotate();
+                    archived_lines = 0;
+                }
+                1..=3 => archived_lines = rotated.copy().lines().count(),
+                4 | 5 => {
+                    let lines = chance.usize(..=archived_lines);
+                    let text = fs::read_to_string(rotated.path("log")).unwrap();
+                    rotated.replace(&text.split_inclusive('\n').skip(lines).collect::<String>());
+                    archived_lines -= lines;
+                }
+                6 => read.extend(rotated.poll()),
+                _ => {
+                    for _ in 0..chance.choice([1, 2, 5, 12, 50]).unwrap() {
+                        written.push(format!("job{} {}", written.len(), round * 10 + chance.u32(..10)));
+                        rotated.append("log", &format!("{}\n", written.last().unwrap()));
+                    }
+                }
+            }
+        }
+        read.extend(rotated.poll());
+        assert_eq!((read, rotated.rejected), (written, Vec::new()), "seed {seed}");
+    }
+}
