@@ -6,18 +6,24 @@ use clap::Command;
 fn shown(command: &str) -> &'static str {
     match command {
         "metrics" => {
-            "scheduler bin-dir timeout replay demo mig-type slurm.gres slurm.rest-url no-collector. collector. no-accounting accounting.since"
+            "scheduler slurm.cluster bin-dir timeout replay demo mig-type slurm.gres slurm.rest-url no-collector. collector. no-accounting accounting.since"
         }
         "check" => {
-            "scheduler bin-dir timeout replay demo slurm.gres slurm.rest-url no-accounting web.listen-address web.config.file web.public-page web.ignore-private-data"
+            "scheduler slurm.cluster bin-dir timeout replay demo slurm.gres slurm.rest-url no-accounting web.listen-address web.config.file web.public-page web.ignore-private-data"
         }
-        "free" | "why" => "scheduler bin-dir demo cpus-per-gpu memory-per-gpu",
+        "free" | "why" => "scheduler slurm.cluster bin-dir demo cpus-per-gpu memory-per-gpu",
         "jobs" => {
-            "scheduler bin-dir demo slurm.gres accounting.file gridengine.resource gridengine.pe gridengine.slots-per-node"
+            "scheduler slurm.cluster bin-dir demo slurm.gres accounting.file gridengine.resource gridengine.pe gridengine.slots-per-node"
         }
-        "report" => "scheduler bin-dir demo mig-type slurm.gres accounting.file gridengine.resource",
-        "backfill" => "scheduler bin-dir demo mig-type slurm.gres accounting.file state-dir collector.users",
-        "capture" => "scheduler bin-dir timeout replay slurm.rest-url collector.jobs accounting.file",
+        "report" => {
+            "scheduler slurm.cluster bin-dir demo mig-type slurm.gres accounting.file gridengine.resource gridengine.pe lsf.gpus-per-host"
+        }
+        "backfill" => {
+            "scheduler slurm.cluster bin-dir demo mig-type slurm.gres accounting.file state-dir collector.users"
+        }
+        "capture" => {
+            "scheduler slurm.cluster bin-dir timeout replay slurm.rest-url collector.jobs accounting.file"
+        }
         _ => "",
     }
 }

@@ -71,7 +71,7 @@ impl Unread {
     /// The gaps as sentences, with the horizon in local time.
     pub fn notes(&self, zone: &TimeZone) -> impl Iterator<Item = String> {
         let others = self.gaps().filter(|gap| gap.gap != GapKind::Purge).map(|gap| gap.to_string());
-        self.missing.note(zone).into_iter().chain(others)
+        self.missing.notes(zone).chain(others)
     }
 
     pub fn into_result(self) -> anyhow::Result<()> {

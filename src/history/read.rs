@@ -39,20 +39,24 @@ pub struct Missing {
     bad_records: u64,
     /// The gap of the first of them.
     records: Option<Gap>,
+    assumptions: Vec<Gap>,
     /// The time before which runs are lost, if that is after the start of the period.
     pub horizon: Option<Horizon>,
 }
 
 impl Missing {
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
-        self.horizon.iter().map(Horizon::gap).chain(self.records.clone())
+        self.horizon.iter().map(Horizon::gap).chain(self.records.clone()).chain(self.assumptions.clone())
     }
 
-    pub fn note(&self, zone: &TimeZone) -> Option<String> {
-        let horizon @ Horizon { time, cause, .. } = self.horizon.as_ref()?;
-        let remedy = horizon.gap().remedy.unwrap_or_default();
-        let time = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
-        Some(format!("The runs that ended before {time} are not known, as {cause}. {remedy}"))
+    /// The horizon, in local time, and the assumptions.
+    pub fn notes(&self, zone: &TimeZone) -> impl Iterator<Item = String> {
+        let horizon = self.horizon.as_ref().map(|horizon @ Horizon { time, cause, .. }| {
+            let time = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M %Z").to_string();
+            let effect = format!("The runs that ended before {time} are not known, as {cause}.");
+            Gap { effect, ..horizon.gap() }
+        });
+        horizon.into_iter().chain(self.assumptions.clone()).map(|gap| gap.to_string())
     }
 
     /// Fails if runs are missing. Call it after the output is written, so that a script gets the other runs too.
@@ -80,6 +84,7 @@ pub fn read(
         take,
         is_from_files: matches!(origin, Origin::Files(_)),
         horizon: None,
+        assumptions: Vec::new(),
         types,
         reporter: &mut reporter,
         bad_records: 0,
@@ -102,13 +107,17 @@ pub fn read(
             gap
         }
     });
-    sink.failure.map_or(Ok(Missing { bad_records: sink.bad_records, records, horizon }), Err)
+    sink.failure.map_or(
+        Ok(Missing { bad_records: sink.bad_records, records, assumptions: sink.assumptions, horizon }),
+        Err,
+    )
 }
 
 struct Sink<'a> {
     take: &'a mut dyn FnMut(Run) -> anyhow::Result<()>,
     is_from_files: bool,
     horizon: Option<Horizon>,
+    assumptions: Vec<Gap>,
     types: Option<RunTypes<'a>>,
     reporter: &'a mut dyn Reporter,
     bad_records: u64,
@@ -165,6 +174,10 @@ impl RunSink for Sink<'_> {
 
     fn horizon(&mut self, horizon: Horizon) {
         self.horizon = Some(horizon);
+    }
+
+    fn assume(&mut self, assumption: Gap) {
+        self.assumptions.push(assumption);
     }
 
     fn progress(&mut self, done: u64, total: u64) {

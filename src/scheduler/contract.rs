@@ -234,6 +234,8 @@ pub trait RunSink {
     fn advise(&mut self, _advice: String) {}
     /// The scheduler may have lost the runs that ended before some time.
     fn horizon(&mut self, _horizon: Horizon) {}
+    /// Something is assumed about the records as a whole. A report notes it, and does not fail.
+    fn assume(&mut self, _assumption: Gap) {}
     /// Reports how much has been read. `done` and `total` may be in any unit.
     fn progress(&mut self, _done: u64, _total: u64) {}
 }

@@ -261,8 +261,8 @@ fn page_says_when_the_planned_job_starts() {
             ..with_nodes(vec![planned.clone()])
         })
     };
-    let start =
-        Clock(noon().to_zoned_datetime(TimeZone::system())).briefly(noon() + SignedDuration::from_mins(90));
+    let start = Clock(noon().to_zoned_datetime(crate::source::Backend::local_zone()))
+        .briefly(noon() + SignedDuration::from_mins(90));
     assert!(starting_in(90).contains(&format!("Planned for a job from {start}<")));
     assert!(starting_in(-5).contains("Planned for a waiting job<"));
 }

@@ -131,7 +131,10 @@ fn private_site(what: &str) -> Site {
 fn users_see_their_own_jobs_under_private_data_and_no_idle_time() {
     let site = private_site("jobs");
     let day = ["--since=2026-12-24", "--until=2026-12-25"];
-    let bill = report(site.replay(), &[&day[..], &["--by=user"]].concat()).failed();
+    let bill = report(site.replay(), &[&day[..], &["--by=user"]].concat()).ok();
+    for flags in [&["--by=account"][..], &["--by=user", "--price=a100=1"], &["--by=user", "--user=bob"]] {
+        report(site.replay(), &[&day[..], flags].concat()).failed().saying("Only your own jobs");
+    }
     assert!(seconds(&bill)["gpu"] == 2 * HOUR && bill.stdout.contains("Only your own jobs"));
     report(site.replay(), &[&day[..], &["--by=account", "--user=alice"]].concat()).ok();
     assert_eq!(seconds(&report(site.replay(), &day).ok())["idle"], Value::Null);

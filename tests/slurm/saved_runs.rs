@@ -117,6 +117,14 @@ fn run_that_was_cancelled_while_suspended_ends_where_slurm_says() {
 }
 
 #[test]
+fn run_goes_on_after_a_resize_in_the_second_of_its_submission() {
+    let resized = file(&["7 RESIZING 03-01T00 03-01T00 03-01T00 00:00:00"]);
+    doubting(on_files(BILL, std::slice::from_ref(&resized)), "still running at 2026-03-01 00:00");
+    let ended = file(&["7 COMPLETED 03-01T00 03-01T00 03-01T05 05:00:00"]).replace("cpu=8", "cpu=4");
+    assert_eq!(gpu_hours(on_files(BILL, &[resized, ended]).ok()), 10);
+}
+
+#[test]
 fn job_that_starts_after_a_truncated_window_was_waiting() {
     let march = file(&["7 COMPLETED 03-31T00 04-02T00 04-01T00 00:00:00"]);
     let alone = on_files("report --waits --since=2026-03 --until=2026-04", std::slice::from_ref(&march)).ok();

@@ -36,7 +36,7 @@ const MAX_YEARS: u64 = 10;
   hpc-gpu-exporter backfill --output history --label job=gpus --capacity a100=64 lsb.acct lsb.acct.1.gz
   hpc-gpu-exporter backfill --output history --label job=gpus --label cluster=demo --demo")]
 pub struct BackfillArgs {
-    /// Accounting files to read in place of the scheduler, plain or gzipped; - is standard input
+    /// Accounting files to read in place of the scheduler, plain or compressed; - is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -133,7 +133,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     }
 
     // The history leaves out time without records, which would look like time without jobs.
-    unread.missing.note(now.time_zone()).inspect(|note| say(note));
+    unread.missing.notes(now.time_zone()).for_each(|note| say(&note));
     let horizon = unread.missing.horizon.take().map_or(ALWAYS.start, |horizon| horizon.time.as_second());
     let known = activity.0.unwrap_or(ALWAYS.end..ALWAYS.end);
     period.start = period.start.max(horizon).max(known.start - known.start.rem_euclid(STEP));

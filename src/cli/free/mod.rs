@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::flags::Flags;
 use super::output::json_line;
@@ -21,6 +20,7 @@ use super::{runs, table, units};
 use crate::model::{Gap, GapKind, Source, Subject};
 use crate::poller::poll_once;
 use crate::scheduler::Cluster;
+use crate::source::Backend;
 use crate::view::{Clock, Filter, Job, Overview, age};
 use tables::Screen;
 
@@ -164,7 +164,7 @@ pub fn run(args: &FreeArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
         overview: &overview,
         findings: &findings,
         gaps,
-        clock: Clock(now.to_zoned_datetime(TimeZone::system())),
+        clock: Clock(now.to_zoned_datetime(Backend::local_zone())),
         width: table::width(),
         age: overview.polled.filter(|_| from.is_some()).map(|polled| age(polled, Timestamp::now())),
     };

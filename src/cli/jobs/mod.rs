@@ -113,7 +113,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     })?;
     list.finish()?;
     doubts.within(&ALWAYS).for_each(|total| say(&total.gap().to_string()));
-    missing.note(now.time_zone()).inspect(|note| say(note));
+    missing.notes(now.time_zone()).for_each(|note| say(&note));
     finish(&owners, &context).and(missing.into_result())
 }
 

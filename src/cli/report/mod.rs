@@ -167,12 +167,14 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let mut owners = OwnerFilter::new(&args.account, &args.user, records.settings.as_ref())?;
     let mut doubts = DoubtTotals::new(bounds.or(&ALWAYS), grouping.clone());
     let mut clusters = BTreeSet::from_iter(records.cluster_name());
+    let mut has_runs = false;
     let mut read = |add: &mut dyn FnMut(&Run)| {
         let mut activity = Activity::default();
         let unread = records.read(ReadingBar::new()?, &mut |run| {
             activity.add(run);
             clusters.extend(run.cluster.clone());
             if owners.admits(run) {
+                has_runs |= run.uses_gpus();
                 doubts.add(run);
                 add(run);
             }
@@ -218,8 +220,10 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
             .filter_map(|total| gaps::of_doubt(&total, args.figures(), &sheet.period)),
     );
     if context.saw_own_jobs_only() {
-        // The states show the others' time as unknown.
-        let is_failing = !is_by_state && !owners.is_for_the_only_user();
+        // The states show the others' time as unknown, and the row of a user or job is whole.
+        let has_whole_rows = args.by.iter().any(|by| matches!(by, By::User | By::Job)) && has_runs;
+        let is_failing =
+            !(is_by_state || has_whole_rows && args.price.is_empty() || owners.is_for_the_only_user());
         noted.push(NotedGap { gap: gaps::own_jobs_only(), is_failing });
     }
     for NotedGap { gap, .. } in &noted {

@@ -13,7 +13,7 @@ use super::known_jobs::KnownJobs;
 use super::privacy::hidden;
 use super::run::seconds_between;
 use super::transport::{Transport, Window};
-use crate::model::{Name, Run};
+use crate::model::{Gap, Name, Run};
 use crate::scheduler::{Horizon, RecordCounts, RunSink, Selection};
 use crate::source::{SourceError, lock};
 
@@ -172,9 +172,10 @@ impl<T: Transport> Slurm<T> {
         } else if let Some((horizon, at_worst)) = purges.jobs(longest).zip(purges.jobs(SignedDuration::MAX)) {
             if (horizon.time..at_worst.time).contains(&since) {
                 let (days, cause) = (longest.as_hours() / 24, &horizon.cause);
-                sink.advise(format!(
-                    "{cause}; it is assumed that no job ended over {days} days after its submission"
-                ));
+                let effect = format!(
+                    "As {cause}, it is assumed that no job ended over {days} days after its submission."
+                );
+                sink.assume(Gap { effect, ..horizon.gap() });
             }
             sink.horizon(horizon);
         }

@@ -7,7 +7,6 @@ use std::io;
 
 use askama::Template;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::wording::Terms;
 use super::{
@@ -17,6 +16,7 @@ use super::{
 use crate::ledger::{ByState, Ledger};
 use crate::metrics::Figures;
 use crate::model::{Deadline, GpuKind, Reservation, ReservationKind, Source, State, Subject};
+use crate::source::Backend;
 use bands::{bands, in_words, legend};
 use card::{Card, Ends};
 
@@ -56,7 +56,7 @@ pub fn write_page(figures: &Figures, options: &PageOptions, out: &mut dyn io::Wr
         title: options.title.as_deref().or(name).unwrap_or("GPUs"),
         metrics_path: &options.metrics_path,
         terms,
-        clock: Clock(now.to_zoned_datetime(TimeZone::system())),
+        clock: Clock(now.to_zoned_datetime(Backend::local_zone())),
         ends: card::ends(shown_reservations),
         shutdown: shutdown(&figures.ledger, shown_reservations, now),
         queue_known: figures.ledger.demand.is_some(),

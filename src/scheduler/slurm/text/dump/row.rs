@@ -182,6 +182,10 @@ impl RowReader {
         read.flags
             .set(Flags::LACKS_SECONDS, ["Start", "Submit"].into_iter().any(|name| lacks_seconds(text(name))));
         match row.start.filter(|_| read.run.start.is_some()) {
+            Some(_) if row.end.is_some() && row.without_false_end().end.is_none() => {
+                (read.run.end, read.run.outcome) = (None, None);
+                read.flags |= Flags::FALSE_END;
+            }
             Some(start) => {
                 let are_local = text("Start").contains(':') && !has_offset(text("Start"));
                 WrittenTimes { start, end: earlier(end), elapsed, suspended, are_local }

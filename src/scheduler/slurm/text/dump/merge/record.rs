@@ -69,6 +69,8 @@ bitflags::bitflags! {
         const MATCHED = 1 << 12;
         /// `task` is that of a heterogeneous job, as in `22+1`.
         const COMPONENT = 1 << 13;
+        /// The run goes on, but for how long is not recorded: see `RunRow::without_false_end`.
+        const FALSE_END = 1 << 14;
     }
 }
 
@@ -187,6 +189,7 @@ impl Record {
             _ if first.is_waiting() => true,
             _ if last.is_waiting() => same_submit.is_some() || first.time() == last.time(),
             (false, false) => same_submit.unwrap_or(first.submit == last.submit) && self.ends_fit(other),
+            (true, true) if first.is(Flags::FALSE_END) || last.is(Flags::FALSE_END) => same_submit.is_some(),
             // One window has a run once, so without Submit only a copy of its row is sure to be the same run.
             (true, true) if same_submit.is_none() && first.section == last.section => {
                 let is_copy = first.end == last.end || first.outcome.and(last.outcome).is_none();

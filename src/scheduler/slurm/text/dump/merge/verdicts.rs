@@ -80,7 +80,7 @@ impl Verdicts {
         let last = self.sections[record.section as usize].last;
         let mut goes_on_after = (record.start > 0
             && (record.outcome.is_none() || record.end_cut == Cut::Likely))
-            .then(|| timestamp(last));
+            .then(|| timestamp(if record.is(Flags::FALSE_END) { record.end } else { last }));
         if row.starts_after_window && second(run.end.or(row.window_end)) == last {
             goes_on_after = run.start.take();
             (run.end, run.outcome) = (None, None);
