@@ -47,6 +47,11 @@ fn time_before_a_log_without_archives_is_unknown_and_fails_no_bill() {
 }
 
 #[test]
+fn time_before_an_empty_log_was_written_is_unknown() {
+    assert_eq!(unknown_and_idle(&site_with(&[("", &[])]), 0), [100, 10 * DAY - 100]);
+}
+
+#[test]
 fn archive_from_before_the_period_shows_that_the_log_reaches_back() {
     let site = site_with(&[(".1", &[0]), ("", &[6])]);
     assert_eq!(unknown_and_idle(&site, 3), [0, 7 * DAY - 100]);

@@ -28,6 +28,7 @@ fn free_lists_the_hosts_where_a_job_fits() {
 #[test]
 fn report_counts_running_and_waiting_jobs() {
     let site = Site::new();
+    std::fs::File::open(site.log()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     site.one_host(json!({ "STATUS": "ok" }), &["1 1 0 0", "0 0 0 0", "0 0 0 0"]);
     let since_half_past =
         json!({ "SUBMIT_TIME": "Jun 15 15:30:00 2025", "START_TIME": "Jun 15 15:30:00 2025" });

@@ -196,7 +196,8 @@ fn files_of_period(
         files.readable.extend(archives.chain(&log).map(|file| file.path.clone()));
 
         files.horizon = after_missing_archive(&dated, &all, until, end_time).or(files.horizon);
-        beginnings.extend(last_older.map(|file| file.modified));
+        // A file without records shows only that nothing has ended since it was written.
+        beginnings.extend(last_older.into_iter().chain(&log).chain(&recent).map(|file| file.modified));
         beginnings.extend(dated.iter().find_map(|dated| dated.first_times.first()));
     }
     let of_oldest = beginnings.into_iter().min().map(|time| Horizon {
