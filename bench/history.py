@@ -114,3 +114,18 @@ def bill(binary: Path, folder: Path) -> Iterator[Figure]:
         each = (many.peak_mb - few.peak_mb) * 1e6 / (sizes[1] - sizes[0])
         detail = f"{many.peak_mb:.0f} MB and {many.cpu_seconds:.1f} s for {RUNS:,} jobs"
         yield Figure(f"memory a job, {form} by {keys}", each, "B", detail, at_most=300)
+
+
+def saved(binary: Path, folder: Path) -> Iterator[Figure]:
+    """A million rows of `sacct`, in two files that have every run."""
+    gpu_seconds, files = write_year(folder / "year", RUNS // 2), [folder / "year"] * 2
+    bill = json.loads(subprocess.check_output([binary, "report", "--by=account", "--format=json", *files]))
+    require("GPU-seconds", bill["totals"][0]["seconds"]["gpu"], gpu_seconds)
+    write_year(folder / "whole", RUNS)
+    for command in ("jobs", "report --by=account", "report --waits", "report --capacity=768"):
+        costs = [
+            cost("{", binary, *command.split(), "--format=json", *paths)
+            for paths in (files, [folder / "whole"])
+        ]
+        detail = f"{costs[1].cpu_seconds:.1f} s; {costs[0].peak_mb:.0f} MB if each run is there twice"
+        yield Figure(f"peak memory, {command}", max(each.peak_mb for each in costs), "MB", detail, at_most=60)

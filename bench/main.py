@@ -26,6 +26,7 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "backfill": history.backfill,
     "report": history.report,
     "bill": history.bill,
+    "sacct": history.saved,
 }
 
 

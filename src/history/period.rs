@@ -9,10 +9,10 @@ use jiff::tz::TimeZone;
 use super::read::{self, Files, Missing, Origin, Reporter};
 use super::types::RunTypes;
 use crate::ledger::Ledger;
-use crate::ledger::period::{ALWAYS, Activity, Period, QueueRuns};
+use crate::ledger::period::{ALWAYS, Activity, Grouping, Key, Period, QueueRuns, Unit};
 use crate::model::{Gap, GapKind, Inventory, Name, Run, Source};
 use crate::poller::{Settings, poll_once};
-use crate::scheduler::Selection;
+use crate::scheduler::{Horizon, Selection};
 
 /// The period as far as it is known before the runs are read. An open end is settled by them.
 #[derive(Clone, Copy, Default)]
@@ -24,6 +24,14 @@ pub struct Bounds {
 impl Bounds {
     pub fn or(&self, open: &Period) -> Period {
         self.since.map_or(open.start, Timestamp::as_second)..self.until.map_or(open.end, Timestamp::as_second)
+    }
+
+    /// Files are saved by the month or longer, so they are not taken to cover the months before their first job.
+    pub fn horizon_of_files(&self, activity: &Activity, zone: &TimeZone) -> Option<Horizon> {
+        let months = Grouping { keys: vec![Key::Time(Unit::Month)], zone: zone.clone() };
+        let time = Timestamp::from_second(months.span(activity.0.as_ref()?.start).start).ok()?;
+        let cause = "the files have no job before that month".to_owned();
+        (self.since? < time).then_some(Horizon { time, cause, is_certain: false })
     }
 
     pub fn settled(&self, activity: &Activity) -> anyhow::Result<Period> {

@@ -135,7 +135,7 @@ pub enum NodeCount {
     Unknown,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Hash, Serialize)]
 pub struct GpuCount {
     #[serde(flatten)]
     pub kind: GpuKind,

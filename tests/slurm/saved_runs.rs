@@ -88,6 +88,14 @@ fn start_that_truncation_has_cut_is_no_wait() {
 }
 
 #[test]
+fn months_before_the_files_are_not_idle() {
+    let march = [file(&["7 COMPLETED 03-02T00 03-02T00 03-02T10 10:00:00"])];
+    let states = total(&on_files("report --capacity=2 --since=2026-02 --until=2026-04", &march).ok());
+    let seconds = [&states["seconds"]["unknown"], &states["seconds"]["idle"]];
+    assert_eq!(seconds, [2 * 28 * 24 * HOUR, 2 * (31 * 24 - 10) * HOUR]);
+}
+
+#[test]
 fn jobs_that_start_together_keep_their_waits() {
     let rows = [
         "7 COMPLETED 03-02T08 03-02T10 03-02T11 01:00:00",

@@ -215,7 +215,9 @@ fn ordinary_user_gets_plain_notes_and_no_advice_for_administrators() {
         ("jobs --running", "Only your own jobs count"),
         ("report --by=user", "Only your own jobs count"),
     ] {
-        let printed = replay(args).ok();
+        let printed = replay(args);
+        // The lab has devices of unknown size, which fail a bill.
+        assert_eq!(printed.succeeded, !args.starts_with("report"), "{args}: {}", printed.stderr);
         let all = printed.stdout.clone() + &printed.stderr;
         assert!(all.contains(note) && !all.contains("sacctmgr"), "{args}: {all}");
         assert!(

@@ -170,7 +170,7 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
     let mut has_runs = false;
     let mut read = |add: &mut dyn FnMut(&Run)| {
         let mut activity = Activity::default();
-        let unread = records.read(ReadingBar::new()?, &mut |run| {
+        let mut unread = records.read(ReadingBar::new()?, &mut |run| {
             activity.add(run);
             clusters.extend(run.cluster.clone());
             if owners.admits(run) {
@@ -179,6 +179,9 @@ pub fn run(args: &ReportArgs, flags: &Flags) -> anyhow::Result<()> {
                 add(run);
             }
         })?;
+        if !args.files.is_empty() {
+            unread.missing.horizon = bounds.horizon_of_files(&activity, zone);
+        }
         anyhow::Ok((bounds.settled(&activity)?, unread))
     };
     let mut events_were_purged = false;

@@ -13,7 +13,7 @@ pub struct DistinctRuns(BTreeSet<u64>);
 
 impl DistinctRuns {
     pub fn is_new(&mut self, run: &Run) -> bool {
-        let fields = (&run.job_id, run.task, &run.user, run.start, run.end, run.outcome, run.cpus);
+        let fields = (&run.job_id, run.task, &run.user, run.start, run.end, run.outcome, run.cpus, &run.gpus);
         // Failures to start that have no times cannot be told apart.
         run.start.or(run.end).is_none() || self.0.insert(FixedState::default().hash_one(fields))
     }

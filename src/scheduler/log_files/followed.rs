@@ -262,7 +262,7 @@ impl Saved {
         let latest_end = runs.iter().filter_map(|run| run.end).max().map(|end| end.min(now));
         self.latest_end = self.latest_end.max(latest_end);
         self.log = step.position;
-        runs.retain(|run| run.uses_gpus() && run.over_at() >= self.count_from);
+        runs.retain(|run| (run.uses_gpus() || run.has_doubtful_time()) && run.over_at() >= self.count_from);
         let through = if step.more { self.latest_end } else { Some(now) };
         let period = through.map(|through| self.count_from.unwrap_or(now)..through);
         Ok(Batch { runs, cursor: serde_json::json!(self), more: step.more, period })
