@@ -122,10 +122,14 @@ def saved(binary: Path, folder: Path) -> Iterator[Figure]:
     bill = json.loads(subprocess.check_output([binary, "report", "--by=account", "--format=json", *files]))
     require("GPU-seconds", bill["totals"][0]["seconds"]["gpu"], gpu_seconds)
     write_year(folder / "whole", RUNS)
-    for command in ("jobs", "report --by=account", "report --waits", "report --capacity=768"):
+    # The report by state keeps each start and end too, though not at the same time as the rows.
+    limits = {"jobs": 60, "report --by=account": 60, "report --waits": 60, "report --capacity=768": 80}
+    for command, limit in limits.items():
         costs = [
             cost("{", binary, *command.split(), "--format=json", *paths)
             for paths in (files, [folder / "whole"])
         ]
         detail = f"{costs[1].cpu_seconds:.1f} s; {costs[0].peak_mb:.0f} MB if each run is there twice"
-        yield Figure(f"peak memory, {command}", max(each.peak_mb for each in costs), "MB", detail, at_most=60)
+        yield Figure(
+            f"peak memory, {command}", max(each.peak_mb for each in costs), "MB", detail, at_most=limit
+        )

@@ -1,28 +1,24 @@
 //! A file that someone saved from `sacct -P`, with its header and any choice of columns.
 //!
-//! `sacct` escapes neither its delimiter nor a newline in free text. Such a row is read if it can be read in only
-//! one way.
+//! A newline in free text splits a row, so lines are joined here. The rows go to `merge` in a first reading, and become
+//! runs in a second.
 
 mod header;
 mod merge;
+mod readings;
 mod row;
 mod times;
 
-use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::values;
 use crate::model::Run;
 use crate::scheduler::{BadRecord, Context, LogParser, RecordResult};
 use crate::source::{MAX_LINE_BYTES, lossy};
 use header::{FREE_TEXT, Header};
 use merge::{Survey, Verdicts};
 use row::{Row, RowReader};
-
-/// How many ways of dividing one row are tried.
-const MAX_READINGS: usize = 1000;
 
 /// What the files of one command share.
 #[derive(Default)]
@@ -83,71 +79,6 @@ impl Dump {
         })
     }
 
-    fn read<'a>(&self, header: &Header, fields: &[Cow<'a, str>]) -> Result<Option<Row>, BadRecord> {
-        let misfit = |why| {
-            BadRecord::new(format!(
-                "it has {} fields, and the header {}{why}",
-                fields.len(),
-                header.columns.len()
-            ))
-        };
-        let surplus = fields.len().checked_sub(header.columns.len()).ok_or_else(|| misfit(""))?;
-        if surplus == 0 {
-            return self.reader.read(header, fields);
-        }
-        // A whole row may follow a cut-off one on the same line, whose last field then runs into its job id.
-        let mut last = fields[surplus..].to_vec();
-        last[0] = last[0]
-            .trim_start_matches(|letter: char| !letter.is_ascii_digit())
-            .rsplit(|letter: char| !letter.is_ascii_digit())
-            .next()
-            .unwrap_or_default()
-            .to_owned()
-            .into();
-        let mut readings = vec![(Vec::new(), surplus)];
-        for column in 0..header.columns.len() {
-            // Of adjacent free-text columns, only the last takes surplus fields.
-            // None is read, so the split is irrelevant.
-            let is_list = header.has_delimiter_inside(column);
-            let stretches = is_list || header.is_free_text(column) && !header.is_free_text(column + 1);
-            let longer = |(taken, left): (Vec<Cow<'a, str>>, usize)| {
-                let first = column + surplus - left;
-                (0..=if stretches { left } else { 0 }).map(move |more| {
-                    let field = if is_list {
-                        fields[first..=first + more].join(",").into()
-                    } else {
-                        fields[first].clone()
-                    };
-                    ([taken.clone(), vec![field]].concat(), left - more)
-                })
-            };
-            readings = readings.into_iter().flat_map(longer).take(MAX_READINGS).collect();
-            if readings.len() == MAX_READINGS {
-                return Err(misfit(""));
-            }
-        }
-        // Require a readable `Elapsed` here, as `RowReader::read` would ignore a bad one.
-        let has_elapsed = |fields: &[Cow<'_, str>]| {
-            header.position("Elapsed").is_none_or(|at| values::seconds(&fields[at]).is_some())
-        };
-        let whole = readings.iter().filter(|(fields, left)| *left == 0 && has_elapsed(fields));
-        let mut rows: Vec<_> =
-            whole.filter_map(|(fields, _)| self.reader.read(header, fields).ok()).collect();
-        // Only a job that has not started can have several partitions.
-        let has_partitions = |row: &Option<Row>| row.as_ref().is_some_and(|row| row.has_partitions);
-        rows.retain(|row| !has_partitions(row) || row.as_ref().is_some_and(|row| row.run.start.is_none()));
-        rows.dedup();
-        let is_only =
-            rows.len() == 1 && (has_partitions(&rows[0]) || self.reader.read(header, &last).is_err());
-        match (rows.pop(), is_only) {
-            (Some(row), true) => Ok(row),
-            (Some(_), false) => Err(misfit(
-                ", so it can be read in several ways; leave free text such as JobName out of the file",
-            )),
-            (None, _) => Err(misfit("")),
-        }
-    }
-
     /// Takes a row, or `None` for a step.
     fn add(&mut self, row: Option<Row>, runs: &mut Vec<Run>) {
         self.met.steps |= row.is_none();
@@ -189,7 +120,7 @@ impl LogParser for Dump {
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> RecordResult {
         let (line, is_new) = (lossy(line), std::mem::take(&mut self.is_new));
         if let Some(read) =
-            Header::parse(&line).or_else(|| header::other_form(&line).filter(|_| is_new).map(Err))
+            Header::parse(&line).or_else(|| is_new.then(|| header::other_form(&line).map(Err))?)
         {
             self.header = None;
             self.header = Some(read?);
@@ -198,7 +129,7 @@ impl LogParser for Dump {
         }
         let Some(header) = &self.header else { return Ok(()) };
         let fields = header.split(&line);
-        let alone = self.read(header, &fields);
+        let alone = readings::read(&self.reader, header, &fields);
         if alone.is_ok() || fields.iter().all(|field| field.is_empty()) && self.unfinished.is_empty() {
             alone.into_iter().for_each(|row| self.add(row, runs));
             return self.end_row();
@@ -217,7 +148,7 @@ impl LogParser for Dump {
         }
         let may_go_on = (0..fields.len()).any(|column| header.is_free_text(column))
             && (joined.len() as u64) < MAX_LINE_BYTES >> 8;
-        let read = self.read(header, &fields);
+        let read = readings::read(&self.reader, header, &fields);
         if read.is_err() && may_go_on && fields.len() < header.columns.len() {
             self.unfinished = joined + " ";
             return Ok(());

@@ -32,20 +32,20 @@ pub struct Survey {
     records: Vec<Record>,
     task_lists: Vec<TaskList>,
     sections: Vec<Section>,
-    clusters: foldhash::HashMap<Name, u16>,
+    clusters: foldhash::HashMap<Name, u8>,
 }
 
 impl Survey {
-    /// To be called for each header.
+    /// To be called for each header. Those that a `Record` cannot number continue the last section.
     pub fn begin_section(&mut self) {
-        self.sections.push(Section::default());
+        self.sections.extend((self.sections.len() <= u16::MAX.into()).then(Section::default));
     }
 
     pub fn add(&mut self, row: &Row) {
-        let next = u16::try_from(self.clusters.len() + 1).unwrap_or(u16::MAX);
+        let next = u8::try_from(self.clusters.len() + 1).unwrap_or(u8::MAX);
         let cluster =
             row.run.cluster.as_ref().map_or(0, |name| *self.clusters.entry(name.clone()).or_insert(next));
-        let record = Record::new(row, self.rows, self.sections.len().saturating_sub(1) as u32, cluster);
+        let record = Record::new(row, self.rows, self.sections.len().saturating_sub(1) as u16, cluster);
         self.rows = self.rows.saturating_add(1);
         if let Some(section) = self.sections.last_mut() {
             section.add(&record);

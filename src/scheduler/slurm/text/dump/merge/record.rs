@@ -16,7 +16,7 @@ const HOUR: u32 = 3600;
 pub struct Record {
     /// The number of the row that shows the run's latest state, counted through all files.
     pub row: u32,
-    pub section: u32,
+    pub section: u16,
     pub job: u32,
     task: u32,
     /// The eligible time, unless `has_submit`.
@@ -24,11 +24,11 @@ pub struct Record {
     pub start: u32,
     /// For a run that is not over, the last moment at which it is known not to be.
     pub end: u32,
-    pub cluster: u16,
+    pub cluster: u8,
     pub user: u16,
-    pub nodes: u16,
+    pub nodes: u8,
     /// A hash of what the run holds, which a resize changes.
-    pub size: u16,
+    pub size: u8,
     pub outcome: Option<Outcome>,
     pub flags: Flags,
     /// `start` is the first of its file, so it may be where `sacct -T` cut the run.
@@ -36,6 +36,8 @@ pub struct Record {
     /// The same for `end`, which is the last.
     pub end_cut: Cut,
 }
+
+const _: () = assert!(size_of::<Record>() == 36);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cut {
@@ -78,17 +80,17 @@ pub fn second(time: Option<Timestamp>) -> u32 {
     time.map_or(0, |time| time.as_second().clamp(0, u32::MAX.into()) as u32)
 }
 
-fn hash(value: impl Hash, is_known: bool) -> u16 {
-    if is_known { (FixedState::default().hash_one(value) as u16).max(1) } else { 0 }
+fn hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
 }
 
 /// Whether two hashes or cluster numbers are equal, as far as both are known.
-pub fn agree(a: u16, b: u16) -> bool {
-    a == b || a == 0 || b == 0
+pub fn agree<T: Default + PartialEq>(a: T, b: T) -> bool {
+    a == b || a == T::default() || b == T::default()
 }
 
 impl Record {
-    pub fn new(row: &Row, number: u32, section: u32, cluster: u16) -> Self {
+    pub fn new(row: &Row, number: u32, section: u16, cluster: u8) -> Self {
         let run = &row.run;
         let start = second(run.start.filter(|_| !row.starts_after_window));
         let outcome = run.outcome.filter(|_| !row.starts_after_window);
@@ -111,9 +113,9 @@ impl Record {
             start,
             end: run.end.or(row.window_end).map_or_else(reach, |end| second(Some(end))),
             cluster,
-            user: hash(&run.user, !run.user.is_empty()),
-            nodes: hash(&run.hosts, !run.hosts.is_empty()),
-            size: hash((run.cpus, run.devices(), shares), true),
+            user: if run.user.is_empty() { 0 } else { (hash(&run.user) as u16).max(1) },
+            nodes: if run.hosts.is_empty() { 0 } else { (hash(&run.hosts) as u8).max(1) },
+            size: hash((run.cpus, run.devices(), shares)) as u8,
             outcome,
             flags,
             start_cut: Cut::No,
