@@ -3,15 +3,18 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use jiff::tz::TimeZone;
 
 use super::flags::Flags;
 use super::output::say;
 use crate::history::{Bounds, Files, PeriodRuns, Reporter};
+use crate::ledger::period::{DoubtTotals, Grouping, Period};
 use crate::metrics::Figures;
-use crate::model::Source;
+use crate::model::{Doubt, Source};
 use crate::scheduler::Context;
 
 /// How many problems are printed: enough to see what is wrong, without burying the output.
@@ -35,6 +38,16 @@ pub fn of_period<'a>(
     let has_scheduler = paths.is_empty() || flags.scheduler.is_some() || context.backend.replayed().is_some();
     let settings = has_scheduler.then(|| flags.settings(context)).transpose()?;
     Ok(PeriodRuns::open(files(paths, flags, context), settings, bounds, counts_waits))
+}
+
+/// For a command that has no rows to split runs between.
+pub fn doubts(period: Period, zone: &TimeZone) -> DoubtTotals {
+    DoubtTotals::new(period, Grouping { keys: Vec::new(), zone: zone.clone() })
+}
+
+/// Prints the doubts that touch the period, with their hours, and gives them back.
+pub fn say_doubts(totals: DoubtTotals, period: &Period) -> Vec<Arc<Doubt>> {
+    totals.within(period).inspect(|total| say(&total.gap().to_string())).map(|total| total.doubt).collect()
 }
 
 /// Fails if the poll rejected a record, so that a script notices an incomplete list.

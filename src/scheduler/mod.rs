@@ -18,7 +18,7 @@ pub use cluster::Cluster;
 pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, RecordResult};
 use shared::shared;
-pub use times::{check_times, distrust_times};
+pub use times::{CONTRADICTION, check_times, distrust_times};
 
 use crate::source::capture::Capture;
 

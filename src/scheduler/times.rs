@@ -10,6 +10,9 @@ const CLOCK_AHEAD: SignedDuration = SignedDuration::from_hours(26);
 /// A recorded length may have been measured on another host, or be rounded.
 const TOLERANCE_SECONDS: u64 = 60;
 
+/// The `detail` of the doubts that are found here.
+pub const CONTRADICTION: &str = "times";
+
 const REMEDY: &str = "Correct their records; `jobs` lists the runs.";
 
 /// Repairs a run whose times cannot all be right. Call it once the run has its GPUs.
@@ -22,8 +25,9 @@ pub fn check_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timestamp)
             run.end = run.eligible.or(run.submit).filter(|&time| time <= latest(now));
             let effect =
                 "Some jobs that never started have an end in the future, so their waits are left out.";
-            run.doubts
-                .extend(run.uses_gpus().then(|| Doubt::of_records(Affects::Waits, "times", effect, REMEDY)));
+            run.doubts.extend(
+                run.uses_gpus().then(|| Doubt::of_records(Affects::Waits, CONTRADICTION, effect, REMEDY)),
+            );
         }
         return;
     };
@@ -53,7 +57,7 @@ pub fn distrust_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timesta
     if run.uses_gpus() {
         run.doubts.push(Doubt::of_records(
             Affects::GpuTime,
-            "times",
+            CONTRADICTION,
             "The start, end and length of some runs contradict each other or lie in the future. They count for their \
             recorded length, or not at all if they have none.",
             REMEDY,

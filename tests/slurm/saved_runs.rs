@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Printed, exporter, run};
+use crate::support::{Printed, exporter, run, run_on};
 
 const HEADER: &str =
     "JobID|User|Account|State|Submit|Eligible|Start|End|Elapsed|NodeList|AllocTRES|ReqTRES\n";
@@ -226,11 +226,23 @@ fn times_that_contradict_each_other_count_for_elapsed_and_fail() {
         let files = [file(&[&format!("7 COMPLETED 03-01T00 03-01T00 {end} 01:00:00")])];
         let printed = doubting(on_files("report --by=day,user", &files), "1 run, with 2.00 GPU-hours");
         assert_eq!(printed.rows()[0]["until"], "2026-03-01T01:00:00Z");
-        assert_eq!(on_files("jobs", &files).saying("contradict").column("gpu_seconds"), json!([null]));
+        assert_eq!(
+            on_files("jobs", &files).failed().saying("contradict").column("gpu_seconds"),
+            json!([null])
+        );
         on_files("report --by=user --since=2026-04 --until=2026-05", &files).ok();
     }
     let cancelled = [file(&["7 CANCELLED 03-01T00 - 9999-01-01T00:00:00 00:00:00"])];
     doubting(on_files(WAITS, &cancelled), "an end in the future");
+}
+
+#[test]
+fn backfill_says_what_is_a_guess() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = exporter();
+    command.args(["backfill", "--until=2026-04", "-", "--output"]).arg(folder.path());
+    let rows = file(&["7 COMPLETED 03-01T00 03-01T00 02-28T00 01:00:00"]);
+    run_on(command, rows.as_bytes()).failed().saying("2.00 GPU-hours");
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::history::{self, Bounds, CapacityBasis, PeriodRuns};
 use crate::ledger::period::{ALWAYS, Activity, Capacity, Period, STEP, Timeline};
 use crate::ledger::usage::AccountLimits;
 use crate::metrics::{HISTORY_LABELS, HistorySeries};
-use crate::model::GpuCount;
+use crate::model::{Affects, GpuCount};
 use blocks::{BLOCK_HOURS, Blocks};
 use folder::Folder;
 
@@ -120,9 +120,10 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let (capacity, basis) = capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
     let mut period = records.bounds.or(&ALWAYS);
     let mut timeline = Timeline::new(period.clone(), capacity, flags.user_series);
-    let mut activity = Activity::default();
+    let (mut activity, mut doubts) = (Activity::default(), runs::doubts(period.clone(), now.time_zone()));
     let mut unread = records.read(ReadingBar::new()?, &mut |run| {
         activity.add(run);
+        doubts.add(run);
         timeline.add(run);
     })?;
     let limits = AccountLimits { max_accounts: flags.max_accounts, max_series: flags.max_series };
@@ -164,7 +165,14 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let written = write(timeline, &series, &period, shift, &folder);
     // Do not leave a disk full.
     let (mut files, bytes) = written.inspect_err(|_| _ = folder.clear()).map_err(cannot_write)?;
-    let result = unread.into_result();
+    let has_guesses = runs::say_doubts(doubts, &period).iter().any(|doubt| doubt.affects == Affects::GpuTime);
+    let result = unread.into_result().and_then(|()| {
+        ensure!(
+            !has_guesses,
+            "the GPU time of some runs is a guess; follow the remedy above, and run this again"
+        );
+        Ok(())
+    });
     if result.is_ok() {
         files.iter_mut().try_for_each(folder::complete)?;
     }

@@ -5,6 +5,7 @@ mod record;
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use jiff::SignedDuration;
 
 use super::dates::{self, When};
@@ -13,10 +14,10 @@ use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, why};
 use crate::history::{self, Origin, OwnerFilter, RunTypes};
-use crate::ledger::period::{ALWAYS, DoubtTotals, Grouping};
+use crate::ledger::period::ALWAYS;
 use crate::model::{Run, Source};
 use crate::poller::{Settings, poll_once};
-use crate::scheduler::{Context, Selection};
+use crate::scheduler::{CONTRADICTION, Context, Selection};
 use columns::RunList;
 
 const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
@@ -103,7 +104,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     };
     let scheduler = inventory.as_deref().zip(settings.as_ref());
     let types = scheduler.map(|(inventory, settings)| RunTypes::new(inventory, settings.cluster.history()));
-    let mut doubts = DoubtTotals::new(ALWAYS, Grouping { keys: Vec::new(), zone: now.time_zone().clone() });
+    let mut doubts = runs::doubts(ALWAYS, now.time_zone());
     let missing = history::read(origin, types, ReadingBar::beside_rows()?, &mut |run| {
         if !(in_period(&run) && wants(&run)) {
             return Ok(());
@@ -112,9 +113,15 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         list.write(&run)
     })?;
     list.finish()?;
-    doubts.within(&ALWAYS).for_each(|total| say(&total.gap().to_string()));
+    let doubts = runs::say_doubts(doubts, &ALWAYS);
     missing.notes(now.time_zone()).for_each(|note| say(&note));
-    finish(&owners, &context).and(missing.into_result())
+    finish(&owners, &context).and(missing.into_result())?;
+    // Other doubts come from records that are sound, and their runs have no `gpu_seconds`.
+    ensure!(
+        doubts.iter().all(|doubt| doubt.gap.detail != CONTRADICTION),
+        "some records contradict themselves"
+    );
+    Ok(())
 }
 
 fn finish(owners: &OwnerFilter, context: &Context) -> anyhow::Result<()> {

@@ -65,7 +65,7 @@ impl Row {
         };
         let remedy =
             "Save the file with Elapsed and with SLURM_TIME_FORMAT unset, and not through a spreadsheet.";
-        self.doubt(affects, "times", effect, remedy);
+        self.doubt(affects, "seconds", effect, remedy);
     }
 
     /// Lets the row stand for only this many of its tasks.

@@ -50,7 +50,7 @@ impl WrittenTimes {
         check_times(run, held, now);
         if row.flags.contains(Flags::SUSPENDED) && self.suspended.is_none() {
             let effect = "Some jobs were suspended when the file was saved, and that time is missing.";
-            row.doubt(Affects::GpuTime, "times", effect, "Add Suspended to sacct's --format.");
+            row.doubt(Affects::GpuTime, "suspended", effect, "Add Suspended to sacct's --format.");
         }
         Ok(())
     }
