@@ -118,7 +118,7 @@ class History:
         eligible = submit + chance.choice([0, 0, 0, self.some_time()])
         request = tres(gpu_type, chance.choice([2, 4, 8]))
         waiting = Record(job, str(job), submit, eligible, user=user, account=f"{user}lab", requested=request)
-        kind = chance.choice(["plain"] * 4 + ["array", "array", "cancelled"])
+        kind = chance.choice(["plain"] * 4 + ["array", "cancelled"])
         if kind == "plain":
             self.add_runs(waiting, eligible + self.some_time(), gpu_type)
         elif kind == "cancelled":

@@ -83,6 +83,7 @@ fn parts_that_truncation_has_cut_are_one_run_with_one_wait() {
 fn start_that_truncation_has_cut_is_no_wait() {
     let april = [file(&["7 COMPLETED 03-20T00 04-01T00 04-01T12 12:00:00"])];
     assert_eq!(total(&doubting(on_files(WAITS, &april), "sacct -T"))["wait_seconds"]["max"], Value::Null);
+    doubting(on_files("report --waits --since=2026-03-21 --until=2026-03-22", &april), "sacct -T");
     assert_eq!(gpu_hours(on_files(BILL, &april).ok()), 24);
     on_files("report --capacity=2 --since=2026-04 --until=2026-05", &april).ok();
 }
@@ -168,6 +169,15 @@ fn waiting_rows_give_way_to_what_later_files_show() {
     }
     let may = file(&["9 COMPLETED 04-20T00 04-20T00 04-20T01 01:00:00"]);
     doubting(on_files(WAITS, &[march, may]), "the later files do not have them");
+}
+
+#[test]
+fn cancelled_tasks_are_not_those_that_a_raw_id_shows_later() {
+    let named = file(&["3_[1-2] CANCELLED 03-01T00 - 03-01T06 00:00:00"]);
+    let of_another_array = raw(&["9 COMPLETED 03-01T00 04-02T10 04-02T11 01:00:00"]);
+    let command = "report --waits --since=2026-03-01 --until=2026-03-02";
+    // Four GPUs for six hours, and two all day.
+    assert_eq!(total(&on_files(command, &[named, of_another_array]).ok())["mean_waiting"]["gpu"], 3.0);
 }
 
 #[test]

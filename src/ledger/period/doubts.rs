@@ -68,7 +68,9 @@ impl DoubtTotals {
         let period = &self.period;
         let meets = |part: &Period| period.contains(&part.start) || !overlap(part, period).is_empty();
         match (affects, held(run)) {
-            (Affects::StartBefore(time), _) => period.contains(&time.as_second()),
+            (Affects::StartBefore(time), _) => {
+                meets(&(run.eligible.or(run.submit).unwrap_or(time).as_second()..time.as_second() + 1))
+            }
             (Affects::Waits, held) => {
                 waited(run).is_some_and(|wait| meets(&wait))
                     || held.is_some_and(|held| period.contains(&held.start))

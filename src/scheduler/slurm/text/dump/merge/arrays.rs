@@ -12,15 +12,15 @@ pub struct TaskList {
     ids: TaskIds,
     /// `sacct` has cut the list short.
     is_cut: bool,
-    /// The last moment of the file that has this list.
-    listed_until: u32,
+    /// The last moment of the file that has this list, if the tasks still waited then.
+    listed_until: Option<u32>,
     /// The tasks that have no row of their own.
     pub left: u64,
 }
 
 impl TaskList {
     pub fn new(record: Record, ids: TaskIds, is_cut: bool) -> Self {
-        Self { record, left: ids.count(), ids, is_cut, listed_until: 0 }
+        Self { record, left: ids.count(), ids, is_cut, listed_until: None }
     }
 
     fn is_of_array(&self, record: &Record) -> bool {
@@ -38,10 +38,8 @@ impl TaskList {
 /// Keeps the latest list of each array, without the tasks that `runs` has. `runs` is sorted by id.
 pub fn merge(lists: &mut Vec<TaskList>, runs: &mut [Record], last_of: impl Fn(&Record) -> u32) {
     for list in &mut *lists {
-        list.listed_until = last_of(&list.record);
-        if list.record.is_waiting() {
-            list.record.end = list.listed_until;
-        }
+        list.listed_until = list.record.is_waiting().then(|| last_of(&list.record));
+        list.record.end = list.listed_until.unwrap_or(list.record.end);
     }
     lists.sort_by_key(|TaskList { record, is_cut, left, .. }| {
         (record.job, record.cluster, record.is_waiting(), *is_cut, *left, Reverse(record.end))
@@ -91,10 +89,11 @@ pub fn subtract_raw_tasks(lists: &mut [TaskList], runs: &mut [Record]) {
     runs.sort_unstable_by_key(|run| run.submit);
     for list in lists.iter_mut().filter(|list| list.record.is(Flags::HAS_SUBMIT)) {
         let first = runs.partition_point(|run| run.submit < list.record.submit);
-        let tasks = runs[first..]
-            .iter()
-            .take_while(|run| run.submit == list.record.submit)
-            .filter(|run| run.is(Flags::RAW_ID) && list.is_of_array(run) && run.end >= list.listed_until);
+        let tasks = runs[first..].iter().take_while(|run| run.submit == list.record.submit).filter(|run| {
+            run.is(Flags::RAW_ID)
+                && list.is_of_array(run)
+                && list.listed_until.is_some_and(|until| run.end >= until)
+        });
         list.left = list.left.saturating_sub(tasks.count() as u64);
     }
 }
