@@ -26,7 +26,7 @@ pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
 pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>, sink: &mut dyn RunSink) {
     let files = paths.to_vec();
     let size = |path: &PathBuf| {
-        path.metadata().ok().filter(|file| file.is_file() && path != "-").map(|file| file.len())
+        path.metadata().ok().filter(|file| file.is_file() && path != Path::new("-")).map(|file| file.len())
     };
     let sizes =
         within(timeout, "the files", move || Vec::from_iter(files.iter().map(size))).unwrap_or_default();
