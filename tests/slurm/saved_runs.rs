@@ -71,7 +71,10 @@ fn parts_that_truncation_has_cut_are_one_run_with_one_wait() {
     let march = file(&["7 COMPLETED 03-29T23 03-30T00 04-01T00 2-00:00:00"]);
     let so_far = file(&["7 RUNNING 03-29T23 03-30T00 03-31T00 1-00:00:00"]);
     let april = file(&["7 COMPLETED 03-29T23 04-01T00 04-01T12 12:00:00"]);
-    for files in [vec![march.clone(), april.clone()], vec![so_far, april.clone()], vec![march + &april]] {
+    let moment = file(&["7 RUNNING 03-29T23 03-31T00 03-31T00 00:00:00"]);
+    for files in
+        [vec![march.clone(), april.clone(), moment], vec![so_far, april.clone()], vec![march + &april]]
+    {
         assert_eq!(gpu_hours(on_files(BILL, &files).ok()), 2 * 60);
         let waits = total(&on_files(WAITS, &files).ok());
         assert_eq!([&waits["jobs"], &waits["wait_seconds"]["max"]], [1, HOUR]);

@@ -200,7 +200,7 @@ impl Record {
             (true, true) if first.size == last.size => {
                 let are_cut =
                     first.is_open_ended() && last.start_cut > Cut::No && first.section != last.section;
-                let touch = first.end == last.start;
+                let touch = last.start <= first.end;
                 first.overlaps(last)
                     || outcomes_agree
                         && (first.is_same_time(last, |record| record.start)

@@ -38,8 +38,10 @@ impl Section {
         let is_first = |record: &Record| Some(record.start) == self.first_start;
         let is_last = |record: &Record| record.end == self.last;
         let are_several = |is_among: &dyn Fn(&Record) -> bool| {
-            let mut submits = records.iter().filter(|record| is_among(record)).map(|record| record.submit);
-            submits.next().is_some_and(|first| submits.any(|other| other != first))
+            let mut among = records.iter().filter(|record| is_among(record));
+            among.next().is_some_and(|first| {
+                among.any(|other| other.submit != first.submit && other.job != first.job)
+            })
         };
         let local = |second: u32| zone.to_datetime(Timestamp::from_second(second.into()).unwrap_or_default());
         let is_midnight = |second: u32| local(second).time() == Time::midnight();
