@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::read::{self, Files, Missing, Origin, Reporter};
 use super::types::RunTypes;
 use crate::ledger::Ledger;
-use crate::ledger::period::{ALWAYS, Activity, Grouping, Key, Period, QueueRuns, Unit};
+use crate::ledger::period::{ALWAYS, Activity, Grouping, Period, QueueRuns};
 use crate::model::{Gap, GapKind, Inventory, Name, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Horizon, Selection};
@@ -28,7 +28,7 @@ impl Bounds {
 
     /// Files are saved by the month or longer, so they are not taken to cover the months before their first job.
     pub fn horizon_of_files(&self, activity: &Activity, zone: &TimeZone) -> Option<Horizon> {
-        let months = Grouping { keys: vec![Key::Time(Unit::Month)], zone: zone.clone() };
+        let months = Grouping::months(zone);
         let time = Timestamp::from_second(months.span(activity.0.as_ref()?.start).start).ok()?;
         let cause = "the files have no job before that month".to_owned();
         (self.since? < time).then_some(Horizon { time, cause, is_certain: false })

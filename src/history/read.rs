@@ -152,7 +152,7 @@ impl Sink<'_> {
 
 impl RunSink for Sink<'_> {
     fn run(&mut self, mut run: Run) -> ControlFlow<()> {
-        if let Some(types) = &mut self.types {
+        if let Some(types) = &self.types {
             types.settle(&mut run);
         }
         if run.has_unknown_sizes() && !run.has_doubtful_time() {

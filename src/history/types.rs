@@ -62,7 +62,7 @@ impl<'a> RunTypes<'a> {
         })
     }
 
-    pub fn settle(&mut self, run: &mut Run) {
+    pub fn settle(&self, run: &mut Run) {
         let Some(start) = run.start.filter(|_| has_unknown_type(&run.gpus)).map(Timestamp::as_second) else {
             run.gpus = self.lookup.settle(run);
             return;

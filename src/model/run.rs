@@ -88,9 +88,20 @@ impl Run {
         self.gpus.iter().any(|held| held.kind.has_unknown_size())
     }
 
-    /// Whether its GPU time is a guess or a lower bound.
+    /// Notes a doubt about the run's record. Only runs with GPUs are counted, so others get none.
+    pub fn doubt(&mut self, affects: Affects, detail: &str, effect: &str, remedy: &str) {
+        if self.uses_gpus() {
+            self.doubts.push(Doubt::of_records(affects, detail, effect, remedy));
+        }
+    }
+
+    /// Why its GPU time is a guess or a lower bound, if it is.
+    pub fn doubt_of_time(&self) -> Option<&Arc<Doubt>> {
+        self.doubts.iter().find(|doubt| doubt.affects == Affects::GpuTime)
+    }
+
     pub fn has_doubtful_time(&self) -> bool {
-        self.doubts.iter().any(|doubt| doubt.affects == Affects::GpuTime)
+        self.doubt_of_time().is_some()
     }
 
     /// Whole GPUs only: a slice is never billed as a card.

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::counter_store::CounterStore;
 use super::settings::Settings;
-use crate::model::{Affects, Inventory, Run};
+use crate::model::{Inventory, Run};
 use crate::scheduler::{Batch, Cursor, RecordCounts};
 use crate::source::SourceError;
 
@@ -69,7 +69,7 @@ impl Accounting {
 
 /// The run's name and its doubt, if its GPU time is a guess or a lower bound.
 fn guess(run: &Run) -> Option<(String, String)> {
-    let doubt = run.doubts.iter().find(|doubt| doubt.affects == Affects::GpuTime)?;
+    let doubt = run.doubt_of_time()?;
     Some((format!("job {}", run.full_id()), doubt.gap.to_string()))
 }
 

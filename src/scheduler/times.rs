@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Affects, Doubt, Run};
+use crate::model::{Affects, Run};
 
 /// A file's local times may be those of a zone that is a day ahead.
 const CLOCK_AHEAD: SignedDuration = SignedDuration::from_hours(26);
@@ -25,9 +25,7 @@ pub fn check_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timestamp)
             run.end = run.eligible.or(run.submit).filter(|&time| time <= latest(now));
             let effect =
                 "Some jobs that never started have an end in the future, so their waits are left out.";
-            run.doubts.extend(
-                run.uses_gpus().then(|| Doubt::of_records(Affects::Waits, CONTRADICTION, effect, REMEDY)),
-            );
+            run.doubt(Affects::Waits, CONTRADICTION, effect, REMEDY);
         }
         return;
     };
@@ -54,15 +52,13 @@ pub fn distrust_times(run: &mut Run, recorded_seconds: Option<u64>, now: Timesta
     (run.seconds, run.start) = (seconds.unwrap_or(0), times.map(|(start, _)| start));
     run.end = run.end.and(times.map(|(_, end)| end));
     run.eligible = run.eligible.filter(|_| run.start.is_some());
-    if run.uses_gpus() {
-        run.doubts.push(Doubt::of_records(
-            Affects::GpuTime,
-            CONTRADICTION,
-            "The start, end and length of some runs contradict each other or lie in the future. They count for their \
-            recorded length, or not at all if they have none.",
-            REMEDY,
-        ));
-    }
+    run.doubt(
+        Affects::GpuTime,
+        CONTRADICTION,
+        "The start, end and length of some runs contradict each other or lie in the future. They count for their \
+        recorded length, or not at all if they have none.",
+        REMEDY,
+    );
 }
 
 /// A submission after the end is itself wrong, so it sets no limit.

@@ -131,6 +131,13 @@ class Lab:
             self.command(*command), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
 
+    def configure_database(self, setting):
+        with (self.root / "etc/slurm/slurmdbd.conf").open("a") as config:
+            print(setting, file=config)
+        self.stop_daemon("slurmdbd")
+        self.start_daemon("slurmdbd")
+        wait_for("slurmdbd", lambda: self.attempt("sacct").returncode == 0)
+
     def start_prometheus(self, target):
         """Returns a function that gives the labels and value of each series of a query."""
         config = {"scrape_configs": [{"job_name": "gpus", "static_configs": [{"targets": [target]}]}]}

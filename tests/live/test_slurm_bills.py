@@ -39,13 +39,6 @@ class Bills(unittest.TestCase):
             cls.lab.serve(*flags, "--state-dir=/lab/by-rest", *slurm_rest.serving_flags(), port=10078),
         ]
 
-    def configure_database(self, setting):
-        with (self.lab.root / "etc/slurm/slurmdbd.conf").open("a") as config:
-            print(setting, file=config)
-        self.lab.stop_daemon("slurmdbd")
-        self.lab.start_daemon("slurmdbd")
-        wait_for("slurmdbd", lambda: self.lab.attempt("sacct").returncode == 0)
-
     def run_days_ago(self, days):
         """A job of two GPUs, whose record is then changed to an hour that long ago, on an older cluster."""
         lab = self.lab
@@ -67,13 +60,13 @@ class Bills(unittest.TestCase):
 
     def test_purged_time_is_unknown_also_with_a_short_query_range(self):
         job = self.run_days_ago(5)
-        self.configure_database("MaxQueryTimeRange=0-05:00:00")
+        self.lab.configure_database("MaxQueryTimeRange=0-05:00:00")
         self.assertIn("Too wide", self.lab.attempt("sacct", "-S", "now-1day", user="monitor").stderr)
         self.assertEqual(self.total(self.report(), "allocated"), 2 * 3600)
 
         if self.lab.version == 2205:
             self.skipTest("the purge is not tried, as Slurm 22.05 does not purge on this request")
-        self.configure_database("PurgeJobAfter=2days")
+        self.lab.configure_database("PurgeJobAfter=2days")
         self.lab.run("sacctmgr", "-i", "archive", "dump", "PurgeJobAfter=2days")
         wait_for("the purge", lambda: not self.lab.run("sacct", "-nX", "-j", job))
         purged = self.lab.attempt(

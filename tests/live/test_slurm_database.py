@@ -91,13 +91,6 @@ class Records(unittest.TestCase):
     def sql(self, statement):
         self.site.run("mariadb", "slurm_acct_db", "-e", statement)
 
-    def configure_database(self, setting):
-        with (self.site.root / "etc/slurm/slurmdbd.conf").open("a") as config:
-            print(setting, file=config)
-        self.site.stop_daemon("slurmdbd")
-        self.site.start_daemon("slurmdbd")
-        wait_for("slurmdbd", lambda: self.site.attempt("sacct").returncode == 0)
-
     def records(self, job):
         rows = self.site.run("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nPXD", "-j", job, "-oState,Submit,End")
         return [row.split("|") for row in rows.splitlines()]
@@ -170,14 +163,14 @@ class Records(unittest.TestCase):
             self.assertEqual((status, ("records", "runaway") in gaps), (1, True))
         self.sql(f"UPDATE lab_job_table SET time_end={start + 3600}, state=3 WHERE id_job=101")
 
-        self.configure_database("PrivateData=jobs")
+        self.site.configure_database("PrivateData=jobs")
         self.assertEqual(bill(site, *period, user="alice")[1:], ({"physics": 7200}, {("withheld", "jobs")}))
         self.assertIn("Only your own", site.attempt("hpc-gpu-exporter", "jobs", user="alice").stderr)
         self.assertEqual(bill(site, *period, user="restd"), (0, {"physics": 7200, "chem": 7200}, set()))
 
         # The purge date is between the submission and the start. slurmdbd purges in the rollup that it has missed.
         self.sql(f"UPDATE lab_last_ran_table SET hourly_rollup={now - DAY}, daily_rollup={now - 2 * DAY}")
-        self.configure_database("PurgeJobAfter=5days")
+        self.site.configure_database("PurgeJobAfter=5days")
         if site.version < 2302:
             wait_for("the purge", lambda: not site.run("sacct", "-nX", "-j", "101"))
         status, seconds, gaps = bill(site, *period, user="restd")

@@ -60,6 +60,10 @@ pub struct Grouping {
 }
 
 impl Grouping {
+    pub fn months(zone: &TimeZone) -> Self {
+        Self { keys: vec![Key::Time(Unit::Month)], zone: zone.clone() }
+    }
+
     fn units(&self) -> impl Iterator<Item = Unit> {
         self.keys.iter().filter_map(|key| if let Key::Time(unit) = key { Some(*unit) } else { None })
     }

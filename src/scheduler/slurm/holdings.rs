@@ -150,7 +150,7 @@ fn claim(
         };
         return details.iter().map(holding).collect();
     }
-    let total = run.gpus.iter().map(|gpus| gpus.count).fold(0, u64::saturating_add);
+    let total = run.devices();
     if total == 0 {
         return Vec::new();
     }

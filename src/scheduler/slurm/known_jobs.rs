@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::job::JobRow;
 use super::run::RunRow;
-use crate::model::{Affects, Doubt, Name, Run};
+use crate::model::{Affects, Name, Run};
 
 /// slurmdbd has a job within seconds of its start, unless the controller has a backlog for it.
 pub const TIME_TO_RECORD: SignedDuration = SignedDuration::from_secs(30);
@@ -69,14 +69,14 @@ impl KnownJobs {
             // A later submission is that of a requeue.
             job.submit <= row.submit || !is_recorded(job.submit)
         });
-        if !is_under_way && self.is_whole && run.uses_gpus() && is_recorded(run.start) {
-            run.doubts.push(Doubt::of_records(
+        if !is_under_way && self.is_whole && is_recorded(run.start) {
+            run.doubt(
                 Affects::GpuTime,
                 "runaway",
                 "Some runs have no end in Slurm's database, although the controller no longer runs them. They count \
                 up to the present.",
                 "Close them with `sacctmgr show runawayjobs`.",
-            ));
+            );
         }
     }
 

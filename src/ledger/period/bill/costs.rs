@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::charges::BillRow;
-use crate::ledger::period::grouping::{Grouping, Key, Unit};
+use crate::ledger::period::grouping::Grouping;
 use crate::ledger::period::interval::{Period, length};
 use crate::ledger::period::kind_matching::is_alike;
 use crate::model::{GpuKind, Name, Run};
@@ -55,7 +55,7 @@ pub struct Costs {
 
 impl Costs {
     pub fn new(prices: Vec<Price>, grouping: &Grouping) -> Self {
-        let months = Grouping { keys: vec![Key::Time(Unit::Month)], zone: grouping.zone.clone() };
+        let months = Grouping::months(&grouping.zone);
         Self { prices, months, invoices: HashMap::default(), unpriced: BTreeSet::new() }
     }
 

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::header::Header;
 use super::merge::Flags;
 use super::times::{WrittenTimes, held};
-use crate::model::{Affects, Doubt, Name, Run, TypeNames};
+use crate::model::{Affects, Name, Run, TypeNames};
 use crate::scheduler::slurm::run::RunRow;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::syntax::ranges::Tasks;
@@ -49,12 +49,6 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn doubt(&mut self, affects: Affects, detail: &str, effect: &str, remedy: &str) {
-        if self.run.uses_gpus() {
-            self.run.doubts.push(Doubt::of_records(affects, detail, effect, remedy));
-        }
-    }
-
     pub fn doubt_seconds(&mut self, affects: Affects) {
         let effect = match affects {
             Affects::Waits => "Some times have no seconds, so waits may be up to a minute off.",
@@ -65,7 +59,7 @@ impl Row {
         };
         let remedy =
             "Save the file with Elapsed and with SLURM_TIME_FORMAT unset, and not through a spreadsheet.";
-        self.doubt(affects, "seconds", effect, remedy);
+        self.run.doubt(affects, "seconds", effect, remedy);
     }
 
     /// Lets the row stand for only this many of its tasks.
@@ -201,7 +195,12 @@ impl RowReader {
         }
         if read.has_cut_list {
             let effect = "`sacct` has cut the list of an array's waiting tasks short, so only the first of them count.";
-            read.doubt(Affects::Waits, "array_tasks", effect, "Save the file with SLURM_BITSTR_LEN=0 set.");
+            read.run.doubt(
+                Affects::Waits,
+                "array_tasks",
+                effect,
+                "Save the file with SLURM_BITSTR_LEN=0 set.",
+            );
         }
         Ok(Some(read))
     }

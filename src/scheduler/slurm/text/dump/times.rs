@@ -50,7 +50,7 @@ impl WrittenTimes {
         check_times(run, held, now);
         if row.flags.contains(Flags::SUSPENDED) && self.suspended.is_none() {
             let effect = "Some jobs were suspended when the file was saved, and that time is missing.";
-            row.doubt(Affects::GpuTime, "suspended", effect, "Add Suspended to sacct's --format.");
+            row.run.doubt(Affects::GpuTime, "suspended", effect, "Add Suspended to sacct's --format.");
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl WrittenTimes {
                 (row.run.seconds, row.is_from_another_zone) = (held.unwrap_or(0), true);
                 let effect =
                     "Some times seem to be from another time zone, so runs may be in the wrong period.";
-                return row.doubt(
+                return row.run.doubt(
                     Affects::Split,
                     "time_zone",
                     effect,
@@ -92,7 +92,7 @@ impl WrittenTimes {
             _ if lacks_seconds => row.doubt_seconds(Affects::GpuTime),
             Some(60..) if Some(row.run.seconds) > held && end <= now => {
                 let effect = "Some runs lasted longer than their Elapsed. The rest is taken for suspension, and counts.";
-                row.doubt(
+                row.run.doubt(
                     Affects::Nothing,
                     "suspended",
                     effect,
