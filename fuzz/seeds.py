@@ -28,6 +28,7 @@ TYPED = {
         "P1Y2M3DT4H",
         "1.5GiB",
         "a100_1c.3g.20gb+me",
+        "rates:\n- {type: [h100, A100/3g], qos: low, from: 2026-07-01, per: billing, price: 4.50}",
         "A100/3g=1.50",
         "a100=64",
         "12_[3-9%2]",

@@ -18,8 +18,8 @@ use crate::state::Store;
 /// Of any scheduler, plain or compressed.
 pub fn accounting_file(data: &[u8]) {
     // No scheduler's command is found there.
-    let context =
-        Context::new(Backend::Live(Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO }));
+    let runner = Runner { bin_dir: Some("/nonexistent".into()), timeout: Duration::ZERO };
+    let context = Context { reads_samples: true, ..Context::new(Backend::Live(runner)) };
     let drivers = Drivers::default();
     let mut usage = Usage::default();
     log_files::read_bytes("file", data, &drivers.accounting_format(&context), &mut usage);

@@ -17,6 +17,8 @@ mod metrics;
 mod model;
 #[path = "../../src/web/negotiate.rs"]
 mod negotiate;
+#[path = "../../src/cli/report/rate_card.rs"]
+mod rate_card;
 #[path = "../../src/scheduler/mod.rs"]
 mod scheduler;
 #[path = "../../src/source/mod.rs"]
@@ -25,6 +27,11 @@ mod source;
 mod state;
 #[path = "../../src/cli/units.rs"]
 mod units;
+
+/// Where `rate_card` looks for the dates.
+mod cli {
+    pub(crate) use crate::dates;
+}
 
 mod files;
 mod mutate;

@@ -7,7 +7,7 @@ use jiff::ZonedDateTime;
 use crate::dates::When;
 use crate::job_id::JobId;
 use crate::model::{MigProfile, TypeNames};
-use crate::{by_type, negotiate, units};
+use crate::{by_type, negotiate, rate_card, units};
 
 pub fn dates_and_units(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
@@ -19,7 +19,8 @@ pub fn dates_and_units(data: &[u8]) {
     _ = units::duration(&text);
     _ = units::mebibytes(&text);
     _ = by_type::count(&text).map(|count| by_type::declared(&[count], &TypeNames::default()));
-    _ = by_type::price(&text).map(|price| by_type::prices(&[price], &TypeNames::default()));
+    _ = by_type::price(&text).map(|price| rate_card::of_prices(&[price], &TypeNames::default()));
+    _ = rate_card::parse(&text, &TypeNames::default(), &now);
     if let Ok(job) = JobId::parse(&text) {
         assert_eq!(JobId::parse(&job.to_string()), Ok(job));
     }

@@ -67,5 +67,6 @@ fn record_history(cluster: &Cluster, now: Timestamp) -> Result<(), SourceError> 
     let mut runs = cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut RecordCounts::default())?;
     cluster.history().capacity(now - SignedDuration::from_hours(24), now)?;
     cluster.history().prepare(&mut runs)?;
-    cluster.history().account_parents().map(drop)
+    cluster.history().account_tree()?;
+    cluster.history().try_sampling(runs).map(drop)
 }

@@ -1,4 +1,5 @@
-//! `check`: the health of each source, and then the gaps. It asks what `serve` would, and binds and saves nothing.
+//! `check`: the health of each source, and then the gaps. It asks what `serve` would, and for the steps of a few
+//! jobs. It binds and saves nothing.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -13,8 +14,8 @@ use super::table::{self, Column};
 use super::why::Format;
 use crate::metrics::Figures;
 use crate::model::{Gap, Health, Snapshot, Source};
-use crate::poller::check_once;
-use crate::scheduler::Cluster;
+use crate::poller::{Settings, check_once};
+use crate::scheduler::{Cluster, RecordCounts, Sampling};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Run it as the user, and with the flags and variables, that `serve` will have.
@@ -37,6 +38,16 @@ struct Findings<'a> {
     version: Option<&'a str>,
     recorded: Option<Timestamp>,
     sources: Vec<SourceRecord<'a>>,
+    gaps: Vec<Gap>,
+    /// `None` with `--no-accounting`.
+    activity: Option<ActivityRecord>,
+}
+
+/// Whether `jobs --activity` has anything to go by. Its gaps touch nothing else, so they are kept apart.
+#[derive(Serialize)]
+struct ActivityRecord {
+    /// `None` if nothing speaks against it, and no recent run shows it.
+    recorded: Option<bool>,
     gaps: Vec<Gap>,
 }
 
@@ -66,7 +77,8 @@ pub fn run(args: &CheckArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     }
     figures.other_gaps.extend(server.open_gap(flags.ignore_private_data));
 
-    let findings = Findings::new(&figures);
+    let findings =
+        Findings::new(&figures, settings.accounting.then(|| ActivityRecord::new(&settings, &figures)));
     let text = match args.format {
         Format::Json => json_line(&findings)?,
         Format::Text => findings.text(table::width()),
@@ -76,7 +88,7 @@ pub fn run(args: &CheckArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
 }
 
 impl<'a> Findings<'a> {
-    fn new(figures: &'a Figures) -> Self {
+    fn new(figures: &'a Figures, activity: Option<ActivityRecord>) -> Self {
         let snapshot = &figures.ledger.snapshot;
         let record = |health: &'a Health| SourceRecord {
             source: health.source,
@@ -93,6 +105,7 @@ impl<'a> Findings<'a> {
             recorded: figures.recorded,
             sources: figures.health.iter().map(record).collect(),
             gaps: figures.gaps().collect(),
+            activity,
         }
     }
 
@@ -132,6 +145,8 @@ impl<'a> Findings<'a> {
             }
         }
 
+        text.extend(self.activity.as_ref().map(|activity| activity.text(width)));
+
         let scheduler = Vec::from_iter([self.scheduler].into_iter().chain(self.version)).join(" ");
         let verdict = match (&self.down()[..], self.gaps.len()) {
             ([], gaps) => format!("Every source is up. Gaps: {gaps}. Scheduler: {scheduler}."),
@@ -140,6 +155,37 @@ impl<'a> Findings<'a> {
             }
         };
         text + "\n" + &table::paragraphs(&[verdict], width)
+    }
+}
+
+impl ActivityRecord {
+    fn new(settings: &Settings, figures: &Figures) -> Self {
+        let (cluster, mut counts) = (&settings.cluster, RecordCounts::default());
+        let gaps = cluster.history().sampling_gaps();
+        let is_down = figures
+            .health
+            .iter()
+            .any(|health| health.source == Source::Accounting && health.problem.is_some());
+        if is_down || !gaps.is_empty() {
+            return Self { recorded: (!gaps.is_empty()).then_some(false), gaps };
+        }
+        let runs = cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut counts);
+        let Sampling { is_seen, gap } =
+            runs.and_then(|runs| cluster.history().try_sampling(runs)).unwrap_or_default();
+        Self { recorded: (is_seen || gap.is_some()).then_some(is_seen), gaps: gap.into_iter().collect() }
+    }
+
+    fn text(&self, width: u16) -> String {
+        let verdict = match self.recorded {
+            Some(true) => "recorded",
+            Some(false) => "not recorded",
+            None => "not known, as no run of the last day shows it",
+        };
+        let heading = table::paragraphs(&[format!("GPU activity of finished jobs: {verdict}.")], width);
+        format!(
+            "\n{heading}{}",
+            String::from_iter(self.gaps.iter().map(|gap| indented(&gap.to_string(), width)))
+        )
     }
 }
 

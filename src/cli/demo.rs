@@ -13,11 +13,13 @@ macro_rules! built_in {
 
 const FILES: &[(&str, &[u8])] = built_in![
     "account-parents.txt",
+    "admin-level.txt",
     "associations.txt",
     "capture.json",
     "config.txt",
     "database-config.txt",
     "events.txt",
+    "identity.txt",
     "job-details.txt",
     "jobs.txt",
     "nodes.txt",
@@ -26,7 +28,8 @@ const FILES: &[(&str, &[u8])] = built_in![
     "qos.txt",
     "reservations.txt",
     "runs.txt",
-    "squeue-version.txt"
+    "squeue-version.txt",
+    "steps.txt"
 ];
 
 pub fn capture() -> Result<Capture, SourceError> {

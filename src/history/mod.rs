@@ -2,14 +2,16 @@
 
 mod capacity;
 mod filter;
+mod names;
 mod period;
 mod read;
 mod running;
 mod types;
 
 pub use capacity::{CapacityBasis, capacity};
-pub use filter::OwnerFilter;
-pub use period::{Bounds, PeriodRuns};
+pub use filter::RunFilter;
+pub use names::KnownNames;
+pub use period::{Bounds, PeriodRuns, Unread};
 pub use read::{Files, Origin, Reporter, read};
 pub use running::running;
 pub use types::RunTypes;

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::read::{self, Files, Missing, Origin, Reporter};
 use super::types::RunTypes;
 use crate::ledger::Ledger;
-use crate::ledger::period::{ALWAYS, Activity, Grouping, Period, QueueRuns};
+use crate::ledger::period::{ALWAYS, Grouping, Period, QueueRuns, TimeSpan};
 use crate::model::{Gap, GapKind, Inventory, Name, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{Horizon, Selection};
@@ -27,15 +27,15 @@ impl Bounds {
     }
 
     /// Files are saved by the month or longer, so they are not taken to cover the months before their first job.
-    pub fn horizon_of_files(&self, activity: &Activity, zone: &TimeZone) -> Option<Horizon> {
+    pub fn horizon_of_files(&self, span_of_runs: &TimeSpan, zone: &TimeZone) -> Option<Horizon> {
         let months = Grouping::months(zone);
-        let time = Timestamp::from_second(months.span(activity.0.as_ref()?.start).start).ok()?;
+        let time = Timestamp::from_second(months.span(span_of_runs.0.as_ref()?.start).start).ok()?;
         let cause = "the files have no job before that month".to_owned();
         (self.since? < time).then_some(Horizon { time, cause, is_certain: false })
     }
 
-    pub fn settled(&self, activity: &Activity) -> anyhow::Result<Period> {
-        let period = self.or(activity.0.as_ref().unwrap_or(&ALWAYS));
+    pub fn settled(&self, span_of_runs: &TimeSpan) -> anyhow::Result<Period> {
+        let period = self.or(span_of_runs.0.as_ref().unwrap_or(&ALWAYS));
         let is_closed = period.start != ALWAYS.start && period.end != ALWAYS.end;
         ensure!(
             is_closed && !period.is_empty(),
@@ -47,7 +47,7 @@ impl Bounds {
 
 pub struct PeriodRuns<'a> {
     /// With no paths, the runs come from the scheduler.
-    files: Files<'a>,
+    pub files: Files<'a>,
     pub bounds: Bounds,
     pub settings: Option<Settings>,
     /// The gaps of today's cluster.
@@ -59,6 +59,7 @@ pub struct PeriodRuns<'a> {
 }
 
 /// What could not be read.
+#[derive(Default)]
 #[must_use]
 pub struct Unread {
     pub missing: Missing,
@@ -128,7 +129,7 @@ impl<'a> PeriodRuns<'a> {
         }
     }
 
-    pub fn read(&self, reporter: impl Reporter, take: &mut dyn FnMut(&Run)) -> anyhow::Result<Unread> {
+    pub fn read(&self, reporter: impl Reporter, take: &mut dyn FnMut(Run)) -> anyhow::Result<Unread> {
         let Bounds { since, until } = self.bounds;
         let origin = match self.settings.as_ref().filter(|_| self.files.paths.is_empty()) {
             Some(settings) => Origin::Scheduler(settings, Selection { since, until, overlapping: true }),
@@ -147,10 +148,10 @@ impl<'a> PeriodRuns<'a> {
                     with --slurm.cluster, or leave out --scheduler"
                 );
             }
-            queue.merge(run).inspect(|run| take(run));
+            queue.merge(run).into_iter().for_each(&mut *take);
             Ok(())
         })?;
-        queue.rest().for_each(|run| take(&run));
+        queue.rest().for_each(take);
         Ok(Unread { missing, lacks_queue: self.needs_queue && !self.queue_is_whole })
     }
 }

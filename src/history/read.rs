@@ -34,6 +34,7 @@ pub trait Reporter {
 }
 
 /// What is missing from the runs that were read.
+#[derive(Default)]
 #[must_use]
 pub struct Missing {
     bad_records: u64,

@@ -119,7 +119,8 @@ const fn subject(label: &str) -> Option<Subject> {
     match label.as_bytes() {
         // A QOS often belongs to one group, and bears its name.
         b"account" | b"qos" => Some(Subject::Accounts),
-        b"user" => Some(Subject::Users),
+        // Slurm hides the tree of accounts together with the users.
+        b"user" | b"parent" | b"department" => Some(Subject::Users),
         b"job_id" | b"raw_job_id" | b"hold" | b"index" => Some(Subject::Jobs),
         b"reservation" => Some(Subject::Reservations),
         b"node" | b"scheduler_state" | b"scheduler_reason" => Some(Subject::Nodes),

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::family::{Kind, Value};
+use super::owners::ACCOUNT_LABELS;
 use super::sample::{Format, histogram_series, push_label, start_series};
 use super::{Figures, counters};
 use crate::ledger::period::{AllocationLabel, Point};
+use crate::model::Name;
 
 /// Without this header, Prometheus 3 would not treat `le` as it does in a scrape.
 pub const HISTORY_HEADER: &str = "# TYPE hpc_gpu_job_wait_seconds histogram\n";
@@ -37,14 +39,24 @@ pub struct HistorySeries {
     /// The labels that every series ends with, and the closing brace.
     ending: String,
     capacity_basis: &'static str,
+    /// The values of `ACCOUNT_LABELS` for each account.
+    accounts: Vec<[Name; 3]>,
 }
 
 impl HistorySeries {
-    pub fn new(labels: &[(String, String)], capacity_basis: &'static str) -> Self {
+    pub fn new(
+        labels: &[(String, String)],
+        capacity_basis: &'static str,
+        mut accounts: Vec<[Name; 3]>,
+    ) -> Self {
+        // A site may have given its exporter a `department` label of its own.
+        if labels.iter().any(|(name, _)| ACCOUNT_LABELS.contains(&name.as_str())) {
+            accounts.clear();
+        }
         let mut ending = String::new();
         // Prometheus adds these labels itself in a scrape, so control characters are not escaped here.
         labels.iter().for_each(|(name, value)| push_label(&mut ending, name, value, Cow::from));
-        Self { ending: ending + "origin=\"accounting\"}", capacity_basis }
+        Self { ending: ending + "origin=\"accounting\"}", capacity_basis, accounts }
     }
 
     pub fn samples(&self, point: &Point, take: &mut dyn FnMut(HistorySample<'_>)) {
@@ -93,6 +105,15 @@ impl HistorySeries {
             };
             let values = [name, &kind.gpu_type, kind.mig_profile()];
             plain(family, &[label, "gpu_type", "mig_profile"], &values, *devices, Kind::Gauge);
+        }
+        for names in &self.accounts {
+            plain(
+                "hpc_gpu_account_info",
+                ACCOUNT_LABELS,
+                &names.each_ref().map(Name::as_str),
+                1,
+                Kind::Gauge,
+            );
         }
         plain("hpc_gpu_history_info", &["capacity_basis"], &[self.capacity_basis], 1, Kind::Gauge);
     }

@@ -21,7 +21,7 @@ pub use render::{Exposition, render};
 
 use crate::ledger::Ledger;
 use crate::ledger::usage::Usage;
-use crate::model::{Gap, Health, Name, Privacy};
+use crate::model::{AccountTree, Gap, Health, Name, Privacy};
 use family::Family;
 
 const MAX_DETAIL_CHARS: usize = 100;
@@ -37,6 +37,8 @@ pub struct Figures {
     pub usage: Option<Arc<Usage>>,
     pub accounting_start: Option<Timestamp>,
     pub accounting_position: Option<Timestamp>,
+    /// Read with the accounting.
+    pub accounts: Option<Arc<AccountTree>>,
     pub health: Vec<Health>,
     /// When the figures were published, by this machine's clock.
     pub published: Timestamp,

@@ -9,6 +9,8 @@ use super::family::{Emit, Family, Switch, gauge};
 use crate::ledger::{gpu_jobs, holdings};
 use crate::model::{GpuKind, Name};
 
+pub const ACCOUNT_LABELS: &[&str] = &["account", "parent", "department"];
+
 pub const FAMILIES: &[Family] = &[
     gauge(
         "hpc_gpu_qos_allocated_devices",
@@ -27,6 +29,15 @@ pub const FAMILIES: &[Family] = &[
         &["account", "gpu_type", "mig_profile", "reason"],
         "Devices that the waiting jobs of an account need.",
         |figures, emit| by_name(emit, &figures.ledger.demand.as_ref()?.by_account),
+    ),
+    gauge(
+        "hpc_gpu_account_info",
+        ACCOUNT_LABELS,
+        "1 for each of Slurm's accounts, for joins. department is its ancestor just under root.",
+        |figures, emit| {
+            figures.accounts.as_ref()?.rows().for_each(|names| emit(&names.map(Name::as_str), 1.into()));
+            Some(())
+        },
     ),
     gauge(
         "hpc_gpu_user_allocated_devices",

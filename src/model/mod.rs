@@ -1,6 +1,7 @@
 //! Plain data about a cluster, in no scheduler's words.
 
 mod access;
+mod accounts;
 mod doubt;
 mod event;
 mod gap;
@@ -13,11 +14,13 @@ mod pending;
 mod privacy;
 mod reservation;
 mod run;
+mod samples;
 mod snapshot;
 mod tasks;
 mod words;
 
 pub use access::*;
+pub use accounts::*;
 pub use doubt::*;
 pub use event::*;
 pub use gap::*;
@@ -30,9 +33,15 @@ pub use pending::*;
 pub use privacy::*;
 pub use reservation::*;
 pub use run::*;
+pub use samples::*;
 pub use snapshot::*;
 pub use tasks::*;
 pub use words::*;
 
 /// The name of a node, user, type or the like. Short ones need no allocation.
 pub type Name = compact_str::CompactString;
+
+/// Whether a name that someone typed is this one, in any letter case.
+pub fn is_same_name(typed: &str, name: &str) -> bool {
+    typed.eq_ignore_ascii_case(name) || !name.is_ascii() && typed.to_lowercase() == name.to_lowercase()
+}

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Affects, Doubt, GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, ShareKind};
+use super::{
+    Affects, Doubt, Field, GpuKind, MigProfile, Name, Outcome, Reason, RunningDetail, Samples, ShareKind,
+};
 
 /// A run that has no `end` is still going, and one with no `start` has not begun, or never did.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Run {
-    /// Known only where a file names it.
+    /// Known where a file names it, and in a report that asks the scheduler.
     pub cluster: Option<Name>,
     /// The files hold other clusters too, whose jobs may have the same ids.
     pub has_other_clusters: bool,
@@ -22,6 +24,8 @@ pub struct Run {
     pub user: Name,
     /// Empty where the job has none.
     pub account: Name,
+    /// Known where the scheduler records it, and in a report that reads the tree of accounts.
+    pub department: Option<Name>,
     pub partition: Name,
     pub qos: Option<Name>,
     pub reservation: Option<Name>,
@@ -51,12 +55,28 @@ pub struct Run {
     /// if `node_count` shows that the list is complete.
     pub gpus: Vec<GpuCount>,
     pub shares: Vec<ShareCount>,
+    /// Read only with `Context::reads_samples`.
+    pub samples: Samples,
     pub detail: Detail,
     pub live: RunningDetail,
     pub doubts: Vec<Arc<Doubt>>,
 }
 
 impl Run {
+    /// Empty where the run has none.
+    pub fn name(&self, field: Field) -> &str {
+        match field {
+            Field::Account => &self.account,
+            Field::User => &self.user,
+            Field::Partition => &self.partition,
+            Field::Qos => self.qos.as_deref().unwrap_or_default(),
+            Field::Reservation => self.reservation.as_deref().unwrap_or_default(),
+            Field::Outcome => self.outcome.map_or("", Outcome::word),
+            Field::Cluster => self.cluster.as_deref().unwrap_or_default(),
+            Field::Department => self.department.as_deref().unwrap_or_default(),
+        }
+    }
+
     pub fn uses_gpus(&self) -> bool {
         !self.gpus.is_empty() || !self.shares.is_empty()
     }

@@ -87,7 +87,7 @@ impl Reason {
 
 words! {
     /// How a run ended.
-    Outcome {
+    listed Outcome {
         Completed = "completed",
         Failed = "failed",
         Cancelled = "cancelled",
@@ -101,8 +101,32 @@ words! {
 }
 
 words! {
+    /// What the samples of a run prove about its GPUs.
+    listed Activity {
+        Used = "used",
+        MemoryOnly = "memory_only",
+        NoUseSeen = "no_use_seen",
+        NotMeasured = "not_measured",
+    }
+}
+
+words! {
+    /// A name that a run has, by which it is grouped, filtered or priced.
+    Field {
+        Account = "account",
+        User = "user",
+        Partition = "partition",
+        Qos = "qos",
+        Reservation = "reservation",
+        Outcome = "outcome",
+        Cluster = "cluster",
+        Department = "department",
+    }
+}
+
+words! {
     /// A way of handing out part of a device.
-    ShareKind { Shard = "shard", Mps = "mps" }
+    listed ShareKind { Shard = "shard", Mps = "mps" }
 }
 
 words! {

@@ -91,6 +91,7 @@ fn poll(settings: &Settings, sources: &[Source], is_check: bool) -> Figures {
         ledger: Arc::new(ledger),
         // Give no counters if accounting failed midway, as partial totals would look complete.
         usage: is_whole.then(|| Arc::new(store.into_totals())),
+        accounts: settings.cluster.history().last_account_tree(),
         other_gaps: all_health
             .iter()
             .filter_map(SourceHealth::gap)

@@ -212,6 +212,7 @@ impl<'a> Poller<'a> {
             usage: saved.map(|saved| Arc::clone(&saved.usage)),
             accounting_start: accounting_saved.and_then(|saved| saved.began),
             accounting_position: accounting_saved.and_then(|saved| saved.position),
+            accounts: self.settings.cluster.history().last_account_tree(),
             health,
             published: Timestamp::now(),
             recorded: self.settings.recorded,

@@ -101,5 +101,7 @@ fn read_accounting(
         (Some(_), Some(_)) => Batch { runs: Vec::new(), cursor: true.into(), more: false, period: None },
     };
     cluster.history().prepare(&mut batch.runs)?;
+    // Only `hpc_gpu_account_info` needs the tree, so the counting goes on without it.
+    _ = cluster.history().account_tree();
     Ok(batch)
 }

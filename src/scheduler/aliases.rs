@@ -10,6 +10,7 @@ use crate::model::Name;
 pub enum Private {
     User,
     Account,
+    Department,
     Node,
     Reservation,
     Partition,
@@ -36,6 +37,7 @@ impl Aliases {
         let alias = known.entry(name.into()).or_insert_with(|| match kind {
             Private::User => format_compact!("user{number}"),
             Private::Account => format_compact!("account{number}"),
+            Private::Department => format_compact!("department{number}"),
             Private::Node => format_compact!("node{number:05}"),
             Private::Reservation => format_compact!("reservation{number}"),
             Private::Partition => format_compact!("partition{number}"),

@@ -7,7 +7,9 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 
 use super::{Cluster, RecordCounts, RecordResult};
-use crate::model::{CapacityHistory, Gap, GapKind, GpuCount, Name, Privacy, Run, Snapshot, TypeNames};
+use crate::model::{
+    AccountTree, CapacityHistory, Field, Gap, GapKind, GpuCount, Name, Privacy, Run, Snapshot, TypeNames,
+};
 use crate::source::capture::Capture;
 use crate::source::{Backend, CurrentPoll, SourceError};
 
@@ -25,6 +27,10 @@ pub struct Context {
     pub wants_holdings: bool,
     /// Keep every pending job's id and details. Off in polls, to save memory.
     pub pending_detail: bool,
+    /// Give past runs their `samples`. That is slow, so no poll does it.
+    pub reads_samples: bool,
+    /// Give the queue's jobs their department, where that makes the answer longer.
+    pub reads_departments: bool,
     /// `Some` if the command can work with only the caller's own jobs. Set once other jobs turn out to be hidden.
     pub own_jobs_only: Option<Arc<OnceLock<()>>>,
 }
@@ -40,6 +46,8 @@ impl Context {
             wants_holdings: false,
             own_jobs_only: None,
             pending_detail: false,
+            reads_samples: false,
+            reads_departments: false,
         }
     }
 
@@ -146,9 +154,34 @@ pub trait History: Send + Sync {
         Ok(())
     }
 
-    /// Each account with its parent, where accounts form a tree.
-    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        Ok(Vec::new())
+    /// `None` where accounts form no tree.
+    fn account_tree(&self) -> Result<Option<Arc<AccountTree>>, SourceError> {
+        Ok(None)
+    }
+
+    /// The last `account_tree`, without asking anything.
+    fn last_account_tree(&self) -> Option<Arc<AccountTree>> {
+        None
+    }
+
+    /// Every QOS, reservation or cluster that the scheduler knows of. `None` if it cannot tell. Never called in a poll.
+    fn names(&self, field: Field) -> Option<Vec<Name>> {
+        match field {
+            Field::Qos => Some(Vec::new()),
+            Field::Cluster => Some(vec![self.cluster_name().ok()?]),
+            _ => None,
+        }
+    }
+
+    /// The settings that keep the scheduler from sampling how jobs use their GPUs.
+    fn sampling_gaps(&self) -> Vec<Gap> {
+        let effect = "Only Slurm's accounting tells how a job used its GPUs.".to_owned();
+        vec![Gap { gap: GapKind::Records, detail: "activity".into(), effect, remedy: None }]
+    }
+
+    /// What the latest of these runs show of that sampling. A capture keeps the answer. Never called in a poll.
+    fn try_sampling(&self, _finished: Vec<Run>) -> Result<Sampling, SourceError> {
+        Ok(Sampling::default())
     }
 
     /// The devices that one running job holds, where that takes an extra query. Never called in a poll.
@@ -170,6 +203,14 @@ pub trait History: Send + Sync {
     fn capacity(&self, _since: Timestamp, _until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
         Ok(None)
     }
+}
+
+#[derive(Debug, Default)]
+pub struct Sampling {
+    /// Some run has samples of its GPUs.
+    pub is_seen: bool,
+    /// Names the nodes that do not sample their GPUs.
+    pub gap: Option<Gap>,
 }
 
 /// A position in the accounting, opaque to all but its scheduler. It is saved, so every later version must read it.

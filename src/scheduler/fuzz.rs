@@ -18,7 +18,7 @@ pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)
         }
     }
     let plain = Context::new(Backend::Replay(capture.clone()));
-    let context = Context { pending_detail: true, wants_holdings: true, ..plain };
+    let context = Context { pending_detail: true, wants_holdings: true, reads_samples: true, ..plain };
     driver.anonymize(&capture, &context);
     let cluster = driver.connect(&context).ok()?;
     for source in Cluster::LIVE_SOURCES {
@@ -27,6 +27,7 @@ pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)
     let mut runs =
         cluster.recent_runs(Timestamp::UNIX_EPOCH, &mut RecordCounts::default()).unwrap_or_default();
     _ = cluster.history().prepare(&mut runs);
+    _ = cluster.history().account_tree().map(|tree| tree.map(|tree| tree.sub_accounts("root").count()));
     _ = cluster.history().capacity(Timestamp::UNIX_EPOCH, Timestamp::MAX);
     Some((cluster.snapshot(|_| true), runs))
 }

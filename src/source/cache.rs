@@ -35,6 +35,12 @@ struct Entry<T> {
     keep_for: Duration,
 }
 
+impl<T> Entry<T> {
+    fn has_expired(&self, now: Poll) -> bool {
+        now.reloads != self.poll.reloads || now.uptime.saturating_sub(self.poll.uptime) >= self.keep_for
+    }
+}
+
 impl<T> Cache<T> {
     pub fn new(poll: &CurrentPoll) -> Self {
         let (progress, entry, last_good) = Default::default();
@@ -48,11 +54,7 @@ impl<T> Cache<T> {
 
     /// The cached value, read again every ten minutes. If that fails, returns the last good value.
     pub fn get(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
-        let is_due = |entry: &Entry<T>, now: Poll| {
-            self.last_good().is_none()
-                || now.reloads != entry.poll.reloads
-                || now.uptime.saturating_sub(entry.poll.uptime) >= entry.keep_for
-        };
+        let is_due = |entry: &Entry<T>, now: Poll| self.last_good().is_none() || entry.has_expired(now);
         let mut was_read = false;
         let result = self.update(is_due, || {
             was_read = true;
@@ -63,6 +65,11 @@ impl<T> Cache<T> {
             tracing::warn!("keeping the last good configuration: {error}");
         }
         last_good.map_or(result, Ok)
+    }
+
+    /// For an answer that a poll can do without: it backs off after any failure, and gives that failure.
+    pub fn get_optional(&self, read: impl FnOnce() -> Result<T, SourceError>) -> Result<Arc<T>, SourceError> {
+        self.update(Entry::has_expired, read)
     }
 
     /// Reads once in each poll.

@@ -24,7 +24,7 @@ pub use error::SourceError;
 pub use lines::{Lines, MAX_LINE_BYTES, lossy};
 pub use query::{Empty, Query};
 pub use record_reader::{LogRecord, RecordReader};
-pub use text::{decode_stream, decode_text};
+pub use text::{decode_stream, decode_text, read_small_file};
 pub use timeout::{Background, Progress, within};
 pub use timeout_file::TimeoutFile;
 

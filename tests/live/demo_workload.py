@@ -9,6 +9,8 @@ import heapq
 import random
 
 HOUR, DAY = 3600, 86400
+# Tuesday, 29 December 2026. It is fixed, so that a new recording has the same jobs as the examples in the docs.
+CLOCK = 1_798_518_827
 BEGINNING = -61 * DAY
 CPUS, MEMORY_MIB = 64, 512_000
 
@@ -56,9 +58,17 @@ DEMAND = {
     "1g.10gb": Demand((10, 11), 9, {1: 1}, {"radiology": 2, "language": 2, "genomics": 2, "physics": 1}),
     "3g.40gb": Demand((5, 5), 8, {1: 1}, {"vision": 2, "genomics": 1, "climate": 1}),
 }
-ACCOUNTS = sorted({account for demand in DEMAND.values() for account in demand.accounts})
+DEPARTMENTS = {
+    "computing": ["language", "robotics", "vision"],
+    "medicine": ["biochem", "genomics", "radiology"],
+    "science": ["astro", "climate", "materials", "physics"],
+}
+ACCOUNTS = sorted(account for accounts in DEPARTMENTS.values() for account in accounts)
 USERS = {f"{account}{n}": account for account in ACCOUNTS for n in (1, 2, 3)}
 OUTCOMES = {"COMPLETED": 78, "FAILED": 9, "TIMEOUT": 6, "CANCELLED": 5, "OUT_OF_MEMORY": 2}
+SCAVENGER_SHARE = 0.15
+# The share of jobs that leave their GPUs unused, and the same share again only holds memory.
+IDLE_SHARES = collections.defaultdict(lambda: 0.02, materials2=0.3, radiology1=0.15, language3=0.1)
 
 
 @dataclasses.dataclass
@@ -72,6 +82,10 @@ class Job:
     outcome: str
     start: int | None = None
     nodes: list[str] = dataclasses.field(default_factory=list)
+    qos: str = "normal"
+    # The highest samples of each GPU.
+    percent: int = 0
+    mib: int = 0
 
     @property
     def node_count(self):
@@ -86,11 +100,11 @@ def pick(dice, weights):
     return dice.choices(list(weights), list(weights.values()))[0]
 
 
-def submissions(dice, clock):
+def submissions(dice):
     """Most come on working days, in the daytime."""
     for hour in range(BEGINNING + HOUR, -HOUR, HOUR):
-        is_weekend = ((clock + hour) // DAY + 3) % 7 >= 5
-        pace = (0.75 if is_weekend else 1.1) * (1.6 if 8 <= (clock + hour) % DAY // HOUR < 20 else 0.4)
+        is_weekend = ((CLOCK + hour) // DAY + 3) % 7 >= 5
+        pace = (0.75 if is_weekend else 1.1) * (1.6 if 8 <= (CLOCK + hour) % DAY // HOUR < 20 else 0.4)
         for gpu_type, demand in DEMAND.items():
             rate = demand.rates[1] + (demand.rates[0] - demand.rates[1]) * hour / BEGINNING
             for _ in range(sum(dice.random() < rate * pace / 24 / 6 for _ in range(6))):
@@ -118,10 +132,19 @@ def place(job, now, free):
     return sorted(chosen) if len(chosen) == job.node_count else []
 
 
-def history(clock, seed=1):
+def draw_qos_and_samples(dice, job):
+    if dice.random() < SCAVENGER_SHARE:
+        job.qos = "scavenger"
+        job.outcome = job.outcome.replace("CANCELLED", "PREEMPTED")
+    use = dice.random() / IDLE_SHARES[job.user]
+    job.mib = dice.randrange(1, 9) * 1000 if use > 1 else 0
+    job.percent = dice.randint(40, 100) if use > 2 and PARTITIONS[job.gpu_type] != "mig" else 0
+
+
+def history(seed=1):
     """Every job in the order of submission. A job may pass another that has waited for less than a day."""
     dice = random.Random(seed)
-    wishes = sorted(submissions(dice, clock), key=lambda job: job.submit)
+    wishes = sorted(submissions(dice), key=lambda job: job.submit)
     free = {node: dict(devices) for node, (_, devices) in NODES.items()}
     moments = sorted([job.submit for job in wishes] + [outage.end for outage in (*OUTAGES, MAINTENANCE)])
     coming, jobs, waiting, running = collections.deque(wishes), [], [], []
@@ -152,4 +175,6 @@ def history(clock, seed=1):
                 heapq.heappush(moments, job.start + job.seconds)
             elif now - job.submit > DAY:
                 blocked.add(job.gpu_type)
+    for job in jobs:
+        draw_qos_and_samples(dice, job)
     return jobs

@@ -1,7 +1,7 @@
 """Records the demo on a real Slurm:  SLURM_SUITE=forky python3 tests/live/record_demo.py demo
 
 Slurm's clock is set back with libfaketime, and stepped through two months. So the node events, the reservations
-and the jobs that still run or wait are Slurm's own. The finished jobs are written into its database.
+and the jobs that still run or wait are Slurm's own. The finished jobs and their steps are written into its database.
 Like the live tests, this needs root on Debian, and `cargo build`.
 """
 
@@ -20,8 +20,11 @@ from support import apt_install, wait_for
 
 CLUSTER = "campus"
 # From slurm.h.
-STATES = {"COMPLETED": 3, "CANCELLED": 4, "FAILED": 5, "TIMEOUT": 6, "OUT_OF_MEMORY": 11}
+STATES = {"COMPLETED": 3, "CANCELLED": 4, "FAILED": 5, "TIMEOUT": 6, "PREEMPTED": 8, "OUT_OF_MEMORY": 11}
 RESOURCES = 3
+BATCH_STEP = -5
+# The seconds after the last submission at which the capture is made.
+CAPTURED = 131
 FIRST_JOB = 410_001
 BILLING = {"a100": 16, "h100": 40, "l40s": 10, "1g.10gb": 3, "3g.40gb": 8}
 SETTINGS = {
@@ -31,11 +34,14 @@ SETTINGS = {
     # A step of the clock looks like a reboot.
     "ReturnToService": "2",
     "GresTypes": "gpu",
+    "JobAcctGatherType": "jobacct_gather/linux",
     "DefMemPerCPU": demo.MIB_A_CPU,
     "MinJobAge": "2",
     "SuspendTime": 365 * DAY,
     "AccountingStorageTRES": ",".join(["gres/gpu", *(f"gres/gpu:{name}" for name in demo.DEMAND)]),
 }
+FAKED = ["env", "LD_PRELOAD=/lab/faketime.so", "FAKETIME_TIMESTAMP_FILE=/lab/clock"]
+FAKED += ["FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
 # Jobs that wait for something other than GPUs, and those that they wait for. {last} is the job before.
 EXTRAS = [
     (-26 * HOUR, "climate2", "-p gpu --gres=gpu:a100:4 -c48 -t 24:00:00 --hold"),
@@ -52,8 +58,8 @@ EXTRAS = [
 
 class Campus:
     def __init__(self, lab):
-        self.lab, self.clock, self.last = lab, int(time.time()), None
-        self.jobs = demo.history(self.clock)
+        self.lab, self.clock, self.last = lab, demo.CLOCK, None
+        self.jobs = demo.history()
         self.finished = [job for job in self.jobs if job.start is not None and job.start + job.seconds < 600]
 
     def sql(self, statements):
@@ -61,7 +67,7 @@ class Campus:
 
     def set_clock(self, moment):
         draft = self.lab.root / "lab/clock.new"
-        draft.write_text(f"{self.clock + moment - int(time.time()) if moment else 0:+}\n")
+        draft.write_text(f"{self.clock + moment - int(time.time()):+}\n")
         draft.replace(draft.with_name("clock"))
 
     def configure(self):
@@ -100,8 +106,14 @@ class Campus:
             "[ -e /dev/nvidia8 ] || mknod /dev/nvidia8 c 195 8",
             f"sacctmgr -i add cluster {CLUSTER}",
             "sacctmgr -i add qos sweep MaxTRESPerUser=gres/gpu=2",
-            f"sacctmgr -i add account {','.join(demo.ACCOUNTS)} Cluster={CLUSTER} QOS=normal,sweep DefaultQOS=normal",
+            "sacctmgr -i add qos scavenger",
         ]
+        add_account = (
+            f"sacctmgr -i add account Cluster={CLUSTER} QOS=normal,scavenger,sweep DefaultQOS=normal"
+        )
+        for department, accounts in demo.DEPARTMENTS.items():
+            script.append(f"{add_account} Name={department}")
+            script.append(f"{add_account} Name={','.join(accounts)} Parent={department}")
         for user, account in demo.USERS.items():
             script.append(f"id {user} || useradd {user}")
             script.append(f"sacctmgr -i add user {user} Account={account} Cluster={CLUSTER}")
@@ -111,13 +123,11 @@ class Campus:
         [library] = pathlib.Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
         shutil.copy(library, lab.root / "lab/faketime.so")
         self.set_clock(demo.BEGINNING)
-        faked = ["env", "LD_PRELOAD=/lab/faketime.so", "FAKETIME_TIMESTAMP_FILE=/lab/clock"]
-        faked += ["FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
         # Started as root, it would make shared memory for libfaketime that its children cannot open.
-        lab.start_daemon("runuser", "-u", "slurm", "--", *faked, "/usr/sbin/slurmctld", "-i")
+        lab.start_daemon("runuser", "-u", "slurm", "--", *FAKED, "/usr/sbin/slurmctld", "-i")
         for node in demo.NODES:
             lab.run("mkdir", "-p", f"/lab/spool/{node}")
-            lab.start_daemon(*faked, "slurmd", "-N", node)
+            lab.start_daemon(*FAKED, "slurmd", "-N", node)
         wait_for("the nodes", lambda: lab.run("sinfo", "-h", "-o", "%T").split() == ["idle"])
 
     def scontrol(self, *words):
@@ -136,7 +146,7 @@ class Campus:
     def submit_generated(self, job):
         each = job.count // job.node_count
         options = f"-p {demo.PARTITIONS[job.gpu_type]} -N{job.node_count} --gres=gpu:{job.gpu_type}:{each}"
-        options += f" -c{job.cpus // job.node_count} -t {job.limit_hours}:00:00"
+        options += f" -c{job.cpus // job.node_count} -t {job.limit_hours}:00:00 -q {job.qos}"
         if job.start is None:
             self.submit(job.user, options)
         else:
@@ -170,7 +180,7 @@ class Campus:
                 step()
                 # Slurm acts once a second, and must do so before the clock moves on.
                 time.sleep(0 if step.func == self.submit_generated else 6 if step.func == self.submit else 3)
-        self.set_clock(0)
+        self.set_clock(CAPTURED - 20)
 
     def write_finished_jobs(self):
         def table(query):
@@ -179,6 +189,7 @@ class Campus:
 
         tres = table("select name, id from tres_table where type = 'gres'")
         associations = table(f"select user, id_assoc from {CLUSTER}_assoc_table where user != ''")
+        qos = table("select name, id from qos_table")
         statements = ["set sql_mode = ''"]
         for number, job in enumerate(self.finished, FIRST_JOB):
             held = f"1={job.cpus},2={job.cpus * demo.MIB_A_CPU},4={job.node_count}"
@@ -188,7 +199,7 @@ class Campus:
                 "job_db_inx": number,
                 "id_job": number,
                 "id_assoc": associations[job.user],
-                "id_qos": 1,
+                "id_qos": qos[job.qos],
                 "account": demo.USERS[job.user],
                 "partition": demo.PARTITIONS[job.gpu_type],
                 "state": STATES[job.outcome],
@@ -202,8 +213,15 @@ class Campus:
                 "tres_alloc": held,
                 "tres_req": held,
             }
-            values = ", ".join(f"`{name}` = '{value}'" for name, value in row.items())
-            statements.append(f"insert into {CLUSTER}_job_table set {values}")
+            usage = (
+                f"{tres['gpumem']}={job.count * job.mib << 20},{tres['gpuutil']}={job.count * job.percent}"
+            )
+            step = {name: row[name] for name in ("job_db_inx", "state", "time_start", "time_end", "nodelist")}
+            # The script does the work of a job on one node, and `srun` that of a larger one.
+            step |= {"id_step": BATCH_STEP if job.node_count == 1 else 0, "tres_usage_in_tot": usage}
+            for name, record in (("job", row), ("step", step)):
+                values = ", ".join(f"`{column}` = '{value}'" for column, value in record.items())
+                statements.append(f"insert into {CLUSTER}_{name}_table set {values}")
         for number, moment in self.eligible.items():
             times = f"time_submit = {self.clock + moment}, time_eligible = {self.clock + moment}"
             statements.append(f"update {CLUSTER}_job_table set {times} where id_job = {number}")
@@ -218,18 +236,24 @@ class Campus:
         wait_for("the scheduler and its database", has_settled)
 
     def capture(self, folder):
-        """A capture asks for the last day, so two wrappers move the start of what it asks for."""
+        """A capture asks for the last day and the last jobs, so two wrappers make it ask for all."""
         since = f"uts{self.clock + demo.BEGINNING - DAY}"
         for command, option in (("sacct", "--starttime"), ("sacctmgr", "Start")):
             wrapper = self.lab.root / "usr/local/bin" / command
             rewrite = f'"${{@/#{option}=*/{option}={since}}}"'
-            wrapper.write_text(f"#!/bin/bash\nexec /usr/bin/{command} {rewrite}\n")
+            wrapper.write_text(
+                f'#!/bin/bash\nset -- "${{@/#--jobs=*/{option}=}}"\nexec /usr/bin/{command} {rewrite}\n'
+            )
             wrapper.chmod(0o755)
             self.lab.cleanup(wrapper.unlink)
-        self.lab.run("hpc-gpu-exporter", "capture", "--collector.jobs", "/lab/capture", user="monitor")
+        self.lab.run(
+            *FAKED, "hpc-gpu-exporter", "capture", "--collector.jobs", "/lab/capture", user="monitor"
+        )
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self.lab.root / "lab/capture", folder)
-        # A short separator keeps the binary small.
+        # The binary stays small without the jobs' own rows among the steps, and with a short separator.
+        rows = (folder / "steps.txt").read_text().splitlines(keepends=True)
+        (folder / "steps.txt").write_text("".join(row for row in rows if "gres/gpumem" in row))
         separator = json.loads((folder / "capture.json").read_text())["separator"]
         for path in folder.iterdir():
             text = path.read_text()

@@ -278,6 +278,17 @@ class DashboardsOnPrometheus3(unittest.TestCase):
         by_type = self.shown(self.board("overview", 2), "Utilization by type over time")
         self.assertGreater(by_type["h100 (from accounting)"], by_type["l40s (from accounting)"])
 
+    def test_departments_are_the_sums_of_their_accounts(self):
+        for days_ago in (0, 2):
+            board = self.board("accounting", days_ago)
+            accounts, departments = (
+                self.shown(board, "Hours by account"),
+                self.shown(board, "Hours by department"),
+            )
+            self.assertEqual(departments.keys(), demo.DEPARTMENTS.keys())
+            for name, own in demo.DEPARTMENTS.items():
+                self.assertAlmostEqual(departments[name], sum(accounts.get(account, 0) for account in own))
+
     def test_range_across_the_seam_shows_both_apart(self):
         board = self.board("accounting")
         for title in ("Hours allocated", "Utilization"):

@@ -91,7 +91,7 @@ class OnPrometheus3(unittest.TestCase):
         self.assertEqual(self.empty_panels(cluster="lab"), set())
 
     def test_on_lsf_only_the_panels_about_what_its_recording_lacks_are_empty(self):
-        lacking = {"Nodes with stranded GPUs", "Shards and MPS units", "Held by QOS"}
+        lacking = {"Nodes with stranded GPUs", "Shards and MPS units", "Held by QOS", "Hours by department"}
         self.assertEqual(self.empty_panels(any, job="lsf"), lacking | NEED_DCGM)
 
     def test_on_grid_engine_every_headline_has_a_figure_and_hours_without_a_project_have_a_name(self):

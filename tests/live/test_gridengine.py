@@ -199,18 +199,25 @@ class GridEngine(unittest.TestCase):
 
 
 class Bills(unittest.TestCase):
-    def test_resources_named_after_a_model_with_and_without_the_cluster(self):
+    def setUp(self):
         self.addCleanup(subprocess.run, [SCRIPTS / "down"], check=True)
         subprocess.run([SCRIPTS / "up"], check=True, stdout=subprocess.DEVNULL)
         workload.install(EXPORTER)
+
+    def await_records(self, count):
+        workload.drain()
+        wait_for(
+            "the records", lambda: int(sh(f"grep -c '^[^#]' {ACCOUNTING}", check=False).stdout or 0) == count
+        )
+
+    def test_resources_named_after_a_model_with_and_without_the_cluster(self):
         sh("""{ qconf -sc; echo 'nvidia_v100 v100 INT <= YES JOB 0 0'; echo 'gpu_pascal gp BOOL == YES NO 0 0'; } >/run/c &&
               qconf -Mc /run/c && qconf -aattr exechost complex_values nvidia_v100=4 cpu01 &&
               qconf -aattr exechost complex_values gpu_pascal=true gpu01""")
         suspended = Job("suspended", "-l v100=2", "8 all").started()
         sh(f"qmod -sj {suspended.id} && sleep 5 && qmod -usj {suspended.id}")
         bare, flagged = Job("bare", "-l v100", "2 all"), Job("flagged", "-l gpu=1,gpu_pascal=1", "2 all")
-        workload.drain()
-        wait_for("the records", lambda: exporter("jobs", "--format=json").count("\n") == 3)
+        self.await_records(3)
 
         def gpus(*args, host="master"):
             """Each job's GPUs, or `None` if they are in doubt."""
@@ -230,6 +237,20 @@ class Bills(unittest.TestCase):
         # The check of a record's times relies on ru_wallclock including suspension.
         fields = sh(f"grep :suspended: {ACCOUNTING}").stdout.decode().split(":")
         self.assertEqual(int(fields[13]), int(fields[10]) - int(fields[9]))
+
+    def test_department_of_finished_and_running_jobs(self):
+        lines = "name optics\\ntype DEPT\\nfshare 0\\noticket 0\\nentries alice\\n"
+        sh(f"printf '{lines}' >/run/department && qconf -Au /run/department")
+        Job("finished", "-l gpu=1", "2 all")
+        self.await_records(1)
+        running = Job("running", "-l gpu=2", "600 all").started()
+
+        def departments():
+            rows = json.loads(exporter("report", "--by=job,department", "--format=json"))["rows"]
+            return {int(row["job"]): row["department"] for row in rows}
+
+        wait_for("a second of the running job", lambda: len(departments()) == 2)
+        self.assertEqual(departments(), {running.id - 1: "optics", running.id: "optics"})
 
 
 def quota(*rules):

@@ -15,7 +15,7 @@ fn mig_job_has_its_device_and_is_not_billed_as_a_card() {
         "eligible": "2025-06-15T15:05:40Z", "start": "2025-06-15T15:06:40Z", "end": "2025-06-15T15:08:20Z",
         "seconds": 100, "nodes": 1, "nodes_basis": "exact", "billing": null, "shares": [],
         "gpus": [{ "gpu_type": A100, "mig_profile": "1g", "count": 1 }],
-        "gpu_seconds": 0, "mig_slice_seconds": 100,
+        "gpu_seconds": 0, "mig_slice_seconds": 100, "hosts": ["hostB-001"],
         "devices": [
             { "host": "hostA-0001", "gpu_index": 1, "model": A100, "card_memory_mib": 40960, "mig_profile": "1g" },
         ],

@@ -109,7 +109,7 @@ fn account_matches_in_any_case_with_those_below_it_and_a_misspelt_one_is_named()
     }
     assert!(bill("--account=arts").ok().stdout.contains(r#"No run has the account \"arts\""#));
     assert!(bill("--user=alicia").ok().stdout.contains(r#"No run has the user \"alicia\""#));
-    bill("--account=phisics").failed().saying(r#"Slurm has no account "phisics""#);
+    bill("--account=phisics").failed().saying(r#"the scheduler has no account "phisics""#);
     let jobs = ["jobs", "--format=json", "--since=2026-12-24", "--until=2026-12-25", "--account=Science"];
     assert_eq!(run(site.live().args(jobs)).ok().column("gpu_seconds"), json!([2 * HOUR]));
 }

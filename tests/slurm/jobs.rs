@@ -28,7 +28,7 @@ fn record_has_the_billing_fields() {
             {"gpu_type": "nvidia_a100-sxm4-40gb", "mig_profile": null, "count": 1},
             {"gpu_type": "nvidia_a100_3g.20gb", "mig_profile": "3g.20gb", "count": 2},
         ],
-        "gpu_seconds": 100, "mig_slice_seconds": 600,
+        "gpu_seconds": 100, "mig_slice_seconds": 600, "hosts": ["mig2"],
     });
     assert_eq!(jobs(&[&run], &[]).ok().rows(), [expected]);
 }

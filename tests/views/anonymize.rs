@@ -11,7 +11,7 @@ use super::*;
 /// too, but are also the schedulers' own words, so only the labels can show that they are gone.
 const NAMES: &str = "alice bob monitor physics chem lab head a100-1 resv1 hidden1 two-gpus whole later firmware \
     short busy busy2 plan susp secret cloud normal low spot high capped p-held y \
-    campus astro genomics radiology vision1 large viz sweep ml-course upgrade \
+    campus astro genomics radiology vision1 large viz sweep scavenger science defaultdepartment ml-course upgrade \
     alpha gpu01 mig01 login1 vision cpu01 gpu.q short.q";
 
 fn captures(folder: &Path) -> Vec<PathBuf> {
@@ -33,8 +33,10 @@ fn names_in(folder: &TempDir) -> BTreeSet<&'static str> {
 
 /// The lines of the metrics, of `jobs` and of `report`, without their names and sorted. Also those names.
 fn figures(folder: &TempDir) -> (Vec<String>, BTreeSet<String>) {
-    let label =
-        Regex::new(r#"\b(?:node|user|account|reservation|partition|qos)="((?:[^"\\]|\\.)*)""#).unwrap();
+    let label = Regex::new(
+        r#"\b(?:node|user|account|parent|department|reservation|partition|qos)="((?:[^"\\]|\\.)*)""#,
+    )
+    .unwrap();
     let varies = Regex::new(r#"scheduler_reason="(?:[^"\\]|\\.)*"|_seconds\{source=.*"#).unwrap();
     let replay = |args: &str| run(exporter().args(args.split(' ')).arg(replay_flag(folder)));
     let metrics = replay("metrics --collector.users --collector.jobs").ok();
@@ -46,6 +48,7 @@ fn figures(folder: &TempDir) -> (Vec<String>, BTreeSet<String>) {
         ("jobs --all --format=json", &["job_id", "gpus", "start", "end"][..]),
         ("jobs --pending --format=json", &["job_id", "gpus", "reason", "cause"]),
         ("report --format=json", &["rows"]),
+        ("report --activity --format=json", &["totals"]),
     ] {
         let rows = replay(args).rows();
         lines.extend(

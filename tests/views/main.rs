@@ -1,6 +1,7 @@
 //! `free`, `report` and the API, through the real binary.
 
 mod accounting_files;
+mod activity;
 mod anonymize;
 mod backfill;
 mod docs;
@@ -8,6 +9,7 @@ mod free;
 mod histories;
 mod periods;
 mod privacy;
+mod rates;
 mod report;
 #[path = "../support/mod.rs"]
 mod support;
@@ -99,5 +101,5 @@ fn demo_says_that_it_is_generated_and_has_one_type_short_and_one_idle() {
         assert!(states[state] > 0, "{state}");
     }
     let files = fs::read_dir(in_repository("demo")).unwrap();
-    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 1_000_000);
+    assert!(files.map(|file| file.unwrap().metadata().unwrap().len()).sum::<u64>() < 1_200_000);
 }

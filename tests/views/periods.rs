@@ -187,7 +187,7 @@ fn type_that_has_no_price_is_an_error_and_an_instance_never_takes_that_of_its_ca
     assert_eq!(refused.stdout, "");
     let csv =
         printed(&text, &["--by=job", "--price=a100=9,1g.10gb=0.25,shard=0", "--format=csv"]).ok().stdout;
-    let ends = csv.lines().map(|line| line.rsplitn(3, ',').take(2).collect::<Vec<_>>());
+    let ends = csv.lines().map(|line| line.rsplitn(4, ',').skip(1).take(2).collect::<Vec<_>>());
     assert_eq!(Vec::from_iter(ends), [["cost", "mig_instance_hours"], ["0.50", "2"], ["0.00", "0"]]);
 
     for price in

@@ -25,15 +25,15 @@ fn running_task_is_found_by_its_raw_id() {
     assert_eq!(by_raw_id["hosts"], by_task["hosts"]);
 }
 
-/// Job 413109 of the account `language` became eligible 76,195 s before the recording. Job 413108 is held.
+/// Job 413109 of the account `language` became eligible 76,192 s before the recording. Job 413108 is held.
 #[test]
 fn waiting_jobs_have_their_account_and_the_time_since_they_became_eligible() {
     let list = |format: &str| command(&["jobs", "--pending", "--demo", "--format", format]).ok();
     let rows = list("json").rows();
-    assert_eq!([&rows[0]["waited_seconds"], &rows[1]["waited_seconds"]], [&Value::Null, &76_195.into()]);
+    assert_eq!([&rows[0]["waited_seconds"], &rows[1]["waited_seconds"]], [&Value::Null, &76_192.into()]);
     let csv = list("csv").stdout;
     let ends = Vec::from_iter(csv.lines().take(3).map(|line| line.rsplit(',').next().unwrap()));
-    assert_eq!(ends, ["waited_seconds", "", "76195"]);
+    assert_eq!(ends, ["waited_seconds", "", "76192"]);
     let table = list("table").stdout;
     let rows = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace())));
     let cell = |heading| rows[2][rows[0].iter().position(|&found| found == heading).unwrap()];

@@ -19,7 +19,7 @@ use super::report::{self, local_time, notes};
 use super::runs::{self, ReadingBar};
 use super::{config, demo};
 use crate::history::{self, Bounds, CapacityBasis, PeriodRuns};
-use crate::ledger::period::{ALWAYS, Activity, Capacity, Period, STEP, Timeline};
+use crate::ledger::period::{ALWAYS, Capacity, Period, STEP, TimeSpan, Timeline};
 use crate::ledger::usage::AccountLimits;
 use crate::metrics::{HISTORY_LABELS, HistorySeries};
 use crate::model::{Affects, GpuCount};
@@ -120,14 +120,15 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let (capacity, basis) = capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
     let mut period = records.bounds.or(&ALWAYS);
     let mut timeline = Timeline::new(period.clone(), capacity, flags.user_series);
-    let (mut activity, mut doubts) = (Activity::default(), runs::doubts(period.clone(), now.time_zone()));
+    let (mut span_of_runs, mut doubts) = (TimeSpan::default(), runs::doubts(period.clone(), now.time_zone()));
     let mut unread = records.read(ReadingBar::new()?, &mut |run| {
-        activity.add(run);
-        doubts.add(run);
-        timeline.add(run);
+        span_of_runs.add(&run);
+        doubts.add(&run);
+        timeline.add(&run);
     })?;
     let limits = AccountLimits { max_accounts: flags.max_accounts, max_series: flags.max_series };
-    if timeline.label_accounts(limits, |runs| records.check_accounts(runs))?.is_full {
+    let labels = timeline.label_accounts(limits, |runs| records.check_accounts(runs))?;
+    if labels.is_full {
         say(
             "some accounts are written as \"other\"; to name them all, raise --accounting.max-accounts or --max-series",
         );
@@ -136,7 +137,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     // The history leaves out time without records, which would look like time without jobs.
     unread.missing.notes(now.time_zone()).for_each(|note| say(&note));
     let horizon = unread.missing.horizon.take().map_or(ALWAYS.start, |horizon| horizon.time.as_second());
-    let known = activity.0.unwrap_or(ALWAYS.end..ALWAYS.end);
+    let known = span_of_runs.0.unwrap_or(ALWAYS.end..ALWAYS.end);
     period.start = period.start.max(horizon).max(known.start - known.start.rem_euclid(STEP));
     if !args.files.is_empty() {
         say(report::FILES_ONLY);
@@ -161,7 +162,11 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
         false => error,
     };
     let folder = Folder::open(&path).map_err(cannot_write)?;
-    let series = HistorySeries::new(&args.labels, basis);
+    let tree =
+        records.settings.as_ref().and_then(|settings| settings.cluster.history().account_tree().ok()?);
+    let accounts = tree.iter().flat_map(|tree| tree.rows()).filter(|[account, ..]| labels.is_named(account));
+    let accounts = accounts.map(|names| names.map(Clone::clone));
+    let series = HistorySeries::new(&args.labels, basis, accounts.collect());
     let written = write(timeline, &series, &period, shift, &folder);
     // Do not leave a disk full.
     let (mut files, bytes) = written.inspect_err(|_| _ = folder.clear()).map_err(cannot_write)?;

@@ -3,14 +3,14 @@
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
 
-use super::record::{Record, RunningRecord};
+use super::record::{ActivityRecord, LongRecord, Record};
 use crate::cli::output::{Format, gpu_list, share_list, shown};
 use crate::cli::rows::{self, Row, RowWriter, Stdout, TableLayout};
 use crate::cli::table::Column::{Number, Text};
 use crate::cli::table::FixedColumn;
-use crate::model::{Detail, NodeCount, Outcome, Run};
+use crate::model::{Activity, Detail, NodeCount, Outcome, Run};
 
-const CSV_HEADER: [&str; 22] = [
+const CSV_HEADER: [&str; 23] = [
     "job_id",
     "task",
     "user",
@@ -33,9 +33,8 @@ const CSV_HEADER: [&str; 22] = [
     "mig_slice_seconds",
     "slots",
     "granted_pe",
+    "hosts",
 ];
-
-const RUNNING_CSV_HEADER: [&str; 2] = ["hosts", "suspended"];
 
 /// Prints runs as they come.
 pub struct RunList {
@@ -47,14 +46,15 @@ pub struct RunList {
 
 struct Columns {
     zone: TimeZone,
-    /// The runs are those of the queue, which have hosts.
+    /// The runs are those of the queue, which may be suspended.
     is_running: bool,
+    has_activity: bool,
     has_slots: bool,
 }
 
 impl RunList {
-    pub fn new(format: Format, zone: TimeZone, is_running: bool) -> Self {
-        Self { format, columns: Columns { zone, is_running, has_slots: false }, rows: None }
+    pub fn new(format: Format, zone: TimeZone, is_running: bool, has_activity: bool) -> Self {
+        Self { format, columns: Columns { zone, is_running, has_activity, has_slots: false }, rows: None }
     }
 
     pub fn write(&mut self, run: &Run) -> anyhow::Result<()> {
@@ -90,10 +90,15 @@ impl Columns {
         }
         table.extend([FixedColumn { column: Number("NODES"), width: 5, gap: 2 }, fixed(Text("GPUS"), 16)]);
         let mut csv_header = CSV_HEADER.to_vec();
-        if self.is_running {
-            table.push(fixed(Text("HOSTS"), 0));
-            csv_header.extend(RUNNING_CSV_HEADER);
+        csv_header.extend(self.is_running.then_some("suspended"));
+        if self.has_activity {
+            table.extend([
+                fixed(Text("ACTIVITY"), 12),
+                FixedColumn { column: Number("PEAK MIB"), width: 8, gap: 2 },
+            ]);
+            csv_header.extend(["activity", "peak_gpu_memory_mib"]);
         }
+        table.push(fixed(Text("HOSTS"), 0));
         RowWriter::new(rows::stdout(), format, TableLayout::Fixed(table), &csv_header)
     }
 }
@@ -103,12 +108,23 @@ struct RunRow<'a> {
     columns: &'a Columns,
 }
 
+impl RunRow<'_> {
+    fn activity(&self) -> Option<ActivityRecord> {
+        self.columns.has_activity.then(|| self.run.into())
+    }
+
+    fn activity_cells(&self) -> impl Iterator<Item = String> {
+        let cells = |record: ActivityRecord| {
+            [shown(record.activity.map(Activity::word)), shown(record.peak_gpu_memory_mib)]
+        };
+        self.activity().into_iter().flat_map(cells)
+    }
+}
+
 impl Serialize for RunRow<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.columns.is_running {
-            true => RunningRecord::from(self.run).serialize(serializer),
-            false => Record::from(self.run).serialize(serializer),
-        }
+        let suspended = self.columns.is_running.then_some(self.run.live.suspended);
+        LongRecord { record: self.run.into(), suspended, activity: self.activity() }.serialize(serializer)
     }
 }
 
@@ -135,8 +151,8 @@ impl Row for RunRow<'_> {
             NodeCount::Unknown => "?".to_owned(),
         });
         cells.push(gpu_list(&run.gpus).chain(share_list(&run.shares)).collect::<Vec<_>>().join(","));
+        cells.extend(self.activity_cells().chain([run.hosts.join(",")]));
         cells.iter_mut().filter(|cell| cell.is_empty()).for_each(|cell| cell.push('-'));
-        cells.extend(columns.is_running.then(|| run.hosts.join(",")));
         cells
     }
 
@@ -165,10 +181,10 @@ impl Row for RunRow<'_> {
             shown(record.mig_slice_seconds),
             shown(record.slots),
             shown(record.granted_pe.flatten()),
+            run.hosts.join(" "),
         ];
-        if self.columns.is_running {
-            cells.extend([run.hosts.join(" "), run.live.suspended.to_string()]);
-        }
+        cells.extend(self.columns.is_running.then(|| run.live.suspended.to_string()));
+        cells.extend(self.activity_cells());
         cells
     }
 }

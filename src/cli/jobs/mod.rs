@@ -13,9 +13,9 @@ use super::flags::Flags;
 use super::output::{Format, say};
 use super::runs::{self, ReadingBar};
 use super::{config, why};
-use crate::history::{self, Origin, OwnerFilter, RunTypes};
+use crate::history::{self, KnownNames, Origin, RunFilter, RunTypes};
 use crate::ledger::period::ALWAYS;
-use crate::model::{Run, Source};
+use crate::model::{Field, Run, Source};
 use crate::poller::{Settings, poll_once};
 use crate::scheduler::{CONTRADICTION, Context, Selection};
 use columns::RunList;
@@ -26,6 +26,7 @@ const DEFAULT_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 #[command(after_help = "Examples:
   hpc-gpu-exporter jobs --since yesterday --account physics
   hpc-gpu-exporter jobs --running
+  hpc-gpu-exporter jobs --since 7d --user alice --activity
   hpc-gpu-exporter jobs --pending --user alice
   hpc-gpu-exporter jobs --since 2026-03-01 --until 2026-04-01 --format csv
   hpc-gpu-exporter jobs --all --format json lsb.acct lsb.acct.1.gz")]
@@ -58,6 +59,10 @@ pub struct JobsArgs {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     account: Vec<String>,
 
+    /// Add whether each run used its GPUs, and its peak of GPU memory; this reads the steps, which is slow
+    #[arg(long, conflicts_with_all = ["running", "pending"])]
+    activity: bool,
+
     /// List jobs without GPUs too
     #[arg(long)]
     all: bool,
@@ -71,13 +76,15 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let context = Context {
         pending_detail: args.pending,
         keeps_typed_accounts: true,
+        reads_samples: args.activity,
         ..flags.context()?.accepting_own_jobs()
     };
     let now = config::now(&context);
-    let mut list = RunList::new(args.format, now.time_zone().clone(), args.running);
+    let mut list = RunList::new(args.format, now.time_zone().clone(), args.running, args.activity);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
     let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
-    let mut owners = OwnerFilter::new(&args.account, &args.user, settings.as_ref())?;
+    let typed = [(Field::Account, &args.account[..]), (Field::User, &args.user)];
+    let mut owners = RunFilter::new(&typed, KnownNames::new(settings.as_ref(), None))?;
     if let Some(settings) = settings.as_ref().filter(|_| args.pending) {
         let listed = why::list::write(&context, settings, args.format, |owner| owners.admits(owner));
         return finish(&owners, &context).and(listed);
@@ -114,6 +121,9 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     })?;
     list.finish()?;
     let doubts = runs::say_doubts(doubts, &ALWAYS);
+    if let Some(settings) = settings.as_ref().filter(|_| args.activity) {
+        settings.cluster.history().sampling_gaps().iter().for_each(|gap| say(&gap.to_string()));
+    }
     missing.notes(now.time_zone()).for_each(|note| say(&note));
     finish(&owners, &context).and(missing.into_result())?;
     // Other doubts come from records that are sound, and their runs have no `gpu_seconds`.
@@ -124,7 +134,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn finish(owners: &OwnerFilter, context: &Context) -> anyhow::Result<()> {
+fn finish(owners: &RunFilter<'_>, context: &Context) -> anyhow::Result<()> {
     let own = context.saw_own_jobs_only().then(|| runs::OWN_JOBS_ONLY.to_owned());
     owners.notes().iter().chain(&own).for_each(|note| say(note));
     owners.check()

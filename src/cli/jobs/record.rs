@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{Detail, Device, GpuCount, Name, NodeCount, Outcome, Run, ShareCount};
+use crate::model::{Activity, Detail, Device, GpuCount, Name, NodeCount, Outcome, Run, ShareCount};
 
 #[derive(Serialize)]
 pub struct Record<'a> {
@@ -36,6 +36,7 @@ pub struct Record<'a> {
     pub granted_pe: Option<Option<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<&'a str>,
+    pub hosts: &'a [Name],
 }
 
 impl<'a> From<&'a Run> for Record<'a> {
@@ -78,21 +79,34 @@ impl<'a> From<&'a Run> for Record<'a> {
             slots,
             granted_pe,
             cluster: run.cluster.as_deref(),
+            hosts: &run.hosts,
         }
     }
 }
 
-/// A run with the fields that `--running` adds.
+/// The fields that `--activity` adds. They are `null` for a run without GPUs.
 #[derive(Serialize)]
-pub struct RunningRecord<'a> {
-    #[serde(flatten)]
-    record: Record<'a>,
-    hosts: &'a [Name],
-    suspended: bool,
+pub struct ActivityRecord {
+    pub activity: Option<Activity>,
+    pub peak_gpu_memory_mib: Option<u64>,
 }
 
-impl<'a> From<&'a Run> for RunningRecord<'a> {
-    fn from(run: &'a Run) -> Self {
-        Self { record: run.into(), hosts: &run.hosts, suspended: run.live.suspended }
+impl From<&Run> for ActivityRecord {
+    fn from(run: &Run) -> Self {
+        Self {
+            activity: run.uses_gpus().then(|| run.activity()),
+            peak_gpu_memory_mib: run.peak_gpu_memory_mib(),
+        }
     }
+}
+
+/// A run with the fields that `--running` or `--activity` adds.
+#[derive(Serialize)]
+pub struct LongRecord<'a> {
+    #[serde(flatten)]
+    pub record: Record<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended: Option<bool>,
+    #[serde(flatten)]
+    pub activity: Option<ActivityRecord>,
 }

@@ -1,4 +1,4 @@
-//! The figures of a report that are not device time, and how each format writes them.
+//! The columns of a report that are neither keys nor device time, and how each format writes them.
 
 use serde_json::Value;
 
@@ -10,40 +10,44 @@ pub struct Extra {
     pub heading: &'static str,
     /// The column's rank in a table, as in `Measure`.
     pub place: Option<u8>,
+    pub is_text: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Figure {
     Count(u64),
     Cents(u64),
     Seconds(u64),
     Mean(f64),
+    Text(String),
 }
 
 impl Figure {
-    pub fn json(self) -> Value {
-        match self {
+    pub fn json(&self) -> Value {
+        match *self {
+            Self::Text(ref text) => text.as_str().into(),
             Self::Count(whole) | Self::Seconds(whole) => whole.into(),
             Self::Cents(cents) => (cents as f64 / 100.0).into(),
             Self::Mean(mean) => ((mean * 1e6).round() / 1e6).into(),
         }
     }
 
-    pub fn csv(self) -> String {
+    pub fn csv(&self) -> String {
         match self {
+            Self::Text(text) => text.clone(),
             Self::Cents(cents) => format!("{}.{:02}", cents / 100, cents % 100),
             _ => self.json().to_string(),
         }
     }
 
-    pub fn cell(self) -> String {
-        match self {
+    pub fn cell(&self) -> String {
+        match *self {
             Self::Seconds(seconds @ ..120) => format!("{seconds} s"),
             Self::Seconds(seconds @ ..7200) => format!("{:.0} min", seconds as f64 / 60.0),
             Self::Seconds(seconds @ ..360_000) => format!("{:.1} h", seconds as f64 / 3600.0),
             Self::Seconds(seconds) => format!("{:.1} d", seconds as f64 / 86400.0),
             Self::Mean(mean) => format!("{mean:.1}"),
-            Self::Count(_) | Self::Cents(_) => self.csv(),
+            Self::Count(_) | Self::Cents(_) | Self::Text(_) => self.csv(),
         }
     }
 }

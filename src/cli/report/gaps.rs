@@ -2,16 +2,19 @@
 
 use crate::cli::runs::OWN_JOBS_ONLY;
 use crate::history::PeriodRuns;
-use crate::ledger::period::{DoubtTotal, Period, Price};
-use crate::model::{Affects, Gap, GapKind, ShareKind, Subject};
+use crate::ledger::period::{DoubtTotal, Per, Period, RateCard};
+use crate::model::{Affects, Gap, GapKind, GpuKind, ShareKind, Subject};
 
 /// What a report shows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Figures {
     States,
     Waits,
-    /// `needs_types` if it has prices or goes by type.
+    /// `needs_types` if prices or rows go by type.
     Bill {
+        needs_types: bool,
+    },
+    Activity {
         needs_types: bool,
     },
 }
@@ -25,13 +28,16 @@ pub struct NotedGap {
 /// `None` if the doubt is about nothing that the report shows.
 pub fn of_doubt(total: &DoubtTotal, figures: Figures, period: &Period) -> Option<NotedGap> {
     let is_failing = match (total.doubt.affects, figures) {
-        (Affects::Waits | Affects::WaitAfter(_) | Affects::StartBefore(_), Figures::Bill { .. }) => {
+        (
+            Affects::Waits | Affects::WaitAfter(_) | Affects::StartBefore(_),
+            Figures::Bill { .. } | Figures::Activity { .. },
+        ) => {
             return None;
         }
         (Affects::StartBefore(time), Figures::States) if time.as_second() <= period.start => return None,
-        (Affects::Types, Figures::Bill { needs_types }) => needs_types,
+        (Affects::Types, Figures::Bill { needs_types } | Figures::Activity { needs_types }) => needs_types,
         (Affects::Size, Figures::Bill { .. }) => true,
-        // The states and the waits show such devices as unknown.
+        // The other reports show such devices as unknown.
         (Affects::Types | Affects::Size | Affects::Nothing, _) => false,
         _ => true,
     };
@@ -52,14 +58,14 @@ pub fn of_site(runs: &PeriodRuns<'_>, is_by_state: bool, events_were_purged: boo
 }
 
 /// Whether the gap is that Slurm does not record a kind of share that has a price.
-pub fn hides_priced_shares(gap: &Gap, prices: &[Price]) -> bool {
+pub fn hides_priced_shares(gap: &Gap, card: &RateCard) -> bool {
     let is_priced = |kind: ShareKind| {
+        let as_type = GpuKind::whole(kind.word());
+        let mut rules = card.rules.iter().filter(|rule| rule.millionths > 0 && rule.per == Per::Device);
         gap.detail.strip_prefix("gres/") == Some(kind.word())
-            && prices
-                .iter()
-                .any(|price| price.millionths > 0 && price.kind.gpu_type.eq_ignore_ascii_case(kind.word()))
+            && rules.any(|rule| rule.looseness(&as_type).is_some())
     };
-    gap.gap == GapKind::UntrackedType && [ShareKind::Shard, ShareKind::Mps].into_iter().any(is_priced)
+    gap.gap == GapKind::UntrackedType && ShareKind::ALL.into_iter().any(is_priced)
 }
 
 pub fn own_jobs_only() -> Gap {

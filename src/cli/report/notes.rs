@@ -5,10 +5,19 @@ use jiff::tz::TimeZone;
 use super::sheet::{kind_name, local_time};
 use crate::history::CapacityBasis;
 use crate::ledger::period::{Bill, Utilization, WaitTable};
+use crate::model::Field;
 
 const IDLE_WANTED: &str = "Idle wanted is what sreport calls Planned, and once called Reserved: idle while eligible \
     jobs waited for GPUs. It is an upper bound on the live metric, hpc_gpu_idle_wanted_devices.";
 const NO_DOWN_TIME: &str = "Down time is not known, so it counts as Idle or Idle wanted.";
+
+pub const ON_ACTIVITY: [&str; 3] = [
+    "Each run counts in full under what its highest samples show. Used means that it computed at some time, and says \
+    nothing of how much.",
+    "Not measured is where a zero may be false: MIG, runs under ten minutes or not yet over, steps without samples, and \
+    runs on several nodes of which one has shown none.",
+    "A MIG instance counts as one GPU, and shards and MPS as none.",
+];
 
 pub fn on_capacity(basis: &CapacityBasis) -> Vec<String> {
     let note = match basis {
@@ -111,22 +120,27 @@ pub fn on_states(utilization: &Utilization, basis: &CapacityBasis, zone: &TimeZo
     notes
 }
 
-pub fn on_bill(bill: &Bill) -> Vec<String> {
+pub fn on_bill(bill: &Bill, shows_billing: bool) -> Vec<String> {
     let total = bill.total();
     let mut notes = Vec::new();
     if bill.rows.is_empty() {
         notes.push("No job that was asked for held a GPU in this period.".to_owned());
     }
-    if total.billing.is_some() {
+    if total.billing.is_some() && shows_billing {
         notes.push("Billing is Slurm's billing weight times the time, of jobs with GPUs only.".to_owned());
         if bill.runs_without_billing > 0 {
             notes.push(format!("It lacks the runs that have no weight: {}.", bill.runs_without_billing));
         }
     }
-    if bill.costs.is_some() {
+    if let Some(costs) = &bill.costs {
         notes.push(
             "Each account's cost for a month is rounded to the cent, and its rows add up to that.".to_owned(),
         );
+        if costs.has_unfinished_runs && costs.card.fields().contains(&Field::Outcome) {
+            notes.push(
+                "Some jobs are not over and have no outcome yet, so their price may still change.".to_owned(),
+            );
+        }
     }
     notes
 }

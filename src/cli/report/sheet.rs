@@ -125,7 +125,7 @@ impl Line {
             FigureColumn::Percent(index) => {
                 self.percent(index).map_or("?".into(), |share| format!("{share:.1}%"))
             }
-            FigureColumn::Extra(index) => self.extras[index].map_or("-".into(), Figure::cell),
+            FigureColumn::Extra(index) => self.extras[index].as_ref().map_or("-".into(), Figure::cell),
         });
         let bar = longest_bar.map(|longest| figures::bar(self.bar.unwrap_or(0.0) / longest));
         self.labels.iter().cloned().chain(figures).chain(bar).collect()
@@ -244,7 +244,12 @@ impl Sheet {
         figures.retain(|column| place_and_heading(column).0.is_some());
         figures.sort_by_key(|column| place_and_heading(column).0);
         let columns: Vec<_> = (self.headings.iter().map(|heading| Column::Text(heading)))
-            .chain(figures.iter().map(|column| Column::Number(place_and_heading(column).1)))
+            .chain(figures.iter().map(|column| match *column {
+                FigureColumn::Extra(index) if self.extras[index].is_text => {
+                    Column::Text(self.extras[index].heading)
+                }
+                _ => Column::Number(place_and_heading(column).1),
+            }))
             .chain(scale.longest_bar.and(self.bar_heading).map(Column::Text))
             .collect();
         let rows = self.lines().map(|line| line.table_cells(&figures, scale));
@@ -270,7 +275,7 @@ impl Sheet {
         let figures = self.csv_figures.iter().map(|column| match *column {
             FigureColumn::Time(index) => shown(line.hours(index)),
             FigureColumn::Percent(index) => shown(line.percent(index)),
-            FigureColumn::Extra(index) => shown(line.extras[index].map(Figure::csv)),
+            FigureColumn::Extra(index) => shown(line.extras[index].as_ref().map(Figure::csv)),
         });
         period.into_iter().chain(line.names.iter().cloned()).chain(figures).collect()
     }
@@ -327,7 +332,7 @@ impl Serialize for JsonRow<'_> {
         let mut extras = Value::Null;
         for (extra, figure) in sheet.extras.iter().zip(&line.extras) {
             *extra.path.iter().fold(&mut extras, |object, name| &mut object[name]) =
-                figure.map(Figure::json).into();
+                figure.as_ref().map(Figure::json).into();
         }
         extras
             .as_object()

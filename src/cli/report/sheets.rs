@@ -1,6 +1,6 @@
-//! The columns and rows of the three reports.
+//! The columns and rows of the reports.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 
 use super::figures::{Extra, Figure};
 use super::notes;
@@ -8,23 +8,33 @@ use super::sheet::FigureColumn::{Percent, Time};
 use super::sheet::{FigureColumn, Line, Lines, Measure, Sheet, kind_name};
 use crate::history::CapacityBasis;
 use crate::ledger::period::{
-    Bill, BillRow, Charges, Grouping, Key, Period, Times, Unit, Utilization, WaitRow, WaitTable,
+    ActivityTable, ActivityTimes, Bill, BillRow, Charges, Grouping, Key, Per, Period, Times, Unit,
+    Utilization, WaitRow, WaitTable,
 };
-use crate::model::{GpuKind, MigProfile, Name, Run};
+use crate::model::{Activity, Field, GpuKind, MigProfile, Name, Run};
 
 /// A key's field, and its heading unless it shares a cell.
 fn column(key: &Key) -> (&'static str, Option<&'static str>) {
     match key {
-        Key::Account => ("account", Some("ACCOUNT")),
-        Key::User => ("user", Some("USER")),
-        Key::Partition => ("partition", Some("PARTITION")),
-        Key::Qos => ("qos", Some("QOS")),
+        Key::Name(field) => (
+            field.word(),
+            Some(match field {
+                Field::Account => "ACCOUNT",
+                Field::User => "USER",
+                Field::Partition => "PARTITION",
+                Field::Qos => "QOS",
+                Field::Reservation => "RESERVATION",
+                Field::Outcome => "OUTCOME",
+                Field::Cluster => "CLUSTER",
+                Field::Department => "DEPARTMENT",
+            }),
+        ),
         Key::GpuType => ("gpu_type", Some("TYPE")),
         Key::MigProfile => ("mig_profile", None),
         Key::Job => ("job", Some("JOB")),
-        Key::Outcome => ("outcome", Some("OUTCOME")),
-        Key::Reservation => ("reservation", Some("RESERVATION")),
         Key::Size => ("size", Some("SIZE")),
+        Key::Time(Unit::Year) => ("year", Some("YEAR")),
+        Key::Time(Unit::Quarter) => ("quarter", Some("QUARTER")),
         Key::Time(Unit::Month) => ("month", Some("MONTH")),
         Key::Time(Unit::Week) => ("week", Some("WEEK")),
         Key::Time(Unit::Day) => ("day", Some("DAY")),
@@ -56,18 +66,17 @@ fn row_order(keys: &[Key], a: &[Name], b: &[Name]) -> Ordering {
     }
 }
 
-/// A sheet with a row for each value of the keys, a total, and no columns of figures yet.
+/// A sheet with these rows in their order, a total, and no columns of figures yet.
 fn keyed<T: 'static>(
     title: &'static str,
     grouping: &Grouping,
     period: &Period,
-    mut rows: Vec<T>,
+    rows: Vec<T>,
     names: fn(&T) -> &[Name],
     figures: impl Fn(&T) -> Line + 'static,
     total: Line,
 ) -> Sheet {
     let (keys, own_keys) = (&grouping.keys, grouping.keys.clone());
-    rows.sort_unstable_by(|a, b| row_order(keys, names(a), names(b)));
     let line = move |row: &T| Line {
         labels: labels(&own_keys, names(row)),
         names: names(row).iter().map(Name::to_string).collect(),
@@ -89,7 +98,7 @@ fn keyed<T: 'static>(
     }
 }
 
-/// `parts` has the months, weeks or days of `whole`, each by its start.
+/// `parts` has the months, or other units of time, of `whole`, each by its start.
 pub fn states(
     (whole, parts): &(Utilization, Vec<(i64, Utilization)>),
     basis: &CapacityBasis,
@@ -184,10 +193,19 @@ fn by_size([gpu, mig, unknown]: [u64; 3]) -> [Option<u64>; 3] {
     [sized(gpu, unknown), sized(mig, unknown), Some(unknown)]
 }
 
-pub fn bill(bill: Bill, period: &Period) -> Sheet {
-    let has_costs = bill.costs.is_some();
-    let line = move |charges: &Charges, cents: u64| {
+pub fn bill(mut bill: Bill, period: &Period) -> Sheet {
+    let keys = &bill.grouping.keys;
+    bill.rows
+        .sort_unstable_by(|a, b| row_order(keys, &a.names, &b.names).then(a.cost.rule.cmp(&b.cost.rule)));
+    let (has_costs, is_by_rule) =
+        (bill.costs.is_some(), bill.costs.as_ref().is_some_and(|costs| costs.is_by_rule));
+    let rules = || bill.costs.iter().flat_map(|costs| &costs.card.rules);
+    // Beside costs, readers take the billing weight for money.
+    let shows_billing = !has_costs || rules().any(|rule| rule.per == Per::Billing && rule.has_priced);
+    let rule_texts = Vec::from_iter(rules().map(|rule| rule.text.clone()));
+    let line = move |charges: &Charges, cents: u64, rule: Option<u32>| {
         let cost = has_costs.then_some(cents);
+        let rule = is_by_rule.then(|| rule.map(|index| Figure::Text(rule_texts[index as usize].clone())));
         let Charges { gpu, mig_slice, mig_instance, unknown_size, shard, mps, billing } = *charges;
         Line {
             seconds: vec![
@@ -199,14 +217,14 @@ pub fn bill(bill: Bill, period: &Period) -> Sheet {
                 billing,
                 sized(mig_instance, unknown_size),
             ],
-            extras: cost.map(|cost| Some(Figure::Cents(cost))).into_iter().collect(),
+            extras: cost.map(|cost| Some(Figure::Cents(cost))).into_iter().chain(rule).collect(),
             bar: Some(cost.unwrap_or(gpu) as f64),
             ..Line::default()
         }
     };
     let total =
-        line(&bill.total(), bill.rows.iter().map(|row| row.cost.cents()).fold(0, u64::saturating_add));
-    let row = move |row: &BillRow| line(&row.charges, row.cost.cents());
+        line(&bill.total(), bill.rows.iter().map(|row| row.cost.cents()).fold(0, u64::saturating_add), None);
+    let row = move |row: &BillRow| line(&row.charges, row.cost.cents(), row.cost.rule);
     let measures = [
         ("gpu", "GPU", 0),
         ("mig_slice", "MIG\nSLICE", 1),
@@ -219,20 +237,22 @@ pub fn bill(bill: Bill, period: &Period) -> Sheet {
     let measure = |((field, heading, place), total): (_, &Option<u64>)| Measure {
         field,
         heading,
-        place: (field == "gpu" || *total > Some(0)).then_some(place),
+        place: (field == "gpu" || *total > Some(0) && (field != "billing" || shows_billing)).then_some(place),
     };
+    let extras = [
+        has_costs.then_some(Extra { path: &["cost"], heading: "COST", place: Some(7), is_text: false }),
+        is_by_rule.then_some(Extra { path: &["rule"], heading: "RULE", place: Some(8), is_text: true }),
+    ];
+    let extras = Vec::from_iter(extras.into_iter().flatten());
     Sheet {
         csv_figures: (0..measures.len())
             .map(Time)
-            .chain(has_costs.then_some(FigureColumn::Extra(0)))
+            .chain((0..extras.len()).map(FigureColumn::Extra))
             .collect(),
         measures: measures.into_iter().zip(&total.seconds).map(measure).collect(),
-        extras: has_costs
-            .then_some(Extra { path: &["cost"], heading: "COST", place: Some(7) })
-            .into_iter()
-            .collect(),
+        extras,
         bar_heading: bill.grouping.is_over_time().then_some(if has_costs { "COST" } else { "GPU" }),
-        notes: notes::on_bill(&bill),
+        notes: notes::on_bill(&bill, shows_billing),
         ..keyed("Use", &bill.grouping, period, bill.rows, |row| &row.names, row, total)
     }
 }
@@ -257,8 +277,12 @@ pub fn waits(table: WaitTable, period: &Period) -> Sheet {
         Measure { field: "mig_instance", heading: "MIG\nTIME", place: (held[1] > 0).then_some(1) },
         Measure { field: "unknown_size", heading: "UNKNOWN\nTIME", place: (held[2] > 0).then_some(1) },
     ];
-    let extra =
-        |path, heading, place: u8, is_shown: bool| Extra { path, heading, place: is_shown.then_some(place) };
+    let extra = |path, heading, place: u8, is_shown: bool| Extra {
+        path,
+        heading,
+        place: is_shown.then_some(place),
+        is_text: false,
+    };
     let extras = vec![
         extra(&["jobs"], "JOBS", 0, true),
         extra(&["still_waiting"], "STILL\nWAITING", 4, true),
@@ -270,7 +294,8 @@ pub fn waits(table: WaitTable, period: &Period) -> Sheet {
         extra(&["mean_waiting", "unknown_size"], "UNKNOWN\nWANTED", 3, waited[2] > 0),
     ];
     let (notes, total) = (notes::on_waits(&table), line(&table.total));
-    let rows = Vec::from_iter(table.rows);
+    let mut rows = Vec::from_iter(table.rows);
+    rows.sort_unstable_by(|a, b| row_order(&table.grouping.keys, &a.0, &b.0));
     Sheet {
         csv_figures: (0..measures.len())
             .map(Time)
@@ -282,6 +307,35 @@ pub fn waits(table: WaitTable, period: &Period) -> Sheet {
         notes,
         ..keyed(
             "Waits, and GPU time",
+            &table.grouping,
+            period,
+            rows,
+            |row| &row.0,
+            move |row| line(&row.1),
+            total,
+        )
+    }
+}
+
+/// Within each month, or other unit of time, the rows with the most time in which no use was seen come first.
+pub fn activity(table: ActivityTable, period: &Period) -> Sheet {
+    let (keys, mut rows) = (&table.grouping.keys, Vec::from_iter(table.rows));
+    rows.sort_unstable_by(|a, b| row_order(keys, &a.0, &b.0));
+    rows.sort_by_cached_key(|(names, times)| {
+        let when = keys.iter().zip(names).filter(|(key, _)| matches!(key, Key::Time(_)));
+        (Vec::from_iter(when.map(|(_, name)| name.clone())), Reverse(times[Activity::NoUseSeen as usize]))
+    });
+    let line = |times: &ActivityTimes| Line { seconds: times.map(Some).into(), ..Line::default() };
+    let headings = ["USED", "MEMORY\nONLY", "NO USE\nSEEN", "NOT\nMEASURED"];
+    let measure =
+        |(activity, heading): (Activity, _)| Measure { field: activity.word(), heading, place: Some(0) };
+    let total = line(&table.total);
+    Sheet {
+        csv_figures: (0..headings.len()).map(Time).collect(),
+        measures: Activity::ALL.into_iter().zip(headings).map(measure).collect(),
+        notes: notes::ON_ACTIVITY.map(String::from).into(),
+        ..keyed(
+            "GPU time by activity",
             &table.grouping,
             period,
             rows,

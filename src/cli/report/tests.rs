@@ -1,8 +1,8 @@
 use super::sheet::Sheet;
 use super::*;
 use crate::history::CapacityBasis;
-use crate::ledger::period::Capacity;
 use crate::ledger::period::tests::{by, event, gpus, hours, inventory, run, utilization, with_events};
+use crate::ledger::period::{Bill, Capacity};
 use crate::model::Run;
 use crate::model::{Outage, ShareCount, ShareKind};
 
@@ -34,9 +34,10 @@ fn states_from_events() -> Sheet {
 }
 
 fn bill() -> Sheet {
-    let mut bill = Bill::new(hours(0, 720), by(&[Key::Account, Key::GpuType, Key::MigProfile]), None);
+    let mut bill =
+        Bill::new(hours(0, 720), by(&[Key::Name(Field::Account), Key::GpuType, Key::MigProfile]), None);
     runs().iter().for_each(|run| bill.add(run));
-    bill.finish().unwrap();
+    bill.finish();
     sheets::bill(bill, &hours(0, 720))
 }
 

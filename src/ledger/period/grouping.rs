@@ -1,4 +1,4 @@
-//! The keys that a report's rows go by, and the borders at which its months, weeks and days cut a run.
+//! The keys that a report's rows go by, and the borders at which its years, months or days cut a run.
 
 use compact_str::format_compact;
 use jiff::civil::Date;
@@ -6,25 +6,22 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use super::interval::{ALWAYS, Period, overlap};
-use crate::model::{GpuKind, JobSize, Name, Run};
+use crate::model::{Field, GpuKind, JobSize, Name, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key {
-    Account,
-    User,
-    Partition,
-    Qos,
+    Name(Field),
     GpuType,
     MigProfile,
     Job,
-    Outcome,
-    Reservation,
     Size,
     Time(Unit),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
+    Year,
+    Quarter,
     Month,
     /// An ISO 8601 week, which begins on Monday.
     Week,
@@ -34,6 +31,8 @@ pub enum Unit {
 impl Unit {
     fn around(self, day: Date, zone: &TimeZone) -> Option<Period> {
         let (first, length) = match self {
+            Self::Year => (day.first_of_year(), 1.year()),
+            Self::Quarter => (Date::new(day.year(), (day.month() - 1) / 3 * 3 + 1, 1).ok()?, 3.months()),
             Self::Month => (day.first_of_month(), 1.month()),
             Self::Week => (day.checked_sub(day.weekday().to_monday_zero_offset().days()).ok()?, 1.week()),
             Self::Day => (day, 1.day()),
@@ -44,6 +43,8 @@ impl Unit {
 
     fn name(self, day: Date) -> Name {
         match self {
+            Self::Year => format_compact!("{:04}", day.year()),
+            Self::Quarter => format_compact!("{:04}-Q{}", day.year(), (day.month() + 2) / 3),
             Self::Month => format_compact!("{:04}-{:02}", day.year(), day.month()),
             Self::Week => {
                 format_compact!("{:04}-W{:02}", day.iso_week_date().year(), day.iso_week_date().week())
@@ -99,18 +100,13 @@ impl Grouping {
     /// The value of each key for a run's devices of one kind at a moment. It is empty where there is none.
     pub fn names(&self, run: &Run, kind: Option<&GpuKind>, second: i64) -> Vec<Name> {
         let name = |key: &Key| match key {
-            Key::Account => run.account.clone(),
-            Key::User => run.user.clone(),
-            Key::Partition => run.partition.clone(),
-            Key::Qos => run.qos.clone().unwrap_or_default(),
+            Key::Name(field) => run.name(*field).into(),
             Key::GpuType => kind.map(|kind| kind.gpu_type.clone()).unwrap_or_default(),
             Key::MigProfile => kind.map_or("", GpuKind::mig_profile).into(),
             Key::Job => match run.cluster.as_ref().filter(|_| run.has_other_clusters) {
                 Some(cluster) => format_compact!("{}@{cluster}", run.full_id()),
                 None => run.full_id(),
             },
-            Key::Outcome => run.outcome.map_or("", |outcome| outcome.word()).into(),
-            Key::Reservation => run.reservation.clone().unwrap_or_default(),
             Key::Size => match run.devices() {
                 0 => Name::default(),
                 devices => JobSize::of(devices / run.tasks()).word().into(),

@@ -41,9 +41,9 @@ pub fn waited(run: &Run) -> Option<Period> {
 
 /// From the first moment at which a run waited or held devices, to the last that is recorded.
 #[derive(Debug, Default)]
-pub struct Activity(pub Option<Period>);
+pub struct TimeSpan(pub Option<Period>);
 
-impl Activity {
+impl TimeSpan {
     pub fn add(&mut self, run: &Run) {
         let wait =
             waited(run).map(|wait| wait.start..if wait.end == ALWAYS.end { wait.start } else { wait.end });

@@ -1,5 +1,6 @@
-//! GPU time within a past period: the three reports (`states`, `bill`, `waits`), and the `timeline` of `backfill`.
+//! GPU time within a past period: the reports (`states`, `bill`, `waits`, `activity`), and the `timeline` of `backfill`.
 
+mod activity;
 mod bill;
 mod doubts;
 mod grouping;
@@ -14,10 +15,12 @@ pub mod tests;
 mod timeline;
 mod waits;
 
-pub use bill::{Bill, BillRow, Charges, Costs, Price};
+pub use activity::{ActivityTable, ActivityTimes};
+pub use bill::{Bill, BillRow, Charges, Costs, Per, RateCard, Rule, Unpriced};
 pub use doubts::{DoubtTotal, DoubtTotals};
 pub use grouping::{Grouping, Key, Unit};
-pub use interval::{ALWAYS, Activity, Period};
+pub use interval::{ALWAYS, Period, TimeSpan};
+pub use kind_matching::looseness;
 pub use node_changes::NodeChanges;
 pub use queue::QueueRuns;
 pub use states::{Capacity, StateRecorder, Times, Utilization};

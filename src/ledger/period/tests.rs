@@ -314,7 +314,7 @@ fn bill_keeps_each_unit_apart_and_a_weight_whole() {
         ("a100", Charges { gpu: 3600, billing: Some(0), ..none }),
         ("unknown", Charges { unknown_size: 5 * 3600, ..none }),
     ];
-    bill.finish().unwrap();
+    bill.finish();
     assert_eq!(Vec::from_iter(bill.rows.iter().map(|row| (row.names[0].as_str(), row.charges))), expected);
 }
 
@@ -406,7 +406,7 @@ proptest! {
             }
         }
         let billed = |period| {
-            let mut bill = Bill::new(period, by(&[Key::Partition]), None);
+            let mut bill = Bill::new(period, by(&[Key::Name(crate::model::Field::Partition)]), None);
             runs.iter().for_each(|run| bill.add(run));
             bill.total().gpu
         };

@@ -30,6 +30,10 @@ impl AccountLabels {
         Self { limits, named, is_full: false }
     }
 
+    pub fn is_named(&self, account: &Name) -> bool {
+        self.named.contains(account)
+    }
+
     pub fn named_count(&self) -> usize {
         self.named.len()
     }

@@ -333,6 +333,7 @@ impl Anonymizer {
         let masked = Record {
             owner: alias(Private::User, &record.owner).into(),
             project: alias(Private::Account, &record.project).into(),
+            department: alias(Private::Department, &record.department).into(),
             qname: alias(Private::Partition, &record.qname).into(),
             hostname: alias(Private::Node, &record.hostname).into(),
             pe_taskid: given(&record.pe_taskid).map_or("", |_| "1.host").into(),

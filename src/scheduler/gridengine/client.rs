@@ -29,6 +29,7 @@ pub struct Client {
     pub backend: Arc<Backend>,
     pub options: GridEngineOptions,
     type_names: TypeNames,
+    reads_departments: bool,
     observations: Arc<Observations>,
 }
 
@@ -47,6 +48,7 @@ impl Client {
             backend: context.backend.clone(),
             options: options.clone(),
             type_names: context.type_names.clone(),
+            reads_departments: context.reads_departments,
             observations: Arc::default(),
         }
     }
@@ -131,8 +133,11 @@ impl Client {
             gpus.chain(by_default.map(|other| other.name.as_str())).chain(["h_rt", "calendar"]).collect();
         names.sort_unstable();
         names.dedup();
-        queries::JOBS
-            .read(&self.backend, &[&comma_list(names), "-r", "-xml"], |output| qstat::parse(output, keeps))
+        let names = comma_list(names);
+        // `-ext` adds the department and takes away the times, which `-urg` brings back.
+        let more: &[&str] = if self.reads_departments { &["-ext", "-urg"] } else { &[] };
+        let args = [&[&names, "-r", "-xml"], more].concat();
+        queries::JOBS.read(&self.backend, &args, |output| qstat::parse(output, keeps))
     }
 
     pub fn masters(&self) -> Result<HashMap<RunId, (Name, Name)>, SourceError> {

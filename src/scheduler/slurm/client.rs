@@ -21,8 +21,8 @@ use super::transport::{DatabaseConfig, Transport};
 use super::watermark::LONGEST_SPAN;
 use super::{access, default_memory, gaps, node_corrections, purge};
 use crate::model::{
-    Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation, Run,
-    Snapshot,
+    AccountTree, Gap, GapKind, GpuCount, GpuKind, Inventory, Limits, Name, PreemptedBy, Privacy, Reservation,
+    Run, Snapshot,
 };
 use crate::scheduler::{BadRecord, Context, RecordCounts, Scheduler};
 use crate::source::{Cache, SourceError, lock};
@@ -34,6 +34,7 @@ pub struct Slurm<T> {
     named_cluster: Option<Name>,
     config: Cache<SlurmConfig>,
     pub(super) accounts: Cache<HashSet<Name>>,
+    pub(super) account_tree: Cache<Option<Arc<AccountTree>>>,
     pub(super) database_config: Cache<DatabaseConfig>,
     /// The period that one reading of the accounting covers.
     pub(super) span: Mutex<SignedDuration>,
@@ -92,6 +93,7 @@ impl<T: Transport> Slurm<T> {
             named_cluster: named_cluster.map(Into::into),
             config: Cache::new(&context.poll),
             accounts: Cache::new(&context.poll),
+            account_tree: Cache::new(&context.poll),
             database_config: Cache::new(&context.poll),
             span: Mutex::new(LONGEST_SPAN),
             limits: Cache::new(&context.poll),

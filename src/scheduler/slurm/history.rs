@@ -8,15 +8,19 @@ use jiff::{SignedDuration, Timestamp};
 use super::client::{Slurm, label_account};
 use super::config::SlurmConfig;
 use super::known_jobs::KnownJobs;
+use super::limits::LimitsBuilder;
 use super::privacy::hidden;
 use super::purge::Purges;
 use super::run::{RunRow, doubt_of_shared_record};
+use super::sampling;
 use super::suspended::MAX_LOOKED_UP;
 use super::syntax::gres::{self, Resource};
 use super::transport::{DatabaseConfig, TakeRun, Transport, Window};
 use super::watermark::{LONGEST_SPAN, SHORTEST_SPAN, Watermark};
-use crate::model::{CapacityHistory, Gap, GpuCount, Name, NodeCount, Run};
-use crate::scheduler::{BadRecord, Batch, History, Position, RecordCounts, RunSink, Selection, check_times};
+use crate::model::{AccountTree, CapacityHistory, Field, Gap, GpuCount, Name, NodeCount, Run};
+use crate::scheduler::{
+    BadRecord, Batch, History, Position, RecordCounts, RunSink, Sampling, Selection, check_times,
+};
 use crate::source::{SourceError, lock};
 
 pub const NO_JOBS: &str = "slurm.conf has AccountingStorageEnforce=nojobs, so Slurm records no jobs";
@@ -87,6 +91,7 @@ impl<T: Transport> Slurm<T> {
         config: &SlurmConfig,
     ) -> Result<Run, BadRecord> {
         let mut run = row.to_run(&self.context.type_names, now, !config.is_cons_tres)?;
+        run.live.raw_id = row.job_id().to_compact_string();
         check_times(&mut run, None, now);
         // Before 24.11, Slurm ends the record of a resized job once more after each requeue, with the resources of the last run.
         let lists_too_few =
@@ -267,10 +272,7 @@ impl<T: Transport> History for Slurm<T> {
         let (config, now, mut runs) = (self.config()?, self.context.backend.now(), Vec::new());
         if config.has_database {
             self.records_of(std::slice::from_ref(job_id), &mut RecordCounts::default(), &mut |row| {
-                let mut run = self.checked_run(row, now, &config)?;
-                run.live.raw_id = row.job_id().to_compact_string();
-                runs.push(run);
-                Ok(())
+                self.checked_run(row, now, &config).map(|run| runs.push(run))
             })?;
         }
         Ok(runs)
@@ -290,10 +292,56 @@ impl<T: Transport> History for Slurm<T> {
         }))
     }
 
-    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        if self.config().is_ok_and(|config| !config.has_database) {
-            return Ok(Vec::new());
-        }
-        self.transport.account_parents()
+    fn account_tree(&self) -> Result<Option<Arc<AccountTree>>, SourceError> {
+        let read = || {
+            let config = self.config()?;
+            if !config.has_database {
+                return Ok(None);
+            }
+            let parents = self.transport.account_parents(&self.cluster_name()?)?;
+            Ok(parents.map(|parents| Arc::new(account_tree(parents))))
+        };
+        self.account_tree.get_optional(read).map(Arc::unwrap_or_clone)
     }
+
+    fn last_account_tree(&self) -> Option<Arc<AccountTree>> {
+        self.account_tree.last_good().and_then(Arc::unwrap_or_clone)
+    }
+
+    fn names(&self, field: Field) -> Option<Vec<Name>> {
+        match field {
+            Field::Qos => {
+                let config = self.config().ok()?;
+                let mut builder = LimitsBuilder::new(&config);
+                builder.is_enforced = false;
+                self.transport.limits(&config, &mut builder).ok().map(|()| builder.qos_names())
+            }
+            Field::Reservation => self.transport.reservation_names(&self.cluster_name().ok()?),
+            Field::Cluster if self.context.backend.replayed().is_some() => {
+                Some(vec![self.cluster_name().ok()?])
+            }
+            Field::Cluster => self.transport.clusters().ok(),
+            _ => None,
+        }
+    }
+
+    fn sampling_gaps(&self) -> Vec<Gap> {
+        self.config().map(|config| sampling::gaps(&config)).unwrap_or_default()
+    }
+
+    fn try_sampling(&self, finished: Vec<Run>) -> Result<Sampling, SourceError> {
+        self.sample_latest(finished)
+    }
+}
+
+/// The associations of users have no parent. With `PrivateData=users`, they are all that a user is shown.
+fn account_tree(associations: Vec<(Name, Name)>) -> AccountTree {
+    let mut tree = AccountTree::default();
+    for (account, parent) in associations {
+        let known = tree.parents.entry(account.to_lowercase()).or_default();
+        if !parent.is_empty() {
+            *known = parent.to_lowercase();
+        }
+    }
+    AccountTree { root: Some("root".into()).filter(|root| tree.parents.contains_key(root)), ..tree }
 }

@@ -29,7 +29,9 @@ mod request_cache;
 mod reservation;
 mod rest;
 mod run;
+mod sampling;
 mod settings;
+mod steps;
 mod suspended;
 mod syntax;
 #[cfg(test)]

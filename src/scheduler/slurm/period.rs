@@ -12,6 +12,7 @@ use super::history::NO_JOBS;
 use super::known_jobs::KnownJobs;
 use super::privacy::hidden;
 use super::run::seconds_between;
+use super::sampling::Sampler;
 use super::transport::{Transport, Window};
 use crate::model::{Gap, Name, Run};
 use crate::scheduler::{Horizon, RecordCounts, RunSink, Selection};
@@ -79,7 +80,7 @@ impl<T: Transport> Slurm<T> {
         let (mut from, mut longest) = (since, SignedDuration::ZERO);
         // A finished run can repeat only in consecutive answers, so only the previous answer is remembered.
         let (mut earlier, mut earlier_problems) = (HashSet::default(), HashSet::default());
-        let mut unfinished = HashSet::default();
+        let (mut unfinished, mut sampler) = (HashSet::default(), Sampler::new(self)?);
         while from <= until {
             let to = from.checked_add(DAY).map_or(until, |to| to.min(until));
             let (mut runs, mut indices, mut counts) =
@@ -115,15 +116,15 @@ impl<T: Transport> Slurm<T> {
                 });
             }
             // Pass the runs on only after the command has ended, or a slow reader would make it time out.
-            if runs.into_iter().try_for_each(|run| sink.run(run)).is_break() {
+            let progress = [from, to, until].map(|time| seconds_between(since, time));
+            if sampler.pass_on(runs, progress, sink)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             } else if to == until {
                 break;
             }
-            sink.progress(seconds_between(since, to), seconds_between(since, until));
             (from, earlier, earlier_problems) = (to, indices, counts.examples.into_iter().collect());
         }
-        self.tell_horizon(since, longest, sink).map(ControlFlow::Continue)
+        self.tell_horizon(since, longest, sink).map(|()| sampler.finish(sink))
     }
 
     /// Gives the runs that go on in a record with a false end, which the query for a later period does not select.

@@ -45,6 +45,10 @@ impl Purges<'_> {
         Some(Horizon { time: self.before(after, longest_job)?, cause, is_certain: true })
     }
 
+    pub fn steps(&self) -> Option<Timestamp> {
+        self.before(self.database.purge_steps_after.as_deref()?, SignedDuration::ZERO)
+    }
+
     pub fn events(&self) -> Option<Timestamp> {
         self.before(self.database.purge_events_after.as_deref()?, LONGEST_OUTAGE)
     }

@@ -10,6 +10,7 @@ use super::partition::PartitionRow;
 use super::privacy::PrivateData;
 use super::reservation::ReservationRow;
 use super::run::RunRow;
+use super::steps::StepRow;
 use crate::model::{CapacityHistory, Name};
 use crate::scheduler::RecordCounts;
 pub use crate::scheduler::RecordResult;
@@ -19,6 +20,7 @@ pub type TakePartition<'a> = &'a mut dyn FnMut(&PartitionRow<'_>) -> RecordResul
 pub type TakeNode<'a> = &'a mut dyn FnMut(&NodeRow<'_>) -> RecordResult;
 pub type TakeJob<'a> = &'a mut dyn FnMut(&JobRow<'_>) -> RecordResult;
 pub type TakeReservation<'a> = &'a mut dyn FnMut(&ReservationRow<'_>) -> RecordResult;
+pub type TakeStep<'a> = &'a mut dyn FnMut(&StepRow);
 pub type TakeRun<'a> = &'a mut dyn FnMut(&RunRow<'_>) -> RecordResult;
 
 /// A way to read Slurm. Its methods count the records that they give to `take`, and go on after a bad one.
@@ -46,6 +48,9 @@ pub trait Transport: Send + Sync + 'static {
     /// Every run of these jobs, whenever it was.
     fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError>;
 
+    /// Every step of these jobs, each with its job's own id. A query for a period would lack the steps outside it.
+    fn steps_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeStep) -> Result<(), SourceError>;
+
     fn database_config(&self) -> Result<DatabaseConfig, SourceError>;
 
     /// The exporter's user. Asked only where `DatabaseConfig::may_hide_runs`.
@@ -53,9 +58,19 @@ pub trait Transport: Send + Sync + 'static {
         Ok(Name::default())
     }
 
-    /// Each account with its parent.
-    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        Ok(Vec::new())
+    /// The account and the parent of each association, deleted ones too. `None` for a capture that lacks them.
+    fn account_parents(&self, _cluster: &str) -> Result<Option<Vec<(Name, Name)>>, SourceError> {
+        Ok(None)
+    }
+
+    /// The clusters that slurmdbd knows.
+    fn clusters(&self) -> Result<Vec<Name>, SourceError> {
+        Err(SourceError::NoData)
+    }
+
+    /// The past, present and coming reservations that slurmdbd knows, where the transport tells.
+    fn reservation_names(&self, _cluster: &str) -> Option<Vec<Name>> {
+        None
     }
 
     /// Every account that slurmdbd knows or knew.
@@ -105,6 +120,7 @@ pub struct DatabaseConfig {
     pub may_hide_runs: bool,
     /// Such as `12 months` or `NONE`. `None` where the transport does not tell.
     pub purge_jobs_after: Option<Name>,
+    pub purge_steps_after: Option<Name>,
     pub purge_events_after: Option<Name>,
     pub purge_reservations_after: Option<Name>,
     /// Records are purged by their submission or start, not by their end.

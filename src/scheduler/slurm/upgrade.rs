@@ -21,6 +21,13 @@ pub fn upgrade(capture: &mut Capture) {
     });
     rewrite(capture, endpoint::JOBS.name, with_listed_gres_detail);
 
+    // Earlier releases read the tree of accounts from the answer on limits.
+    if capture.answer(endpoint::ACCOUNT_PARENTS.name).is_err()
+        && let Ok((answer, exit)) = capture.answer(endpoint::ASSOCIATIONS.name)
+    {
+        capture.insert(endpoint::ACCOUNT_PARENTS.name, answer.to_vec(), exit.clone());
+    }
+
     // Releases before 0.2.0 did not ask who the user is where sacctmgr hides slurmdbd's `PrivateData`.
     let database = capture.answer(queries::DATABASE_CONFIG.name);
     let needs_user = database.is_ok_and(|(text, _)| config::copies_private_data(&lossy(text)));

@@ -1,9 +1,9 @@
 //! What each account, user, job, type or month used within a period.
 
-use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
-use super::costs::{Cost, Costs};
+use super::costs::{self, Cost, Costs, Tariff};
+use super::rates::Per;
 use crate::ledger::period::grouping::Grouping;
 use crate::ledger::period::interval::{Period, held, length, overlap};
 use crate::model::{GpuKind, Name, Run, ShareKind};
@@ -58,6 +58,10 @@ pub struct Bill {
 }
 
 impl BillRow {
+    fn order(&self) -> (u32, &[Name], Option<u32>) {
+        (self.cost.invoice, &self.names, self.cost.rule)
+    }
+
     /// Adds `other` if it belongs to the same row and invoice, and says whether it did.
     fn absorb(&mut self, other: &Self) -> bool {
         let is_same = self.names == other.names && self.cost.absorb(&other.cost);
@@ -75,42 +79,48 @@ impl Bill {
 
     pub fn add(&mut self, run: &Run) {
         let Some(held) = held(run).filter(|_| run.uses_gpus()) else { return };
-        let mut parts = Vec::from_iter(self.grouping.parts(overlap(&held, &self.period)));
-        if let Some(costs) = &self.costs {
-            parts = parts.into_iter().flat_map(|part| costs.months.parts(part)).collect();
+        let mut rest = overlap(&held, &self.period);
+        self.runs_without_billing += u64::from(run.billing.is_none() && !rest.is_empty());
+        let shares = run.shares.iter().map(|shares| GpuKind::whole(shares.kind.word()));
+        let kinds = Vec::from_iter(run.gpus.iter().map(|gpus| gpus.kind.clone()).chain(shares));
+        while !rest.is_empty() {
+            let mut part = overlap(&rest, &self.grouping.span(rest.start));
+            let tariff = self.costs.as_mut().map(|costs| costs.tariff(run, &kinds, &mut part));
+            self.add_part(run, &part, tariff.as_ref());
+            rest.start = part.end;
         }
-        self.runs_without_billing += u64::from(run.billing.is_none() && !parts.is_empty());
-        parts.iter().for_each(|part| self.add_part(run, part));
         if self.rows.len() >= FIRST_MERGE_AT.max(2 * self.merged_length) {
             self.merge();
         }
     }
 
-    /// Leaves one row for each invoice and value of the keys, in that order.
+    /// Leaves one row for each invoice, value of the keys and rule, in that order.
     fn merge(&mut self) {
-        self.rows.sort_unstable_by(|a, b| (a.cost.invoice, &a.names).cmp(&(b.cost.invoice, &b.names)));
+        self.rows.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
         self.rows.dedup_by(|later, kept| kept.absorb(later));
         self.merged_length = self.rows.len();
     }
 
-    /// Leaves one row for each value of the keys. The error has the kinds that were used and have no price.
-    pub fn finish(&mut self) -> Result<(), BTreeSet<GpuKind>> {
+    /// Leaves one row for each value of the keys, and in a bill by job for each rule.
+    pub fn finish(&mut self) {
         self.merge();
-        if let Some(costs) = &self.costs {
-            costs.round(&mut self.rows)?;
+        if self.costs.is_some() {
+            costs::round(&mut self.rows);
             self.merge();
         }
-        Ok(())
     }
 
-    fn add_part(&mut self, run: &Run, part: &Period) {
+    fn add_part(&mut self, run: &Run, part: &Period, tariff: Option<&Tariff>) {
         let seconds = length(part);
-        let mut charge = |kind: Option<&GpuKind>, charges: Charges, priced: Option<(&GpuKind, u64)>| {
-            let row = BillRow {
-                names: self.grouping.names(run, kind, part.start).into(),
-                charges,
-                cost: self.costs.as_mut().map(|costs| costs.of(run, priced, part)).unwrap_or_default(),
-            };
+        // The devices come in the order of the tariff's rules.
+        let mut rules = tariff.iter().flat_map(|tariff| &tariff.rules);
+        let mut charge = |kind: Option<&GpuKind>, charges: Charges, per: Per, count: u64| {
+            let cost = self.costs.as_ref().zip(tariff).map(|(costs, tariff)| {
+                let rule = rules.next().map_or_else(|| tariff.only_rule(), |&rule| rule);
+                costs.of(tariff, rule, per, count)
+            });
+            let names = self.grouping.names(run, kind, part.start).into();
+            let row = BillRow { names, charges, cost: cost.unwrap_or_default() };
             if !self.rows.last_mut().is_some_and(|last| last.absorb(&row)) {
                 self.rows.push(row);
             }
@@ -125,7 +135,7 @@ impl Bill {
                     Charges { mig_slice: amount.saturating_mul(slices.into()), mig_instance: amount, ..none }
                 }
             };
-            charge(Some(&gpus.kind), charges, Some((&gpus.kind, gpus.count)));
+            charge(Some(&gpus.kind), charges, Per::Device, gpus.count);
         }
         for shares in &run.shares {
             let amount = shares.count.saturating_mul(seconds);
@@ -133,12 +143,17 @@ impl Bill {
                 ShareKind::Shard => Charges { shard: amount, ..none },
                 ShareKind::Mps => Charges { mps: amount, ..none },
             };
-            charge(None, charges, Some((&GpuKind::whole(shares.kind.word()), shares.count)));
+            charge(None, charges, Per::Device, shares.count);
         }
         // The weight is of the whole job, and cannot be split between types.
         if let Some(weight) = run.billing {
             let only_kind = run.gpus.first().filter(|_| run.gpus.len() == 1).map(|gpus| &gpus.kind);
-            charge(only_kind, Charges { billing: Some(weight.saturating_mul(seconds)), ..none }, None);
+            charge(
+                only_kind,
+                Charges { billing: Some(weight.saturating_mul(seconds)), ..none },
+                Per::Billing,
+                weight,
+            );
         }
     }
 

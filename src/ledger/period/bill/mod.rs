@@ -2,6 +2,8 @@
 
 mod charges;
 mod costs;
+mod rates;
 
 pub use charges::{Bill, BillRow, Charges};
-pub use costs::{Costs, Price};
+pub use costs::{Costs, Unpriced};
+pub use rates::{Per, RateCard, Rule};

@@ -114,6 +114,7 @@ fn bare_run(record: &Record<'_>, task: Option<u64>) -> Result<Run, BadRecord> {
         task,
         user: record.owner.as_ref().into(),
         account: given(&record.project).unwrap_or_default().into(),
+        department: given(&record.department).map(Name::from),
         partition: given(&record.qname).unwrap_or_default().into(),
         reservation: (record.arid > 0).then(|| record.arid.to_compact_string()),
         outcome: Some(outcome::outcome(record, seconds)),

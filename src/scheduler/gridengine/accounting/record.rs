@@ -25,6 +25,8 @@ pub struct Record<'a> {
     #[serde(borrow, default)]
     pub project: Cow<'a, str>,
     #[serde(borrow, default)]
+    pub department: Cow<'a, str>,
+    #[serde(borrow, default)]
     pub qname: Cow<'a, str>,
     #[serde(borrow, default)]
     pub hostname: Cow<'a, str>,
@@ -125,6 +127,7 @@ impl<'a> Record<'a> {
             task_number: if field(36) == "-1" { 0 } else { number("task_number", field(36))? },
             owner: field(4).into(),
             project: field(32).into(),
+            department: field(33).into(),
             qname: field(1).into(),
             hostname: field(2).into(),
             submission_time: number("submission_time", field(9))?,

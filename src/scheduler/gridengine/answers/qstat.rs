@@ -48,6 +48,8 @@ impl JobRequest {
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Row {
     pub user: Name,
+    /// Listed only with `-ext`.
+    pub department: Option<Name>,
     /// Letters such as `r`, `hqw` or `Eqw`.
     pub state: Name,
     pub start: Option<Timestamp>,
@@ -96,6 +98,7 @@ impl RowBuilder {
             "slave_hard_request" => request(Role::Slave),
             "JB_job_number" => self.job = Some(values::number(name, text)?),
             "JB_owner" => self.row.user = text.into(),
+            "JB_department" => self.row.department = Some(text.into()),
             "state" => self.row.state = text.into(),
             "JB_submission_time" | "JAT_submission_time" => self.submit = values::time(name, text)?,
             "JAT_start_time" => self.row.start = values::time(name, text)?,

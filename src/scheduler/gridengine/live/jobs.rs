@@ -32,6 +32,7 @@ pub struct Part {
 pub struct Running {
     pub id: RunId,
     user: Name,
+    department: Option<Name>,
     start: Option<Timestamp>,
     /// Never empty. The master host comes first if the job's charges depend on which host that is.
     pub parts: Vec<Part>,
@@ -155,6 +156,7 @@ impl Jobs {
             task,
             user: running.user.clone(),
             account: details.project.clone(),
+            department: running.department.clone(),
             partition: master.queue.clone(),
             reservation: details.reservation.clone(),
             submit: *submit,
@@ -207,6 +209,7 @@ fn gather(instances: &[Instance], rows: Vec<(usize, Job<Row>)>) -> Vec<Running> 
             running.push(Running {
                 id,
                 user: row.user.clone(),
+                department: row.department.clone(),
                 start: row.start,
                 parts: Vec::with_capacity(1),
                 beside_reservation: false,

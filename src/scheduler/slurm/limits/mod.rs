@@ -137,6 +137,10 @@ impl<'a> LimitsBuilder<'a> {
         Ok(())
     }
 
+    pub fn qos_names(self) -> Vec<Name> {
+        self.limits.qos.into_keys().collect()
+    }
+
     pub fn has_limits_on_past_use(&self) -> bool {
         self.limits.all().any(|limit| limit.past.is_some())
     }

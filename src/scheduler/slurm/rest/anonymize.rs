@@ -13,6 +13,7 @@ use super::partitions::Partition;
 use super::reply;
 use super::reservations::Reservation;
 use super::runs::Run;
+use super::steps::JobSteps;
 use super::task::Task;
 
 use super::values::Text;
@@ -191,6 +192,12 @@ impl Names {
                 self.hosts(list);
             }
             job.state_description.0 = reason::gist(&job.state_description).to_owned();
+        })
+    }
+
+    pub fn steps(&mut self, text: &str) -> String {
+        rewrite("jobs", text, |job: &mut JobSteps| {
+            job.steps.iter_mut().for_each(|step| self.hosts(&mut step.nodes.range))
         })
     }
 

@@ -23,6 +23,11 @@ pub struct Config {
     memory_per_node: Number,
     preempt_type: Option<Text>,
     preempt_mode: Option<Text>,
+    job_acct_gather_type: Option<Text>,
+    #[serde(default)]
+    job_acct_gather_frequency: Text,
+    #[serde(default)]
+    job_acct_gather_params: Text,
     #[serde(default)]
     job_defaults: Vec<JobDefault>,
     private_data: Text,
@@ -70,6 +75,8 @@ impl Config {
         let texts = [
             ("AccountingStorageEnforce", &self.accounting_storage_enforce),
             ("AccountingStorageTRES", &self.accounting_storage_tres),
+            ("JobAcctGatherFrequency", &self.job_acct_gather_frequency),
+            ("JobAcctGatherParams", &self.job_acct_gather_params),
             ("Licenses", &self.licenses),
             ("MCSParameters", &self.mcs_parameters),
             ("PreemptMode", self.preempt_mode.as_ref().unwrap_or(&unset)),
@@ -80,11 +87,14 @@ impl Config {
             ("SelectTypeParameters", &self.select_type_parameters),
             ("TopologyPlugin", &self.topology_plugin),
         ];
+        let texts = texts
+            .into_iter()
+            .chain(self.job_acct_gather_type.as_ref().map(|name| ("JobAcctGatherType", name)));
         let numbers = [("MaxMemPerNode", self.max_memory), ("PreemptExemptTime", self.preempt_exempt_time)];
         let numbers =
             numbers.into_iter().filter_map(|(key, number)| Some((key, number.positive()?.to_string())));
         SlurmConfig {
-            settings: texts.into_iter().map(|(key, text)| (key, text.to_string())).chain(numbers).collect(),
+            settings: texts.map(|(key, text)| (key, text.to_string())).chain(numbers).collect(),
             defaults: Defaults {
                 cpus_per_gpu: default("DefCpuPerGPU"),
                 memory_per_gpu_mib: default("DefMemPerGPU"),
@@ -124,6 +134,13 @@ impl Statistics {
     pub fn backlog(&self) -> Option<Backlog> {
         Some(Backlog { clock: self.req_time.time()?, records: self.dbd_agent_queue_size })
     }
+}
+
+/// What the tree of accounts needs of an association.
+#[derive(Deserialize)]
+pub struct AccountParent {
+    pub account: Text,
+    pub parent_account: Text,
 }
 
 /// An account or a cluster of slurmdbd.

@@ -20,10 +20,13 @@ queries! { Names, &Environment::NONE;
     TASKS = ("rest-tasks", "slurm jobs/state jobs", Failure, anonymize::tasks);
     RESERVATIONS = ("rest-reservations", "slurm reservations reservations", Failure, Names::reservations);
     RUNS = ("rest-runs", "slurmdb jobs jobs", Failure, Names::runs);
+    STEPS = ("rest-steps", "slurmdb jobs jobs", Failure, Names::steps);
     USER = ("rest-user", "slurmdb user/ users", Failure, Names::users);
     ACCOUNTS = ("rest-accounts", "slurmdb accounts accounts", Failure, Names::accounts);
     QOS = ("rest-qos", "slurmdb qos qos", Failure, Names::qos);
     ASSOCIATIONS = ("rest-associations", "slurmdb associations associations", Failure, Names::associations);
+    /// As `ASSOCIATIONS`, with the deleted ones.
+    ACCOUNT_PARENTS = ("rest-account-parents", "slurmdb associations associations", Failure, Names::associations);
     CLUSTERS = ("rest-clusters", "slurmdb clusters clusters", Failure, anonymize::clusters);
 }
 

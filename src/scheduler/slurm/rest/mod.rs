@@ -17,6 +17,7 @@ mod reply;
 mod reservations;
 mod runs;
 mod server;
+mod steps;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -44,7 +45,7 @@ use crate::scheduler::{Context, RecordCounts};
 use crate::source::{Backend, SourceError};
 use access::{Access, Records};
 use arrays::CutArrays;
-use config::{Config, Named, Statistics};
+use config::{AccountParent, Config, Named, Statistics};
 use endpoint::Endpoint;
 use limits::Association;
 use server::{Server, Tail, no_tail};
@@ -93,6 +94,10 @@ impl Rest {
             counts.count(what, place, reply::record(json).and_then(&mut take));
         })?;
         Ok(count)
+    }
+
+    fn names(&self, endpoint: &Endpoint, tail: Tail<'_>) -> Result<Vec<Name>, SourceError> {
+        Ok(self.server.all::<Named>(endpoint, tail)?.iter().map(|named| (*named.name).into()).collect())
     }
 
     fn each_node(
@@ -162,8 +167,8 @@ impl Transport for Rest {
             // Slurm itself reads `ClusterName` in lower case.
             return Ok(name.to_ascii_lowercase().into());
         }
-        let cause = match self.server.all::<Named>(&endpoint::CLUSTERS, &no_tail).as_deref() {
-            Ok([only]) => return Ok((*only.name).into()),
+        let cause = match self.clusters().as_deref() {
+            Ok([only]) => return Ok(only.clone()),
             Ok(clusters) => format!("slurmdbd knows {} clusters", clusters.len()),
             Err(error) => format!("slurmdbd cannot be asked ({error})"),
         };
@@ -222,31 +227,43 @@ impl Transport for Rest {
         let always = Window { from: Timestamp::MIN, to: Timestamp::MAX, overlapping: true };
         self.each(
             ("job", &endpoint::RUNS),
-            &|version| runs::query_for(jobs, version),
+            &|version| runs::query_for(jobs, false, version),
             counts,
             |run: runs::Run| run.give(always, take),
         )?;
         self.access.require_afresh(&self.server, Records::Runs)
     }
 
+    fn steps_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeStep) -> Result<(), SourceError> {
+        let query = |version| runs::query_for(jobs, true, version);
+        self.each(("job", &endpoint::STEPS), &query, counts, |job: steps::JobSteps| job.give(take)).map(drop)
+    }
+
     fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
         self.access.require(&self.server, Records::Runs).map(|()| DatabaseConfig::default())
     }
 
-    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
-        if !self.backend.has_answer(endpoint::ASSOCIATIONS.name, |_| true) {
-            return Ok(Vec::new());
+    fn account_parents(&self, cluster: &str) -> Result<Option<Vec<(Name, Name)>>, SourceError> {
+        if !self.backend.has_answer(endpoint::ACCOUNT_PARENTS.name, |_| true) {
+            return Ok(None);
         }
-        let cluster = self.cluster_name(&self.config()?)?;
-        let all: Vec<Association> =
-            self.server.all(&endpoint::ASSOCIATIONS, &|_| format!("?cluster={cluster}"))?;
-        Ok(all.iter().map(|one| ((*one.account).into(), (*one.parent_account).into())).collect())
+        // 24.11 renamed the option in all its versions of the API. A server ignores the name that it lacks.
+        let query = |version| {
+            let deleted =
+                if version >= 40 { "&with_deleted=true&Include%20deleted%20associations=true" } else { "" };
+            format!("?cluster={cluster}{deleted}")
+        };
+        let all: Vec<AccountParent> = self.server.all(&endpoint::ACCOUNT_PARENTS, &query)?;
+        Ok(Some(all.iter().map(|one| ((*one.account).into(), (*one.parent_account).into())).collect()))
+    }
+
+    fn clusters(&self) -> Result<Vec<Name>, SourceError> {
+        self.names(&endpoint::CLUSTERS, &no_tail)
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
         let query = |version| if version >= 41 { "?DELETED=true" } else { "?with_deleted=true" }.to_owned();
-        let accounts: Vec<Named> = self.server.all(&endpoint::ACCOUNTS, &query)?;
-        Ok(accounts.iter().map(|account| (*account.name).into()).collect())
+        self.names(&endpoint::ACCOUNTS, &query)
     }
 
     fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {

@@ -48,9 +48,10 @@ pub fn query(window: Window, version: Version) -> String {
     format!("?start_time=uts{from}&end_time=uts{to}&skip_steps=true{defaults}{states}")
 }
 
-pub fn query_for(jobs: &[Name], version: Version) -> String {
+pub fn query_for(jobs: &[Name], with_steps: bool, version: Version) -> String {
     let defaults = if version >= 40 { DEFAULTS } else { "" };
-    format!("?skip_steps=true{defaults}&step={}", jobs.join(if version >= 41 { "&step=" } else { "%2C" }))
+    let skip_steps = if with_steps { "" } else { "&skip_steps=true" };
+    format!("?step={}{skip_steps}{defaults}", jobs.join(if version >= 41 { "&step=" } else { "%2C" }))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +117,7 @@ struct Resources {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Resource {
+pub struct Resource {
     r#type: Text,
     name: Text,
     count: Number,
@@ -170,7 +171,7 @@ fn tasks_in(mask: &str) -> TaskIds {
 }
 
 /// As the commands print them: `cpu=1,gres/gpu=2`.
-fn tres(resources: &[Resource]) -> Result<String, BadRecord> {
+pub fn tres(resources: &[Resource]) -> Result<String, BadRecord> {
     let mut items = Vec::new();
     for Resource { r#type: kind, name, count } in resources {
         let Some(count) = count.0 else { continue };

@@ -48,6 +48,10 @@ fn time(second: i64) -> Timestamp {
 }
 
 impl Transport for Shared {
+    fn steps_of(&self, _: &[Name], _: &mut RecordCounts, _: TakeStep) -> Result<(), SourceError> {
+        unreachable!("a poll never asks for steps")
+    }
+
     fn config(&self) -> Result<SlurmConfig, SourceError> {
         Ok(SlurmConfig {
             has_database: true,

@@ -8,13 +8,16 @@ use crate::scheduler::slurm::transport::DatabaseConfig;
 use crate::source::SourceError;
 
 /// The settings that are read.
-pub const KEYS: [&str; 27] = [
+pub const KEYS: [&str; 31] = [
     "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
     "ClusterName",
     "DefMemPerCPU",
     "DefMemPerNode",
+    "JobAcctGatherFrequency",
+    "JobAcctGatherParams",
+    "JobAcctGatherType",
     "JobDefaults",
     "Licenses",
     "MaxMemPerCPU",
@@ -29,6 +32,7 @@ pub const KEYS: [&str; 27] = [
     "PurgeEventAfter",
     "PurgeJobAfter",
     "PurgeResvAfter",
+    "PurgeStepAfter",
     "SchedulerParameters",
     "SelectType",
     "SelectTypeParameters",
@@ -132,6 +136,7 @@ pub fn database(
         hides_runs: hides && private[0],
         hides_accounts: hides && private[1],
         purge_jobs_after: Some(settings.get("PurgeJobAfter").unwrap_or_default().into()),
+        purge_steps_after: settings.get("PurgeStepAfter").map(Into::into),
         purge_events_after: settings.get("PurgeEventAfter").map(Into::into),
         purge_reservations_after: settings.get("PurgeResvAfter").map(Into::into),
         // slurmdbd is never older than its clients.

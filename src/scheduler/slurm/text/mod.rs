@@ -79,16 +79,34 @@ impl Commands {
         self.read(queries::JOBS, &args, |output| squeue::jobs(output, &separator, counts, take))
     }
 
+    /// `parse` is also given the separator.
     fn sacct(
+        &self,
+        query: queries::Query,
+        fields: &[&str],
+        selection: &[String],
+        parse: impl FnOnce(&mut dyn BufRead, &str) -> Result<(), SourceError>,
+    ) -> Result<(), SourceError> {
+        let separator = self.backend.separator();
+        let layout = [format!("--delimiter={separator}"), format!("--format={}", fields.join(","))];
+        let args: Vec<_> = layout.iter().chain(selection).map(String::as_str).collect();
+        self.read(query, &args, |output| parse(output, &separator))
+    }
+
+    fn selected_runs(
         &self,
         selection: &[String],
         counts: &mut RecordCounts,
         take: TakeRun,
     ) -> Result<(), SourceError> {
-        let separator = self.backend.separator();
-        let layout = [format!("--delimiter={separator}"), format!("--format={}", sacct::FIELDS.join(","))];
-        let args: Vec<_> = layout.iter().chain(selection).map(String::as_str).collect();
-        self.read(queries::RUNS, &args, |output| sacct::runs(output, &separator, counts, take))
+        self.sacct(queries::RUNS, &sacct::FIELDS, selection, |output, separator| {
+            sacct::runs(output, separator, counts, take)
+        })
+    }
+
+    /// An answer of `sacctmgr` that has a name on each line.
+    fn names(&self, query: queries::Query, args: &[&str]) -> Result<Vec<Name>, SourceError> {
+        Ok(query.text(&self.backend, args)?.lines().map(Name::from).collect())
     }
 
     /// Whether this user is exempt from `PrivateData`.
@@ -102,6 +120,12 @@ impl Commands {
             queries::ADMIN_LEVEL.text(&self.backend, &[&format!("Name={name}"), "format=AdminLevel"])?;
         Ok(config::is_operator(&level))
     }
+}
+
+/// Selects `sacctmgr`'s events or reservations, which would otherwise be those of every cluster in the database.
+fn selecting(cluster: &str, since: Timestamp, until: Timestamp) -> [String; 3] {
+    let [start, end] = [since, until].map(time_argument);
+    [format!("Clusters={cluster}"), format!("Start={start}"), format!("End={end}")]
 }
 
 impl Transport for Commands {
@@ -135,24 +159,37 @@ impl Transport for Commands {
     }
 
     fn runs(&self, window: Window, counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
-        self.sacct(&sacct::selecting(window), counts, take)
+        self.selected_runs(&sacct::selecting(window), counts, take)
     }
 
     fn runs_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeRun) -> Result<(), SourceError> {
-        self.sacct(&[format!("--jobs={}", jobs.join(","))], counts, take)
+        self.selected_runs(&[format!("--jobs={}", jobs.join(","))], counts, take)
     }
 
-    fn account_parents(&self) -> Result<Vec<(Name, Name)>, SourceError> {
+    fn steps_of(&self, jobs: &[Name], counts: &mut RecordCounts, take: TakeStep) -> Result<(), SourceError> {
+        let selection = [format!("--jobs={}", jobs.join(","))];
+        self.sacct(queries::STEPS, &sacct::STEP_FIELDS, &selection, |output, separator| {
+            sacct::steps(output, separator, counts, take)
+        })
+    }
+
+    fn account_parents(&self, cluster: &str) -> Result<Option<Vec<(Name, Name)>>, SourceError> {
         if !queries::ACCOUNT_PARENTS.can_be_asked(&self.backend) {
-            return Ok(Vec::new());
+            return Ok(None);
         }
-        let rows = queries::ACCOUNT_PARENTS
-            .text(&self.backend, &[&format!("Clusters={}", self.config()?.cluster)])?;
-        Ok(rows
-            .lines()
-            .filter_map(|row| row.split_once('|'))
-            .map(|(account, parent)| (account.into(), parent.into()))
-            .collect())
+        let rows = queries::ACCOUNT_PARENTS.text(&self.backend, &[&format!("Clusters={cluster}")])?;
+        let pairs = rows.lines().filter_map(|row| row.split_once('|'));
+        Ok(Some(pairs.map(|(account, parent)| (account.into(), parent.into())).collect()))
+    }
+
+    fn clusters(&self) -> Result<Vec<Name>, SourceError> {
+        self.names(queries::CLUSTERS, &[])
+    }
+
+    fn reservation_names(&self, cluster: &str) -> Option<Vec<Name>> {
+        let (start, end) = (Timestamp::UNIX_EPOCH, Timestamp::from_second(i32::MAX.into()).ok()?);
+        let selection = selecting(cluster, start, end);
+        self.names(queries::RESERVATION_NAMES, &selection.each_ref().map(String::as_str)).ok()
     }
 
     fn database_config(&self) -> Result<DatabaseConfig, SourceError> {
@@ -167,7 +204,7 @@ impl Transport for Commands {
     }
 
     fn accounts(&self) -> Result<Vec<Name>, SourceError> {
-        Ok(queries::ACCOUNTS.text(&self.backend, &[])?.lines().map(Name::from).collect())
+        self.names(queries::ACCOUNTS, &[])
     }
 
     fn limits(&self, config: &SlurmConfig, builder: &mut LimitsBuilder<'_>) -> Result<(), SourceError> {
@@ -212,10 +249,7 @@ impl Transport for Commands {
     }
 
     fn capacity(&self, since: Timestamp, until: Timestamp) -> Result<Option<CapacityHistory>, SourceError> {
-        // Reservations would otherwise be those of every cluster in the database.
-        let cluster = format!("Clusters={}", self.config()?.cluster);
-        let (start, end) =
-            (format!("Start={}", time_argument(since)), format!("End={}", time_argument(until)));
+        let [cluster, start, end] = selecting(&self.config()?.cluster, since, until);
         let show = |query: queries::Query, fields: &[&str], what: &str| {
             let remedy =
                 format!("if PrivateData in slurmdbd.conf has {what}, only an operator may read them");

@@ -47,6 +47,10 @@ queries! { Anonymizer, SLURM;
     BACKLOG = ("backlog", "sdiag", Failure, |_, _| String::new());
     /// Without -D, the earlier runs of a requeued job are missing.
     RUNS = ("runs", "sacct --local -a -n -p -X -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::FIELDS));
+    STEPS = ("steps", "sacct --local -a -n -p -D --noconvert", NoRecords, |names, text| names.columns(text, sacct::STEP_FIELDS));
+    /// This query and the next only check a report's names. Captures never have them.
+    CLUSTERS = ("clusters", "sacctmgr -n -P show cluster format=Cluster", Failure, |_, _| String::new());
+    RESERVATION_NAMES = ("reservation-names", "sacctmgr -n -P show reservation format=Name", NoRecords, |_, _| String::new());
     EVENTS = ("events", "sacctmgr -n -P show event", NoRecords, |names, text| names.piped(text, &events::EVENT_FIELDS));
     PAST_RESERVATIONS = ("past-reservations", "sacctmgr -n -P show reservation", NoRecords,
         |names, text| names.piped(text, &events::RESERVATION_FIELDS));

@@ -5,7 +5,8 @@ use std::io::BufRead;
 use super::records;
 use super::values::{number, time, time_argument};
 use crate::scheduler::slurm::run::{RunRow, run_index};
-use crate::scheduler::slurm::transport::{Backlog, TakeRun, Window};
+use crate::scheduler::slurm::steps::StepRow;
+use crate::scheduler::slurm::transport::{Backlog, TakeRun, TakeStep, Window};
 use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
@@ -29,6 +30,8 @@ pub const FIELDS: [&str; 17] = [
     "AllocTRES",
     "ReqTRES",
 ];
+
+pub const STEP_FIELDS: [&str; 5] = ["JobIDRaw", "Start", "End", "NodeList", "TRESUsageInTot"];
 
 /// These states select on the indexed end time. Asking for suspended jobs would scan the whole job table.
 const END_STATES: &str = "--state=CD,CA,F,TO,NF,PR,BF,DL,OOM,RQ,RS";
@@ -79,6 +82,25 @@ fn row(fields: [&str; FIELDS.len()]) -> Result<RunRow<'_>, BadRecord> {
         node_list,
         allocated_tres,
         requested_tres,
+    })
+}
+
+/// Reads `12.batch|1798701646|1798701652|n1|cpu=00:00:00,gres/gpumem=3145728000,gres/gpuutil=90`, and skips the jobs.
+pub fn steps(
+    output: &mut dyn BufRead,
+    separator: &str,
+    counts: &mut RecordCounts,
+    take: TakeStep,
+) -> Result<(), SourceError> {
+    records::each(output, "sacct", separator, |[full_id, start, end, node_list, usage]| {
+        let Some((job, id)) = full_id.split_once('.') else { return };
+        let mut give = || {
+            let (job, start, end) = (number("JobIDRaw", job)?, time(start)?, time(end)?);
+            let (id, node_list, usage) = (id.into(), node_list.into(), usage.into());
+            take(&StepRow { job, id, start, end, node_list, usage, is_total: true });
+            Ok(())
+        };
+        counts.count("sacct", || format!("step {}", full_id.escape_debug()), give());
     })
 }
 

@@ -7,6 +7,7 @@ mod header;
 mod merge;
 mod readings;
 mod row;
+mod step_window;
 mod times;
 
 use std::cell::{OnceCell, RefCell};
@@ -14,11 +15,13 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::model::Run;
+use crate::scheduler::slurm::steps::Steps;
 use crate::scheduler::{BadRecord, Context, LogParser, RecordResult};
 use crate::source::{MAX_LINE_BYTES, lossy};
 use header::{FREE_TEXT, Header};
 use merge::{Survey, Verdicts};
-use row::{Row, RowReader};
+use row::{Line, RowReader};
+use step_window::StepWindow;
 
 /// What the files of one command share.
 #[derive(Default)]
@@ -27,6 +30,7 @@ pub struct AllDumps {
     clusters: Vec<String>,
     survey: RefCell<Survey>,
     verdicts: OnceCell<Verdicts>,
+    steps: RefCell<Steps>,
 }
 
 impl AllDumps {
@@ -45,6 +49,9 @@ pub struct Dump {
     is_second_reading: bool,
     /// `None` after a header that cannot be used.
     header: Option<Header>,
+    /// One for each header, and how many of those this reading has passed.
+    windows: Vec<StepWindow>,
+    headers: usize,
     /// Nothing has been read yet.
     is_new: bool,
     /// The beginning of a row that a newline in free text has split.
@@ -68,19 +75,30 @@ impl Dump {
     pub fn recognise(line: &[u8], context: &Context, all: &Rc<AllDumps>) -> Option<Self> {
         let (line, host) = (lossy(line), &context.backend);
         (Header::parse(&line).is_some() || header::other_form(&line).is_some()).then(|| Self {
-            reader: RowReader { names: context.type_names.clone(), zone: host.time_zone(), now: host.now() },
+            reader: RowReader {
+                names: context.type_names.clone(),
+                zone: host.time_zone(),
+                now: host.now(),
+                reads_samples: context.reads_samples,
+            },
             all: Rc::clone(all),
             rows: all.survey.borrow().rows..all.survey.borrow().rows,
             is_second_reading: false,
             header: None,
+            windows: Vec::new(),
+            headers: 0,
             is_new: true,
             unfinished: String::new(),
             met: Met::default(),
         })
     }
 
-    /// Takes a row, or `None` for a step.
-    fn add(&mut self, row: Option<Row>, runs: &mut Vec<Run>) {
+    fn add(&mut self, Line { row, step }: Line, runs: &mut Vec<Run>) {
+        let Some(window) = self.windows[..self.headers].last_mut() else { return };
+        if let Some(step) = step.filter(|_| !self.is_second_reading) {
+            window.add(&step);
+            self.all.steps.borrow_mut().add(&step);
+        }
         self.met.steps |= row.is_none();
         let Some(row) = row else { return };
         let (run, wanted) = (&row.run, &self.all.clusters);
@@ -88,8 +106,15 @@ impl Dump {
         {
             self.met.other_clusters = true;
         } else if self.is_second_reading {
-            let verdicts = self.all.verdicts.get_or_init(|| self.all.survey.take().settle(&self.reader.zone));
-            let run = verdicts.apply(self.rows.start, row, self.reader.now);
+            let verdicts = self.all.verdicts.get_or_init(|| {
+                self.all.steps.borrow_mut().sort();
+                self.all.survey.take().settle(&self.reader.zone)
+            });
+            let job_key = row.job_key;
+            let mut run = verdicts.apply(self.rows.start, row, self.reader.now);
+            if let Some(run) = run.as_mut().filter(|run| self.reader.reads_samples && run.uses_gpus()) {
+                window.sample(run, job_key, &self.all.steps.borrow(), &self.reader.zone);
+            }
             self.rows.start = self.rows.start.saturating_add(1);
             self.met.repeats += u64::from(run.is_none());
             self.met.running |=
@@ -125,6 +150,8 @@ impl LogParser for Dump {
             self.header = None;
             self.header = Some(read?);
             self.all.survey.borrow_mut().begin_section();
+            self.headers += 1;
+            self.windows.resize_with(self.windows.len().max(self.headers), StepWindow::default);
             return self.end_row();
         }
         let Some(header) = &self.header else { return Ok(()) };
@@ -179,7 +206,7 @@ impl LogParser for Dump {
     }
 
     fn restart(&mut self) {
-        (self.is_second_reading, self.is_new, self.header) = (true, true, None);
+        (self.is_second_reading, self.is_new, self.header, self.headers) = (true, true, None, 0);
         self.unfinished.clear();
     }
 

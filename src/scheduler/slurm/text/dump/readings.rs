@@ -5,19 +5,14 @@
 use std::borrow::Cow;
 
 use super::header::Header;
-use super::row::{Row, RowReader};
+use super::row::{Line, RowReader};
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::text::values;
 
 /// How many ways of dividing one row are tried.
 const MAX_READINGS: usize = 1000;
 
-/// `None` for a step.
-pub fn read<'a>(
-    reader: &RowReader,
-    header: &Header,
-    fields: &[Cow<'a, str>],
-) -> Result<Option<Row>, BadRecord> {
+pub fn read<'a>(reader: &RowReader, header: &Header, fields: &[Cow<'a, str>]) -> Result<Line, BadRecord> {
     let misfit = |why| {
         BadRecord::new(format!(
             "it has {} fields, and the header {}{why}",
@@ -67,8 +62,8 @@ pub fn read<'a>(
     let whole = readings.iter().filter(|(fields, left)| *left == 0 && has_elapsed(fields));
     let mut rows: Vec<_> = whole.filter_map(|(fields, _)| reader.read(header, fields).ok()).collect();
     // Only a job that has not started can have several partitions.
-    let has_partitions = |row: &Option<Row>| row.as_ref().is_some_and(|row| row.has_partitions);
-    rows.retain(|row| !has_partitions(row) || row.as_ref().is_some_and(|row| row.run.start.is_none()));
+    let has_partitions = |line: &Line| line.row.as_ref().is_some_and(|row| row.has_partitions);
+    rows.retain(|line| !has_partitions(line) || line.row.as_ref().is_some_and(|row| row.run.start.is_none()));
     rows.dedup();
     let is_only = rows.len() == 1 && (has_partitions(&rows[0]) || reader.read(header, &last).is_err());
     match (rows.pop(), is_only) {

@@ -1,7 +1,9 @@
 //! One row of a saved `sacct` file.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
+use foldhash::quality::FixedState;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -11,6 +13,7 @@ use super::merge::Flags;
 use super::times::{WrittenTimes, held};
 use crate::model::{Affects, Name, Run, TypeNames};
 use crate::scheduler::slurm::run::RunRow;
+use crate::scheduler::slurm::steps::StepRow;
 use crate::scheduler::slurm::syntax::given;
 use crate::scheduler::slurm::syntax::ranges::Tasks;
 use crate::scheduler::slurm::text::values;
@@ -27,10 +30,21 @@ pub struct RowReader {
     pub names: TypeNames,
     pub zone: TimeZone,
     pub now: Timestamp,
+    pub reads_samples: bool,
+}
+
+#[derive(PartialEq)]
+pub struct Line {
+    /// `None` for a step, whose GPUs are counted with its job.
+    pub row: Option<Row>,
+    /// Only with `reads_samples`.
+    pub step: Option<StepRow>,
 }
 
 #[derive(PartialEq)]
 pub struct Row {
+    /// A hash of the cluster and of the job's id as the file writes it.
+    pub job_key: u64,
     pub run: Run,
     /// The row's local times are an hour off its `Elapsed`, as when only one of two zones has changed to summer time.
     pub is_from_another_zone: bool,
@@ -95,8 +109,7 @@ impl RowReader {
         }
     }
 
-    /// Reads a row. `None` for a job step, whose GPUs are counted with its job.
-    pub fn read(&self, header: &Header, fields: &[Cow<'_, str>]) -> Result<Option<Row>, BadRecord> {
+    pub fn read(&self, header: &Header, fields: &[Cow<'_, str>]) -> Result<Line, BadRecord> {
         let field = |name: &str| header.position(name).map(|index| &*fields[index]);
         let text = |name: &str| field(name).unwrap_or_default();
         let id = field("JobID").filter(|id| !id.contains('+')).or(field("JobIDRaw")).unwrap_or(text("JobID"));
@@ -110,8 +123,18 @@ impl RowReader {
             return Err(BadRecord::field("the state", text("State")));
         }
         let (mut start, mut end) = (self.times(text("Start"))?, self.times(text("End"))?);
+        let job_key =
+            FixedState::default().hash_one((job.unwrap_or(id), Name::from(text("Cluster")).to_lowercase()));
+        let (total, highest) = (field("TRESUsageInTot"), field("TRESUsageInMax"));
+        let usage = total.or(highest).unwrap_or_default();
+        // Only a step has usage, so this also finds the step `9.0` that a spreadsheet has saved as `9`.
+        let saved_step = (self.reads_samples && (step.is_some() || !usage.is_empty())).then(|| {
+            let (start, end) = (start.map(|[earlier, _]| earlier), end.map(|[_, later]| later));
+            let (id, node_list, usage) = (step.unwrap_or("0").into(), text("NodeList").into(), usage.into());
+            StepRow { job: job_key, id, start, end, node_list, usage, is_total: total.is_some() }
+        });
         if step.is_some() {
-            return Ok(None);
+            return Ok(Line { row: None, step: saved_step });
         }
         let elapsed = field("ElapsedRaw").or(field("Elapsed")).and_then(values::seconds);
         let suspended = field("Suspended").and_then(values::seconds);
@@ -153,6 +176,7 @@ impl RowReader {
 
         let list = row.id.split_once("_[").and_then(|(_, list)| list.strip_suffix(']'));
         let mut read = Row {
+            job_key,
             run: row.to_run(&self.names, window_end.unwrap_or(self.now), true)?,
             is_from_another_zone: false,
             window_end,
@@ -202,7 +226,7 @@ impl RowReader {
                 "Save the file with SLURM_BITSTR_LEN=0 set.",
             );
         }
-        Ok(Some(read))
+        Ok(Line { row: Some(read), step: saved_step })
     }
 }
 
