@@ -3,7 +3,21 @@
 import history
 from board import DEVICES, GPU_TYPE, Line, board
 from panels import HOURS, RATIO, Column, Json, bars, graph, ranking, stat, steps, table, with_history
-from promql import CHOSEN, RANGE, STEP, USABLE, counted, metric, named, share, state, total, unless_withheld
+from promql import (
+    CHOSEN,
+    RANGE,
+    STEP,
+    TARGET,
+    USABLE,
+    counted,
+    metric,
+    named,
+    share,
+    state,
+    summed,
+    total,
+    unless_withheld,
+)
 
 TYPE = 'gpu_type=~"$gpu_type"'
 KIND = (CHOSEN, TYPE)
@@ -91,10 +105,20 @@ HEADLINES = [
         **steps("text", (0.05, "orange")),
     ),
 ]
+ACCOUNT = f"{TARGET}, account"
+EACH_ACCOUNT = hours(BY_ACCOUNT, by=ACCOUNT)
+# For some minutes after an account has moved, it is in two departments.
+DEPARTMENTS = f"topk by ({ACCOUNT}) (1, group by ({ACCOUNT}, department) ({metric('account_info')}))"
+WITH_DEPARTMENT = f"{EACH_ACCOUNT} * on ({ACCOUNT}) group_left (department) {DEPARTMENTS}"
+DEPARTMENT_HOURS = summed(f"{WITH_DEPARTMENT} or on ({ACCOUNT}) {EACH_ACCOUNT}", "department")
 WHO = [
+    largest(
+        "department",
+        "department",
+        f"{named(DEPARTMENT_HOURS, 'department')} and on () {metric('account_info')}",
+    ),
     largest("account", "account", ACCOUNT_HOURS),
     largest("partition", "partition"),
-    largest("gpu_type", "type"),
 ]
 HOW = [
     bars(
@@ -106,6 +130,7 @@ HOW = [
         },
         HOURS,
     ),
+    largest("gpu_type", "type"),
     largest("outcome", "outcome"),
 ]
 # `@ end()` would be rounded down to the step.
@@ -145,7 +170,7 @@ KINDS = table(
 
 BOARD = board(
     "Accounting",
-    "GPU-hours by account, partition, type, state and outcome over the chosen range.",
+    "GPU-hours by department, account, partition, type, state and outcome over the chosen range.",
     [Line(4, HEADLINES), Line(9, WHO), Line(8, HOW), Line(8, [OVER_TIME]), Line(9, [ACCOUNTS, KINDS])],
     [DEVICES, GPU_TYPE],
     period="7d",
