@@ -116,6 +116,46 @@ def bill(binary: Path, folder: Path) -> Iterator[Figure]:
         yield Figure(f"memory a job, {form} by {keys}", each, "B", detail, at_most=300)
 
 
+def rates(binary: Path, folder: Path) -> Iterator[Figure]:
+    """Nearly every run passes all the other rules before one of the last three prices it."""
+    gpu_seconds, chance = write_year(folder / "year"), random.Random(3)
+    rules = [f"account: project{account}, qos: [scavenger, low], partition: a100" for account in range(100)]
+    for day in chance.sample(YEAR[::86_400], 97):
+        rules.append(f"account: project{chance.randrange(ACCOUNTS)}, outcome: failed, from: '@{day}'")
+    rules += [f"type: {name}" for name in TYPES]
+    (folder / "rates").write_text("rates:\n" + "".join(f"- {{{rule}, price: 3600}}\n" for rule in rules))
+    flags = [f"--rates={folder}/rates", "--price=" + ",".join(f"{name}=3600" for name in TYPES)]
+    commands = [[binary, "report", "--by=account", "--format=json", flag, folder / "year"] for flag in flags]
+    for command in commands:
+        require("the cost", json.loads(subprocess.check_output(command))["totals"][0]["cost"], gpu_seconds)
+    rounds = [[cost("{", *command).cpu_seconds for command in commands] for _ in range(ROUNDS)]
+    card, prices = (sorted(seconds)[ROUNDS // 2] for seconds in zip(*rounds, strict=True))
+    detail = f"{card:.1f} s; {prices:.1f} s"
+    yield Figure(f"CPU of a bill, {len(rules)} rules / --price", card / prices, "x", detail, at_most=1.5)
+
+
+def steps(binary: Path, folder: Path) -> Iterator[Figure]:
+    """Each job has a script that only waits, and a step that does the work."""
+    gpu_seconds = write_year(folder / "year")
+    with (
+        open(folder / "year", encoding="ascii") as jobs,
+        open(folder / "steps", "w", encoding="ascii") as file,
+    ):
+        file.write(next(jobs).replace("\n", "|TRESUsageInTot\n"))
+        for line in jobs:
+            job, *_, state, _, start, end, nodes, _ = line.split("|")
+            file.write(line.replace("\n", "|\n"))
+            for step, percent in (("batch", 0), ("0", 90)):
+                usage = f"cpu=00:00:01,energy=0,gres/gpumem={percent}M,gres/gpuutil={percent},mem=6788K"
+                file.write(f"{job}.{step}|||||{state}||{start}|{end}|{nodes}||{usage}\n")
+    command = [str(binary), "report", "--activity", "--format=json", f"{folder}/steps"]
+    report = json.loads(subprocess.check_output(command))
+    require("GPU-seconds", report["totals"][0]["seconds"]["used"], gpu_seconds)
+    spent = cost("{", *command)
+    detail = f"{spent.cpu_seconds:.1f} s for {RUNS:,} jobs of two steps"
+    yield Figure("peak memory, report --activity", spent.peak_mb, "MB", detail, at_most=120)
+
+
 def saved(binary: Path, folder: Path) -> Iterator[Figure]:
     """A million rows of `sacct`, in two files that have every run."""
     gpu_seconds, files = write_year(folder / "year", RUNS // 2), [folder / "year"] * 2

@@ -26,6 +26,8 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "backfill": history.backfill,
     "report": history.report,
     "bill": history.bill,
+    "rates": history.rates,
+    "steps": history.steps,
     "sacct": history.saved,
 }
 
