@@ -1,6 +1,6 @@
 //! The names that the scheduler has, and those that the runs show, against which typed names are checked.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
@@ -20,8 +20,8 @@ pub struct KnownNames<'a> {
     pub inventory: Option<&'a Inventory>,
     /// The kinds of the nodes and the runs, and those that any site may have.
     kinds: HashSet<GpuKind>,
-    /// Asked for on first use.
-    tree: OnceCell<Option<Arc<AccountTree>>>,
+    /// The tree of accounts was needed, and the scheduler hides it.
+    lacks_tree: Cell<bool>,
     /// The names of each watched field. A run that has none gives an empty name.
     in_runs: Vec<(Field, HashSet<Name>)>,
 }
@@ -32,19 +32,18 @@ impl<'a> KnownNames<'a> {
         let always = [GpuKind::UNKNOWN, GpuKind::UNTYPED, ShareKind::Shard.word(), ShareKind::Mps.word()];
         let of_nodes = inventory.iter().flat_map(|inventory| &inventory.nodes).flat_map(|node| &node.devices);
         let kinds = of_nodes.map(|devices| devices.kind.clone()).chain(always.map(GpuKind::whole)).collect();
-        Self { history, inventory, kinds, tree: OnceCell::new(), in_runs: Vec::new() }
+        Self { history, inventory, kinds, lacks_tree: Cell::new(false), in_runs: Vec::new() }
     }
 
-    pub fn tree(&self) -> anyhow::Result<Option<&Arc<AccountTree>>> {
-        if let Some(history) = self.history.filter(|_| self.tree.get().is_none()) {
-            _ = self.tree.set(history.account_tree().context("cannot find the sub-accounts")?);
-        }
-        Ok(self.tree.get().and_then(Option::as_ref))
+    pub fn tree(&self) -> anyhow::Result<Option<Arc<AccountTree>>> {
+        let Some(history) = self.history else { return Ok(None) };
+        let tree = history.account_tree().context("cannot find the sub-accounts")?;
+        self.lacks_tree.set(tree.as_ref().is_some_and(|tree| tree.root.is_none()));
+        Ok(tree)
     }
 
-    /// A gap if the tree was needed, and the scheduler hides it.
     pub fn tree_gap(&self) -> Option<Gap> {
-        self.tree.get()?.as_ref().filter(|tree| tree.root.is_none()).map(|_| Gap {
+        self.lacks_tree.get().then(|| Gap {
             gap: GapKind::Withheld,
             detail: Subject::Accounts.word().into(),
             effect: "PrivateData hides the tree of accounts, so departments and sub-accounts are not known."
@@ -56,7 +55,7 @@ impl<'a> KnownNames<'a> {
     /// The name and, for an account, then its sub-accounts.
     pub fn with_sub_accounts(&self, field: Field, name: &str) -> anyhow::Result<Vec<Name>> {
         let tree = if field == Field::Account { self.tree()? } else { None };
-        let below = tree.into_iter().flat_map(|tree| tree.sub_accounts(name));
+        let below = tree.iter().flat_map(|tree| tree.sub_accounts(name));
         Ok([name.into()].into_iter().chain(below.cloned()).collect())
     }
 
@@ -66,7 +65,7 @@ impl<'a> KnownNames<'a> {
             Field::Outcome => Some(Outcome::ALL.map(|outcome| outcome.word().into()).into()),
             Field::Partition => Some(self.inventory?.partitions.iter().map(|one| one.name.clone()).collect()),
             Field::Account => {
-                let tree = self.tree().ok()?.filter(|tree| tree.root.is_some())?;
+                let tree = self.history?.account_tree().ok()?.filter(|tree| tree.root.is_some())?;
                 Some(tree.parents.keys().cloned().collect())
             }
             _ => self.history?.names(field),

@@ -6,6 +6,7 @@ then their times alone are stretched in Slurm's database.
 
 import json
 import random
+import time
 import unittest
 
 import slurm_rest
@@ -37,6 +38,7 @@ JOBS = {
     "step of days ago": (ONE, "srun use 4 90 3000; sleep 5", "used", 3000),
     "busy on MIG": ("-w mig --gres=gpu:1", "use 6 90 6000", "not_measured", 6000),
     "idle on MIG": ("-w mig --gres=gpu:1", "sleep 6", "not_measured", None),
+    "busy on MIG that has no type": ("-w plain --gres=gpu:1", "use 6 90 6000", "not_measured", 6000),
     "no NVML": ("-w off --gres=gpu:1", "use 6 90 3000", "not_measured", None),
     "busy only where there is no NVML": (
         f"{TWO} n1,off",
@@ -67,14 +69,16 @@ class Activity(unittest.TestCase):
     def setUpClass(cls):
         nodes = {name: Node(kind="nvml", gpus=8) for name in ("n1", "n2", "n3")} | {"off": Node()}
         profiles = "gpu:3g.40gb:2,gpu:2g.20gb:2,gpu:1g.10gb:4"
-        nodes["mig"] = Node(kind="nvml", cards=(SCRIPTS / "cards/mig.cards").read_text(), gres=profiles)
+        for name, gres in (("mig", profiles), ("plain", "gpu:8")):
+            nodes[name] = Node(kind="nvml", cards=(SCRIPTS / "cards/mig.cards").read_text(), gres=gres)
         settings = {
             "SchedulerParameters": RUNNING,
             "JobAcctGatherType": "jobacct_gather/linux",
             "JobAcctGatherFrequency": f"task={INTERVAL}",
             # As for pam_slurm_adopt. Each job then has a step `extern`.
             "PrologFlags": "Contain",
-            "AccountingStorageTRES": "gres/gpu,gres/gpu:a100",
+            # Slurm records no types, so they come from the nodes, and a saved file has none.
+            "AccountingStorageTRES": "gres/gpu",
         }
         cls.site = site = Site(cls.addClassCleanup, nodes, {"gpu": (list(nodes), "Default=YES")}, settings)
         site.run("install", "-d", "-m1777", "/run/fake-nvml")
@@ -119,16 +123,13 @@ class Activity(unittest.TestCase):
         site.change_accounts()
         slurm_rest.issue_token(site)
 
-    def classes(self, *args):
-        rows = self.site.json_lines("jobs", "--activity", *args)
+    def classes(self, *args, environment=()):
+        command = ("env", *environment, "hpc-gpu-exporter", "jobs", "--activity", "--format=json", *args)
+        rows = map(json.loads, self.site.run(*command, user="monitor").splitlines())
         return {self.names[row["job_id"]]: (row["activity"], row["peak_gpu_memory_mib"]) for row in rows}
 
     def expected(self):
         return {name: tuple(job[2:]) for name, job in self.jobs.items()}
-
-    def saved(self, *options):
-        self.site.run("sh", "-c", f"sacct -a -P -D {' '.join(options)} -o {COLUMNS} >/lab/saved")
-        return "/lab/saved"
 
     def test_each_job_gets_its_class_from_the_commands(self):
         self.assertEqual(self.classes(), self.expected())
@@ -144,16 +145,18 @@ class Activity(unittest.TestCase):
             self.assertEqual(self.classes(f"--replay=/lab/{name}"), self.expected())
 
     def test_saved_file_calls_no_busy_job_unused_even_if_its_window_lacks_the_step(self):
-        expected = self.expected()
-        for options in (["-S now-365days"], ["-S now-365days --noconvert"], ["-S now-1days"]):
-            found = self.classes(self.saved(*options))
-            # A file alone does not tell that these GPUs are MIG instances.
-            del found["busy on MIG"], found["idle on MIG"]
-            wrong = {name: found[name] for name in found if found[name] != expected[name]}
-            # Where a run crosses a midnight at the edge of the file, its steps may be missing.
-            self.assertLessEqual(set(wrong.values()), {("not_measured", None), ("used", None)}, wrong)
-            self.assertLess(len(wrong), len(found) / 2, wrong)
-        self.assertEqual(found["step of days ago"], ("not_measured", None))
+        # In this zone it is about noon, so only the run of days ago crosses a midnight.
+        zone = f"TZ=LAB{time.gmtime().tm_hour - 12:+}"
+        for options, old_run, flags in (
+            ("-S now-365days", "used", []),
+            ("-S now-365days --noconvert", "used", ["--scheduler=slurm"]),
+            ("-S now-1days", "not_measured", ["--scheduler=slurm"]),
+        ):
+            self.site.run("env", zone, "sh", "-c", f"sacct -a -P -D {options} -o {COLUMNS} >/lab/saved")
+            expected = self.expected() | {"step of days ago": (old_run, None)}
+            # A file alone does not tell that this GPU, which was in fact idle, is a MIG instance.
+            expected |= {} if flags else {"idle on MIG": ("no_use_seen", 0)}
+            self.assertEqual(self.classes("/lab/saved", *flags, environment=[zone]), expected)
 
     def test_report_adds_up_the_runs_of_each_class(self):
         seconds = dict.fromkeys(("used", "memory_only", "no_use_seen", "not_measured"), 0)

@@ -62,9 +62,8 @@ fn recorded_jobs_get_the_class_of_what_they_did() {
         for (row, job) in listed.iter().zip(each(&truth["jobs"])) {
             let expected = match job["name"].as_str().unwrap() {
                 "no-gpus" => json!(null),
-                "short" | "autodetect-off" | "no-library" => json!("not_measured"),
-                // The file does not name the type, so only `gpumem` shows that the instance was used.
-                "mig" | "memory-only" => json!("memory_only"),
+                "short" | "mig" | "autodetect-off" | "no-library" => json!("not_measured"),
+                "memory-only" => json!("memory_only"),
                 // No sample met the work of the second, and the process of the third had left its task.
                 "never" | "between-samples" | "orphan" => json!("no_use_seen"),
                 _ => json!("used"),

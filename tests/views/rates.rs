@@ -387,6 +387,8 @@ fn department_that_cannot_be_known_fails_the_bill() {
     }
     let card = "rates: [{account: computing, price: 0}, {price: 1}]";
     priced(card, "", &[&replay, "--by=account"]).failed().saying("hides the tree of accounts");
+    command(&["report", &replay, "--by=account", "--price=a100=1,h100=1,l40s=1,1g.10gb=1,3g.40gb=1,v100=1"])
+        .ok();
     assert_eq!(command(&["metrics", &replay]).ok().sum("account_info", &[]), None);
 }
 

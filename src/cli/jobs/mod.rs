@@ -82,7 +82,9 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let now = config::now(&context);
     let mut list = RunList::new(args.format, now.time_zone().clone(), args.running, args.activity);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
-    let settings = args.files.is_empty().then(|| flags.settings(&context)).transpose()?;
+    // The nodes tell which of a file's GPUs are MIG instances, whose zeros mean nothing.
+    let has_scheduler = args.files.is_empty() || args.activity && flags.scheduler.is_some();
+    let settings = has_scheduler.then(|| flags.settings(&context)).transpose()?;
     let typed = [(Field::Account, &args.account[..]), (Field::User, &args.user)];
     let mut owners = RunFilter::new(&typed, KnownNames::new(settings.as_ref(), None))?;
     if let Some(settings) = settings.as_ref().filter(|_| args.pending) {
@@ -96,14 +98,16 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         return finish(&owners, &context).and(listed);
     }
     let files = runs::files(&args.files, flags, &context);
-    let (origin, inventory) = match &settings {
-        None => (Origin::Files(&files), None),
+    let origin = match settings.as_ref().filter(|_| args.files.is_empty()) {
+        None => Origin::Files(&files),
         Some(settings) => {
             since = since.or(until.unwrap_or(now.timestamp()).checked_sub(DEFAULT_PERIOD).ok());
-            let inventory = poll_once(settings, &[Source::Nodes]).ledger.snapshot.inventory.clone();
-            (Origin::Scheduler(settings, Selection { since, until, overlapping: false }), inventory)
+            Origin::Scheduler(settings, Selection { since, until, overlapping: false })
         }
     };
+    let inventory = settings
+        .as_ref()
+        .and_then(|settings| poll_once(settings, &[Source::Nodes]).ledger.snapshot.inventory.clone());
     let in_period = |run: &Run| {
         run.over_at().is_some_and(|end| {
             since.is_none_or(|since| end >= since) && until.is_none_or(|until| end < until)

@@ -12,7 +12,7 @@ use super::rate_card;
 use super::sheet::{kind_name, local_time};
 use crate::history::KnownNames;
 use crate::ledger::period::{Period, RateCard, Rule, Unpriced};
-use crate::model::{Field, GpuKind, Name, Outcome, Run, TypeNames, is_same_name};
+use crate::model::{Field, GpuKind, Name, Run, TypeNames, is_same_name};
 use crate::source::read_small_file;
 
 /// What people put into `--price` by mistake.
@@ -33,8 +33,6 @@ pub fn read(
     Ok(Some(RateCard::new(rules().with_context(|| format!("cannot use {}", path.display()))?, true)))
 }
 
-/// What the check of a card has found so far.
-#[derive(Default)]
 pub struct CardCheck {
     /// For each rule, whether it has a name that the scheduler could not confirm.
     is_unconfirmed: Vec<bool>,
@@ -43,49 +41,26 @@ pub struct CardCheck {
 impl CardCheck {
     /// Refuses a name that the scheduler does not have, and then adds the sub-accounts to the rules.
     pub fn before_runs(card: &mut RateCard, names: &mut KnownNames<'_>, now: i64) -> anyhow::Result<Self> {
-        let mut check = Self::default();
+        let mut is_unconfirmed = Vec::new();
         if !card.is_ordered {
             NO_TYPES.into_iter().for_each(|field| names.watch(field));
-            return Ok(check);
+            return Ok(Self { is_unconfirmed });
         }
         let known =
             BTreeMap::from_iter(card.fields().iter().map(|&field| (field, names.of_scheduler(field))));
         known.keys().for_each(|&field| names.watch(field));
         let cluster = names.history.and_then(|history| history.cluster_name().ok());
         for rule in &mut card.rules {
-            let is_for_this_cluster = cluster.as_ref().is_none_or(|own| rule.allows(Field::Cluster, own));
-            let is_in_force = is_for_this_cluster && rule.during.end > now;
-            let mut is_confirmed = names.inventory.is_some() && is_in_force;
-            let lacks = |field: &str, name: &str| {
-                anyhow!(
-                    "the rule on {}: the scheduler has no {field} {name:?}; correct it or, if it is gone, end the rule with `until`",
-                    rule.text
-                )
-            };
-            if is_confirmed && let Some(kind) = rule.kinds.iter().find(|kind| !names.has_kind(kind)) {
-                return Err(lacks("type", &kind.gpu_type));
-            }
-            for (field, listed) in &rule.names {
-                is_confirmed &= known[field].is_some();
-                let is_known = |name: &&Name| known[field].as_ref().is_none_or(|known| has(known, name));
-                match (field, listed.iter().find(|name| !is_known(name))) {
-                    (Field::Outcome, Some(name)) => {
-                        let all = Outcome::ALL.map(Outcome::word).join(", ");
-                        bail!("the rule on {}: {name:?} is no outcome; write one of {all}", rule.text)
-                    }
-                    (_, Some(name)) if is_in_force || *field == Field::Cluster && rule.during.end > now => {
-                        return Err(lacks(field.word(), name));
-                    }
-                    _ => {}
-                }
-            }
-            check.is_unconfirmed.push(!is_confirmed && is_for_this_cluster);
+            let is_elsewhere = cluster.as_ref().is_some_and(|own| !rule.allows(Field::Cluster, own));
+            let is_confirmed = confirm(rule, &known, names, is_elsewhere, rule.during.end <= now)
+                .with_context(|| format!("the rule on {}", rule.text))?;
+            is_unconfirmed.push(!is_confirmed && !is_elsewhere);
             for (field, listed) in &mut rule.names {
                 let all = listed.iter().map(|name| names.with_sub_accounts(*field, name));
                 *listed = all.collect::<anyhow::Result<Vec<_>>>()?.concat();
             }
         }
-        Ok(check)
+        Ok(Self { is_unconfirmed })
     }
 
     /// Gives the notes on the card, or refuses it.
@@ -122,6 +97,41 @@ impl CardCheck {
                 .push("A rule covers a Slurm account's sub-accounts only with --scheduler slurm.".to_owned());
         }
         Ok(notes)
+    }
+}
+
+/// Whether the scheduler has all the rule's names. One that it lacks is an error, unless the rule no longer applies here.
+fn confirm(
+    rule: &Rule,
+    known: &BTreeMap<Field, Option<Vec<Name>>>,
+    names: &KnownNames<'_>,
+    is_elsewhere: bool,
+    has_ended: bool,
+) -> anyhow::Result<bool> {
+    let lacks = |word: &str, name: &str| {
+        anyhow!(
+            "the scheduler has no {word} {name:?}; correct it or, if it is gone, end the rule with `until`"
+        )
+    };
+    let is_in_force = !is_elsewhere && !has_ended;
+    for (field, listed) in &rule.names {
+        let Some(known) = &known[field] else { continue };
+        match (field, listed.iter().find(|name| !has(known, name))) {
+            (Field::Outcome, Some(name)) => {
+                bail!("{name:?} is no outcome; write one of {}", known.join(", "))
+            }
+            (_, Some(name)) if is_in_force || *field == Field::Cluster && !has_ended => {
+                return Err(lacks(field.word(), name));
+            }
+            _ => {}
+        }
+    }
+    if !is_in_force || names.inventory.is_none() {
+        return Ok(false);
+    }
+    match rule.kinds.iter().find(|kind| !names.has_kind(kind)) {
+        Some(kind) => Err(lacks("type", &kind.gpu_type)),
+        None => Ok(rule.names.iter().all(|(field, _)| known[field].is_some())),
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Reading<'a> {
         let mut tree = None;
         if self.context.reads_departments {
             self.filter.names.watch(Field::Department);
-            tree = self.filter.names.tree()?.cloned();
+            tree = self.filter.names.tree()?;
         }
         let own_cluster = records.cluster_name();
         self.clusters.extend(own_cluster.clone());

@@ -10,7 +10,7 @@ use super::steps::Steps;
 use super::suspended::MAX_LOOKED_UP;
 use super::syntax::{given, list};
 use super::transport::Transport;
-use crate::model::{Activity, Affects, Gap, GapKind, Name, Run};
+use crate::model::{Affects, Gap, GapKind, Name, Run};
 use crate::scheduler::{RecordCounts, RunSink, Sampling};
 use crate::source::SourceError;
 
@@ -24,7 +24,7 @@ pub struct Sampler<'a, T> {
     sums_gpus: bool,
     /// A run that started before this may have lost steps.
     purged_before: Option<Timestamp>,
-    /// Runs that look unused, on nodes of which only later steps may show that they measure.
+    /// Runs that look unused, on nodes that only later steps may show to be measured.
     held_back: Vec<Run>,
 }
 
@@ -54,8 +54,10 @@ impl<'a, T: Transport> Sampler<'a, T> {
                 self.sample(batch)?.into_iter().for_each(|problem| sink.reject(problem));
             }
             self.held_back.extend(runs.extract_if(.., |run| {
-                matches!(run.activity(), Activity::MemoryOnly | Activity::NoUseSeen)
-                    && !self.steps.measures_all_nodes(run)
+                if self.steps.measures_all_nodes(run) {
+                    self.steps.check_nodes(run);
+                }
+                run.samples.look_unused() && (!self.steps.measures_all_nodes(run) || run.may_be_busy_on_mig())
             }));
         }
         sink.progress(to, total);

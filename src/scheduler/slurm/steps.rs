@@ -45,6 +45,8 @@ pub struct Steps {
     steps: Vec<Step>,
     /// The nodes on which a step of their own has had the values.
     pub measuring_nodes: HashSet<Name>,
+    /// Those on which such a step has computed.
+    computing_nodes: HashSet<Name>,
     /// The nodes on which a batch script was sampled, and its GPUs were not.
     pub silent_nodes: HashSet<Name>,
 }
@@ -74,6 +76,7 @@ impl Steps {
         if let Some(node) = given(&row.node_list).filter(|nodes| !nodes.contains(['[', ','])) {
             if has_values {
                 self.measuring_nodes.insert(node.into());
+                self.computing_nodes.extend((utilization > Some(0)).then(|| node.into()));
             } else if was_sampled && row.id == "batch" {
                 self.silent_nodes.insert(node.into());
             }
@@ -103,13 +106,15 @@ impl Steps {
         self.steps.clear();
     }
 
-    /// A step on nodes with and without NVML looks fully measured, so each node has to have shown that it measures.
-    pub fn measures_all_nodes(&self, run: &Run) -> bool {
-        run.hosts.len() <= 1 || run.hosts.iter().all(|host| self.measuring_nodes.contains(host))
-    }
-
+    /// Applies what the steps so far have shown of the run's nodes. A step on nodes with and without NVML looks fully
+    /// measured, so each node has to have shown that it measures.
     pub fn check_nodes(&self, run: &mut Run) {
         run.samples.is_complete &= self.measures_all_nodes(run);
+        run.samples.nodes_show_computing = run.hosts.iter().all(|host| self.computing_nodes.contains(host));
+    }
+
+    pub fn measures_all_nodes(&self, run: &Run) -> bool {
+        run.hosts.len() <= 1 || run.hosts.iter().all(|host| self.measuring_nodes.contains(host))
     }
 
     /// The samples of a run, before `check_nodes`. `has_all` is false if steps may be missing.
@@ -135,6 +140,7 @@ impl Steps {
             has_held_memory: own.iter().any(|step| step.memory_mib > 0),
             peak_memory_mib: has_peak.then(|| peak_memory_mib(&own)),
             is_complete: has_all && !own.is_empty() && own.iter().all(|step| step.has_values),
+            nodes_show_computing: false,
         }
     }
 }

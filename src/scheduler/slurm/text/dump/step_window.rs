@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::model::{Activity, Affects, Run, Samples};
+use crate::model::{Affects, Run, Samples};
 use crate::scheduler::slurm::steps::{StepRow, Steps};
 
 /// With this many steps, the first end and the last start lie close to the window's borders. With fewer, a border is
@@ -54,7 +54,7 @@ impl StepWindow {
                 "A file has no steps with their usage, so its runs are not measured.",
                 remedy,
             );
-        } else if may_be_cut && matches!(run.activity(), Activity::MemoryOnly | Activity::NoUseSeen) {
+        } else if may_be_cut && run.samples.look_unused() {
             let effect = "Some runs may reach beyond the window of their file, and so lack steps. They are not measured.";
             run.doubt(Affects::Nothing, "steps", effect, "Save a wider window, or ask Slurm itself.");
         }
