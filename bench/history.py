@@ -153,7 +153,7 @@ def steps(binary: Path, folder: Path) -> Iterator[Figure]:
     require("GPU-seconds", report["totals"][0]["seconds"]["used"], gpu_seconds)
     spent = cost("{", *command)
     detail = f"{spent.cpu_seconds:.1f} s for {RUNS:,} jobs of two steps"
-    yield Figure("peak memory, report --activity", spent.peak_mb, "MB", detail, at_most=120)
+    yield Figure("peak memory, report --activity", spent.peak_mb, "MB", detail, at_most=130)
 
 
 def saved(binary: Path, folder: Path) -> Iterator[Figure]:

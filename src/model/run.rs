@@ -60,6 +60,8 @@ pub struct Run {
     pub detail: Detail,
     pub live: RunningDetail,
     pub doubts: Vec<Arc<Doubt>>,
+    /// The fields for which the run's file has no column.
+    pub unsaved: Arc<[Field]>,
 }
 
 impl Run {
@@ -75,6 +77,12 @@ impl Run {
             Field::Cluster => self.cluster.as_deref().unwrap_or_default(),
             Field::Department => self.department.as_deref().unwrap_or_default(),
         }
+    }
+
+    /// As `name`, but `None` if the run may have a name that is not known.
+    pub fn known_name(&self, field: Field) -> Option<&str> {
+        let may_be_missing = field == Field::Cluster || self.unsaved.contains(&field);
+        Some(self.name(field)).filter(|name| !name.is_empty() || !may_be_missing)
     }
 
     pub fn uses_gpus(&self) -> bool {

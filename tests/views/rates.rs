@@ -316,7 +316,16 @@ fn rule_that_does_nothing_gets_a_note_and_one_that_the_file_cannot_answer_is_an_
         .saying("Nothing matched the rule on line 2: qos=scavanger")
         .saying("Earlier rules took all that matched the rule on line 4");
     let refused = priced(card, &RECORDS.replace("QOS", "Group"), &["--by=account"]).failed();
-    assert_eq!(refused.saying("the column QOS").stdout, "");
+    assert_eq!(
+        refused.saying("line 2: qos=scavanger price=0 may match job 1").saying("the column qos").stdout,
+        ""
+    );
+    let by_reservation =
+        |gpu_type| format!("rates: [{{reservation: course, type: {gpu_type}, price: 0}}, {{price: 1}}]");
+    priced(by_reservation("h100"), RECORDS, &["--by=job"])
+        .failed()
+        .saying("job 3, but its file does not tell the reservation");
+    assert_eq!(costs(&by_reservation("v100"), RECORDS), json!([1.0, 2.0, 8.0]));
 }
 
 #[test]

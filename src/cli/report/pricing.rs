@@ -48,7 +48,6 @@ impl CardCheck {
         }
         let known =
             BTreeMap::from_iter(card.fields().iter().map(|&field| (field, names.of_scheduler(field))));
-        known.keys().for_each(|&field| names.watch(field));
         let cluster = names.history.and_then(|history| history.cluster_name().ok());
         for rule in &mut card.rules {
             let is_elsewhere = cluster.as_ref().is_some_and(|own| !rule.allows(Field::Cluster, own));
@@ -68,7 +67,6 @@ impl CardCheck {
         &self,
         card: &RateCard,
         names: &KnownNames<'_>,
-        from_files: bool,
         period: &Period,
     ) -> anyhow::Result<Vec<String>> {
         if !card.is_ordered {
@@ -78,14 +76,6 @@ impl CardCheck {
         let is_current = |rule: &Rule| rule.during.start < period.end && period.start < rule.during.end;
         let mut notes = Vec::new();
         for (rule, &is_unconfirmed) in card.rules.iter().zip(&self.is_unconfirmed) {
-            for &(field, _) in rule.names.iter().filter(|_| from_files && is_current(rule)) {
-                // Runs with no reservation, or with no outcome yet, show nothing about the columns of their file.
-                if ![Field::Reservation, Field::Outcome].contains(&field) {
-                    names
-                        .require(field)
-                        .with_context(|| format!("the rule on {} cannot be applied", rule.text))?;
-                }
-            }
             if rule.has_matched && !rule.has_priced {
                 notes.push(format!("Earlier rules took all that matched the rule on {}.", rule.text));
             } else if !rule.has_matched && is_unconfirmed && (names.history.is_none() || is_current(rule)) {
@@ -153,6 +143,13 @@ fn note_on_unknown_type(name: &str, names: &KnownNames<'_>) -> anyhow::Result<St
 }
 
 pub fn refusal(unpriced: &Unpriced, card: &RateCard, zone: &TimeZone) -> anyhow::Error {
+    if let Some((job, rule, field)) = &unpriced.undecided {
+        return anyhow!(
+            "the rule on {} may match job {job}, but its file does not tell the {1}; save a sacct file with the column {1}",
+            card.rules[*rule].text,
+            field.word()
+        );
+    }
     if let Some((job, rule)) = &unpriced.without_own_weight {
         return anyhow!(
             "the rule on {} prices the billing weight of job {job}, which has none, or has other devices that another \

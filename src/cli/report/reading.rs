@@ -122,8 +122,7 @@ impl<'a> Reading<'a> {
         bill.finish();
         let mut notes = Vec::new();
         if let Some((check, Costs { card, unpriced, .. })) = check.zip(bill.costs.as_ref()) {
-            notes =
-                check.after_runs(card, &self.filter.names, !self.records.files.paths.is_empty(), &period)?;
+            notes = check.after_runs(card, &self.filter.names, &period)?;
             if let Some(unpriced) = unpriced {
                 return Err(pricing::refusal(unpriced, card, &self.grouping.zone));
             }

@@ -12,7 +12,7 @@ use super::charges::BillRow;
 use super::rates::{Per, RateCard, Rule};
 use crate::ledger::period::grouping::{Grouping, Key};
 use crate::ledger::period::interval::{Period, length};
-use crate::model::{GpuKind, Name, Run};
+use crate::model::{Field, GpuKind, Name, Run};
 
 /// A price is in millionths of the currency for an hour, and is multiplied by seconds.
 const CENT: u128 = 10_000 * 3600;
@@ -49,6 +49,8 @@ pub struct Unpriced {
     pub kinds: BTreeMap<GpuKind, (Run, i64)>,
     /// A job and the rule that prices its billing weight, although it has none, or other rules price other devices.
     pub without_own_weight: Option<(Name, usize)>,
+    /// A job, and a rule that may match it by a field that its file lacks.
+    pub undecided: Option<(Name, usize, Field)>,
 }
 
 pub struct Costs {
@@ -107,7 +109,10 @@ impl Costs {
                 kinds.entry(kind.clone()).or_insert_with(|| (run.clone(), part.start));
                 continue;
             };
-            let Rule { per, millionths, .. } = self.card.rules[index];
+            let Rule { per, millionths, ref names, .. } = self.card.rules[index];
+            if let Some(&(field, _)) = names.iter().find(|(field, _)| run.known_name(*field).is_none()) {
+                self.unpriced.get_or_insert_default().undecided.get_or_insert((run.full_id(), index, field));
+            }
             if per == Per::Billing && millionths > 0 && tariff.only_rule().and(run.billing).is_none() {
                 self.unpriced
                     .get_or_insert_default()

@@ -56,7 +56,7 @@ pub struct RateCard {
     /// The moments at which a rule begins or ends, in order.
     borders: Vec<i64>,
     /// The rules that fit a kind and the names of `fields`, so that a long card costs no more than a short one.
-    fitting: HashMap<(GpuKind, Vec<Name>), Vec<usize>>,
+    fitting: HashMap<(GpuKind, Vec<Option<Name>>), Vec<usize>>,
 }
 
 impl RateCard {
@@ -78,14 +78,17 @@ impl RateCard {
         self.borders.get(self.borders.partition_point(|&border| border <= second)).map_or(i64::MAX, |&at| at)
     }
 
-    /// The index of the first rule that matches.
+    /// The index of the first rule that matches, or that may match by a name that is not known.
     pub(super) fn find(&mut self, run: &Run, kind: &GpuKind, second: i64) -> Option<usize> {
         let Self { rules, is_ordered, fields, fitting, .. } = self;
-        let key = (kind.clone(), Vec::from_iter(fields.iter().map(|&field| run.name(field).into())));
+        let key =
+            (kind.clone(), Vec::from_iter(fields.iter().map(|&field| run.known_name(field).map(Name::from))));
         let fitting = fitting.entry(key).or_insert_with(|| {
             let fits = |rule: &Rule| {
                 rule.looseness(kind).is_some()
-                    && fields.iter().all(|&field| rule.allows(field, run.name(field)))
+                    && fields
+                        .iter()
+                        .all(|&field| run.known_name(field).is_none_or(|name| rule.allows(field, name)))
             };
             let mut indices = Vec::from_iter((0..rules.len()).filter(|&index| fits(&rules[index])));
             if !*is_ordered {

@@ -1,7 +1,9 @@
 //! The header of a saved `sacct` file, and how it divides a row into fields.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use crate::model::Field;
 use crate::scheduler::BadRecord;
 use crate::scheduler::slurm::run::outcome;
 
@@ -33,6 +35,7 @@ pub struct Header {
     /// Fields may be quoted as in CSV. `sacct` itself never quotes, so in its own output a `"` is a user's text.
     may_be_quoted: bool,
     pub columns: Vec<String>,
+    pub unsaved: Arc<[Field]>,
 }
 
 impl Header {
@@ -51,12 +54,19 @@ impl Header {
             .map(|text| text.trim_matches([' ', '"']));
         let delimiter = between.into_iter().find(|text| !text.is_empty()).unwrap_or(" ");
         let may_be_quoted = delimiter.len() == 1 && (delimiter != "|" || line.contains('"'));
-        let mut header = Self { delimiter: delimiter.to_owned(), may_be_quoted, columns: Vec::new() };
+        let mut header = Self {
+            delimiter: delimiter.to_owned(),
+            may_be_quoted,
+            columns: Vec::new(),
+            unsaved: Arc::default(),
+        };
         header.columns = header.split(line).into_iter().map(Cow::into_owned).collect();
         let are_names = header.columns.iter().all(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic()));
         if !are_names || header.position("JobID").or(header.position("JobIDRaw")).is_none() {
             return None;
         }
+        let fields = [Field::Account, Field::Partition, Field::Qos, Field::Reservation];
+        header.unsaved = fields.into_iter().filter(|field| header.position(field.word()).is_none()).collect();
         let missing: Vec<_> = REQUIRED.into_iter().filter(|name| header.position(name).is_none()).collect();
         Some(match missing[..] {
             _ if delimiter == " " => Err(BadRecord::new(

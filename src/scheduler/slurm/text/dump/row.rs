@@ -192,6 +192,7 @@ impl RowReader {
             flags: Flags::empty(),
         };
         let run = &mut read.run;
+        run.unsaved = header.unsaved.clone();
         run.cluster = given(text("Cluster")).map(|name| name.to_lowercase().into());
         let lacks_job_columns = JOB_COLUMNS.iter().all(|name| text(name).is_empty());
         read.flags.set(Flags::LIKE_STEP, lacks_job_columns && run.billing.is_none());
