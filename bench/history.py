@@ -125,7 +125,9 @@ def rates(binary: Path, folder: Path) -> Iterator[Figure]:
     rules += [f"type: {name}" for name in TYPES]
     (folder / "rates").write_text("rates:\n" + "".join(f"- {{{rule}, price: 3600}}\n" for rule in rules))
     flags = [f"--rates={folder}/rates", "--price=" + ",".join(f"{name}=3600" for name in TYPES)]
-    commands = [[binary, "report", "--by=account", "--format=json", flag, folder / "year"] for flag in flags]
+    commands = [
+        [str(binary), "report", "--by=account", "--format=json", flag, f"{folder}/year"] for flag in flags
+    ]
     for command in commands:
         require("the cost", json.loads(subprocess.check_output(command))["totals"][0]["cost"], gpu_seconds)
     rounds = [[cost("{", *command).cpu_seconds for command in commands] for _ in range(ROUNDS)]
