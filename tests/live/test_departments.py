@@ -139,9 +139,6 @@ class Departments(unittest.TestCase):
         self.addCleanup(self.site.configure_database, "")
         self.addCleanup(config.write_text, config.read_text())
         self.site.configure_database("PrivateData=users")
-        wait_for(
-            "the setting", lambda: not self.site.run("sacctmgr", "-n", "show", "association", user="dave")
-        )
         for user in ("dave", "alice"):
             hidden = self.report(user=user)
             self.assertEqual(hidden.returncode, 1)

@@ -127,6 +127,19 @@ fn private_site(what: &str) -> Site {
     site
 }
 
+/// 22.05 shows a user the accounts above their own, with root.
+#[test]
+fn tree_of_accounts_is_not_taken_as_whole_where_users_are_private() {
+    for (private, is_whole) in [("usage", true), ("users", false)] {
+        let site = private_site("events");
+        configure_database(&site, "PrivateData", private);
+        site.write("account-parents.txt", "root|\nscience|root\nphysics|science\nphysics|\n");
+        let bill = report(site.replay(), &["--by=department", "--since=2026-12-24", "--until=2026-12-25"]);
+        assert_eq!(bill.stdout.contains("hides the tree"), !is_whole, "{}", bill.stdout);
+        assert_eq!(bill.rows()[0]["rows"][0]["department"], json!(is_whole.then_some("science")));
+    }
+}
+
 #[test]
 fn users_see_their_own_jobs_under_private_data_and_no_idle_time() {
     let site = private_site("jobs");

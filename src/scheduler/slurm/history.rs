@@ -299,7 +299,8 @@ impl<T: Transport> History for Slurm<T> {
                 return Ok(None);
             }
             let parents = self.transport.account_parents(&self.cluster_name()?)?;
-            Ok(parents.map(|parents| Arc::new(account_tree(parents))))
+            let is_hidden = self.database_config().is_ok_and(|database| database.hides_associations);
+            Ok(parents.map(|parents| Arc::new(account_tree(parents, is_hidden))))
         };
         self.account_tree.get_optional(read).map(Arc::unwrap_or_clone)
     }
@@ -334,8 +335,9 @@ impl<T: Transport> History for Slurm<T> {
     }
 }
 
-/// The associations of users have no parent. With `PrivateData=users`, they are all that a user is shown.
-fn account_tree(associations: Vec<(Name, Name)>) -> AccountTree {
+/// The associations of users have no parent. With `PrivateData=users`, a user is shown only their own, and in 22.05
+/// also the accounts above them, so there a root does not prove that the tree is whole.
+fn account_tree(associations: Vec<(Name, Name)>, is_hidden: bool) -> AccountTree {
     let mut tree = AccountTree::default();
     for (account, parent) in associations {
         let known = tree.parents.entry(account.to_lowercase()).or_default();
@@ -343,5 +345,8 @@ fn account_tree(associations: Vec<(Name, Name)>) -> AccountTree {
             *known = parent.to_lowercase();
         }
     }
-    AccountTree { root: Some("root".into()).filter(|root| tree.parents.contains_key(root)), ..tree }
+    AccountTree {
+        root: Some("root".into()).filter(|root| !is_hidden && tree.parents.contains_key(root)),
+        ..tree
+    }
 }

@@ -116,6 +116,8 @@ pub struct DatabaseConfig {
     /// `PrivateData` hides other users' runs from this user.
     pub hides_runs: bool,
     pub hides_accounts: bool,
+    /// Known only where slurmdbd's `PrivateData` is shown.
+    pub hides_associations: bool,
     /// slurmdbd's `PrivateData` is not shown, and this user would not be exempt from it.
     pub may_hide_runs: bool,
     /// Such as `12 months` or `NONE`. `None` where the transport does not tell.

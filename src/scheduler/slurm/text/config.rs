@@ -135,6 +135,9 @@ pub fn database(
         may_hide_runs: matches!(is_exempt, Some(Ok(false))),
         hides_runs: hides && private[0],
         hides_accounts: hides && private[1],
+        hides_associations: is_exempt.is_none()
+            && settings.lists("PrivateData", "users")
+            && !sees_everything(slurm_user).unwrap_or(false),
         purge_jobs_after: Some(settings.get("PurgeJobAfter").unwrap_or_default().into()),
         purge_steps_after: settings.get("PurgeStepAfter").map(Into::into),
         purge_events_after: settings.get("PurgeEventAfter").map(Into::into),
