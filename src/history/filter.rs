@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::names::KnownNames;
-use crate::model::{Field, Name, Run, is_same_name};
+use crate::model::{Field, Name, Run, has_name};
 
 /// Names match in any letter case, and an account includes those below it.
 pub struct RunFilter<'a> {
@@ -39,7 +39,7 @@ impl<'a> RunFilter<'a> {
             let own = run.name(*field).split(|letter| letter == ',' && *field == Field::Partition);
             let mut has_one = false;
             for asked in wanted {
-                let is_it = own.clone().any(|own| asked.names.iter().any(|name| is_same_name(name, own)));
+                let is_it = own.clone().any(|own| has_name(&asked.names, own));
                 asked.is_found |= is_it;
                 has_one |= is_it;
             }
@@ -80,7 +80,7 @@ impl<'a> RunFilter<'a> {
         for (field, WantedName { names, .. }) in self.each().filter(|(_, asked)| !asked.is_found) {
             self.names.require(field)?;
             let known = self.names.of_scheduler(field);
-            let exists = known.is_none_or(|known| known.iter().any(|name| is_same_name(&names[0], name)));
+            let exists = known.is_none_or(|known| has_name(&known, &names[0]));
             ensure!(exists, "the scheduler has no {} {:?}; check its spelling", field.word(), names[0]);
         }
         Ok(())

@@ -9,7 +9,6 @@ use foldhash::HashSet;
 use crate::ledger::period::looseness;
 use crate::model::{
     AccountTree, Field, Gap, GapKind, GpuKind, Inventory, Name, Outcome, Run, ShareKind, Subject,
-    is_same_name,
 };
 use crate::poller::Settings;
 use crate::scheduler::History;
@@ -95,10 +94,6 @@ impl<'a> KnownNames<'a> {
 
     pub fn in_runs(&self, field: Field) -> impl Iterator<Item = &Name> {
         self.in_runs.iter().filter(move |(watched, _)| *watched == field).flat_map(|(_, names)| names)
-    }
-
-    pub fn is_in_runs(&self, field: Field, typed: &str) -> bool {
-        self.in_runs(field).any(|name| is_same_name(typed, name))
     }
 
     /// Fails if there were runs, and none of them had this field.

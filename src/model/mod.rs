@@ -41,7 +41,9 @@ pub use words::*;
 /// The name of a node, user, type or the like. Short ones need no allocation.
 pub type Name = compact_str::CompactString;
 
-/// Whether a name that someone typed is this one, in any letter case.
-pub fn is_same_name(typed: &str, name: &str) -> bool {
-    typed.eq_ignore_ascii_case(name) || !name.is_ascii() && typed.to_lowercase() == name.to_lowercase()
+/// Whether a name is among these, in any letter case.
+pub fn has_name<'a>(names: impl IntoIterator<Item = &'a Name>, name: &str) -> bool {
+    names.into_iter().any(|own| {
+        own.eq_ignore_ascii_case(name) || !name.is_ascii() && own.to_lowercase() == name.to_lowercase()
+    })
 }

@@ -12,7 +12,7 @@ use super::rate_card;
 use super::sheet::{kind_name, local_time};
 use crate::history::KnownNames;
 use crate::ledger::period::{Period, RateCard, Rule, Unpriced};
-use crate::model::{Field, GpuKind, Name, Run, TypeNames, is_same_name};
+use crate::model::{Field, GpuKind, Name, Run, TypeNames, has_name};
 use crate::source::read_small_file;
 
 /// What people put into `--price` by mistake.
@@ -106,7 +106,7 @@ fn confirm(
     let is_in_force = !is_elsewhere && !has_ended;
     for (field, listed) in &rule.names {
         let Some(known) = &known[field] else { continue };
-        match (field, listed.iter().find(|name| !has(known, name))) {
+        match (field, listed.iter().find(|name| !has_name(known, name))) {
             (Field::Outcome, Some(name)) => {
                 bail!("{name:?} is no outcome; write one of {}", known.join(", "))
             }
@@ -125,16 +125,12 @@ fn confirm(
     }
 }
 
-fn has(known: &[Name], typed: &str) -> bool {
-    known.iter().any(|name| is_same_name(typed, name))
-}
-
 /// This waits for the runs, as a partition may have the name of a type that only they show.
 fn note_on_unknown_type(name: &str, names: &KnownNames<'_>) -> anyhow::Result<String> {
     for field in NO_TYPES {
-        let (word, is_one) = (field.word(), names.is_in_runs(field, name));
+        let (word, is_one) = (field.word(), has_name(names.in_runs(field), name));
         ensure!(
-            !is_one && !names.of_scheduler(field).is_some_and(|known| has(&known, name)),
+            !is_one && !names.of_scheduler(field).is_some_and(|known| has_name(&known, name)),
             "--price takes types of GPU, and {name} is the name of a{} {word}; give --rates a card with the rule `- {{ {word}: {name}, price: … }}`",
             if field == Field::Account { "n" } else { "" }
         );

@@ -56,6 +56,11 @@ pub fn outcome(state: &str) -> Option<Outcome> {
     })
 }
 
+/// Seconds since the epoch, for records of which millions are kept. No time is 0.
+pub fn second(time: Option<Timestamp>) -> u32 {
+    time.map_or(0, |time| time.as_second().clamp(0, u32::MAX.into()) as u32)
+}
+
 pub fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
     (end.as_second() - start.as_second()).max(0).unsigned_abs()
 }

@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use jiff::Timestamp;
 
+use super::run::second;
 use super::syntax::{given, list, mebibytes};
 use crate::model::{Name, Run, Samples};
 
@@ -51,10 +52,6 @@ pub struct Steps {
     pub silent_nodes: HashSet<Name>,
 }
 
-fn second(time: Timestamp) -> u32 {
-    time.as_second().clamp(0, u32::MAX.into()) as u32
-}
-
 /// Reads a number of bytes, or `3000M` as `sacct` prints it without `--noconvert`. Only 0 gives 0.
 fn memory_mib(text: &str) -> Option<u32> {
     let is_zero = text.trim_end_matches(char::is_alphabetic).parse() == Ok(0.0);
@@ -85,8 +82,8 @@ impl Steps {
             job: row.job,
             // A step of a heterogeneous job is written `0+1`.
             number: row.id.split('+').next().and_then(|number| number.parse().ok()).unwrap_or(UNNUMBERED),
-            start: row.start.map_or(0, second),
-            end: row.end.map_or(u32::MAX, second),
+            start: second(row.start),
+            end: second(row.end.or(Some(Timestamp::MAX))),
             memory_mib: memory.unwrap_or(0),
             has_values,
             has_computed: utilization > Some(0),
@@ -119,8 +116,10 @@ impl Steps {
 
     /// The samples of a run, before `check_nodes`. `has_all` is false if steps may be missing.
     pub fn samples(&self, job: u64, run: &Run, has_all: bool) -> Samples {
-        let Some(start) = run.start.map(second) else { return Samples::default() };
-        let end = run.end.map_or(u32::MAX, second);
+        if run.start.is_none() {
+            return Samples::default();
+        }
+        let (start, end) = (second(run.start), second(run.end.or(Some(Timestamp::MAX))));
         // The runs of a requeued job share its id, and after a resize a step may be listed under either run.
         let of_job = self.steps[self.steps.partition_point(|step| step.job < job)..].iter();
         let own = Vec::from_iter(

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::ledger::period::interval::Period;
 use crate::ledger::period::kind_matching::looseness;
-use crate::model::{Field, GpuKind, Name, Run, ShareKind, is_same_name};
+use crate::model::{Field, GpuKind, Name, Run, ShareKind, has_name};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Per {
@@ -43,7 +43,7 @@ impl Rule {
     /// Whether the rule applies to this name, as far as that field goes.
     pub fn allows(&self, field: Field, name: &str) -> bool {
         let mut lists = self.names.iter().filter(|(own, _)| *own == field);
-        lists.all(|(_, names)| names.iter().any(|listed| is_same_name(listed, name)))
+        lists.all(|(_, names)| has_name(names, name))
     }
 }
 

@@ -3,9 +3,9 @@
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
-use jiff::Timestamp;
 
 use crate::model::Outcome;
+use crate::scheduler::slurm::run::second;
 use crate::scheduler::slurm::text::dump::row::Row;
 
 const NO_TASK: u32 = u32::MAX;
@@ -74,10 +74,6 @@ bitflags::bitflags! {
         /// The run goes on, but for how long is not recorded: see `RunRow::without_false_end`.
         const FALSE_END = 1 << 14;
     }
-}
-
-pub fn second(time: Option<Timestamp>) -> u32 {
-    time.map_or(0, |time| time.as_second().clamp(0, u32::MAX.into()) as u32)
 }
 
 fn hash(value: impl Hash) -> u64 {

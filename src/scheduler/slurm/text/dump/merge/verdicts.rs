@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::arrays::TaskList;
-use super::record::{Cut, Flags, Record, second};
+use super::record::{Cut, Flags, Record};
 use super::sections::Section;
 use crate::model::{Affects, Doubt, Run};
 use crate::scheduler::distrust_times;
+use crate::scheduler::slurm::run::second;
 use crate::scheduler::slurm::text::dump::row::Row;
 
 const SAVE_AGAIN: &str = "Save the files with the columns Cluster, JobID and Submit, in one time zone.";
