@@ -40,12 +40,12 @@ struct Findings<'a> {
     sources: Vec<SourceRecord<'a>>,
     gaps: Vec<Gap>,
     /// `None` with `--no-accounting`.
-    activity: Option<ActivityRecord>,
+    activity: Option<SamplingRecord>,
 }
 
 /// Whether `jobs --activity` has anything to go by. Its gaps touch nothing else, so they are kept apart.
 #[derive(Serialize)]
-struct ActivityRecord {
+struct SamplingRecord {
     /// `None` if nothing speaks against it, and no recent run shows it.
     recorded: Option<bool>,
     gaps: Vec<Gap>,
@@ -78,7 +78,7 @@ pub fn run(args: &CheckArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
     figures.other_gaps.extend(server.open_gap(flags.ignore_private_data));
 
     let findings =
-        Findings::new(&figures, settings.accounting.then(|| ActivityRecord::new(&settings, &figures)));
+        Findings::new(&figures, settings.accounting.then(|| SamplingRecord::new(&settings, &figures)));
     let text = match args.format {
         Format::Json => json_line(&findings)?,
         Format::Text => findings.text(table::width()),
@@ -88,7 +88,7 @@ pub fn run(args: &CheckArgs, flags: &Flags) -> anyhow::Result<ExitCode> {
 }
 
 impl<'a> Findings<'a> {
-    fn new(figures: &'a Figures, activity: Option<ActivityRecord>) -> Self {
+    fn new(figures: &'a Figures, activity: Option<SamplingRecord>) -> Self {
         let snapshot = &figures.ledger.snapshot;
         let record = |health: &'a Health| SourceRecord {
             source: health.source,
@@ -158,7 +158,7 @@ impl<'a> Findings<'a> {
     }
 }
 
-impl ActivityRecord {
+impl SamplingRecord {
     fn new(settings: &Settings, figures: &Figures) -> Self {
         let (cluster, mut counts) = (&settings.cluster, RecordCounts::default());
         let gaps = cluster.history().sampling_gaps();

@@ -12,14 +12,16 @@ pub struct Samples {
     pub has_held_memory: bool,
     /// What the sampled memory of all the run's GPUs together stayed at or under.
     pub peak_memory_mib: Option<u64>,
-    /// Every part of the run was sampled, on every node.
+    /// Every step of the run is known, and has its values.
     pub is_complete: bool,
+    /// Each of the run's nodes is known to sample its GPUs.
+    pub nodes_measure: bool,
     /// Each of the run's nodes has shown some job computing, which a node with only MIG instances never does.
     pub nodes_show_computing: bool,
 }
 
 impl Samples {
-    /// The run is unused, unless its length or its devices speak against that.
+    /// The run is unused, unless its length, its devices or its nodes speak against that.
     pub fn look_unused(&self) -> bool {
         self.is_complete && !self.has_computed
     }
@@ -37,8 +39,10 @@ impl Run {
     pub fn activity(&self) -> Activity {
         // The driver gives no utilization for a MIG instance, and a share's is not known to be its own.
         let has_whole_gpus = self.shares.is_empty() && self.gpus.iter().all(|gpus| gpus.kind.mig.is_none());
-        let trusts_zero =
-            self.samples.is_complete && has_whole_gpus && self.seconds >= SHORTEST_MEASURED_SECONDS;
+        let trusts_zero = self.samples.is_complete
+            && self.samples.nodes_measure
+            && has_whole_gpus
+            && self.seconds >= SHORTEST_MEASURED_SECONDS;
         match self.samples {
             Samples { has_computed: true, .. } => Activity::Used,
             _ if !trusts_zero || self.may_be_busy_on_mig() => Activity::NotMeasured,

@@ -54,10 +54,8 @@ impl<'a, T: Transport> Sampler<'a, T> {
                 self.sample(batch)?.into_iter().for_each(|problem| sink.reject(problem));
             }
             self.held_back.extend(runs.extract_if(.., |run| {
-                if self.steps.measures_all_nodes(run) {
-                    self.steps.check_nodes(run);
-                }
-                run.samples.look_unused() && (!self.steps.measures_all_nodes(run) || run.may_be_busy_on_mig())
+                self.steps.check_nodes(run);
+                run.samples.look_unused() && (!run.samples.nodes_measure || run.may_be_busy_on_mig())
             }));
         }
         sink.progress(to, total);

@@ -106,12 +106,9 @@ impl Steps {
     /// Applies what the steps so far have shown of the run's nodes. A step on nodes with and without NVML looks fully
     /// measured, so each node has to have shown that it measures.
     pub fn check_nodes(&self, run: &mut Run) {
-        run.samples.is_complete &= self.measures_all_nodes(run);
+        run.samples.nodes_measure =
+            run.hosts.len() <= 1 || run.hosts.iter().all(|host| self.measuring_nodes.contains(host));
         run.samples.nodes_show_computing = run.hosts.iter().all(|host| self.computing_nodes.contains(host));
-    }
-
-    pub fn measures_all_nodes(&self, run: &Run) -> bool {
-        run.hosts.len() <= 1 || run.hosts.iter().all(|host| self.measuring_nodes.contains(host))
     }
 
     /// The samples of a run, before `check_nodes`. `has_all` is false if steps may be missing.
@@ -139,7 +136,7 @@ impl Steps {
             has_held_memory: own.iter().any(|step| step.memory_mib > 0),
             peak_memory_mib: has_peak.then(|| peak_memory_mib(&own)),
             is_complete: has_all && !own.is_empty() && own.iter().all(|step| step.has_values),
-            nodes_show_computing: false,
+            ..Samples::default()
         }
     }
 }

@@ -112,7 +112,7 @@ impl Dump {
             });
             let job_key = row.job_key;
             let mut run = verdicts.apply(self.rows.start, row, self.reader.now);
-            if let Some(run) = run.as_mut().filter(|run| self.reader.reads_samples && run.uses_gpus()) {
+            if let Some((run, job_key)) = run.as_mut().filter(|run| run.uses_gpus()).zip(job_key) {
                 window.sample(run, job_key, &self.all.steps.borrow(), &self.reader.zone);
             }
             self.rows.start = self.rows.start.saturating_add(1);

@@ -43,8 +43,8 @@ pub struct Line {
 
 #[derive(PartialEq)]
 pub struct Row {
-    /// A hash of the cluster and of the job's id as the file writes it.
-    pub job_key: u64,
+    /// A hash of the cluster and of the job's id as the file writes it. Only with `reads_samples`.
+    pub job_key: Option<u64>,
     pub run: Run,
     /// The row's local times are an hour off its `Elapsed`, as when only one of two zones has changed to summer time.
     pub is_from_another_zone: bool,
@@ -123,15 +123,17 @@ impl RowReader {
             return Err(BadRecord::field("the state", text("State")));
         }
         let (mut start, mut end) = (self.times(text("Start"))?, self.times(text("End"))?);
-        let job_key =
-            FixedState::default().hash_one((job.unwrap_or(id), Name::from(text("Cluster")).to_lowercase()));
-        let (total, highest) = (field("TRESUsageInTot"), field("TRESUsageInMax"));
-        let usage = total.or(highest).unwrap_or_default();
-        // Only a step has usage, so this also finds the step `9.0` that a spreadsheet has saved as `9`.
-        let saved_step = (self.reads_samples && (step.is_some() || !usage.is_empty())).then(|| {
+        let job_key = self.reads_samples.then(|| {
+            FixedState::default().hash_one((job.unwrap_or(id), Name::from(text("Cluster")).to_lowercase()))
+        });
+        let saved_step = job_key.and_then(|job| {
+            let total = field("TRESUsageInTot");
+            let usage = total.or_else(|| field("TRESUsageInMax")).unwrap_or_default();
+            // Only a step has usage, so this also finds the step `9.0` that a spreadsheet has saved as `9`.
+            let id = step.or((!usage.is_empty()).then_some("0"))?.into();
             let (start, end) = (start.map(|[earlier, _]| earlier), end.map(|[_, later]| later));
-            let (id, node_list, usage) = (step.unwrap_or("0").into(), text("NodeList").into(), usage.into());
-            StepRow { job: job_key, id, start, end, node_list, usage, is_total: total.is_some() }
+            let (node_list, usage) = (text("NodeList").into(), usage.into());
+            Some(StepRow { job, id, start, end, node_list, usage, is_total: total.is_some() })
         });
         if step.is_some() {
             return Ok(Line { row: None, step: saved_step });

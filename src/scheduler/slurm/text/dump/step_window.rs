@@ -54,7 +54,7 @@ impl StepWindow {
                 "A file has no steps with their usage, so its runs are not measured.",
                 remedy,
             );
-        } else if may_be_cut && run.samples.look_unused() {
+        } else if may_be_cut && run.samples.look_unused() && run.samples.nodes_measure {
             let effect = "Some runs may reach beyond the window of their file, and so lack steps. They are not measured.";
             run.doubt(Affects::Nothing, "steps", effect, "Save a wider window, or ask Slurm itself.");
         }
