@@ -18,6 +18,8 @@ from measure import SCRAPE_HEADERS, Figure, Process, cost, require, require_heal
 
 CHURN_POLLS = 1_000
 # The queue is three times as long as that of the real Slurm, and 25 times as many jobs run.
+# About 14 MB of a peak is the pages of the binary and of libc. Most of the rest is two polls, as the last one is
+# served while the next is read, and freed memory that glibc keeps for each thread.
 BUSY_MB = 100
 PUBLIC_PAGE = "--web.public-page"
 SCHEDULERS = {"slurm": slurm_cluster.write, "lsf": lsf_cluster.write, "gridengine": gridengine_cluster.write}
@@ -98,6 +100,8 @@ def poll_cost(binary: Path, folder: Path, scheduler: str, scale: int, *flags: st
 
 
 def scale(binary: Path, folder: Path) -> Iterator[Figure]:
+    # Slurm's CPU grows faster than the cluster. One cause is that a job that may use most of the cluster takes a
+    # pass over a bit for every node.
     for name in SCHEDULERS:
         seconds, memory = poll_cost(binary, folder, name, 1)
         yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=BUSY_MB)
