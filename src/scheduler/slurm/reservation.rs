@@ -37,6 +37,7 @@ impl ReservationRow<'_> {
         }
         let extent = match (gpus.is_empty(), cores.is_empty()) {
             (true, true) => Extent::WholeNodes,
+            // On 24.11, a reservation of GPUs on several nodes takes all their cores. 22.05 cannot reserve GPUs.
             (false, true) => {
                 Extent::Part { gpus, cores: nodes.iter().map(|node| (node.clone(), u64::MAX)).collect() }
             }

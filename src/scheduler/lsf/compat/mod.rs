@@ -21,6 +21,7 @@ pub struct Allocation<'a> {
     pub lengths_exact: bool,
     pub hosts: Vec<HostPart<'a>>,
     pub settings: GpuOptions<'a>,
+    /// 1 in the sample of a MIG job, and 0 in the others.
     pub unknown: [i64; 1],
 }
 
@@ -32,6 +33,7 @@ pub struct HostPart<'a> {
     pub memory_reserved: i64,
     pub tasks: Vec<Task<'a>>,
     pub settings: GpuOptions<'a>,
+    /// The samples have 1, 3 and 5.
     pub unknown: [i64; 1],
 }
 
@@ -56,6 +58,7 @@ pub struct Instance<'a> {
     pub gpu_instance: Place,
     pub compute_instance: Place,
     pub card: Option<Card<'a>>,
+    /// The first may be the instance's memory in GB, and the next two the ids of the instances, or -1 if unset.
     pub unknown: [i64; 4],
 }
 
@@ -72,6 +75,7 @@ pub struct Card<'a> {
     pub compute_capability_major: i64,
     pub compute_capability_minor: i64,
     pub usable_memory_mib: i64,
+    /// `0,1,1` on the MIG card of the samples, and `0,0,0` on the others.
     pub unknown: [i64; 3],
 }
 
