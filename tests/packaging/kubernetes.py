@@ -79,7 +79,7 @@ class ApiServer:
     def helm(self, *arguments):
         return run("helm", *arguments, env=self.environment)
 
-    def define(self, group, kind):
+    def define(self, group, kind, version="v1"):
         """A custom resource that may hold anything."""
         plural = kind.lower() + "s"
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -87,8 +87,8 @@ class ApiServer:
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         }
         definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
         self.ask("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
-        wait_for(kind, lambda: kind in str(self.ask(f"/apis/{group}/v1")))
+        wait_for(kind, lambda: kind in str(self.ask(f"/apis/{group}/{version}")))

@@ -4,6 +4,8 @@ import contextlib
 import http.server
 import json
 import queue
+import re
+import shlex
 import threading
 import tomllib
 import unittest
@@ -15,12 +17,13 @@ from monitoring import Prometheus, free_address, prometheus_command, scratch_fol
 from support import ROOT, wait_for
 
 CHART = ROOT / "packaging/helm" / NAME
-RULES = ROOT / "alerts/hpc-gpu.rules.yml"
+RULES, JOB_RULES = (ROOT / f"alerts/{name}.rules.yml" for name in ("hpc-gpu", "hpc-gpu-jobs"))
 OPERATOR = "monitoring.coreos.com"
 GROUPS = {
-    "deployments": "apis/apps",
-    "servicemonitors": f"apis/{OPERATOR}",
-    "prometheusrules": f"apis/{OPERATOR}",
+    "deployments": "apis/apps/v1",
+    "servicemonitors": f"apis/{OPERATOR}/v1",
+    "prometheusrules": f"apis/{OPERATOR}/v1",
+    "tokens": "apis/slinky.slurm.net/v1beta1",
 }
 REQUIRED = {
     "image.repository": "registry.example.org/exporter",
@@ -59,6 +62,7 @@ class Helm(unittest.TestCase):
         cls.api = ApiServer(cls.addClassCleanup)
         for kind in ("ServiceMonitor", "PrometheusRule"):
             cls.api.define(OPERATOR, kind)
+        cls.api.define("slinky.slurm.net", "Token", "v1beta1")
         # As users get it, with files in place of the links.
         folder = scratch_folder(cls.addClassCleanup)
         cls.api.helm("package", CHART, "--destination", folder)
@@ -82,7 +86,7 @@ class Helm(unittest.TestCase):
         self.api.helm("upgrade", "--install", *arguments)
 
     def path(self, plural):
-        return f"/{GROUPS.get(plural, 'api')}/v1/namespaces/{self.namespace}/{plural}"
+        return f"/{GROUPS.get(plural, 'api/v1')}/namespaces/{self.namespace}/{plural}"
 
     def objects(self, plural):
         return self.api.ask(self.path(plural))["items"]
@@ -122,7 +126,7 @@ class Helm(unittest.TestCase):
         self.assertIn(f"appVersion: {version}\n", self.api.helm("show", "chart", self.package))
 
     def test_missing_or_misspelt_value_is_refused_by_name(self):
-        for key in [*REQUIRED, "serviceMonitor.enable", "dashboard"]:
+        for key in [*REQUIRED, "serviceMonitor.enable", "dashboard", "slinky.username"]:
             with self.assertRaisesRegex(AssertionError, rf"Error: (?s:.*)\b{key.split('.')[-1]}\b"):
                 self.install({key: ""})
         self.assertEqual(self.objects("deployments"), [])
@@ -142,9 +146,8 @@ class Helm(unittest.TestCase):
             {"name": "state", "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}},
             pod["spec"]["volumes"],
         )
-        self.assertEqual(
-            [self.objects(kind) for kind in ("servicemonitors", "prometheusrules", "configmaps")], [[]] * 3
-        )
+        for kind in ("servicemonitors", "prometheusrules", "configmaps", "tokens"):
+            self.assertEqual(self.objects(kind), [])
         self.api.helm("uninstall", "campus", "--namespace", self.namespace)
         self.assertEqual(self.objects("deployments"), [])
         self.install({})
@@ -189,6 +192,43 @@ class Helm(unittest.TestCase):
         self.assertEqual(
             series["metric"], {"source": "nodes", "job": "hpc-gpu", "cluster": "campus", "instance": instance}
         )
+
+    def test_the_manual_s_command_for_slinky_gets_a_token_and_sends_it(self):
+        manual = (ROOT / "docs/kubernetes.md").read_text().replace("\\\n", "")
+        [command] = re.findall(r"(?m)^helm install .*slinky.*", manual)
+        values = [word for word in shlex.split(command) if "=" in word]
+        place = ("campus", self.package, "--namespace", self.namespace)
+        self.api.helm("install", *place, *(f"--set={value}" for value in values))
+        # These are the names that Slinky's chart and operator give to a release named slurm.
+        self.assertIn(
+            "--slurm.rest-url=http://slurm-restapi:6820", self.pod()["spec"]["containers"][0]["args"]
+        )
+        (issued,) = (each["spec"] for each in self.objects("tokens"))
+        self.assertEqual(issued["jwtKeyRef"], {"name": "slurm-auth-jwt", "key": "jwt.key"})
+        self.assertEqual((issued["username"], issued["refresh"]), ("nobody", True))
+
+        url, tokens = serve_refusals(self.addCleanup)
+        self.api.helm("upgrade", *place, "--reuse-values", f"--set=slurm.restUrl={url}")
+        # Slinky writes the bare token.
+        secret, token = issued["secretRef"], "eyJ9.eyJzdW4iOiJub2JvZHkifQ.c2ln"
+        self.run_container(self.pod(), {secret["name"]: {secret["key"]: token}})
+        self.assertEqual(tokens.get(timeout=120), token)
+        with self.assertRaisesRegex(AssertionError, "not both"):
+            self.install({"slinky.enabled": "true"})
+
+    def test_values_of_a_release_from_before_slinky_and_idle_jobs_still_install(self):
+        self.install(EXTRAS | {"slinky": "null", "idleJobs": "null"})
+        self.assertEqual(self.pod()["spec"]["volumes"][1]["secret"]["secretName"], "jwt")
+
+    def test_idle_jobs_turns_on_the_collector_once_and_its_rules(self):
+        for values, count in (
+            ({}, 0),
+            ({"idleJobs": "true"}, 1),
+            ({"idleJobs": "true", "extraArgs": "{--collector.jobs}"}, 1),
+        ):
+            self.install({"rules.enabled": "true"} | values)
+            self.assertEqual(self.pod()["spec"]["containers"][0]["args"].count("--collector.jobs"), count)
+            self.assertEqual(json.dumps(self.objects("prometheusrules")).count('"HpcGpuJobIdle"'), count)
 
     def test_private_data_is_withheld_unless_the_value_says_otherwise(self):
         url, _ = serve_refusals(self.addCleanup)
@@ -244,7 +284,7 @@ class Helm(unittest.TestCase):
 
     def test_rules_and_dashboards_are_the_project_s_own(self):
         self.assertEqual([file.name for file in (CHART / "files").iterdir() if not file.is_symlink()], [])
-        self.install(EXTRAS | {"rules.labels.release": "prometheus"})
+        self.install(EXTRAS | {"rules.labels.release": "prometheus", "idleJobs": "true"})
         maps = self.objects("configmaps")
         self.assertEqual({each["metadata"]["labels"]["grafana_dashboard"] for each in maps}, {"1"})
         self.assertEqual(
@@ -256,7 +296,7 @@ class Helm(unittest.TestCase):
         folder = scratch_folder(self.addCleanup)
         (folder / "installed.yml").write_text(json.dumps(rule["spec"]))
         prometheus = Prometheus(free_address())
-        config = {"rule_files": [str(RULES), "installed.yml"]}
+        config = {"rule_files": [str(RULES), str(JOB_RULES), "installed.yml"]}
         start(self.addCleanup, *prometheus_command(folder, prometheus.address, config))
 
         def loaded():
@@ -271,4 +311,4 @@ class Helm(unittest.TestCase):
             fields = ("name", "query", "duration", "keepFiringFor", "labels", "annotations")
             rules = [[each.get(field) for field in fields] for each in group["rules"]]
             by_file.setdefault(group["file"], {})[group["name"]] = rules
-        self.assertEqual(by_file[f"{folder}/installed.yml"], by_file[str(RULES)])
+        self.assertEqual(by_file[f"{folder}/installed.yml"], by_file[str(RULES)] | by_file[str(JOB_RULES)])

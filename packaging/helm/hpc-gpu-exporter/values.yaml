@@ -8,12 +8,25 @@ image:
   pullSecrets: []
 
 slurm:
-  # Required. slurmrestd, as in https://slurm-restapi.slurm:6820.
+  # slurmrestd, as in https://slurmrestd.example.org:6820. Required, but with slinky.enabled the default is
+  # http://slurm-restapi:6820, the Service of a Slinky release named slurm.
   restUrl: ""
-  # Required. A Secret with the output of `scontrol token`. A renewed token needs no restart.
+  # A Secret in this namespace with the output of `scontrol token`. Required without slinky.enabled.
+  # The Secret of a Slinky Token of your own has the key SLURM_JWT. A renewed token needs no restart.
   tokenSecret: {name: "", key: token}
   # A Secret with the CA of slurmrestd's certificate, if that is a private CA.
   caSecret: {name: "", key: ca.crt}
+
+# Has Slinky's operator, 1.1 or later, issue the token and renew it. Install the chart in Slurm's namespace.
+slinky:
+  enabled: false
+  # The token's user. With PrivateData, it must be an operator.
+  user: nobody
+  # Slurm's signing key, which Slinky names after its release. Only the operator reads it.
+  jwtKeySecret: {name: slurm-auth-jwt, key: jwt.key}
+
+# Finds jobs that leave their GPUs idle: gives --collector.jobs, and adds the rules for jobs to `rules`.
+idleJobs: false
 
 # More flags, as in [--collector.users, --cpus-per-gpu=8].
 extraArgs: []

@@ -8,6 +8,12 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* The name and key of the Secret with the token, as JSON. `helm upgrade --reuse-values` may lack `slinky`. */}}
+{{- define "hpc-gpu-exporter.tokenSecret" -}}
+{{- $issued := dict "name" (printf "%s-token" (include "hpc-gpu-exporter.name" .)) "key" "SLURM_JWT" -}}
+{{- (.Values.slinky).enabled | empty | ternary .Values.slurm.tokenSecret $issued | toJson -}}
+{{- end }}
+
 {{/* Takes the chart as `root`, and optionally `suffix`, `namespace`, `labels` and `annotations`. */}}
 {{- define "hpc-gpu-exporter.metadata" -}}
 metadata:

@@ -25,7 +25,8 @@ spec:
           image: "{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            - {{ required "set slurm.restUrl to the URL of slurmrestd" .Values.slurm.restUrl | printf "--slurm.rest-url=%s" | quote }}
+            {{- $url := .Values.slurm.restUrl | default ((.Values.slinky).enabled | empty | ternary "" "http://slurm-restapi:6820") }}
+            - {{ required "set slurm.restUrl to the URL of slurmrestd" $url | printf "--slurm.rest-url=%s" | quote }}
             - --slurm.rest-token-file=/etc/hpc-gpu-exporter/token/token
             - --state-dir=/var/lib/hpc-gpu-exporter
             {{- if .Values.slurm.caSecret.name }}
@@ -39,6 +40,9 @@ spec:
             {{- end }}
             {{- if .Values.ignorePrivateData }}
             - --web.ignore-private-data
+            {{- end }}
+            {{- if and .Values.idleJobs (not (has "--collector.jobs" .Values.extraArgs)) }}
+            - --collector.jobs
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -77,8 +81,9 @@ spec:
             claimName: {{ .Values.persistence.existingClaim | default (include "hpc-gpu-exporter.name" .) | quote }}
         - name: token
           secret:
-            secretName: {{ required "set slurm.tokenSecret.name to a Secret with the output of `scontrol token`" .Values.slurm.tokenSecret.name | quote }}
-            items: [{key: {{ quote .Values.slurm.tokenSecret.key }}, path: token}]
+            {{- $token := include "hpc-gpu-exporter.tokenSecret" . | fromJson }}
+            secretName: {{ required "set slurm.tokenSecret.name to a Secret with the output of `scontrol token`, or set slinky.enabled" $token.name | quote }}
+            items: [{key: {{ quote $token.key }}, path: token}]
         {{- with .Values.slurm.caSecret.name }}
         - name: ca
           secret:

@@ -1,0 +1,1 @@
+../../../../alerts/hpc-gpu-jobs.rules.yml
