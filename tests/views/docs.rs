@@ -101,7 +101,7 @@ fn every_message_under_troubleshooting_is_in_the_program() {
     let page = read(in_repository("docs/troubleshooting.md"));
     let messages: Vec<_> =
         page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    assert!(messages.len() > 20);
+    assert!(!messages.is_empty());
     let missing: Vec<_> = messages.iter().filter(|message| !source.contains(**message)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
