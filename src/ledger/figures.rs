@@ -28,7 +28,8 @@ impl Ledger {
         let queue = snapshot.queue.as_deref();
         let lookup = InventoryLookup::new(inventory);
         let supply = Arc::new(Supply::new(&snapshot, inventory, &lookup, overrides));
-        let allocations = queue.map(|queue| Allocations::new(&queue.running, &lookup, overrides));
+        let allocations =
+            queue.map(|queue| Allocations::new(&queue.running, &inventory.nodes, &lookup, overrides));
         let matcher = Matcher::new(&snapshot, inventory, lookup, &supply);
         let demand = queue.map(|_| Demand::new(&matcher));
         Self { snapshot, supply: Some(supply), matcher: Some(matcher), demand, allocations }

@@ -123,7 +123,7 @@ const fn subject(label: &str) -> Option<Subject> {
         b"user" | b"parent" | b"department" => Some(Subject::Users),
         b"job_id" | b"raw_job_id" | b"hold" | b"index" => Some(Subject::Jobs),
         b"reservation" => Some(Subject::Reservations),
-        b"node" | b"scheduler_state" | b"scheduler_reason" => Some(Subject::Nodes),
+        b"node" | b"host" | b"scheduler_state" | b"scheduler_reason" => Some(Subject::Nodes),
         b"partition" => Some(Subject::Partitions),
         b"gpu_type" | b"mig_profile" | b"state" | b"cause" | b"reason" | b"kind" | b"job_size"
         | b"outcome" | b"phase" | b"numbering" | b"source" | b"scheduler" | b"version" | b"gap"

@@ -124,10 +124,11 @@ pub const FAMILIES: &[Family] = &[
         &["job_id", "user", "account", "node", "hold", "numbering", "index"],
         "1 for each device that a job holds, with the scheduler's index, on nodes where every job's are known.",
         |figures, emit| {
-            let numbering = figures.ledger.allocations.as_ref()?.numbering.word();
+            let allocations = figures.ledger.allocations.as_ref()?;
             for job in holdings(&figures.ledger.snapshot.queue.as_ref()?.running) {
                 let (id, user, account) = (&job.id, &job.run.user, &job.run.account);
                 for ((node, hold), held) in job.by_node {
+                    let numbering = allocations.numbering(node).word();
                     for index in held.indices {
                         emit(&[id, user, account, node, hold.word(), numbering, &index.to_compact_string()], 1.into());
                     }

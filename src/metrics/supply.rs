@@ -174,6 +174,18 @@ pub const FAMILIES: &[Family] = &[
     )
     .only_with(Switch::Nodes),
     gauge(
+        "hpc_gpu_node_host_info",
+        &["node", "host"],
+        "1 for each node whose machine the scheduler knows, for joins with dcgm-exporter.",
+        |figures, emit| {
+            for (node, _) in nodes(figures)? {
+                node.host.iter().for_each(|host| emit(&[&node.name, host], 1.into()));
+            }
+            Some(())
+        },
+    )
+    .only_with(Switch::Nodes),
+    gauge(
         "hpc_gpu_node_partition_info",
         &["node", "partition"],
         "1 for each partition of a node, for joins.",

@@ -19,6 +19,8 @@ pub struct Inventory {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Node {
     pub name: Name,
+    /// The machine that the node runs on, which is the name that dcgm-exporter knows.
+    pub host: Option<Name>,
     pub condition: Condition,
     /// The scheduler's own words for the node's state and its cause, shown when it is unavailable.
     pub scheduler_state: Name,

@@ -7,7 +7,7 @@ use crate::support::{Printed, exporter, read, run};
 
 /// The values of every series, without the labels that get aliases.
 fn figures(metrics: &Printed) -> Vec<String> {
-    let private = regex::Regex::new(r#"(node|account|partition)="[^"]+""#).unwrap();
+    let private = regex::Regex::new(r#"(node|host|account|partition)="[^"]+""#).unwrap();
     let lines = metrics.stdout.lines().filter(|line| line.starts_with("hpc_gpu_"));
     let steady = lines.filter(|line| !line.contains("source_duration") && !line.contains("source_last"));
     let mut figures: Vec<_> = steady.map(|line| private.replace_all(line, "$1").into_owned()).collect();

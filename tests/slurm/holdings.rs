@@ -62,6 +62,22 @@ fn only_gpu_job_of_its_nodes_needs_no_query() {
 }
 
 #[test]
+fn declared_numbering_does_not_hold_on_a_node_with_mig() {
+    let jobs: [Job<'_>; 2] = [("1", "n1", "gres/gpu=1", &[]), ("2", "n2", "gres/gpu=1", &[])];
+    let site = site(&[], &jobs);
+    let whole = node(&[("GresUsed", "gpu:a100:1(IDX:1)")]);
+    let used = ("GresUsed", "gpu:a100:1(IDX:1),gpu:3g.40gb:0(IDX:N/A)");
+    site.write("nodes.txt", whole + &node(&[("NodeName", "n2"), ("Gres", "gpu:a100:2,gpu:3g.40gb:2"), used]));
+    for declared in ["pci", "minor"] {
+        let metrics =
+            run(site.live().args(["metrics", "--collector.jobs", "--gpu-numbering", declared])).ok();
+        for (node, numbering) in [("n1", declared), ("n2", "unknown")] {
+            assert_eq!(metrics.sum("job_device_info", &[("node", node), ("numbering", numbering)]), Some(1));
+        }
+    }
+}
+
+#[test]
 fn jobs_that_share_a_node_are_asked_about_once_for_each_start() {
     let site = site(&[SHARED_NODE], &SHARING);
     let server = site.serve(&["--collector.jobs", "--gpu-numbering=minor"]);

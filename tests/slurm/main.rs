@@ -9,6 +9,7 @@ mod clusters;
 mod database;
 mod dumps;
 mod holdings;
+mod hosts;
 mod jobs;
 mod limits;
 mod public;

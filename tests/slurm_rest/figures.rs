@@ -85,6 +85,16 @@ fn newest_version_is_found_and_an_older_one_asked_where_it_tells_more() {
 }
 
 #[test]
+fn host_of_a_slinky_node_comes_from_its_comment_and_is_anonymized() {
+    let (restd, folder) = (Restd::start("26.05"), TempDir::new().unwrap());
+    let pod = json!({"namespace": "slurm", "podName": "slurm-worker-slinky-0", "node": "worker-17"});
+    restd.edit_record("nodes", "a100-1", |node| node["comment"] = pod.to_string().into());
+    assert_eq!(restd.metrics().sum("node_host_info", &[("node", "a100-1"), ("host", "worker-17")]), Some(1));
+    run(restd.exporter().args(["capture", "--anonymize"]).arg(folder.path())).ok();
+    assert!(!read(folder.path().join("rest-nodes.txt")).contains("worker"));
+}
+
+#[test]
 fn array_that_is_cut_short_counts_its_listed_tasks_and_names_the_remedy() {
     let restd = Restd::start("22.05");
     let whole = restd.metrics().sum("pending_jobs", &[]).unwrap();

@@ -34,7 +34,7 @@ fn names_in(folder: &TempDir) -> BTreeSet<&'static str> {
 /// The lines of the metrics, of `jobs` and of `report`, without their names and sorted. Also those names.
 fn figures(folder: &TempDir) -> (Vec<String>, BTreeSet<String>) {
     let label = Regex::new(
-        r#"\b(?:node|user|account|parent|department|reservation|partition|qos)="((?:[^"\\]|\\.)*)""#,
+        r#"\b(?:node|host|user|account|parent|department|reservation|partition|qos)="((?:[^"\\]|\\.)*)""#,
     )
     .unwrap();
     let varies = Regex::new(r#"scheduler_reason="(?:[^"\\]|\\.)*"|_seconds\{source=.*"#).unwrap();

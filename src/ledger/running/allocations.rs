@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use crate::ledger::arithmetic::add;
 use crate::ledger::inventory::{InventoryLookup, Overrides};
-use crate::model::{GpuCount, GpuKind, Name, Numbering, Run};
+use crate::model::{GpuCount, GpuKind, Name, Node, Numbering, Run};
 
 #[derive(Debug)]
 pub struct Allocations {
@@ -13,11 +15,12 @@ pub struct Allocations {
     pub by_qos: BTreeMap<(Name, GpuKind), u64>,
     pub by_account: BTreeMap<(Name, GpuKind), u64>,
     pub by_user: BTreeMap<(Name, GpuKind), u64>,
-    pub numbering: Numbering,
+    declared_numbering: Option<Numbering>,
+    mig_nodes: HashSet<Name>,
 }
 
 impl Allocations {
-    pub fn new(running: &[Run], lookup: &InventoryLookup, overrides: &Overrides) -> Self {
+    pub fn new(running: &[Run], nodes: &[Node], lookup: &InventoryLookup, overrides: &Overrides) -> Self {
         let mut by_job = Vec::with_capacity(running.len());
         for run in running {
             let mut held = lookup.settle(run);
@@ -43,12 +46,21 @@ impl Allocations {
             }
             totals
         };
+        let has_mig =
+            |node: &&Node| !node.uncut.is_empty() || node.devices.iter().any(|each| each.kind.mig.is_some());
         Self {
             by_qos: by(|run| run.qos.as_ref()),
             by_account: by(|run| Some(&run.account)),
             by_user: by(|run| Some(&run.user)),
             by_job,
-            numbering: overrides.numbering.unwrap_or(Numbering::Unknown),
+            declared_numbering: overrides.numbering,
+            mig_nodes: nodes.iter().filter(has_mig).map(|node| node.name.clone()).collect(),
         }
+    }
+
+    /// What the indices on a node mean. Slurm counts whole cards first and MIG instances after them, so on a node
+    /// with MIG they are neither the PCI order nor minor numbers.
+    pub fn numbering(&self, node: &str) -> Numbering {
+        self.declared_numbering.filter(|_| !self.mig_nodes.contains(node)).unwrap_or(Numbering::Unknown)
     }
 }

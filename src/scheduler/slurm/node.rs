@@ -1,6 +1,7 @@
 //! A Slurm node: its devices, the shares on them, and the room that is left.
 
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::config::SlurmConfig;
 use super::node_state::NodeState;
@@ -8,13 +9,15 @@ use super::syntax::gres::{self, Gres, Resource};
 use super::syntax::tres::Tres;
 use super::syntax::{self, given};
 use crate::model::{
-    Devices, GpuKind, MAX_DEVICES, Node, ShareKind, Shares, Sockets, Stranded, Touches, TypeNames, Unmodelled,
+    Devices, GpuKind, MAX_DEVICES, Name, Node, ShareKind, Shares, Sockets, Stranded, Touches, TypeNames,
+    Unmodelled,
 };
 use crate::scheduler::BadRecord;
 
 #[derive(Debug, Default)]
 pub struct NodeRow<'a> {
     pub name: &'a str,
+    pub host: Option<Name>,
     /// Such as `MIXED+DRAIN`.
     pub state: &'a str,
     pub reason: &'a str,
@@ -98,6 +101,7 @@ impl NodeRow<'_> {
         }
         Ok(Some(Node {
             name: self.name.into(),
+            host: self.host.clone(),
             condition: state.condition(),
             scheduler_state: self.state.into(),
             scheduler_reason: given(self.reason).unwrap_or_default().into(),
@@ -129,6 +133,22 @@ impl NodeRow<'_> {
             flagged_maintenance: state.has("MAINTENANCE"),
         }))
     }
+}
+
+/// The machine of a node. Under Slinky, `NodeHostName` is a pod, and the node's comment says where that runs:
+/// `{"namespace":"slurm","podName":"slurm-worker-slinky-0","node":"worker-17"}`. Other text may follow it.
+pub fn host(host_name: &str, comment: &str) -> Option<Name> {
+    #[derive(Deserialize)]
+    struct Pod {
+        #[serde(rename = "podName")]
+        _name: Name,
+        #[serde(default)]
+        node: Name,
+    }
+    let is_object = comment.starts_with('{');
+    let pod =
+        is_object.then(|| Pod::deserialize(&mut serde_json::Deserializer::from_str(comment)).ok()).flatten();
+    given(pod.as_ref().map_or(host_name, |pod| &pod.node)).map(Into::into)
 }
 
 /// The node's shards and MPS. Also marks the devices with shares in use as allocated, which Slurm does not.

@@ -20,7 +20,7 @@ pub fn is_neutral(value: &str) -> bool {
 pub fn of_node(key: &str, value: &str, found: &mut Vec<Unmodelled>) {
     match key {
         // Where and what the node is, and what it measures.
-        "Arch" | "OS" | "Version" | "NodeAddr" | "NodeHostName" | "BcastAddr" | "Port" | "InstanceId"
+        "Arch" | "OS" | "Version" | "NodeAddr" | "BcastAddr" | "Port" | "InstanceId"
         | "InstanceType" | "CPULoad" | "FreeMem" | "CurrentWatts" | "AveWatts" | "CapWatts" | "ExtSensorsJoules"
         | "ExtSensorsWatts" | "ExtSensorsTemp" | "BootTime" | "SlurmdStartTime" | "LastBusyTime"
         | "TLSCertTokenSet" | "TLSCertLastRenewal"

@@ -120,6 +120,7 @@ fn bare_node(config: &GridEngineConfig, host: &ExecHost) -> Node {
     };
     Node {
         name: host.name.clone(),
+        host: Some(host.name.clone()),
         devices: Vec::with_capacity(1),
         cpus_left: left("slots"),
         memory_left_mib: MEMORY_NAMES.into_iter().filter_map(left).min().map(|bytes| bytes >> 20),

@@ -81,6 +81,7 @@ impl Status {
         };
         Node {
             name: self.host_name.clone(),
+            host: Some(self.host_name.clone()),
             condition,
             closed,
             scheduler_reason: reason.into(),

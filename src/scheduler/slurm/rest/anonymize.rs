@@ -149,6 +149,7 @@ impl Names {
     pub fn nodes(&mut self, text: &str) -> String {
         rewrite("nodes", text, |node: &mut Node| {
             self.replace(Private::Node, &mut node.name);
+            node.hostname.0 = alias(Private::Node, &node.host().unwrap_or_default(), &mut self.0);
             self.list(Private::Partition, &mut node.partitions);
             node.features.0 = features(&node.features, &mut self.0);
             note_gres(&node.gres, &mut self.0);

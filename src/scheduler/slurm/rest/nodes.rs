@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::values::{Number, Text};
-use crate::scheduler::slurm::node::NodeRow;
+use crate::model::Name;
+use crate::scheduler::slurm::node::{self, NodeRow};
 use crate::scheduler::slurm::settings;
 use crate::scheduler::slurm::syntax::{given, gres};
 use crate::scheduler::slurm::transport::RecordResult;
@@ -36,6 +37,10 @@ const FLAGS: [&str; 21] = [
 #[derive(Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
+    #[serde(default)]
+    pub hostname: Text,
+    #[serde(default, skip_serializing)]
+    comment: Text,
     /// `"mixed"` beside `state_flags` in v0.0.38, and `["MIXED", "DRAIN"]` later.
     state: Text,
     #[serde(default)]
@@ -77,6 +82,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn host(&self) -> Option<Name> {
+        node::host(&self.hostname, &self.comment)
+    }
+
     pub fn runs_jobs(&self) -> bool {
         self.alloc_cpus > 0
     }
@@ -100,6 +109,7 @@ impl Node {
         settings::of_node("Topology", &self.topology, &mut unmodelled);
         take(&NodeRow {
             name: &self.name,
+            host: self.host(),
             state: &flags.fold(base, |state, flag| state + "+" + flag),
             reason: self.reason.lines().next().unwrap_or_default().trim(),
             reason_time: self.reason_changed_at.time(),

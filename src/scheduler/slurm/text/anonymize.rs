@@ -144,6 +144,7 @@ fn record(line: &str, aliases: &mut Aliases) -> Option<String> {
     let words = scontrol::pairs(line).filter_map(|(key, value)| {
         let value = match key {
             "NodeName" => alias(Private::Node, value, aliases),
+            "NodeHostName" => alias(Private::Node, &scontrol::host(line)?, aliases),
             "Nodes" if reservation.is_some() => hosts(value, aliases),
             "PartitionName" | "Partitions" => each_alias(Private::Partition, value, aliases),
             "QoS" => alias(Private::Qos, value, aliases),

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::scan::positions;
 use super::values::{number, seconds, time};
-use crate::model::Unmodelled;
+use crate::model::{Name, Unmodelled};
 use crate::scheduler::slurm::access::access_list;
-use crate::scheduler::slurm::node::NodeRow;
+use crate::scheduler::slurm::node::{self, NodeRow};
 use crate::scheduler::slurm::partition::{Defaults, PartitionRow};
 use crate::scheduler::slurm::reservation::ReservationRow;
 use crate::scheduler::slurm::settings::{self, is_neutral};
@@ -74,6 +74,7 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
     for (key, value) in pairs(line) {
         match key {
             "NodeName" => row.name = value,
+            "NodeHostName" => row.host = host(line),
             "State" => state = Some(value),
             "Partitions" => row.partitions = value,
             "AvailableFeatures" => row.features = value,
@@ -115,6 +116,12 @@ fn node(line: &str) -> Result<Option<NodeRow<'_>>, BadRecord> {
         reason_time,
         ..row
     }))
+}
+
+/// The machine of the node in `line`.
+pub fn host(line: &str) -> Option<Name> {
+    let comment = line.split_once(" Comment=").map_or("", |(_, rest)| rest);
+    node::host(value(line, "NodeHostName")?, comment)
 }
 
 /// Reads `Reason=power supply [root@1798217900]`.
