@@ -1,5 +1,5 @@
 # An example for Alertmanager 0.25 or later. It sends nothing until a receiver has an integration:
-# uncomment the webhooks and give them your addresses, or use email_configs, slack_configs and so on.
+# uncomment those below and give them your addresses, or use slack_configs and so on.
 route:
   receiver: admins
   # One message for all the types or nodes of a cluster that share a problem.
@@ -11,6 +11,13 @@ route:
     - matchers: ['severity="critical"']
       receiver: on-call
       repeat_interval: 4h
+    # One mail to the owner of an idle job, with all its nodes. Name the partitions and QOS to spare, such as
+    # those of groups that own their nodes.
+    - matchers: ['alertname="HpcGpuJobIdle"', 'partition!~"owner-.*"', 'qos!="interactive"']
+      receiver: job-owner
+      group_by: [alertname, cluster, job_id, user]
+      repeat_interval: 24h
+      continue: true
     # Waste and shortage call for a change of policy or hardware, and can wait for office hours.
     - matchers: ['alertname=~"HpcGpu(DemandFarAboveCapacity|Stranded)"']
       receiver: capacity
@@ -34,6 +41,11 @@ inhibit_rules:
     target_matchers: ['alertname="HpcGpuNodeUnavailable"']
     equal: [cluster, instance]
 
+  # An alert that names the job says more than one that names its node.
+  - source_matchers: ['alertname="HpcGpuJobIdle"']
+    target_matchers: ['alertname="HpcGpuAllocatedButIdle"']
+    equal: [cluster, node]
+
   # Lost capacity explains the queue for it.
   - source_matchers: ['alertname=~"HpcGpu(ManyUnavailable|InventoryShrank)"']
     target_matchers: ['alertname="HpcGpuDemandFarAboveCapacity"']
@@ -49,3 +61,12 @@ receivers:
   - name: capacity
     # webhook_configs:
     #   - url: https://hooks.example.org/capacity
+  - name: job-owner
+    # email_configs:
+    #   - to: '{{ .GroupLabels.user }}@example.org'
+    #     from: hpc@example.org
+    #     smarthost: mail.example.org:587
+    #     require_tls: true
+    #     headers: { Subject: 'Your job {{ .GroupLabels.job_id }} leaves GPUs idle' }
+    #     html: ''
+    #     text: "{{ range .Alerts.Firing }}{{ .Annotations.description }}\n{{ end }}"

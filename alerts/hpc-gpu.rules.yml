@@ -1,6 +1,6 @@
 # Alerting rules for hpc-gpu-exporter, for Prometheus 2.42 or later. docs/alerts.md is the runbook.
 #
-# To tune an alert, change its `for` or a number on a line marked THRESHOLD.
+# To tune an alert, change its `for` or a number on a line marked THRESHOLD. A description ends with the first step.
 #
 # The rules aggregate with `without`, so `cluster` and any other target label reach the alert.
 # Recording rules share a group with the alerts that read them, which keeps them in step.
@@ -77,6 +77,7 @@ groups:
           description: >-
             {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are free, and runnable jobs that fit on them are waiting.
+            Check that the scheduler runs its cycles (`sdiag` on Slurm).
           runbook: docs/alerts.md#hpcgpufreewhilejobswait
 
       - alert: HpcGpuTypeIdle
@@ -94,6 +95,7 @@ groups:
           description: >-
             {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are free, and few or none have been allocated.
+            Submit a test job for the type.
           runbook: docs/alerts.md#hpcgputypeidle
 
       - alert: HpcGpuReservationIdle
@@ -111,6 +113,7 @@ groups:
           description: >-
             {{ $value | humanizePercentage }} of the devices in reservation {{ $labels.reservation }} of
             {{ or $labels.cluster $labels.instance }} are idle.
+            Ask its owners whether their jobs name it.
           runbook: docs/alerts.md#hpcgpureservationidle
 
       - alert: HpcGpuStranded
@@ -126,6 +129,7 @@ groups:
           description: >-
             {{ $value }} {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are stranded while runnable jobs want them.
+            Run `hpc-gpu-exporter free --nodes` to see what each node has left.
           runbook: docs/alerts.md#hpcgpustranded
 
       # Oversubscribed
@@ -155,6 +159,7 @@ groups:
           description: >-
             Runnable demand for {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} is {{ $value | printf "%.1f" }} times the usable capacity.
+            Run `hpc-gpu-exporter free` to see whether another type has room.
           runbook: docs/alerts.md#hpcgpudemandfarabovecapacity
 
       # Silent without --collector.users.
@@ -178,6 +183,7 @@ groups:
           description: >-
             Runnable jobs of {{ $labels.user }} on {{ or $labels.cluster $labels.instance }} ask for {{ $value }}
             {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices, many times what is usable.
+            Check that other users' jobs still start.
           runbook: docs/alerts.md#hpcgpuuserfloodsqueue
 
       - alert: HpcGpuNodeOversubscribed
@@ -190,6 +196,7 @@ groups:
           description: >-
             Node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }} has {{ $value }} more claims on
             {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices than it has devices.
+            Run `hpc-gpu-exporter jobs --running` to see the node's jobs.
           runbook: docs/alerts.md#hpcgpunodeoversubscribed
 
       - alert: HpcGpuJobWaitingTooLong
@@ -207,6 +214,7 @@ groups:
           description: >-
             A runnable job in partition {{ $labels.partition }} of {{ or $labels.cluster $labels.instance }}
             has waited {{ $value | humanizeDuration }}.
+            Find it with `hpc-gpu-exporter jobs --pending`, and ask `hpc-gpu-exporter why JOB`.
           runbook: docs/alerts.md#hpcgpujobwaitingtoolong
 
       # Slurm plans whole nodes, so the idle instances beside an awaited one are often `planned`.
@@ -229,6 +237,7 @@ groups:
           description: >-
             Jobs on {{ or $labels.cluster $labels.instance }} wait for {{ $value }} {{ $labels.mig_profile }}
             instances and none is free, while other profiles stand idle.
+            Compare the profiles on the MIG dashboard.
           runbook: docs/alerts.md#hpcgpumigprofileimbalance
 
       # Health of the cluster
@@ -250,6 +259,7 @@ groups:
             {{ $value | humanizePercentage }} of the
             {{ $labels.gpu_type }}{{ with $labels.mig_profile }} (MIG {{ . }}){{ end }} devices of
             {{ or $labels.cluster $labels.instance }} are unavailable, outside any maintenance reservation.
+            Look for a reason that many nodes share on the Nodes dashboard.
           runbook: docs/alerts.md#hpcgpumanyunavailable
 
       # Slurm shows COMPLETING whenever a job ends, so that alone is no failure. The last part is for
@@ -287,6 +297,7 @@ groups:
             is {{ first . | label "scheduler_state" }}{{ with first . | label "scheduler_reason" }}: {{ . }}{{ end }}.
             {{- else }}has faulty devices.{{ end }}
             {{- if $value }} It has been unavailable since {{ $value | humanizeTimestamp }}.{{ end }}
+            Run `nvidia-smi` and read the kernel log on the node.
           runbook: docs/alerts.md#hpcgpunodeunavailable
 
       # It fires before the nodes' own alerts, so that Alertmanager can hold those back.
@@ -304,6 +315,7 @@ groups:
           description: >-
             {{ $value }} GPU nodes of {{ or $labels.cluster $labels.instance }} are unavailable or faulty,
             outside any planned work.
+            Look on the Nodes dashboard for a rack, switch or health check that they share.
           runbook: docs/alerts.md#hpcgpumanynodesunavailable
 
       # MIG is counted in slices, so that cutting a card differently loses nothing.
@@ -328,67 +340,108 @@ groups:
           description: >-
             {{ or $labels.cluster $labels.instance }} has {{ $value }} fewer
             {{ with $labels.gpu_type }}{{ . }} GPUs{{ else }}MIG slices{{ end }} than at its peak in the last day.
+            Check recent changes to the scheduler's configuration.
           runbook: docs/alerts.md#hpcgpuinventoryshrank
 
-  # Silent without dcgm-exporter. The scheduler's GPU index need not be NVML's, so the join is by
-  # node, on the name up to its first dot.
+  # Joins dcgm-exporter, or AMD's exporter, to the scheduler's nodes. Silent without either. hpc-gpu-jobs.rules.yml
+  # builds on these records. `source` tells the vendor's exporters apart, and `host` is a machine's name up to its
+  # first dot, or its IPv4 address.
   - name: hpc-gpu-dcgm
     rules:
-      # GPU_UTIL is a percentage and is absent for MIG instances, which have GR_ENGINE_ACTIVE, a ratio.
-      - record: instance_device:hpc_gpu_dcgm_activity:max10m
+      - record: node:hpc_gpu_devices:sum
+        expr: max by (cluster, node) (sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices))
+
+      # A node is known by its host, and by its own name unless that is some node's host.
+      - record: host_node:hpc_gpu_names:info
         expr: |
-          max by (cluster, instance, Hostname, hostname, host, gpu, GPU_I_ID) (
-            label_replace(
-              label_replace(
-                max_over_time(DCGM_FI_DEV_GPU_UTIL[10m]) / 100 or max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[10m]),
-                "host", "$1", "Hostname", "([^.]+).*"
+          group by (cluster, host, node) (
+            label_replace(hpc_gpu_node_host_info{host!~"localhost.*"},
+              "host", "$1", "host", "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*")
+            or on (cluster, host) label_replace(node:hpc_gpu_devices:sum,
+              "host", "$1", "node", "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*")
+          )
+
+      # A MIG instance has only GR_ENGINE_ACTIVE. A partitioned AMD card has no activity for each partition.
+      - record: source:hpc_gpu_activity:ratio
+        expr: |
+          max by (source, cluster, instance, Hostname, hostname, gpu, GPU_I_ID, minor, hpc_job) (
+            label_join(label_replace(label_replace(
+              DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""} / 100
+              or DCGM_FI_PROF_GR_ENGINE_ACTIVE
+              or label_replace(
+                {__name__=~"(amd_)?gpu_gfx_activity", gpu_compute_partition_type=~"(?i)spx|none|"} / 100,
+                "gpu", "$1", "gpu_id", "(.+)"
               ),
-              "host", "$1", "hostname", "([^.]+).*"
+              "minor", "$1", "DCGM_FI_DEV_MINOR_NUMBER", "(.+)"),
+              "minor", "$1", "DCGM_FI_DEV_GPU_MINOR_NUMBER", "(.+)"),
+              "source", "/", "cluster", "instance", "Hostname", "hostname"
             )
           )
 
-      - record: host:hpc_gpu_node:present
+      - record: source:hpc_gpu_host_label:info
         expr: |
-          group by (host) (label_replace(hpc_gpu_node_devices{state="allocated"}, "host", "$1", "node", "([^.]+).*"))
+          label_replace(label_replace(
+            group by (source, cluster, instance, Hostname, hostname) (source:hpc_gpu_activity:ratio),
+            "host", "$1", "Hostname", "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*"),
+            "host", "$1", "hostname", "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*")
 
       # Where the host label names no node, as `localhost` or a container's id, `instance` may.
-      - record: device:hpc_gpu_dcgm_activity:max10m
+      - record: source:hpc_gpu_host:info
         expr: |
-          max by (cluster, host, gpu, GPU_I_ID) (
-            label_replace(
-              instance_device:hpc_gpu_dcgm_activity:max10m unless on (host) host:hpc_gpu_node:present,
-              "host", "$1", "instance", "([^.:]+).*"
+          group by (source, cluster, host) (
+            source:hpc_gpu_host_label:info and on (host) host_node:hpc_gpu_names:info
+            or on (source) label_replace(source:hpc_gpu_host_label:info,
+              "host", "$1", "instance", "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*")
+          )
+
+      # A name that fits two nodes matches neither. A target without `cluster` takes it from its node.
+      - record: source:hpc_gpu_node:info
+        expr: |
+          source:hpc_gpu_host:info * on (cluster, host) group_left (node) (
+            host_node:hpc_gpu_names:info and on (cluster, host) count by (cluster, host) (host_node:hpc_gpu_names:info) == 1
+          )
+          or on (source) source:hpc_gpu_host:info{cluster=""} * on (host) group_left (cluster, node) (
+            host_node:hpc_gpu_names:info and on (host) count by (host) (host_node:hpc_gpu_names:info) == 1
+          )
+
+      - record: device:hpc_gpu_activity:ratio
+        expr: |
+          max by (cluster, node, gpu, GPU_I_ID) (
+            source:hpc_gpu_activity:ratio * on (source) group_left (cluster, node) source:hpc_gpu_node:info
+          )
+
+      # Reads the scraped samples, since a burst can fall between two evaluations. The last line keeps a device
+      # that is no longer reported from being idle.
+      - record: device:hpc_gpu_idle:bool
+        expr: |
+          max by (cluster, node, gpu, GPU_I_ID) (
+            label_join(
+              max_over_time(DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""}[10m]) / 100
+              or max_over_time(DCGM_FI_PROF_GR_ENGINE_ACTIVE[10m])
+              or label_replace(
+                max_over_time({__name__=~"(amd_)?gpu_gfx_activity"}[10m]) / 100, "gpu", "$1", "gpu_id", "(.+)"
+              ),
+              "source", "/", "cluster", "instance", "Hostname", "hostname"
             )
-            and on (host) host:hpc_gpu_node:present
-            or ignoring (host) instance_device:hpc_gpu_dcgm_activity:max10m
+            * on (source) group_left (cluster, node) source:hpc_gpu_node:info
           )
+            < bool 0.05  # THRESHOLD: activity below which a device does nothing
+          and device:hpc_gpu_activity:ratio
 
-      - record: host:hpc_gpu_dcgm_idle_devices:sum
+      - record: node:hpc_gpu_measured_devices:count
+        expr: count by (cluster, node) (device:hpc_gpu_activity:ratio)
+
+      # A device that is not reported may be busy.
+      - record: node:hpc_gpu_maybe_busy_devices:sum
         expr: |
-          sum by (cluster, host) (
-            device:hpc_gpu_dcgm_activity:max10m
-              < bool 0.05  # THRESHOLD: activity below which a device does nothing
-          )
+          (node:hpc_gpu_measured_devices:count > node:hpc_gpu_devices:sum or node:hpc_gpu_devices:sum)
+          - sum by (cluster, node) (device:hpc_gpu_idle:bool)
 
-      - record: node:hpc_gpu_unallocated_devices:sum
-        expr: |
-          label_replace(
-            sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state!="allocated"})
-            and sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state="allocated"}) > 0,
-            "host", "$1", "node", "([^.]+).*"
-          )
-
-      # More devices do nothing than the scheduler left unallocated. A device that dcgm-exporter
-      # does not see is never taken for idle.
+      # The scheduler's GPU index need not be NVML's, so this alert only counts.
       - alert: HpcGpuAllocatedButIdle
         expr: |
-          max without (host) (
-            host:hpc_gpu_dcgm_idle_devices:sum
-            - on (cluster, host) group_right () node:hpc_gpu_unallocated_devices:sum
-            or
-            host:hpc_gpu_dcgm_idle_devices:sum{cluster=""}
-            - on (host) group_right () node:hpc_gpu_unallocated_devices:sum
-          ) > 0
+          sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state="allocated"})
+          - on (cluster, node) group_left () node:hpc_gpu_maybe_busy_devices:sum > 0
         for: 2h
         labels:
           severity: info
@@ -397,7 +450,81 @@ groups:
           description: >-
             {{ $value }} allocated devices on node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }}
             show no activity in dcgm-exporter.
+            Run `hpc-gpu-exporter jobs --running` to see the node's jobs.
           runbook: docs/alerts.md#hpcgpuallocatedbutidle
+
+      - record: cluster:hpc_gpu_activity:present
+        expr: group by (cluster) (source:hpc_gpu_host:info)
+
+      # The exporters whose nodes should have activity: in the last day there was some with their `cluster`, or
+      # with one that no exporter has.
+      - record: instance:hpc_gpu_activity_expected:present
+        expr: |
+          group without (version) (
+            hpc_gpu_exporter_build_info and on (cluster) last_over_time(cluster:hpc_gpu_activity:present[1d])
+            or hpc_gpu_exporter_build_info and on () (
+              last_over_time(cluster:hpc_gpu_activity:present[1d])
+              unless on (cluster) last_over_time(hpc_gpu_exporter_build_info[1d])
+            )
+          )
+
+      - record: node:hpc_gpu_offered_devices:sum
+        expr: sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices{state!~"unavailable|powered_down"}) > 0
+
+      - record: node:hpc_gpu_activity_missing:present
+        expr: |
+          node:hpc_gpu_offered_devices:sum ^ 0
+          and ignoring (node) instance:hpc_gpu_activity_expected:present
+          unless on (cluster, node) node:hpc_gpu_measured_devices:count
+
+      # One alert for each node, or one without `node` for many. Its value is 0 where the nodes are withheld.
+      - alert: HpcGpuActivityMissing
+        expr: |
+          count without (node) (node:hpc_gpu_activity_missing:present)
+            >= 10  # THRESHOLD: nodes that one alert stands for
+          or ignoring (node) node:hpc_gpu_activity_missing:present
+          or 0 * instance:hpc_gpu_activity_expected:present
+            and ignoring (gap, detail) hpc_gpu_exporter_gap_info{gap="withheld", detail="nodes"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The alerts on idle GPUs cannot see some nodes.
+          description: >-
+            {{ if $value }}Prometheus has no GPU activity for
+            {{ with $labels.node }}node {{ . }}{{ else }}{{ $value }} nodes{{ end }} of
+            {{ or $labels.cluster $labels.instance }}. Check that dcgm-exporter runs there and is scraped, and that
+            its host name and cluster label are those in hpc_gpu_node_host_info.
+            {{- else }}The exporter of {{ or $labels.cluster $labels.instance }} withholds its nodes, so no GPU activity
+            can be matched. Give Prometheus a password for the exporter.{{ end }}
+          runbook: docs/alerts.md#hpcgpuactivitymissing
+
+      # The first half also finds MIG instances that the scheduler's configuration passes off as whole GPUs.
+      - alert: HpcGpuDeviceMismatch
+        expr: |
+          (
+            sum without (gpu_type, mig_profile, state) (
+              hpc_gpu_node_devices{mig_profile="", state!~"unavailable|powered_down"}
+            )
+            - on (cluster, node) group_left () (
+              count by (cluster, node) (device:hpc_gpu_activity:ratio{GPU_I_ID=""})
+              or 0 * node:hpc_gpu_measured_devices:count
+            ) > 0
+            or node:hpc_gpu_offered_devices:sum - on (cluster, node) group_left () node:hpc_gpu_measured_devices:count > 0
+          )
+          unless ignoring (scheduler_state, scheduler_reason) hpc_gpu_node_unavailable_info
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A node does not have the GPUs that the scheduler offers.
+          description: >-
+            Node {{ $labels.node }} of {{ or $labels.cluster $labels.instance }} takes jobs, but dcgm-exporter does not
+            see {{ $value }} of the devices that the scheduler offers.
+            {{- with printf "count(device:hpc_gpu_activity:ratio{cluster=%q, node=%q, GPU_I_ID!=''})"
+            $labels.cluster $labels.node | query }} It sees {{ first . | value }} MIG instances there.{{ end }}
+            Compare `nvidia-smi -L` on the node with the scheduler's configuration.
+          runbook: docs/alerts.md#hpcgpudevicemismatch
 
   - name: hpc-gpu-exporter
     rules:
@@ -410,7 +537,7 @@ groups:
           summary: The exporter cannot read part of the scheduler.
           description: >-
             The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} is down.
-            The exporter's log names the cause.
+            Read the exporter's log for the cause and the remedy.
           runbook: docs/alerts.md#hpcgpusourcedown
 
       - alert: HpcGpuSourceStale
@@ -426,6 +553,7 @@ groups:
           description: >-
             The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} was last read
             {{ $value | humanizeDuration }} ago.
+            Check the clocks, then look for a command that hangs on the exporter's host.
           runbook: docs/alerts.md#hpcgpusourcestale
 
       - alert: HpcGpuAccountingBehind
@@ -441,6 +569,7 @@ groups:
           summary: The counters of GPU time lack the jobs that ended lately.
           description: >-
             The accounting of {{ or $labels.cluster $labels.instance }} is {{ $value | humanizeDuration }} behind.
+            Read the exporter's log, which shows whether it is catching up.
           runbook: docs/alerts.md#hpcgpuaccountingbehind
 
       - alert: HpcGpuRecordsRejected
@@ -456,6 +585,7 @@ groups:
           description: >-
             The {{ $labels.source }} source of {{ or $labels.cluster $labels.instance }} had records rejected
             in the last hour, so its figures may be too low.
+            Read the exporter's log for the cause.
           runbook: docs/alerts.md#hpcgpurecordsrejected
 
       # A target is an exporter if its job's name says so, if it answered as one in the last day, or
@@ -484,4 +614,5 @@ groups:
           description: >-
             The exporter{{ with or $labels.cluster $labels.instance }} of {{ . }}{{ end }} is gone,
             and no other GPU alert can fire for its cluster.
+            Check its service, and the error on Prometheus's Targets page.
           runbook: docs/alerts.md#hpcgpuexporterdown

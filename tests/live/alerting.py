@@ -1,13 +1,14 @@
-"""Prometheus, Alertmanager and a webhook beside a Slurm lab. The shipped routes run with their delays shortened."""
+"""Prometheus, Alertmanager, a webhook and a mail server beside a Slurm lab. The routes' delays are shortened."""
 
 import json
 import re
 import sys
+import urllib.parse
 
 from monitoring import prometheus_command, scratch_folder
 from support import ROOT, wait_for
 
-PROMETHEUS, ALERTMANAGER, WEBHOOK_PORT = "127.0.0.1:9090", "127.0.0.1:9093", 5001
+PROMETHEUS, ALERTMANAGER, WEBHOOK_PORT, MAIL_PORT = "127.0.0.1:9090", "127.0.0.1:9093", 5001, 2525
 
 
 def shortened(name, *changes):
@@ -18,12 +19,32 @@ def shortened(name, *changes):
     return text
 
 
+def fast_rules():
+    """Both files with seconds for minutes, and with a job named after 25 of them in place of 60."""
+    seconds = (r"\[(\d+)m(30s)?\]", r"[\1s]")
+    first = shortened("hpc-gpu.rules.yml", seconds, (r"for: 15m", "for: 5s"))
+    second = shortened(
+        "hpc-gpu-jobs.rules.yml", seconds, ("interval: 1m", "interval: 1s"), (">= 60", ">= 25")
+    )
+    return first + second.split("\ngroups:\n")[1]
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+
 class Alerting:
-    def __init__(self, lab, exporter, rules, other_scrapes=()):
+    def __init__(self, lab, exporter, rules, other_scrapes=(), mail=False):
         """`rules` is the text of a rule file."""
         folder = scratch_folder(lab.cleanup)
-        self.received = folder / "received.jsonl"
+        self.lab, self.received, self.mailbox = lab, folder / "received.jsonl", folder / "mail.jsonl"
         self.received.touch()
+        self.mailbox.touch()
+        to_mail_server = [
+            (r"(?m)^    # (?=email|  - to:|    )", "    "),
+            (r"mail.example.org:587", f"127.0.0.1:{MAIL_PORT}"),
+            (r"require_tls: true", "require_tls: false"),
+        ]
         (folder / "rules.yml").write_text(rules)
         (folder / "alertmanager.yml").write_text(
             shortened(
@@ -31,6 +52,7 @@ class Alerting:
                 (r"(group_wait|group_interval): \w+", r"\1: 1s"),
                 (r"# (webhook_configs:|  - url:)", r"\1"),
                 (r"https://hooks.example.org", f"http://127.0.0.1:{WEBHOOK_PORT}"),
+                *to_mail_server * mail,
             )
         )
         target = {"targets": [exporter.address], "labels": {"cluster": "lab"}}
@@ -40,6 +62,8 @@ class Alerting:
             "scrape_configs": [{"job_name": "gpus", "static_configs": [target]}, *other_scrapes],
         }
         lab.start_beside(sys.executable, ROOT / "tests/live/webhook.py", WEBHOOK_PORT, self.received)
+        if mail:
+            lab.start_beside(sys.executable, ROOT / "tests/live/mail_server.py", MAIL_PORT, self.mailbox)
         lab.start_beside(
             "alertmanager",
             f"--config.file={folder}/alertmanager.yml",
@@ -52,19 +76,33 @@ class Alerting:
 
     def messages(self, name):
         """What the webhook has received about an alert."""
-        found = map(json.loads, self.received.read_text().split("\n")[:-1])
-        return [message for message in found if message["groupLabels"]["alertname"] == name]
+        return [
+            message for message in json_lines(self.received) if message["groupLabels"]["alertname"] == name
+        ]
 
-    def ever_named(self, name, label):
-        return {alert["labels"][label] for message in self.messages(name) for alert in message["alerts"]}
+    def mails(self):
+        return json_lines(self.mailbox)
+
+    def query(self, text):
+        """The labels of each series that Prometheus finds."""
+        answer = self.lab.get(f"http://{PROMETHEUS}/api/v1/query?query={urllib.parse.quote(text)}")
+        return [series["metric"] for series in json.loads(answer)["data"]["result"]]
+
+    def ever_named(self, name, *labels):
+        """The values of a label, or tuples of several, in all notifications so far."""
+        alerts = [alert for message in self.messages(name) for alert in message["alerts"]]
+        found = {tuple(map(alert["labels"].get, labels)) for alert in alerts}
+        return found if len(labels) > 1 else {value for (value,) in found}
 
     def notified(self, status, name, **labels):
-        """Waits for a notification, and returns its receiver and description."""
+        """Waits for a notification, and returns its receiver and description. A label of None must be absent."""
 
         def look():
             for message in self.messages(name):
                 for alert in message["alerts"]:
-                    if alert["status"] == status and labels.items() <= alert["labels"].items():
+                    if alert["status"] == status and labels == {
+                        key: alert["labels"].get(key) for key in labels
+                    }:
                         return message["receiver"], alert["annotations"]["description"]
             return None
 

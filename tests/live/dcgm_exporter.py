@@ -3,14 +3,20 @@
 import sys
 
 
+def sample(hostname, gpu, percent, instance=None, **more):
+    """The activity of a card, or of a MIG instance on it. Labels without a value are left out."""
+    labels = {"gpu": str(gpu), "UUID": f"GPU-{gpu}", "Hostname": hostname, "GPU_I_ID": instance} | more
+    text = ",".join(f'{key}="{value}"' for key, value in labels.items() if value)
+    if instance:
+        return f"DCGM_FI_PROF_GR_ENGINE_ACTIVE{{{text}}} {percent / 100}\n"
+    return f"DCGM_FI_DEV_GPU_UTIL{{{text}}} {percent}\n"
+
+
 def exposition(hostname, *percents, jobs=None):
     """The activity of each GPU. `jobs` has each one's `hpc_job` label."""
-    lines = []
-    for gpu, percent in enumerate(percents):
-        labels = f'gpu="{gpu}",UUID="GPU-{gpu}",device="nvidia{gpu}",Hostname="{hostname}"'
-        labels += f',hpc_job="{jobs[gpu]}"' if jobs and jobs[gpu] else ""
-        lines.append(f"DCGM_FI_DEV_GPU_UTIL{{{labels}}} {percent}\n")
-    return "".join(lines)
+    return "".join(
+        sample(hostname, gpu, each, hpc_job=jobs and jobs[gpu]) for gpu, each in enumerate(percents)
+    )
 
 
 def server_command(folder, address):

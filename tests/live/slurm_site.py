@@ -24,7 +24,8 @@ SALLOC = "timeout -s KILL 10 salloc -Q --no-shell --immediate"
 
 @dataclasses.dataclass
 class Node:
-    """`kind` is live; bound, for GPUs that gres.conf ties to sockets; or nvml, for GPUs that Slurm detects.
+    """`kind` is live; bound, for GPUs that gres.conf ties to sockets; nvml, for GPUs that Slurm detects; or
+    nvml-and-files, if gres.conf lists them too.
 
     An nvml node has `cards` in the form of fake-nvml.c, or else `gpus` cards spread over its sockets.
     """
@@ -73,7 +74,7 @@ class Site(Lab):
                 for name, (members, extra) in partitions.items()
             ),
         }
-        files |= {f"{name}.cards": node.card_file() for name, node in nodes.items() if node.kind == "nvml"}
+        files |= {f"{name}.cards": node.card_file() for name, node in nodes.items() if "nvml" in node.kind}
         if topology:
             files["topology.yaml" if topology.startswith("-") else "topology.conf"] = topology
         with tempfile.TemporaryDirectory() as folder:

@@ -36,10 +36,9 @@ class Alerts(unittest.TestCase):
         hog = self.lab.submit("-w", "mixed1", "--cpus-per-task=16")
         self.lab.await_state(hog, "RUNNING")
         waiting = self.lab.submit("--gres=gpu:v100:2", user="bob")
-        self.assertEqual(
-            self.alerts.notified("firing", "HpcGpuStranded", gpu_type="v100"),
-            ("capacity", "2 v100 devices of lab are stranded while runnable jobs want them."),
-        )
+        receiver, text = self.alerts.notified("firing", "HpcGpuStranded", gpu_type="v100")
+        self.assertEqual(receiver, "capacity")
+        self.assertIn("2 v100 devices of lab are stranded while runnable jobs want them.", text)
         self.lab.run("scancel", hog)
         self.lab.await_state(waiting, "RUNNING")
         self.alerts.notified("resolved", "HpcGpuStranded", gpu_type="v100")
@@ -49,10 +48,9 @@ class Alerts(unittest.TestCase):
         self.lab.await_state(self.lab.submit(*t4), "RUNNING")
         # The third user comes last, so that the first notification has the whole demand.
         jobs = [self.lab.submit(*t4, user=user) for user in ("alice", "alice", "bob", "restd")]
-        self.assertEqual(
-            self.alerts.notified("firing", "HpcGpuDemandFarAboveCapacity", gpu_type="t4"),
-            ("capacity", "Runnable demand for t4 devices of lab is 4.0 times the usable capacity."),
-        )
+        receiver, text = self.alerts.notified("firing", "HpcGpuDemandFarAboveCapacity", gpu_type="t4")
+        self.assertEqual(receiver, "capacity")
+        self.assertIn("Runnable demand for t4 devices of lab is 4.0 times the usable capacity.", text)
         self.lab.run("scancel", *jobs)
         self.alerts.notified("resolved", "HpcGpuDemandFarAboveCapacity", gpu_type="t4")
 
@@ -71,7 +69,7 @@ class Alerts(unittest.TestCase):
 
         receiver, text = self.alerts.notified("firing", name, node="h100-1")
         self.assertEqual(receiver, "admins")
-        said, since = text.split(" It has been unavailable since ")
+        said, since = text.split(" Run ")[0].split(" It has been unavailable since ")
         self.assertEqual(said, "Node h100-1 of lab is IDLE+DRAIN: Xid 79.")
         self.assertAlmostEqual(
             datetime.strptime(since, "%Y-%m-%d %H:%M:%S %z UTC.").timestamp(), drained, delta=60
@@ -100,6 +98,9 @@ class Alerts(unittest.TestCase):
             ("b", "HpcGpuManyNodesUnavailable", ""): "active",
             ("b", "HpcGpuNodeUnavailable", "node=n1"): "suppressed",
             ("c", "HpcGpuNodeUnavailable", "node=n1"): "active",
+            ("c", "HpcGpuJobIdle", "node=n2"): "active",
+            ("c", "HpcGpuAllocatedButIdle", "node=n2"): "suppressed",
+            ("c", "HpcGpuAllocatedButIdle", "node=n3"): "active",
             ("c", "HpcGpuManyUnavailable", "gpu_type=k80"): "active",
             ("c", "HpcGpuDemandFarAboveCapacity", "gpu_type=k80"): "suppressed",
             ("c", "HpcGpuDemandFarAboveCapacity", "gpu_type=p100"): "active",

@@ -1,12 +1,11 @@
 """With each word of PrivateData, a reader without a password gets no name that Slurm refuses an ordinary user."""
 
-import json
 import re
 import time
 import unittest
 
 import slurm_rest
-from alerting import PROMETHEUS, Alerting, shortened
+from alerting import Alerting, shortened
 from slurm_site import RUNNING, Node, Site
 from support import Metrics, wait_for
 
@@ -182,10 +181,6 @@ class Totals(unittest.TestCase):
             for cluster in ("lab", "rest"):
                 alerts.notified(status, name, cluster=cluster)
 
-        def clusters_with(query):
-            answer = json.loads(site.get(f"http://{PROMETHEUS}/api/v1/query?query={query}"))
-            return {series["metric"]["cluster"] for series in answer["data"]["result"]}
-
         await_alert("firing", "HpcGpuStranded")
         for exporter in exporters:
             metrics = exporter.scrape()
@@ -207,4 +202,5 @@ class Totals(unittest.TestCase):
         await_alert("firing", "HpcGpuManyUnavailable")
         site.run("scontrol", "create", *maintenance.replace("+2hours", "").split())
         await_alert("resolved", "HpcGpuManyUnavailable")
-        self.assertEqual(clusters_with("instance:hpc_gpu_maintenance:present"), {"lab", "rest"})
+        muted = alerts.query("instance:hpc_gpu_maintenance:present")
+        self.assertEqual({labels["cluster"] for labels in muted}, {"lab", "rest"})

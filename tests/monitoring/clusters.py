@@ -66,6 +66,9 @@ class Cluster:
     def node(self, node, **counts):
         return self.by_state("node_devices", counts, node=node, gpu_type="a100")
 
+    def host(self, node, host):
+        return self.set("node_host_info", 1, node=node, host=host)
+
     def wanted(self, **counts):
         for cause in CAUSES:
             self.set("idle_wanted_cause_devices", counts.get(cause, 0), gpu_type="a100", cause=cause)

@@ -2,12 +2,20 @@
 
 import json
 import pathlib
+import re
 import subprocess
 import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 STEP_MINUTES = 5
 PROMTOOLS = ("promtool2", "promtool")
+RULE_FILES = [ROOT / "alerts/hpc-gpu.rules.yml", ROOT / "alerts/hpc-gpu-jobs.rules.yml"]
+
+
+def alerts(path):
+    """The severity and summary of each alert in a file, and the last line of its description."""
+    pattern = r"- alert: (\w+).*?severity: (\w+).*?summary: ([^\n]+).*?\n +([^\n]+)\n +runbook:"
+    return {name: rest for name, *rest in re.findall(pattern, path.read_text(), re.DOTALL)}
 
 
 def selector(name, labels):
@@ -26,7 +34,13 @@ def input_series(series, minutes):
 
 def check(case, test, rule_files=(), step=f"{STEP_MINUTES}m"):
     """Fails the unittest `case` unless both versions pass `test`."""
-    tests = {"rule_files": rule_files, "evaluation_interval": step, "tests": [{"interval": step, **test}]}
+    groups = [name for path in rule_files for name in re.findall(r"- name: (\S+)", path.read_text())]
+    tests = {
+        "rule_files": list(map(str, rule_files)),
+        "group_eval_order": groups,
+        "evaluation_interval": step,
+        "tests": [{"interval": step, **test}],
+    }
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
         json.dump(tests, file)
         file.flush()

@@ -10,7 +10,7 @@ import unittest
 
 import promtool
 from clusters import DCGM_HOSTS, HOUR, STATES, Cluster, during
-from promtool import ROOT
+from promtool import ROOT, RULE_FILES
 
 FILES = sorted((ROOT / "dashboards").glob("*.json"))
 BOARDS = {path.stem: json.loads(path.read_text()) for path in FILES}
@@ -20,13 +20,12 @@ PANELS_OF = {
 }
 PANELS = [panel for panels in PANELS_OF.values() for panel in panels]
 [DEVICES] = [each for each in BOARDS["hpc-gpu-demand"]["templating"]["list"] if each["name"] == "devices"]
-RULE_FILES = sorted((ROOT / "alerts").glob("*.rules.yml"))
 RULES = re.sub(r"(?m)(^| )#.*", "", "".join(path.read_text() for path in RULE_FILES))
 RECORDS = re.findall(r"- record: (\S+)", RULES)
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
 TARGET_LABELS = {"cluster", "job", "instance"}
 # dcgm-exporter's labels, and those that the expressions make.
-FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "hpc_job", "host", "when", "pci", "minor"}
+FOREIGN_LABELS = {"gpu", "GPU_I_ID", "Hostname", "hostname", "hpc_job", "host", "when", "minor"}
 
 
 def catalogue():
@@ -191,9 +190,9 @@ class Dashboards(unittest.TestCase):
     def test_idle_hours_are_those_of_the_chosen_devices_and_zero_only_where_jobs_are_measured(self):
         cluster = Cluster()
         self.shows(cluster, ("jobs", "Idle hours in jobs", "GPUs", None))
-        cluster.series['job_node:hpc_gpu_devices:sum{host="n1"}'] = 4
+        cluster.series['job_node:hpc_gpu_devices:sum{node="n1"}'] = 4
         self.shows(cluster, ("jobs", "Idle in jobs now", "GPUs", None))
-        cluster.series['host:hpc_gpu_measured_devices:count{host="n1"}'] = 4
+        cluster.series['node:hpc_gpu_measured_devices:count{node="n1"}'] = 4
         # These tests have a sample every five minutes, so 15 here is 3 devices in the rules' own time.
         cluster.series["account:hpc_gpu_idle_devices:min{}"] = during(2 * HOUR, 4 * HOUR, 15, None)
         self.shows(
@@ -222,6 +221,12 @@ class Dashboards(unittest.TestCase):
 class Alerts(unittest.TestCase):
     def test_every_alert_has_a_runbook_entry(self):
         self.assertCountEqual(re.findall(r"(?m)^### (\w+)", (ROOT / "docs/alerts.md").read_text()), ALERTS)
+
+    def test_every_description_ends_with_a_first_step(self):
+        last_lines = {name: each[-1] for path in RULE_FILES for name, each in promtool.alerts(path).items()}
+        self.assertCountEqual(last_lines, ALERTS)
+        for name, line in last_lines.items():
+            self.assertRegex(line, r"(^|\. )(Ask|Check|Compare|Find|Give|Look|Read|Run|Submit) ", name)
 
     def test_every_alert_has_a_test_in_which_it_fires(self):
         tests = "".join(path.read_text() for path in (ROOT / "tests/monitoring").glob("test_*rules.py"))

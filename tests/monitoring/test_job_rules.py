@@ -1,19 +1,18 @@
 """Which jobs hpc-gpu-jobs.rules.yml blames. A case lists every alert at the minutes that it names."""
 
-import re
 import unittest
 
 import promtool
 from clusters import DCGM_HOSTS
 
-RULES = promtool.ROOT / "alerts/hpc-gpu-jobs.rules.yml"
-SUMMARIES = dict(re.findall(r"- alert: (\w+).*?summary: ([^\n]+)", RULES.read_text(), re.DOTALL))
+ALERTS = promtool.alerts(promtool.RULE_FILES[1])
 # Values are in promtool's notation, a minute apart.
 ALWAYS = "Vx150"
 BUSY, IDLE = "90x150", "0x150"
 HALF = (BUSY, IDLE, BUSY, IDLE)
 SWAPPED = (2, 3, 0, 1)
 ONE, NOBODY = {70: {"1": 1}}, {70: {}}
+PLACE = {"partition": "gpu", "qos": "normal"}
 ACTIVE, MEMORY = "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "DCGM_FI_DEV_FB_USED"
 
 
@@ -26,9 +25,7 @@ def target(**labels):
 
 
 def node(count, **labels):
-    return series(
-        "hpc_gpu_node_devices", target(gpu_type="a100", state="allocated", **labels), f"{count}x150"
-    )
+    return series("hpc_gpu_node_devices", target(state="allocated", **labels), f"{count}x150")
 
 
 def job(job_id, indices, numbering="pci", when=ALWAYS, raw_id=None, mig_profile="", **labels):
@@ -37,7 +34,7 @@ def job(job_id, indices, numbering="pci", when=ALWAYS, raw_id=None, mig_profile=
     ids = {key: held[key] for key in ("cluster", "job", "instance", "job_id")}
     count, one = when.replace("V", str(len(indices))), when.replace("V", "1")
     found = series("hpc_gpu_job_node_devices", held, count)
-    found += series("hpc_gpu_job_info", ids | {"raw_job_id": raw_id or job_id}, one)
+    found += series("hpc_gpu_job_info", ids | PLACE | {"raw_job_id": raw_id or job_id}, one)
     found += series("hpc_gpu_job_devices", ids | {"mig_profile": mig_profile}, count)
     for index in indices if numbering else ():
         found += series("hpc_gpu_job_device_info", held | {"numbering": numbering, "index": index}, one)
@@ -74,16 +71,20 @@ def amd(name, mode, *values):
 
 
 def alert(name, description, cluster, **labels):
-    runbook = f"docs/alerts.md#{name.lower()}"
+    severity, summary, first_step = ALERTS[name]
+    runbook, description = f"docs/alerts.md#{name.lower()}", f"{description} {first_step}"
     return {
-        "exp_labels": {"severity": "info"} | ({"cluster": cluster} if cluster else {}) | labels,
-        "exp_annotations": {"summary": SUMMARIES[name], "description": description, "runbook": runbook},
+        "exp_labels": {"severity": severity} | ({"cluster": cluster} if cluster else {}) | labels,
+        "exp_annotations": {"summary": summary, "description": description, "runbook": runbook},
     }
 
 
-def job_idle(job_id, count, cluster):
-    text = f"Job {job_id} of alice{cluster and ' on main'} has left at least {count} of its devices idle for an hour."
-    return alert("HpcGpuJobIdle", text, cluster, job_id=job_id, user="alice", account="physics")
+def job_idle(job, count, cluster):
+    """`job` is an id, with `@NODE` for another node than n1."""
+    job_id, node = f"{job}@n1".split("@")[:2]
+    text = f"Job {job_id} of alice{cluster and ' on main'} has left at least {count} of its devices"
+    labels = PLACE | {"job_id": job_id, "node": node, "user": "alice", "account": "physics"}
+    return alert("HpcGpuJobIdle", f"{text} on node {node} idle for an hour.", cluster, **labels)
 
 
 def numbering_refuted():
@@ -113,7 +114,7 @@ class JobRuleTest(unittest.TestCase):
         # A job on two nodes has its info only once.
         unique = list({each["series"]: each for each in inputs}.values())
         test = {"input_series": unique, "alert_rule_test": checks, "promql_expr_test": queries}
-        promtool.check(self, test, [str(RULES)], step="1m")
+        promtool.check(self, test, promtool.RULE_FILES, step="1m")
 
 
 class Hosts(JobRuleTest):
@@ -121,7 +122,11 @@ class Hosts(JobRuleTest):
         for host in DCGM_HOSTS:
             with self.subTest(**host):
                 self.blames(two() + node(4, node="n2") + dcgm(*HALF, host=host), ONE)
-        self.blames(two(node="n1.example.org") + dcgm(*HALF), ONE)
+        self.blames(two(node="n1.example.org") + dcgm(*HALF), {70: {"1@n1.example.org": 1}})
+
+    def test_node_is_joined_through_its_host(self):
+        host = series("hpc_gpu_node_host_info", target(host="worker-17"), "1x150")
+        self.blames(two() + host + dcgm(*HALF, host={"Hostname": "worker-17"}), ONE)
 
     def test_nodes_that_all_call_themselves_localhost_are_kept_apart(self):
         first, second = ({"Hostname": "localhost", "instance": f"{name}:9400"} for name in ("n1", "n2"))
@@ -163,6 +168,11 @@ class MissingData(JobRuleTest):
         self.blames(two() + dcgm(BUSY, IDLE, BUSY), NOBODY, activity={})
         self.blames(node(2) + job("1", [0, 1]) + dcgm(IDLE, BUSY, BUSY), NOBODY, activity={})
 
+    def test_card_that_both_sides_lack_shifts_them_too(self):
+        jobs = node(3) + job("1", [0]) + job("2", [1]) + job("3", [2])
+        self.blames(jobs + dcgm(None, BUSY, IDLE, BUSY, jobs=("", "2", "3", "")), NOBODY, activity={})
+        self.blames(jobs + dcgm(BUSY, None, IDLE, BUSY, jobs=("1", "", "3", "")), NOBODY, activity={})
+
 
 class Time(JobRuleTest):
     def test_job_is_named_after_an_hour(self):
@@ -177,6 +187,13 @@ class Time(JobRuleTest):
     def test_one_burst_starts_the_hour_again(self):
         burst = dcgm("0x39 80 0x110", IDLE, IDLE, IDLE)
         self.blames(node(4) + job("1", [0]) + burst, {70: {}, 100: {}, 110: {"1": 1}})
+
+    def test_burst_between_two_evaluations_counts(self):
+        scraped = node(1) + job("1", [0])
+        scraped = [each | {"values": each["values"].replace("x150", "x300")} for each in scraped]
+        idle = {"expr": "job:hpc_gpu_idle_devices:min", "eval_time": "20m", "exp_samples": []}
+        test = {"interval": "30s", "input_series": scraped + dcgm("0 90 " * 30), "promql_expr_test": [idle]}
+        promtool.check(self, test, promtool.RULE_FILES, step="1m")
 
 
 class Holds(JobRuleTest):
@@ -233,10 +250,28 @@ class Numbering(JobRuleTest):
 
 
 class JobLabels(JobRuleTest):
-    def test_label_outranks_the_index(self):
-        jobs = job("1", [0, 1]) + job("2", [2, 3])
-        inputs = node(4) + jobs + dcgm(IDLE, IDLE, BUSY, BUSY, jobs="2211")
-        self.blames(inputs, {70: {"2": 2}}, activity={"1": 90, "2": 0})
+    def test_label_that_contradicts_the_declared_numbering_leaves_only_the_count(self):
+        jobs = node(4) + job("1", [0, 1]) + job("2", [2, 3])
+        self.blames(jobs + dcgm(IDLE, IDLE, BUSY, BUSY, jobs="2211"), NOBODY, activity={})
+        self.blames(jobs + dcgm(IDLE, IDLE, BUSY, BUSY, jobs="1122"), {70: {"1": 2}})
+
+    def test_minor_numbers_out_of_order_leave_only_the_count(self):
+        # Job 1 has /dev/nvidia0 and 1, which are the busy cards 2 and 3. A stock prolog labels the cards 0 and 1.
+        def inputs(numbering, minors):
+            jobs = job("1", [0, 1], numbering) + job("2", [2, 3], numbering)
+            return node(4) + jobs + dcgm(IDLE, IDLE, BUSY, BUSY, jobs="1122", minors=minors)
+
+        for numbering, minors in (("unknown", SWAPPED), (None, SWAPPED), ("minor", SWAPPED), ("minor", None)):
+            with self.subTest(numbering=numbering, minors=minors):
+                self.blames(inputs(numbering, minors), NOBODY, activity={})
+        self.blames(inputs("unknown", "0123"), {70: {"1": 2}})
+
+    def test_labels_say_nothing_of_a_node_with_mig(self):
+        # Slurm lists whole GPUs first, so job 2 has the busy card 2, and its label lands on the idle card 1.
+        jobs = job("1", [0], "unknown") + job("2", [1], "unknown") + job("3", [2], "unknown")
+        cards = dcgm(None, IDLE, BUSY, jobs=("", "2", "3"))
+        self.blames(node(3) + jobs + mig(0) + cards, NOBODY, activity={})
+        self.blames(node(3) + jobs + cards, NOBODY, activity={})
 
     def test_array_task_is_found_by_its_raw_id(self):
         jobs = job("7_1", [0], None, raw_id="8") + job("7_2", [1], None, raw_id="7")
@@ -267,11 +302,6 @@ class Devices(JobRuleTest):
         self.blames(node(2) + job("1", [0], "unknown") + job("2", [1], "unknown") + mig(0, 0.4), NOBODY)
         self.blames(node(2) + job("1", [0], "unknown") + mig(0, 0), ONE)
 
-    def test_index_of_a_mig_instance_counts_only_if_it_names_the_instance(self):
-        self.blames(
-            node(2) + job("1", ["0.2"]) + job("2", ["0.1"]) + mig(0.4, 0), ONE, activity={"1": 0, "2": 40}
-        )
-
     def test_declared_numbering_says_nothing_of_a_node_with_mig(self):
         # Slurm lists whole GPUs first, so job 2 has the busy card 2, and job 3 the instance on card 0.
         jobs = job("2", [1]) + job("3", [2])
@@ -296,11 +326,14 @@ class Sums(JobRuleTest):
         queries = [
             figures("user:hpc_gpu_idle_devices:min", "user", {"alice": 2}),
             figures("account:hpc_gpu_idle_devices:min", "account", {"physics": 2}),
+            figures("account:hpc_gpu_measured_devices:sum", "account", {"physics": 5}),
             figures("100 * user:hpc_gpu_activity:avg", "user", {"alice": 45, "bob": 30}),
             figures("100 * account:hpc_gpu_activity:avg", "account", {"physics": 42}),
         ]
         activity = {"1": 30, "2": 90, "3": 30}
-        self.blames(two() + dcgm(*HALF) + second, {70: {"1": 2}}, activity=activity, queries=queries)
+        self.blames(
+            two() + dcgm(*HALF) + second, {70: {"1": 1, "1@n2": 1}}, activity=activity, queries=queries
+        )
 
     def test_job_with_a_node_that_is_not_measured_has_no_activity(self):
         second = node(4, node="n2") + job("1", [0], node="n2")

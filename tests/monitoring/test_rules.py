@@ -1,18 +1,12 @@
 """Each test describes a cluster and names every alert that fires on it; any other alert fails the test."""
 
-import re
 import unittest
 
 import promtool
 from clusters import DAY, DCGM_HOSTS, HOUR, Cluster, during
 
-RULES = promtool.ROOT / "alerts/hpc-gpu.rules.yml"
-ALERTS = {
-    name: {"severity": severity, "summary": summary}
-    for name, severity, summary in re.findall(
-        r"- alert: (\w+).*?severity: (\w+).*?summary: ([^\n]+)", RULES.read_text(), re.DOTALL
-    )
-}
+RULES = promtool.RULE_FILES[0]
+ALERTS = promtool.alerts(RULES)
 MIG_3G = {"gpu_type": "a100_3g.20gb", "mig_profile": "3g.20gb"}
 
 
@@ -35,14 +29,16 @@ def exporter_down(where=" of alpha", **labels):
 
 
 class RuleTest(unittest.TestCase):
-    def fires(self, cluster, *expected, at=5 * HOUR, beside=None):
-        """With nothing expected, no alert may fire at any time up to the minute `at`."""
+    def fires(self, cluster, *expected, at=5 * HOUR, beside=None, ever=True):
+        """With nothing expected, no alert may fire at the minute `at`, nor `ever` before."""
         by_name = {name: [] for name in ALERTS}
         for name, description, labels in expected:
-            labels = cluster.target | {"severity": ALERTS[name]["severity"]} | labels
+            severity, summary, first_step = ALERTS[name]
+            labels = cluster.target | {"severity": severity} | labels
             annotations = {
-                "summary": ALERTS[name]["summary"],
-                "description": description,
+                "summary": summary,
+                # A first step that depends on the case is in the test.
+                "description": description if "{{" in first_step else f"{description} {first_step}",
                 "runbook": f"docs/alerts.md#{name.lower()}",
             }
             present = {key: value for key, value in labels.items() if value}
@@ -52,10 +48,10 @@ class RuleTest(unittest.TestCase):
             "input_series": promtool.input_series(cluster.series | (beside.series if beside else {}), at),
             "alert_rule_test": [now | {"alertname": n, "exp_alerts": a} for n, a in by_name.items()],
         }
-        if not expected:
-            ever = f'count_over_time(ALERTS{{alertstate="firing"}}[{at}m])'
-            test["promql_expr_test"] = [now | {"expr": ever, "exp_samples": []}]
-        promtool.check(self, test, [str(RULES)])
+        if ever and not expected:
+            fired = f'count_over_time(ALERTS{{alertstate="firing"}}[{at}m])'
+            test["promql_expr_test"] = [now | {"expr": fired, "exp_samples": []}]
+        promtool.check(self, test, [RULES])
 
     def quiet(self, cluster, at=5 * HOUR):
         self.fires(cluster, at=at)
@@ -182,8 +178,27 @@ class AllocatedButIdle(RuleTest):
     def test_every_spelling_of_the_host_joins(self):
         for node, labels in (*(("n1", each) for each in DCGM_HOSTS), ("n1.example.org", DCGM_HOSTS[0])):
             with self.subTest(node=node, **labels):
-                cluster = Cluster().node(node, allocated=3, free=1).node("n2", allocated=1)
+                cluster = Cluster().node(node, allocated=3, free=1).node("n2", powered_down=1)
                 self.fires(cluster.dcgm([95, 0, 1, 0], **labels), self.expected(node), at=3 * HOUR)
+
+    def test_node_is_joined_through_its_host_or_else_its_own_name(self):
+        for host, labels in (
+            ("worker-17", {"Hostname": "worker-17"}),
+            ("worker-17.example.org", {"hostname": "localhost", "instance": "worker-17:9400"}),
+            ("10.0.10.5", {"Hostname": "10.0.10.5"}),
+            ("n1-ib", {"Hostname": "n1"}),
+        ):
+            with self.subTest(host=host, **labels):
+                cluster = Cluster().node("n1", allocated=2).host("n1", host).dcgm([0, 0], **labels)
+                cluster.node("n2", allocated=2).host("n2", "10.0.10.6").dcgm([90, 90], Hostname="10.0.10.6")
+                self.fires(cluster, self.expected(), at=3 * HOUR)
+
+    def test_host_outranks_a_node_of_that_name(self):
+        cluster = Cluster().node("n1", allocated=2).host("n1", "n2").node("n2", allocated=2).host("n2", "n3")
+        self.fires(cluster.dcgm([0, 0], Hostname="n2").dcgm([90, 90], Hostname="n3"), self.expected())
+
+    def test_cards_that_the_scheduler_does_not_manage_are_not_blamed_on_jobs(self):
+        self.quiet(Cluster().node("n1", allocated=2).dcgm([0, 90, 90, 0], hostname="n1"))
 
     def test_restarted_container_is_the_same_node(self):
         cluster = Cluster().node("n1", allocated=2)
@@ -192,7 +207,7 @@ class AllocatedButIdle(RuleTest):
         self.fires(cluster, self.expected(), at=2 * HOUR + 10)
 
     def test_mig_instances_are_judged_by_engine_activity(self):
-        cluster = Cluster().node("n1", allocated=3)
+        cluster = Cluster().by_state("node_devices", {"allocated": 3}, node="n1", **MIG_3G)
         cluster.dcgm([0.6, 0, 0], "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "GPU_I_ID", hostname="n1")
         self.fires(cluster, self.expected())
 
@@ -211,6 +226,87 @@ class AllocatedButIdle(RuleTest):
 
     def test_silent_without_dcgm_exporter(self):
         self.quiet(Cluster().node("n1", allocated=4))
+
+
+class ActivityMissing(RuleTest):
+    def missing(self, what, **labels):
+        text = (
+            f"Prometheus has no GPU activity for {what} of alpha. Check that dcgm-exporter runs there and is "
+            "scraped, and that its host name and cluster label are those in hpc_gpu_node_host_info."
+        )
+        return alert("HpcGpuActivityMissing", text, **labels)
+
+    def test_name_that_matches_nothing(self):
+        cluster = Cluster().node("slinky-0", free=1).dcgm([0], Hostname="worker-17")
+        self.fires(cluster, self.missing("node slinky-0", node="slinky-0"), at=20)
+        self.quiet(cluster.host("slinky-0", "worker-17"), at=HOUR)
+
+    def test_host_of_two_nodes_matches_neither(self):
+        cluster = Cluster().dcgm([0], Hostname="big")
+        for node in ("n1", "n2"):
+            cluster.node(node, allocated=1).host(node, "big")
+        self.fires(cluster, *(self.missing(f"node {node}", node=node) for node in ("n1", "n2")))
+
+    def test_cluster_label_that_matches_nothing(self):
+        cluster = Cluster().node("n1", free=1).dcgm([0], Hostname="n1", cluster="kubernetes")
+        self.fires(cluster, self.missing("node n1", node="n1"), at=20)
+
+    def test_last_dcgm_exporter_dies(self):
+        cluster = Cluster().node("n1", free=1).dcgm([0], Hostname="n1").vanish("DCGM", HOUR)
+        self.quiet(cluster, at=HOUR + 10)
+        self.fires(cluster, self.missing("node n1", node="n1"), at=HOUR + 20)
+        self.fires(cluster, at=DAY + 2 * HOUR, ever=False)
+
+    def test_many_nodes_are_one_alert(self):
+        cluster = Cluster().dcgm([0], Hostname="elsewhere")
+        for number in range(12):
+            cluster.node(f"n{number}", free=4)
+        self.fires(cluster, self.missing("12 nodes"), at=20)
+
+    def test_nodes_out_of_service_need_none(self):
+        cluster = Cluster().node("asleep", powered_down=4).out_of_service("off", "DOWN", "planned")
+        self.quiet(cluster.dcgm([0], Hostname="elsewhere"), at=HOUR)
+
+    def test_cluster_without_dcgm_exporter_beside_one_that_has_its_own(self):
+        other = Cluster("beta").node("n1", free=1).dcgm([0], Hostname="n1", cluster="beta")
+        self.fires(Cluster().node("n1", free=1), beside=other, at=HOUR)
+
+    def test_withheld_nodes(self):
+        cluster = Cluster().set("exporter_gap_info", 1, gap="withheld", detail="nodes")
+        self.quiet(cluster, at=HOUR)
+        text = (
+            "The exporter of alpha withholds its nodes, so no GPU activity can be matched. "
+            "Give Prometheus a password for the exporter."
+        )
+        self.fires(cluster.dcgm([0], Hostname="n1"), alert("HpcGpuActivityMissing", text), at=20)
+
+
+class DeviceMismatch(RuleTest):
+    def mismatch(self, count, more=""):
+        text = f"Node n1 of alpha takes jobs, but dcgm-exporter does not see {count} of the devices"
+        return alert("HpcGpuDeviceMismatch", f"{text} that the scheduler offers.{more}", node="n1")
+
+    def instances(self, cluster, count):
+        return cluster.dcgm([0] * count, "DCGM_FI_PROF_GR_ENGINE_ACTIVE", "GPU_I_ID", Hostname="n1", gpu="3")
+
+    def test_card_that_has_gone(self):
+        self.fires(Cluster().node("n1", free=4).dcgm([0] * 3, Hostname="n1"), self.mismatch(1), at=20)
+
+    def test_instances_that_pass_for_whole_gpus(self):
+        only = self.instances(Cluster().node("n1", free=8), 8)
+        self.fires(only, self.mismatch(8, " It sees 8 MIG instances there."), at=20)
+        mixed = self.instances(Cluster().node("n1", free=4).dcgm([0, 0], Hostname="n1"), 2)
+        self.fires(mixed, self.mismatch(2, " It sees 2 MIG instances there."), at=20)
+
+    def test_instances_that_are_declared_must_be_seen(self):
+        cluster = Cluster().node("n1", free=2).dcgm([0, 0], Hostname="n1")
+        cluster.by_state("node_devices", {"free": 2}, node="n1", **MIG_3G)
+        self.fires(cluster, self.mismatch(2), at=20)
+        self.quiet(self.instances(cluster, 2), at=HOUR)
+
+    def test_node_that_drains_takes_no_jobs(self):
+        cluster = Cluster().out_of_service("n1", "MIXED+DRAIN", "planned").node("n1", allocated=4)
+        self.quiet(cluster.dcgm([90] * 3, Hostname="n1"), at=HOUR)
 
 
 class Oversubscribed(RuleTest):
@@ -356,7 +452,7 @@ class Health(RuleTest):
     def test_source_that_is_down_is_neither_stale_nor_a_loss_of_inventory(self):
         cluster = Cluster().set("source_up", during(0, HOUR, 1), source="nodes")
         cluster.set("source_last_success_timestamp_seconds", lambda at: min(at, HOUR) * 60, source="nodes")
-        text = "The nodes source of alpha is down. The exporter's log names the cause."
+        text = "The nodes source of alpha is down."
         self.fires(cluster.vanish("hpc_gpu_devices", HOUR), alert("HpcGpuSourceDown", text, source="nodes"))
 
     def test_source_that_is_up_with_old_data(self):
@@ -367,7 +463,7 @@ class Health(RuleTest):
     def test_accounting_that_stays_behind(self):
         cluster = Cluster().set("accounting_position_timestamp_seconds", 3600)
         self.fires(cluster, alert("HpcGpuAccountingBehind", "The accounting of alpha is 4h 0m 0s behind."))
-        text = "The accounting source of alpha is down. The exporter's log names the cause."
+        text = "The accounting source of alpha is down."
         cluster.set("source_up", 0, source="accounting")
         self.fires(cluster, alert("HpcGpuSourceDown", text, source="accounting"))
 
