@@ -14,6 +14,7 @@ import accounting
 import generated
 import grown
 import history
+import rules
 from measure import ROOT, Figure
 
 PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
@@ -29,6 +30,7 @@ PARTS: dict[str, Callable[[Path, Path], Iterator[Figure]]] = {
     "rates": history.rates,
     "steps": history.steps,
     "sacct": history.saved,
+    "rules": rules.figures,
 }
 
 

@@ -64,7 +64,7 @@ pub const FAMILIES: &[Family] = &[
     histogram(
         "hpc_gpu_job_wait_seconds",
         &["partition", "gpu_type", "mig_profile"],
-        "Time from eligible to started, of finished runs.",
+        "Time from eligible to started, of finished runs. A run counts under each type that it used.",
         |figures, emit| {
             for ((partition, kind), waits) in figures.usage.as_ref()?.waits.shown() {
                 emit(

@@ -108,7 +108,7 @@ pub const FAMILIES: &[Family] = &[
     gauge(
         "hpc_gpu_job_node_devices",
         &["job_id", "user", "account", "node", "hold"],
-        "Devices that a job holds on one node, where that is known. hold is running, suspended or shared.",
+        "Devices that a job holds on one node, where that is known. hold is running, suspended or shared. A shared device counts for each job.",
         |figures, emit| {
             for job in holdings(&figures.ledger.snapshot.queue.as_ref()?.running) {
                 for ((node, hold), held) in job.by_node {
