@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::site::{Site, node};
 use crate::support::{Printed, exporter, gzip, run_on, silent_misreads};
 
 const DUMP: &str = "\
@@ -16,6 +17,17 @@ fn jobs(file: impl AsRef<[u8]>) -> Printed {
     let mut command = exporter();
     command.args(["jobs", "--format", "json", "-"]).env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3");
     run_on(command, file.as_ref())
+}
+
+#[test]
+fn named_scheduler_tells_the_types_that_a_file_lacks() {
+    let site = Site::new();
+    site.write("nodes.txt", node(&[("Gres", "gpu:2g.20gb:3"), ("GresUsed", "gpu:2g.20gb:0(IDX:N/A)")]));
+    let file = "JobID|State|Start|End|NodeList|AllocTRES\n\
+        1|COMPLETED|2026-03-01T10:00:00|2026-03-01T11:00:00|n1|gres/gpu=1,node=1\n";
+    let mut command = site.live();
+    command.args(["jobs", "--format=json", "--scheduler=slurm", "-"]);
+    assert_eq!(run_on(command, file.as_ref()).ok().column("mig_slice_seconds"), json!([7200]));
 }
 
 #[test]
