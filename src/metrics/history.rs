@@ -7,7 +7,7 @@ use super::family::{Kind, Value};
 use super::owners::ACCOUNT_LABELS;
 use super::sample::{Format, histogram_series, push_label, start_series};
 use super::{Figures, counters};
-use crate::ledger::period::{AllocationLabel, Point};
+use crate::ledger::period::{AllocationLabel, Point, Times};
 use crate::model::Name;
 
 /// Without this header, Prometheus 3 would not treat `le` as it does in a scrape.
@@ -59,7 +59,13 @@ impl HistorySeries {
         Self { ending: ending + "origin=\"accounting\"}", capacity_basis, accounts }
     }
 
-    pub fn samples(&self, point: &Point, take: &mut dyn FnMut(HistorySample<'_>)) {
+    /// `partitions` has the whole GPUs of each partition at that point.
+    pub fn samples(
+        &self,
+        point: &Point,
+        partitions: &[(Name, Times)],
+        take: &mut dyn FnMut(HistorySample<'_>),
+    ) {
         let mut series = String::new();
         let mut emit =
             |name: [&str; 2], labels: &[&str], values: &[&str], bound: Option<&str>, value, kind| {
@@ -96,6 +102,14 @@ impl HistorySeries {
                 (["gpu_type", "mig_profile", "state"], [&kind.gpu_type, kind.mig_profile(), state]);
             plain("hpc_gpu_history_device_seconds_total", &labels, &values, seconds, Kind::Counter);
             plain("hpc_gpu_history_devices", &labels, &values, devices, Kind::Gauge);
+        }
+        for (partition, gpus) in partitions {
+            // The partitions' idle GPUs are not matched with waiting jobs.
+            for (state, count) in gpus.states().into_iter().filter(|(state, _)| *state != "idle_wanted") {
+                let Some(count) = count else { continue };
+                let (labels, values) = (["partition", "state"], [partition.as_str(), state]);
+                plain("hpc_gpu_history_partition_gpus", &labels, &values, count, Kind::Gauge);
+            }
         }
         for ((label, name, kind), devices) in point.allocated.values() {
             let (family, label) = match label {

@@ -3,6 +3,7 @@
 mod blocks;
 mod end;
 mod folder;
+mod partitions;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ use crate::metrics::{HISTORY_LABELS, HistorySeries};
 use crate::model::{Affects, GpuCount};
 use blocks::{BLOCK_HOURS, Blocks};
 use folder::Folder;
+use partitions::Partitions;
 
 /// One record with a wrong date must not fill the disk.
 const MAX_YEARS: u64 = 10;
@@ -120,11 +122,13 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let (capacity, basis) = capacity(&records, &by_type::declared(&args.capacity, &context.type_names), &now);
     let mut period = records.bounds.or(&ALWAYS);
     let mut timeline = Timeline::new(period.clone(), capacity, flags.user_series);
+    let mut partitions = partitions(&records, basis, &period, &now).unwrap_or_default();
     let (mut span_of_runs, mut doubts) = (TimeSpan::default(), runs::doubts(period.clone(), now.time_zone()));
     let mut unread = records.read(ReadingBar::new()?, &mut |run| {
         span_of_runs.add(&run);
         doubts.add(&run);
         timeline.add(&run);
+        partitions.add(&run);
     })?;
     let limits = AccountLimits { max_accounts: flags.max_accounts, max_series: flags.max_series };
     let labels = timeline.label_accounts(limits, |runs| records.check_accounts(runs))?;
@@ -167,7 +171,7 @@ pub fn run(args: &BackfillArgs, flags: &Flags) -> anyhow::Result<()> {
     let accounts = tree.iter().flat_map(|tree| tree.rows()).filter(|[account, ..]| labels.is_named(account));
     let accounts = accounts.map(|names| names.map(Clone::clone));
     let series = HistorySeries::new(&args.labels, basis, accounts.collect());
-    let written = write(timeline, &series, &period, shift, &folder);
+    let written = write(timeline, partitions, &series, &period, shift, &folder);
     // Do not leave a disk full.
     let (mut files, bytes) = written.inspect_err(|_| _ = folder.clear()).map_err(cannot_write)?;
     let has_guesses = runs::say_doubts(doubts, &period).iter().any(|doubt| doubt.affects == Affects::GpuTime);
@@ -216,8 +220,23 @@ fn capacity(
     }
 }
 
+/// Only the scheduler's events tell what the nodes of a partition could do. Those up to `now` show which have changed.
+fn partitions(
+    records: &PeriodRuns<'_>,
+    basis: &str,
+    period: &Period,
+    now: &ZonedDateTime,
+) -> Option<Partitions> {
+    let settings = records.settings.as_ref().filter(|_| basis == "events")?;
+    let since = records.bounds.since.unwrap_or(Timestamp::UNIX_EPOCH);
+    let history = (settings.cluster.history().capacity(since, now.timestamp()))
+        .inspect_err(|error| say(&format!("the partitions are left out: {error}")));
+    Some(Partitions::new(records.inventory()?, &history.ok()??, period))
+}
+
 fn write(
     timeline: Timeline,
+    partitions: Partitions,
     series: &HistorySeries,
     period: &Period,
     shift: i64,
@@ -226,13 +245,15 @@ fn write(
     let style = ProgressStyle::with_template("writing {wide_bar} {percent}%, {msg} so far, {eta} left")?;
     let bar = ProgressBar::new(period.end.abs_diff(period.start)).with_style(style).with_message("0 B");
     let mut blocks = Blocks::new(folder);
+    let mut partitions_at = partitions.replay(period);
     let written = timeline.replay(period, |point| {
         bar.set_position(point.time.abs_diff(period.start));
         if point.time % 86400 == 0 {
             bar.set_message(HumanBytes(blocks.bytes).to_string());
         }
         let mut result = blocks.move_to(point.time + shift);
-        series.samples(point, &mut |sample| {
+        let partitions = if point.has_gauges { partitions_at(point.time) } else { Vec::new() };
+        series.samples(point, &partitions, &mut |sample| {
             if result.is_ok() {
                 result = blocks.write(&sample);
             }
