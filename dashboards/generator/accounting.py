@@ -24,7 +24,8 @@ KIND = (CHOSEN, TYPE)
 # Accounting did not say whether these were whole GPUs or MIG instances, so they count as neither.
 UNSIZED = 'mig_profile="unknown"'
 READABLE = metric("source_up", 'source="accounting"') + " == 1"
-FAILED = 'outcome=~"failed|timeout|out_of_memory|node_failure"'
+# As in docs/recipes.md.
+FAILED = 'outcome=~"failed|out_of_memory|node_failure"'
 BY_ACCOUNT = "account_finished_device_seconds_total"
 BY_OUTCOME = "finished_device_seconds_total"
 OBSERVED = "device_seconds_total"
@@ -93,7 +94,8 @@ HEADLINES = [
     ),
     stat(
         "Hours on failed runs",
-        "Runs that failed, timed out, ran out of memory or lost a node. Some time out on purpose, after a checkpoint.",
+        "The outcomes `failed`, `out_of_memory` and `node_failure`. Timeouts are left out, as many runs end so on"
+        " purpose, after a checkpoint. Hours by outcome has them.",
         or_none_finished(hours(BY_OUTCOME, FAILED)),
         HOURS,
     ),
@@ -171,7 +173,7 @@ KINDS = table(
 BOARD = board(
     "Accounting",
     "GPU-hours by department, account, partition, type, state and outcome over the chosen range.",
-    [Line(4, HEADLINES), Line(9, WHO), Line(8, HOW), Line(8, [OVER_TIME]), Line(9, [ACCOUNTS, KINDS])],
+    [Line(4, HEADLINES), Line(9, WHO), Line(10, HOW), Line(8, [OVER_TIME]), Line(9, [ACCOUNTS, KINDS])],
     [DEVICES, GPU_TYPE],
     period="7d",
 )

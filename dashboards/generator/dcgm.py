@@ -2,23 +2,51 @@
 
 from board import Folded, Line
 from panels import RATIO, Column, graph, needing, table
-from promql import WHOLE, metric, state
+from promql import TARGET, WHOLE, state, summed, total
+
+NOT_LOCALHOST = '!~"localhost([.:].*)?"'
+SOURCE = "cluster, instance, Hostname, hostname"
 
 
 def with_host(expression: str, *labels: str) -> str:
-    """Adds `host`: the node's name up to its first dot, from whichever of `labels` is there."""
+    """Sets `host` from the last of `labels` that is there: an IPv4 address, or a name up to its first dot or colon."""
     for label in labels:
-        expression = f'label_replace({expression}, "host", "$1", "{label}", "([^.:]+).*")'
+        pattern = "([0-9]+(?:[.][0-9]+){3}|[^.:]+).*"
+        expression = f'label_replace({expression}, "host", "$1", "{label}", "{pattern}")'
     return expression
 
 
-# The scheduler's GPU index need not be NVML's, so the join is by node.
-NAMED = with_host('DCGM_FI_DEV_GPU_UTIL{cluster=~"$cluster|"}', "Hostname", "hostname")
-NODES = with_host(metric("node_devices", WHOLE, state("allocated")), "node")
+def names(series: str, label: str) -> str:
+    """Each node under the name in `label`, with its cluster and again without, as dcgm-exporter may lack that label."""
+    grouped = f"group by (cluster, node, host) ({with_host(series, label)})"
+    owned = f'label_replace({grouped}, "owner", "$1", "cluster", "(.*)")'
+    return f'({owned} or label_replace({owned}, "cluster", "", "", ""))'
+
+
+# These ignore the variables, since a name that two clusters have is ambiguous whichever is chosen.
+BY_HOST = names(f"hpc_gpu_node_host_info{{host{NOT_LOCALHOST}}}", "host")
+BY_OWN_NAME = names(f"hpc_gpu_node_devices{{{WHOLE}, {state('allocated')}, node{NOT_LOCALHOST}}}", "node")
+NAMES = f"({BY_HOST} or on (cluster, host) {BY_OWN_NAME})"
+UNIQUE_NAMES = f"({NAMES} and on (cluster, host) count by (cluster, host) ({NAMES}) == 1)"
+
+
+# The scheduler's GPU index need not be NVML's, so the join is by node. A GPU has a series for each of its jobs.
+GPUS = f'max by ({SOURCE}, gpu) (DCGM_FI_DEV_GPU_UTIL{{cluster=~"$cluster|", GPU_I_ID=""}})'
+
+
+def on_nodes(*labels: str) -> str:
+    """The sum of each dcgm-exporter's GPUs, with the node that `labels` name."""
+    sources = with_host(summed(GPUS, SOURCE), *labels)
+    return f"{sources} * on (cluster, host) group_left (node, owner) {UNIQUE_NAMES}"
+
+
 # Where the host label names no node, as `localhost` or a container's id, `instance` may.
-MEASURED = f"{NAMED} and on (host) {NODES} or " + with_host(f"{NAMED} unless on (host) {NODES}", "instance")
-BUSY = f"sum by (host) (max by (cluster, host, gpu) ({MEASURED})) / 100"
-ALLOCATED = f"(sum by (host) ({NODES}) > 0)"
+MEASURED = f"{on_nodes('Hostname', 'hostname')} or on ({SOURCE}) {on_nodes('instance')}"
+IN_CLUSTER = f'label_replace({MEASURED}, "cluster", "$1", "owner", "(.*)")'
+# A dcgm-exporter may be scraped twice.
+BUSY = f"max by (cluster, node) ({IN_CLUSTER}) / 100"
+HELD = total("node_devices", WHOLE, state("allocated"), by=f"{TARGET}, node")
+ALLOCATED = f"(max by (cluster, node) ({HELD}) > 0)"
 LEAST_BUSY = f"bottomk(50, {BUSY} / {ALLOCATED})"
 
 OVER_TIME = graph(
@@ -28,12 +56,12 @@ OVER_TIME = graph(
     {"busy": f"sum({BUSY} and {ALLOCATED}) / sum({ALLOCATED} and {BUSY})"},
     RATIO,
 )
-# Each point reads a series for every GPU, and Prometheus limits the samples of one query.
-OVER_TIME["maxDataPoints"] = 200
+# Each point joins a series for every GPU, which is slow on a large cluster.
+OVER_TIME["maxDataPoints"] = 75
 BY_NODE = table(
     "Least busy nodes with allocated GPUs",
     "The 50 nodes whose allocated whole GPUs do least now. Needs dcgm-exporter.",
-    "host",
+    "cluster, node",
     [Column("Real utilization", LEAST_BUSY, RATIO), Column("Allocated", f"{ALLOCATED} and {LEAST_BUSY}")],
     rising="Real utilization",
 )

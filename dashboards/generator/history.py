@@ -30,9 +30,9 @@ def worded(expression: str) -> str:
     return f'label_replace({expression}, "state", "{WANTED}", "state", "idle_wanted")'
 
 
-def devices(*matchers: str, by: str = "") -> str:
+def devices(*matchers: str, by: str = "", name: str = "history_devices") -> str:
     """The mean over a graph's step, which is hours in a long range. It ends with the history."""
-    series = metric("history_devices", *matchers)
+    series = metric(name, *matchers)
     return summed(f"avg_over_time({series}[$__interval]) and {series} or {series}", by)
 
 
@@ -41,3 +41,12 @@ def utilization(*matchers: str, by: str = "") -> str:
     known = devices(*matchers, state("idle"), by=by)
     allocated, usable = (devices(*matchers, which, by=by) for which in (state("allocated"), USABLE))
     return f"{share(allocated, usable)} and {known}"
+
+
+def partition_utilization() -> str:
+    """The history has all the states of a partition, or none."""
+    allocated, usable = (
+        devices(which, by="partition", name="history_partition_gpus")
+        for which in (state("allocated"), USABLE)
+    )
+    return share(allocated, usable)

@@ -25,6 +25,11 @@ def idle_hours(level: str, by: str = "") -> str:
     return summed(f"sum_over_time({idle(level)}{RANGE})", by) + " / 60"
 
 
+def sampled_hours(devices: str) -> str:
+    """Device-hours in the range. A step of its own suits any scrape interval, and five minutes keep a month affordable."""
+    return f"(sum_over_time(({devices})[$__range:5m]) / 12)"
+
+
 def top(title: str, about: str, label: str, expression: str, **look: str) -> Json:
     return ranking(title, about, label, f"topk(10, {expression})", **look)
 
@@ -35,7 +40,7 @@ ACTIVITY = recorded("job:hpc_gpu_activity:avg")
 # Zero only while some job runs on a node that is measured.
 OR_ZERO = (
     f" or 0 * count({recorded('job_node:hpc_gpu_devices:sum')}"
-    f" and on (cluster, host) {recorded('host:hpc_gpu_measured_devices:count')})"
+    f" and on (cluster, node) {recorded('node:hpc_gpu_measured_devices:count')})"
 )
 IDLE_NOW = summed(idle("account")) + OR_ZERO
 
@@ -96,6 +101,29 @@ WASTE = [
     for level in ("user", "account")
 ]
 IDLE_OVER_TIME = needing(FOR_IDLE, graph("Idle in jobs over time", AT_LEAST, {"idle": IDLE_NOW}))
+# A minute with 100 devices must weigh 100 times as much as a minute with one.
+MEAN, WEIGHT = (recorded(f"account:hpc_gpu_{name}") for name in ("activity:avg", "measured_devices:sum"))
+BUSY_HOURS = sampled_hours(summed(f"{MEAN} * {WEIGHT}", "account"))
+MEASURED_HOURS = sampled_hours(summed(f"{WEIGHT} and {MEAN}", "account"))
+# Like the rules, this counts every kind of device, and counts it once however many exporters there are.
+HELD = summed(recorded("hpc_gpu_account_allocated_devices", 'mig_profile=~".*"'), f"{TARGET}, account")
+HELD_HOURS = sampled_hours(summed(f"max by (cluster, account) ({HELD})", "account"))
+ACCOUNTS = needing(
+    FOR_IDLE,
+    table(
+        "Activity by account",
+        "Mean activity is over the chosen range, and each device counts for as long as its activity was known."
+        " Known for is that time as a share of all that the account held. Both take whole GPUs and MIG instances"
+        " alike. Idle hours are those of the chosen devices, and are blank for none and for unknown.",
+        "account",
+        [
+            Column("Idle hours", named(idle_hours("account", "account")), HOURS),
+            Column("Mean activity", named(share(BUSY_HOURS, MEASURED_HOURS)), RATIO),
+            # The rules see a job for up to a minute after the exporter does.
+            Column("Known for", named(f"clamp_max({share(MEASURED_HOURS, HELD_HOURS)}, 1)"), RATIO),
+        ],
+    ),
+)
 WHO = [
     needing(
         f"--collector.users or {FOR_JOBS}",
@@ -110,10 +138,12 @@ WHO = [
     needing(
         "--collector.users",
         top(
-            "Who waits most",
-            "Devices that each user's runnable jobs ask for, for the 10 largest.",
+            "Who waits most, in device-hours",
+            "Device-hours that each user's runnable jobs waited in the chosen range, for the 10 largest."
+            " A job that waits two hours for four devices counts 8.",
             "user",
-            total("user_pending_devices", CHOSEN, RUNNABLE, by="user"),
+            sampled_hours(total("user_pending_devices", CHOSEN, RUNNABLE, by="user")) + " > 0",
+            unit=HOURS,
         ),
     ),
     needing(
@@ -145,6 +175,12 @@ RUNNING = needing(
 BOARD = board(
     "Jobs and users",
     "Who holds GPUs, who waits for them, and which jobs hold GPUs that do nothing.",
-    [Line(4, HEADLINES), Line(8, [*WASTE, IDLE_OVER_TIME]), Line(8, WHO), Line(14, [RUNNING])],
+    [
+        Line(4, HEADLINES),
+        Line(9, [*WASTE, IDLE_OVER_TIME]),
+        Line(9, [ACCOUNTS]),
+        Line(9, WHO),
+        Line(14, [RUNNING]),
+    ],
     [DEVICES],
 )

@@ -3,7 +3,20 @@
 import dcgm
 import history
 from board import Line, board
-from panels import ALL_TYPES, RATIO, SECONDS, graph, if_any, ranking, stat, state_columns, steps, table
+from panels import (
+    ALL_TYPES,
+    RATIO,
+    SECONDS,
+    Column,
+    graph,
+    if_any,
+    ranking,
+    stat,
+    state_columns,
+    steps,
+    table,
+    when_empty,
+)
 from promql import MIG, RUNNABLE, TARGET, WHOLE, metric, or_zero, state, total, utilization
 
 FREE = state("free")
@@ -79,6 +92,16 @@ BY_TYPE = [
         "gpu_type",
         total("pending_devices", WHOLE, RUNNABLE, by="gpu_type"),
     ),
+    when_empty(
+        "Unknown. The scheduler does not say.",
+        ranking(
+            "Preemptible GPUs by type",
+            "Allocated GPUs whose job some other partition or QOS may preempt. A cluster that does not say adds none.",
+            "gpu_type",
+            total("preemptible_devices", WHOLE, by="gpu_type"),
+            state="allocated",
+        ),
+    ),
 ]
 OVER_TIME = [
     graph(
@@ -101,6 +124,20 @@ OVER_TIME = [
         RATIO,
     ),
 ]
+OF_PARTITION = "The allocated share of the usable whole GPUs on a partition's nodes, whichever partition the jobs are in."
+PARTITION_UTILIZATION = utilization("partition_devices", WHOLE, by="partition")
+BY_PARTITION = [
+    ranking("Utilization by partition", OF_PARTITION, "partition", PARTITION_UTILIZATION, RATIO, "allocated"),
+    graph(
+        "Utilization by partition over time",
+        f"{OF_PARTITION} From accounting, a partition has the nodes that it had when `backfill` ran.",
+        {
+            "{{partition}}": PARTITION_UTILIZATION,
+            f"{{{{partition}}}} ({history.MARK})": history.partition_utilization(),
+        },
+        RATIO,
+    ),
+]
 INVENTORY = table(
     "GPUs by type and state",
     "Whole GPUs. Stranded ones lack CPUs or memory on their node; planned ones are kept for a waiting job.",
@@ -114,6 +151,22 @@ SOURCES = stat(
     label="source",
     mappings=[{"type": "value", "options": UP_OR_DOWN}],
 )
+# The words would otherwise grow to the height of the table beside them.
+SOURCES["options"]["text"] = {"titleSize": 14, "valueSize": 36}
+EACH_GAP = "count by (gap, detail) (" + metric("exporter_gap_info", 'gap!="withheld"') + ")"
+# Only an exporter that reads its nodes can say that it has no gap.
+READS_NODES = metric("source_up", 'source="nodes"') + " == 1"
+NO_GAP = f'label_replace(count({READS_NODES}), "gap", "(none)", "", "")'
+GAPS = when_empty(
+    "unknown",
+    table(
+        "Gaps",
+        "What the exporter has seen and cannot account for, so that some figures are unknown or a bound."
+        " `hpc-gpu-exporter check` gives the effect and the remedy of each.",
+        "gap, detail",
+        [Column("Exporters", f"{EACH_GAP} or on () {NO_GAP}")],
+    ),
+)
 
 BOARD = board(
     "Overview",
@@ -122,8 +175,9 @@ BOARD = board(
         Line(4, HEADLINES),
         Line(7, BY_TYPE),
         Line(9, OVER_TIME),
+        Line(8, BY_PARTITION),
         Line(9, [INVENTORY]),
-        Line(3, [SOURCES]),
+        Line(6, [SOURCES, GAPS]),
         dcgm.ROW,
     ],
 )

@@ -60,13 +60,19 @@ LABEL_HEADINGS = {
     "mig_profile": "MIG profile",
     "scheduler_state": "Scheduler's state",
     "scheduler_reason": "Reason",
-    "host": "Node",
     "instance": "Exporter",
     "job_id": "Job",
     "qos": "QOS",
 }
 # In pixels, for the columns that an equal share would cut short.
-WIDTHS = {"Type": 220, "Scheduler's state": 260, "Reason": 520, "Start": 170, "End": 170}
+WIDTHS = {
+    "Type": 220,
+    "Scheduler's state": 260,
+    "Reason": 520,
+    "Start": 170,
+    "End": 170,
+    "Hours on the counter": 170,
+}
 
 
 def fixed(colour: str) -> Json:

@@ -100,7 +100,7 @@ class AYearOfSlurm(unittest.TestCase):
             return cls.lab.run("mariadb", "-N", "slurm_acct_db", input=statements).split()
 
         gpu, a100 = sql("select id from tres_table where name in ('gpu', 'gpu:a100') order by name")
-        dice, rows, cls.runs = random.Random(1), [], []
+        dice, rows, cls.runs, cls.holdings = random.Random(1), [], [], []
         for account, user in ACCOUNTS.items():
             [association] = sql(f"select id_assoc from lab_assoc_table where user = '{user}' limit 1")
             # One job of each account runs across the seam.
@@ -112,6 +112,7 @@ class AYearOfSlurm(unittest.TestCase):
                     f"({job}, {job}, {association}, 1, '{account}', 'gpu', 3, {times}, 'a100-1', 1, {held}, {held})"
                 )
                 cls.runs.append((account, end, count * (end - start)))
+                cls.holdings.append((range(start, end), count))
         assert max(end for _, end, _ in cls.runs) < now
         columns = (
             "job_db_inx, id_job, id_assoc, id_qos, account, `partition`, state, time_submit, time_eligible"
@@ -210,6 +211,19 @@ class AYearOfSlurm(unittest.TestCase):
             self.assertEqual(server.by("state", query, self.seam - 20 * DAY).keys(), {"allocated"})
             self.assertLess({"allocated", "idle", "unavailable"}, server.by("state", query, self.seam).keys())
 
+    def test_partition_has_the_jobs_on_its_nodes_and_is_unknown_before_the_events(self):
+        """The jobs ran in `gpu` on a100-1. That node and a100-2 are also `short`, with eight GPUs."""
+        for server in self.servers.values():
+            board = Dashboard("overview", server, "GPUs")
+            board.values["__interval"] = "1s"
+            query = board.expand(board.panels["Utilization by partition over time"]["targets"][1]["expr"])
+            first = (self.seam - DAY) // 300 * 300
+            for moment in range(first, first + 5400, 600):
+                held = sum(count for during, count in self.holdings if moment in during)
+                shares = server.by("partition", query, moment)
+                self.assertEqual((shares["short"], shares["busy"]), (held / 8, 0))
+            self.assertEqual(server.by("partition", query, first - 20 * DAY), {})
+
 
 class DashboardsOnPrometheus3(unittest.TestCase):
     """The demo's last five days. Its nodes, and which of them are out of service, are in demo_workload.py."""
@@ -247,6 +261,7 @@ class DashboardsOnPrometheus3(unittest.TestCase):
         known = {
             "GPUs by state",
             "Utilization by type over time",
+            "Utilization by partition over time",
             "Wait before start",
             "Wait by type",
             "Partitions",
@@ -277,6 +292,14 @@ class DashboardsOnPrometheus3(unittest.TestCase):
         self.assertAlmostEqual(utilization, allocated / 24 / (gpus - 4), delta=0.01)
         by_type = self.shown(self.board("overview", 2), "Utilization by type over time")
         self.assertGreater(by_type["h100 (from accounting)"], by_type["l40s (from accounting)"])
+        # In the demo, a partition is all the GPUs of one type.
+        self.assertEqual(
+            self.shown(self.board("overview", 2), "Utilization by partition over time"),
+            {
+                f"{demo.PARTITIONS[name]} (from accounting)": by_type[f"{name} (from accounting)"]
+                for name in ("a100", "h100", "l40s")
+            },
+        )
 
     def test_departments_are_the_sums_of_their_accounts(self):
         for days_ago in (0, 2):

@@ -14,21 +14,28 @@ from support import EXPORTER, ROOT
 BOARDS = ("overview", "nodes", "mig", "demand", "accounting", "jobs")
 RULES = ROOT / "alerts/hpc-gpu.rules.yml"
 FIXTURES = ROOT / "tests/fixtures"
-# For each job, the exporter's flag and the target's labels. One cluster has no `cluster` label.
+# For each job, the exporter's recording and the target's labels. One cluster has no `cluster` label.
 TARGETS = {
-    "slurm": (truth.REPLAY, {"cluster": "lab"}),
-    "lsf": (f"--replay={FIXTURES}/lsf/cluster", {}),
-    "gridengine": (f"--replay={FIXTURES}/gridengine/busy", {"cluster": "grid"}),
+    "slurm": ("lab", {"cluster": "lab"}),
+    "lsf": (FIXTURES / "lsf/cluster", {}),
+    "gridengine": (FIXTURES / "gridengine/busy", {"cluster": "grid"}),
 }
 COLLECTORS = ("--collector.users", "--collector.jobs")
 USABLE = "(?!unavailable).*"
 NEED_DCGM = {"Real utilization of allocated GPUs", "Least busy nodes with allocated GPUs"}
 DCGM = {
-    # Three of this node's GPUs are allocated.
-    "a100-1": dcgm_exporter.exposition("a100-1.example.org", 90, 60, 0, 0),
+    # The host of a100-1, three of whose GPUs are allocated.
+    "10.0.0.17": dcgm_exporter.exposition("worker-17.example.org", 90, 60, 0, 0),
     # One job holds all four of this one's.
     "excl1": dcgm_exporter.exposition("localhost", 80, 0, 0, 0),
 }
+
+
+class Board(Dashboard):
+    """Prometheus has run for seconds, so panels that sample every five minutes sample every second."""
+
+    def expand(self, query):
+        return super().expand(query.replace(":5m]) / 12", ":1s]) / 3600"))
 
 
 def scrape_config(job, address, labels):
@@ -45,8 +52,10 @@ class OnPrometheus3(unittest.TestCase):
         dcgm = free_address()
         scrapes = [dcgm_exporter.scrape_config(folder, dcgm, DCGM)]
         start(cleanup, *dcgm_exporter.server_command(folder, dcgm))
-        for job, (flag, labels) in TARGETS.items():
-            address = free_address()
+        nodes = shutil.copytree(truth.FOLDER, folder / "lab") / "nodes.txt"
+        nodes.write_text(nodes.read_text().replace("NodeHostName=a100-1 ", "NodeHostName=worker-17 "))
+        for job, (recording, labels) in TARGETS.items():
+            address, flag = free_address(), f"--replay={folder / recording}"
             start(cleanup, EXPORTER, flag, *COLLECTORS, "--interval=1s", f"--web.listen-address={address}")
             scrapes.append(scrape_config(job, address, labels))
         (folder / "jobs.yml").write_text(
@@ -60,11 +69,11 @@ class OnPrometheus3(unittest.TestCase):
                 f'increase(hpc_gpu_finished_device_seconds_total{{job="{job}"}}[1h]) > 0'
             )
         cls.prometheus.await_result(
-            "count(host:hpc_gpu_measured_devices:count) == 2 and count(account:hpc_gpu_activity:avg)"
+            "count(node:hpc_gpu_measured_devices:count) == 2 and count(account:hpc_gpu_measured_devices:sum offset 2s)"
         )
 
     def board(self, name, devices="GPUs", **chosen):
-        return Dashboard(name, self.prometheus, devices, **chosen)
+        return Board(name, self.prometheus, devices, **chosen)
 
     def lab(self, name, devices="GPUs", **chosen):
         return self.board(name, devices, cluster="lab", **chosen)
@@ -92,7 +101,9 @@ class OnPrometheus3(unittest.TestCase):
 
     def test_on_lsf_only_the_panels_about_what_its_recording_lacks_are_empty(self):
         lacking = {"Nodes with stranded GPUs", "Shards and MPS units", "Held by QOS", "Hours by department"}
-        self.assertEqual(self.empty_panels(any, job="lsf"), lacking | NEED_DCGM)
+        self.assertEqual(
+            self.empty_panels(any, job="lsf"), lacking | NEED_DCGM | {"Preemptible GPUs by type"}
+        )
 
     def test_on_grid_engine_every_headline_has_a_figure_and_hours_without_a_project_have_a_name(self):
         for board in (self.board(name, cluster="grid") for name in BOARDS):
@@ -133,8 +144,30 @@ class OnPrometheus3(unittest.TestCase):
         for state in truth.by("state", ".*"):
             shown = board.figures("GPUs by type and state", "gpu_type", state.replace("_", " ").capitalize())
             self.assertEqual(shown, truth.by("gpu_type", state), state)
-        least_busy = board.figures("Least busy nodes with allocated GPUs", "host", "Real utilization")
+        least_busy = board.figures("Least busy nodes with allocated GPUs", "node", "Real utilization")
         self.assertEqual(least_busy, {"a100-1": 0.5, "excl1": 0.2})
+
+    def test_utilization_of_a_partition_is_that_of_its_nodes(self):
+        def count(partition, state):
+            return sum(
+                each.count
+                for each in truth.DEVICES
+                if partition in each.partitions and not each.mig_profile and re.fullmatch(state, each.state)
+            )
+
+        partitions = {name for each in truth.DEVICES for name in each.partitions if count(name, "allocated")}
+        shares = {name: count(name, "allocated") / count(name, USABLE) for name in partitions}
+        board = self.lab("overview")
+        self.assertEqual(board.figures("Utilization by partition", "partition"), shares)
+        lines = board.series(board.panels["Utilization by partition over time"]["targets"][0])
+        last = {line["metric"]["partition"]: float(line["values"][-1][1]) for line in lines}
+        self.assertEqual({name: share for name, share in last.items() if share}, shares)
+
+    def test_gaps_name_the_types_that_the_lab_does_not_account(self):
+        accounted = re.findall(r"gres/gpu:([^,\s]+)", (truth.FOLDER / "config.txt").read_text())
+        types = {each.gpu_type for each in truth.DEVICES} - {"untyped", *accounted}
+        gaps = self.lab("overview").figures("Gaps", "detail")
+        self.assertEqual(gaps, dict.fromkeys({*types, "GPUs bound to sockets"}, 1))
 
     def test_clusters_with_and_without_a_label_add_up(self):
         each = [self.board("overview", job=job).figure("Free GPUs") for job in TARGETS]
@@ -241,7 +274,26 @@ class OnPrometheus3(unittest.TestCase):
         self.assertEqual(board.figures("Who holds most", "user"), held)
         self.assertEqual(board.figures("Held by QOS", "qos"), board.figures(title, "qos", "Allocated"))
         self.assertAlmostEqual(board.figure("Activity known for"), 4 / sum(held.values()))
-        self.assertEqual(sum(board.figures("Who waits most", "user").values()), truth.pending(runnable=True))
+
+    def test_activity_of_an_account_is_that_of_its_measured_devices(self):
+        board, title = self.lab("jobs"), "Activity by account"
+        self.assertEqual(set(board.figures(title, "account", "Idle hours")), {"physics"})
+        board.values["__range"] = "1s"
+        [(account, activity)] = board.figures(title, "account", "Mean activity").items()
+        self.assertEqual((account, round(activity, 6)), ("physics", 0.2))
+        running = [job for job in truth.TRUTH["started"] if re.search("RUNNING|SUSPENDED", job["state"])]
+        holds = [hold for job in running if job["user"] == "alice" for hold in job["holds"]]
+        # The record of an array has one task's count, and every task's indices.
+        held = sum(len(hold["cuda_visible_devices"]) for hold in holds if hold["gres"] == "gpu")
+        self.assertAlmostEqual(board.figures(title, "account", "Known for")["physics"], 4 / held)
+
+    def test_who_waits_most_adds_up_the_time(self):
+        self.prometheus.await_result('hpc_gpu_user_pending_devices{cluster="lab"} offset 5s')
+        board = self.lab("jobs")
+        # Between whole seconds, both versions of Prometheus take four samples.
+        board.time, board.values["__range"] = int(board.time) + 0.5, "4s"
+        hours = sum(board.figures("Who waits most, in device-hours", "user").values())
+        self.assertAlmostEqual(hours * 3600, 4 * truth.pending(runnable=True))
 
     def test_rules_find_the_trouble_in_the_recordings(self):
         for alert in (
@@ -289,7 +341,7 @@ class Withheld(unittest.TestCase):
 
         emptied = set()
         for name in BOARDS:
-            private, whole = (Dashboard(name, prometheus, "GPUs", job=job) for job in ("private", "open"))
+            private, whole = (Board(name, prometheus, "GPUs", job=job) for job in ("private", "open"))
             self.assertEqual(len(private.figures("Withheld", "detail")), 6)
             self.assertEqual(whole.figures("Withheld", "detail"), {})
             for title, panel in whole.panels.items():

@@ -1,12 +1,14 @@
 """The queries in the docs, on a real Prometheus that scrapes a recording of the Slurm lab."""
 
+import json
 import re
+import subprocess
 import unittest
 
 import dcgm_exporter
 import demo_truth as truth
 from alerting import shortened
-from monitoring import Prometheus, free_address, prometheus_command, scratch_folder, start
+from monitoring import Dashboard, Prometheus, free_address, prometheus_command, scratch_folder, start
 from support import EXPORTER, ROOT, wait_for
 
 PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("recipes.md", "metrics.md"))
@@ -26,30 +28,30 @@ def partitions(jobs):
 
 # By heading: a label, and the sum for each of its values. Where that depends on time, the values that are not 0.
 EXPECTED = {
-    "Free GPUs of each type": ("gpu_type", truth.by("gpu_type", "free")),
-    "Free MIG instances of each profile": ("mig_profile", truth.by("mig_profile", "free", mig=True)),
-    "Nodes with at least 4 free GPUs": (
+    "Free GPUs by type": ("gpu_type", truth.by("gpu_type", "free")),
+    "Free MIG instances": ("mig_profile", truth.by("mig_profile", "free", mig=True)),
+    "Nodes with 4 free GPUs": (
         "node",
         {node: n for node, n in truth.by("node", "free").items() if n >= 4},
     ),
-    "Stranded GPUs, and what their nodes lack": ("cause", {"cpus": 4, "memory": 3}),
-    "Unavailable GPUs, with the reason for each node": ("node", truth.by("node", "unavailable")),
-    "Idle GPUs in each reservation": ("reservation", {"whole": 3, "two-gpus": 2}),
-    "GPUs that runnable jobs wait for": (None, {None: truth.pending(runnable=True)}),
-    "Users who wait for most GPUs": (None, {None: truth.pending(runnable=True)}),
-    "Hours that the oldest runnable job has waited": ("partition", partitions(RUNNABLE)),
-    "Seconds within which 90% of last week's runs started": ("partition", partitions(FINISHED)),
+    "Why GPUs are stranded": ("cause", {"cpus": 4, "memory": 3}),
+    "Why GPUs are unavailable": ("node", truth.by("node", "unavailable")),
+    "Idle GPUs by reservation": ("reservation", {"whole": 3, "two-gpus": 2}),
+    "Runnable demand by type": (None, {None: truth.pending(runnable=True)}),
+    "Runnable demand by user": (None, {None: truth.pending(runnable=True)}),
+    "Longest wait, in hours": ("partition", partitions(RUNNABLE)),
+    "90th percentile of finished runs' waits": ("partition", partitions(FINISHED)),
     "Utilization": (None, {None: UTILIZATION}),
-    "Utilization over the last week": (None, {None: UTILIZATION}),
-    "GPU-hours of each account in the last 30 days": ("account", {"physics"}),
-    "GPU-hours of runs that failed in the last week": ("outcome", set()),
+    "Utilization over a week": (None, {None: UTILIZATION}),
+    "GPU-hours by account": ("account", {"physics"}),
+    "GPU-hours of failed runs, without timeouts": ("outcome", set()),
     # One job names a node whose CPUs are full, and one needs two nodes where one is idle.
-    "Why GPUs were idle while jobs waited, in GPU-hours": ("cause", {"cpus", "fragmented"}),
-    "The jobs on one node": ("job_id", {JOB["exclusive"]: 4}),
-    "GPUs that suspended jobs hold": ("job_id", {JOB["suspended"]: 2}),
-    "The jobs that still run on a draining node": ("job_id", {JOB["on-draining"]: 1}),
-    "Jobs with idle GPUs now": ("job_id", {JOB["exclusive"]: 3}),
-    "Idle GPU-hours of each user in the last week": ("user", {"alice"}),
+    "GPU-hours idle while jobs waited": ("cause", {"cpus", "fragmented"}),
+    "Jobs on one node": ("job_id", {JOB["exclusive"]: 4}),
+    "GPUs of suspended jobs": ("job_id", {JOB["suspended"]: 2}),
+    "Jobs on draining nodes": ("job_id", {JOB["on-draining"]: 1}),
+    "Jobs with idle GPUs": ("job_id", {JOB["exclusive"]: 3}),
+    "Idle GPU-hours by user": ("user", {"alice"}),
 }
 
 
@@ -71,7 +73,10 @@ class Recipes(unittest.TestCase):
             shortened("hpc-gpu-jobs.rules.yml", ("interval: 1m", "interval: 1s"))
         )
         prometheus = Prometheus(free_address())
-        config = {"scrape_configs": scrapes, "rule_files": ["jobs.yml"]}
+        config = {
+            "scrape_configs": scrapes,
+            "rule_files": [str(ROOT / "alerts/hpc-gpu.rules.yml"), "jobs.yml"],
+        }
         start(self.addCleanup, *prometheus_command(folder, prometheus.address, config))
         prometheus.await_result("increase(hpc_gpu_finished_device_seconds_total[1h]) > 0")
         prometheus.await_result("user:hpc_gpu_idle_devices:min")
@@ -89,3 +94,36 @@ class Recipes(unittest.TestCase):
         for title in RECIPES:
             with self.subTest(title):
                 wait_for(title, lambda title=title: is_true(title), 2)
+
+    def test_recipe_panel_and_report_agree_on_the_hours_of_failed_runs(self):
+        folder, exporter, prometheus = (
+            scratch_folder(self.addCleanup),
+            free_address(),
+            Prometheus(free_address()),
+        )
+        start(
+            self.addCleanup,
+            EXPORTER,
+            "--demo",
+            "--accounting.since=90d",
+            "--interval=1s",
+            f"--web.listen-address={exporter}",
+        )
+        config = {"scrape_configs": [{"job_name": "gpus", "static_configs": [{"targets": [exporter]}]}]}
+        start(self.addCleanup, *prometheus_command(folder, prometheus.address, config))
+        prometheus.await_result("increase(hpc_gpu_finished_device_seconds_total[1h]) > 0")
+        command = [EXPORTER, "report", "--demo", "--by=outcome", "--format=json"]
+        rows = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["rows"]
+        billed = {row["outcome"]: row["seconds"]["gpu"] / 3600 for row in rows}
+        self.assertLess({"failed", "out_of_memory", "timeout"}, billed.keys())
+        failed = {
+            name: billed[name] for name in ("failed", "out_of_memory", "node_failure") if name in billed
+        }
+
+        board = Dashboard("accounting", prometheus, "GPUs")
+        self.assertAlmostEqual(board.figure("Hours on failed runs"), sum(failed.values()))
+        query = RECIPES["GPU-hours of failed runs, without timeouts"]
+        found = prometheus.ask("query", query=query, time=board.time)["result"]
+        hours = {series["metric"]["outcome"]: float(series["value"][1]) for series in found}
+        for outcome in hours | failed:
+            self.assertAlmostEqual(hours[outcome], failed.get(outcome, 0))
