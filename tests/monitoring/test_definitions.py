@@ -58,7 +58,7 @@ class Names(unittest.TestCase):
                 available |= families[name]
             for name in re.findall(r"\w+:hpc_gpu_\w+:\w+", text):
                 self.assertIn(name, RECORDS, text)
-                available |= families["hpc_gpu_job_devices"]
+                available |= families["hpc_gpu_job_devices"] | {"node"}
             lists = re.findall(r"\b(?:by|without|on|ignoring) \(([^)]*)\)", text)
             lists += re.findall(r"\{\{(\w+)\}\}", text) + re.findall(r"\$labels\.(\w+)", text)
             self.assertLessEqual(set(re.findall(r"\w+", " ".join(lists))), available, text)

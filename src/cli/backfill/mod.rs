@@ -3,7 +3,6 @@
 mod blocks;
 mod end;
 mod folder;
-mod partitions;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -20,13 +19,12 @@ use super::report::{self, local_time, notes};
 use super::runs::{self, ReadingBar};
 use super::{config, demo};
 use crate::history::{self, Bounds, CapacityBasis, PeriodRuns};
-use crate::ledger::period::{ALWAYS, Capacity, Period, STEP, TimeSpan, Timeline};
+use crate::ledger::period::{ALWAYS, Capacity, PartitionStates, Period, STEP, TimeSpan, Timeline};
 use crate::ledger::usage::AccountLimits;
 use crate::metrics::{HISTORY_LABELS, HistorySeries};
 use crate::model::{Affects, GpuCount};
 use blocks::{BLOCK_HOURS, Blocks};
 use folder::Folder;
-use partitions::Partitions;
 
 /// One record with a wrong date must not fill the disk.
 const MAX_YEARS: u64 = 10;
@@ -226,17 +224,17 @@ fn partitions(
     basis: &str,
     period: &Period,
     now: &ZonedDateTime,
-) -> Option<Partitions> {
+) -> Option<PartitionStates> {
     let settings = records.settings.as_ref().filter(|_| basis == "events")?;
     let since = records.bounds.since.unwrap_or(Timestamp::UNIX_EPOCH);
     let history = (settings.cluster.history().capacity(since, now.timestamp()))
         .inspect_err(|error| say(&format!("the partitions are left out: {error}")));
-    Some(Partitions::new(records.inventory()?, &history.ok()??, period))
+    Some(PartitionStates::new(records.inventory()?, &history.ok()??, period))
 }
 
 fn write(
     timeline: Timeline,
-    partitions: Partitions,
+    partitions: PartitionStates,
     series: &HistorySeries,
     period: &Period,
     shift: i64,

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use crate::ledger::period::{Capacity, NodeChanges, Period, StateRecorder, Times};
+use super::{Capacity, NodeChanges, Period, StateRecorder, Times};
 use crate::model::{CapacityHistory, GpuCount, Inventory, Name, Node, NodeCount, NodeEvent, Outage, Run};
 
 #[derive(Default)]
-pub struct Partitions {
+pub struct PartitionStates {
     all: Vec<Partition>,
     /// The positions of each node's partitions.
     by_node: HashMap<Name, Vec<usize>>,
@@ -26,7 +26,7 @@ struct Partition {
     unknown: Vec<Period>,
 }
 
-impl Partitions {
+impl PartitionStates {
     pub fn new(inventory: &Inventory, history: &CapacityHistory, period: &Period) -> Self {
         let mut members = BTreeMap::<&Name, Vec<Node>>::new();
         for node in inventory.nodes.iter().filter(|node| !node.devices.is_empty()) {
@@ -142,7 +142,7 @@ mod tests {
         let mut inventory = inventory(&[("a1", "gpu", "a100", 4), ("a2", "gpu", "a100", 4)]);
         inventory.nodes[0].partitions = Some(vec!["gpu".into(), "short".into()]);
         let history = CapacityHistory { events, ..CapacityHistory::default() };
-        let mut partitions = Partitions::new(&inventory, &history, &hours(0, 10));
+        let mut partitions = PartitionStates::new(&inventory, &history, &hours(0, 10));
         runs.iter().for_each(|run| partitions.add(run));
         let mut gpus_at = partitions.replay(&hours(0, 10));
         let text = |(name, gpus): (Name, Times)| {
