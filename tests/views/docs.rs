@@ -96,7 +96,7 @@ fn every_example_with_the_demo_prints_what_it_shows() {
 }
 
 #[test]
-fn every_message_under_troubleshooting_is_in_the_program() {
+fn every_name_and_message_under_troubleshooting_is_in_the_program() {
     let source: String = files_in(&in_repository("src"), "rs").iter().map(read).collect();
     let page = read(in_repository("docs/troubleshooting.md"));
     let messages: Vec<_> =
