@@ -347,6 +347,7 @@ groups:
   # builds on these records. `source` tells the vendor's exporters apart, and `host` is a machine's name up to its
   # first dot, or its IPv4 address.
   - name: hpc-gpu-dcgm
+    interval: 1m  # These rules read a series for every GPU.
     rules:
       - record: node:hpc_gpu_devices:sum
         expr: max by (cluster, node) (sum without (gpu_type, mig_profile, state) (hpc_gpu_node_devices))

@@ -69,7 +69,12 @@ def cost(folder: Path, nodes: int) -> tuple[list[float], float]:
     with ExitStack() as stack:
         for command in (
             [sys.executable, "-m", "http.server", "--bind=127.0.0.1", str(port)],
-            ["prometheus", f"--web.listen-address={address}"],
+            [
+                "prometheus",
+                "--config.file=prometheus.yml",
+                "--storage.tsdb.path=data",
+                f"--web.listen-address={address}",
+            ],
         ):
             process = subprocess.Popen(
                 command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -88,6 +93,6 @@ def cost(folder: Path, nodes: int) -> tuple[list[float], float]:
 def figures(_binary: Path, folder: Path) -> Iterator[Figure]:
     (small, recorded), (large, _) = cost(folder / "small", NODES), cost(folder / "large", 5 * NODES)
     for group, before, after in zip(GROUPS, small, large, strict=True):
-        detail = f"{before:.2f} s for {NODES * GPUS_A_NODE:,} GPUs, then {after:.2f} s"
-        yield Figure(f"{group}: time at five times the size", after / before, "x", detail, at_most=8)
+        detail = f"{after:.1f} s for {5 * NODES * GPUS_A_NODE:,} GPUs, and {before:.1f} s for a fifth"
+        yield Figure(f"{group}: evaluation / its interval", after / 60, "x", detail, at_most=0.25)
     yield Figure("recorded series for each GPU", recorded / NODES / GPUS_A_NODE, "", "", at_most=15)

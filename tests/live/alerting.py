@@ -19,14 +19,17 @@ def shortened(name, *changes):
     return text
 
 
-def fast_rules():
-    """Both files with seconds for minutes, and with a job named after 25 of them in place of 60."""
-    seconds = (r"\[(\d+)m(30s)?\]", r"[\1s]")
-    first = shortened("hpc-gpu.rules.yml", seconds, (r"for: 15m", "for: 5s"))
-    second = shortened(
-        "hpc-gpu-jobs.rules.yml", seconds, ("interval: 1m", "interval: 1s"), (">= 60", ">= 25")
-    )
+def both_rules(*changes):
+    """The two rule files as one, evaluated every second."""
+    names = ("hpc-gpu.rules.yml", "hpc-gpu-jobs.rules.yml")
+    first, second = (shortened(name, ("interval: 1m", "interval: 1s"), *changes) for name in names)
     return first + second.split("\ngroups:\n")[1]
+
+
+def fast_rules():
+    """With seconds for minutes, and with a job named after 25 of them in place of 60."""
+    rules = both_rules((r"\[(\d+)m(30s)?\]", r"[\1s]"))
+    return rules.replace("for: 15m", "for: 5s").replace(">= 60", ">= 25")
 
 
 def json_lines(path):

@@ -7,7 +7,7 @@ import unittest
 
 import dcgm_exporter
 import demo_truth as truth
-from alerting import shortened
+from alerting import both_rules
 from monitoring import Dashboard, Prometheus, free_address, prometheus_command, scratch_folder, start
 from support import EXPORTER, ROOT
 
@@ -58,10 +58,8 @@ class OnPrometheus3(unittest.TestCase):
             address, flag = free_address(), f"--replay={folder / recording}"
             start(cleanup, EXPORTER, flag, *COLLECTORS, "--interval=1s", f"--web.listen-address={address}")
             scrapes.append(scrape_config(job, address, labels))
-        (folder / "jobs.yml").write_text(
-            shortened("hpc-gpu-jobs.rules.yml", ("interval: 1m", "interval: 1s"))
-        )
-        config = {"scrape_configs": scrapes, "rule_files": [str(RULES), "jobs.yml"]}
+        (folder / "rules.yml").write_text(both_rules())
+        config = {"scrape_configs": scrapes, "rule_files": ["rules.yml"]}
         cls.prometheus = Prometheus(free_address())
         start(cleanup, *prometheus_command(folder, cls.prometheus.address, config, cls.program))
         for job in TARGETS:

@@ -7,7 +7,7 @@ import unittest
 
 import dcgm_exporter
 import demo_truth as truth
-from alerting import shortened
+from alerting import both_rules
 from monitoring import Dashboard, Prometheus, free_address, prometheus_command, scratch_folder, start
 from support import EXPORTER, ROOT, wait_for
 
@@ -69,13 +69,11 @@ class Recipes(unittest.TestCase):
                 folder, dcgm, {"excl1": dcgm_exporter.exposition("excl1", 80, 0, 0, 0)}
             ),
         ]
-        (folder / "jobs.yml").write_text(
-            shortened("hpc-gpu-jobs.rules.yml", ("interval: 1m", "interval: 1s"))
-        )
+        (folder / "rules.yml").write_text(both_rules())
         prometheus = Prometheus(free_address())
         config = {
             "scrape_configs": scrapes,
-            "rule_files": [str(ROOT / "alerts/hpc-gpu.rules.yml"), "jobs.yml"],
+            "rule_files": ["rules.yml"],
         }
         start(self.addCleanup, *prometheus_command(folder, prometheus.address, config))
         prometheus.await_result("increase(hpc_gpu_finished_device_seconds_total[1h]) > 0")
