@@ -37,17 +37,18 @@ groups:
             * on (source) group_left (cluster, node) source:hpc_gpu_node:info
           )
 
-      - record: device:hpc_gpu_minor:info
-        expr: |
-          topk by (cluster, node, minor) (1, group by (cluster, node, gpu, minor) (
-            source:hpc_gpu_activity:ratio{minor!=""} * on (source) group_left (cluster, node) source:hpc_gpu_node:info
-          ))
-
       - record: device:hpc_gpu_job_label:info
         expr: |
           group by (cluster, node, gpu, hpc_job) (
             source:hpc_gpu_activity:ratio{hpc_job!=""} * on (source) group_left (cluster, node) source:hpc_gpu_node:info
           )
+
+      # After the labels, so that a node that the other file has just matched never has labels without these.
+      - record: device:hpc_gpu_minor:info
+        expr: |
+          topk by (cluster, node, minor) (1, group by (cluster, node, gpu, minor) (
+            source:hpc_gpu_activity:ratio{minor!=""} * on (source) group_left (cluster, node) source:hpc_gpu_node:info
+          ))
 
       # Which job holds which card
 
