@@ -19,17 +19,16 @@ def shortened(name, *changes):
     return text
 
 
-def both_rules(*changes):
+def both_rules():
     """The two rule files as one, evaluated every second."""
     names = ("hpc-gpu.rules.yml", "hpc-gpu-jobs.rules.yml")
-    first, second = (shortened(name, ("interval: 1m", "interval: 1s"), *changes) for name in names)
+    first, second = (shortened(name, ("interval: 1m", "interval: 1s")) for name in names)
     return first + second.split("\ngroups:\n")[1]
 
 
 def fast_rules():
-    """With seconds for minutes, and with a job named after 25 of them in place of 60."""
-    rules = both_rules((r"\[(\d+)m(30s)?\]", r"[\1s]"))
-    return rules.replace("for: 15m", "for: 5s").replace(">= 60", ">= 25")
+    """A job is named after 10 evaluations in place of 60. The ranges stay long, as a busy machine skips some."""
+    return both_rules().replace("for: 15m", "for: 5s").replace(">= 60", ">= 10")
 
 
 def json_lines(path):
@@ -75,7 +74,8 @@ class Alerting:
             "--cluster.listen-address=",
         )
         wait_for("Alertmanager", lambda: lab.get(f"http://{ALERTMANAGER}/-/ready"))
-        lab.start_beside(*prometheus_command(folder, PROMETHEUS, config), "--rules.alert.resend-delay=1s")
+        # An alert expires after four of these delays, which must outlast an evaluation on a busy machine.
+        lab.start_beside(*prometheus_command(folder, PROMETHEUS, config), "--rules.alert.resend-delay=15s")
 
     def messages(self, name):
         """What the webhook has received about an alert."""

@@ -60,7 +60,7 @@ class IdleJobs(unittest.TestCase):
         if lab.version < 2405:
             # Only REST tells which GPUs the jobs of a shared node hold.
             slurm_rest.issue_token(lab)
-            flags += [*slurm_rest.flags(), "--slurm.rest-sees-all"]
+            flags += [*slurm_rest.flags(), "--slurm.rest-sees-all", "--web.ignore-private-data"]
         alerts = Alerting(lab, lab.serve(*flags), fast_rules(), [scrape], mail=True)
 
         text = "Job {} on lab has left at least {} of its devices on node {} idle for an hour. Check with "

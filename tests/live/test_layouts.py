@@ -168,6 +168,8 @@ class Layouts(unittest.TestCase):
             ]
         keep = {"source_labels": ["__name__"], "regex": "DCGM.*|hpc_gpu_(job|node)_.*", "action": "keep"}
         scrape = {"job_name": "all", "static_configs": targets, "metric_relabel_configs": [keep]}
+        # The interval is also the time that a scrape may take.
+        scrape["scrape_interval"] = "10s"
         alerts = Alerting(self.site, exporters[""], fast_rules(), [scrape])
 
         def named():
