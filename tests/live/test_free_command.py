@@ -8,6 +8,7 @@ import re
 import subprocess
 import termios
 import unittest
+from datetime import datetime
 
 from slurm_lab import Lab
 from support import EXPORTER, wait_for
@@ -91,10 +92,12 @@ class FreeCommand(unittest.TestCase):
         self.lab.run("scontrol", "create", "ReservationName=soon", *options)
         self.addCleanup(self.lab.run, "scontrol", "delete", "ReservationName=soon")
         shown = self.lab.run("scontrol", "show", "reservation", "soon")
-        clock = shown.split("StartTime=")[1][11:16]
+        start = datetime.fromisoformat(shown.split("StartTime=")[1][:19])
 
         self.await_listed(["shrink2"], "--gpus=4", "--time=1:30:00")
-        self.assertRegex(" ".join(self.free("--gpus=4").stdout.split()), rf"until (\w+ )?{clock} \(maint")
+        # Late in the evening the start is tomorrow, and so comes with its date.
+        deadline = rf"until ({start:%a %-d %b} )?{start:%H:%M} \(maint"
+        self.assertRegex(" ".join(self.free("--gpus=4").stdout.split()), deadline)
         self.assertEqual(self.listed("--gpus=4", "--time=3h"), [])
         self.assert_waits("shrink2", "--gres=gpu:4", "--time=3:00:00")
         self.assert_starts("shrink2", "--gres=gpu:4", "--time=1:30:00")
