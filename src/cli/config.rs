@@ -56,8 +56,7 @@ impl Flags {
         let mut drivers = self.drivers.all();
         let choices = drivers.iter().map(|driver| driver.name()).collect::<Vec<_>>().join("|");
         if let Some(name) = recorded.or(self.scheduler.as_ref()) {
-            let driver = drivers.into_iter().find(|driver| driver.name() == name);
-            return driver
+            return (self.drivers.named(name))
                 .with_context(|| format!("the recording is of {name:?}; use a newer hpc-gpu-exporter"));
         }
         drivers.retain(|driver| driver.is_installed(backend));

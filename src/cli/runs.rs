@@ -15,13 +15,16 @@ use crate::history::{Bounds, Files, PeriodRuns, Reporter};
 use crate::ledger::period::{DoubtTotals, Grouping, Period};
 use crate::metrics::Figures;
 use crate::model::{Doubt, Source};
-use crate::scheduler::Context;
+use crate::poller::Settings;
+use crate::scheduler::{Context, Terms};
 
 /// How many problems are printed: enough to see what is wrong, without burying the output.
 const PROBLEMS_SHOWN: u64 = 100;
 
-pub const OWN_JOBS_ONLY: &str =
-    "Only your own jobs count: PrivateData hides those of other users, or may do so.";
+pub fn own_jobs_note(settings: &Settings) -> String {
+    let setting = Terms::of(settings.scheduler).job_privacy;
+    format!("Only your own jobs count: {setting} hides those of other users, or may do so.")
+}
 
 pub fn files<'a>(paths: &'a [PathBuf], flags: &'a Flags, context: &'a Context) -> Files<'a> {
     Files { paths, timeout: flags.timeout, format: flags.drivers.accounting_format(context) }

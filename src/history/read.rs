@@ -130,8 +130,8 @@ impl Sink<'_> {
     /// Gives a doubt to a run whose devices may be whole GPUs or MIG instances.
     fn doubt_sizes(&self, run: &mut Run) {
         static TAKEN_AS_WHOLE: LazyLock<Arc<Doubt>> = LazyLock::new(|| {
-            let effect = "GPUs whose type Slurm did not record are counted as whole GPUs.";
-            let remedy = "If the cluster has MIG, give --scheduler slurm, so that its nodes tell the types.";
+            let effect = "GPUs whose type was not recorded are counted as whole GPUs.";
+            let remedy = "If the cluster has MIG, name its scheduler with --scheduler, so that its nodes tell the types.";
             Doubt::new(Affects::Nothing, GapKind::UntrackedType, "files", effect, remedy)
         });
         static UNKNOWN: LazyLock<Arc<Doubt>> = LazyLock::new(|| {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
-use super::{Cluster, RecordCounts, RecordResult};
+use super::{Cluster, RecordCounts, RecordResult, Terms};
 use crate::model::{
     AccountTree, CapacityHistory, Field, Gap, GapKind, GpuCount, Name, Privacy, Run, Snapshot, TypeNames,
 };
@@ -72,6 +72,8 @@ pub type AccountingFormat<'a> = Box<dyn Fn(&[u8]) -> Option<Box<dyn LogParser>> 
 pub trait Driver {
     /// The scheduler's name, as `--scheduler` and captures spell it.
     fn name(&self) -> &'static str;
+
+    fn terms(&self) -> Terms;
 
     /// Converts a capture from an earlier release to the current format. What the capture lacks stays unknown.
     fn upgrade(&self, _capture: &mut Capture) {}

@@ -10,7 +10,7 @@ use crate::source::{Backend, Exit};
 /// Replays and anonymizes a capture. Queries that the capture lacks are answered with `other`.
 pub fn replay(mut capture: Capture, other: &[u8]) -> Option<(Snapshot, Vec<Run>)> {
     let drivers = Drivers::default();
-    let driver = drivers.all().into_iter().find(|driver| driver.name() == capture.scheduler)?;
+    let driver = drivers.named(&capture.scheduler)?;
     driver.upgrade(&mut capture);
     for query in driver.queries() {
         if capture.answer(query).is_err() {

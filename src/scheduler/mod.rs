@@ -11,6 +11,7 @@ pub mod lsf;
 mod records;
 mod shared;
 pub mod slurm;
+mod terms;
 mod times;
 
 pub use aliases::{Aliases, Private, each_line};
@@ -18,6 +19,7 @@ pub use cluster::Cluster;
 pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, RecordResult};
 use shared::shared;
+pub use terms::Terms;
 pub use times::{CONTRADICTION, check_times, distrust_times};
 
 use crate::source::capture::Capture;
@@ -38,9 +40,13 @@ impl Drivers {
         vec![&self.slurm, &self.lsf, &self.gridengine]
     }
 
+    pub fn named(&self, name: &str) -> Option<&dyn Driver> {
+        self.all().into_iter().find(|driver| driver.name() == name)
+    }
+
     /// Converts an older capture as it is opened, so that no parser has to know earlier formats.
     pub fn upgrade(&self, mut capture: Capture) -> Capture {
-        if let Some(driver) = self.all().into_iter().find(|driver| driver.name() == capture.scheduler) {
+        if let Some(driver) = self.named(&capture.scheduler) {
             driver.upgrade(&mut capture);
         }
         capture

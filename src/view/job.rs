@@ -10,6 +10,7 @@ use crate::ledger::{Candidate, Refusal, WaitCause, refusal, share_pool};
 use crate::model::{
     Cause, DeviceSize, GpuRequest, Memory, Name, NodeNeeds, Request, Sharing, State, Touches, Unmodelled,
 };
+use crate::scheduler::Terms;
 
 const FITS: WaitCause = WaitCause::Fit(Cause::Fits);
 
@@ -44,6 +45,7 @@ impl Findings {
 pub(super) struct Search {
     job: Job,
     now: Timestamp,
+    terms: Terms,
     /// The user has named an account or a QOS, and so asks whether that may use the partition too.
     checks_access: bool,
     knows_reservations: bool,
@@ -58,6 +60,7 @@ impl Search {
         Self {
             job,
             now,
+            terms: Terms::of(&overview.scheduler),
             checks_access,
             knows_reservations: overview.reservations_known,
             preemption_settings: settings
@@ -135,7 +138,10 @@ impl Search {
         if let Some(limit) =
             limit_in_doubt(NodeNeeds { seconds: as_asked.seconds, ..needs }, node, availability, partition)
         {
-            doubts.push(format!("{limit} of the QOS of {} may not let it start.", partition.settings.name));
+            doubts.push(format!(
+                "{limit} of the {} {} may not let it start.",
+                self.terms.limits_of, partition.settings.name
+            ));
         }
         let may_be_barred = partition.access.other || partition.access.accounts.partial;
         let others = [

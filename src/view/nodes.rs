@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 
 use serde::{Serialize, Serializer};
 
-use super::wording::Terms;
 use super::{Availability, Count, Ending, HeldView, Item, NodeView, PreemptibleView, Unit};
 use crate::ledger::{Endings, Held, Matcher, NodeStates, Offer, Supply, endings};
 use crate::metrics::Figures;
 use crate::model::{Condition, Name, Node, Privacy, ShareKind, State};
+use crate::scheduler::Terms;
 
 pub struct Nodes<'a> {
     pub(super) nodes: &'a [Node],

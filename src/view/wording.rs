@@ -5,28 +5,7 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use super::{Availability, Overview, PartitionView, Row, Unit};
 use crate::ledger::ByState;
 use crate::model::{Deadline, ReservationKind, Source, State, Subject};
-
-/// The words that a scheduler's users know.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub scheduler: &'static str,
-    pub partition: &'static str,
-    /// The word for a partition, capitalized for a heading.
-    pub heading: &'static str,
-}
-
-impl Terms {
-    /// The terms of the scheduler with this `--scheduler` name.
-    pub fn of(name: &'static str) -> Self {
-        let with_queues = |scheduler| Self { scheduler, partition: "queue", heading: "Queue" };
-        match name {
-            "slurm" => Self { scheduler: "Slurm", partition: "partition", heading: "Partition" },
-            "lsf" => with_queues("LSF"),
-            "gridengine" => with_queues("Grid Engine"),
-            other => with_queues(other),
-        }
-    }
-}
+use crate::scheduler::Terms;
 
 /// The totals of whole GPUs and of MIG instances. The two are never added together.
 pub fn totals(rows: &[Row]) -> Vec<(&'static str, ByState)> {
@@ -47,15 +26,15 @@ pub fn the_rest(availability: &Availability) -> impl Iterator<Item = String> + u
 }
 
 /// The phrases that follow `the_rest` in a partition's row, as in `2 preemptible` and `QOS allows 4 more`.
-pub fn remarks(partition: &PartitionView, row: &Row) -> impl Iterator<Item = String> + use<> {
+pub fn remarks(partition: &PartitionView, row: &Row, terms: Terms) -> impl Iterator<Item = String> + use<> {
     let preemptible = row.preemptible.filter(|&count| count > 0).map(|count| format!("{count} preemptible"));
     let allowed = match partition.headroom {
         _ if !row.availability.item.is_device() || row.availability.total == 0 => None,
-        _ if partition.forbids_gpus => Some("QOS allows no GPU".to_owned()),
-        Some(0) => Some("QOS allows no more".to_owned()),
-        headroom => headroom.map(|count| format!("QOS allows {count} more")),
+        _ if partition.forbids_gpus => Some("no GPU".to_owned()),
+        Some(0) => Some("no more".to_owned()),
+        headroom => headroom.map(|count| format!("{count} more")),
     };
-    preemptible.into_iter().chain(allowed)
+    preemptible.into_iter().chain(allowed.map(|allowed| format!("{} allows {allowed}", terms.limits)))
 }
 
 /// A note on what the page and `free` withhold from an anonymous reader. Neither ever names accounts, users or jobs.

@@ -44,7 +44,7 @@ pub fn explain(screen: &Screen<'_>, gpus: u64) -> String {
     let capped = screen.partitions().iter().filter(|partition| !partition.forbids_gpus);
     notes.extend(capped.filter_map(|partition| {
         let (name, headroom) = partition.name.as_ref().zip(partition.headroom.filter(|&more| more < gpus))?;
-        Some(format!("The QOS of {name} allows {headroom} more."))
+        Some(format!("The {} {name} allows {headroom} more.", screen.terms().limits_of))
     }));
     let preemptible = screen.rows().filter_map(|(partition, row)| {
         let count = row.preemptible.filter(|&count| count > 0)?;

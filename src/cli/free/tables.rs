@@ -9,6 +9,7 @@ use crate::cli::table::{self, Column};
 use crate::cli::units::show_memory;
 use crate::ledger::ByState;
 use crate::model::{Deadline, Gap, Name, Source, State, Subject, Touches, Unmodelled};
+use crate::scheduler::Terms;
 use crate::view::{
     Availability, Clock, Filter, Findings, NodeView, Overview, PartitionView, Row, remarks, the_rest, totals,
     withheld_note,
@@ -71,7 +72,7 @@ impl Screen<'_> {
         ];
         let table = table::render(
             &columns,
-            rows.iter().map(|&(partition, row)| summary_row(partition, row)),
+            rows.iter().map(|&(partition, row)| summary_row(partition, row, self.terms())),
             self.width,
         );
         if filter.partitions.is_empty() && !filter.checks_access() && !totals(cluster).is_empty() {
@@ -129,6 +130,10 @@ impl Screen<'_> {
 
     fn withholds(&self, subject: Subject) -> bool {
         self.overview.withheld.contains(&subject)
+    }
+
+    pub fn terms(&self) -> Terms {
+        Terms::of(&self.overview.scheduler)
     }
 
     pub fn partitions(&self) -> &[PartitionView] {
@@ -248,7 +253,7 @@ impl Screen<'_> {
     }
 }
 
-fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
+fn summary_row(partition: &PartitionView, row: &Row, terms: Terms) -> Vec<String> {
     let availability = &row.availability;
     let mark = if partition.restricted { RESTRICTED } else { "" };
     let if_any = |text: String| if availability.total > 0 { text } else { String::new() };
@@ -270,7 +275,7 @@ fn summary_row(partition: &PartitionView, row: &Row) -> Vec<String> {
                 .then(|| "PARTITION DOWN".to_owned())
                 .into_iter()
                 .chain(the_rest(availability))
-                .chain(remarks(partition, row)),
+                .chain(remarks(partition, row, terms)),
         ),
     ]
 }

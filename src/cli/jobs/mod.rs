@@ -89,13 +89,13 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let mut owners = RunFilter::new(&typed, KnownNames::new(settings.as_ref(), None))?;
     if let Some(settings) = settings.as_ref().filter(|_| args.pending) {
         let listed = why::list::write(&context, settings, args.format, |owner| owners.admits(owner));
-        return finish(&owners, &context).and(listed);
+        return finish(&owners, &context, Some(settings)).and(listed);
     }
     let mut wants =
         |run: &Run| owners.admits(run) && (args.all || run.uses_gpus() || run.has_doubtful_time());
     if let Some(settings) = settings.as_ref().filter(|_| args.running) {
         let listed = list_running(&mut wants, settings, list);
-        return finish(&owners, &context).and(listed);
+        return finish(&owners, &context, Some(settings)).and(listed);
     }
     let files = runs::files(&args.files, flags, &context);
     let origin = match settings.as_ref().filter(|_| args.files.is_empty()) {
@@ -129,7 +129,7 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
         settings.cluster.history().sampling_gaps().iter().for_each(|gap| say(&gap.to_string()));
     }
     missing.notes(now.time_zone()).for_each(|note| say(&note));
-    finish(&owners, &context).and(missing.into_result())?;
+    finish(&owners, &context, settings.as_ref()).and(missing.into_result())?;
     // Other doubts come from records that are sound, and their runs have no `gpu_seconds`.
     ensure!(
         doubts.iter().all(|doubt| doubt.gap.detail != CONTRADICTION),
@@ -138,8 +138,8 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn finish(owners: &RunFilter<'_>, context: &Context) -> anyhow::Result<()> {
-    let own = context.saw_own_jobs_only().then(|| runs::OWN_JOBS_ONLY.to_owned());
+fn finish(owners: &RunFilter<'_>, context: &Context, settings: Option<&Settings>) -> anyhow::Result<()> {
+    let own = settings.filter(|_| context.saw_own_jobs_only()).map(runs::own_jobs_note);
     owners.notes().iter().chain(&own).for_each(|note| say(note));
     owners.check()
 }

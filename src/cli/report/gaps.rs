@@ -1,9 +1,10 @@
 //! The gaps that touch a report, and which of them make it fail.
 
-use crate::cli::runs::OWN_JOBS_ONLY;
+use crate::cli::runs::own_jobs_note;
 use crate::history::PeriodRuns;
 use crate::ledger::period::{DoubtTotal, Per, Period, RateCard};
 use crate::model::{Affects, Gap, GapKind, GpuKind, ShareKind, Subject};
+use crate::poller::Settings;
 
 /// What a report shows.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,11 +69,11 @@ pub fn hides_priced_shares(gap: &Gap, card: &RateCard) -> bool {
     gap.gap == GapKind::UntrackedType && ShareKind::ALL.into_iter().any(is_priced)
 }
 
-pub fn own_jobs_only() -> Gap {
+pub fn own_jobs_only(settings: &Settings) -> Gap {
     Gap {
         gap: GapKind::Withheld,
         detail: Subject::Jobs.word().into(),
-        effect: OWN_JOBS_ONLY.to_owned(),
+        effect: own_jobs_note(settings),
         remedy: Some("Run `report` as an operator, or give your own name to --user.".to_owned()),
     }
 }

@@ -145,12 +145,12 @@ impl<'a> Reading<'a> {
         sheet.gaps.extend(unread.gaps());
         let doubts = self.doubts.within(&sheet.period);
         noted.extend(doubts.filter_map(|total| gaps::of_doubt(&total, figures, &sheet.period)));
-        if self.context.saw_own_jobs_only() {
+        if let Some(settings) = self.records.settings.as_ref().filter(|_| self.context.saw_own_jobs_only()) {
             // The states show the others' time as unknown, and the row of a user or job is whole.
             let is_whole = |key: &Key| matches!(key, Key::Name(Field::User) | Key::Job);
             let has_whole_rows = self.grouping.keys.iter().any(is_whole) && self.has_runs && !self.has_costs;
             let is_failing = !(is_by_state || has_whole_rows || filter.is_for_the_only_user());
-            noted.push(NotedGap { gap: gaps::own_jobs_only(), is_failing });
+            noted.push(NotedGap { gap: gaps::own_jobs_only(settings), is_failing });
         }
         noted.extend(filter.names.tree_gap().map(|gap| NotedGap { gap, is_failing: true }));
         for NotedGap { gap, .. } in &noted {

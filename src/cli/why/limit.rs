@@ -5,9 +5,10 @@ use crate::cli::causes::counted;
 use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{LimitLevel, ReachedLimit};
 use crate::model::{Limit, Measure, Resource, Scope};
+use crate::scheduler::Terms;
 
 /// `QOS normal allows each user 2 GPUs. Running jobs use 2. This job needs 1. The limit is MaxTRESPerUser.`
-pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String {
+pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>, terms: Terms) -> String {
     let ReachedLimit { level, limit, partition, asked, running, ahead, .. } = reached;
     let number = |count: u64| match (limit.measure, &limit.resource) {
         (Measure::Held | Measure::Minimum, Resource::MemoryMib) => show_memory(count),
@@ -30,7 +31,7 @@ pub fn limit_and_use(reached: &ReachedLimit<'_>, record: &Record<'_>) -> String 
     let place = if record.partitions.len() > 1 { format!(" in {partition}") } else { String::new() };
     let rule = match level {
         LimitLevel::Cluster => format!("The cluster has {value}"),
-        LimitLevel::Qos(name) => format!("QOS {name}{place} {rule}"),
+        LimitLevel::Qos(name) => format!("{} {name}{place} {rule}", terms.limits_heading),
         LimitLevel::Account(name) => format!("Account {name} {rule}"),
         LimitLevel::User => format!("Account {}{place} {rule}", record.account.unwrap_or_default()),
     };

@@ -17,7 +17,7 @@ use super::{config, runs, table};
 use crate::ledger::{Explainer, Ledger};
 use crate::model::Source;
 use crate::poller::{Settings, poll_once};
-use crate::scheduler::{Cluster, Context};
+use crate::scheduler::{Cluster, Context, Terms};
 use crate::view::Clock;
 use job_id::JobId;
 use preempted::Preempted;
@@ -65,7 +65,12 @@ pub fn run(args: &WhyArgs, flags: &Flags) -> anyhow::Result<()> {
     let settings = flags.settings(&context)?;
     with_queue(&settings, |ledger, explainer| {
         let own_only = context.saw_own_jobs_only();
-        let screen = Screen { clock: Clock(config::now(&context)), width: table::width(), own_only };
+        let screen = Screen {
+            clock: Clock(config::now(&context)),
+            width: table::width(),
+            terms: Terms::of(settings.scheduler),
+            own_only,
+        };
         let all_running = ledger.snapshot.queue.iter().flat_map(|queue| &queue.running);
         let running: Vec<_> = all_running.filter(|run| job.names_run(run)).collect();
         let waits: Vec<_> = explainer.waits.iter().filter(|wait| job.names_wait(wait)).collect();

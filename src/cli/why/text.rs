@@ -7,11 +7,13 @@ use crate::cli::table::{self, Column};
 use crate::cli::units::{show_duration, show_memory};
 use crate::ledger::{NodeReport, Wait, WaitCause};
 use crate::model::{Cause, GpuCount, GpuKind, Memory, Reason, Run, State};
+use crate::scheduler::Terms;
 use crate::view::{Clock, Item};
 
 pub struct Screen {
     pub clock: Clock,
     pub width: u16,
+    pub terms: Terms,
     /// Other users' jobs are hidden.
     pub own_only: bool,
 }
@@ -45,7 +47,7 @@ impl Screen {
         first.extend(
             explanation.refusals.iter().map(|&(partition, refusal)| refusal_sentence(partition, refusal)),
         );
-        first.extend(wait.limit.as_ref().map(|limit| limit_and_use(limit, record)));
+        first.extend(wait.limit.as_ref().map(|limit| limit_and_use(limit, record, self.terms)));
         if !explanation.limit_users.is_empty() {
             first.push(format!("In the way: {}.", self.running_jobs(explanation.limit_users.iter())));
         }

@@ -24,7 +24,7 @@ pub use options::GridEngineOptions;
 use std::cell::LazyCell;
 use std::sync::Arc;
 
-use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
+use super::{AccountingFormat, Aliases, Cluster, Context, Driver, Terms};
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
 use accounting::Parser;
@@ -36,6 +36,10 @@ use connection::Connection;
 impl Driver for GridEngineOptions {
     fn name(&self) -> &'static str {
         "gridengine"
+    }
+
+    fn terms(&self) -> Terms {
+        Terms { scheduler: "Grid Engine", accounting_files: "Grid Engine's accounting file", ..Terms::QUEUES }
     }
 
     /// PBS and Slurm's wrappers have a `qstat` too, but no `qhost`.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::distinct::DistinctRuns;
 use crate::model::Run;
-use crate::scheduler::{LogParser, RunSink};
+use crate::scheduler::{Drivers, LogParser, RunSink};
 use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, compression, decode_stream, within};
 
 /// A file with no known record in its first this many lines is not an accounting file.
@@ -210,9 +210,14 @@ impl<'a> Reading<'a> {
             }
         }
         if !unrecognised.is_empty() {
+            let files =
+                Vec::from_iter(Drivers::default().all().iter().map(|driver| driver.terms().accounting_files));
             return Err(io::Error::other(SourceError::unusable(
                 "no accounting record was recognised",
-                "give LSF's lsb.acct, Grid Engine's accounting file or the output of `sacct -P`, as UTF-8 text, plain or compressed with gzip, xz, zstd or bzip2",
+                format!(
+                    "give {}, as UTF-8 text, plain or compressed with gzip, xz, zstd or bzip2",
+                    files.join(" or ")
+                ),
             )));
         }
         match &mut file.parser {

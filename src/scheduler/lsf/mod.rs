@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{AccountingFormat, Aliases, BadRecord, Cluster, Context, Driver};
+use super::{AccountingFormat, Aliases, BadRecord, Cluster, Context, Driver, Terms};
 use crate::model::{Device, GpuCount};
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
@@ -66,6 +66,10 @@ enum Mig {
 impl Driver for LsfOptions {
     fn name(&self) -> &'static str {
         "lsf"
+    }
+
+    fn terms(&self) -> Terms {
+        Terms { scheduler: "LSF", accounting_files: "LSF's lsb.acct", ..Terms::QUEUES }
     }
 
     /// Slurm's OpenLava wrappers include `bjobs` and `lsid`, but not `bhosts`.

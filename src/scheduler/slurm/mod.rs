@@ -41,7 +41,7 @@ mod transport;
 mod upgrade;
 mod watermark;
 
-use super::{AccountingFormat, Aliases, Cluster, Context, Driver};
+use super::{AccountingFormat, Aliases, Cluster, Context, Driver, Terms};
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
 use client::Slurm;
@@ -72,6 +72,19 @@ impl SlurmOptions {
 impl Driver for SlurmOptions {
     fn name(&self) -> &'static str {
         "slurm"
+    }
+
+    fn terms(&self) -> Terms {
+        Terms {
+            scheduler: "Slurm",
+            partition: "partition",
+            heading: "Partition",
+            limits: "QOS",
+            job_privacy: "PrivateData",
+            limits_heading: "QOS",
+            limits_of: "QOS of",
+            accounting_files: "the output of `sacct -P`",
+        }
     }
 
     fn is_installed(&self, backend: &Backend) -> bool {

@@ -8,7 +8,6 @@ use std::io;
 use askama::Template;
 use jiff::Timestamp;
 
-use super::wording::Terms;
 use super::{
     Clock, Expiring, Item, Nodes, Overview, PartitionView, Row, Unit, remarks, the_rest, totals,
     withheld_note,
@@ -16,6 +15,7 @@ use super::{
 use crate::ledger::{ByState, Ledger};
 use crate::metrics::Figures;
 use crate::model::{Deadline, GpuKind, Reservation, ReservationKind, Source, State, Subject};
+use crate::scheduler::Terms;
 use crate::source::Backend;
 use bands::{bands, in_words, legend};
 use card::{Card, Ends};
@@ -167,7 +167,7 @@ impl<'a> Page<'a> {
     }
 
     fn rest(&self, partition: &PartitionView, row: &Row) -> String {
-        let phrases = the_rest(&row.availability).chain(remarks(partition, row));
+        let phrases = the_rest(&row.availability).chain(remarks(partition, row, self.terms));
         phrases.map(|phrase| phrase.replace(' ', "\u{a0}")).collect::<Vec<_>>().join(", ")
     }
 
