@@ -2,28 +2,23 @@
 
 use clap::Command;
 
-/// The shared flags that a command's help shows. A name that ends in a dot stands for all that begin with it.
+use crate::scheduler::Drivers;
+
+/// The shared flags that a command's help shows, apart from those that `Driver::shown_flags` adds. A name that ends in
+/// a dot stands for all that begin with it.
 fn shown(command: &str) -> &'static str {
     match command {
         "metrics" => {
-            "scheduler slurm.cluster bin-dir timeout replay demo mig-type slurm.gres slurm.rest-url no-collector. collector. no-accounting accounting.since"
+            "scheduler bin-dir timeout replay demo mig-type no-collector. collector. no-accounting accounting.since"
         }
         "check" => {
-            "scheduler slurm.cluster bin-dir timeout replay demo slurm.gres slurm.rest-url no-accounting web.listen-address web.config.file web.public-page web.ignore-private-data"
+            "scheduler bin-dir timeout replay demo no-accounting web.listen-address web.config.file web.public-page web.ignore-private-data"
         }
-        "free" | "why" => "scheduler slurm.cluster bin-dir demo cpus-per-gpu memory-per-gpu",
-        "jobs" => {
-            "scheduler slurm.cluster bin-dir demo slurm.gres accounting.file gridengine.resource gridengine.pe gridengine.slots-per-node"
-        }
-        "report" => {
-            "scheduler slurm.cluster bin-dir demo mig-type slurm.gres accounting.file gridengine.resource gridengine.pe lsf.gpus-per-host"
-        }
-        "backfill" => {
-            "scheduler slurm.cluster bin-dir demo mig-type slurm.gres accounting.file state-dir collector.users"
-        }
-        "capture" => {
-            "scheduler slurm.cluster bin-dir timeout replay slurm.rest-url collector.jobs accounting.file"
-        }
+        "free" | "why" => "scheduler bin-dir demo cpus-per-gpu memory-per-gpu",
+        "jobs" => "scheduler bin-dir demo accounting.file",
+        "report" => "scheduler bin-dir demo mig-type accounting.file",
+        "backfill" => "scheduler bin-dir demo mig-type accounting.file state-dir collector.users",
+        "capture" => "scheduler bin-dir timeout replay collector.jobs accounting.file",
         _ => "",
     }
 }
@@ -34,9 +29,12 @@ pub fn hide_other_flags(cli: Command) -> Command {
         if command.get_name() == "serve" {
             return command;
         }
-        let names = shown(command.get_name());
+        let mut names = Vec::from_iter(shown(command.get_name()).split(' '));
+        for driver in Drivers::default().all() {
+            names.extend(driver.shown_flags(command.get_name()).split(' '));
+        }
         let is_shown = |long: &str| {
-            names.split(' ').any(|name| name == long || name.ends_with('.') && long.starts_with(name))
+            names.iter().any(|&name| name == long || name.ends_with('.') && long.starts_with(name))
         };
         // A command's own copy of a flag takes the place of the shared one.
         let copies = shared.iter().map(|flag| {

@@ -94,6 +94,9 @@ pub trait Driver {
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str>;
 
+    /// Those of this scheduler's flags that a command's help shows, separated by spaces.
+    fn shown_flags(&self, command: &str) -> &'static str;
+
     /// The shared flags that have no effect on this scheduler.
     fn unused_flags(&self) -> &'static [&'static str] {
         &[]

@@ -47,6 +47,14 @@ impl Driver for GridEngineOptions {
         queries::HOSTS.can_be_asked(backend) && queries::JOBS.can_be_asked(backend)
     }
 
+    fn shown_flags(&self, command: &str) -> &'static str {
+        match command {
+            "jobs" => "gridengine.resource gridengine.pe gridengine.slots-per-node",
+            "report" => "gridengine.resource gridengine.pe",
+            _ => "",
+        }
+    }
+
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         Ok(Cluster::new(Connection::new(self, context)))
     }

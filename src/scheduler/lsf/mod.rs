@@ -77,6 +77,10 @@ impl Driver for LsfOptions {
         queries::GPUS.can_be_asked(backend)
     }
 
+    fn shown_flags(&self, command: &str) -> &'static str {
+        if command == "report" { "lsf.gpus-per-host" } else { "" }
+    }
+
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {
         Ok(Cluster::new(client::Lsf::new(self.clone(), context)))
     }

@@ -87,6 +87,16 @@ impl Driver for SlurmOptions {
         }
     }
 
+    fn shown_flags(&self, command: &str) -> &'static str {
+        match command {
+            "metrics" | "check" => "slurm.cluster slurm.gres slurm.rest-url",
+            "free" | "why" => "slurm.cluster",
+            "jobs" | "report" | "backfill" => "slurm.cluster slurm.gres",
+            "capture" => "slurm.cluster slurm.rest-url",
+            _ => "",
+        }
+    }
+
     fn is_installed(&self, backend: &Backend) -> bool {
         self.rest.url.is_some() || text::queries::NODES.can_be_asked(backend)
     }
