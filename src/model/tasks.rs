@@ -30,6 +30,11 @@ impl TaskIds {
         list.split(',').map(range).collect::<Option<_>>().map(Self)
     }
 
+    /// The first task of a list as schedulers print it, such as `7`, `7-9:2]` or `7-9%2]`.
+    pub fn first_of(list: &str) -> Option<u64> {
+        list.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+    }
+
     pub fn count(&self) -> u64 {
         self.0.iter().map(|range| range.count).fold(0, u64::saturating_add)
     }

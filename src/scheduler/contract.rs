@@ -75,6 +75,9 @@ pub trait Driver {
 
     fn terms(&self) -> Terms;
 
+    /// The job's number and task, if `typed` is more than a number, in the way that this scheduler prints ids.
+    fn parse_job_id(&self, typed: &str) -> Option<(u64, Option<u64>)>;
+
     /// Converts a capture from an earlier release to the current format. What the capture lacks stays unknown.
     fn upgrade(&self, _capture: &mut Capture) {}
 

@@ -2,6 +2,7 @@
 
 use crate::ledger::Wait;
 use crate::model::{Name, Run};
+use crate::scheduler::Drivers;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct JobId {
@@ -10,18 +11,10 @@ pub struct JobId {
 }
 
 impl JobId {
-    /// Parses a job id. A range of tasks (`12_[3-9%2]`) stands for its first; `12+1` is a part of a heterogeneous job.
+    /// Parses an id in the form of any scheduler. A range of tasks stands for its first.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let number = |text: &str| {
-            let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-            text[..digits].parse::<u64>().ok()
-        };
-        let (id, rest) = text.split_at(text.find(['_', '[', '.', '+']).unwrap_or(text.len()));
-        let parsed = id.parse::<u64>().ok().and_then(|id| match rest.strip_prefix('+') {
-            Some(part) => Some((id.checked_add(part.parse().ok()?)?, None)),
-            None if rest.is_empty() => Some((id, None)),
-            None => Some((id, Some(number(rest.trim_start_matches(['_', '[', '.']))?))),
-        });
+        let of_a_scheduler = || Drivers::default().all().iter().find_map(|driver| driver.parse_job_id(text));
+        let parsed = text.parse().ok().map(|id| (id, None)).or_else(of_a_scheduler);
         let (id, task) = parsed.ok_or("write a job id such as 1234, or a task such as 1234_7")?;
         Ok(Self { id: id.to_string().into(), task })
     }

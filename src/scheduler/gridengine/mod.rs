@@ -25,6 +25,7 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver, Terms};
+use crate::model::TaskIds;
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
 use accounting::Parser;
@@ -53,6 +54,12 @@ impl Driver for GridEngineOptions {
             "report" => "gridengine.resource gridengine.pe",
             _ => "",
         }
+    }
+
+    /// Reads `12.7`.
+    fn parse_job_id(&self, typed: &str) -> Option<(u64, Option<u64>)> {
+        let (job, tasks) = typed.split_once('.')?;
+        Some((job.parse().ok()?, Some(TaskIds::first_of(tasks)?)))
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {

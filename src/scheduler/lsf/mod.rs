@@ -19,7 +19,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{AccountingFormat, Aliases, BadRecord, Cluster, Context, Driver, Terms};
-use crate::model::{Device, GpuCount};
+use crate::model::{Device, GpuCount, TaskIds};
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
 
@@ -79,6 +79,12 @@ impl Driver for LsfOptions {
 
     fn shown_flags(&self, command: &str) -> &'static str {
         if command == "report" { "lsf.gpus-per-host" } else { "" }
+    }
+
+    /// Reads `12[7]`.
+    fn parse_job_id(&self, typed: &str) -> Option<(u64, Option<u64>)> {
+        let (job, tasks) = typed.split_once('[')?;
+        Some((job.parse().ok()?, Some(TaskIds::first_of(tasks)?)))
     }
 
     fn connect(&self, context: &Context) -> Result<Cluster, SourceError> {

@@ -42,6 +42,7 @@ mod upgrade;
 mod watermark;
 
 use super::{AccountingFormat, Aliases, Cluster, Context, Driver, Terms};
+use crate::model::TaskIds;
 use crate::source::capture::Capture;
 use crate::source::{Backend, SourceError, query};
 use client::Slurm;
@@ -95,6 +96,15 @@ impl Driver for SlurmOptions {
             "capture" => "slurm.cluster slurm.rest-url",
             _ => "",
         }
+    }
+
+    /// Reads `12_7`, `12_[7-9%2]`, or `12+1`, which is a part of a heterogeneous job.
+    fn parse_job_id(&self, typed: &str) -> Option<(u64, Option<u64>)> {
+        if let Some((job, part)) = typed.split_once('+') {
+            return Some((job.parse::<u64>().ok()?.checked_add(part.parse().ok()?)?, None));
+        }
+        let (job, tasks) = typed.split_once('_')?;
+        Some((job.parse().ok()?, Some(TaskIds::first_of(tasks.trim_start_matches('['))?)))
     }
 
     fn is_installed(&self, backend: &Backend) -> bool {
