@@ -90,12 +90,21 @@ pub trait Driver {
     /// Recognises this scheduler's accounting files. Must work with no scheduler installed.
     fn accounting_format<'a>(&'a self, context: &'a Context) -> AccountingFormat<'a>;
 
+    /// Whether the nodes may tell GPU types that those files lack.
+    fn files_need_nodes(&self) -> bool {
+        false
+    }
+
     /// Replaces private names. The result must replay to the same figures. `context` replays the original.
     fn anonymize(&self, capture: &Capture, context: &Context) -> Capture;
 
     /// The names of this scheduler's queries.
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str>;
+
+    /// The captures in `tests/fixtures` that are damaged to test this scheduler's parsers.
+    #[cfg(test)]
+    fn fixtures(&self) -> &'static [&'static str];
 
     /// Those of this scheduler's flags that a command's help shows, separated by spaces.
     fn shown_flags(&self, command: &str) -> &'static str;

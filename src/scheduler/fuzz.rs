@@ -38,13 +38,7 @@ fn no_damage_to_real_answers_makes_anything_panic() {
     let troubles: Vec<_> = troubles.split(' ').collect();
     let words = regex::Regex::new(r"[0-9.]+|gpu[a-z_]*").unwrap();
     let mut random = fastrand::Rng::with_seed(5);
-    for folder in [
-        "slurm/26.05-typed-tres",
-        "released/capture-27-fields",
-        "slurm-rest/26.05/rest",
-        "lsf/cluster",
-        "gridengine/busy",
-    ] {
+    for folder in Drivers::default().all().iter().flat_map(|driver| driver.fixtures()) {
         let path = |name: &str| format!("{}/tests/fixtures/{folder}/{name}", env!("CARGO_MANIFEST_DIR"));
         let read = |name: &str| match std::fs::File::open(path(name) + ".gz") {
             Ok(compressed) => std::io::read_to_string(flate2::read::GzDecoder::new(compressed)),

@@ -24,22 +24,29 @@ pub use times::{CONTRADICTION, check_times, distrust_times};
 
 use crate::source::capture::Capture;
 
-/// Every scheduler, as its own flags configure it.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct Drivers {
-    #[command(flatten)]
+/// Declares `Drivers`, which has every scheduler as its own flags configure it.
+macro_rules! drivers {
+    ($($field:ident: $options:ty,)+) => {
+        #[derive(Debug, Clone, Default, clap::Args)]
+        pub struct Drivers {
+            $(#[command(flatten)] $field: $options,)+
+        }
+
+        impl Drivers {
+            pub fn all(&self) -> Vec<&dyn Driver> {
+                vec![$(&self.$field),+]
+            }
+        }
+    };
+}
+
+drivers! {
     slurm: slurm::SlurmOptions,
-    #[command(flatten)]
     lsf: lsf::LsfOptions,
-    #[command(flatten)]
     gridengine: gridengine::GridEngineOptions,
 }
 
 impl Drivers {
-    pub fn all(&self) -> Vec<&dyn Driver> {
-        vec![&self.slurm, &self.lsf, &self.gridengine]
-    }
-
     pub fn named(&self, name: &str) -> Option<&dyn Driver> {
         self.all().into_iter().find(|driver| driver.name() == name)
     }

@@ -82,8 +82,8 @@ pub fn run(args: &JobsArgs, flags: &Flags) -> anyhow::Result<()> {
     let now = config::now(&context);
     let mut list = RunList::new(args.format, now.time_zone().clone(), args.running, args.activity);
     let (mut since, until) = dates::period(args.since.as_ref(), args.until.as_ref(), &now)?;
-    // Only Slurm's files need the nodes, to tell which GPUs are MIG instances.
-    let has_scheduler = args.files.is_empty() || flags.scheduler.as_deref() == Some("slurm");
+    let named = flags.scheduler.as_deref().and_then(|name| flags.drivers.named(name));
+    let has_scheduler = args.files.is_empty() || named.is_some_and(|driver| driver.files_need_nodes());
     let settings = has_scheduler.then(|| flags.settings(&context)).transpose()?;
     let typed = [(Field::Account, &args.account[..]), (Field::User, &args.user)];
     let mut owners = RunFilter::new(&typed, KnownNames::new(settings.as_ref(), None))?;

@@ -85,6 +85,11 @@ impl Driver for GridEngineOptions {
         )
     }
 
+    #[cfg(test)]
+    fn fixtures(&self) -> &'static [&'static str] {
+        &["gridengine/busy"]
+    }
+
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str> {
         queries::ALL.iter().map(|query| query.name).collect()

@@ -106,6 +106,11 @@ impl Driver for LsfOptions {
         &["mig-type"]
     }
 
+    #[cfg(test)]
+    fn fixtures(&self) -> &'static [&'static str] {
+        &["lsf/cluster"]
+    }
+
     #[cfg(any(test, fuzzing))]
     fn queries(&self) -> Vec<&'static str> {
         queries::ALL.iter().map(|query| query.name).collect()

@@ -137,6 +137,10 @@ impl Driver for SlurmOptions {
         Box::new(move |line| Some(Box::new(text::Dump::recognise(line, context, &all)?)))
     }
 
+    fn files_need_nodes(&self) -> bool {
+        true
+    }
+
     fn upgrade(&self, capture: &mut Capture) {
         upgrade::upgrade(capture);
     }
@@ -148,6 +152,11 @@ impl Driver for SlurmOptions {
         let mut anonymizer =
             text::Anonymizer { aliases: Aliases::default(), separator: capture.separator.clone() };
         query::anonymize(capture, text::queries::ALL, &mut anonymizer)
+    }
+
+    #[cfg(test)]
+    fn fixtures(&self) -> &'static [&'static str] {
+        &["slurm/26.05-typed-tres", "released/capture-27-fields", "slurm-rest/26.05/rest"]
     }
 
     #[cfg(any(test, fuzzing))]
