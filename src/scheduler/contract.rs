@@ -304,6 +304,22 @@ pub trait LogParser {
     /// understood adds its run and gives an error as well.
     fn parse(&mut self, line: &[u8], runs: &mut Vec<Run>) -> RecordResult;
 
+    /// What the parser remembers of the lines so far, if later lines depend on them. It is saved with the cursor, so
+    /// every later version must read it.
+    fn memory(&self) -> Option<String> {
+        None
+    }
+
+    /// Takes the `memory` of the parser that has read the lines before.
+    fn resume(&mut self, _memory: &str) -> RecordResult {
+        Ok(())
+    }
+
+    /// Reads the lines that were held back, as no more follow for now.
+    fn flush(&mut self, _runs: &mut Vec<Run>) -> RecordResult {
+        Ok(())
+    }
+
     /// Fails if the last line left a record unfinished.
     fn finish(&mut self) -> RecordResult {
         Ok(())

@@ -1,5 +1,6 @@
 //! The `History` of a scheduler that writes its finished jobs to a log.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
@@ -37,6 +38,14 @@ pub trait AccountingLog: Send + Sync {
     /// The log's path, or several if a setting of the scheduler decides which is written.
     fn paths(&self) -> Result<Vec<PathBuf>, SourceError>;
 
+    /// How long before its end a run's other records are looked for, if it may have several.
+    const LOOK_BACK: SignedDuration = SignedDuration::ZERO;
+
+    /// Removes from the end of the log what must never be saved in a capture.
+    fn redact(&self, tail: Vec<u8>) -> Vec<u8> {
+        tail
+    }
+
     /// Each batch and file gets a new parser, which sees neither blank lines nor those that begin with `#`.
     fn parser(&self) -> Result<Box<dyn LogParser>, SourceError>;
 }
@@ -45,8 +54,8 @@ pub struct LogReader {
     backend: Arc<Backend>,
     end_time: EndTime,
     follower: Mutex<Option<Follower>>,
-    /// The time of a first start that could not read the log. Runs that have ended since then still count.
-    failed_start: OnceLock<Timestamp>,
+    /// The time of a first start that could not go to the log's end. Runs that have ended since then still count.
+    first_start: OnceLock<Timestamp>,
 }
 
 /// The cursor. It is saved, so fields may only be added.
@@ -57,6 +66,9 @@ struct Saved {
     count_from: Option<Timestamp>,
     /// The latest end seen. If the position in the log is lost, this tells new runs from counted ones.
     latest_end: Option<Timestamp>,
+    /// From `LogParser::memory`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    memory: Option<String>,
 }
 
 impl LogReader {
@@ -65,7 +77,7 @@ impl LogReader {
             backend: Arc::clone(backend),
             end_time,
             follower: Mutex::default(),
-            failed_start: OnceLock::new(),
+            first_start: OnceLock::new(),
         }
     }
 }
@@ -84,15 +96,16 @@ impl<L: AccountingLog> History for L {
         position: Position<'_>,
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
-        let LogReader { backend, end_time, follower, failed_start } = self.reader();
+        let LogReader { backend, end_time, follower, first_start } = self.reader();
         let now = backend.now();
+        let start = || *first_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
+        let since = |time| Saved::since(time, L::LOOK_BACK);
         let saved = match position {
-            Position::Now | Position::After(Cursor::Null) => failed_start.get().copied().map(Saved::since),
-            Position::Since(time) => Some(Saved::since(time)),
-            Position::After(cursor) => Some(Saved::deserialize(cursor).map_err(|cause| {
-                let cause = format!("the saved position in the accounting log is damaged: {cause}");
-                SourceError::unusable(cause, "move the state file away, and the counters start again from 0")
-            })?),
+            Position::Now | Position::After(Cursor::Null) => {
+                (first_start.get().is_some() || !L::LOOK_BACK.is_zero()).then(|| since(start()))
+            }
+            Position::Since(time) => Some(since(time)),
+            Position::After(cursor) => Some(Saved::deserialize(cursor).map_err(damaged_cursor)?),
         };
         if let Some(saved) = saved {
             let (mut parser, paths, mut kept) = (self.parser()?, self.paths()?, lock(follower));
@@ -101,19 +114,19 @@ impl<L: AccountingLog> History for L {
             let follower = kept.insert(same_log.unwrap_or_else(|| Follower::new(path, *end_time)));
             return saved.advance(follower, &mut *parser, now, may_switch, counts);
         }
-        let end = self.paths().and_then(|paths| Follower::new(written(paths), *end_time).end()).inspect_err(
-            |_| {
-                failed_start.get_or_init(|| Timestamp::from_second(now.as_second()).unwrap_or(now));
-            },
-        )?;
-        let saved = Saved { log: end, count_from: None, latest_end: Some(now) };
+        let end = self
+            .paths()
+            .and_then(|paths| Follower::new(written(paths), *end_time).end())
+            .inspect_err(|_| _ = start())?;
+        let saved = Saved { log: end, count_from: None, latest_end: Some(now), memory: None };
         Ok(Batch { runs: Vec::new(), cursor: serde_json::json!(saved), more: false, period: Some(now..now) })
     }
 
     fn runs(&self, selection: &Selection, sink: &mut dyn RunSink) -> Result<(), SourceError> {
         self.parser()?;
         let (paths, LogReader { backend, end_time, .. }) = (self.paths()?, self.reader());
-        let (timeout, end_time, since) = (backend.timeout(), *end_time, selection.since);
+        let (timeout, end_time, since) =
+            (backend.timeout(), *end_time, selection.since.map(|since| before(since, L::LOOK_BACK)));
         // A run that ended at any later time may overlap the period.
         let until = selection.until.filter(|_| !selection.overlapping);
         let Files { readable, foreign, horizon } =
@@ -132,11 +145,17 @@ impl<L: AccountingLog> History for L {
             let (paths, LogReader { backend, end_time, .. }) = (self.paths()?, self.reader());
             let end_time = *end_time;
             within(backend.timeout(), name(&paths), move || Follower::new(written(paths), end_time).tail())?
+                .map(|tail| self.redact(tail))
         })?;
         self.parser()?;
         read_bytes(QUERY, &tail, &|_| self.parser().ok(), sink);
         Ok(())
     }
+}
+
+fn damaged_cursor(cause: impl Display) -> SourceError {
+    let cause = format!("the saved position in the accounting log is damaged: {cause}");
+    SourceError::unusable(cause, "move the state file away, and the counters start again from 0")
 }
 
 /// The log's name for a message.
@@ -177,7 +196,8 @@ fn files_of_period(
 ) -> Result<Files, SourceError> {
     let current = written(logs.clone());
     logs.retain(|log| *log != current && last_written(log).is_some());
-    let is_recent = |file: &Archive| file.is_log || Some(file.modified) >= since.map(with_skew);
+    let is_recent =
+        |file: &Archive| file.is_log || Some(file.modified) >= since.map(|since| before(since, CLOCK_SKEW));
     let (mut files, mut beginnings) = (Files::default(), Vec::new());
     for log in logs.into_iter().chain([current]) {
         let all = archives(&log)?;
@@ -224,16 +244,17 @@ fn after_missing_archive(
     })
 }
 
-fn with_skew(time: Timestamp) -> Timestamp {
-    time.checked_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN)
+fn before(time: Timestamp, duration: SignedDuration) -> Timestamp {
+    time.checked_sub(duration).unwrap_or(Timestamp::MIN)
 }
 
 impl Saved {
-    fn since(time: Timestamp) -> Self {
+    fn since(time: Timestamp, look_back: SignedDuration) -> Self {
         Self {
-            log: LogPosition::before_files_since(with_skew(time)),
+            log: LogPosition::before_files_since(before(time, CLOCK_SKEW + look_back)),
             count_from: Some(time),
             latest_end: None,
+            memory: None,
         }
     }
 
@@ -246,12 +267,19 @@ impl Saved {
         counts: &mut RecordCounts,
     ) -> Result<Batch, SourceError> {
         let mut runs = Vec::new();
+        self.memory.iter().try_for_each(|memory| parser.resume(memory)).map_err(damaged_cursor)?;
         let step = follower.read(&self.log, &mut |line, place| {
             let before = runs.len();
             let taken = line.map_err(BadRecord::new).and_then(|line| parser.parse(line, &mut runs));
             let taken = if runs.len() > before { taken.map_err(BadRecord::partly_read) } else { taken };
             counts.count("the accounting log", place, taken);
         })?;
+        if !step.more
+            && let Err(cause) = parser.flush(&mut runs)
+        {
+            counts.report("the accounting log", cause);
+        }
+        self.memory = parser.memory();
         step.problems.iter().for_each(|(place, cause)| counts.report(place, cause));
         // Skip runs already counted. A switch to the other of two logs brings old records, unlike an emptied log.
         if step.may_repeat || step.is_lost && may_switch {

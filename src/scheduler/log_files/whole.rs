@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::distinct::DistinctRuns;
 use crate::model::Run;
 use crate::scheduler::{Drivers, LogParser, RunSink};
+use crate::source::follow::daily_logs;
 use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, compression, decode_stream, within};
 
 /// A file with no known record in its first this many lines is not an accounting file.
@@ -21,15 +22,12 @@ const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 /// Finds the parser for a file from one of its lines.
 pub type Recognise<'a> = &'a dyn Fn(&[u8]) -> Option<Box<dyn LogParser>>;
 
-/// Reads each file in turn; `-` is standard input. A file that cannot be read is rejected, and the rest go on.
-/// A run that several records show is given once.
+/// Reads each file in turn; `-` is standard input, and a folder stands for its daily logs. A file that cannot be read is
+/// rejected, and the rest go on. A run that several records show is given once.
 pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>, sink: &mut dyn RunSink) {
-    let files = paths.to_vec();
-    let size = |path: &PathBuf| {
-        path.metadata().ok().filter(|file| file.is_file() && path != Path::new("-")).map(|file| file.len())
-    };
-    let sizes =
-        within(timeout, "the files", move || Vec::from_iter(files.iter().map(size))).unwrap_or_default();
+    let named = paths.to_vec();
+    let (paths, sizes) = within(timeout, "the files", move || with_sizes(named))
+        .unwrap_or_else(|_| (paths.to_vec(), Vec::new()));
     let done = Cell::new(0);
     let mut reading = Reading::new(sink, &done, sizes.iter().flatten().sum());
     let mut read_twice = Vec::new();
@@ -61,6 +59,20 @@ pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>
             .sink
             .advise(format!("dropped {repeats} record(s) of runs that the files list more than once"));
     }
+}
+
+/// The files that `paths` name, and the size of each that is no pipe.
+fn with_sizes(paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<Option<u64>>) {
+    let files = paths.into_iter().flat_map(|path| daily_logs(&path).unwrap_or_else(|_| vec![path]));
+    let sized = files.map(|path| {
+        let size = path
+            .metadata()
+            .ok()
+            .filter(|file| file.is_file() && path != Path::new("-"))
+            .map(|file| file.len());
+        (path, size)
+    });
+    sized.unzip()
 }
 
 /// Reads the records of a log that are in memory, such as those of a capture.
@@ -129,11 +141,13 @@ struct Reading<'a> {
     bytes_total: u64,
     distinct: DistinctRuns,
     repeats: u64,
+    /// What the last parser has left for that of the next file.
+    memory: Option<String>,
 }
 
 impl<'a> Reading<'a> {
     fn new(sink: &'a mut dyn RunSink, bytes_done: &'a Cell<u64>, bytes_total: u64) -> Self {
-        Self { sink, bytes_done, bytes_total, distinct: DistinctRuns::default(), repeats: 0 }
+        Self { sink, bytes_done, bytes_total, distinct: DistinctRuns::default(), repeats: 0, memory: None }
     }
 
     fn records<R: Read + 'a>(&self, stream: R) -> io::Result<RecordReader<impl BufRead + use<'a, R>>> {
@@ -174,6 +188,12 @@ impl<'a> Reading<'a> {
             };
             if file.parser.is_none() {
                 file.parser = recognise(bytes);
+                // A parser can always read what the same release remembers.
+                _ = file
+                    .parser
+                    .as_mut()
+                    .zip(self.memory.as_ref())
+                    .map(|(parser, memory)| parser.resume(memory));
             }
             let Some(parser) = &mut file.parser else {
                 unrecognised.push(number);
@@ -201,12 +221,8 @@ impl<'a> Reading<'a> {
                     io::Error::other(SourceError::unusable(cause, "save it as a file, or set TMPDIR"))
                 })?;
             }
-            for run in runs.drain(..) {
-                if !self.distinct.is_new(&run) {
-                    self.repeats += 1;
-                } else if self.sink.run(run).is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
+            if self.give_new(&mut runs).is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
         if !unrecognised.is_empty() {
@@ -221,10 +237,25 @@ impl<'a> Reading<'a> {
             )));
         }
         match &mut file.parser {
-            Some(parser) => self.finish(path, &mut **parser),
+            Some(parser) => {
+                parser.flush(&mut runs).unwrap_or_else(|cause| self.sink.reject(format!("{name}: {cause}")));
+                self.memory = parser.memory().or(self.memory.take());
+                self.finish(path, &mut **parser);
+            }
             None => self.sink.advise(format!("{name} has no records")),
         }
-        Ok(ControlFlow::Continue(()))
+        Ok(self.give_new(&mut runs))
+    }
+
+    fn give_new(&mut self, runs: &mut Vec<Run>) -> ControlFlow<()> {
+        for run in runs.drain(..) {
+            if self.distinct.is_new(&run) {
+                self.sink.run(run)?;
+            } else {
+                self.repeats += 1;
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     fn second(&mut self, stream: impl Read + 'a, parser: &mut dyn LogParser) -> io::Result<ControlFlow<()>> {

@@ -95,18 +95,48 @@ impl Dated {
 /// Reads the run's end time from a line of the log.
 pub type EndTime = fn(&[u8]) -> Option<Timestamp>;
 
-/// The files named like `LOG.1`, `LOG.2.gz` or `LOG-20260101`, in the order of their names.
+/// The files named like `LOG.1`, `LOG.2.gz` or `LOG-20260101`, in the order of their names. The archives of a daily log,
+/// which is named like `20260102`, are the logs of earlier days.
 pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
     // A log is rotated where it really is, not beside a link to it.
     let log = log.canonicalize().unwrap_or_else(|_| log.to_owned());
     let folder = log.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let log_name = log.file_name().unwrap_or_default().to_string_lossy();
+    match split_day(&log_name) {
+        Some((today, _)) => list(folder, |name| split_day(name).filter(|&(day, _)| day < today)),
+        None => list(folder, |name| name.strip_prefix(&*log_name).and_then(split_suffix)),
+    }
+}
+
+/// The daily logs in a folder, oldest first. Fails if there is none.
+pub fn daily_logs(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
+    let logs = Vec::from_iter(list(folder, split_day)?.into_iter().map(|log| log.path));
+    if logs.is_empty() {
+        let cause = format!("the folder {} has no daily log, with a name like 20260131", folder.display());
+        return Err(SourceError::unusable(
+            cause,
+            "name the accounting files, or the folder that they are in",
+        ));
+    }
+    Ok(logs)
+}
+
+/// The daily log that is being written, if `path` is such a log or their folder. Any other path stands for itself.
+pub fn newest_daily_log(path: &Path) -> Result<PathBuf, SourceError> {
+    let path = path.canonicalize().map_err(|cause| SourceError::file(path, cause))?;
+    let is_daily = path.file_name().is_some_and(|name| split_day(&name.to_string_lossy()).is_some());
+    let folder = if path.is_dir() { Some(&*path) } else { path.parent().filter(|_| is_daily) };
+    Ok(folder.map(daily_logs).transpose()?.and_then(|mut logs| logs.pop()).unwrap_or(path))
+}
+
+/// The files of a folder whose names `split` divides into a number or date, and an ending.
+fn list(folder: &Path, split: impl Fn(&str) -> Option<(&str, &str)>) -> Result<Vec<Archive>, SourceError> {
     let mut found = Vec::new();
     for entry in folder.read_dir().map_err(|cause| SourceError::file(folder, cause))? {
         let entry = entry.map_err(|cause| SourceError::file(folder, cause))?;
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        let Some((number, ending)) = name.strip_prefix(&*log_name).and_then(split_suffix) else { continue };
+        let Some((number, ending)) = split(&name) else { continue };
         let path = entry.path();
         let file = match path.metadata() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
@@ -134,11 +164,15 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
     Ok(found.into_iter().map(|(archive, _)| archive).collect())
 }
 
-/// Sorts archives by the times in their records. Names do not tell: sites number and date them in every way.
+/// Sorts archives by the times in their records. Only the names of daily logs tell: sites number and date the
+/// others in every way.
 pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<Dated> {
     // Where all else is equal, a higher number is older.
     let mut sorted = Vec::from_iter(archives.iter().rev().filter_map(|archive| Dated::of(archive, end_time)));
-    sorted.sort_by_key(|dated| (dated.time().unwrap_or(dated.file.modified), dated.file.modified));
+    sorted.sort_by_cached_key(|dated| {
+        let day = dated.file.path.file_name().and_then(|name| Some(split_day(name.to_str()?)?.0.to_owned()));
+        (day, dated.time().unwrap_or(dated.file.modified), dated.file.modified)
+    });
     // Times are too rough for files that begin a few records apart. The earlier has the first record of the later.
     let mut placed = Vec::<Dated>::new();
     for dated in sorted {
@@ -165,9 +199,16 @@ pub fn missing_between(older: &Archive, newer: &Archive, all: &[Archive]) -> Opt
 fn split_suffix(suffix: &str) -> Option<(&str, &str)> {
     let rest =
         suffix.strip_prefix(['.', '-', '_']).filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))?;
-    let is_known = |ending: &str| {
-        READABLE_ENDINGS.contains(&ending) || FOREIGN_ENDINGS.iter().any(|known| ending.starts_with(known))
-    };
     let longest = rest.bytes().take_while(|byte| b"0123456789-_.".contains(byte)).count();
-    (1..=longest).map(|length| rest.split_at(length)).find(|(_, ending)| is_known(ending))
+    (1..=longest).map(|length| rest.split_at(length)).find(|(_, ending)| is_known_ending(ending))
+}
+
+/// The `20260101` and `.gz` of `20260101.gz`.
+fn split_day(name: &str) -> Option<(&str, &str)> {
+    let parts = name.split_at_checked(8);
+    parts.filter(|(day, ending)| day.bytes().all(|byte| byte.is_ascii_digit()) && is_known_ending(ending))
+}
+
+fn is_known_ending(ending: &str) -> bool {
+    READABLE_ENDINGS.contains(&ending) || FOREIGN_ENDINGS.iter().any(|known| ending.starts_with(known))
 }

@@ -14,7 +14,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use archives::{Archive, Dated, EndTime, archives, missing_between, oldest_first};
+pub use archives::{
+    Archive, Dated, EndTime, archives, daily_logs, missing_between, newest_daily_log, oldest_first,
+};
 use file::LogFile;
 use search::Search;
 pub use step::{LogPosition, Step, Take};
