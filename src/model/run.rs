@@ -38,6 +38,9 @@ pub struct Run {
     pub seconds: u64,
     /// This run continues one that was resized, so it did not wait.
     pub continuation: bool,
+    /// The run's devices changed, and this is one of its parts after the first. The parts share `end` and `outcome`, and
+    /// count as one job.
+    pub is_later_part: bool,
     /// What the scheduler recorded as the cause of the wait.
     pub wait_reason: Option<Reason>,
     /// What the job requested while it waited, where that is recorded apart from `gpus` and `partition`.

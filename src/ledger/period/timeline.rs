@@ -50,6 +50,7 @@ struct CommonFields {
     gpus: Vec<(GpuKind, u64)>,
     shares: Option<ShareKind>,
     has_started: bool,
+    is_later_part: bool,
 }
 
 /// A finished run, kept small. Runs do not come in the order of their ends, so all of them have to be kept.
@@ -72,6 +73,7 @@ impl Finished {
             eligible: self.wait.and_then(|wait| Timestamp::from_second(-i64::from(wait)).ok()),
             start: common.has_started.then_some(Timestamp::UNIX_EPOCH),
             seconds: self.seconds,
+            is_later_part: common.is_later_part,
             gpus: common.gpus.iter().cloned().map(|(kind, count)| GpuCount { kind, count }).collect(),
             shares: common.shares.map(|kind| ShareCount { kind, count: 1 }).into_iter().collect(),
             ..Run::default()
@@ -146,6 +148,7 @@ impl Timeline {
             gpus: run.gpus.iter().map(|gpus| (gpus.kind.clone(), gpus.count)).collect(),
             shares: run.shares.first().map(|shares| shares.kind),
             has_started: run.start.is_some(),
+            is_later_part: run.is_later_part,
         });
         let common = self.common_fields.get(&common).cloned().unwrap_or(common);
         self.common_fields.insert(Rc::clone(&common));

@@ -65,7 +65,7 @@ impl Usage {
         }
         let partition = || run.partition.clone();
         let outcome = run.outcome.unwrap_or(Outcome::Other);
-        grow(self.finished_jobs.total_mut((partition(), outcome)), 1);
+        grow(self.finished_jobs.total_mut((partition(), outcome)), (!run.is_later_part).into());
         // A job that never started used no GPU time, and its GPU types are text that the user typed.
         if run.start.is_none() {
             return;
