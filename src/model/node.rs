@@ -52,6 +52,8 @@ pub struct Node {
     pub unmodelled: Vec<Unmodelled>,
     /// Why a healthy node takes no further job, as when one user holds it exclusively.
     pub closed: Option<Stranded>,
+    /// Why no job can have the `Devices::closed` ones.
+    pub partly_closed: Option<Stranded>,
     /// The user whose jobs may still come to a `closed` node.
     pub owner: Option<Name>,
     /// Flags from the node's own state, which are used only while reservations are unknown.
@@ -101,11 +103,13 @@ pub struct Devices {
     pub planned: u64,
     /// Devices in `total` that are configured but missing or broken, on a node that otherwise works.
     pub faulty: u64,
+    /// Idle devices in a part of the node that takes no further job.
+    pub closed: u64,
 }
 
 impl Devices {
     pub fn new(kind: GpuKind, total: u64, allocated: u64) -> Self {
-        Self { kind, total, allocated, extra_claims: 0, planned: 0, faulty: 0 }
+        Self { kind, total, allocated, extra_claims: 0, planned: 0, faulty: 0, closed: 0 }
     }
 
     /// How many more claims there are than devices to satisfy them.
@@ -147,6 +151,9 @@ pub struct Partition {
     pub memory_per_cpu_mib: Option<u64>,
     /// A job's default memory on each of its nodes.
     pub memory_per_job_mib: Option<u64>,
+    /// The defaults for each GPU are those of a job with one, and a job with more GPUs gets no more.
+    #[serde(default)]
+    pub defaults_are_per_job: bool,
     /// The partition is known to have none of the memory defaults above, so a job gets all of a node's memory.
     pub whole_memory_by_default: bool,
     /// A job that asks for more memory than this gets more CPUs.

@@ -70,6 +70,7 @@ impl NodeView {
             cpu_step: _,
             memory_by_thread: _,
             closed: _,
+            partly_closed: _,
             in_use: _,
         } = room;
         free_until.take_if(|_| privacy.hides(Subject::Reservations));

@@ -146,7 +146,12 @@ impl Candidate {
         let before_plan = self.offer.planned_from.map(|time| self.ends_by(time, needs, partition));
         let needs_planned = planned > 0 && idle - planned < needs.gpus.max(1).into();
         let is_too_long = |deadline: Deadline| self.ends_by(deadline.time, needs, partition) == Some(false);
-        let closed = |cause| jobs.closed == Some(cause);
+        let needs_closed = |&(count, _): &(u64, _)| {
+            (idle.saturating_sub(count)..idle).contains(&u64::from(needs.gpus).saturating_sub(1))
+        };
+        let closed_by =
+            jobs.closed.or(self.offer.room.partly_closed.filter(needs_closed).map(|(_, cause)| cause));
+        let closed = |cause| closed_by == Some(cause);
         let lacks = [
             (Cause::Exclusive, closed(Stranded::Exclusive)),
             (Cause::Fragmented, idle < needs.gpus.into()),

@@ -49,8 +49,12 @@ impl Taken {
         let is_exclusive = sharing == Sharing::Exclusive;
         let gpus = if is_exclusive { node.gpus } else { needs.gpus.into() };
         let default_cpus = partition.cpus_per_gpu.filter(|_| needs.takes_default_cpus);
-        let asked = u64::from(needs.cpus).max(default_cpus.unwrap_or(0).saturating_mul(needs.gpus.into()));
-        let memory = needs.memory.or(partition.default_memory());
+        let (defaults, default_memory) = match partition.defaults_are_per_job {
+            true => (1, partition.memory_per_gpu_mib.map(Memory::PerNode)),
+            false => (needs.gpus.into(), partition.default_memory()),
+        };
+        let asked = u64::from(needs.cpus).max(default_cpus.unwrap_or(0).saturating_mul(defaults));
+        let memory = needs.memory.or(default_memory);
         let (cpus_used, memory) = within_memory_per_cpu(asked, memory, needs.gpus.into(), partition, node);
         let cpus_of_cores = threads_taken(cpus_used, needs, node);
         let cpus = match node.cpus {

@@ -11,7 +11,8 @@ const MEMORY_PER_GPU_MIB: u64 = 1024;
 /// The memory per GPU that must be free, whatever the job asks for. Slurm requires `DefMemPerGPU` for each GPU even of
 /// a job that asks for less, unless the job asks for memory per GPU.
 pub fn default_beside_request(needs: &NodeNeeds, partition: &Partition) -> Option<u64> {
-    partition.memory_per_gpu_mib.filter(|_| !matches!(needs.memory, Some(Memory::PerGpu(_))))
+    let is_exempt = partition.defaults_are_per_job || matches!(needs.memory, Some(Memory::PerGpu(_)));
+    partition.memory_per_gpu_mib.filter(|_| !is_exempt)
 }
 
 /// How many jobs of one kind a node holds, by each thing that can run out.

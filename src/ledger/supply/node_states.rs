@@ -61,6 +61,7 @@ impl NodeStates {
             None
         };
 
+        let stranded = node.partly_closed.filter(|_| room > 0).unwrap_or(stranded);
         let mut room_left = room;
         let reserved = on_node.devices.iter().copied().chain(std::iter::repeat(0));
         let devices: Vec<_> = node
@@ -114,7 +115,7 @@ fn split(devices: &Devices, reserved: u64, shut: Option<State>, room: &mut u64) 
         states[state] += left;
         return states;
     }
-    let mut usable = take(room, left);
+    let mut usable = take(room, left.saturating_sub(devices.closed));
     states[State::Stranded] = left - usable;
     states[State::Planned] = take(&mut usable, devices.planned);
     states[State::Free] = usable;

@@ -9,8 +9,8 @@ use crate::ledger::arithmetic::add;
 use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::{InventoryLookup, Partitions};
 use crate::model::{
-    Condition, Deadline, Extent, GpuKind, Name, Node, Queue, Reservation, ReservationKind, ReservedGpus, Run,
-    State,
+    Condition, Deadline, Extent, GpuKind, Holding, Name, Node, Queue, Reservation, ReservationKind,
+    ReservedGpus, Run, State,
 };
 
 /// What reservations keep from other jobs on one node.
@@ -128,7 +128,7 @@ pub fn reserve(
     Reserved { by_node: builder.by_node, by_reservation: Some(builder.counts) }
 }
 
-/// What a reservation's own jobs use. A job's share of each of its nodes is taken to be even.
+/// What a reservation's own jobs use. A job's share of each of its nodes is taken to be even, unless it is known.
 #[derive(Default)]
 struct OwnUse {
     cpus: HashMap<usize, u64>,
@@ -141,10 +141,14 @@ impl OwnUse {
         for run in runs {
             let held = lookup.settle(run);
             for (position, share) in lookup.nodes_of(run) {
-                let grow = |sum: &mut u64, total| *sum = sum.saturating_add(share(total));
-                grow(own.cpus.entry(position).or_default(), run.cpus.unwrap_or(0));
+                let cpus = own.cpus.entry(position).or_default();
+                *cpus = cpus.saturating_add(share(run.cpus.unwrap_or(0)));
+                let is_here = |holding: &&Holding| lookup.position(&holding.node) == Some(position);
+                let known = run.live.holdings.iter().find(is_here).filter(|holding| !holding.in_part);
                 for gpus in &held {
-                    grow(own.devices.entry((position, gpus.kind.clone())).or_default(), gpus.count);
+                    let here = known.map_or(share(gpus.count), |holding| holding.count.min(gpus.count));
+                    let sum = own.devices.entry((position, gpus.kind.clone())).or_default();
+                    *sum = sum.saturating_add(here);
                 }
             }
         }

@@ -22,6 +22,9 @@ pub struct Room {
     /// The partitions that start no job on this node.
     pub down_in: Vec<Name>,
     pub closed: Option<Stranded>,
+    /// How many idle devices no job can have on a node that is otherwise open, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partly_closed: Option<(u64, Stranded)>,
     /// A job or a reservation holds some of the node.
     pub in_use: bool,
     /// The node's jobs by partition. Filled only if some partition of the cluster limits or oversubscribes CPUs.
@@ -50,6 +53,9 @@ impl Room {
             unmodelled: node.unmodelled.clone(),
             down_in: node.down_in.clone(),
             closed: node.closed,
+            partly_closed: (node.partly_closed).map(|cause| {
+                (node.devices.iter().map(|devices| devices.closed).fold(0, u64::saturating_add), cause)
+            }),
             in_use: node.cpus_left < node.cpus
                 || node.memory_left_mib < node.memory_mib
                 || node.devices.iter().any(|devices| devices.allocated > 0)
@@ -75,7 +81,15 @@ impl Room {
 
     pub fn empty(&self) -> Self {
         let (cpus_free, memory_free_mib) = (self.cpus_total, self.memory_total_mib);
-        Self { cpus_free, memory_free_mib, closed: None, in_use: false, jobs: Vec::new(), ..self.clone() }
+        Self {
+            cpus_free,
+            memory_free_mib,
+            closed: None,
+            partly_closed: None,
+            in_use: false,
+            jobs: Vec::new(),
+            ..self.clone()
+        }
     }
 
     pub fn size(&self) -> NodeSize {

@@ -100,6 +100,7 @@ impl NodeRow<'_> {
             unmodelled.push(Unmodelled::new("RestrictedCoresPerGPU", kept));
         }
         Ok(Some(Node {
+            partly_closed: None,
             name: self.name.into(),
             host: self.host.clone(),
             condition: state.condition(),

@@ -105,6 +105,7 @@ impl PartitionRow<'_> {
             };
         let memory = if own.memory_per_cpu_mib.or(own.memory_per_node_mib).is_some() { own } else { cluster };
         let partition = Partition {
+            defaults_are_per_job: false,
             name: self.name.into(),
             down: self.state != "UP",
             cpus_per_gpu: own.cpus_per_gpu.or(cluster.cpus_per_gpu),
