@@ -13,6 +13,7 @@ from pathlib import Path
 
 import gridengine_cluster
 import lsf_cluster
+import pbs_cluster
 import slurm_cluster
 from measure import SCRAPE_HEADERS, Figure, Process, cost, require, require_health, total, wait_for
 
@@ -21,8 +22,14 @@ CHURN_POLLS = 1_000
 # About 14 MB of a peak is the pages of the binary and of libc. Most of the rest is two polls, as the last one is
 # served while the next is read, and freed memory that glibc keeps for each thread.
 BUSY_MB = 100
+PBS_MB = 60
 PUBLIC_PAGE = "--web.public-page"
-SCHEDULERS = {"slurm": slurm_cluster.write, "lsf": lsf_cluster.write, "gridengine": gridengine_cluster.write}
+SCHEDULERS = {
+    "slurm": slurm_cluster.write,
+    "lsf": lsf_cluster.write,
+    "gridengine": gridengine_cluster.write,
+    "pbs": pbs_cluster.write,
+}
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,7 @@ def scale(binary: Path, folder: Path) -> Iterator[Figure]:
     # pass over a bit for every node.
     for name in SCHEDULERS:
         seconds, memory = poll_cost(binary, folder, name, 1)
-        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=BUSY_MB)
+        yield Figure(f"{name}: peak memory", memory, "MB", "", at_most=PBS_MB if name == "pbs" else BUSY_MB)
         _, with_owners = poll_cost(binary, folder, name, 1, "--collector.jobs", "--collector.users")
         yield Figure(f"{name}: with the job and user collectors", with_owners, "MB", "", at_most=BUSY_MB)
         if name == "slurm":

@@ -1,4 +1,4 @@
-//! A Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters.
+//! A Prometheus exporter for the GPUs of Slurm, IBM LSF, Grid Engine and PBS clusters.
 
 mod cli;
 mod history;

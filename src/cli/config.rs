@@ -43,6 +43,7 @@ impl Flags {
         Context {
             type_names: TypeNames { mig_types: self.mig_types.clone() },
             accounting_file: self.accounting_file.clone(),
+            named_scheduler: self.scheduler.clone(),
             wants_holdings: self.job_series,
             ..Context::new(backend)
         }

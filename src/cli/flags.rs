@@ -95,7 +95,7 @@ pub struct Flags {
     #[arg(long = "no-accounting", help_heading = "Accounting")]
     pub no_accounting: bool,
 
-    /// The accounting file of LSF or Grid Engine [default: from the scheduler's configuration]
+    /// The scheduler's accounting file, or its folder of daily logs [default: from the scheduler's configuration]
     #[arg(long = "accounting.file", help_heading = "Accounting", value_name = "FILE")]
     pub accounting_file: Option<PathBuf>,
 

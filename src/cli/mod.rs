@@ -34,7 +34,7 @@ use crate::source::Backend;
 use flags::Flags;
 use log::Audience;
 
-/// Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters
+/// Prometheus exporter for the GPUs of Slurm, IBM LSF, Grid Engine and PBS clusters
 #[derive(Debug, Parser)]
 #[command(version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {

@@ -138,7 +138,7 @@ pub struct Shares {
     pub blocked: u64,
 }
 
-/// A Slurm partition, or an LSF or Grid Engine queue. The API carries the fields that are not skipped.
+/// A Slurm partition, or another scheduler's queue. The API carries the fields that are not skipped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Partition {
     #[serde(skip)]

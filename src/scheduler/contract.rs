@@ -20,6 +20,8 @@ pub struct Context {
     pub type_names: TypeNames,
     /// From `--accounting.file`.
     pub accounting_file: Option<PathBuf>,
+    /// From `--scheduler`.
+    pub named_scheduler: Option<String>,
     pub poll: CurrentPoll,
     /// Keep jobs' accounts as users typed them. Off for the metrics, where the accounts would become labels.
     pub keeps_typed_accounts: bool,
@@ -41,6 +43,7 @@ impl Context {
             backend: Arc::new(backend),
             type_names: TypeNames::default(),
             accounting_file: None,
+            named_scheduler: None,
             poll: Arc::default(),
             keeps_typed_accounts: false,
             wants_holdings: false,

@@ -8,6 +8,7 @@ pub mod fuzz;
 pub mod gridengine;
 pub mod log_files;
 pub mod lsf;
+pub mod pbs;
 mod records;
 mod shared;
 pub mod slurm;
@@ -44,6 +45,7 @@ drivers! {
     slurm: slurm::SlurmOptions,
     lsf: lsf::LsfOptions,
     gridengine: gridengine::GridEngineOptions,
+    pbs: pbs::PbsOptions,
 }
 
 impl Drivers {

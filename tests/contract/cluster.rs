@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::restd::Restd;
 use crate::support::{Printed, Server, exporter, in_repository, read, run};
-use crate::{gridengine_record, lsf_record, site, slurm_site};
+use crate::{gridengine_record, lsf_record, pbs_record, site, slurm_site};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scheduler {
@@ -20,6 +20,7 @@ pub enum Scheduler {
     SlurmRest,
     Lsf,
     GridEngine,
+    Pbs,
 }
 use Scheduler::*;
 
@@ -53,18 +54,24 @@ impl Scheduler {
                 ("qstat", (r"<JB_job_number>\d+", "<JB_job_number>x")),
                 ("qrstat-details", (r"<start_time>[^<]*", "<start_time>x")),
             ],
+            Pbs => [
+                ("pbsnodes", (r#""state":"#, r#""x":"#)),
+                ("qstat", (r"job_state = \w", "job_state = ?")),
+                ("pbs-rstat", (r"reserve_start = .*", "reserve_start = soon")),
+            ],
         };
         let mut sources = ["nodes", "jobs", "reservations"].into_iter();
         rows.map(|(query, damage)| Listing { source: sources.next().unwrap(), query, damage })
     }
 
-    /// Those that are asked every ten minutes.
+    /// Those whose last good answer is used while they fail.
     pub fn configuration(self) -> &'static [&'static str] {
         match self {
             Slurm => &["config", "database-config"],
             SlurmRest => &["config"],
             Lsf => &["lsid", "bparams", "lshosts-gpu", "bmgroup"],
             GridEngine => &["qconf-complexes"],
+            Pbs => &["qstat-server"],
         }
     }
 
@@ -74,6 +81,7 @@ impl Scheduler {
             Slurm | SlurmRest => &["alice", "physics", "resv1"],
             Lsf => &["gpu0", "mig01", "upgrade", "optics"],
             GridEngine => &["alice", "vision", "gpu0"],
+            Pbs => &["alice", "speech", "gpu0", "pbs01", "capped", "ticket", "secret"],
         }
     }
 }
@@ -117,16 +125,20 @@ impl Cluster {
             Slurm => StandIn::Slurm(slurm_site::Site::new()),
             SlurmRest => StandIn::Rest(Restd::start("26.05")),
             Lsf => StandIn::Lsf(site::Site::new()),
-            GridEngine => StandIn::Folder,
+            GridEngine | Pbs => StandIn::Folder,
         };
         let mut cluster = Self { scheduler, stand_in, folder: TempDir::new().unwrap(), ended: 0 };
         cluster.ended = jiff::Timestamp::now().as_second().unsigned_abs() - 600;
-        if scheduler == GridEngine {
-            let fixtures = in_repository("tests/fixtures/gridengine");
+        if let StandIn::Folder = cluster.stand_in {
+            let (name, programs) = match scheduler {
+                Pbs => ("pbs", "pbsnodes qstat pbs_rstat"),
+                _ => ("gridengine", "qhost qstat qrstat qconf"),
+            };
+            let fixtures = in_repository("tests/fixtures").join(name);
             for file in fixtures.join("busy").read_dir().unwrap().map(Result::unwrap) {
                 fs::copy(file.path(), cluster.folder.path().join(file.file_name())).unwrap();
             }
-            for program in ["qhost", "qstat", "qrstat", "qconf"] {
+            for program in programs.split(' ') {
                 symlink(fixtures.join("stand-in"), cluster.path(program)).unwrap();
             }
         }
@@ -232,6 +244,7 @@ impl Cluster {
                 let line = |(job, is_good): (u64, bool)| match self.scheduler {
                     _ if !is_good => format!("job {job} in another layout\n"),
                     Lsf => lsf_record::Record { start, ..lsf_record::job(job) }.line(),
+                    Pbs => pbs_record::Job { id: job, start, ..pbs_record::JOB }.end(end),
                     _ => gridengine_record::Record { job, start, ..gridengine_record::SERIAL }.line(),
                 };
                 self.write("accounting", &runs.map(line).collect::<String>());
@@ -248,7 +261,7 @@ impl Cluster {
         if self.scheduler != SlurmRest {
             command.env("HPC_GPU_BIN_DIR", self.path(""));
         }
-        if matches!(self.scheduler, Lsf | GridEngine) {
+        if matches!(self.scheduler, Lsf | GridEngine | Pbs) {
             command.env("HPC_GPU_ACCOUNTING_FILE", self.path("accounting"));
         }
         command.env("HPC_GPU_ACCOUNTING_SINCE", format!("@{}", self.ended - 60));

@@ -1,4 +1,4 @@
-//! What a failed reading means. Each test runs against Slurm, slurmrestd, LSF and Grid Engine.
+//! What a failed reading means. Each test runs against Slurm, slurmrestd, LSF, Grid Engine and PBS.
 #![allow(dead_code, reason = "it uses only a part of the other tests' stand-ins")]
 
 mod accounting;
@@ -9,6 +9,8 @@ mod commands;
 mod gridengine_record;
 #[path = "../lsf/record.rs"]
 mod lsf_record;
+#[path = "../pbs/record.rs"]
+mod pbs_record;
 mod process;
 mod records;
 #[path = "../slurm_rest/restd.rs"]
@@ -35,6 +37,8 @@ macro_rules! on_every_scheduler {
             fn lsf() { $file::$test(Cluster::new(Lsf)) }
             #[test]
             fn gridengine() { $file::$test(Cluster::new(GridEngine)) }
+            #[test]
+            fn pbs() { $file::$test(Cluster::new(Pbs)) }
         }
     )+};
 }

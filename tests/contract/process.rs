@@ -38,6 +38,7 @@ pub fn flag_that_has_no_effect_is_named(cluster: Cluster) {
         Scheduler::Slurm | Scheduler::SlurmRest => &["--accounting.file=/x", "--lsf.mig=static"],
         Scheduler::Lsf => &["--mig-type=small=1g.5gb", "--gridengine.no-job-details"],
         Scheduler::GridEngine => &["--lsf.gpus-per-task", "--slurm.rest-sees-all"],
+        Scheduler::Pbs => &["--gpu-numbering=pci", "--gridengine.no-job-details"],
     };
     for flag in flags {
         let name = flag.split('=').next().unwrap();

@@ -12,7 +12,7 @@ use super::*;
 const NAMES: &str = "alice bob monitor physics chem lab head a100-1 resv1 hidden1 two-gpus whole later firmware \
     short busy busy2 plan susp secret cloud normal low spot high capped p-held y \
     campus astro genomics radiology vision1 large viz sweep scavenger science defaultdepartment ml-course upgrade \
-    alpha gpu01 mig01 login1 vision cpu01 gpu.q short.q";
+    alpha gpu01 mig01 login1 vision cpu01 gpu.q short.q pbs01 numa01 speech grant1";
 
 fn captures(folder: &Path) -> Vec<PathBuf> {
     if ["capture.json", "capture.json.gz"].iter().any(|name| folder.join(name).exists()) {
@@ -61,7 +61,10 @@ fn figures(folder: &TempDir) -> (Vec<String>, BTreeSet<String>) {
 
 #[test]
 fn every_capture_loses_its_names_and_keeps_its_figures() {
-    let alias = Regex::new(r"^((user|account|node|reservation|partition|qos)?\d+|root|unknown|)$").unwrap();
+    let alias = Regex::new(
+        r"^((user|account|node|reservation|partition|qos|[RSM])?\d+(_mig_unknown)?|root|unknown|)$",
+    )
+    .unwrap();
     let mut seen = BTreeSet::new();
     for capture in [captures(&in_repository("tests/fixtures")), vec![in_repository("demo")]].concat() {
         let (original, copy) = (copy_capture(&capture), TempDir::new().unwrap());

@@ -46,10 +46,11 @@ mod tests {
     #[test]
     fn job_is_read_as_each_scheduler_prints_it() {
         let read = |text| JobId::parse(text).map(|job| job.to_string()).ok();
-        for task in ["12_7", "12[7]", "12.7", "12_[7-9%2]"] {
+        for task in ["12_7", "12[7]", "12.7", "12_[7-9%2]", "12[7].pbs01.example.org"] {
             assert_eq!(read(task).as_deref(), Some("12_7"), "{task}");
         }
         assert_eq!([read("12"), read("12+1")], [Some("12".into()), Some("13".into())]);
+        assert_eq!(["12.pbs01", "12[]", "12[].pbs01"].map(read), [0; 3].map(|_| Some("12".into())));
         assert_eq!(["", "train", "12_", "12_x", "1+18446744073709551615"].map(read), [const { None }; 5]);
     }
 }

@@ -31,7 +31,7 @@ use text::Screen;
   hpc-gpu-exporter why 1234 --format json
   hpc-gpu-exporter jobs --pending")]
 pub struct WhyArgs {
-    /// A job id, or a task of an array as 1234_7, 1234[7] or 1234.7
+    /// A job id as the scheduler prints it, or a task of an array as 1234_7, 1234[7] or 1234.7
     #[arg(value_name = "JOB", value_parser = JobId::parse)]
     job: JobId,
 

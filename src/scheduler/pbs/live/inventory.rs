@@ -1,0 +1,211 @@
+//! Joins the vnodes, jobs and reservations to a snapshot with a node for each host.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::hosts::{Host, Hosts};
+use super::jobs::Jobs;
+use super::reservations::ListedReservation;
+use super::vnodes::Vnode;
+use crate::model::{
+    Condition, Devices, Gap, GapKind, Inventory, Limit, Name, Node, Resource, Run, Snapshot, Stranded,
+    Touches, Unmodelled,
+};
+use crate::scheduler::pbs::values::Amounts;
+
+/// How a vnode's `assigned` amounts divide.
+#[derive(Clone, Copy, Default)]
+struct Assigned {
+    to_jobs: Amounts,
+    /// To reservations, and not in use by their jobs.
+    idle: Amounts,
+    /// To reservations, and taken to be in use, as the vnode has jobs that are not known.
+    uncounted: Amounts,
+}
+
+/// `jobs` are those of all users, unless `sees_all_jobs` is false.
+pub fn snapshot(
+    hosts: Option<&Hosts>,
+    jobs: Option<&Jobs>,
+    listed: Option<&[ListedReservation]>,
+    sees_all_jobs: bool,
+) -> Snapshot {
+    let all_jobs = jobs.filter(|_| sees_all_jobs);
+    let assigned = hosts.map(|hosts| divide(hosts, all_jobs, listed)).unwrap_or_default();
+    let reservations = listed.map(|listed| {
+        Arc::new(listed.iter().map(|listed| listed.to_model(hosts, |at| assigned[at].uncounted)).collect())
+    });
+    let inventory =
+        hosts.map(|hosts| inventory(hosts, &assigned, jobs, all_jobs.is_some(), listed.is_some()));
+    let mut gaps = Vec::from_iter(jobs.into_iter().flat_map(|jobs| jobs.gaps.clone()));
+    gaps.push(Gap {
+        gap: GapKind::Limits,
+        detail: "sched_config".into(),
+        effect: "Hooks, sched_config and the limits of groups and named users are not read, and may hold a job back."
+            .to_owned(),
+        remedy: None,
+    });
+    let mut devices = inventory.iter().flat_map(|inventory| &inventory.nodes).flat_map(|node| &node.devices);
+    gaps.extend(devices.any(|devices| devices.kind.has_unknown_size()).then(|| Gap {
+        gap: GapKind::UntrackedType,
+        detail: "mig".into(),
+        effect: "By the name of their queue or type, some devices are MIG instances, and their profile is unknown.".to_owned(),
+        remedy: Some("Give it with --pbs.mig-queue or --mig-type.".to_owned()),
+    }));
+    Snapshot {
+        inventory: inventory.map(Arc::new),
+        queue: jobs.map(|jobs| Arc::clone(&jobs.queue)),
+        reservations,
+        limits: hosts.map(|hosts| Arc::clone(&hosts.site.limits)),
+        gaps,
+        partial: !sees_all_jobs,
+        ..Snapshot::default()
+    }
+}
+
+/// PBS assigns all of an active reservation's resources, and does not count those of its jobs again.
+fn divide(hosts: &Hosts, jobs: Option<&Jobs>, listed: Option<&[ListedReservation]>) -> Vec<Assigned> {
+    let mut reserved = vec![Amounts::default(); hosts.vnodes.len()];
+    for (at, amounts) in listed.into_iter().flatten().flat_map(|listed| listed.assigned(hosts)) {
+        reserved[at] = reserved[at].plus(amounts);
+    }
+    let of_vnode = |(vnode, reserved): (&Vnode, Amounts)| {
+        let used = jobs.map(|jobs| jobs.on_reserved_vnodes.get(&vnode.name).copied().unwrap_or_default());
+        let (idle, uncounted) = match (used.or((!vnode.has_jobs).then(Default::default)), listed) {
+            _ if vnode.reservations.is_empty() => Default::default(),
+            (Some((_, own)), Some(_)) => (reserved.minus(own), Amounts::default()),
+            (Some((all, _)), None) => (vnode.assigned.minus(all), Amounts::default()),
+            (None, _) => (Amounts::default(), reserved),
+        };
+        Assigned { to_jobs: vnode.assigned.minus(idle), idle, uncounted }
+    };
+    hosts.vnodes.iter().zip(reserved).map(of_vnode).collect()
+}
+
+fn inventory(
+    hosts: &Hosts,
+    assigned: &[Assigned],
+    jobs: Option<&Jobs>,
+    sees_all_jobs: bool,
+    knows_reservations: bool,
+) -> Inventory {
+    let planned =
+        HashSet::from_iter(jobs.iter().flat_map(|jobs| &jobs.queue.plans).flat_map(|plan| &plan.nodes));
+    let nodes = Vec::from_iter(
+        hosts
+            .hosts
+            .iter()
+            .map(|host| node(hosts, host, assigned, planned.contains(&host.name), knows_reservations)),
+    );
+    let devices = nodes.iter().flat_map(|node| &node.devices);
+    let idle =
+        devices.map(|devices| devices.total.saturating_sub(devices.allocated)).fold(0, u64::saturating_add);
+    let running = jobs.filter(|_| sees_all_jobs).map(|jobs| &jobs.queue.running[..]);
+    let tight = hosts.site.limits.cluster.iter().filter(|limit| left_of(limit, running) < idle);
+    let dedicated = jobs.filter(|jobs| jobs.is_dedicated_time).map(|_| Name::from("dedicated_time"));
+    let of_server = Vec::from_iter(
+        tight
+            .map(|limit| limit.setting.clone())
+            .chain(dedicated)
+            .map(|name| Unmodelled::new(name, Touches::AllJobs)),
+    );
+    let with_gpus = HashSet::from_iter(hosts.hosts.iter().flat_map(|host| &host.class.queues));
+    let mut partitions =
+        Vec::from_iter(hosts.site.queues.values().filter_map(|queue| queue.partition.clone()));
+    for partition in &mut partitions {
+        partition.unmodelled.extend(of_server.iter().cloned());
+        partition.unmodelled.retain(|_| with_gpus.contains(&partition.name));
+    }
+    Inventory { nodes, partitions, scheduler_version: hosts.site.server.get("pbs_version").map(Name::from) }
+}
+
+/// What is left of a limit on all jobs together. Nothing is known to be left while the running jobs are not known.
+fn left_of(limit: &Limit, running: Option<&[Run]>) -> u64 {
+    let used = |run: &Run| match limit.resource {
+        Resource::Gpus => run.devices(),
+        Resource::Cpus => run.cpus.unwrap_or(0),
+        Resource::MemoryMib => run.memory_mib.unwrap_or(0),
+        _ => 1,
+    };
+    running.map_or(0, |running| running.iter().map(used).fold(limit.value, u64::saturating_sub))
+}
+
+fn node(
+    hosts: &Hosts,
+    host: &Host,
+    assigned: &[Assigned],
+    is_planned: bool,
+    knows_reservations: bool,
+) -> Node {
+    let vnodes = || host.vnodes.clone().map(|at| (&hosts.vnodes[at], &*hosts.roles[at], assigned[at]));
+    let with_gpus = || vnodes().filter(|(vnode, ..)| vnode.total.gpus > 0);
+    let is_in = |condition| with_gpus().any(|(vnode, ..)| vnode.condition == condition);
+    let condition = [Condition::Up, Condition::PoweredDown].into_iter().find(|&condition| is_in(condition));
+    let condition = condition.unwrap_or(Condition::Unavailable);
+    let in_service = || with_gpus().filter(|(vnode, ..)| vnode.condition == condition);
+    let is_closed = in_service().all(|(vnode, ..)| vnode.closed.is_some());
+    let mut node = Node {
+        name: host.name.clone(),
+        condition,
+        partitions: Some(host.class.queues.iter().cloned().collect()),
+        features: host.class.features.iter().cloned().collect(),
+        closed: in_service().find_map(|(vnode, ..)| vnode.closed).filter(|_| is_closed),
+        flagged_reserved: with_gpus().any(|(vnode, _, assigned)| vnode.is_reserved || assigned.idle.gpus > 0),
+        flagged_maintenance: with_gpus().any(|(vnode, ..)| {
+            vnode.is_reserved && vnode.reservations.iter().all(|name| name.starts_with('M'))
+        }),
+        ..Node::default()
+    };
+    if let Some((vnode, ..)) = in_service().next() {
+        (node.scheduler_state, node.scheduler_reason) = (vnode.state.clone(), vnode.comment.clone());
+        node.reason_time = vnode.changed.filter(|_| condition == Condition::Unavailable);
+    }
+
+    // A chunk may take its CPUs and memory from any of the host's open vnodes.
+    let usable = || {
+        vnodes().filter(|(vnode, ..)| vnode.condition == condition && (is_closed || vnode.closed.is_none()))
+    };
+    let total: Amounts = vnodes().map(|(vnode, ..)| vnode.total).sum();
+    let left: Amounts = usable().map(|(vnode, ..)| vnode.total.minus(vnode.assigned)).sum();
+    // The ledger subtracts the idle CPUs of the reservations that it knows.
+    let reserved_cpus =
+        usable().filter(|_| knows_reservations).map(|(.., assigned)| assigned.idle).sum::<Amounts>();
+    (node.cpus, node.cpus_left) = (Some(total.cpus), Some(left.plus(reserved_cpus).cpus));
+    (node.memory_mib, node.memory_left_mib) =
+        (total.memory_kib > 0).then_some((total.memory_kib / 1024, left.memory_kib / 1024)).unzip();
+
+    let is_divided = vnodes().filter(|(vnode, ..)| vnode.total.cpus > 0).count() > 1;
+    for (vnode, role, assigned) in with_gpus() {
+        let index =
+            node.devices.iter().position(|devices| devices.kind == role.kind).unwrap_or(node.devices.len());
+        node.devices.extend((index == node.devices.len()).then(|| Devices::new(role.kind.clone(), 0, 0)));
+        let (devices, idle) = (&mut node.devices[index], vnode.total.minus(vnode.assigned));
+        devices.total += vnode.total.gpus;
+        devices.allocated += assigned.to_jobs.gpus;
+        devices.planned += if is_planned { vnode.total.gpus } else { 0 };
+        let partitions =
+            role.queues.iter().filter_map(|name| hosts.site.queues.get(name)?.partition.as_ref());
+        let cpus_of_a_job = partitions.filter_map(|partition| partition.cpus_per_gpu).min().unwrap_or(0);
+        // The job that takes a vnode's last CPU closes it, however many the host has left.
+        let (open_gpus, cause) = match vnode.closed {
+            Some(cause) => (0, cause),
+            None if is_divided && vnode.total.cpus > 0 && cpus_of_a_job > 0 => {
+                (idle.cpus.div_ceil(cpus_of_a_job), Stranded::Cpus)
+            }
+            None => (idle.gpus, Stranded::Other),
+        };
+        if vnode.condition != condition {
+            devices.faulty += vnode.total.minus(assigned.to_jobs).gpus;
+        } else if open_gpus < idle.gpus && !is_closed && !vnode.is_reserved {
+            devices.closed += idle.gpus - open_gpus;
+            node.partly_closed = node.partly_closed.max(Some(cause));
+        }
+        let is_in_some_queues = role.queues.len() < host.class.queues.len();
+        let own = is_in_some_queues.then(|| Unmodelled::new("vnodes_in_different_queues", Touches::AllJobs));
+        node.unmodelled.extend(vnode.traits.unmodelled.iter().cloned().chain(own));
+    }
+    node.unmodelled.sort_unstable();
+    node.unmodelled.dedup();
+    node
+}
