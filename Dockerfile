@@ -9,7 +9,7 @@ RUN cargo build --profile dist --locked && mkdir -p /volumes/hpc-gpu-exporter
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title="hpc-gpu-exporter" \
-      org.opencontainers.image.description="Prometheus exporter for the GPUs of Slurm, IBM LSF and Grid Engine clusters" \
+      org.opencontainers.image.description="Prometheus exporter for the GPUs of Slurm, IBM LSF, Grid Engine and PBS clusters" \
       org.opencontainers.image.licenses="MIT OR Apache-2.0"
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build --chown=10077:10077 /volumes/ /var/lib/

@@ -15,8 +15,8 @@ Requires: glibc >= %{glibc}, libgcc
 Requires(pre): /usr/sbin/useradd
 
 %description
-Tells what every GPU of a Slurm, IBM LSF or Grid Engine cluster is doing and
-who is waiting for one. It comes with Grafana dashboards and alerting rules.
+Tells what every GPU of a Slurm, IBM LSF, Grid Engine or PBS cluster is doing
+and who is waiting for one. It comes with Grafana dashboards and alerting rules.
 
 %install
 cp -a "%{tree}/." "%{buildroot}"

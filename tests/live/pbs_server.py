@@ -76,7 +76,7 @@ def clear():
 
     def is_empty():
         names = run("qselect").split()
-        run("qdel", *names, check=False)
+        run("qdel", "-Wforce", *names, check=False)
         return not names and not run("pbs_rstat")
 
     wait_for("an empty queue", is_empty)
@@ -92,7 +92,7 @@ def prepare():
     """Defines the resources, and lets the exporter's user read the log in the way that the manual gives."""
     kinds = {"ngpus": "long,flag=nh", "gpu_type": "string_array,flag=h", "Qlist": "string_array,flag=h"}
     qmgr(*(f"create resource {name} type={kind}" for name, kind in kinds.items()), check=False)
-    qmgr("set server flatuid=true", "set server mailer=/bin/true", "set server backfill_depth=2")
+    qmgr("set server flatuid=true", "set server mailer=/bin/true", "set server backfill_depth=6")
     qmgr(f"set server managers={USERS[-1]}@*")
     path = HOME / "sched_priv/sched_config"
     text = re.sub(r"(?m)^strict_ordering:.*", "strict_ordering: true ALL", path.read_text())

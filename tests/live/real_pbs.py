@@ -1,6 +1,6 @@
 """The exporter on a real PBS server. None is packaged, so this is run by hand: see pbs_server.py.
 
-PBS_TEST_USERS='alice bob monitor' python3 -m unittest real_pbs
+PBS_TEST_USERS='alice bob monitor' tests/live/run real_pbs
 """
 
 import collections
@@ -115,7 +115,7 @@ class States(Case):
             options = ["-q", queues[host], "-l", f"select={select}", "-l", "walltime=2:00:00"]
             options += ["-l", "place=" + chance.choice(["free"] * 6 + ["scatter", "excl", "exclhost"])]
             submit(chance.choice(USERS), *options, *chance.choice([[]] * 5 + [["-J", "1-3%2"]]))
-        # Most of these wait, and two become top jobs.
+        # Most of these wait, and become top jobs.
         for host in chance.sample(list(queues), 3):
             gpus = sum(pbs.vnodes()[name]["resources_available"].get("ngpus", 0) for name in self.hosts[host])
             submit(

@@ -179,7 +179,7 @@ fn daily_files_are_read_as_one_log_and_a_missing_day_is_named() {
     let total = json!(2 * (DAY + 100) + (DAY - 50) + (DAY - 200));
     for names in [
         &[""][..],
-        &["20260302.gz", "20260303", "20260304"],
+        &["20260304", "20260302.gz", "20260303"],
         &["", "20260303", "20260304"],
         &["", "20260304"],
     ] {

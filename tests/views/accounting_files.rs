@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::support::{exporter, gzip, in_repository, read, run, run_on, wait_for};
 
 /// For each scheduler, a file with one record, and the job of that record.
-fn files() -> [(String, Value); 3] {
+fn files() -> [(String, Value); 4] {
     let first_record = |capture: &str, separator: char, is_record: fn(&str) -> bool, job_field: usize| {
         let log = read(in_repository("tests/fixtures").join(capture).join("accounting-log.txt"));
         let line = log.lines().find(|line| is_record(line)).unwrap();
@@ -16,7 +16,10 @@ fn files() -> [(String, Value); 3] {
     };
     let sacct = "JobID|State|Start|End|AllocTRES\n\
         7|COMPLETED|2026-03-01T10:00:00|2026-03-01T11:00:00|gres/gpu:a100=2,node=1\n";
+    let pbs = "03/01/2026 11:00:00;E;7.pbs01;user=bob queue=gpu ctime=1 qtime=1 etime=1 start=1772359200 \
+        exec_vnode=(gpu01:ngpus=2) end=1772362800\n";
     [
+        (pbs.to_owned(), json!(["7"])),
         (sacct.to_owned(), json!(["7"])),
         first_record("lsf/cluster", ' ', |line| line.starts_with("\"JOB_FINISH\""), 3),
         first_record("gridengine/busy", ':', |line| !line.starts_with('#'), 5),
@@ -60,7 +63,7 @@ fn byte_order_mark_and_utf_16_change_nothing() {
 
 #[test]
 fn gzip_is_recognised_in_a_pipe_that_gives_one_byte_first() {
-    for ((file, job), path) in files().into_iter().zip(["-", "/dev/stdin", "-"]) {
+    for ((file, job), path) in files().into_iter().zip(["-", "-", "/dev/stdin", "-"]) {
         let mut child = jobs(path).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut pipe, packed) = (child.stdin.take().unwrap(), gzip(file.as_bytes()));
         pipe.write_all(&packed[..1]).unwrap();

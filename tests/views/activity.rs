@@ -230,7 +230,7 @@ fn old_slurm_and_purged_steps_prove_no_idle_run() {
 
 #[test]
 fn other_schedulers_and_captures_without_steps_are_not_measured() {
-    for capture in ["gridengine/busy", "lsf/cluster", "slurm/26.05-typed-tres"] {
+    for capture in ["gridengine/busy", "pbs/busy", "lsf/cluster", "slurm/26.05-typed-tres"] {
         let replay = format!("--replay={}", in_repository("tests/fixtures").join(capture).display());
         // The queue of the LSF fixture has no start times, so that report is printed and fails.
         let report = command(&["report", &replay, "--activity", "--format=json"]).rows().remove(0);

@@ -25,6 +25,7 @@ fn api_has_the_figures_of_the_metrics_on_each_scheduler() {
         "tests/fixtures/slurm/26.05-typed-tres",
         "tests/fixtures/lsf/cluster",
         "tests/fixtures/gridengine/busy",
+        "tests/fixtures/pbs/busy",
     ];
     for capture in captures {
         let server = serve(&format!("--replay={}", in_repository(capture).display()));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::distinct::DistinctRuns;
 use crate::model::Run;
 use crate::scheduler::{Drivers, LogParser, RunSink};
-use crate::source::follow::daily_logs;
+use crate::source::follow::{daily_logs, day_of};
 use crate::source::{LogRecord, RecordReader, SourceError, TimeoutFile, compression, decode_stream, within};
 
 /// A file with no known record in its first this many lines is not an accounting file.
@@ -63,8 +63,11 @@ pub fn read_files(paths: &[PathBuf], timeout: Duration, recognise: Recognise<'_>
 
 /// The files that `paths` name, and the size of each that is no pipe.
 fn with_sizes(paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<Option<u64>>) {
-    let files = paths.into_iter().flat_map(|path| daily_logs(&path).unwrap_or_else(|_| vec![path]));
-    let sized = files.map(|path| {
+    let mut files =
+        Vec::from_iter(paths.into_iter().flat_map(|path| daily_logs(&path).unwrap_or_else(|_| vec![path])));
+    // A run's records may be in the logs of several days.
+    files.sort_by_key(|path| day_of(path));
+    let sized = files.into_iter().map(|path| {
         let size = path
             .metadata()
             .ok()

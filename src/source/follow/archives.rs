@@ -108,6 +108,11 @@ pub fn archives(log: &Path) -> Result<Vec<Archive>, SourceError> {
     }
 }
 
+/// The day of a daily log, as a number like 20260131.
+pub fn day_of(path: &Path) -> Option<u32> {
+    split_day(path.file_name()?.to_str()?)?.0.parse().ok()
+}
+
 /// The daily logs in a folder, oldest first. Fails if there is none.
 pub fn daily_logs(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
     let logs = Vec::from_iter(list(folder, split_day)?.into_iter().map(|log| log.path));
@@ -124,8 +129,7 @@ pub fn daily_logs(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
 /// The daily log that is being written, if `path` is such a log or their folder. Any other path stands for itself.
 pub fn newest_daily_log(path: &Path) -> Result<PathBuf, SourceError> {
     let path = path.canonicalize().map_err(|cause| SourceError::file(path, cause))?;
-    let is_daily = path.file_name().is_some_and(|name| split_day(&name.to_string_lossy()).is_some());
-    let folder = if path.is_dir() { Some(&*path) } else { path.parent().filter(|_| is_daily) };
+    let folder = if path.is_dir() { Some(&*path) } else { path.parent().filter(|_| day_of(&path).is_some()) };
     Ok(folder.map(daily_logs).transpose()?.and_then(|mut logs| logs.pop()).unwrap_or(path))
 }
 
@@ -170,8 +174,7 @@ pub fn oldest_first(archives: &[Archive], end_time: EndTime) -> Vec<Dated> {
     // Where all else is equal, a higher number is older.
     let mut sorted = Vec::from_iter(archives.iter().rev().filter_map(|archive| Dated::of(archive, end_time)));
     sorted.sort_by_cached_key(|dated| {
-        let day = dated.file.path.file_name().and_then(|name| Some(split_day(name.to_str()?)?.0.to_owned()));
-        (day, dated.time().unwrap_or(dated.file.modified), dated.file.modified)
+        (day_of(&dated.file.path), dated.time().unwrap_or(dated.file.modified), dated.file.modified)
     });
     // Times are too rough for files that begin a few records apart. The earlier has the first record of the later.
     let mut placed = Vec::<Dated>::new();

@@ -15,7 +15,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use archives::{
-    Archive, Dated, EndTime, archives, daily_logs, missing_between, newest_daily_log, oldest_first,
+    Archive, Dated, EndTime, archives, daily_logs, day_of, missing_between, newest_daily_log, oldest_first,
 };
 use file::LogFile;
 use search::Search;

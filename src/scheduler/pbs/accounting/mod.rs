@@ -154,12 +154,7 @@ impl Parser {
         let mut parts = self.maker.parts(id, job, line.kind == 'R', &earlier)?;
         if no_start == Some(NoStart::OnAMissingDay) {
             let effect = "Some runs started on a day whose log was not read, so the runs that ended on that day are missing.";
-            parts[0].doubt(
-                Affects::GpuTime,
-                "truncated",
-                effect,
-                "Restore that day's log, and give the files oldest first.",
-            );
+            parts[0].doubt(Affects::GpuTime, "truncated", effect, "Restore that day's log.");
         }
         if let (Some(start), 'R', true) = (start, line.kind, parts[0].uses_gpus()) {
             open.runs.insert(

@@ -94,7 +94,7 @@ impl RunMaker {
                 Affects::GpuTime,
                 "suspended",
                 effect,
-                "Give `report` the daily logs from their start on, oldest first.",
+                "Give `report` the daily logs from their start on.",
             );
             return Ok(vec![whole]);
         }
