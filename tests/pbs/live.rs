@@ -43,6 +43,20 @@ fn vnode_that_is_closed_leaves_the_rest_of_its_host_free() {
 }
 
 #[test]
+fn reservation_of_one_whole_vnode_takes_no_cpus_from_the_other() {
+    for state in ["resv-exclusive", "job-exclusive,resv-exclusive"] {
+        let busy = Recording::busy().with("pbs-rstat", "ID: R17", "(gpu08:ncpus=4", "(numa02[0]:ncpus=4");
+        let busy = busy.with_node("numa02[0]", |node| {
+            (node["state"], node["resv"]) = (json!(state), json!("R17.pbs01"));
+            node["resources_assigned"] = json!({ "ngpus": 2, "ncpus": 4 });
+        });
+        let with_cpus =
+            busy.with_node("numa02[1]", |node| node["resources_assigned"] = json!({ "ncpus": 6 }));
+        assert_eq!(with_cpus.metrics().node("numa02"), "reserved=2 stranded=1 free=1", "{state}");
+    }
+}
+
+#[test]
 fn default_chunk_is_needed_once_however_many_gpus_a_job_has() {
     let busy = Recording::busy()
         .with_node("gpu10", |node| node["resources_assigned"] = json!({ "ncpus": 14, "mem": "112gb" }));

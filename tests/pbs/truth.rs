@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use crate::recording::{Recording, fixture};
@@ -113,20 +114,24 @@ fn each_run_has_its_gpu_time_and_outcome_from_the_server_and_from_the_file() {
 
 #[test]
 fn report_and_backfill_have_the_same_seconds_as_the_counters() {
-    let log = in_repository("tests/fixtures/pbs/busy/accounting-log.txt");
+    // `backfill` refuses the last hours, so the log is moved a year into the past.
+    let earlier = |time: &Captures<'_>| format!("={}", time[1].parse::<u64>().unwrap() - 365 * 86_400);
+    let text = fixture("busy/accounting-log.txt").replace("/2026 ", "/2025 ");
+    let log = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&log, &*Regex::new(r"=(1798\d{6})").unwrap().replace_all(&text, earlier)).unwrap();
     let seconds = truth()["finished_gpu_seconds_by_log"].clone();
     let report =
-        run(exporter().args(["report", "--by=user", "--format=json"]).arg(&log)).ok().rows().remove(0);
+        run(exporter().args(["report", "--by=user", "--format=json"]).arg(log.path())).ok().rows().remove(0);
     assert_eq!(report["totals"][0]["seconds"]["gpu"], seconds);
 
     let folder = tempfile::TempDir::new().unwrap();
-    let args = ["backfill", "--since=2026-12-29T22:00Z", "--until=2026-12-29T22:10Z", "--output"];
-    run(exporter().args(args).arg(folder.path()).arg(&log)).ok();
+    let args = ["backfill", "--since=2025-12-29T22:00Z", "--until=2025-12-29T22:10Z", "--output"];
+    run(exporter().args(args).arg(folder.path()).arg(log.path())).ok();
     let text = String::from_iter(
         folder.path().read_dir().unwrap().map(|file| crate::support::read(file.unwrap().path())),
     );
     let last = |family: &str| -> u64 {
-        let samples = text.lines().filter(|line| line.starts_with(family) && line.ends_with(" 1798582200"));
+        let samples = text.lines().filter(|line| line.starts_with(family) && line.ends_with(" 1767046200"));
         samples.map(|line| line.rsplit(' ').nth(1).unwrap().parse::<u64>().unwrap()).sum()
     };
     assert_eq!(

@@ -67,11 +67,11 @@ impl Anonymizer {
     }
 
     pub fn jobs(&mut self, answer: &str) -> String {
-        self.rewrite(&JOBS, answer, |_, name| id(name))
+        self.rewrite(&JOBS, &redact_jobs(answer), |_, name| id(name))
     }
 
     pub fn reservations(&mut self, answer: &str) -> String {
-        self.rewrite(&RESERVATIONS, answer, |_, name| id(name))
+        self.rewrite(&RESERVATIONS, &redact_reservations(answer), |_, name| id(name))
     }
 
     pub fn queues(&mut self, answer: &str) -> String {
@@ -168,7 +168,7 @@ impl Anonymizer {
             }
             _ if attribute == "Resource_List"
                 && !READ_RESOURCES.contains(&resource)
-                && !values::is_amount(value) =>
+                && resource != self.options.gpus() =>
             {
                 return None;
             }

@@ -163,14 +163,14 @@ fn node(
     }
 
     // A chunk may take its CPUs and memory from any of the host's open vnodes.
-    let usable = || {
-        vnodes().filter(|(vnode, ..)| vnode.condition == condition && (is_closed || vnode.closed.is_none()))
-    };
+    let has_open = with_gpus().any(|(vnode, ..)| vnode.is_open());
+    let usable =
+        vnodes().filter(|(vnode, ..)| if has_open { vnode.is_open() } else { vnode.condition == condition });
     let total: Amounts = vnodes().map(|(vnode, ..)| vnode.total).sum();
-    let left: Amounts = usable().map(|(vnode, ..)| vnode.total.minus(vnode.assigned)).sum();
+    let left: Amounts = usable.map(|(vnode, ..)| vnode.total.minus(vnode.assigned)).sum();
     // The ledger subtracts the idle CPUs of the reservations that it knows.
     let reserved_cpus =
-        usable().filter(|_| knows_reservations).map(|(.., assigned)| assigned.idle).sum::<Amounts>();
+        vnodes().filter(|_| knows_reservations).map(|(.., assigned)| assigned.idle).sum::<Amounts>();
     (node.cpus, node.cpus_left) = (Some(total.cpus), Some(left.plus(reserved_cpus).cpus));
     (node.memory_mib, node.memory_left_mib) =
         (total.memory_kib > 0).then_some((total.memory_kib / 1024, left.memory_kib / 1024)).unzip();

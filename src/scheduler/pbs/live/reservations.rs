@@ -74,11 +74,10 @@ impl ListedReservation {
         let mut held = BTreeMap::<usize, Amounts>::new();
         for (at, amounts) in self.vnodes(hosts) {
             let sum = held.entry(at).or_default();
-            *sum = if hosts.vnodes[at].is_reserved && reservation.active {
-                hosts.vnodes[at].total
-            } else {
-                sum.plus(amounts)
-            };
+            *sum = sum.plus(amounts);
+            if hosts.vnodes[at].is_reserved && reservation.active {
+                sum.gpus = hosts.vnodes[at].total.gpus;
+            }
         }
         reservation.nodes = held.keys().map(|&at| hosts.vnodes[at].host.clone()).collect();
         reservation.nodes.dedup();
