@@ -6,8 +6,8 @@ use compact_str::ToCompactString;
 
 use super::demand::by_name;
 use super::family::{Emit, Family, Switch, gauge};
-use crate::ledger::{gpu_jobs, holdings};
-use crate::model::{GpuKind, Name};
+use crate::ledger::{Ledger, gpu_jobs, holdings};
+use crate::model::{Name, Run};
 
 pub const ACCOUNT_LABELS: &[&str] = &["account", "parent", "department"];
 
@@ -16,13 +16,13 @@ pub const FAMILIES: &[Family] = &[
         "hpc_gpu_qos_allocated_devices",
         &["qos", "gpu_type", "mig_profile"],
         "Devices that the running jobs of a QOS hold.",
-        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_qos),
+        |figures, emit| held(emit, &figures.ledger, |run| run.qos.as_ref()),
     ),
     gauge(
         "hpc_gpu_account_allocated_devices",
         &["account", "gpu_type", "mig_profile"],
         "Devices that the running jobs of an account hold.",
-        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_account),
+        |figures, emit| held(emit, &figures.ledger, |run| Some(&run.account)),
     ),
     gauge(
         "hpc_gpu_account_pending_devices",
@@ -43,7 +43,7 @@ pub const FAMILIES: &[Family] = &[
         "hpc_gpu_user_allocated_devices",
         &["user", "gpu_type", "mig_profile"],
         "Devices that the running jobs of a user hold.",
-        |figures, emit| held(emit, &figures.ledger.allocations.as_ref()?.by_user),
+        |figures, emit| held(emit, &figures.ledger, |run| Some(&run.user)),
     )
     .only_with(Switch::Users),
     gauge(
@@ -140,9 +140,11 @@ pub const FAMILIES: &[Family] = &[
     .only_with(Switch::Jobs),
 ];
 
-fn held(emit: Emit<'_>, counts: &BTreeMap<(Name, GpuKind), u64>) -> Option<()> {
-    counts
-        .iter()
-        .for_each(|((name, kind), count)| emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into()));
+fn held(emit: Emit<'_>, ledger: &Ledger, name: fn(&Run) -> Option<&Name>) -> Option<()> {
+    for ((name, kind), count) in
+        ledger.allocations.as_ref()?.by(&ledger.snapshot.queue.as_ref()?.running, name)
+    {
+        emit(&[name, &kind.gpu_type, kind.mig_profile()], count.into());
+    }
     Some(())
 }

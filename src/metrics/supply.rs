@@ -1,6 +1,7 @@
 //! The families that count devices by state.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Figures;
 use super::family::{Emit, Family, Switch, gauge};
@@ -280,7 +281,7 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 /// The nodes that have GPUs, each with its states.
-fn nodes(figures: &Figures) -> Option<impl Iterator<Item = (&Node, &NodeStates)>> {
+fn nodes(figures: &Figures) -> Option<impl Iterator<Item = (&Node, &Arc<NodeStates>)>> {
     let nodes =
         figures.ledger.snapshot.inventory.as_ref()?.nodes.iter().zip(&figures.ledger.supply.as_ref()?.nodes);
     Some(nodes.filter(|(node, _)| !node.devices.is_empty() || !node.uncut.is_empty()))

@@ -1,5 +1,7 @@
 //! Nodes and partitions, as the scheduler reports them.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +34,8 @@ pub struct Node {
     pub partitions: Option<Vec<Name>>,
     /// Those of `partitions` that start no job on this node just now.
     pub down_in: Vec<Name>,
-    pub features: Vec<Name>,
+    /// Shared, as many nodes have the same.
+    pub features: Arc<[Name]>,
     /// One entry for each kind.
     pub devices: Vec<Devices>,
     pub uncut: Vec<UncutSlices>,

@@ -97,7 +97,8 @@ pub struct Request {
     pub needs: NodeNeeds,
     /// The needs in each of `placement.partitions`, in that order. Empty if `needs` applies to them all.
     pub needs_by_partition: Vec<NodeNeeds>,
-    pub placement: Placement,
+    /// Shared, as many requests differ only in their amounts.
+    pub placement: Arc<Placement>,
     /// What else the task counts towards limits, by the scheduler's names, such as `billing` or `license/matlab`.
     pub other_tres: Vec<(Name, u64)>,
     /// What the job asks for that the ledger cannot work out, in words for its user.

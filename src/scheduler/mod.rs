@@ -10,7 +10,6 @@ pub mod log_files;
 pub mod lsf;
 pub mod pbs;
 mod records;
-mod shared;
 pub mod slurm;
 mod terms;
 mod times;
@@ -19,7 +18,6 @@ pub use aliases::{Aliases, Private, each_line};
 pub use cluster::Cluster;
 pub use contract::*;
 pub use records::{BadRecord, QueueSize, RecordCounts, RecordResult};
-use shared::shared;
 pub use terms::Terms;
 pub use times::{CONTRADICTION, check_times, distrust_times};
 

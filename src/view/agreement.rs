@@ -30,12 +30,13 @@ fn runnable(mut snapshot: Snapshot) -> Snapshot {
     for job in &mut Arc::make_mut(snapshot.queue.get_or_insert_default()).pending {
         job.reason = Reason::Resources;
         let request = Arc::make_mut(&mut job.request);
-        request.placement.partitions.truncate(1);
+        Arc::make_mut(&mut request.placement).partitions.truncate(1);
         request.gpus.retain(|ask| ask.count > 0);
         if job.tasks > 1 {
             let count = (request.needs.gpus * request.needs.nodes).into();
             request.gpus = vec![GpuRequest { gpu_type: None, size: DeviceSize::Any, count }];
-            request.placement = Placement { partitions: vec!["gpu".into()], ..Placement::default() };
+            request.placement =
+                Arc::new(Placement { partitions: vec!["gpu".into()], ..Placement::default() });
         }
     }
     snapshot
@@ -119,7 +120,7 @@ proptest! {
                 seconds: Some(seconds),
                 ..NodeNeeds::default()
             },
-            placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
+            placement: Arc::new(Placement { partitions: vec![partition.into()], ..Placement::default() }),
             ..Request::default()
         };
         // With a default of no CPU for each GPU, `free` takes a job to need none. No waiting job says so.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
@@ -14,7 +15,7 @@ use crate::scheduler::Terms;
 pub struct Nodes<'a> {
     pub(super) nodes: &'a [Node],
     pub(super) supply: &'a Supply,
-    offers: &'a [Offer],
+    offers: &'a [Arc<Offer>],
     pub(super) terms: Terms,
     pub(super) withheld: &'a Privacy,
     only_visible: bool,
@@ -56,7 +57,7 @@ impl<'a> Nodes<'a> {
 
     /// A node's states, judged by the listed partition that can use most of its GPUs.
     pub(super) fn states(&self, position: usize) -> Cow<'a, NodeStates> {
-        let (node, of_all) = (&self.nodes[position], Cow::Borrowed(&self.supply.nodes[position]));
+        let (node, of_all) = (&self.nodes[position], Cow::Borrowed(&*self.supply.nodes[position]));
         let names = || node.partitions.iter().flatten();
         if names().all(|name| self.is_listed(name)) {
             return of_all;
@@ -87,7 +88,7 @@ impl<'a> Nodes<'a> {
                 partitions,
                 hidden: self.is_hidden(node),
                 unavailable: states.unavailable.then(|| self.why_unavailable(position)),
-                offer: self.offers[position].clone(),
+                offer: Offer::clone(&self.offers[position]),
                 types: availabilities(node, &states),
                 preemptible: self.preemptible(position),
                 endings: self.endings(position),

@@ -27,7 +27,7 @@ pub fn node(name: &str, partitions: &[&str], gpu_type: &str, total: u64, allocat
 pub fn waiting(partition: &str, gpu_type: Option<&str>, count: u64, reason: Reason) -> Pending {
     let request = Request {
         gpus: vec![GpuRequest { gpu_type: gpu_type.map(Name::from), size: DeviceSize::Any, count }],
-        placement: Placement { partitions: vec![partition.into()], ..Placement::default() },
+        placement: Arc::new(Placement { partitions: vec![partition.into()], ..Placement::default() }),
         ..Request::default()
     };
     Pending {

@@ -15,7 +15,7 @@ use crate::ledger::running::LimitUsage;
 use crate::ledger::supply::{Supply, deadlines};
 use crate::model::{
     Cause, Condition, GpuKind, Inventory, Name, Node, NodeNeeds, Partition, Pending, Plan, Queue, Request,
-    Sharing, Snapshot, State, Stranded,
+    Sharing, Snapshot, State, Stranded, shared,
 };
 
 #[derive(Debug)]
@@ -25,8 +25,8 @@ pub struct Matcher {
     pub selector: NodeSelector,
     /// The partitions with the scheduler's own defaults, which are what waiting jobs get. No `Overrides` apply.
     pub partitions: Partitions,
-    /// Each node's offer, in the order of the inventory.
-    pub offers: Vec<Offer>,
+    /// Each node's offer, in the order of the inventory. Many are equal.
+    pub offers: Vec<Arc<Offer>>,
     pub limit_usage: LimitUsage,
     /// Empty while the queue is not known.
     pub queue: Arc<Queue>,
@@ -124,7 +124,8 @@ impl Matcher {
         let partitions = Partitions::new(inventory, None, &Overrides::default());
         let limit_usage = (snapshot.limits.as_deref())
             .map(|limits| LimitUsage::new(limits, &queue, inventory, &partitions, &lookup));
-        let offers: Vec<_> = inventory.nodes.iter().enumerate().map(offer).collect();
+        let (offers, mut distinct) = (inventory.nodes.iter().enumerate().map(offer), HashSet::default());
+        let offers = Vec::from_iter(offers.map(|offer| shared(&mut distinct, offer)));
         Self {
             first_alike: first_alike(inventory, &lookup, supply, &offers),
             has_idle,
@@ -263,7 +264,7 @@ fn first_alike(
     inventory: &Inventory,
     lookup: &InventoryLookup,
     supply: &Supply,
-    offers: &[Offer],
+    offers: &[Arc<Offer>],
 ) -> Vec<usize> {
     let mut first = HashMap::default();
     let nodes = inventory.nodes.iter().enumerate().map(|(position, node)| {

@@ -12,9 +12,6 @@ use crate::model::{GpuCount, GpuKind, Name, Node, Numbering, Run};
 pub struct Allocations {
     /// Each running job's devices after `InventoryLookup::settle`, in the order of the running jobs.
     pub by_job: Vec<Vec<GpuCount>>,
-    pub by_qos: BTreeMap<(Name, GpuKind), u64>,
-    pub by_account: BTreeMap<(Name, GpuKind), u64>,
-    pub by_user: BTreeMap<(Name, GpuKind), u64>,
     declared_numbering: Option<Numbering>,
     mig_nodes: HashSet<Name>,
 }
@@ -38,24 +35,28 @@ impl Allocations {
             });
             by_job.push(held);
         }
-        let by = |name: fn(&Run) -> Option<&Name>| {
-            let mut totals = BTreeMap::new();
-            for (name, held) in running.iter().zip(&by_job).filter_map(|(run, held)| Some((name(run)?, held)))
-            {
-                held.iter().for_each(|gpus| add(&mut totals, (name.clone(), gpus.kind.clone()), gpus.count));
-            }
-            totals
-        };
         let has_mig =
             |node: &&Node| !node.uncut.is_empty() || node.devices.iter().any(|each| each.kind.mig.is_some());
         Self {
-            by_qos: by(|run| run.qos.as_ref()),
-            by_account: by(|run| Some(&run.account)),
-            by_user: by(|run| Some(&run.user)),
             by_job,
             declared_numbering: overrides.numbering,
             mig_nodes: nodes.iter().filter(has_mig).map(|node| node.name.clone()).collect(),
         }
+    }
+
+    /// The devices of each kind that the `running` jobs hold under each name, such as that of their user.
+    pub fn by<'a>(
+        &'a self,
+        running: &'a [Run],
+        name: fn(&Run) -> Option<&Name>,
+    ) -> BTreeMap<(&'a Name, &'a GpuKind), u64> {
+        let mut totals = BTreeMap::new();
+        for (name, held) in
+            running.iter().zip(&self.by_job).filter_map(|(run, held)| Some((name(run)?, held)))
+        {
+            held.iter().for_each(|gpus| add(&mut totals, (name, &gpus.kind), gpus.count));
+        }
+        totals
     }
 
     /// What the indices on a node mean. Slurm counts whole cards first and MIG instances after them, so on a node

@@ -294,7 +294,7 @@ mod tests {
         let request = Arc::new(Request {
             gpus: vec![GpuRequest { gpu_type: None, size: DeviceSize::Any, count: 1 }],
             needs: NodeNeeds { seconds: Some(3600), ..NodeNeeds::default() },
-            placement: Placement { partitions: vec!["gpu".into()], ..Placement::default() },
+            placement: Arc::new(Placement { partitions: vec!["gpu".into()], ..Placement::default() }),
             ..Request::default()
         });
         let run = Run {

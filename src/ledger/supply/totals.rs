@@ -1,8 +1,9 @@
 //! Devices by state: on each node, and summed over the cluster, partitions and reservations.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::node_states::NodeStates;
 use super::reservations::{ReservedOnNode, by_maintenance, reserve};
@@ -10,12 +11,12 @@ use super::room::{PartitionJobs, Room, jobs_by_node};
 use crate::ledger::by_state::ByState;
 use crate::ledger::inventory::{InventoryLookup, Overrides, Partitions};
 use crate::ledger::running::Preemptible;
-use crate::model::{GpuKind, Inventory, Name, Node, Snapshot};
+use crate::model::{GpuKind, Inventory, Name, Node, Snapshot, shared};
 
 #[derive(Debug)]
 pub struct Supply {
-    /// Each node's states, in the order of the inventory.
-    pub nodes: Vec<NodeStates>,
+    /// Each node's states, in the order of the inventory. Many are equal.
+    pub nodes: Vec<Arc<NodeStates>>,
     pub cluster: BTreeMap<GpuKind, ByState>,
     /// Compute slices that belong to no instance, by type.
     pub uncut: BTreeMap<Name, ByState>,
@@ -47,7 +48,7 @@ impl Supply {
         let reserved = reserve(&inventory.nodes, &partitions, lookup, reservations, queue);
         let jobs = jobs_by_node(running.unwrap_or_default(), &partitions, lookup, inventory.nodes.len());
 
-        let mut nodes = Vec::with_capacity(inventory.nodes.len());
+        let (mut nodes, mut distinct) = (Vec::new(), HashSet::default());
         let mut cluster = HashMap::<&GpuKind, ByState>::default();
         let mut by_partition = HashMap::<(&Name, &GpuKind), ByState>::default();
         let mut uncut = BTreeMap::<Name, ByState>::new();
@@ -67,7 +68,7 @@ impl Supply {
             for (slices, &counts) in node.uncut.iter().zip(&states.uncut) {
                 *uncut.entry(slices.gpu_type.clone()).or_default() += counts;
             }
-            nodes.push(states);
+            nodes.push(shared(&mut distinct, states));
         }
         Self {
             nodes,

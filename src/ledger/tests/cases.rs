@@ -15,7 +15,7 @@ fn node(name: &str, devices: &[(&str, u64)]) -> Node {
 
 fn job(gpu_type: Option<&str>, count: u64, placement: Placement) -> Pending {
     let gpus = vec![GpuRequest { gpu_type: gpu_type.map(Into::into), size: DeviceSize::Any, count }];
-    let request = Arc::new(Request { gpus, placement, ..Request::default() });
+    let request = Arc::new(Request { gpus, placement: placement.into(), ..Request::default() });
     Pending {
         user: "u".into(),
         account: "a".into(),
@@ -68,7 +68,7 @@ fn job_that_gathers_planned_devices_wants_no_free_ones() {
 #[test]
 fn features_and_excluded_nodes_narrow_the_type_and_the_match() {
     let mut nodes = vec![node("a", &[("a100", 4)]), node("h1", &[("h100", 4)]), node("h2", &[("h100", 1)])];
-    nodes[1..].iter_mut().for_each(|node| node.features = vec!["new".into()]);
+    nodes[1..].iter_mut().for_each(|node| node.features = ["new".into()].into());
     let placement = Placement {
         features: Some(Features::Has("new".into())),
         excluded_nodes: vec!["h1".into()],

@@ -71,7 +71,7 @@ fn node() -> impl Strategy<Value = Node> {
             Node {
                 condition,
                 partitions,
-                features,
+                features: features.into(),
                 devices,
                 cpus_left,
                 memory_left_mib,
@@ -169,7 +169,7 @@ fn pending() -> impl Strategy<Value = Pending> {
             priority: 0,
             tasks,
             eligible: Some(Timestamp::UNIX_EPOCH),
-            request: Arc::new(Request { gpus, needs, placement, ..Request::default() }),
+            request: Arc::new(Request { gpus, needs, placement: placement.into(), ..Request::default() }),
             plan: None,
             is_put_off: false,
             detail: Some(Arc::new(PendingDetail {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{GpuKind, Name};
-use crate::scheduler::shared;
+use crate::model::{GpuKind, Name, shared};
 
 type ByResource = Vec<(Name, GpuKind)>;
 

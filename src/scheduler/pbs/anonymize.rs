@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::accounting::{Fields, Line};
 use super::limits::{self, GENERIC};
-use super::live::{JOBS, RESERVATIONS, known_words, node_records};
+use super::live::{JOBS, RESERVATIONS, known_words, pbsnodes};
 use super::options::PbsOptions;
 use super::record::{Layout, Record};
 use super::settings::TIMED_PREFIXES;
@@ -49,9 +49,10 @@ impl Anonymizer {
     }
 
     pub fn nodes(&mut self, answer: &str) -> String {
-        let Ok(records) = node_records(&mut answer.as_bytes()) else {
+        let mut records = Vec::new();
+        if pbsnodes::read(&mut answer.as_bytes(), &mut |record| records.push(record)).is_err() {
             return "{\"note\": \"pbsnodes gave no valid JSON\", \"nodes\": {\n".to_owned();
-        };
+        }
         // A type may stay wherever it is named, if some node has it.
         let resources = records.iter().flat_map(|record| record.under("resources_available."));
         let types =

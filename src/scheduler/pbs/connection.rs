@@ -65,9 +65,7 @@ impl Connection {
 
     fn read_hosts(&self) -> Result<Hosts, SourceError> {
         let site = self.site.get_for_poll(|| self.read_site())?;
-        let records = queries::NODES.read(&self.context.backend, &[], live::node_records)?;
-        let hosts = Hosts::new(records, site, &self.options, &self.context.type_names);
-        hosts.counts.check().map(|()| hosts)
+        Hosts::read(site, &self.options, &self.context)
     }
 
     /// The hosts as they were last read, for the types of finished runs.

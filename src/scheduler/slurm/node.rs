@@ -109,7 +109,7 @@ impl NodeRow<'_> {
             reason_time: self.reason_time,
             partitions: Some(syntax::names(self.partitions)),
             down_in: Vec::new(),
-            features: syntax::names(self.features),
+            features: syntax::names(self.features).into(),
             devices,
             uncut: Vec::new(),
             shares,

@@ -1,5 +1,7 @@
 //! What a job asked for, and the GPUs that it wants or holds, worked out from its request and its TRES.
 
+use std::sync::Arc;
+
 use super::syntax::gres::{self, Resource};
 use super::syntax::tres::{Tres, other_tres};
 use super::syntax::{self, features, given, hostlist};
@@ -137,7 +139,7 @@ impl RequestRow<'_> {
             gpus: gpus.into_iter().map(ask).collect(),
             shares,
             needs_by_partition: Vec::new(),
-            placement: Placement {
+            placement: Arc::new(Placement {
                 partitions: syntax::names(self.partitions),
                 features: given(self.features).and_then(features::parse),
                 // A job that names too few nodes takes the others from anywhere.
@@ -146,7 +148,7 @@ impl RequestRow<'_> {
                 tmp_disk_mib: self.details.as_ref().map_or(0, |details| details.tmp_disk_mib),
                 reservations: syntax::names(self.reservation),
                 types_together,
-            },
+            }),
         }))
     }
 

@@ -8,10 +8,9 @@ use jiff::Timestamp;
 
 use super::job::Job;
 use super::xml;
-use crate::model::Name;
+use crate::model::{Name, shared};
 use crate::scheduler::gridengine::resource::Scope;
 use crate::scheduler::gridengine::values;
-use crate::scheduler::shared;
 use crate::source::SourceError;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::xml;
-use crate::model::Name;
-use crate::scheduler::shared;
+use crate::model::{Name, shared};
 use crate::source::SourceError;
 
 /// The level, such as host or queue, that a value comes from. Grid Engine shows only the level with the least left.

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::qhost::{Dominance, Value};
 use super::xml::{self, Element};
-use crate::model::{Name, TaskIds};
+use crate::model::{Name, TaskIds, shared};
 use crate::scheduler::gridengine::observations::RunId;
 use crate::scheduler::gridengine::resource::Role;
 use crate::scheduler::gridengine::values;
-use crate::scheduler::{BadRecord, RecordCounts, shared};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::SourceError;
 
 /// What a job asks for. Jobs share these, because a long queue has few distinct requests.

@@ -72,7 +72,7 @@ impl Nodes {
             {
                 overlap.get_or_insert_with(|| overlap_notice(&host.name, &first.0, &second.0));
             }
-            node.features = offers.add(config, host, host_use, &offered);
+            node.features = offers.add(config, host, host_use, &offered).into();
             gpu_hosts.extend((!node.devices.is_empty()).then_some(GpuHost { node, host, host_use, idle }));
         }
         if counted.is_empty() && counts.unreadable() == 0 {

@@ -193,7 +193,7 @@ impl<'a> Requests<'a> {
             // A job that waits for hosts out of service keeps them, so that it shows under their GPU type.
             placement = Some(both(placement, if lacks_service { fit.placement } else { fit.in_service() }));
         }
-        request.placement = Placement { reservations: Vec::from_iter(reservation), ..placement? };
+        request.placement = Arc::new(Placement { reservations: Vec::from_iter(reservation), ..placement? });
         Some((Arc::new(request), obstacle))
     }
 }

@@ -232,7 +232,7 @@ fn to_model(gpus: GpuRequirement, (requirement, slots, queue): &(String, u64, Na
     Arc::new(Request {
         gpus: vec![GpuRequest { gpu_type: gpus.model, size, count: gpus.count }],
         needs,
-        placement: Placement { partitions: vec![queue.clone()], ..Placement::default() },
+        placement: Arc::new(Placement { partitions: vec![queue.clone()], ..Placement::default() }),
         ..Request::default()
     })
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::model::Name;
-use crate::scheduler::{BadRecord, RecordCounts, shared};
+use crate::model::{Name, shared};
+use crate::scheduler::{BadRecord, RecordCounts};
 use crate::source::{Lines, SourceError};
 
 /// The longest list of cards that hosts share. A shared list is copied whenever its host reappears in the table.

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::pbsnodes;
 use super::vnodes::{Traits, Vnode};
-use crate::model::{GpuCount, GpuKind, Name, TypeNames};
+use crate::model::{GpuCount, GpuKind, Name, shared};
 use crate::scheduler::pbs::options::PbsOptions;
+use crate::scheduler::pbs::queries;
 use crate::scheduler::pbs::record::Record;
 use crate::scheduler::pbs::site::{DEFAULT_PARTITION, Queue, Site};
 use crate::scheduler::pbs::values::{self, Amounts};
-use crate::scheduler::{RecordCounts, shared};
+use crate::scheduler::{Context, RecordCounts};
+use crate::source::SourceError;
 
 pub struct Hosts {
     pub site: Arc<Site>,
@@ -46,19 +49,21 @@ pub struct Host {
 #[derive(PartialEq, Eq, Hash)]
 pub struct HostClass {
     pub gpus: u64,
-    pub queues: BTreeSet<Name>,
-    pub features: BTreeSet<Name>,
+    pub queues: Vec<Name>,
+    pub features: Arc<[Name]>,
 }
 
 impl Hosts {
-    pub fn new(records: Vec<Record>, site: Arc<Site>, options: &PbsOptions, type_names: &TypeNames) -> Self {
+    pub fn read(site: Arc<Site>, options: &PbsOptions, context: &Context) -> Result<Self, SourceError> {
         let (mut vnodes, mut counts, mut all_traits) =
             (Vec::new(), RecordCounts::default(), HashSet::default());
-        for record in records {
+        let mut take = |record: Record| {
             let taken = Vnode::new(&record, options, &mut all_traits).map(|vnode| vnodes.push(vnode));
             counts.count("a node", || format!("node {}", record.name.escape_debug()), taken);
-        }
-        vnodes.sort_by(|one: &Vnode, other| one.host.cmp(&other.host));
+        };
+        queries::NODES.read(&context.backend, &[], |output| pbsnodes::read(output, &mut take))?;
+        counts.check()?;
+        vnodes.sort_unstable_by(|one, other| (&one.host, &one.name).cmp(&(&other.host, &other.name)));
         let features = all_traits.iter().flat_map(|traits| &traits.features);
         let feature_resources: HashSet<Name> =
             features.filter_map(|feature| Some(feature.split_once('=')?.0.into())).collect();
@@ -74,7 +79,7 @@ impl Hosts {
             let of_any = of_host.iter().map(|vnode| &vnode.traits.gpu_type).find(|name| !name.is_empty());
             for Vnode { traits, .. } in of_host {
                 let gpu_type = of_any.filter(|_| traits.gpu_type.is_empty()).unwrap_or(&traits.gpu_type);
-                let role = || Arc::new(Role::new(traits, type_names.kind(gpu_type), &ties, options));
+                let role = || Arc::new(Role::new(traits, context.type_names.kind(gpu_type), &ties, options));
                 roles.push(Arc::clone(
                     known_roles.entry((Arc::as_ptr(traits), gpu_type)).or_insert_with(role),
                 ));
@@ -83,8 +88,8 @@ impl Hosts {
                 || of_host.iter().zip(&roles[range.clone()]).filter(|(vnode, _)| vnode.total.gpus > 0);
             let class = HostClass {
                 gpus: with_gpus().map(|(vnode, _)| vnode.total).sum::<Amounts>().gpus,
-                queues: with_gpus().flat_map(|(_, role)| role.queues.iter().cloned()).collect(),
-                features: of_host.iter().flat_map(|vnode| vnode.traits.features.iter().cloned()).collect(),
+                queues: sorted(with_gpus().flat_map(|(_, role)| &role.queues)),
+                features: sorted(of_host.iter().flat_map(|vnode| &vnode.traits.features)).into(),
             };
             if class.gpus > 0 {
                 hosts.push(Host {
@@ -95,7 +100,7 @@ impl Hosts {
             }
         }
         let positions = vnodes.iter().map(|vnode| vnode.name.clone()).zip(0..).collect();
-        Self { site: Arc::clone(&site), vnodes, roles, hosts, feature_resources, counts, positions }
+        Ok(Self { site: Arc::clone(&site), vnodes, roles, hosts, feature_resources, counts, positions })
     }
 
     pub fn position(&self, vnode: &str) -> Option<usize> {
@@ -114,7 +119,7 @@ impl Hosts {
 
     /// The GPUs that a job has of these vnodes, by kind. Those of a vnode that has none today are of the `other` kind.
     pub fn gpus(hosts: Option<&Self>, on_vnodes: &[(Name, Amounts)], other: &GpuKind) -> Vec<GpuCount> {
-        let mut gpus = Vec::<GpuCount>::new();
+        let mut gpus = Vec::<GpuCount>::with_capacity(1);
         for (vnode, amounts) in on_vnodes.iter().filter(|(_, amounts)| amounts.gpus > 0) {
             let known = hosts.and_then(|hosts| {
                 let at = hosts.position(vnode)?;
@@ -128,6 +133,11 @@ impl Hosts {
         }
         gpus
     }
+}
+
+/// Each of the names once.
+fn sorted<'a>(names: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+    BTreeSet::from_iter(names).into_iter().cloned().collect()
 }
 
 /// What a queue asks of its vnodes.

@@ -148,8 +148,9 @@ fn node(
     let mut node = Node {
         name: host.name.clone(),
         condition,
-        partitions: Some(host.class.queues.iter().cloned().collect()),
-        features: host.class.features.iter().cloned().collect(),
+        partitions: Some(host.class.queues.clone()),
+        features: Arc::clone(&host.class.features),
+        devices: Vec::with_capacity(1),
         closed: in_service().find_map(|(vnode, ..)| vnode.closed).filter(|_| is_closed),
         flagged_reserved: with_gpus().any(|(vnode, _, assigned)| vnode.is_reserved || assigned.idle.gpus > 0),
         flagged_maintenance: with_gpus().any(|(vnode, ..)| {

@@ -3,6 +3,7 @@
 mod hosts;
 mod inventory;
 mod jobs;
+pub mod pbsnodes;
 mod pending;
 mod reasons;
 mod request;
@@ -14,4 +15,3 @@ pub use inventory::snapshot;
 pub use jobs::{JOBS, Jobs, unasked_gpus};
 pub use reasons::known_words;
 pub use reservations::{ListedReservation, RESERVATIONS};
-pub use vnodes::node_records;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::hosts::{Host, HostClass, Hosts};
 use crate::model::{
     Condition, DeviceSize, Features, GpuRequest, MAX_DEVICES, Memory, Name, NodeNeeds, Placement, Request,
-    Sharing,
+    Sharing, shared,
 };
 use crate::scheduler::BadRecord;
 use crate::scheduler::pbs::options::PbsOptions;
@@ -71,7 +71,8 @@ pub struct Requests<'a> {
     hosts: &'a Hosts,
     options: &'a PbsOptions,
     known: HashMap<String, Arc<JobRequest>>,
-    /// The classes of host that each queue reaches, and under `None` all of them.
+    placements: HashSet<Arc<Placement>>,
+    /// The classes of host that have each queue and each feature, and under `None` all of them.
     classes: HashMap<Option<&'a Name>, Vec<(&'a HostClass, Capacity)>>,
     capacities: HashMap<(Option<Name>, Vec<Name>), Capacity>,
     /// The type that a feature of GPU vnodes stands for, or `None` if several have it.
@@ -100,11 +101,12 @@ impl<'a> Requests<'a> {
         }
         let mut classes = HashMap::<_, Vec<_>>::default();
         for (class, sum) in by_class.into_values() {
-            for queue in class.queues.iter().map(Some).chain([None]) {
-                classes.entry(queue).or_default().push((class, sum));
+            for name in class.queues.iter().chain(&*class.features).map(Some).chain([None]) {
+                classes.entry(name).or_default().push((class, sum));
             }
         }
-        Self { hosts, options, known: HashMap::default(), classes, capacities: HashMap::default(), types }
+        let (known, placements, capacities) = Default::default();
+        Self { hosts, options, known, placements, classes, capacities, types }
     }
 
     pub fn count(&self) -> usize {
@@ -189,7 +191,7 @@ impl<'a> Requests<'a> {
             request: Arc::new(Request {
                 gpus: by_type(&chunks, total, in_all.gpus),
                 needs,
-                placement,
+                placement: shared(&mut self.placements, placement),
                 ..Request::default()
             }),
             features,
@@ -249,12 +251,9 @@ impl<'a> Requests<'a> {
             return hosts.map(|host| capacity(self.hosts, host)).fold(Capacity::default(), Capacity::plus);
         }
         *self.capacities.entry((queue.cloned(), features.to_vec())).or_insert_with(|| {
-            let classes = self
-                .classes
-                .get(&queue)
-                .into_iter()
-                .flatten()
-                .filter(|(class, _)| admits(class, queue, features));
+            let lists = features.iter().map(Some).chain([queue]).map(|name| self.classes.get(&name));
+            let shortest = lists.min_by_key(|classes| classes.map(Vec::len)).flatten();
+            let classes = shortest.into_iter().flatten().filter(|(class, _)| admits(class, queue, features));
             classes.map(|&(_, sum)| sum).fold(Capacity::default(), Capacity::plus)
         })
     }
@@ -270,7 +269,7 @@ fn capacity(hosts: &Hosts, host: &Host) -> Capacity {
 /// The job's `total` GPUs by type. Its chunks come to another sum if the defaults have changed since it was submitted.
 fn by_type(chunks: &[Chunks], total: u64, of_chunks: u64) -> Vec<GpuRequest> {
     let of_type = |gpu_type, count| GpuRequest { gpu_type, size: DeviceSize::Any, count };
-    let mut gpus = Vec::<GpuRequest>::new();
+    let mut gpus = Vec::<GpuRequest>::with_capacity(1);
     for chunks in chunks.iter().filter(|_| total == of_chunks) {
         let count = chunks.each.times(chunks.count).gpus;
         match gpus.iter_mut().find(|known| known.gpu_type == chunks.gpu_type) {

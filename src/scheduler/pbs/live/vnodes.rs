@@ -1,25 +1,18 @@
-//! Reads `pbsnodes -av -F json`.
+//! A vnode with its state, amounts and features.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use compact_str::format_compact;
-use encoding_rs::UTF_8;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashSet;
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use crate::model::{Condition, Name, Stranded, Touches, Unmodelled};
+use crate::model::{Condition, Name, Stranded, Touches, Unmodelled, shared};
+use crate::scheduler::BadRecord;
 use crate::scheduler::pbs::options::PbsOptions;
 use crate::scheduler::pbs::record::Record;
 use crate::scheduler::pbs::settings;
 use crate::scheduler::pbs::site::DEFAULT_PARTITION;
 use crate::scheduler::pbs::values::{self, Amounts};
-use crate::scheduler::{BadRecord, shared};
-use crate::source::SourceError;
 
 /// A host, or a part of one such as a socket.
 pub struct Vnode {
@@ -52,48 +45,6 @@ pub struct Traits {
     /// Each value of a resource that is no amount, as in `Qlist=gpu`.
     pub features: Vec<Name>,
     pub unmodelled: Vec<Unmodelled>,
-}
-
-#[derive(Deserialize)]
-#[serde(from = "Map<String, Value>")]
-struct Attributes(Record);
-
-/// Flattens a node's object to the keys and values that the text would have, but with each job once.
-impl From<Map<String, Value>> for Attributes {
-    fn from(object: Map<String, Value>) -> Self {
-        let text = |value: &Value| value.as_str().map_or_else(|| format_compact!("{value}"), Name::from);
-        let mut record = Record::default();
-        for (key, value) in &object {
-            match value {
-                Value::Object(resources) => resources
-                    .iter()
-                    .for_each(|(name, value)| record.push(&[key, ".", name].concat(), &text(value))),
-                Value::Array(items) => {
-                    record.push(key, &Vec::from_iter(BTreeSet::from_iter(items.iter().map(text))).join(","))
-                }
-                _ => record.push(key, &text(value)),
-            }
-        }
-        Self(record)
-    }
-}
-
-pub fn node_records(output: &mut dyn BufRead) -> Result<Vec<Record>, SourceError> {
-    #[derive(Deserialize)]
-    struct Reply {
-        nodes: BTreeMap<Name, Attributes>,
-    }
-    // A comment may be in any encoding.
-    let text = BufReader::new(DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).build(output));
-    let reply: Reply = serde_json::from_reader(text).map_err(|cause| match cause {
-        _ if cause.is_io() => std::io::Error::from(cause).into(),
-        _ if cause.is_eof() => SourceError::CutOff { what: "pbsnodes".to_owned() },
-        _ => SourceError::unusable(
-            format!("the JSON of pbsnodes cannot be read ({cause})"),
-            "look at that line of `pbsnodes -av -F json`, as some releases print a value like .5 without quotes",
-        ),
-    })?;
-    Ok(reply.nodes.into_iter().map(|(name, Attributes(record))| record.named(name)).collect())
 }
 
 impl Vnode {
