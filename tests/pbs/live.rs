@@ -223,6 +223,14 @@ fn reservation_holds_only_vnodes_that_name_it() {
 }
 
 #[test]
+fn vnode_that_is_listed_twice_counts_once() {
+    let answer: serde_json::Value = serde_json::from_str(&fixture("busy/pbsnodes.txt")).unwrap();
+    let again = format!("\"gpu06\":{},\"gpu06\":", answer["nodes"]["gpu06"]);
+    let twice = Recording::busy().with("pbsnodes", "", "\"gpu06\":", &again);
+    assert_eq!(twice.metrics().node("gpu06"), "allocated=1 unavailable=3");
+}
+
+#[test]
 fn comment_in_another_encoding_is_read() {
     let busy = Recording::busy();
     let path = busy.0.path().join("pbsnodes.txt");

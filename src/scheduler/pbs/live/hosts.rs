@@ -64,6 +64,7 @@ impl Hosts {
         queries::NODES.read(&context.backend, &[], |output| pbsnodes::read(output, &mut take))?;
         counts.check()?;
         vnodes.sort_unstable_by(|one, other| (&one.host, &one.name).cmp(&(&other.host, &other.name)));
+        vnodes.dedup_by(|one, other| one.name == other.name);
         let features = all_traits.iter().flat_map(|traits| &traits.features);
         let feature_resources: HashSet<Name> =
             features.filter_map(|feature| Some(feature.split_once('=')?.0.into())).collect();
