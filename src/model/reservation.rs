@@ -36,6 +36,8 @@ pub struct ReservedGpus {
     pub node: Option<Name>,
     pub gpu_type: Option<Name>,
     pub count: u64,
+    /// Those of `count` that are known to be among the node's `Devices::faulty`.
+    pub faulty: u64,
 }
 
 /// When a node's next reservation starts.

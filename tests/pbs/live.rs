@@ -57,6 +57,23 @@ fn reservation_of_one_whole_vnode_takes_no_cpus_from_the_other() {
 }
 
 #[test]
+fn reservation_of_a_vnode_that_is_out_of_service_takes_no_gpu_from_the_other() {
+    for state in ["offline", "down", "sleep", "offline,resv-exclusive"] {
+        // R17 has both GPUs of the vnode, and its job 31 uses one.
+        let busy = Recording::busy().with("pbs-rstat", "ID: R17", "(gpu08:", "(numa02[0]:");
+        let busy = busy.with("qstat", "Id: 31.", "exec_vnode = (gpu08:", "exec_vnode = (numa02[0]:");
+        let busy = busy.with_node("numa02[0]", |node| {
+            (node["state"], node["resv"]) = (json!(state), json!("R17.pbs01"));
+            node["resources_assigned"] = json!({ "ngpus": 2, "ncpus": 4 });
+        });
+        let metrics = busy.metrics();
+        assert_eq!(metrics.node("numa02"), "allocated=2 unavailable=1 free=1", "{state}");
+        let of_r17 = |state| metrics.sum("reservation_devices", &[("reservation", "R17"), ("state", state)]);
+        assert_eq!(["allocated", "unavailable", "reserved"].map(of_r17), [1, 1, 0].map(Some), "{state}");
+    }
+}
+
+#[test]
 fn default_chunk_is_needed_once_however_many_gpus_a_job_has() {
     let busy = Recording::busy()
         .with_node("gpu10", |node| node["resources_assigned"] = json!({ "ncpus": 14, "mem": "112gb" }));

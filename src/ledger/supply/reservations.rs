@@ -221,7 +221,10 @@ impl ReservedBuilder<'_> {
             })
             .collect();
 
-        let mut left = claim.count;
+        let mut left = claim.count.saturating_sub(claim.faulty);
+        if let Some((.., devices)) = pools.first().filter(|_| claim.faulty > 0) {
+            self.count(reservation, &devices.kind, State::Unavailable, claim.faulty);
+        }
         for &(position, _, devices) in &pools {
             if let Some(used) = own.devices.get_mut(&(position, devices.kind.clone())) {
                 let taken = left.min(*used);

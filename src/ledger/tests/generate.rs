@@ -206,8 +206,12 @@ fn running() -> impl Strategy<Value = Run> {
 }
 
 fn reservation() -> impl Strategy<Value = Reservation> {
-    let gpus =
-        (typed(), 0..12_u64).prop_map(|(gpu_type, count)| ReservedGpus { node: None, gpu_type, count });
+    let gpus = (typed(), 0..12_u64).prop_map(|(gpu_type, count)| ReservedGpus {
+        node: None,
+        gpu_type,
+        count,
+        faulty: 0,
+    });
     let part = (vec(gpus, 0..3), vec((name(&["n0", "n1"]), 0..9_u64), 0..2))
         .prop_map(|(gpus, cores)| Extent::Part { gpus, cores });
     let kind = select(&[ReservationKind::Maintenance, ReservationKind::Other, ReservationKind::Other][..]);

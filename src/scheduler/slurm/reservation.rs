@@ -28,7 +28,7 @@ impl ReservationRow<'_> {
         let typed = tres.typed_gpus.iter().map(|&(name, count)| (Some(name.into()), count));
         let gpus: Vec<_> = (typed.chain([(None, tres.other_gpus())]))
             .filter(|&(_, count)| count > 0)
-            .map(|(gpu_type, count)| ReservedGpus { node: None, gpu_type, count })
+            .map(|(gpu_type, count)| ReservedGpus { node: None, gpu_type, count, faulty: 0 })
             .collect();
         let mut cores = Vec::new();
         for &(node, ids) in &self.cores {

@@ -52,6 +52,7 @@ fn reservation(
             node: Some(host.clone()),
             gpu_type: config.kinds.get(host, &wanted.resource.name).map(|kind| kind.gpu_type),
             count: (wanted.on_host(slots as f64, Some(host) == master.as_ref(), None) - SLACK).ceil() as u64,
+            faulty: 0,
         }));
     }
     Ok(Reservation {

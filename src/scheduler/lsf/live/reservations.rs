@@ -94,9 +94,12 @@ impl ListedReservation {
                     // The slots in use have already been taken from those that the host has left.
                     cores.push((host.name.clone(), host.slots.saturating_sub(host.used)));
                 }
-                Some((_, count)) => {
-                    gpus.push(ReservedGpus { node: Some(host.name.clone()), gpu_type: None, count })
-                }
+                Some((_, count)) => gpus.push(ReservedGpus {
+                    node: Some(host.name.clone()),
+                    gpu_type: None,
+                    count,
+                    faulty: 0,
+                }),
                 None => {}
             }
         }

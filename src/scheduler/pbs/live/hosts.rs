@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::pbsnodes;
 use super::vnodes::{Traits, Vnode};
-use crate::model::{GpuCount, GpuKind, Name, shared};
+use crate::model::{Condition, GpuCount, GpuKind, Name, shared};
 use crate::scheduler::pbs::options::PbsOptions;
 use crate::scheduler::pbs::queries;
 use crate::scheduler::pbs::record::Record;
@@ -42,6 +42,8 @@ pub struct Host {
     pub name: Name,
     /// Positions in `Hosts::vnodes`.
     pub vnodes: Range<usize>,
+    /// The best condition of a vnode with GPUs. The idle GPUs of a vnode in another count as faulty.
+    pub condition: Condition,
     pub class: Arc<HostClass>,
 }
 
@@ -92,10 +94,13 @@ impl Hosts {
                 queues: sorted(with_gpus().flat_map(|(_, role)| &role.queues)),
                 features: sorted(of_host.iter().flat_map(|vnode| &vnode.traits.features)).into(),
             };
+            let is_in = |condition: &Condition| with_gpus().any(|(vnode, _)| vnode.condition == *condition);
+            let condition = [Condition::Up, Condition::PoweredDown].into_iter().find(is_in);
             if class.gpus > 0 {
                 hosts.push(Host {
                     name: of_host[0].host.clone(),
                     vnodes: range,
+                    condition: condition.unwrap_or(Condition::Unavailable),
                     class: shared(&mut classes, class),
                 });
             }

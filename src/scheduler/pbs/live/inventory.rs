@@ -12,7 +12,7 @@ use crate::model::{
     Condition, Devices, Gap, GapKind, Inventory, Limit, Name, Node, Resource, Run, Snapshot, Stranded,
     Touches, Unmodelled,
 };
-use crate::scheduler::pbs::values::Amounts;
+use crate::scheduler::pbs::values::{self, Amounts};
 
 /// How a vnode's `assigned` amounts divide.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +34,8 @@ pub fn snapshot(
     let all_jobs = jobs.filter(|_| sees_all_jobs);
     let assigned = hosts.map(|hosts| divide(hosts, all_jobs, listed)).unwrap_or_default();
     let reservations = listed.map(|listed| {
-        Arc::new(listed.iter().map(|listed| listed.to_model(hosts, |at| assigned[at].uncounted)).collect())
+        let uncounted = |at: usize| assigned[at].uncounted;
+        Arc::new(listed.iter().map(|listed| listed.to_model(hosts, all_jobs, uncounted)).collect())
     });
     let inventory =
         hosts.map(|hosts| inventory(hosts, &assigned, jobs, all_jobs.is_some(), listed.is_some()));
@@ -71,7 +72,8 @@ fn divide(hosts: &Hosts, jobs: Option<&Jobs>, listed: Option<&[ListedReservation
         reserved[at] = reserved[at].plus(amounts);
     }
     let of_vnode = |(vnode, reserved): (&Vnode, Amounts)| {
-        let used = jobs.map(|jobs| jobs.on_reserved_vnodes.get(&vnode.name).copied().unwrap_or_default());
+        let used = jobs
+            .map(|jobs| (jobs.held(&vnode.name, |_| true), jobs.held(&vnode.name, values::is_reservation)));
         let (idle, uncounted) = match (used.or((!vnode.has_jobs).then(Default::default)), listed) {
             _ if vnode.reservations.is_empty() => Default::default(),
             (Some((_, own)), Some(_)) => (reserved.minus(own), Amounts::default()),
@@ -140,9 +142,7 @@ fn node(
 ) -> Node {
     let vnodes = || host.vnodes.clone().map(|at| (&hosts.vnodes[at], &*hosts.roles[at], assigned[at]));
     let with_gpus = || vnodes().filter(|(vnode, ..)| vnode.total.gpus > 0);
-    let is_in = |condition| with_gpus().any(|(vnode, ..)| vnode.condition == condition);
-    let condition = [Condition::Up, Condition::PoweredDown].into_iter().find(|&condition| is_in(condition));
-    let condition = condition.unwrap_or(Condition::Unavailable);
+    let condition = host.condition;
     let in_service = || with_gpus().filter(|(vnode, ..)| vnode.condition == condition);
     let is_closed = in_service().all(|(vnode, ..)| vnode.closed.is_some());
     let mut node = Node {

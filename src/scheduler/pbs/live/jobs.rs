@@ -57,8 +57,8 @@ const REPORT_SECONDS: u64 = 600;
 #[derive(Default)]
 pub struct Jobs {
     pub queue: Arc<Queue>,
-    /// What the jobs hold of each vnode that has a reservation: all of them, and those in reservations.
-    pub on_reserved_vnodes: HashMap<Name, (Amounts, Amounts)>,
+    /// For each vnode that has a reservation, the queue of each job on it and what the job holds.
+    on_reserved_vnodes: HashMap<Name, Vec<(Name, Amounts)>>,
     pub gaps: Vec<Gap>,
     pub is_dedicated_time: bool,
     /// The queues have more jobs than are listed, and those listed are of one user at most.
@@ -72,7 +72,7 @@ struct Reading<'a> {
     now: Timestamp,
     waiting: Waiting<'a>,
     running: Vec<Run>,
-    on_reserved_vnodes: HashMap<Name, (Amounts, Amounts)>,
+    on_reserved_vnodes: HashMap<Name, Vec<(Name, Amounts)>>,
     size: QueueSize,
     /// The jobs as the queues count them, which is without the subjobs that have never started.
     count: u64,
@@ -126,6 +126,12 @@ impl Jobs {
             on_reserved_vnodes,
             may_be_own_only: !reading.has_several_users && reading.count < hosts.site.job_count,
         })
+    }
+
+    /// What the jobs of some queues hold of a vnode that has a reservation.
+    pub fn held(&self, vnode: &str, is_counted: impl Fn(&str) -> bool) -> Amounts {
+        let jobs = self.on_reserved_vnodes.get(vnode).into_iter().flatten();
+        jobs.filter(|(queue, _)| is_counted(queue)).map(|(_, held)| *held).sum()
     }
 }
 
@@ -198,8 +204,7 @@ impl Reading<'_> {
             self.has_unasked_gpus |=
                 !has_gpus && vnode.total.gpus > 0 && vnode.closed == Some(Stranded::Exclusive);
             if !vnode.reservations.is_empty() {
-                let (all, own) = self.on_reserved_vnodes.entry(name.clone()).or_default();
-                (*all, *own) = (all.plus(*held), own.plus(held.times(is_in_reservation.into())));
+                self.on_reserved_vnodes.entry(name.clone()).or_default().push((queue.into(), *held));
             }
         }
         let in_all: Amounts = on_vnodes.iter().map(|(_, held)| *held).sum();

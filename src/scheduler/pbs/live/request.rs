@@ -85,7 +85,7 @@ impl<'a> Requests<'a> {
         for host in &hosts.hosts {
             let (_, sum) =
                 by_class.entry(Arc::as_ptr(&host.class)).or_insert((&host.class, Capacity::default()));
-            *sum = sum.plus(capacity(hosts, host));
+            *sum = sum.plus(capacity(host));
             for at in host.vnodes.clone().filter(|&at| hosts.vnodes[at].total.gpus > 0) {
                 let gpu_type = Some(&hosts.roles[at].kind.gpu_type);
                 let own = &hosts.vnodes[at].traits;
@@ -248,7 +248,7 @@ impl<'a> Requests<'a> {
                 .iter()
                 .filter_map(|name| self.hosts.host(name))
                 .filter(|host| admits(&host.class, queue, features));
-            return hosts.map(|host| capacity(self.hosts, host)).fold(Capacity::default(), Capacity::plus);
+            return hosts.map(capacity).fold(Capacity::default(), Capacity::plus);
         }
         *self.capacities.entry((queue.cloned(), features.to_vec())).or_insert_with(|| {
             let lists = features.iter().map(Some).chain([queue]).map(|name| self.classes.get(&name));
@@ -259,10 +259,8 @@ impl<'a> Requests<'a> {
     }
 }
 
-fn capacity(hosts: &Hosts, host: &Host) -> Capacity {
-    let mut vnodes = hosts.vnodes[host.vnodes.clone()].iter();
-    let has_host_in_service =
-        vnodes.any(|vnode| vnode.total.gpus > 0 && vnode.condition != Condition::Unavailable);
+fn capacity(host: &Host) -> Capacity {
+    let has_host_in_service = host.condition != Condition::Unavailable;
     Capacity { largest_host: host.class.gpus, total: host.class.gpus, has_host_in_service }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::hosts::Hosts;
+use super::jobs::Jobs;
 use crate::model::{Extent, Name, Reservation, ReservationKind, ReservedGpus};
 use crate::scheduler::BadRecord;
 use crate::scheduler::pbs::record::{Layout, Record};
@@ -68,7 +69,12 @@ impl ListedReservation {
     }
 
     /// `uncounted` gives what the ledger cannot see a reservation's jobs use of a vnode, as they are not known.
-    pub fn to_model(&self, hosts: Option<&Hosts>, uncounted: impl Fn(usize) -> Amounts) -> Reservation {
+    pub fn to_model(
+        &self,
+        hosts: Option<&Hosts>,
+        jobs: Option<&Jobs>,
+        uncounted: impl Fn(usize) -> Amounts,
+    ) -> Reservation {
         let mut reservation = self.reservation.clone();
         let Some(hosts) = hosts else { return reservation };
         let mut held = BTreeMap::<usize, Amounts>::new();
@@ -92,7 +98,10 @@ impl ListedReservation {
                 let (vnode, amounts) = (&hosts.vnodes[at], amounts.minus(uncounted(at)));
                 let (node, gpu_type) =
                     (Some(vnode.host.clone()), Some(hosts.roles[at].kind.gpu_type.clone()));
-                gpus.push(ReservedGpus { node, gpu_type, count: amounts.gpus });
+                let is_faulty = hosts.host(&vnode.host).is_some_and(|host| host.condition != vnode.condition);
+                let used = jobs.map(|jobs| jobs.held(&vnode.name, |queue| queue == reservation.name));
+                let faulty = if is_faulty { amounts.minus(used.unwrap_or_default()).gpus } else { 0 };
+                gpus.push(ReservedGpus { node, gpu_type, count: amounts.gpus, faulty });
                 let cpus = cores.entry(vnode.host.clone()).or_default();
                 *cpus = cpus.saturating_add(amounts.cpus);
             }
