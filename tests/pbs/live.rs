@@ -43,6 +43,26 @@ fn vnode_that_is_closed_leaves_the_rest_of_its_host_free() {
 }
 
 #[test]
+fn vnode_closes_with_its_last_cpu_and_a_job_is_spread_only_if_it_must_be() {
+    // A job takes 2 CPUs and 16 GB, and each vnode has 8 CPUs, 64 GB and 2 GPUs.
+    for (first, second, expected) in [
+        ((6, "0gb"), (0, "48gb"), "stranded=2 free=2"),
+        ((4, "0gb"), (0, "64gb"), "stranded=2 free=2"),
+        ((2, "0gb"), (0, "64gb"), "stranded=1 free=3"),
+        // Two jobs take their CPUs from the first vnode, so the second stays open.
+        ((0, "0gb"), (7, "0gb"), "free=4"),
+        ((0, "56gb"), (0, "56gb"), "stranded=3 free=1"),
+    ] {
+        let mut busy = Recording::busy();
+        for (vnode, (cpus, memory)) in [("numa02[0]", first), ("numa02[1]", second)] {
+            let assigned = json!({ "ncpus": cpus, "mem": memory });
+            busy = busy.with_node(vnode, |node| node["resources_assigned"] = assigned);
+        }
+        assert_eq!(busy.metrics().node("numa02"), expected, "{first:?} {second:?}");
+    }
+}
+
+#[test]
 fn reservation_of_one_whole_vnode_takes_no_cpus_from_the_other() {
     for state in ["resv-exclusive", "job-exclusive,resv-exclusive"] {
         let busy = Recording::busy().with("pbs-rstat", "ID: R17", "(gpu08:ncpus=4", "(numa02[0]:ncpus=4");

@@ -6,11 +6,12 @@ use foldhash::HashSet;
 
 use super::hosts::{Host, Hosts};
 use super::jobs::Jobs;
+use super::packing::{Packing, fitting};
 use super::reservations::ListedReservation;
 use super::vnodes::Vnode;
 use crate::model::{
-    Condition, Devices, Gap, GapKind, Inventory, Limit, Name, Node, Resource, Run, Snapshot, Stranded,
-    Touches, Unmodelled,
+    Condition, Devices, Gap, GapKind, Inventory, Limit, Name, Node, Resource, Run, Snapshot, Touches,
+    Unmodelled,
 };
 use crate::scheduler::pbs::values::{self, Amounts};
 
@@ -133,6 +134,22 @@ fn left_of(limit: &Limit, running: Option<&[Run]>) -> u64 {
     running.map_or(0, |running| running.iter().map(used).fold(limit.value, u64::saturating_sub))
 }
 
+/// The host filled with one-GPU jobs of its best queue, if fewer start than the sum of its vnodes has room for.
+fn uneven_packing(hosts: &Hosts, host: &Host) -> Option<Packing> {
+    let vnodes = hosts.vnodes.get(host.vnodes.clone()).filter(|vnodes| vnodes.len() > 1)?;
+    let room = |vnode: &Vnode| vnode.total.minus(vnode.assigned).times(vnode.is_open().into());
+    let rooms = Vec::from_iter(vnodes.iter().map(room));
+    let queues = host.class.queues.iter().filter_map(|name| hosts.site.queues.get(name)?.partition.as_ref());
+    let jobs = queues.filter(|queue| !queue.down).map(|queue| Amounts {
+        gpus: 1,
+        cpus: queue.cpus_per_gpu.unwrap_or(0),
+        memory_kib: queue.memory_per_gpu_mib.unwrap_or(0).saturating_mul(1024),
+    });
+    let by_sum = jobs.clone().map(|job| fitting(rooms.iter().copied().sum(), job)).max()?;
+    let best = jobs.map(|job| Packing::new(rooms.clone(), job)).max_by_key(|packing| packing.jobs);
+    best.filter(|packing| packing.jobs < by_sum)
+}
+
 fn node(
     hosts: &Hosts,
     host: &Host,
@@ -173,11 +190,14 @@ fn node(
     let reserved_cpus =
         vnodes().filter(|_| knows_reservations).map(|(.., assigned)| assigned.idle).sum::<Amounts>();
     (node.cpus, node.cpus_left) = (Some(total.cpus), Some(left.plus(reserved_cpus).cpus));
-    (node.memory_mib, node.memory_left_mib) =
-        (total.memory_kib > 0).then_some((total.memory_kib / 1024, left.memory_kib / 1024)).unzip();
+    (node.memory_mib, node.memory_left_mib) = (total.memory_kib > 0 || has_open)
+        .then_some((total.memory_kib / 1024, left.memory_kib / 1024))
+        .unzip();
 
-    let is_divided = vnodes().filter(|(vnode, ..)| vnode.total.cpus > 0).count() > 1;
-    for (vnode, role, assigned) in with_gpus() {
+    let packing = uneven_packing(hosts, host);
+    for (place, (vnode, role, assigned)) in
+        vnodes().enumerate().filter(|(_, (vnode, ..))| vnode.total.gpus > 0)
+    {
         let index =
             node.devices.iter().position(|devices| devices.kind == role.kind).unwrap_or(node.devices.len());
         node.devices.extend((index == node.devices.len()).then(|| Devices::new(role.kind.clone(), 0, 0)));
@@ -185,21 +205,12 @@ fn node(
         devices.total += vnode.total.gpus;
         devices.allocated += assigned.to_jobs.gpus;
         devices.planned += if is_planned { vnode.total.gpus } else { 0 };
-        let partitions =
-            role.queues.iter().filter_map(|name| hosts.site.queues.get(name)?.partition.as_ref());
-        let cpus_of_a_job = partitions.filter_map(|partition| partition.cpus_per_gpu).min().unwrap_or(0);
-        // The job that takes a vnode's last CPU closes it, however many the host has left.
-        let (open_gpus, cause) = match vnode.closed {
-            Some(cause) => (0, cause),
-            None if is_divided && vnode.total.cpus > 0 && cpus_of_a_job > 0 => {
-                (idle.cpus.div_ceil(cpus_of_a_job), Stranded::Cpus)
-            }
-            None => (idle.gpus, Stranded::Other),
-        };
+        let of_packing = || packing.as_ref().map(|packing| (packing.unused_gpus[place], packing.cause));
+        let closed = vnode.closed.map(|cause| (idle.gpus, cause)).or_else(of_packing);
         if vnode.condition != condition {
             devices.faulty += vnode.total.minus(assigned.to_jobs).gpus;
-        } else if open_gpus < idle.gpus && !is_closed && !vnode.is_reserved {
-            devices.closed += idle.gpus - open_gpus;
+        } else if let Some((count @ 1.., cause)) = closed.filter(|_| !is_closed && !vnode.is_reserved) {
+            devices.closed += count;
             node.partly_closed = node.partly_closed.max(Some(cause));
         }
         let is_in_some_queues = role.queues.len() < host.class.queues.len();

@@ -3,6 +3,7 @@
 mod hosts;
 mod inventory;
 mod jobs;
+mod packing;
 pub mod pbsnodes;
 mod pending;
 mod reasons;
