@@ -137,8 +137,7 @@ fn left_of(limit: &Limit, running: Option<&[Run]>) -> u64 {
 /// The host filled with one-GPU jobs of its best queue, if fewer start than the sum of its vnodes has room for.
 fn uneven_packing(hosts: &Hosts, host: &Host) -> Option<Packing> {
     let vnodes = hosts.vnodes.get(host.vnodes.clone()).filter(|vnodes| vnodes.len() > 1)?;
-    let room = |vnode: &Vnode| vnode.total.minus(vnode.assigned).times(vnode.is_open().into());
-    let rooms = Vec::from_iter(vnodes.iter().map(room));
+    let rooms = Vec::from_iter(vnodes.iter().map(Vnode::room));
     let queues = host.class.queues.iter().filter_map(|name| hosts.site.queues.get(name)?.partition.as_ref());
     let jobs = queues.filter(|queue| !queue.down).map(|queue| Amounts {
         gpus: 1,

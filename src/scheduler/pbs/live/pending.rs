@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::hosts::Hosts;
 use super::reasons;
 use super::request::{JobRequest, Requests};
+use super::vnodes::Vnode;
 use crate::model::{
     Gap, GapKind, Name, Pending, PendingDetail, Plan, Queue, Reason, Sharing, SubmitOptions, TaskIds,
 };
@@ -205,8 +206,7 @@ impl<'a> Waiting<'a> {
         // A job that only a top job's plan keeps from idle GPUs also reads "Insufficient amount of resource".
         let planned = HashSet::from_iter(self.queue.plans.iter().flat_map(|plan| &plan.nodes));
         let with_idle = planned.into_iter().filter_map(|name| self.hosts.host(name)).map(|host| {
-            let open = self.hosts.vnodes[host.vnodes.clone()].iter().filter(|vnode| vnode.is_open());
-            (host, open.map(|vnode| vnode.total.minus(vnode.assigned)).sum::<Amounts>())
+            (host, self.hosts.vnodes[host.vnodes.clone()].iter().map(Vnode::room).sum::<Amounts>())
         });
         let with_idle = Vec::from_iter(with_idle.filter(|(_, idle)| idle.gpus > 0));
         self.short_of_resources.retain(|_, wanted| {

@@ -53,6 +53,11 @@ impl Vnode {
         self.condition == Condition::Up && self.closed.is_none() && !self.is_reserved
     }
 
+    /// What a further job may have of the vnode.
+    pub fn room(&self) -> Amounts {
+        if self.is_open() { self.total.minus(self.assigned) } else { Amounts::default() }
+    }
+
     pub fn new(
         record: &Record,
         options: &PbsOptions,
